@@ -1,0 +1,90 @@
+// A back end is all that memlens knows about one sampling mechanism.
+#pragma once
+
+#include "memlens/event.h"
+#include "memlens/sample.h"
+
+struct host;
+struct plan;
+struct plan_request;
+
+// The machine code of one function. `bytes` stays valid, and is the same pointer for the same
+// function in every process, until the decoder is destroyed.
+struct code {
+    const uint8_t *bytes;
+    uint64_t size;
+    uint64_t start; // The address of bytes[0] in the sampled process.
+};
+
+struct code_source {
+    // Finds the function that holds `address` in the process of `sample`, at its time.
+    bool (*find)(void *context, const struct raw_sample *sample, uint64_t address,
+                 struct code *code);
+    void *context;
+};
+
+// What becomes of a sample. All but OUTCOME_USED are counted in the header and enter no figure.
+enum outcome {
+    OUTCOME_USED,
+    OUTCOME_NOT_MEMORY,
+    OUTCOME_PREFETCH,
+    OUTCOME_INVALID, // The payload is cut, or says of itself that it is no sample.
+    OUTCOME_OTHER_EVENT,
+    OUTCOME_FILTERED,
+    OUTCOME_COUNT,
+};
+
+enum cost_unit {
+    COST_CYCLES,      // A latency: one sample of `period` operations.
+    COST_NANOSECONDS, // The period of a timer.
+    COST_EVENTS,      // The period of any other event.
+};
+
+// What the samples of one event mean. Strings are static.
+struct traits {
+    uint32_t can_have; // The HAS_* bits that its samples may set.
+    enum cost_unit cost_unit;
+    enum op op;              // OP_UNKNOWN unless the event samples one kind only.
+    const char *period_unit; // "ops", "cycles", "loads", "stores", "ns" or "events".
+    uint32_t threshold;      // The hardware keeps only loads slower than this. 0 for none.
+    bool l3_miss_only;
+};
+
+// The first member of each back end's own decoder.
+struct decoder {
+    struct traits traits;
+};
+
+// To add a back end: make a folder in arch/, fill in one of these there, list it in
+// arch/backends.c, and give its metrics a column in docs/metrics.md.
+struct backend {
+    const char *name;  // For --backend, JSON and the recording.
+    const char *title; // The heading of a report.
+
+    // Fills in the events to open on this machine, or says why it cannot. NULL if it only reads.
+    bool (*plan)(struct host *host, const struct plan_request *request, struct plan *plan,
+                 GError **error);
+
+    // Whether this event's samples are its own. `declared` is whether the recording itself names
+    // this back end. Must not look at the machine that is running.
+    bool (*claims)(const struct event *event, const struct machine *machine, bool declared);
+
+    // For an event that it claims. All three arguments outlive the decoder.
+    struct decoder *(*create)(const struct event *event, const struct machine *machine,
+                              const struct code_source *code);
+    void (*destroy)(struct decoder *decoder);
+
+    // The per-sample path. `sample` arrives zeroed, but for the kernel's ip and LEVEL_UNKNOWN.
+    enum outcome (*decode)(struct decoder *decoder, const struct raw_sample *raw,
+                           struct sample *sample);
+
+    // After the last sample, appends what limits this event's figures, and what misleads in them,
+    // as sentences that the array frees. Equal sentences of several events are shown once.
+    void (*explain)(const struct decoder *decoder, GPtrArray *notes);
+};
+
+// In order of preference, and ended by NULL. The last one claims every event.
+extern const struct backend *const backends[];
+
+// NULL for an unknown name.
+const struct backend *backend_named(const char *name);

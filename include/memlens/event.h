@@ -1,0 +1,44 @@
+// What was sampled, where, and one sample as the kernel wrote it.
+#pragma once
+
+#include <glib.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// The machine that made a recording. A string that the recording does not give is NULL, and such a
+// number is 0.
+struct machine {
+    char *host;
+    char *release; // As `uname -r` prints it.
+    char *arch;    // As `uname -m` prints it.
+    char *cpu_name;
+    char *vendor; // CPUID's vendor string, such as "AuthenticAMD". x86 only, like the next three.
+    uint32_t family, model, stepping;
+    uint32_t cpus;
+};
+
+struct event {
+    struct perf_event_attr attr;
+    char *name;  // Never NULL in a recording that is being read.
+    char *pmu;   // The name of attr.type on the recording machine, or NULL.
+    GArray *ids; // Of uint64_t: the kernel's id for each CPU or thread that it was opened on.
+};
+
+// A PERF_RECORD_SAMPLE, taken apart. A member is 0 or NULL unless the event's sample_type has it.
+// Pointers lead into the record, may be unaligned, and last only as long as the call.
+struct raw_sample {
+    uint64_t order; // Its place among changes of state: its time, or else its file position.
+    uint64_t ip, time, address;
+    uint64_t period; // From the attr where samples have none, and 1 where neither has one.
+    uint64_t weight; // All 64 bits, for either layout.
+    uint64_t data_src;
+    uint32_t pid, tid, cpu;
+    uint16_t misc;
+    uint32_t raw_size; // Of PERF_SAMPLE_RAW's data, without its size word.
+    const uint8_t *raw;
+    uint64_t registers_abi;   // PERF_SAMPLE_REGS_ABI_*.
+    const uint8_t *registers; // User registers: a word for each bit of attr.sample_regs_user.
+    uint64_t stack_size;      // The bytes of `stack` that the kernel could copy.
+    const uint8_t *stack;
+};

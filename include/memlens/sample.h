@@ -1,0 +1,87 @@
+// One decoded sample, the same for every back end. What was not measured is absent, never 0: each
+// optional member has a bit in `has`.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// docs/metrics.md defines each of these for each back end.
+enum metric {
+    METRIC_LOAD_LATENCY,
+    METRIC_TLB_REFILL,
+    METRIC_DC_MISS,
+    METRIC_OPEN_REQUESTS,
+    METRIC_INSTR_LATENCY,
+    METRIC_COUNT,
+};
+
+enum op {
+    OP_UNKNOWN,
+    OP_LOAD, // A read-modify-write too.
+    OP_STORE,
+    OP_COUNT,
+};
+
+// What served an access, nearest first.
+enum level {
+    LEVEL_L1,
+    LEVEL_FILL_BUFFER,
+    LEVEL_L2,
+    LEVEL_L3,
+    LEVEL_OTHER_CCX, // A cache of another core complex in the same NUMA node.
+    LEVEL_REMOTE_CACHE,
+    LEVEL_LOCAL_DRAM,
+    LEVEL_REMOTE_DRAM,
+    LEVEL_CXL_OR_PMEM,
+    LEVEL_IO, // Uncacheable memory too.
+    LEVEL_UNKNOWN,
+    LEVEL_COUNT,
+};
+
+// How well `ip` is known.
+enum precision {
+    PRECISION_INSTRUCTION,
+    PRECISION_FUNCTION, // It lies in the right function, but names no line.
+    PRECISION_NONE,     // It belongs to an interrupt, and may be anywhere.
+};
+
+#define HAS_METRIC(metric) (1U << (metric))
+enum {
+    HAS_COST = 1U << METRIC_COUNT,
+    HAS_EXPOSED = HAS_COST << 1,
+    HAS_L1_MISS = HAS_COST << 2,
+    HAS_TLB_MISS = HAS_COST << 3,
+};
+
+// `exposed` is a quotient, and is kept in fixed point so that its sums stay exact.
+#define EXPOSED_SCALE 1024
+
+struct sample {
+    uint32_t has;
+    enum op op;
+    enum level level;
+    enum precision precision;
+    uint64_t ip;
+    uint64_t cost;    // In the unit of the decoder's traits.
+    uint64_t exposed; // In cycles times EXPOSED_SCALE.
+    uint32_t metrics[METRIC_COUNT];
+    bool l1_miss, tlb_miss;
+};
+
+static inline bool sample_has(const struct sample *sample, uint32_t bit)
+{
+    return (sample->has & bit) != 0;
+}
+
+static inline void sample_set_metric(struct sample *sample, enum metric metric, uint32_t value)
+{
+    sample->has |= HAS_METRIC(metric);
+    sample->metrics[metric] = value;
+}
+
+// The cost is the sum of whichever parts are present, and absent with none.
+static inline void sample_add_cost(struct sample *sample, uint64_t cost)
+{
+    sample->has |= HAS_COST;
+    sample->cost += cost;
+}

@@ -1,0 +1,33 @@
+// The records that change the state of processes: mappings, names, forks and exits.
+#pragma once
+
+#include "perfdata/recording.h"
+
+#define KERNEL_PID UINT32_MAX
+
+enum change_kind {
+    CHANGE_MAP,
+    CHANGE_COMM,
+    CHANGE_EXEC, // A new name, and the end of all the process's mappings.
+    CHANGE_FORK, // A new thread where pid equals parent_pid.
+    CHANGE_EXIT,
+};
+
+struct change {
+    enum change_kind kind;
+    uint64_t order; // As in struct raw_sample. 0 for what was there before the recording began.
+    uint32_t pid, tid;
+    uint32_t parent_pid, parent_tid; // CHANGE_FORK only.
+    const char *name;                // The mapped path, or the thread's name.
+
+    // CHANGE_MAP only.
+    uint64_t start, length, page_offset;
+    bool kernel, executable;
+    struct build_id build_id;
+};
+
+bool change_is_record_type(uint32_t type);
+
+// Takes apart a whole record of such a type, leaving `order` 0. `name` points into the record.
+// False if it is damaged.
+bool change_parse(const uint8_t *record, struct change *change);

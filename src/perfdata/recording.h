@@ -1,0 +1,44 @@
+// What a recording says about itself, apart from its samples and changes of state.
+#pragma once
+
+#include "memlens/cleanup.h"
+#include "memlens/event.h"
+
+#define BUILD_ID_MAX 20
+
+struct build_id {
+    uint8_t size; // 0 where there is none.
+    uint8_t bytes[BUILD_ID_MAX];
+};
+
+struct recording {
+    struct machine machine;
+    GPtrArray *events;     // Of struct event.
+    GHashTable *build_ids; // Path to struct build_id, for mappings that carry none themselves.
+    char *backend;         // Only in recordings of our own.
+    char *command;         // What was run, as one line, or NULL.
+    GPtrArray *notes;      // Sentences from the recorder that every report repeats.
+    bool synthetic;        // Made up by a program. Every output must say so.
+
+    // Known once the last record is read.
+    bool complete;
+    uint64_t samples; // Of any event.
+    uint64_t lost;
+    uint64_t throttles;
+    uint64_t first_time, last_time; // Of samples, in ns. Both 0 where samples have no time.
+    GPtrArray *warnings;            // Sentences about damage to the file.
+};
+
+// Owns every string and container in it.
+struct recording *recording_create(void);
+void recording_destroy(struct recording *recording);
+DEFINE_CLEANUP(recording)
+
+// Copies its arguments. `name` and `pmu` may be NULL. The recording owns the result.
+struct event *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
+                                  const char *name, const char *pmu);
+
+// Old versions of perf pad a shorter id with zeros, so trailing zeros do not count.
+bool build_id_equal(const struct build_id *a, const struct build_id *b);
+// Lower-case hex, which the caller frees.
+char *build_id_text(const struct build_id *id);

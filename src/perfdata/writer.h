@@ -1,0 +1,38 @@
+// Writes a perf.data file that perf opens too. docs/format.md describes it.
+//
+// Appending is buffered and cannot fail: the first write error is kept, nothing more is written,
+// and writer_flush() and writer_finish() report it.
+#pragma once
+
+#include "perfdata/change.h"
+
+struct writer;
+
+// Begins the file on `fd`, which must be seekable and which the caller closes. The machine, the
+// events with all their ids, and the back end must be final. The recording outlives the writer.
+// Every event needs PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and sample_id_all.
+struct writer *writer_create(int fd, const struct recording *recording);
+void writer_destroy(struct writer *writer);
+DEFINE_CLEANUP(writer)
+
+// Whole records, as the kernel wrote them.
+void writer_add_records(struct writer *writer, const void *records, size_t size);
+
+// Makes up the record that the kernel would have written, with `order` as its time.
+void writer_add_change(struct writer *writer, const struct change *change);
+
+// For a file whose mappings carry no build id. Add it before the first sample in that file.
+void writer_add_build_id(struct writer *writer, const char *path, const struct build_id *id,
+                         bool kernel);
+
+// Says that each ring has been drained once more.
+void writer_end_round(struct writer *writer);
+
+// Makes all that was added readable, even if the process is killed next.
+bool writer_flush(struct writer *writer, GError **error);
+
+// Marks the file complete, and adds the feature table that perf reads.
+bool writer_finish(struct writer *writer, GError **error);
+
+// The size of the file, with what is still buffered.
+uint64_t writer_size(const struct writer *writer);
