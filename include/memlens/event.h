@@ -23,6 +23,7 @@ struct event {
     char *name;  // Never NULL in a recording that is being read.
     char *pmu;   // The name of attr.type on the recording machine, or NULL.
     GArray *ids; // Of uint64_t: the kernel's id for each CPU or thread that it was opened on.
+    char **caps; // "name=value" for each file in the PMU's caps/, or NULL. Only perf reads them.
 };
 
 // A PERF_RECORD_SAMPLE, taken apart. A member is 0 or NULL unless the event's sample_type has it.

@@ -4,6 +4,7 @@
 #include "perfdata/recording.h"
 
 #define KERNEL_PID UINT32_MAX
+#define NO_PARENT (UINT32_MAX - 1) // For a process that was there before the recording.
 
 enum change_kind {
     CHANGE_MAP,
@@ -31,3 +32,7 @@ bool change_is_record_type(uint32_t type);
 // Takes apart a whole record of such a type, leaving `order` 0. `name` points into the record.
 // False if it is damaged.
 bool change_parse(const uint8_t *record, struct change *change);
+
+// Begins the record that change_parse() would take for `change`, and returns its position. The
+// caller adds the sample_id trailer, and ends it.
+size_t change_begin_record(const struct change *change, GByteArray *bytes);

@@ -22,7 +22,8 @@ struct recording {
 
     // Known once the last record is read.
     bool complete;
-    uint64_t samples; // Of any event.
+    uint64_t samples;    // Of any event.
+    uint64_t unreadable; // Samples that are too short for their event, or of no known event.
     uint64_t lost;
     uint64_t throttles;
     uint64_t first_time, last_time; // Of samples, in ns. Both 0 where samples have no time.
@@ -37,6 +38,11 @@ DEFINE_CLEANUP(recording)
 // Copies its arguments. `name` and `pmu` may be NULL. The recording owns the result.
 struct event *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
                                   const char *name, const char *pmu);
+
+// Replaces one of the recording's strings with a copy of `text`, or with NULL if that is empty.
+void recording_set_text(char **member, const char *text);
+
+void recording_warn(struct recording *recording, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 // Old versions of perf pad a shorter id with zeros, so trailing zeros do not count.
 bool build_id_equal(const struct build_id *a, const struct build_id *b);

@@ -1,0 +1,65 @@
+// The parts of perf.data that the kernel's header does not define. docs/format.md has ours.
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdint.h>
+#include <string.h>
+
+#define PERF_MAGIC UINT64_C(0x32454c4946524550) // "PERFILE2", in the writer's byte order.
+#define PIPE_HEADER_SIZE 16
+#define RECORD_SIZE_MAX UINT16_MAX
+
+struct file_section {
+    uint64_t offset, size;
+};
+
+struct file_header {
+    uint64_t magic;
+    uint64_t size;
+    uint64_t attr_size; // Of one entry: an attr, and a file_section that locates its ids.
+    struct file_section attrs, data, event_types;
+    uint64_t features[4];
+};
+
+// Types from RECORD_ATTR on are written by tools, and have no sample_id trailer.
+enum record_type {
+    RECORD_ATTR = 64,
+    RECORD_EXTENSION = 65, // Once HEADER_EVENT_TYPE, and the only type that perf skips.
+    RECORD_TRACING_DATA = 66,
+    RECORD_BUILD_ID = 67,
+    RECORD_FINISHED_ROUND = 68,
+    RECORD_AUXTRACE = 71,
+    RECORD_EVENT_UPDATE = 78,
+    RECORD_FEATURE = 80,
+    RECORD_COMPRESSED = 81,
+    RECORD_COMPRESSED2 = 83,
+};
+
+enum feature {
+    FEATURE_BUILD_ID = 2,
+    FEATURE_HOSTNAME = 3,
+    FEATURE_OSRELEASE = 4,
+    FEATURE_ARCH = 6,
+    FEATURE_NRCPUS = 7,
+    FEATURE_CPUDESC = 8,
+    FEATURE_CPUID = 9,
+    FEATURE_CMDLINE = 11,
+    FEATURE_EVENT_DESC = 12,
+    FEATURE_PMU_MAPPINGS = 16,
+    FEATURE_DIR_FORMAT = 24,
+    FEATURE_PMU_CAPS = 31,
+    FEATURE_BITS = 256,
+};
+
+enum {
+    MISC_BUILD_ID_SIZE = 1 << 15,       // RECORD_BUILD_ID: the id's length byte is valid.
+    MISC_LOST_SAMPLES_FILTER = 1 << 15, // PERF_RECORD_LOST_SAMPLES: dropped on purpose.
+};
+
+// Compressed records leave those after them unaligned.
+static inline struct perf_event_header record_header(const uint8_t *record)
+{
+    struct perf_event_header header;
+    memcpy(&header, record, sizeof header);
+    return header;
+}

@@ -1,0 +1,80 @@
+#include "perfdata/recording.h"
+
+static void event_destroy(void *pointer)
+{
+    struct event *event = pointer;
+    g_free(event->name);
+    g_free(event->pmu);
+    g_array_unref(event->ids);
+    g_strfreev(event->caps);
+    g_free(event);
+}
+
+struct recording *recording_create(void)
+{
+    struct recording *recording = g_new0(struct recording, 1);
+    recording->events = g_ptr_array_new_with_free_func(event_destroy);
+    recording->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    recording->notes = g_ptr_array_new_with_free_func(g_free);
+    recording->warnings = g_ptr_array_new_with_free_func(g_free);
+    return recording;
+}
+
+void recording_destroy(struct recording *recording)
+{
+    g_free(recording->machine.host);
+    g_free(recording->machine.release);
+    g_free(recording->machine.arch);
+    g_free(recording->machine.cpu_name);
+    g_free(recording->machine.vendor);
+    g_ptr_array_unref(recording->events);
+    g_hash_table_unref(recording->build_ids);
+    g_free(recording->backend);
+    g_free(recording->command);
+    g_ptr_array_unref(recording->notes);
+    g_ptr_array_unref(recording->warnings);
+    g_free(recording);
+}
+
+struct event *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
+                                  const char *name, const char *pmu)
+{
+    struct event *event = g_new0(struct event, 1);
+    event->attr = *attr;
+    event->name = g_strdup(name);
+    event->pmu = g_strdup(pmu);
+    event->ids = g_array_new(false, false, sizeof(uint64_t));
+    g_ptr_array_add(recording->events, event);
+    return event;
+}
+
+void recording_set_text(char **member, const char *text)
+{
+    g_free(*member);
+    *member = text && *text ? g_strdup(text) : NULL;
+}
+
+void recording_warn(struct recording *recording, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_ptr_array_add(recording->warnings, g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+}
+
+bool build_id_equal(const struct build_id *a, const struct build_id *b)
+{
+    for (unsigned i = 0; i < BUILD_ID_MAX; i++) {
+        if ((i < a->size ? a->bytes[i] : 0) != (i < b->size ? b->bytes[i] : 0))
+            return false;
+    }
+    return true;
+}
+
+char *build_id_text(const struct build_id *id)
+{
+    GString *text = g_string_new(NULL);
+    for (unsigned i = 0; i < id->size; i++)
+        g_string_append_printf(text, "%02x", id->bytes[i]);
+    return g_string_free(text, false);
+}

@@ -1,0 +1,166 @@
+#include "perfdata/writer.h"
+
+#include "memlens/error.h"
+#include "perfdata/bytes.h"
+#include "perfdata/extension.h"
+#include "perfdata/feature_writer.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+// Anything larger goes to the file without a copy.
+#define BUFFER_SIZE (64 << 10)
+
+struct writer {
+    int fd;
+    int failure; // The errno of the first write that failed.
+    const struct recording *recording;
+    struct file_header header;
+    uint64_t written;
+    GByteArray *buffer;
+    GByteArray *build_ids;
+};
+
+static void write_at(struct writer *writer, uint64_t offset, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size && !writer->failure;) {
+        const ssize_t count = TEMP_FAILURE_RETRY(
+            pwrite(writer->fd, (const uint8_t *)data + done, size - done, (off_t)(offset + done)));
+        if (count < 0)
+            writer->failure = errno;
+        else
+            done += (size_t)count;
+    }
+}
+
+static void write_at_end(struct writer *writer, const void *data, size_t size)
+{
+    write_at(writer, writer->written, data, size);
+    writer->written += size;
+}
+
+static void empty_buffer(struct writer *writer)
+{
+    write_at_end(writer, writer->buffer->data, writer->buffer->len);
+    g_byte_array_set_size(writer->buffer, 0);
+}
+
+// The ids come first, and then the attrs that point at them.
+static void add_events(struct writer *writer)
+{
+    const GPtrArray *events = writer->recording->events;
+    const uint32_t attr_size = ((const struct event *)events->pdata[0])->attr.size;
+    g_autoptr(GByteArray) entries = g_byte_array_new();
+    for (guint i = 0; i < events->len; i++) {
+        const struct event *event = events->pdata[i];
+        g_assert(event->attr.size == attr_size && attr_size <= sizeof event->attr);
+        const struct file_section ids = {writer->buffer->len, event->ids->len * sizeof(uint64_t)};
+        bytes_add(writer->buffer, event->ids->data, (size_t)ids.size);
+        bytes_add(entries, &event->attr, attr_size);
+        bytes_add(entries, &ids, sizeof ids);
+    }
+    writer->header.attr_size = attr_size + sizeof(struct file_section);
+    writer->header.attrs = (struct file_section){writer->buffer->len, entries->len};
+    bytes_add(writer->buffer, entries->data, entries->len);
+}
+
+struct writer *writer_create(int fd, const struct recording *recording)
+{
+    struct writer *writer = g_new(struct writer, 1);
+    *writer = (struct writer){
+        .fd = fd,
+        .recording = recording,
+        .header = {.magic = PERF_MAGIC, .size = sizeof writer->header},
+        .buffer = g_byte_array_new(),
+        .build_ids = g_byte_array_new(),
+    };
+    bytes_add(writer->buffer, &writer->header, sizeof writer->header);
+    add_events(writer);
+    writer->header.data.offset = writer->buffer->len;
+    extension_add_manifest(writer->buffer, recording);
+    writer_flush(writer, NULL);
+    return writer;
+}
+
+void writer_destroy(struct writer *writer)
+{
+    g_byte_array_unref(writer->buffer);
+    g_byte_array_unref(writer->build_ids);
+    g_free(writer);
+}
+
+void writer_add_records(struct writer *writer, const void *records, size_t size)
+{
+    if (writer->buffer->len + size > BUFFER_SIZE)
+        empty_buffer(writer);
+    if (size > BUFFER_SIZE)
+        write_at_end(writer, records, size);
+    else
+        bytes_add(writer->buffer, records, size);
+}
+
+// An id of 0 tells readers that the layout is the first event's.
+static void add_trailer(struct writer *writer, const struct change *change)
+{
+    const struct event *first = writer->recording->events->pdata[0];
+    const uint64_t type = first->attr.sample_type;
+    if (type & PERF_SAMPLE_TID) {
+        bytes_add_u32(writer->buffer, change->pid);
+        bytes_add_u32(writer->buffer, change->tid);
+    }
+    bytes_add_u64(writer->buffer, change->order);
+    const uint64_t zeroed =
+        PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+    for (int words = __builtin_popcountll(type & zeroed); words > 0; words--)
+        bytes_add_u64(writer->buffer, 0);
+}
+
+void writer_add_change(struct writer *writer, const struct change *change)
+{
+    const size_t position = change_begin_record(change, writer->buffer);
+    add_trailer(writer, change);
+    bytes_end_record(writer->buffer, position);
+}
+
+void writer_add_build_id(struct writer *writer, const char *path, const struct build_id *id,
+                         bool kernel)
+{
+    feature_add_build_id_record(writer->buffer, path, id, kernel);
+    feature_add_build_id_record(writer->build_ids, path, id, kernel);
+}
+
+void writer_end_round(struct writer *writer)
+{
+    bytes_end_record(writer->buffer, bytes_begin_record(writer->buffer, RECORD_FINISHED_ROUND, 0));
+}
+
+static bool write_header(struct writer *writer, GError **error)
+{
+    write_at(writer, 0, &writer->header, sizeof writer->header);
+    if (writer->failure)
+        return FAIL(error, ERROR_SYSTEM, "cannot write the recording: %s",
+                    g_strerror(writer->failure));
+    return true;
+}
+
+bool writer_flush(struct writer *writer, GError **error)
+{
+    empty_buffer(writer);
+    writer->header.data.size = writer->written - writer->header.data.offset;
+    return write_header(writer, error);
+}
+
+bool writer_finish(struct writer *writer, GError **error)
+{
+    extension_add_end(writer->buffer);
+    if (!writer_flush(writer, error))
+        return false;
+    feature_add_table(writer->buffer, writer->recording, writer->build_ids, &writer->header);
+    empty_buffer(writer);
+    return write_header(writer, error);
+}
+
+uint64_t writer_size(const struct writer *writer)
+{
+    return writer->written + writer->buffer->len;
+}
