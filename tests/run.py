@@ -1,0 +1,96 @@
+"""Runs the unit tests and the end-to-end tests, or those whose names hold the one argument.
+
+Each file of tests/cli runs in a process of its own, two at a time. Like the unit binary, such a
+process prints a line for each test that begins with "pass", "FAIL" or "skip".
+"""
+
+import collections
+import concurrent.futures
+import os
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from support.harness import BUILD, ROOT, SHARED
+
+TESTS = Path(__file__).resolve().parent
+OUTCOMES = ("pass", "FAIL", "skip")
+TIMEOUT = 900
+
+
+class LineResult(unittest.TestResult):
+    def addSuccess(self, test):
+        print("pass", test.id())
+
+    def addSkip(self, test, reason):
+        print(f"skip {test.id()}: {reason}")
+
+    def addError(self, test, err):
+        super().addError(test, err)
+        self.print_failure(test)
+
+    addFailure = addError
+
+    def addSubTest(self, test, subtest, err):
+        if err:
+            super().addError(subtest, err)
+            self.print_failure(subtest)
+
+    def print_failure(self, test):
+        print("FAIL", test.id())
+        for line in self.errors[-1][1].splitlines():
+            print(" ", line)
+
+
+def run_module(module, name):
+    sys.path.insert(0, str(TESTS / "cli"))
+    loader = unittest.TestLoader()
+    loader.testNamePatterns = [f"*{name}*"]
+    loader.loadTestsFromModule(__import__(module)).run(LineResult())
+
+
+def lines_of(title, command):
+    """What a test process printed, with a failure added if it crashed, leaked or hung."""
+    try:
+        done = subprocess.run(
+            command, cwd=ROOT, env={**os.environ, "MEMLENS_SHARED": str(SHARED)},
+            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace",
+            timeout=TIMEOUT,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return [f"FAIL {title}: {error}"]
+    lines = done.stdout.splitlines()
+    explained = done.returncode == 1 and any(line.startswith("FAIL ") for line in lines)
+    sanitizer = "Sanitizer" in done.stderr or "runtime error" in done.stderr
+    if sanitizer or (done.returncode and not explained):
+        lines.append(f"FAIL {title}: ended with status {done.returncode}")
+    return lines + ["  " + line for line in done.stderr.splitlines()]
+
+
+def run_all(name):
+    commands = {"unit": [BUILD / "tests" / "unit", name]}
+    for path in sorted(TESTS.glob("cli/test_*.py")):
+        commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
+    total = collections.Counter()
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        for title, lines in zip(commands, pool.map(lines_of, commands, commands.values())):
+            counts = collections.Counter(line.split(" ")[0] for line in lines)
+            total += counts
+            if ran := sum(counts[outcome] for outcome in OUTCOMES):
+                print(f"{title}: {counts['pass']} of {ran} passed")
+            for line in lines:
+                if not line.startswith("pass "):
+                    print(line)
+            sys.stdout.flush()
+    print(f"{total['pass']} passed, {total['FAIL']} failed, {total['skip']} skipped")
+    return total["FAIL"] == 0 and total["pass"] + total["skip"] > 0
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--module"]:
+        run_module(*sys.argv[2:])
+    elif len(sys.argv) > 2 or sys.argv[-1].startswith("-"):
+        sys.exit("usage: scripts/test [--sanitize] [NAME]")
+    else:
+        sys.exit(not run_all("".join(sys.argv[1:])))
