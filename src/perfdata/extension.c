@@ -131,7 +131,7 @@ bool extension_read(const uint8_t *record, struct recording *recording, uint32_t
     cursor_copy(&cursor, &header, sizeof header);
     const bool ours = memcmp(header.magic, EXTENSION_MAGIC, sizeof header.magic) == 0;
     *kind = ours ? header.kind : 0;
-    if (*kind != EXTENSION_MANIFEST)
+    if (*kind != EXTENSION_MANIFEST || recording->backend || recording->samples)
         return true;
     if (header.version > EXTENSION_VERSION)
         return FAIL(error, ERROR_FORMAT,

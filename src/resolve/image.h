@@ -8,15 +8,15 @@ enum image_kind {
     IMAGE_FILE,    // A user executable or library. Offsets are file offsets.
     IMAGE_KERNEL,  // Offsets count from `base`.
     IMAGE_MODULE,  // Likewise.
-    IMAGE_PSEUDO,  // No file: the vDSO, or anonymous memory. Offsets count from `base`.
+    IMAGE_PSEUDO,  // No file: the vDSO, or anonymous memory, in which offsets are addresses.
     IMAGE_UNKNOWN, // In no mapping. Offsets are addresses.
 };
 
 struct image {
     uint32_t id; // Dense, from 0.
     enum image_kind kind;
-    char *path; // As recorded.
-    char *name; // For display: the file's base name, "vmlinux", or the module's name.
+    char *path;               // As recorded.
+    char *name;               // For display: the file's base name, "vmlinux", or the module's name.
     struct build_id build_id; // From the mapping. If it has none, look in the recording's table.
     uint64_t base;
 };

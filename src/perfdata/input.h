@@ -1,0 +1,23 @@
+// Opens a recording, refuses files of other kinds, and reads all that stands outside the records.
+#pragma once
+
+#include "perfdata/feature_reader.h"
+
+#define TO_END_OF_FILE UINT64_MAX
+
+struct input {
+    int fd;            // At the first record.
+    uint64_t offset;   // Of the first record.
+    uint64_t limit;    // How many bytes of records to read at most, or TO_END_OF_FILE.
+    uint64_t promised; // How many the header says there are. 0 for a pipe.
+    uint64_t present;  // How many there are, for showing progress. 0 if unknown.
+    bool unfinished;   // perf never wrote the size of the data.
+    bool features_lost;
+};
+
+// "-" is standard input. On success, the caller closes input->fd.
+bool input_open(const char *path, struct layouts *layouts, struct features *features,
+                struct input *input, GError **error);
+
+// Reads until `size` bytes or the end of the file. Returns how many, or -1 with `error` set.
+ssize_t input_read(int fd, void *buffer, size_t size, GError **error);

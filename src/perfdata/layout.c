@@ -1,0 +1,219 @@
+#include "perfdata/layout.h"
+
+#include "memlens/error.h"
+
+// Newer than the kernel headers that we build with.
+#define FORMAT_LOST (1U << 4)
+#define BRANCH_COUNTERS (1U << 19)
+
+#define WORD sizeof(uint64_t)
+
+struct id_entry {
+    uint64_t id; // First, so that an entry is its own key.
+    uint32_t event;
+};
+
+struct layouts {
+    struct recording *recording;
+    GHashTable *ids;        // A set of struct id_entry.
+    struct id_entry recent; // Samples come a ring at a time, so ids repeat.
+    bool timed;
+    // Where ids are, in words: from the start of a sample, and from the end of another record.
+    // perf makes these the same for all events. Negative where there are none.
+    int sample_id_word, trailer_id_word;
+};
+
+struct layouts *layouts_create(struct recording *recording)
+{
+    struct layouts *layouts = g_new0(struct layouts, 1);
+    layouts->recording = recording;
+    layouts->ids = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    layouts->timed = true;
+    return layouts;
+}
+
+void layouts_destroy(struct layouts *layouts)
+{
+    g_hash_table_unref(layouts->ids);
+    g_free(layouts);
+}
+
+static int words_in(uint64_t bits)
+{
+    return __builtin_popcountll(bits);
+}
+
+static int sample_id_word(uint64_t type)
+{
+    if (type & PERF_SAMPLE_IDENTIFIER)
+        return 0;
+    const uint64_t before = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+    return type & PERF_SAMPLE_ID ? words_in(type & before) : -1;
+}
+
+static int trailer_id_word(uint64_t type)
+{
+    if (type & PERF_SAMPLE_IDENTIFIER)
+        return 0;
+    return type & PERF_SAMPLE_ID ? words_in(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)) : -1;
+}
+
+bool layouts_add_event(struct layouts *layouts, struct cursor attr, struct cursor ids,
+                       GError **error)
+{
+    const uint32_t index = layouts->recording->events->len;
+    if (index == EVENTS_MAX)
+        return FAIL(error, ERROR_LIMIT, "it has more than %d events", EVENTS_MAX);
+    if (g_hash_table_size(layouts->ids) + cursor_left(&ids) / WORD > EVENT_IDS_MAX)
+        return FAIL(error, ERROR_LIMIT, "it has more than %d event ids", EVENT_IDS_MAX);
+    if (cursor_left(&attr) < PERF_ATTR_SIZE_VER0)
+        return FAIL(error, ERROR_FORMAT, "the description of event %u is damaged", index + 1);
+
+    struct perf_event_attr known = {0};
+    cursor_copy(&attr, &known, MIN(cursor_left(&attr), sizeof known));
+    if (index == 0) {
+        layouts->sample_id_word = sample_id_word(known.sample_type);
+        layouts->trailer_id_word = known.sample_id_all ? trailer_id_word(known.sample_type) : -1;
+    } else if (layouts->sample_id_word < 0 ||
+               layouts->sample_id_word != sample_id_word(known.sample_type)) {
+        return FAIL(error, ERROR_FORMAT, "it has several events, and no ids that tell them apart");
+    }
+    layouts->timed &= known.sample_id_all && known.sample_type & PERF_SAMPLE_TIME;
+
+    recording_add_event(layouts->recording, &known, NULL, NULL);
+    while (cursor_left(&ids) >= WORD) {
+        struct id_entry *entry = g_new(struct id_entry, 1);
+        *entry = (struct id_entry){cursor_u64(&ids), index};
+        g_hash_table_add(layouts->ids, entry);
+    }
+    return true;
+}
+
+struct event *layouts_event_with_id(const struct layouts *layouts, uint64_t id)
+{
+    const struct id_entry *entry = g_hash_table_lookup(layouts->ids, &id);
+    return entry ? layouts->recording->events->pdata[entry->event] : NULL;
+}
+
+bool layouts_timed(const struct layouts *layouts)
+{
+    return layouts->timed;
+}
+
+static bool find_sample_event(struct layouts *layouts, struct cursor cursor, uint32_t *event)
+{
+    *event = 0;
+    if (layouts->recording->events->len <= 1)
+        return layouts->recording->events->len == 1;
+    cursor_take_array(&cursor, (uint64_t)layouts->sample_id_word, WORD);
+    const uint64_t id = cursor_u64(&cursor);
+    if (id != layouts->recent.id) {
+        const struct id_entry *entry = g_hash_table_lookup(layouts->ids, &id);
+        if (!entry)
+            return id == 0; // Made up by perf, for the first event.
+        layouts->recent = *entry;
+    }
+    *event = layouts->recent.event;
+    return true;
+}
+
+static uint64_t word_if(struct cursor *cursor, uint64_t present)
+{
+    return present ? cursor_u64(cursor) : 0;
+}
+
+static void skip_counts(struct cursor *cursor, uint64_t format)
+{
+    const uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    const uint64_t members = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
+    const int member_words = 1 + words_in(format & (PERF_FORMAT_ID | FORMAT_LOST));
+    cursor_take_array(cursor, (uint64_t)words_in(format & times), WORD);
+    cursor_take_array(cursor, members, (uint64_t)member_words * WORD);
+}
+
+static void skip_branches(struct cursor *cursor, uint64_t type)
+{
+    const uint64_t count = cursor_u64(cursor);
+    word_if(cursor, type & PERF_SAMPLE_BRANCH_HW_INDEX);
+    const size_t counters = type & BRANCH_COUNTERS ? WORD : 0;
+    cursor_take_array(cursor, count, sizeof(struct perf_branch_entry) + counters);
+}
+
+static void parse_user_state(struct cursor *cursor, const struct perf_event_attr *attr,
+                             struct raw_sample *sample)
+{
+    sample->registers_abi = word_if(cursor, attr->sample_type & PERF_SAMPLE_REGS_USER);
+    if (sample->registers_abi)
+        sample->registers =
+            cursor_take_array(cursor, (uint64_t)words_in(attr->sample_regs_user), WORD);
+    const uint64_t room = word_if(cursor, attr->sample_type & PERF_SAMPLE_STACK_USER);
+    if (room) {
+        sample->stack = cursor_take(cursor, room);
+        const uint64_t copied = cursor_u64(cursor);
+        sample->stack_size = MIN(copied, room);
+    }
+}
+
+bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record, struct raw_sample *sample,
+                          uint32_t *event)
+{
+    struct cursor cursor = cursor_in_record(record);
+    if (!find_sample_event(layouts, cursor, event))
+        return false;
+    const struct perf_event_attr *attr =
+        &((const struct event *)layouts->recording->events->pdata[*event])->attr;
+    const uint64_t type = attr->sample_type;
+
+    sample->misc = record_header(record).misc;
+    word_if(&cursor, type & PERF_SAMPLE_IDENTIFIER);
+    sample->ip = word_if(&cursor, type & PERF_SAMPLE_IP);
+    sample->pid = type & PERF_SAMPLE_TID ? cursor_u32(&cursor) : 0;
+    sample->tid = type & PERF_SAMPLE_TID ? cursor_u32(&cursor) : 0;
+    sample->time = word_if(&cursor, type & PERF_SAMPLE_TIME);
+    sample->address = word_if(&cursor, type & PERF_SAMPLE_ADDR);
+    word_if(&cursor, type & PERF_SAMPLE_ID);
+    word_if(&cursor, type & PERF_SAMPLE_STREAM_ID);
+    sample->cpu = type & PERF_SAMPLE_CPU ? cursor_u32(&cursor) : 0;
+    if (type & PERF_SAMPLE_CPU)
+        cursor_u32(&cursor);
+    if (type & PERF_SAMPLE_PERIOD)
+        sample->period = cursor_u64(&cursor);
+    else
+        sample->period = attr->freq ? 1 : MAX(attr->sample_period, 1);
+    if (type & PERF_SAMPLE_READ)
+        skip_counts(&cursor, attr->read_format);
+    if (type & PERF_SAMPLE_CALLCHAIN)
+        cursor_take_array(&cursor, cursor_u64(&cursor), WORD);
+    sample->raw_size = type & PERF_SAMPLE_RAW ? cursor_u32(&cursor) : 0;
+    sample->raw = type & PERF_SAMPLE_RAW ? cursor_take(&cursor, sample->raw_size) : NULL;
+    if (type & PERF_SAMPLE_BRANCH_STACK)
+        skip_branches(&cursor, attr->branch_sample_type);
+    sample->registers = sample->stack = NULL;
+    sample->stack_size = 0;
+    parse_user_state(&cursor, attr, sample);
+    sample->weight = word_if(&cursor, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
+    sample->data_src = word_if(&cursor, type & PERF_SAMPLE_DATA_SRC);
+    return !cursor.overrun;
+}
+
+// Word 0 is the last one. 0 where the record is too short.
+static uint64_t word_from_end(const uint8_t *record, int word)
+{
+    struct cursor cursor = cursor_in_record(record);
+    cursor_take(&cursor, cursor_left(&cursor) - (size_t)(word + 1) * WORD);
+    return cursor_u64(&cursor);
+}
+
+uint64_t layouts_trailer_time(const struct layouts *layouts, const uint8_t *record)
+{
+    if (!layouts->timed || !layouts->recording->events->len)
+        return 0;
+    const struct event *event = NULL;
+    if (layouts->trailer_id_word >= 0)
+        event = layouts_event_with_id(layouts, word_from_end(record, layouts->trailer_id_word));
+    if (!event)
+        event = layouts->recording->events->pdata[0];
+    const uint64_t after =
+        PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+    return word_from_end(record, words_in(event->attr.sample_type & after));
+}

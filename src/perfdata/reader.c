@@ -1,0 +1,206 @@
+#include "perfdata/reader.h"
+
+#include "memlens/error.h"
+#include "perfdata/extension.h"
+#include "perfdata/rounds.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#define PROGRESS_STEP (8 << 20)
+
+struct reader {
+    struct recording *recording;
+    const struct visitor *visitor;
+    struct layouts *layouts;
+    struct features *features;
+    struct input input;
+    struct stream *stream;
+    struct rounds *rounds;
+    guint events_completed;
+    bool ended; // By our own last record.
+    uint64_t damaged_changes;
+    // perf repeats the losses of the rings at the end of a file, from the events' own counters.
+    uint64_t lost_in_rings, lost_by_counters, lost_in_hardware;
+};
+
+static bool read_attr(struct reader *reader, const uint8_t *record, GError **error)
+{
+    struct cursor ids = cursor_in_record(record);
+    struct cursor peek = ids;
+    cursor_u32(&peek);
+    const uint32_t size = cursor_u32(&peek) ?: PERF_ATTR_SIZE_VER0;
+    const uint8_t *attr = cursor_take(&ids, size);
+    if (!attr)
+        return FAIL(error, ERROR_FORMAT, "the description of an event is damaged");
+    return layouts_add_event(reader->layouts, cursor_over(attr, size), ids, error);
+}
+
+static void read_feature(struct reader *reader, const uint8_t *record)
+{
+    struct cursor cursor = cursor_in_record(record);
+    const uint64_t feature = cursor_u64(&cursor);
+    // Names must stay as they are once samples have been given to their events.
+    if (!reader->events_completed && !features_read(reader->features, feature, cursor))
+        reader->input.features_lost = true;
+}
+
+static bool read_extension(struct reader *reader, const uint8_t *record, GError **error)
+{
+    uint32_t kind;
+    if (!extension_read(record, reader->recording, &kind, error))
+        return false;
+    reader->ended = kind == EXTENSION_END;
+    return true;
+}
+
+static bool read_change(struct reader *reader, const struct run *run, GError **error)
+{
+    struct change change;
+    if (!change_parse(run->bytes, &change)) {
+        reader->damaged_changes++;
+        return true;
+    }
+    change.order = layouts_timed(reader->layouts)
+                       ? layouts_trailer_time(reader->layouts, run->bytes)
+                       : run->position;
+    return rounds_add_change(reader->rounds, &change, error);
+}
+
+static void read_loss(struct reader *reader, const uint8_t *record)
+{
+    const struct perf_event_header header = record_header(record);
+    struct cursor cursor = cursor_in_record(record);
+    if (header.type == PERF_RECORD_LOST) {
+        cursor_u64(&cursor);
+        reader->lost_in_rings += cursor_u64(&cursor);
+    } else if (!(header.misc & MISC_LOST_SAMPLES_FILTER)) {
+        // The kernel's records have a time, and those that perf adds have none.
+        const bool from_kernel = layouts_trailer_time(reader->layouts, record) != 0;
+        *(from_kernel ? &reader->lost_in_hardware : &reader->lost_by_counters) +=
+            cursor_u64(&cursor);
+    }
+}
+
+static void complete_events(struct reader *reader)
+{
+    if (reader->events_completed < reader->recording->events->len)
+        features_complete_events(reader->features);
+    reader->events_completed = reader->recording->events->len;
+}
+
+static bool read_run(struct reader *reader, const struct run *run, GError **error)
+{
+    const uint32_t type = record_header(run->bytes).type;
+    switch (type) {
+    case PERF_RECORD_SAMPLE:
+        complete_events(reader);
+        return rounds_add_samples(reader->rounds, run, error);
+    case RECORD_FINISHED_ROUND:
+        return rounds_end_round(reader->rounds, error);
+    case RECORD_ATTR:
+        if (!read_attr(reader, run->bytes, error))
+            return false;
+        if (reader->events_completed)
+            complete_events(reader);
+        return true;
+    case RECORD_EXTENSION:
+        return read_extension(reader, run->bytes, error);
+    case RECORD_FEATURE:
+        read_feature(reader, run->bytes);
+        return true;
+    case RECORD_BUILD_ID:
+        features_read_build_id(reader->features, run->bytes);
+        return true;
+    case RECORD_EVENT_UPDATE:
+        features_read_event_update(reader->features, run->bytes);
+        return true;
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES:
+        read_loss(reader, run->bytes);
+        return true;
+    case PERF_RECORD_THROTTLE:
+        reader->recording->throttles++;
+        return true;
+    default:
+        return !change_is_record_type(type) || read_change(reader, run, error);
+    }
+}
+
+static void judge_ending(struct reader *reader, enum stream_status status)
+{
+    struct recording *recording = reader->recording;
+    const uint64_t consumed = stream_consumed(reader->stream);
+    const uint64_t offset = reader->input.offset + consumed;
+    const bool cut_short = consumed < reader->input.promised && !reader->ended;
+    if (status == STREAM_DAMAGED)
+        recording_warn(recording,
+                       "The recording is damaged at byte %" PRIu64
+                       ". The report covers what stands before that.",
+                       offset);
+    else if (!cut_short && (reader->input.unfinished || (recording->backend && !reader->ended)))
+        recording_warn(recording, "The recording is unfinished: its recorder was killed, ran out "
+                                  "of disk or is still running. The report covers what is whole.");
+    else if (cut_short || status == STREAM_CUT)
+        recording_warn(recording,
+                       "The recording is cut short after byte %" PRIu64
+                       ". The report covers what is whole.",
+                       offset);
+    else if (reader->input.features_lost)
+        recording_warn(recording, "The recording's description of its machine and files is cut "
+                                  "short or damaged. Its samples are whole.");
+    else
+        recording->complete = true;
+
+    if (reader->damaged_changes)
+        recording_warn(recording, "%" PRIu64 " damaged mapping or process records were skipped.",
+                       reader->damaged_changes);
+}
+
+static bool read_records(struct reader *reader, GError **error)
+{
+    enum stream_status status = STREAM_END;
+    uint64_t shown = 0;
+    struct run run;
+    while (!reader->ended && (status = stream_next(reader->stream, &run, error)) == STREAM_RUN) {
+        if (!read_run(reader, &run, error))
+            return false;
+        if (run.position - shown >= PROGRESS_STEP) {
+            shown = run.position;
+            reader->visitor->progress(reader->visitor->context, stream_consumed(reader->stream),
+                                      reader->input.present);
+        }
+    }
+    if (status == STREAM_FAILED)
+        return false;
+    if (!reader->recording->events->len)
+        return FAIL(error, ERROR_FORMAT, "it ends before it says what was sampled");
+
+    complete_events(reader);
+    reader->recording->lost =
+        MAX(reader->lost_in_rings, reader->lost_by_counters) + reader->lost_in_hardware;
+    judge_ending(reader, status);
+    return rounds_finish(reader->rounds, error);
+}
+
+bool reader_read(const char *path, struct recording *recording, const struct visitor *visitor,
+                 GError **error)
+{
+    struct reader reader = {.recording = recording, .visitor = visitor};
+    reader.layouts = layouts_create(recording);
+    reader.features = features_create(recording, reader.layouts);
+    bool done = input_open(path, reader.layouts, reader.features, &reader.input, error);
+    if (done) {
+        reader.stream = stream_create(&reader.input);
+        reader.rounds = rounds_create(recording, reader.layouts, reader.stream, visitor);
+        done = read_records(&reader, error);
+        rounds_destroy(reader.rounds);
+        stream_destroy(reader.stream);
+        close(reader.input.fd);
+    }
+    features_destroy(reader.features);
+    layouts_destroy(reader.layouts);
+    if (!done)
+        g_prefix_error(error, "cannot read %s: ", g_str_equal(path, "-") ? "standard input" : path);
+    return done;
+}

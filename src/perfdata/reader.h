@@ -1,0 +1,24 @@
+// Reads a perf.data file or pipe from start to end, in bounded memory.
+#pragma once
+
+#include "perfdata/change.h"
+
+// Samples arrive in file order, which is time order only within one CPU. Changes arrive sorted,
+// each before any sample that is later than it. So a sample may be earlier than the last change,
+// and must be looked up in the state of its own time.
+struct visitor {
+    void *context;
+    bool (*change)(void *context, const struct change *change, GError **error);
+    // `event` is an index in recording->events. By the first call, the recording knows its machine
+    // and events.
+    bool (*sample)(void *context, uint32_t event, const struct raw_sample *sample, GError **error);
+    // No further sample is earlier than `order`.
+    void (*passed)(void *context, uint64_t order);
+    // `total` is 0 for a pipe.
+    void (*progress)(void *context, uint64_t bytes, uint64_t total);
+};
+
+// Fills in `recording` as it goes. "-" is standard input. Damage among the records is no failure:
+// it ends the reading, and adds a warning to the recording.
+bool reader_read(const char *path, struct recording *recording, const struct visitor *visitor,
+                 GError **error);

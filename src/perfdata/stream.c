@@ -1,0 +1,229 @@
+#include "perfdata/stream.h"
+
+#include <zstd.h>
+
+// Small enough to stay in the L2 cache between the read and the search for records.
+#define BLOCK_SIZE (256 << 10)
+
+struct block {
+    unsigned users;
+    uint8_t bytes[BLOCK_SIZE];
+};
+
+// Bytes that have arrived and are not yet handed out. There is one for the file, and one for what
+// its compressed records hold, which is a single zstd stream whose records straddle the outer ones.
+struct window {
+    struct block *block;
+    size_t next, end;
+    uint64_t skip; // Trace data still to step over.
+};
+
+struct stream {
+    int fd;
+    uint64_t unread; // Of the input's limit.
+    uint64_t received;
+    uint64_t position;
+    struct window outer, inner;
+    ZSTD_DStream *zstd;
+    ZSTD_inBuffer compressed; // Points into the outer window, which waits until it is used up.
+    bool decompressing;
+    GPtrArray *blocks; // All that were allocated.
+    GPtrArray *spares; // Those with no user.
+};
+
+static struct block *take_block(struct stream *stream)
+{
+    if (!stream->spares->len) {
+        struct block *block = g_new(struct block, 1);
+        g_ptr_array_add(stream->blocks, block);
+        g_ptr_array_add(stream->spares, block);
+    }
+    struct block *block = g_ptr_array_steal_index(stream->spares, stream->spares->len - 1);
+    block->users = 1;
+    return block;
+}
+
+static void drop_block(struct stream *stream, struct block *block)
+{
+    if (--block->users == 0)
+        g_ptr_array_add(stream->spares, block);
+}
+
+struct stream *stream_create(const struct input *input)
+{
+    struct stream *stream = g_new0(struct stream, 1);
+    stream->fd = input->fd;
+    stream->unread = input->limit;
+    stream->zstd = ZSTD_createDStream();
+    stream->blocks = g_ptr_array_new_with_free_func(g_free);
+    stream->spares = g_ptr_array_new();
+    stream->outer.block = take_block(stream);
+    stream->inner.block = take_block(stream);
+    return stream;
+}
+
+void stream_destroy(struct stream *stream)
+{
+    ZSTD_freeDStream(stream->zstd);
+    g_ptr_array_unref(stream->blocks);
+    g_ptr_array_unref(stream->spares);
+    g_free(stream);
+}
+
+// Kept runs point into a full block, so the record that it ends within moves to another.
+static void make_room(struct stream *stream, struct window *window)
+{
+    if (window->end < BLOCK_SIZE)
+        return;
+    struct block *block = take_block(stream);
+    memcpy(block->bytes, window->block->bytes + window->next, window->end - window->next);
+    drop_block(stream, window->block);
+    *window = (struct window){block, 0, window->end - window->next, window->skip};
+}
+
+static uint64_t trailing_data_size(const uint8_t *record)
+{
+    struct cursor cursor = cursor_in_record(record);
+    switch (record_header(record).type) {
+    case RECORD_TRACING_DATA:
+        return cursor_u32(&cursor);
+    case RECORD_AUXTRACE:
+        return cursor_u64(&cursor);
+    default:
+        return 0;
+    }
+}
+
+// The size of the samples in a row that `bytes` begins with, as far as they are whole.
+static size_t samples_size(const uint8_t *bytes, size_t size)
+{
+    size_t done = 0;
+    while (size - done >= sizeof(struct perf_event_header)) {
+        const struct perf_event_header header = record_header(bytes + done);
+        if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
+            header.size > size - done)
+            break;
+        done += header.size;
+    }
+    return done;
+}
+
+// STREAM_END and STREAM_CUT only mean that the window needs more bytes.
+static enum stream_status take_run(struct window *window, struct run *run)
+{
+    const size_t skipped = (size_t)MIN(window->skip, window->end - window->next);
+    window->next += skipped;
+    window->skip -= skipped;
+
+    const uint8_t *bytes = window->block->bytes + window->next;
+    const size_t left = window->end - window->next;
+    if (left < sizeof(struct perf_event_header))
+        return left || window->skip ? STREAM_CUT : STREAM_END;
+    const struct perf_event_header header = record_header(bytes);
+    if (header.size < sizeof header)
+        return STREAM_DAMAGED;
+    if (header.size > left)
+        return STREAM_CUT;
+
+    const size_t size = header.type == PERF_RECORD_SAMPLE ? samples_size(bytes, left) : header.size;
+    *run = (struct run){.bytes = bytes, .size = size, .block = window->block};
+    window->next += size;
+    window->skip = trailing_data_size(bytes);
+    return STREAM_RUN;
+}
+
+static bool begin_decompressing(struct stream *stream, const uint8_t *record)
+{
+    struct cursor cursor = cursor_in_record(record);
+    const bool counted = record_header(record).type == RECORD_COMPRESSED2;
+    const uint64_t size = counted ? cursor_u64(&cursor) : cursor_left(&cursor);
+    stream->compressed = (ZSTD_inBuffer){cursor_take(&cursor, size), (size_t)size, 0};
+    stream->decompressing = true;
+    return !cursor.overrun;
+}
+
+static bool decompress(struct stream *stream)
+{
+    make_room(stream, &stream->inner);
+    ZSTD_outBuffer out = {stream->inner.block->bytes, BLOCK_SIZE, stream->inner.end};
+    if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &stream->compressed)))
+        return false;
+    stream->inner.end = out.pos;
+    stream->decompressing = stream->compressed.pos < stream->compressed.size || out.pos == out.size;
+    return true;
+}
+
+static ssize_t receive(struct stream *stream, GError **error)
+{
+    struct window *window = &stream->outer;
+    make_room(stream, window);
+    const size_t room = (size_t)MIN(BLOCK_SIZE - window->end, stream->unread);
+    const ssize_t size = input_read(stream->fd, window->block->bytes + window->end, room, error);
+    if (size > 0) {
+        window->end += (size_t)size;
+        stream->received += (size_t)size;
+        stream->unread -= (size_t)size;
+    }
+    return size;
+}
+
+static enum stream_status find_run(struct stream *stream, struct run *run, GError **error)
+{
+    for (;;) {
+        const enum stream_status inner = take_run(&stream->inner, run);
+        if (inner == STREAM_RUN || inner == STREAM_DAMAGED)
+            return inner;
+        if (stream->decompressing) {
+            if (!decompress(stream))
+                return STREAM_DAMAGED;
+            continue;
+        }
+
+        const enum stream_status outer = take_run(&stream->outer, run);
+        if (outer == STREAM_RUN) {
+            const uint32_t type = record_header(run->bytes).type;
+            if (type != RECORD_COMPRESSED && type != RECORD_COMPRESSED2)
+                return STREAM_RUN;
+            if (!begin_decompressing(stream, run->bytes))
+                return STREAM_DAMAGED;
+        } else if (outer == STREAM_DAMAGED) {
+            return outer;
+        } else {
+            const ssize_t size = receive(stream, error);
+            if (size < 0)
+                return STREAM_FAILED;
+            if (size == 0)
+                return outer == STREAM_END ? inner : outer;
+        }
+    }
+}
+
+enum stream_status stream_next(struct stream *stream, struct run *run, GError **error)
+{
+    const enum stream_status status = find_run(stream, run, error);
+    if (status == STREAM_RUN) {
+        run->position = stream->position;
+        stream->position += run->size;
+    }
+    return status;
+}
+
+void stream_keep(const struct run *run)
+{
+    run->block->users++;
+}
+
+void stream_release(struct stream *stream, const struct run *run)
+{
+    drop_block(stream, run->block);
+}
+
+size_t stream_memory(const struct stream *stream)
+{
+    return (stream->blocks->len - stream->spares->len) * sizeof(struct block);
+}
+
+uint64_t stream_consumed(const struct stream *stream)
+{
+    return stream->received - (stream->outer.end - stream->outer.next);
+}

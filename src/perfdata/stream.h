@@ -1,0 +1,40 @@
+// Cuts the data of a recording into whole records, in bounded memory. It decompresses, and steps
+// over the trace data that follows some records.
+#pragma once
+
+#include "perfdata/input.h"
+
+struct block;
+
+// One record, or several samples in a row.
+struct run {
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t position; // Grows with each byte, decompressed ones too.
+    struct block *block;
+};
+
+enum stream_status {
+    STREAM_RUN,
+    STREAM_END,
+    STREAM_CUT,     // The data ends within a record.
+    STREAM_DAMAGED, // Nothing can be read from here on.
+    STREAM_FAILED,  // With an error.
+};
+
+struct stream;
+
+struct stream *stream_create(const struct input *input);
+void stream_destroy(struct stream *stream);
+
+// The run is valid until the next call, unless it is kept.
+enum stream_status stream_next(struct stream *stream, struct run *run, GError **error);
+
+void stream_keep(const struct run *run);
+void stream_release(struct stream *stream, const struct run *run);
+
+// The memory that kept runs take, in bytes.
+size_t stream_memory(const struct stream *stream);
+
+// How many bytes of the file's data have been made into records.
+uint64_t stream_consumed(const struct stream *stream);

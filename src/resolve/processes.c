@@ -1,0 +1,220 @@
+#include "resolve/processes.h"
+
+#include "memlens/error.h"
+#include "resolve/address_space.h"
+
+#define CACHE_BITS 10
+
+// One program in one process: from its fork or exec, to its next exec or its exit.
+struct process {
+    uint32_t pid;
+    uint64_t born, died;
+    struct address_space *space;
+    uint32_t other_threads;
+    bool leader_exited;
+    struct process *older, *newer; // With the same pid.
+};
+
+struct cache_entry {
+    uint64_t generation;
+    uint32_t pid;
+    struct mapping mapping;
+};
+
+struct processes {
+    struct images *images;
+    GHashTable *newest; // By pid.
+    GQueue dead;        // In order of death.
+    uint64_t horizon;
+    size_t mappings;
+    struct address_space *kernel;
+    uint64_t generation; // Grows with each change, which empties the cache.
+    struct cache_entry cache[1 << CACHE_BITS];
+};
+
+struct processes *processes_create(struct images *images)
+{
+    struct processes *processes = g_new0(struct processes, 1);
+    processes->images = images;
+    processes->newest = g_hash_table_new(NULL, NULL);
+    processes->kernel = address_space_create();
+    processes->generation = 1;
+    return processes;
+}
+
+static void process_destroy(struct process *process)
+{
+    address_space_destroy(process->space);
+    g_free(process);
+}
+
+void processes_destroy(struct processes *processes)
+{
+    g_autoptr(GList) newest = g_hash_table_get_values(processes->newest);
+    for (const GList *link = newest; link; link = link->next) {
+        for (struct process *process = link->data, *older; process; process = older) {
+            older = process->older;
+            process_destroy(process);
+        }
+    }
+    g_hash_table_unref(processes->newest);
+    g_queue_clear(&processes->dead);
+    address_space_destroy(processes->kernel);
+    g_free(processes);
+}
+
+static struct process *newest_process(const struct processes *processes, uint32_t pid)
+{
+    return g_hash_table_lookup(processes->newest, GUINT_TO_POINTER(pid));
+}
+
+static void end_process(struct processes *processes, struct process *process, uint64_t order)
+{
+    if (process && process->died == STILL_ALIVE) {
+        process->died = order;
+        g_queue_push_tail(&processes->dead, process);
+    }
+}
+
+static struct process *begin_process(struct processes *processes, uint32_t pid, uint64_t order,
+                                     const struct process *parent)
+{
+    struct process *process = g_new(struct process, 1);
+    *process = (struct process){
+        .pid = pid,
+        .born = order,
+        .died = STILL_ALIVE,
+        .space = parent ? address_space_copy(parent->space) : address_space_create(),
+        .older = newest_process(processes, pid),
+    };
+    if (process->older)
+        process->older->newer = process;
+    end_process(processes, process->older, order);
+    g_hash_table_insert(processes->newest, GUINT_TO_POINTER(pid), process);
+    processes->mappings += address_space_size(process->space);
+    return process;
+}
+
+static struct process *running_process(struct processes *processes, uint32_t pid, uint64_t order)
+{
+    return newest_process(processes, pid) ?: begin_process(processes, pid, order, NULL);
+}
+
+static void apply_map(struct processes *processes, const struct change *change)
+{
+    struct mapping mapping = {.start = change->start, .born = change->order, .died = STILL_ALIVE};
+    if (__builtin_add_overflow(change->start, change->length, &mapping.end))
+        mapping.end = UINT64_MAX;
+    mapping.first.image = images_intern(processes->images, change, &mapping.first.offset);
+    struct address_space *space =
+        change->kernel ? processes->kernel
+                       : running_process(processes, change->pid, change->order)->space;
+    processes->mappings -= address_space_size(space);
+    // perf's map of the kernel may span those of the modules, and come after them.
+    if (mapping.first.image->kind == IMAGE_KERNEL)
+        address_space_map_beneath(space, &mapping);
+    else
+        address_space_map(space, &mapping, processes->horizon);
+    processes->mappings += address_space_size(space);
+}
+
+static void apply_exit(struct processes *processes, const struct change *change)
+{
+    struct process *process = newest_process(processes, change->pid);
+    if (!process)
+        return;
+    if (change->tid == change->pid)
+        process->leader_exited = true;
+    else if (process->other_threads)
+        process->other_threads--;
+    if (process->leader_exited && !process->other_threads)
+        end_process(processes, process, change->order);
+}
+
+bool processes_apply(struct processes *processes, const struct change *change, GError **error)
+{
+    processes->generation++;
+    if (change->kind == CHANGE_MAP && change->executable && change->length)
+        apply_map(processes, change);
+    else if (change->kind == CHANGE_EXEC)
+        begin_process(processes, change->pid, change->order, NULL);
+    else if (change->kind == CHANGE_FORK && change->pid == change->parent_pid)
+        running_process(processes, change->pid, change->order)->other_threads++;
+    else if (change->kind == CHANGE_FORK)
+        begin_process(processes, change->pid, change->order,
+                      newest_process(processes, change->parent_pid));
+    else if (change->kind == CHANGE_EXIT)
+        apply_exit(processes, change);
+
+    if (processes->mappings > MAPPINGS_MAX)
+        return FAIL(error, ERROR_LIMIT, "it has more than %d mappings at a time", MAPPINGS_MAX);
+    return true;
+}
+
+void processes_forget_before(struct processes *processes, uint64_t order)
+{
+    processes->horizon = order;
+    while (processes->dead.head && ((struct process *)processes->dead.head->data)->died < order) {
+        // Those of one pid die in the order of their birth, so this is the oldest.
+        struct process *process = g_queue_pop_head(&processes->dead);
+        if (process->newer)
+            process->newer->older = NULL;
+        else
+            g_hash_table_remove(processes->newest, GUINT_TO_POINTER(process->pid));
+        processes->mappings -= address_space_size(process->space);
+        process_destroy(process);
+    }
+}
+
+static bool holds(const struct mapping *mapping, uint64_t address, uint64_t order)
+{
+    return address - mapping->start < mapping->end - mapping->start && mapping->born <= order &&
+           order < mapping->died;
+}
+
+static bool find_in(const struct address_space *space, uint64_t address, uint64_t order,
+                    struct mapping *found)
+{
+    const struct mapping *mapping = address_space_find(space, address, order);
+    if (mapping)
+        *found = *mapping;
+    return mapping != NULL;
+}
+
+static bool find_in_process(const struct processes *processes, uint32_t pid, uint64_t address,
+                            uint64_t order, struct mapping *found)
+{
+    const struct process *process = newest_process(processes, pid);
+    while (process && process->born > order)
+        process = process->older;
+    if (!process || !find_in(process->space, address, order, found))
+        return false;
+    found->born = MAX(found->born, process->born);
+    if (process->newer)
+        found->died = MIN(found->died, process->newer->born);
+    return true;
+}
+
+struct site processes_locate(struct processes *processes, const struct raw_sample *sample,
+                             uint64_t address)
+{
+    const unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    const bool kernel = mode == PERF_RECORD_MISC_KERNEL;
+    // A guest's addresses mean nothing in the host's mappings.
+    if (!kernel && mode != PERF_RECORD_MISC_USER)
+        return (struct site){images_unknown(processes->images, false), address};
+
+    const uint32_t pid = kernel ? KERNEL_PID : sample->pid;
+    const uint64_t hash = ((address >> 16) + ((uint64_t)pid << 32)) * UINT64_C(0x9e3779b97f4a7c15);
+    struct cache_entry *entry = &processes->cache[hash >> (64 - CACHE_BITS)];
+    if (entry->generation != processes->generation || entry->pid != pid ||
+        !holds(&entry->mapping, address, sample->order)) {
+        struct mapping found;
+        if (kernel ? !find_in(processes->kernel, address, sample->order, &found)
+                   : !find_in_process(processes, pid, address, sample->order, &found))
+            return (struct site){images_unknown(processes->images, kernel), address};
+        *entry = (struct cache_entry){processes->generation, pid, found};
+    }
+    const struct site first = entry->mapping.first;
+    return (struct site){first.image, first.offset + (address - entry->mapping.start)};
+}
