@@ -44,6 +44,8 @@ enum cost_unit {
 struct traits {
     uint32_t can_have; // The HAS_* bits that its samples may set.
     enum cost_unit cost_unit;
+    const char *cost_heading; // NULL for "Total Cycles".
+    enum metric latency;      // The one that best tells how long memory took, if it can have any.
     enum op op;              // OP_UNKNOWN unless the event samples one kind only.
     const char *period_unit; // "ops", "cycles", "loads", "stores", "ns" or "events".
     uint32_t threshold;      // The hardware keeps only loads slower than this. 0 for none.
@@ -60,6 +62,7 @@ struct decoder {
 struct backend {
     const char *name;  // For --backend, JSON and the recording.
     const char *title; // The heading of a report.
+    bool one_event;    // Its events cannot be pooled, so a report is of the one with most samples.
 
     // Fills in the events to open on this machine, or says why it cannot. NULL if it only reads.
     bool (*plan)(struct host *host, const struct plan_request *request, struct plan *plan,

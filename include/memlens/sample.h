@@ -51,6 +51,7 @@ enum {
     HAS_EXPOSED = HAS_COST << 1,
     HAS_L1_MISS = HAS_COST << 2,
     HAS_TLB_MISS = HAS_COST << 3,
+    HAS_OP = HAS_COST << 4, // In traits only: a sample says so with OP_UNKNOWN.
 };
 
 // `exposed` is a quotient, and is kept in fixed point so that its sums stay exact.

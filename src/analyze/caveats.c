@@ -1,0 +1,118 @@
+#include "analyze/caveats.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+// An image's missing names or lines are worth a warning above this share of the cost.
+#define NOTABLE_SHARE 0.01
+
+struct image_share {
+    const struct image *image;
+    double whole, nameless;
+    bool shown_nameless;
+};
+
+bool caveats_periods_differ(const struct profile *profile)
+{
+    return profile->traits.cost_unit == COST_CYCLES &&
+           profile->least_period < profile->greatest_period;
+}
+
+static void add_all(GPtrArray *into, const GPtrArray *sentences)
+{
+    for (guint i = 0; i < sentences->len; i++)
+        sentences_add(into, "%s", (const char *)sentences->pdata[i]);
+}
+
+static int costlier_first(const void *left, const void *right)
+{
+    const struct image_share *a = left, *b = right;
+    return (a->whole < b->whole) - (a->whole > b->whole);
+}
+
+static GArray *share_by_image(const struct ranking *ranking)
+{
+    struct resolver *resolver = ranking->study->resolver;
+    const struct profile *profile = ranking->profile;
+    GArray *shares = g_array_new(false, true, sizeof(struct image_share));
+    for (guint i = 0; i < profile->cells->len; i++) {
+        const struct cell *cell = &g_array_index(profile->cells, struct cell, i);
+        if (cell->hidden)
+            continue;
+        if (cell->site.image->id >= shares->len)
+            g_array_set_size(shares, cell->site.image->id + 1);
+        struct image_share *entry = &g_array_index(shares, struct image_share, cell->site.image->id);
+        const double share = tally_share(&cell->tally, &profile->total);
+        entry->image = cell->site.image;
+        entry->whole += share;
+        entry->nameless += resolver_function(resolver, cell->site)->name ? 0 : share;
+    }
+    for (guint i = 0; i < ranking->rows->len; i++) {
+        const struct site site = ((const struct row *)ranking->rows->pdata[i])->cell->site;
+        g_array_index(shares, struct image_share, site.image->id).shown_nameless |=
+            !resolver_function(resolver, site)->name;
+    }
+    g_array_sort(shares, costlier_first);
+    return shares;
+}
+
+static void warn_of_images(const struct ranking *ranking, GPtrArray *warnings)
+{
+    bool names = false, lines = false;
+    for (unsigned i = 0; i < ranking->request.keys.count; i++) {
+        names |= ranking->request.keys.list[i]->in_function;
+        lines |= ranking->request.keys.list[i]->reads_lines;
+    }
+    if (!names && !lines && !ranking->study->request->filter.functions)
+        return;
+    g_autoptr(GArray) shares = share_by_image(ranking);
+    for (guint i = 0; i < shares->len; i++) {
+        const struct image_share *entry = &g_array_index(shares, struct image_share, i);
+        if (!entry->image)
+            continue;
+        const struct trouble trouble = resolver_trouble(ranking->study->resolver, entry->image);
+        const char *name = entry->image->name;
+        if (entry->nameless > NOTABLE_SHARE || (entry->shown_nameless && trouble.unusable))
+            sentences_add(warnings, "No names for %.1f%% of the cost, in %s: %s",
+                          100 * entry->nameless, name, trouble.names);
+        else if (lines && entry->whole > NOTABLE_SHARE && trouble.lines)
+            sentences_add(warnings, "No lines for %.1f%% of the cost, in %s: %s",
+                          100 * entry->whole, name, trouble.lines);
+        if (entry->whole > NOTABLE_SHARE && trouble.doubt)
+            sentences_add(warnings, "%s: %s", name, trouble.doubt);
+    }
+}
+
+void caveats_add_warnings(const struct ranking *ranking, GPtrArray *warnings)
+{
+    const struct recording *recording = ranking->study->recording;
+    add_all(warnings, recording->warnings);
+    if (recording->lost)
+        sentences_add(warnings,
+                      "%" PRIu64 " samples were lost (%.1f%%), so totals fall short. Record with a "
+                      "longer --period, or to a faster disk.",
+                      recording->lost,
+                      100 * (double)recording->lost /
+                          ((double)recording->lost + (double)recording->samples));
+    if (recording->throttles)
+        sentences_add(warnings,
+                      "The kernel throttled sampling %" PRIu64 " times, so totals fall short. "
+                      "Record with a longer --period.",
+                      recording->throttles);
+    warn_of_images(ranking, warnings);
+}
+
+void caveats_add_notes(const struct study *study, const struct profile *profile, GPtrArray *notes)
+{
+    if (study->recording->synthetic)
+        sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
+                             "hardware measured them.");
+    add_all(notes, profile->notes);
+    if (caveats_periods_differ(profile))
+        sentences_add(notes, "The period varies from sample to sample, so shares are weighted by "
+                             "it. Sums, counts and percentiles are not.");
+    if (study->profiles->len > 1)
+        sentences_add(notes, "Events of different PMUs or settings are reported apart.");
+    add_all(notes, study->recording->notes);
+}

@@ -1,0 +1,13 @@
+// Says in words what limits a profile's figures. The arrays free their sentences.
+#pragma once
+
+#include "analyze/ranking.h"
+
+// Whether samples stand for different numbers of operations, so that their sums mislead.
+bool caveats_periods_differ(const struct profile *profile);
+
+// Damage, losses, and files that could not be used.
+void caveats_add_warnings(const struct ranking *ranking, GPtrArray *warnings);
+
+// What the figures mean, and what they leave out.
+void caveats_add_notes(const struct study *study, const struct profile *profile, GPtrArray *notes);

@@ -1,0 +1,36 @@
+// What rows can be grouped by. A new key is an entry in key.c, and then shows in every format.
+#pragma once
+
+#include "analyze/study.h"
+
+#include <jansson.h>
+
+// Equal for the cells of one row. What the two words hold is each key's own affair.
+struct key_value {
+    uint64_t first, second;
+};
+
+struct key {
+    const char *name, *heading;
+    const char *members; // Those that describe() sets, between spaces.
+    uint64_t needs;      // PERF_SAMPLE_* bits.
+    bool in_function;    // Its rows never span functions.
+    bool reads_lines;    // It needs debug information, which is slow.
+
+    // For a key that a sample's site does not settle, and NULL for others.
+    uint64_t (*of_sample)(const struct study *study, const struct raw_sample *sample);
+    // `word` is what of_sample() gave for the cell's samples.
+    struct key_value (*of_cell)(const struct study *study, const struct cell *cell, uint64_t word);
+    // Sets the members that programs read, and returns the label that people read.
+    char *(*describe)(const struct study *study, struct key_value value, json_t *members);
+};
+
+// Appends the keys in a list such as "process,line". A key of code brings "image" with it.
+bool keys_add(struct keys *keys, const char *names, GError **error);
+
+// Those with an of_sample().
+struct keys keys_of_samples(const struct keys *keys);
+
+// `key` must be among those of the study's request, or have no of_sample().
+struct key_value key_of_cell(const struct key *key, const struct study *study,
+                             const struct profile *profile, const struct cell *cell);

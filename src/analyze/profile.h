@@ -1,0 +1,47 @@
+// The samples of events that may be pooled, added up by site, before anything is named.
+#pragma once
+
+#include "analyze/tally.h"
+#include "analyze/tuples.h"
+#include "memlens/backend.h"
+#include "resolve/image.h"
+
+#define KEYS_MAX 8
+#define CELLS_MAX 20000000
+
+// Samples that no view can tell apart.
+struct cell {
+    struct site site;
+    enum precision precision;
+    enum op op;
+    enum level level;
+    bool hidden;              // By a filter on names.
+    uint32_t index;           // Of its tuple, which holds its values of the keys of samples.
+    struct tally tally;
+};
+
+struct profile {
+    struct traits traits; // Of all its events together.
+    GPtrArray *events;    // Of const struct event.
+    GPtrArray *notes;     // From its decoders.
+    uint64_t outcomes[OUTCOME_COUNT];
+    uint64_t least_period, greatest_period; // Of the samples that were used.
+    struct tally total;                     // Of the cells that are not hidden.
+    GArray *cells;
+    struct tuples *tuples;
+};
+
+// Cells are told apart by `extra` more words.
+struct profile *profile_create(const struct traits *traits, unsigned extra);
+void profile_destroy(struct profile *profile);
+
+// The cell for a sample. `words` has room for PROFILE_WORDS, and behind them the extra ones.
+#define PROFILE_WORDS 2
+struct cell *profile_cell(struct profile *profile, struct site site, const struct sample *sample,
+                          uint64_t *words);
+
+static inline const uint64_t *profile_extra_words(const struct profile *profile,
+                                                  const struct cell *cell)
+{
+    return tuples_get(profile->tuples, cell->index) + PROFILE_WORDS;
+}

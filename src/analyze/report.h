@@ -1,0 +1,25 @@
+// All that `memlens report` shows of one profile, whatever the format.
+#pragma once
+
+#include "analyze/ranking.h"
+
+struct report_request {
+    struct column sort; // Without a measure for the default.
+    unsigned top;
+};
+
+struct report {
+    const struct study *study;
+    const struct profile *profile;
+    struct ranking *rows;
+    struct ranking *store_misses; // By line.
+    struct tally levels[LEVEL_COUNT];
+    GArray *columns;                  // Of struct column: those that a table shows.
+    uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
+    GPtrArray *warnings;              // What is wrong with the recording or with its files.
+    GPtrArray *notes;                 // What limits the figures.
+};
+
+// One report for each profile of the study, which outlives them.
+GPtrArray *reports_create(const struct study *study, const struct report_request *request,
+                          GError **error);

@@ -1,0 +1,41 @@
+// The pipeline: reads a recording, decodes and filters its samples, and adds them up.
+#pragma once
+
+#include "analyze/filter.h"
+#include "analyze/profile.h"
+#include "resolve/resolver.h"
+#include "resolve/threads.h"
+
+struct key;
+
+struct keys {
+    unsigned count;
+    const struct key *list[KEYS_MAX];
+};
+
+struct study_request {
+    struct keys keys; // All that any view of the study will group by.
+    struct filter filter;
+    struct symbol_options symbols;
+    void (*progress)(void *context, uint64_t bytes, uint64_t total); // May be NULL.
+    void *context;
+};
+
+struct study {
+    const struct study_request *request;
+    struct recording *recording;
+    const struct backend *backend;
+    // At least one, the largest first. There are several where events must not be pooled, as with
+    // the two PMUs of a hybrid CPU.
+    GPtrArray *profiles;
+    uint64_t other_samples; // Of events in no profile.
+    struct images *images;
+    struct threads *threads;
+    struct resolver *resolver;
+    GStringChunk *strings; // Interns the text values of keys.
+};
+
+// `request` outlives the study.
+struct study *study_create(const char *path, const struct study_request *request, GError **error);
+void study_destroy(struct study *study);
+DEFINE_CLEANUP(study)

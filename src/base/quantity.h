@@ -1,0 +1,24 @@
+// Numbers as people and sysfs write them. Failures are ERROR_USAGE.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NS_PER_SECOND UINT64_C(1000000000)
+
+struct range {
+    uint64_t first, last;
+};
+
+// Creates the array where *ranges is NULL.
+void ranges_add(GArray **ranges, struct range range);
+// Adds a list such as "0-3,8", of numbers up to `max`.
+bool ranges_parse(GArray **ranges, const char *text, uint64_t max, GError **error);
+bool ranges_hold(const GArray *ranges, uint64_t value);
+
+// Seconds, unless it ends in ms, s, m or h.
+bool duration_parse(const char *text, uint64_t *ns, GError **error);
+
+// Bytes, unless it ends in K, M or G, which are powers of 1024.
+bool size_parse(const char *text, uint64_t *bytes, GError **error);

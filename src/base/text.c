@@ -1,0 +1,35 @@
+#include "base/text.h"
+
+char *text_printable(const char *text, bool ascii)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    GString *result = g_string_new(NULL);
+    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
+        const gunichar character = g_utf8_get_char(next);
+        if (g_unichar_isprint(character) && (character < 0x80 || !ascii))
+            g_string_append_unichar(result, character);
+        else
+            g_string_append_printf(result, character < 0x100 ? "\\x%02x" : "\\u%04x", character);
+    }
+    return g_string_free(result, false);
+}
+
+json_t *text_to_json(const char *text)
+{
+    if (!text)
+        return json_null();
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string_nocheck(valid);
+}
+
+void sentences_add(GPtrArray *sentences, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *sentence = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (g_ptr_array_find_with_equal_func(sentences, sentence, g_str_equal, NULL))
+        g_free(sentence);
+    else
+        g_ptr_array_add(sentences, sentence);
+}

@@ -1,0 +1,16 @@
+// Text from recordings and binaries is untrusted. These make it safe for where it goes.
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+// Valid UTF-8 with no control or direction characters: those become escapes such as \x1b. So does
+// all that is not ASCII, if `ascii` is set.
+char *text_printable(const char *text, bool ascii);
+
+// A JSON string, or null for NULL.
+json_t *text_to_json(const char *text);
+
+// Appends a sentence to an array that frees it, unless an equal one is there.
+void sentences_add(GPtrArray *sentences, const char *format, ...) G_GNUC_PRINTF(2, 3);
