@@ -18,6 +18,14 @@ struct machine {
     uint32_t cpus;
 };
 
+// Figures of a whole run, each the quotient of two counting events.
+enum average {
+    AVERAGE_NONE,
+    AVERAGE_WALK_CYCLES,
+    AVERAGE_MISSES_IN_FLIGHT,
+    AVERAGE_COUNT,
+};
+
 struct event {
     struct perf_event_attr attr;
     char *name;  // Never NULL in a recording that is being read.

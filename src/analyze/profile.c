@@ -11,6 +11,7 @@ struct profile *profile_create(const struct traits *traits, unsigned extra)
     *profile = (struct profile){
         .traits = *traits,
         .events = g_ptr_array_new(),
+        .units = g_ptr_array_new(),
         .notes = g_ptr_array_new_with_free_func(g_free),
         .least_period = UINT64_MAX,
         .cells = g_array_new(false, false, sizeof(struct cell)),
@@ -23,6 +24,7 @@ struct profile *profile_create(const struct traits *traits, unsigned extra)
 void profile_destroy(struct profile *profile)
 {
     g_ptr_array_unref(profile->events);
+    g_ptr_array_unref(profile->units);
     g_ptr_array_unref(profile->notes);
     tally_clear(&profile->total);
     g_array_unref(profile->cells);

@@ -23,6 +23,7 @@ struct cell {
 struct profile {
     struct traits traits; // Of all its events together.
     GPtrArray *events;    // Of const struct event.
+    GPtrArray *units;     // Each one's unit of period.
     GPtrArray *notes;     // From its decoders.
     uint64_t outcomes[OUTCOME_COUNT];
     uint64_t least_period, greatest_period; // Of the samples that were used.

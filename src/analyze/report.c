@@ -3,6 +3,8 @@
 #include "analyze/caveats.h"
 #include "memlens/error.h"
 
+#include <math.h>
+
 #define STORE_MISS_ROWS 5
 
 static void report_destroy(void *pointer)
@@ -62,6 +64,19 @@ static void count_outcomes(struct report *report)
     report->outcomes[OUTCOME_OTHER_EVENT] = recording->samples - recording->unreadable - own;
 }
 
+static void find_averages(struct report *report)
+{
+    const struct event *event = report->profile->events->pdata[0];
+    const GArray *counted = report->study->recording->averages;
+    for (enum average average = 0; average < AVERAGE_COUNT; average++)
+        report->averages[average] = NAN;
+    for (guint i = 0; i < counted->len; i++) {
+        const struct counted_average *each = &g_array_index(counted, struct counted_average, i);
+        if (each->pmu_type == event->attr.type)
+            report->averages[each->average] = each->value;
+    }
+}
+
 static struct report *report_create(const struct study *study, const struct profile *profile,
                                     const struct report_request *request)
 {
@@ -90,6 +105,7 @@ static struct report *report_create(const struct study *study, const struct prof
             tally_merge(&report->levels[cell->level], &cell->tally);
     }
     count_outcomes(report);
+    find_averages(report);
     caveats_add_warnings(report->rows, report->warnings);
     caveats_add_notes(study, profile, report->notes);
     return report;

@@ -16,6 +16,7 @@ struct report {
     struct tally levels[LEVEL_COUNT];
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
+    double averages[AVERAGE_COUNT];   // NAN where there is none.
     GPtrArray *warnings;              // What is wrong with the recording or with its files.
     GPtrArray *notes;                 // What limits the figures.
 };

@@ -93,6 +93,7 @@ static struct profile *join_profile(struct pipeline *pipeline, struct event *eve
         profile->traits = *traits;
     profile->traits.can_have = can_have;
     g_ptr_array_add(profile->events, event);
+    g_ptr_array_add(profile->units, UNCONST(traits->period_unit));
     return profile;
 }
 
@@ -155,14 +156,12 @@ static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
 static bool on_sample(void *context, uint32_t event, const struct raw_sample *raw, GError **error)
 {
     struct pipeline *pipeline = context;
-    struct study *study = pipeline->study;
+    const struct study *study = pipeline->study;
     if (G_UNLIKELY(event >= pipeline->routes->len) && !add_routes(pipeline, error))
         return false;
     const struct route route = g_array_index(pipeline->routes, struct route, event);
-    if (!route.profile) {
-        study->other_samples++;
+    if (!route.profile)
         return true;
-    }
     struct sample sample = {.ip = raw->ip, .level = LEVEL_UNKNOWN};
     const enum outcome outcome = pipeline->filters_samples && !passes(pipeline, raw)
                                      ? OUTCOME_FILTERED
@@ -244,13 +243,9 @@ static void finish_profiles(struct study *study)
 {
     GPtrArray *profiles = study->profiles;
     g_ptr_array_sort(profiles, larger_first);
-    while (profiles->len > 1) {
-        const uint64_t samples = samples_of(profiles->pdata[profiles->len - 1]);
-        if (samples && !study->backend->one_event)
-            break;
-        study->other_samples += samples;
+    while (profiles->len > 1 &&
+           (study->backend->one_event || !samples_of(profiles->pdata[profiles->len - 1])))
         g_ptr_array_remove_index(profiles, profiles->len - 1);
-    }
     for (guint i = 0; i < profiles->len; i++)
         total_profile(study, profiles->pdata[i]);
 }

@@ -28,7 +28,6 @@ struct study {
     // At least one, the largest first. There are several where events must not be pooled, as with
     // the two PMUs of a hybrid CPU.
     GPtrArray *profiles;
-    uint64_t other_samples; // Of events in no profile.
     struct images *images;
     struct threads *threads;
     struct resolver *resolver;

@@ -1,5 +1,10 @@
 #include "perfdata/recording.h"
 
+const char *const average_names[AVERAGE_COUNT] = {
+    [AVERAGE_WALK_CYCLES] = "cycles_per_page_walk",
+    [AVERAGE_MISSES_IN_FLIGHT] = "misses_in_flight",
+};
+
 static void event_destroy(void *pointer)
 {
     struct event *event = pointer;
@@ -16,6 +21,7 @@ struct recording *recording_create(void)
     recording->events = g_ptr_array_new_with_free_func(event_destroy);
     recording->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     recording->notes = g_ptr_array_new_with_free_func(g_free);
+    recording->averages = g_array_new(false, false, sizeof(struct counted_average));
     recording->warnings = g_ptr_array_new_with_free_func(g_free);
     return recording;
 }
@@ -32,6 +38,7 @@ void recording_destroy(struct recording *recording)
     g_free(recording->backend);
     g_free(recording->command);
     g_ptr_array_unref(recording->notes);
+    g_array_unref(recording->averages);
     g_ptr_array_unref(recording->warnings);
     g_free(recording);
 }

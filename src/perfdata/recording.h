@@ -11,6 +11,15 @@ struct build_id {
     uint8_t bytes[BUILD_ID_MAX];
 };
 
+struct counted_average {
+    enum average average;
+    uint32_t pmu_type;
+    double value;
+};
+
+// Their names in a recording, and in JSON.
+extern const char *const average_names[AVERAGE_COUNT];
+
 struct recording {
     struct machine machine;
     GPtrArray *events;     // Of struct event.
@@ -27,6 +36,7 @@ struct recording {
     uint64_t lost;
     uint64_t throttles;
     uint64_t first_time, last_time; // Of samples, in ns. Both 0 where samples have no time.
+    GArray *averages;               // Of struct counted_average.
     GPtrArray *warnings;            // Sentences about damage to the file.
 };
 

@@ -114,8 +114,24 @@ static bool pass_samples(struct rounds *rounds, const struct run *run, GError **
     return true;
 }
 
+// Filters count time from the earliest sample, which need not be the first in the file.
+static void find_first_time(struct rounds *rounds)
+{
+    for (const GList *link = rounds->runs.head; link; link = link->next) {
+        const struct run *run = &((const struct held_run *)link->data)->run;
+        for (size_t at = 0; at < run->size; at += record_header(run->bytes + at).size) {
+            struct raw_sample sample;
+            uint32_t event;
+            if (layouts_parse_sample(rounds->layouts, run->bytes + at, &sample, &event))
+                note_time(rounds->recording, sample.time);
+        }
+    }
+}
+
 static bool pass_run(struct rounds *rounds, GError **error)
 {
+    if (!rounds->recording->samples)
+        find_first_time(rounds);
     g_autofree struct held_run *held = g_queue_pop_head(&rounds->runs);
     const bool done = pass_samples(rounds, &held->run, error);
     stream_release(rounds->stream, &held->run);

@@ -1,0 +1,240 @@
+#include "arch/amd/ibs.h"
+
+#include "arch/amd/registers.h"
+#include "arch/data_source.h"
+#include "base/text.h"
+
+#include <string.h>
+
+#define LDLAT_MASK 0xfff
+#define RETIRED_OPS 0xc1 // The core event that the kernel turns into IBS counting ops.
+
+struct ibs_decoder {
+    struct decoder base;
+    const struct event *event;
+    bool raw;
+    bool erratum_1293, cpu_unknown;
+    bool saw_old_cache_source;
+};
+
+static bool claims(const struct event *event, const struct machine *machine,
+                   G_GNUC_UNUSED bool declared)
+{
+    if (g_strcmp0(event->pmu, IBS_PMU) == 0)
+        return true;
+    // The kernel hands a precise core event to IBS, but the file keeps the core's type.
+    return g_strcmp0(machine->vendor, ibs_backend.vendor) == 0 && event->attr.precise_ip &&
+           event->attr.sample_type & PERF_SAMPLE_DATA_SRC &&
+           (event->attr.type == PERF_TYPE_HARDWARE || event->attr.type == PERF_TYPE_RAW);
+}
+
+static struct decoder *create(const struct event *event, const struct machine *machine,
+                              G_GNUC_UNUSED const struct code_source *code)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    const bool direct = g_strcmp0(event->pmu, IBS_PMU) == 0;
+    const union ibs_control config = {direct ? attr->config : 0};
+    const bool counts_ops = direct ? config.counts_ops : attr->config == RETIRED_OPS;
+    const bool raw = attr->sample_type & PERF_SAMPLE_RAW;
+    const uint32_t derived =
+        HAS_OP | HAS_L1_MISS | HAS_TLB_MISS | HAS_COST | HAS_METRIC(METRIC_DC_MISS);
+    const uint32_t only_raw = HAS_EXPOSED | HAS_METRIC(METRIC_LOAD_LATENCY) |
+                              HAS_METRIC(METRIC_TLB_REFILL) | HAS_METRIC(METRIC_OPEN_REQUESTS);
+    struct ibs_decoder *decoder = g_new(struct ibs_decoder, 1);
+    *decoder = (struct ibs_decoder){
+        .base.traits = {.can_have = raw                                        ? derived | only_raw
+                                    : attr->sample_type & PERF_SAMPLE_DATA_SRC ? derived
+                                                                               : 0,
+                        .cost_unit = COST_CYCLES,
+                        .latency = METRIC_DC_MISS,
+                        .period_unit = counts_ops ? "ops" : "cycles",
+                        .threshold = direct ? attr->config1 & LDLAT_MASK : 0,
+                        .l3_miss_only = config.l3_miss_only},
+        .event = event,
+        .raw = raw,
+        .erratum_1293 = machine->family == 0x19 && machine->model <= 0xf,
+        .cpu_unknown = machine->family == 0,
+    };
+    return &decoder->base;
+}
+
+static void destroy(struct decoder *decoder)
+{
+    g_free(decoder);
+}
+
+static enum level level_of_source(union ibs_data2 data2, bool zen4)
+{
+    const unsigned source = data2.source_low | (zen4 ? (unsigned)data2.source_high << 3 : 0);
+    switch (source) {
+    case 1:
+        return zen4 ? LEVEL_L3 : LEVEL_UNKNOWN;
+    case 2:
+        return zen4 ? LEVEL_OTHER_CCX : LEVEL_L3;
+    case 3:
+        return data2.remote_node ? LEVEL_REMOTE_DRAM : LEVEL_LOCAL_DRAM;
+    case 4:
+        return zen4 ? LEVEL_UNKNOWN : LEVEL_REMOTE_CACHE;
+    case 5:
+        return zen4 ? LEVEL_REMOTE_CACHE : LEVEL_UNKNOWN;
+    case 6:
+    case 8:
+        return zen4 ? LEVEL_CXL_OR_PMEM : LEVEL_UNKNOWN;
+    case 7:
+        return LEVEL_IO;
+    default:
+        return LEVEL_UNKNOWN;
+    }
+}
+
+static void decode_miss(struct ibs_decoder *decoder, union ibs_caps caps,
+                        const struct ibs_registers *registers, struct sample *sample)
+{
+    const union ibs_data3 data3 = registers->data3;
+    // Erratum 1293 spoils the source, L2Miss and OpenMemReqs. The capabilities do not reveal it.
+    const bool spoilt =
+        data3.no_miss_buffer && (decoder->erratum_1293 || (decoder->cpu_unknown && !caps.zen4));
+    if (!spoilt && !data3.l2_miss) {
+        sample->level = LEVEL_L2;
+    } else if (!spoilt && data3.load) {
+        sample->level = level_of_source(registers->data2, caps.zen4);
+        decoder->saw_old_cache_source |= !caps.zen4 && sample->level == LEVEL_L3;
+    }
+    if (sample->level == LEVEL_UNKNOWN && data3.no_miss_buffer)
+        sample->level = LEVEL_FILL_BUFFER;
+
+    const uint32_t requests = spoilt ? 0 : data3.open_requests;
+    if (requests)
+        sample_set_metric(sample, METRIC_OPEN_REQUESTS, requests);
+    if (data3.load) {
+        sample_set_metric(sample, METRIC_DC_MISS, data3.dc_miss_latency);
+        sample_add_cost(sample, data3.dc_miss_latency);
+        sample->exposed += (uint32_t)data3.dc_miss_latency * EXPOSED_SCALE / MAX(requests, 1);
+    }
+}
+
+static void decode_tlb(union ibs_caps caps, union ibs_data3 data3, struct sample *sample)
+{
+    if (!data3.linear_valid || (caps.new_tlb_encoding && !data3.physical_valid))
+        return;
+    sample->has |= HAS_TLB_MISS;
+    sample->tlb_miss = data3.l1_tlb_miss;
+    // From Zen 4 on, the latency is garbage without a physical address (Linux f04a8a7649f9).
+    if (data3.l1_tlb_miss && (data3.physical_valid || !caps.zen4)) {
+        sample_set_metric(sample, METRIC_TLB_REFILL, data3.tlb_refill_latency);
+        sample_add_cost(sample, data3.tlb_refill_latency);
+        sample->exposed += (uint64_t)data3.tlb_refill_latency * EXPOSED_SCALE;
+    }
+}
+
+static enum outcome decode_registers(struct ibs_decoder *decoder, const struct raw_sample *raw,
+                                     struct sample *sample)
+{
+    union ibs_caps caps;
+    struct ibs_registers registers;
+    if (raw->raw_size < sizeof caps + sizeof registers)
+        return OUTCOME_INVALID;
+    memcpy(&caps, raw->raw, sizeof caps);
+    memcpy(&registers, raw->raw + sizeof caps, sizeof registers);
+    const union ibs_data3 data3 = registers.data3;
+    if (!registers.control.enabled || !registers.control.valid)
+        return OUTCOME_INVALID;
+    if (!data3.load && !data3.store)
+        return OUTCOME_NOT_MEMORY;
+    if (data3.prefetch)
+        return OUTCOME_PREFETCH;
+
+    if (caps.has_rip_invalid && registers.data.rip_invalid)
+        sample->precision = PRECISION_NONE;
+    sample->op = data3.load ? OP_LOAD : OP_STORE;
+    if (data3.load)
+        sample_set_metric(sample, METRIC_LOAD_LATENCY, registers.data.tag_to_retire);
+    sample->has |= data3.uncacheable ? 0 : HAS_L1_MISS;
+    if (data3.uncacheable) {
+        sample->level = LEVEL_IO;
+    } else if (data3.dc_miss) {
+        sample->l1_miss = true;
+        decode_miss(decoder, caps, &registers, sample);
+    } else {
+        sample->level = LEVEL_L1;
+    }
+    decode_tlb(caps, data3, sample);
+    return OUTCOME_USED;
+}
+
+static enum outcome decode_derived(struct ibs_decoder *decoder, const struct raw_sample *raw,
+                                   struct sample *sample)
+{
+    if (!(raw->misc & PERF_RECORD_MISC_EXACT_IP))
+        sample->precision = PRECISION_NONE;
+    if (!decoder->base.traits.can_have)
+        return OUTCOME_USED;
+    const union data_source source = {raw->data_src};
+    if (!(source.op & (PERF_MEM_OP_LOAD | PERF_MEM_OP_STORE)))
+        return OUTCOME_NOT_MEMORY;
+    sample->op = source.op & PERF_MEM_OP_LOAD ? OP_LOAD : OP_STORE;
+    data_source_set_level(source, true, sample);
+    decoder->saw_old_cache_source |=
+        sample->level == LEVEL_L3 && source.level_bits & PERF_MEM_LVL_REM_CCE1;
+    // The kernel names L1 for every hit, so an op with no level has missed.
+    const bool uncacheable = source.level_bits & PERF_MEM_LVL_UNC;
+    sample->has = uncacheable ? 0 : HAS_L1_MISS;
+    sample->l1_miss = !uncacheable && sample->level != LEVEL_L1;
+    if (source.tlb & (PERF_MEM_TLB_L1 | PERF_MEM_TLB_L2)) {
+        sample->has |= HAS_TLB_MISS;
+        sample->tlb_miss = !(source.tlb & PERF_MEM_TLB_L1);
+    }
+    const uint32_t latency = weight_latency(decoder->event, raw->weight);
+    if (latency && sample->op == OP_LOAD && !uncacheable) {
+        sample_set_metric(sample, METRIC_DC_MISS, latency);
+        sample_add_cost(sample, latency);
+    }
+    return OUTCOME_USED;
+}
+
+static enum outcome decode(struct decoder *base, const struct raw_sample *raw,
+                           struct sample *sample)
+{
+    struct ibs_decoder *decoder = (struct ibs_decoder *)base;
+    return decoder->raw ? decode_registers(decoder, raw, sample)
+                        : decode_derived(decoder, raw, sample);
+}
+
+static void explain(const struct decoder *base, GPtrArray *notes)
+{
+    const struct ibs_decoder *decoder = (const struct ibs_decoder *)base;
+    const struct traits *traits = &base->traits;
+    if (decoder->raw)
+        sentences_add(notes, "Total Cycles is the sampled DC miss and TLB refill latency, and "
+                             "counts overlapping misses in full. Load Latency runs from tagging to "
+                             "retirement, and is no memory latency. Stores have no miss latency.");
+    else if (traits->can_have)
+        sentences_add(notes, "There is no raw IBS data, so there is no load latency, TLB refill "
+                             "latency or count of open requests, and software prefetches pass for "
+                             "loads. Use memlens record, or give perf --raw-samples.");
+    else
+        sentences_add(notes, "The samples hold neither raw IBS data nor a data source, so rows "
+                             "count ops of any kind. Use memlens record.");
+    if (!decoder->raw && !(decoder->event->attr.sample_type & PERF_SAMPLE_WEIGHT_TYPE))
+        sentences_add(notes, "The samples have no weight, so there are no latencies at all.");
+    if (traits->threshold || traits->l3_miss_only)
+        sentences_add(notes, "A hardware filter discarded samples, so counts and shares are no "
+                             "totals: compare distributions only.%s",
+                      traits->threshold ? " On Zen 5, a threshold also keeps only L3 misses." : "");
+    if (!g_str_equal(traits->period_unit, "ops"))
+        sentences_add(notes, "The period counts cycles, so sample counts are no access counts.");
+    if (decoder->saw_old_cache_source)
+        sentences_add(notes, "Before Zen 4, L3 includes the caches of other CCXs in the node.");
+}
+
+const struct backend ibs_backend = {
+    .name = "ibs",
+    .title = "IBS Memory Analysis",
+    .vendor = "AuthenticAMD",
+    .plan = ibs_plan,
+    .claims = claims,
+    .create = create,
+    .destroy = destroy,
+    .decode = decode,
+    .explain = explain,
+};

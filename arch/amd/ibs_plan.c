@@ -1,0 +1,144 @@
+#include "arch/amd/ibs.h"
+
+#include "arch/pmu.h"
+#include "memlens/error.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define CPUID_EXTENDED_FEATURES 0x80000001
+#define FEATURE_IBS (1U << 10)
+
+enum {
+    PERIOD_STEP = 16,
+    PERIOD_MIN = 144, // Linux 6.15 refuses less.
+    LDLAT_STEP = 128,
+    LDLAT_MAX = 2048,
+    SAMPLE_SIZE = 152,
+    SAMPLES_PER_SECOND_MAX = 25000,
+};
+
+// What one CPU dispatches at its busiest.
+#define PEAK_OPS_PER_SECOND UINT64_C(10000000000)
+
+static bool explain_absence(struct host *host, GError **error)
+{
+    struct cpuid_leaf leaf;
+    g_autofree char *vendor = plan_cpu_vendor(host);
+    if (!vendor || !host_cpuid(host, CPUID_EXTENDED_FEATURES, &leaf))
+        return FAIL(error, ERROR_UNSUPPORTED, "there is no IBS: the kernel has no ibs_op PMU");
+    if (!g_str_equal(vendor, ibs_backend.vendor))
+        return FAIL(error, ERROR_UNSUPPORTED, "there is no IBS: this is no AMD CPU");
+    if (pmu_is_virtual(host))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "there is no IBS: the hypervisor hides it from this virtual "
+                    "machine" PMU_VIRTUAL_FIX);
+    if (!(leaf.ecx & FEATURE_IBS))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "there is no IBS: the firmware has switched it off\n"
+                    "  enable IBS in the BIOS, often under AMD CBS > Zen Common Options");
+    return FAIL(error, ERROR_UNSUPPORTED,
+                "there is no IBS: the CPU has it, but the kernel has no ibs_op PMU\n"
+                "  look for IBS in dmesg, and boot a kernel with CONFIG_PERF_EVENTS and "
+                "CONFIG_CPU_SUP_AMD");
+}
+
+static bool choose_period(struct host *host, const struct plan_request *request, struct plan *plan,
+                          uint64_t *period, GError **error)
+{
+    if (!request->period) {
+        const uint64_t rate = plan_sample_rate(host, request, SAMPLE_SIZE, SAMPLES_PER_SECOND_MAX);
+        // An odd number of steps does not keep time with a loop of a power of two.
+        *period = (PEAK_OPS_PER_SECOND / rate / PERIOD_STEP | 1) * PERIOD_STEP;
+        return true;
+    }
+    if (request->period < PERIOD_MIN)
+        return FAIL(error, ERROR_USAGE, "IBS needs a --period of %d ops or more", PERIOD_MIN);
+    *period = request->period / PERIOD_STEP * PERIOD_STEP;
+    if (*period != request->period)
+        plan_note(plan, "IBS counts in steps of 16, so the period is %" PRIu64 ".", *period);
+    return true;
+}
+
+// A kernel that does not know config1 ignores it, so only sysfs can tell.
+static bool set_filters(struct host *host, const struct plan_request *request,
+                        struct perf_event_attr *attr, GError **error)
+{
+    if (request->l3_miss_only && !pmu_set_term(host, IBS_PMU, "l3missonly", 1, attr))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "--l3-miss-only needs Zen 4 or later, and Linux 5.19 or later\n"
+                    "  record without it, and narrow the report with --level");
+    if (!request->ldlat)
+        return true;
+    if (!pmu_has(host, IBS_PMU, "format/ldlat"))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "--ldlat with IBS needs Zen 5 or later, and Linux 6.15 or later: this kernel "
+                    "would ignore it\n  record without it, and narrow the report with --level");
+    if (request->ldlat % LDLAT_STEP || request->ldlat > LDLAT_MAX ||
+        !pmu_set_term(host, IBS_PMU, "ldlat", request->ldlat, attr))
+        return FAIL(error, ERROR_USAGE, "--ldlat with IBS must be a multiple of %d, up to %d",
+                    LDLAT_STEP, LDLAT_MAX);
+    return true;
+}
+
+// The hardware tells no modes apart, so the kernel refuses exclude_* unless it filters in software.
+static void set_modes(struct host *host, struct plan *plan, struct perf_event_attr *attr)
+{
+    if (!attr->exclude_user && !attr->exclude_kernel)
+        return;
+    const char *wanted = attr->exclude_kernel ? "user" : "kernel";
+    if (pmu_set_term(host, IBS_PMU, "swfilt", 1, attr)) {
+        plan_note(plan, "The kernel keeps IBS to %s code, with swfilt.", wanted);
+        return;
+    }
+    attr->exclude_user = attr->exclude_kernel = 0;
+    plan_note(plan, "This kernel's IBS has no swfilt, so memlens keeps the %s samples.", wanted);
+}
+
+static bool try_event(struct host *host, const struct plan_request *request, struct plan *plan,
+                      struct plan_event *event, GError **error)
+{
+    int failure = plan_try(host, request, event);
+    if (failure == EINVAL && (request->scope == SCOPE_COMMAND || request->scope == SCOPE_PIDS)) {
+        event->per_cpu_only = true;
+        plan_note(plan, "This kernel's IBS cannot follow a process, so memlens samples each CPU "
+                        "and keeps the workload's samples.");
+        failure = plan_try(host, request, event);
+    }
+    if (!failure)
+        return true;
+    g_autoptr(GError) cause = NULL;
+    plan_refused(host, request, event, failure, &cause);
+    if (failure == EACCES && !request->kernel && !event->attr.exclude_kernel)
+        g_prefix_error(&cause, "IBS cannot be kept to user code before Linux 6.14, and so ");
+    g_propagate_error(error, g_steal_pointer(&cause));
+    return false;
+}
+
+bool ibs_plan(struct host *host, const struct plan_request *request, struct plan *plan,
+              GError **error)
+{
+    uint64_t period = 0;
+    if (!pmu_has(host, IBS_PMU, "type"))
+        return explain_absence(host, error);
+    if (!choose_period(host, request, plan, &period, error))
+        return false;
+    struct plan_event *event = plan_add_event(plan, host, request, IBS_PMU, period);
+    // We read only the raw registers. The rest is for perf.
+    event->attr.sample_type |=
+        PERF_SAMPLE_RAW | PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT;
+    g_autoptr(GString) terms = g_string_new(NULL);
+    if (pmu_set_term(host, IBS_PMU, "cnt_ctl", 1, &event->attr))
+        g_string_append(terms, ",cnt_ctl=1");
+    if (!set_filters(host, request, &event->attr, error))
+        return false;
+    set_modes(host, plan, &event->attr);
+    if (request->l3_miss_only)
+        g_string_append(terms, ",l3missonly=1");
+    if (request->ldlat)
+        g_string_append_printf(terms, ",ldlat=%u", request->ldlat);
+    if (event->attr.config2)
+        g_string_append(terms, ",swfilt=1");
+    plan_name_event(event, terms->str + (terms->len > 0));
+    return try_event(host, request, plan, event, error);
+}

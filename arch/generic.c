@@ -1,0 +1,55 @@
+#include "arch/generic.h"
+
+#include "base/text.h"
+
+static bool claims(G_GNUC_UNUSED const struct event *event,
+                   G_GNUC_UNUSED const struct machine *machine, G_GNUC_UNUSED bool declared)
+{
+    return true;
+}
+
+static struct decoder *create(const struct event *event,
+                              G_GNUC_UNUSED const struct machine *machine,
+                              G_GNUC_UNUSED const struct code_source *code)
+{
+    const bool clock = event->attr.type == PERF_TYPE_SOFTWARE &&
+                       (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+                        event->attr.config == PERF_COUNT_SW_TASK_CLOCK);
+    struct decoder *decoder = g_new(struct decoder, 1);
+    decoder->traits = (struct traits){
+        .can_have = HAS_COST,
+        .cost_unit = clock ? COST_NANOSECONDS : COST_EVENTS,
+        .cost_heading = clock ? "Time" : "Events",
+        .period_unit = clock ? "ns" : "events",
+    };
+    return decoder;
+}
+
+static void destroy(struct decoder *decoder)
+{
+    g_free(decoder);
+}
+
+static enum outcome decode(G_GNUC_UNUSED struct decoder *decoder, const struct raw_sample *raw,
+                           struct sample *sample)
+{
+    sample_add_cost(sample, raw->period);
+    return OUTCOME_USED;
+}
+
+static void explain(G_GNUC_UNUSED const struct decoder *decoder, GPtrArray *notes)
+{
+    sentences_add(notes, "This event holds no memory data, so the cost is its summed period at the "
+                         "sampled address. For latencies, use memlens record, or perf mem record.");
+}
+
+const struct backend generic_backend = {
+    .name = "generic",
+    .title = "Sample Profile",
+    .one_event = true,
+    .claims = claims,
+    .create = create,
+    .destroy = destroy,
+    .decode = decode,
+    .explain = explain,
+};

@@ -1,0 +1,59 @@
+#include "arch/intel/cores.h"
+
+#include <perfmon/pfmlib.h>
+
+#define OLD_LOADS "::MEM_TRANS_RETIRED:LATENCY_ABOVE_THRESHOLD"
+#define LOADS "::MEM_TRANS_RETIRED:LOAD_LATENCY"
+#define NO_WALKS 0, 0
+#define OLD_WALKS 0x1008, 0x0e08
+#define WALKS 0x1012, 0x0e12
+#define PENDING 0x0148, 0x01000148
+
+// libpfm4 4.13 gives Sapphire Rapids the wrong store event, and knows nothing newer.
+static const struct core cores[] = {
+    {"nehalem", "cpu", "nhm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD", NULL, NO_WALKS, 0, 0},
+    {"westmere", "cpu", "wsm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD", NULL, NO_WALKS, 0, 0},
+    {"sandybridge", "cpu", "snb" OLD_LOADS, "snb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS,
+     PENDING},
+    {"ivybridge", "cpu", "ivb" OLD_LOADS, "ivb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS,
+     PENDING},
+    {"haswell", "cpu", "hsw" LOADS, "hsw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
+    {"broadwell", "cpu", "bdw" LOADS, "bdw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
+    {"skylake", "cpu", "skl" LOADS, "skl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
+    {"icelake", "cpu", "icl" LOADS, "icl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
+    {"sapphire_rapids", "cpu", NULL, NULL, WALKS, PENDING},
+    {"granite_rapids", "cpu", NULL, NULL, WALKS, PENDING},
+    {"crestmont", "cpu", NULL, NULL, OLD_WALKS, 0, 0},
+    {"alderlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
+    {"meteorlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
+    {"meteorlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, 0, 0},
+    {0},
+};
+
+const struct core *core_of_pmu(struct host *host, const char *pmu)
+{
+    g_autofree char *name = plan_read_pmu(host, pmu, "caps/pmu_name");
+    const struct core *core = cores;
+    while (core->name && (g_strcmp0(core->name, name) != 0 || !g_str_equal(core->pmu, pmu)))
+        core++;
+    return core;
+}
+
+bool core_encode(const char *name, struct perf_event_attr *attr)
+{
+    if (!name)
+        return false;
+    // The name says which core is meant, and that need not be the one that we run on.
+    g_setenv("LIBPFM_ENCODE_INACTIVE", "1", true);
+    const bool ready = pfm_initialize() == PFM_SUCCESS;
+    g_unsetenv("LIBPFM_ENCODE_INACTIVE");
+    uint64_t codes[4];
+    pfm_pmu_encode_arg_t encoding = {
+        .codes = codes, .count = G_N_ELEMENTS(codes), .size = sizeof encoding};
+    const bool found =
+        ready && pfm_get_os_event_encoding(name, PFM_PLM3, PFM_OS_NONE, &encoding) == PFM_SUCCESS;
+    if (found)
+        attr->config = codes[0] & 0xffff; // The event and its mask. The kernel sets the rest.
+    pfm_terminate();
+    return found;
+}

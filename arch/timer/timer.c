@@ -1,0 +1,195 @@
+#include "arch/timer/timer.h"
+
+#include "arch/timer/listing.h"
+#include "base/text.h"
+#include "memlens/cleanup.h"
+
+#include <string.h>
+
+#define FLAG_RESUME (1 << 16) // The instruction has faulted, and is about to run again.
+
+struct timer_decoder {
+    struct decoder base;
+    const struct code_source *code;
+    GHashTable *listings; // By the function's bytes.
+    size_t flags_offset;  // In a sample's registers.
+    bool has_flags, intel;
+    bool saw_kernel, saw_unattributed;
+};
+
+// A function in the sampled process.
+struct place {
+    const struct listing *listing;
+    uint64_t start;
+};
+
+// The instructions that may have run just before the sampled one.
+struct suspects {
+    unsigned count;
+    bool unknown;   // One of them is in some other function.
+    bool any_access;
+    uint64_t address; // Of the last.
+    enum access access;
+};
+
+static bool claims(const struct event *event, G_GNUC_UNUSED const struct machine *machine,
+                   bool declared)
+{
+    return declared && event->attr.type == PERF_TYPE_SOFTWARE &&
+           event->attr.config == PERF_COUNT_SW_CPU_CLOCK;
+}
+
+static struct decoder *create(const struct event *event, const struct machine *machine,
+                              const struct code_source *code)
+{
+    const uint64_t registers = event->attr.sample_regs_user, flags = UINT64_C(1) << REGISTER_FLAGS;
+    struct timer_decoder *decoder = g_new(struct timer_decoder, 1);
+    *decoder = (struct timer_decoder){
+        .base.traits = {.can_have = HAS_COST | HAS_OP,
+                        .cost_unit = COST_NANOSECONDS,
+                        .cost_heading = "Time at\nAccess",
+                        .period_unit = "ns"},
+        .code = code,
+        .listings = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_destroy),
+        .flags_offset = (size_t)__builtin_popcountll(registers & (flags - 1)) * sizeof(uint64_t),
+        .has_flags = registers & flags,
+        .intel = g_strcmp0(machine->vendor, "GenuineIntel") == 0,
+    };
+    return &decoder->base;
+}
+
+static void destroy(struct decoder *decoder)
+{
+    g_hash_table_unref(((struct timer_decoder *)decoder)->listings);
+    g_free(decoder);
+}
+
+// The instruction that holds the byte at `address`, or NULL.
+static const struct instruction *find(struct timer_decoder *decoder, const struct raw_sample *raw,
+                                      uint64_t address, struct place *place)
+{
+    struct code code;
+    if (!decoder->code->find(decoder->code->context, raw, address, &code))
+        return NULL;
+    struct listing *listing = g_hash_table_lookup(decoder->listings, code.bytes);
+    if (!listing) {
+        listing = listing_create(&code, raw->registers_abi == PERF_SAMPLE_REGS_ABI_64);
+        g_hash_table_insert(decoder->listings, UNCONST(code.bytes), listing);
+    }
+    *place = (struct place){listing, code.start};
+    return listing_around(listing, address - code.start);
+}
+
+static void suspect(const struct timer_decoder *decoder, struct suspects *suspects,
+                    struct place place, const struct instruction *instruction)
+{
+    // No interrupt falls between a fused pair, so there the wait shows after the branch.
+    if (decoder->intel && instruction->flow == FLOW_BRANCH && instruction->offset) {
+        const struct instruction *before = listing_around(place.listing, instruction->offset - 1);
+        instruction = before->fuses ? before : instruction;
+    }
+    suspects->count++;
+    suspects->any_access |= instruction->access != ACCESS_NONE;
+    suspects->address = place.start + instruction->offset;
+    suspects->access = instruction->access;
+}
+
+// At a function's first byte, the top of the stack tells which call led here.
+static void suspect_caller(struct timer_decoder *decoder, const struct raw_sample *raw,
+                           struct suspects *suspects)
+{
+    uint64_t back = 0;
+    const size_t size = raw->registers_abi == PERF_SAMPLE_REGS_ABI_64 ? 8 : 4;
+    if (raw->stack_size >= size)
+        memcpy(&back, raw->stack, size);
+    struct place place;
+    const struct instruction *call = find(decoder, raw, back - 1, &place);
+    // A direct call to somewhere else came here through a jump.
+    if (call && call->flow == FLOW_CALL && place.start + call->offset + call->length == back &&
+        (!call->direct || place.start + (uint64_t)call->target == raw->ip))
+        suspect(decoder, suspects, place, call);
+    else
+        suspects->unknown = true;
+}
+
+static struct suspects find_suspects(struct timer_decoder *decoder, const struct raw_sample *raw)
+{
+    struct suspects suspects = {0};
+    struct place place;
+    const struct instruction *sampled =
+        raw->registers && decoder->has_flags ? find(decoder, raw, raw->ip, &place) : NULL;
+    if (!sampled || place.start + sampled->offset != raw->ip)
+        return suspects;
+    uint64_t flags;
+    memcpy(&flags, raw->registers + decoder->flags_offset, sizeof flags);
+    if (sampled->repeats || flags & FLAG_RESUME) {
+        suspect(decoder, &suspects, place, sampled);
+        return suspects;
+    }
+
+    const struct instruction *before =
+        sampled->offset ? listing_around(place.listing, sampled->offset - 1) : NULL;
+    if (!before)
+        suspect_caller(decoder, raw, &suspects);
+    else if (before->flow == FLOW_CALL)
+        suspects.unknown = true;
+    else if (before->flow == FLOW_ON ||
+             (before->flow == FLOW_BRANCH && instruction_may_go(before, flags, false)))
+        suspect(decoder, &suspects, place, before);
+    unsigned position = 0;
+    const struct instruction *jump;
+    while ((jump = listing_next_jump_to(place.listing, sampled->offset, &position))) {
+        if (instruction_may_go(jump, flags, true))
+            suspect(decoder, &suspects, place, jump);
+    }
+    return suspects;
+}
+
+static enum outcome decode(struct decoder *base, const struct raw_sample *raw,
+                           struct sample *sample)
+{
+    struct timer_decoder *decoder = (struct timer_decoder *)base;
+    sample_add_cost(sample, raw->period);
+    if ((raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER) {
+        decoder->saw_kernel = true;
+        return OUTCOME_USED;
+    }
+    const struct suspects suspects = find_suspects(decoder, raw);
+    const bool all_known = suspects.count && !suspects.unknown;
+    if (all_known && !suspects.any_access)
+        return OUTCOME_NOT_MEMORY;
+    if (!all_known || suspects.count > 1) {
+        sample->precision = PRECISION_FUNCTION;
+        decoder->saw_unattributed = true;
+        return OUTCOME_USED;
+    }
+    sample->ip = suspects.address;
+    sample->op = suspects.access == ACCESS_STORE ? OP_STORE : OP_LOAD;
+    return suspects.access == ACCESS_PREFETCH ? OUTCOME_PREFETCH : OUTCOME_USED;
+}
+
+static void explain(const struct decoder *base, GPtrArray *notes)
+{
+    const struct timer_decoder *decoder = (const struct timer_decoder *)base;
+    sentences_add(notes, "Time at Access is time spent at an instruction that uses memory, cache "
+                         "hits included. It is no latency and no miss count: those need IBS or "
+                         "PEBS. The first of two overlapping misses hides the second, and a slow "
+                         "store may be blamed on another store in its loop.");
+    if (decoder->saw_unattributed)
+        sentences_add(notes, "An unattributed sample has a function and no line, because no one "
+                             "instruction is known to have run before it.");
+    if (decoder->saw_kernel)
+        sentences_add(notes, "Kernel samples keep their sampled address, whether or not it follows "
+                             "an access. --user leaves them out.");
+}
+
+const struct backend timer_backend = {
+    .name = "timer",
+    .title = "Timer Analysis: Time at Access",
+    .plan = timer_plan,
+    .claims = claims,
+    .create = create,
+    .destroy = destroy,
+    .decode = decode,
+    .explain = explain,
+};

@@ -1,0 +1,36 @@
+#include "arch/timer/timer.h"
+
+#include "memlens/error.h"
+#include "memlens/plan.h"
+
+enum {
+    PERIOD_MIN = 10000, // The kernel raises a shorter one silently.
+    SAMPLE_SIZE = 232,
+    SAMPLES_PER_SECOND_MAX = 4000,
+    RETURN_ADDRESS_SIZE = 8,
+};
+
+bool timer_plan(struct host *host, const struct plan_request *request, struct plan *plan,
+                GError **error)
+{
+    if (request->ldlat || request->l3_miss_only)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "the timer measures no latency, so it has no --ldlat or --l3-miss-only");
+    if (request->period && request->period < PERIOD_MIN)
+        return FAIL(error, ERROR_USAGE, "the timer needs a --period of %d ns or more", PERIOD_MIN);
+    const uint64_t rate = plan_sample_rate(host, request, SAMPLE_SIZE, SAMPLES_PER_SECOND_MAX);
+    struct plan_event *event =
+        plan_add_event(plan, host, request, "software", request->period ?: 1000000000 / rate);
+    event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    event->attr.exclude_idle = 1; // An idle CPU waits for no memory.
+    plan_name_event(event, "cpu-clock");
+    struct utsname names;
+    host_uname(host, &names);
+    if (g_str_equal(names.machine, "x86_64")) {
+        event->attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        event->attr.sample_regs_user = TIMER_REGISTERS;
+        event->attr.sample_stack_user = RETURN_ADDRESS_SIZE;
+    }
+    const int failure = plan_try(host, request, event);
+    return !failure || plan_refused(host, request, event, failure, error);
+}

@@ -1,0 +1,88 @@
+#include "render/formats.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+// A spreadsheet would run a field that begins like a formula, so that gets an apostrophe.
+static void add_text(GString *out, const struct style *style, const char *text)
+{
+    g_autofree char *printable = text_printable(text, style->ascii);
+    const char first = printable[strspn(printable, " ")];
+    g_autoptr(GString) field = g_string_new(first && strchr("=+-@", first) ? "'" : "");
+    g_string_append(field, printable);
+    g_string_replace(field, "\"", "\"\"", 0);
+    const char *quote = strpbrk(printable, ",;\"") ? "\"" : "";
+    g_string_append_printf(out, "%s%s%s,", quote, field->str, quote);
+}
+
+static void add_member(GString *out, const struct style *style, const json_t *member)
+{
+    g_autoptr(GString) text = g_string_new(json_string_value(member));
+    for (size_t i = 0; i < json_array_size(member); i++) {
+        const json_t *name = json_object_get(json_array_get(member, i), "function");
+        g_string_append_printf(text, "%s%s", i ? " > " : "", json_string_value(name) ?: "?");
+    }
+    if (json_is_integer(member))
+        g_string_append_printf(out, "%" JSON_INTEGER_FORMAT ",", json_integer_value(member));
+    else
+        add_text(out, style,
+                 json_is_boolean(member) ? json_is_true(member) ? "true" : "false" : text->str);
+}
+
+static void add_figure(GString *out, double value, enum figure_kind kind)
+{
+    const int decimals = kind == FIGURE_FRACTION ? 6 : kind == FIGURE_MEAN ? 2 : 0;
+    if (!isnan(value))
+        g_string_append_printf(out, "%.*f", decimals, value);
+    g_string_append_c(out, ',');
+}
+
+// The members of all keys, each once.
+static GPtrArray *member_names(const struct keys *keys)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned i = 0; i < keys->count; i++) {
+        g_auto(GStrv) own = g_strsplit(keys->list[i]->members, " ", 0);
+        for (char **name = own; *name; name++)
+            sentences_add(names, "%s", *name);
+    }
+    return names;
+}
+
+static void add_rows(GString *out, const struct style *style, const struct report *report,
+                     const GPtrArray *names, const GArray *columns)
+{
+    const struct event *event = report->profile->events->pdata[0];
+    for (guint i = 0; i < report->rows->rows->len; i++) {
+        const struct row *row = report->rows->rows->pdata[i];
+        json_auto_t *members = json_object();
+        g_strfreev(ranking_describe(report->rows, row, members));
+        for (guint k = 0; k < names->len; k++)
+            add_member(out, style, json_object_get(members, names->pdata[k]));
+        for (guint k = 0; k < columns->len; k++) {
+            const struct column column = g_array_index(columns, struct column, k);
+            add_figure(out, ranking_value(report->rows, row, column), column.measure->kind);
+        }
+        add_text(out, style, event->pmu ?: "");
+        g_string_append_printf(out, "%s,%s\n", report->study->backend->name,
+                               report->study->recording->synthetic ? "synthetic" : "recorded");
+    }
+}
+
+void render_csv(GString *out, const struct style *style, const GPtrArray *reports)
+{
+    const struct report *first = reports->pdata[0];
+    g_autoptr(GPtrArray) names = member_names(&first->rows->request.keys);
+    g_autoptr(GArray) columns = columns_all();
+    for (guint i = 0; i < names->len; i++)
+        add_text(out, style, names->pdata[i]);
+    for (guint i = 0; i < columns->len; i++) {
+        g_autofree char *name = column_name(g_array_index(columns, struct column, i));
+        add_text(out, style, name);
+    }
+    g_string_append(out, "pmu,backend,origin\n");
+    for (guint i = 0; i < reports->len; i++)
+        add_rows(out, style, reports->pdata[i], names, columns);
+}

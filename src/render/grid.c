@@ -1,0 +1,188 @@
+#include "render/grid.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+#define COLUMNS_MAX 32
+#define LABEL_WIDTH_MIN 8
+#define PADDED_LABEL_MAX 64 // A longer label does not push all other rows aside.
+
+struct grid_column {
+    char *heading, *brief;
+    bool label;
+    unsigned width; // Of its widest cell.
+};
+
+struct grid {
+    const struct style *style;
+    unsigned count;
+    struct grid_column columns[COLUMNS_MAX];
+    GPtrArray *cells;
+};
+
+// From the roomiest to the tightest.
+static const struct spacing {
+    bool two_lines, brief, ruled;
+    unsigned gap;
+} spacings[] = {
+    {false, false, true, 3}, {true, false, true, 3}, {true, false, false, 2},
+    {true, true, false, 2},  {true, true, false, 1},
+};
+
+struct layout {
+    struct spacing spacing;
+    unsigned widths[COLUMNS_MAX];
+    unsigned total;
+};
+
+struct grid *grid_create(const struct style *style)
+{
+    struct grid *grid = g_new0(struct grid, 1);
+    grid->style = style;
+    grid->cells = g_ptr_array_new_with_free_func(g_free);
+    return grid;
+}
+
+void grid_destroy(struct grid *grid)
+{
+    for (unsigned i = 0; i < grid->count; i++) {
+        g_free(grid->columns[i].heading);
+        g_free(grid->columns[i].brief);
+    }
+    g_ptr_array_unref(grid->cells);
+    g_free(grid);
+}
+
+void grid_add_figures(struct grid *grid, const char *heading, const char *brief, bool sorted)
+{
+    g_assert(grid->count + 1 < COLUMNS_MAX);
+    const char *mark = !sorted ? "" : grid->style->ascii ? " v" : " ▼";
+    grid->columns[grid->count++] = (struct grid_column){
+        .heading = g_strconcat(heading, mark, NULL), .brief = g_strconcat(brief, mark, NULL)};
+}
+
+void grid_add_labels(struct grid *grid, const char *heading)
+{
+    grid_add_figures(grid, heading, heading, false);
+    grid->columns[grid->count - 1].label = true;
+}
+
+void grid_take_cell(struct grid *grid, char *text)
+{
+    struct grid_column *column = &grid->columns[grid->cells->len % grid->count];
+    char *printable = text_printable(text, grid->style->ascii);
+    g_free(text);
+    column->width = MAX(column->width, style_width(printable));
+    g_ptr_array_add(grid->cells, printable);
+}
+
+// Line 1 is the lower one, and the only one of a heading that is not broken.
+static char *heading_line(const struct grid_column *column, struct spacing spacing, unsigned line)
+{
+    const char *heading = spacing.brief ? column->brief : column->heading;
+    const char *end = spacing.two_lines ? strchr(heading, '\n') : NULL;
+    if (line == 0)
+        return g_strndup(heading, end ? (size_t)(end - heading) : 0);
+    return g_strdelimit(g_strdup(end ? end + 1 : heading), "\n", ' ');
+}
+
+static struct layout measure(const struct grid *grid, struct spacing spacing)
+{
+    struct layout layout = {spacing, .total = spacing.gap * (grid->count - 1)};
+    for (unsigned i = 0; i < grid->count; i++) {
+        g_autofree char *upper = heading_line(&grid->columns[i], spacing, 0);
+        g_autofree char *lower = heading_line(&grid->columns[i], spacing, 1);
+        const unsigned cells = MIN(grid->columns[i].width, PADDED_LABEL_MAX);
+        layout.widths[i] = MAX(cells, MAX(style_width(upper), style_width(lower)));
+        layout.total += layout.widths[i];
+    }
+    return layout;
+}
+
+static struct layout lay_out(const struct grid *grid)
+{
+    const unsigned room = grid->style->width == ANY_WIDTH ? G_MAXUINT : grid->style->width;
+    struct layout layout = measure(grid, spacings[0]);
+    for (size_t i = 1; i < G_N_ELEMENTS(spacings) && layout.total > room; i++)
+        layout = measure(grid, spacings[i]);
+    for (; layout.total > room; layout.total--) {
+        unsigned widest = 0;
+        for (unsigned i = 0; i < grid->count && grid->columns[i].label; i++)
+            widest = layout.widths[i] > layout.widths[widest] ? i : widest;
+        if (layout.widths[widest] <= LABEL_WIDTH_MIN)
+            break;
+        layout.widths[widest]--;
+    }
+    return layout;
+}
+
+static void draw_gap(const struct grid *grid, const struct layout *layout, GString *out)
+{
+    if (layout->spacing.ruled)
+        style_put(out, grid->style, INK_DIM, grid->style->ascii ? " | " : " │ ");
+    else
+        style_repeat(out, " ", layout->spacing.gap);
+}
+
+// On a terminal, the last label goes on a line of its own when it is too long, as in df.
+static void draw_row(const struct grid *grid, const struct layout *layout, char *const *cells,
+                     enum ink ink, GString *out)
+{
+    const unsigned room = grid->style->width;
+    unsigned used = 0;
+    for (unsigned i = 0; i < grid->count; used += layout->widths[i++] + layout->spacing.gap) {
+        const bool label = grid->columns[i].label;
+        const bool last_label = label && !grid->columns[i + 1].label;
+        const unsigned width = layout->widths[i];
+        const unsigned most = room == ANY_WIDTH ? G_MAXUINT
+                              : last_label && room > used + width ? room - used : width;
+        g_autofree char *text = style_shorten(grid->style, cells[i], most);
+        const unsigned taken = style_width(text), padding = width > taken ? width - taken : 0;
+        if (i)
+            draw_gap(grid, layout, out);
+        style_repeat(out, " ", label ? 0 : padding);
+        style_put(out, grid->style, ink, text);
+        style_repeat(out, " ", label ? padding : 0);
+        if (taken > width && room != ANY_WIDTH) {
+            g_string_append_c(out, '\n');
+            style_repeat(out, " ", used + width);
+        }
+    }
+    while (out->len && out->str[out->len - 1] == ' ')
+        g_string_truncate(out, out->len - 1);
+    g_string_append_c(out, '\n');
+}
+
+static void draw_headings(const struct grid *grid, const struct layout *layout, GString *out)
+{
+    for (unsigned line = 0; line < 2; line++) {
+        g_auto(GStrv) cells = g_new0(char *, grid->count + 1);
+        bool any = false;
+        for (unsigned i = 0; i < grid->count; i++) {
+            cells[i] = heading_line(&grid->columns[i], layout->spacing, line);
+            any |= *cells[i] != '\0';
+        }
+        if (any)
+            draw_row(grid, layout, cells, INK_BOLD, out);
+    }
+    const bool ascii = grid->style->ascii;
+    g_autoptr(GString) rule = g_string_new(NULL);
+    for (unsigned i = 0; i < grid->count; i++) {
+        if (i && layout->spacing.ruled)
+            g_string_append(rule, ascii ? "-+-" : "─┼─");
+        else if (i)
+            style_repeat(rule, " ", layout->spacing.gap);
+        style_repeat(rule, ascii ? "-" : "─", layout->widths[i]);
+    }
+    style_put(out, grid->style, INK_DIM, rule->str);
+    g_string_append_c(out, '\n');
+}
+
+void grid_draw(const struct grid *grid, GString *out)
+{
+    const struct layout layout = lay_out(grid);
+    draw_headings(grid, &layout, out);
+    for (guint first = 0; first < grid->cells->len; first += grid->count)
+        draw_row(grid, &layout, (char *const *)grid->cells->pdata + first, INK_PLAIN, out);
+}

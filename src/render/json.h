@@ -1,0 +1,11 @@
+// Parts that several JSON outputs share. docs/json.md describes them.
+#pragma once
+
+#include "render/formats.h"
+
+#define JSON_SCHEMA 1
+
+// Appends it, with a newline, and drops the reference.
+void json_take_document(GString *out, json_t *document);
+
+json_t *json_of_sentences(const GPtrArray *sentences);

@@ -1,0 +1,176 @@
+#include "render/summary.h"
+
+#include "render/style.h"
+
+#include <math.h>
+
+static void fact_clear(void *fact)
+{
+    g_free(((struct fact *)fact)->text);
+}
+
+static void take_fact(GArray *facts, const char *name, GString *text)
+{
+    const struct fact fact = {name, text->str};
+    if (text->len)
+        g_array_append_val(facts, fact);
+    g_string_free(text, !text->len);
+}
+
+static void add_part(GString *text, const char *separator, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+static void add_part(GString *text, const char *separator, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_string_append(text, text->len ? separator : "");
+    g_string_append_vprintf(text, format, arguments);
+    va_end(arguments);
+}
+
+static void add_count(GString *text, uint64_t count, const char *what)
+{
+    g_autofree char *number = style_count(count);
+    add_part(text, ", ", "%s %s", number, what);
+}
+
+static GString *describe_machine(const struct machine *machine)
+{
+    GString *text = g_string_new(machine->cpu_name ?: machine->arch);
+    if (machine->cpus)
+        add_count(text, machine->cpus, machine->cpus == 1 ? "CPU" : "CPUs");
+    if (machine->release)
+        add_part(text, ", ", "Linux %s", machine->release);
+    if (machine->host)
+        add_part(text, ", ", "host %s", machine->host);
+    return text->len ? text : g_string_append(text, "not recorded");
+}
+
+static GString *describe_event(const struct profile *profile, guint index)
+{
+    const struct event *event = profile->events->pdata[index];
+    GString *text = g_string_new(event->name);
+    g_autofree char *period = style_count(event->attr.sample_period);
+    if (event->attr.freq)
+        add_part(text, ", ", "period varies (%s Hz)", period);
+    else
+        add_part(text, ", ", "period %s %s", period, (const char *)profile->units->pdata[index]);
+    return text;
+}
+
+static GString *describe_threshold(const struct traits *traits)
+{
+    GString *text = g_string_new(NULL);
+    if (traits->threshold)
+        add_part(text, ", ", "loads slower than %u cycles", traits->threshold);
+    if (traits->l3_miss_only)
+        add_part(text, ", ", "L3 misses only");
+    return text->len || traits->cost_unit != COST_CYCLES ? text : g_string_append(text, "none");
+}
+
+static GString *describe_samples(const struct report *report)
+{
+    const struct recording *recording = report->study->recording;
+    GString *text = g_string_new(NULL);
+    g_autofree char *all = style_count(recording->samples);
+    add_count(text, report->outcomes[OUTCOME_USED], "used of ");
+    g_string_append(text, all);
+    add_count(text, recording->lost, "lost");
+    if (recording->throttles)
+        add_count(text, recording->throttles, "times throttled");
+    if (!recording->complete)
+        add_part(text, ", ", "recording incomplete");
+    return text;
+}
+
+static GString *describe_left_out(const struct report *report)
+{
+    static const char *const reasons[OUTCOME_COUNT] = {
+        [OUTCOME_NOT_MEMORY] = "not memory operations", [OUTCOME_PREFETCH] = "software prefetches",
+        [OUTCOME_INVALID] = "invalid",                  [OUTCOME_OTHER_EVENT] = "of other events",
+        [OUTCOME_FILTERED] = "filtered out",
+    };
+    GString *text = g_string_new(NULL);
+    for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        if (reasons[outcome] && report->outcomes[outcome])
+            add_count(text, report->outcomes[outcome], reasons[outcome]);
+    }
+    return text;
+}
+
+static GString *describe_hits(const struct profile *profile)
+{
+    const struct tally *total = &profile->total;
+    GString *text = g_string_new(NULL);
+    if (!total->counts[COUNT_PLAIN_HITS])
+        return text;
+    g_autofree char *of_samples =
+        style_percent((double)total->counts[COUNT_PLAIN_HITS] / total->counts[COUNT_SAMPLES]);
+    g_string_printf(text, "%s of the used samples", of_samples);
+    const uint64_t latency = total->metrics[METRIC_LOAD_LATENCY].sum;
+    if (profile->traits.latency == METRIC_LOAD_LATENCY && latency) {
+        g_autofree char *of_latency = style_percent(1 - (double)total->cost / (double)latency);
+        g_string_append_printf(text, " and %s of the load latency", of_latency);
+    }
+    return g_string_append(text, " are plain L1 hits, which are no cost");
+}
+
+static GString *describe_averages(const struct report *report)
+{
+    static const char *const names[AVERAGE_COUNT] = {
+        [AVERAGE_WALK_CYCLES] = "cycles per page walk",
+        [AVERAGE_MISSES_IN_FLIGHT] = "L1 misses in flight",
+    };
+    GString *text = g_string_new(NULL);
+    for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++) {
+        if (!isnan(report->averages[average]))
+            add_part(text, ", ", "%.1f %s", report->averages[average], names[average]);
+    }
+    return text->len ? g_string_append(text, " (whole-run averages, counted and not sampled)")
+                     : text;
+}
+
+GArray *summary_facts(const struct report *report)
+{
+    const struct recording *recording = report->study->recording;
+    const struct profile *profile = report->profile;
+    GArray *facts = g_array_new(false, false, sizeof(struct fact));
+    g_array_set_clear_func(facts, fact_clear);
+    take_fact(facts, "Machine", describe_machine(&recording->machine));
+    take_fact(facts, "Command", g_string_new(recording->command));
+    for (guint i = 0; i < profile->events->len; i++)
+        take_fact(facts, "Event", describe_event(profile, i));
+    take_fact(facts, "Threshold", describe_threshold(&profile->traits));
+    g_autofree char *duration =
+        style_duration((double)(recording->last_time - recording->first_time));
+    take_fact(facts, "Duration", g_string_new(recording->last_time ? duration : NULL));
+    take_fact(facts, "Samples", describe_samples(report));
+    take_fact(facts, "Left out", describe_left_out(report));
+    take_fact(facts, "L1 hits", describe_hits(profile));
+    take_fact(facts, "Averages", describe_averages(report));
+    return facts;
+}
+
+char *summary_title(const struct report *report)
+{
+    const struct study *study = report->study;
+    const struct event *event = report->profile->events->pdata[0];
+    GString *title = g_string_new(study->backend->title);
+    if (study->profiles->len > 1)
+        g_string_append_printf(title, ": %s", event->pmu ?: event->name);
+    if (study->recording->synthetic)
+        g_string_append(title, " (SYNTHETIC: made-up samples)");
+    return g_string_free(title, false);
+}
+
+char *summary_figure(double value, enum figure_kind kind, const struct traits *traits)
+{
+    if (isnan(value))
+        return g_strdup("-");
+    if (kind == FIGURE_FRACTION)
+        return style_percent(value);
+    if (kind == FIGURE_COST && traits->cost_unit == COST_NANOSECONDS)
+        return style_duration(value);
+    return g_strdup_printf("%.*f", kind == FIGURE_MEAN && value < 9.95 ? 1 : 0, value);
+}
