@@ -310,7 +310,7 @@ struct study *study_create(const char *path, const struct study_request *request
         .threads = threads_create(),
         .strings = g_string_chunk_new(4096),
     };
-    study->resolver = resolver_create(study->recording, &request->symbols);
+    study->resolver = resolver_create(study->recording, study->images, &request->symbols);
     if (!run_pipeline(study, path, error))
         return NULL;
     finish_profiles(study);

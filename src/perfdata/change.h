@@ -24,6 +24,7 @@ struct change {
     // CHANGE_MAP only.
     uint64_t start, length, page_offset;
     bool kernel, executable;
+    bool is_symbol; // Kernel code made at run time, such as a BPF program, and `name` is its own.
     struct build_id build_id;
 };
 

@@ -1,16 +1,21 @@
 #include "perfdata/extension.h"
 
+#include "base/text.h"
+#include "base/unpack.h"
 #include "memlens/error.h"
 #include "perfdata/bytes.h"
 #include "perfdata/cursor.h"
 
-#include <jansson.h>
+#include <zstd.h>
 
 #define EXTENSION_MAGIC "memlens"
 #define EXTENSION_VERSION 1
 
 // Keeps the manifest within one record, however long the command is.
 #define TEXT_SIZE_MAX 2048
+
+#define PART_SIZE 60000
+#define ATTACHMENT_SIZE_MAX (1 << 30) // Packed or not, and of all together.
 
 struct extension_header {
     char magic[8];
@@ -29,20 +34,33 @@ static void add_extension(GByteArray *bytes, enum extension_kind kind, const cha
     bytes_end_record(bytes, position);
 }
 
-static json_t *text_to_json(const char *text)
+static json_t *short_text(const char *text)
 {
-    if (!text)
-        return json_null();
-    g_autofree char *valid = g_utf8_make_valid(text, (gssize)strnlen(text, TEXT_SIZE_MAX));
-    return json_string(valid);
+    g_autofree char *start = g_strndup(text, TEXT_SIZE_MAX);
+    return text_to_json(start);
+}
+
+static json_t *notes_to_json(const GPtrArray *notes)
+{
+    json_t *array = json_array();
+    for (guint i = 0; i < notes->len; i++)
+        json_array_append_new(array, short_text(notes->pdata[i]));
+    return array;
+}
+
+static void take_json(GByteArray *bytes, enum extension_kind kind, json_t *payload)
+{
+    g_autofree char *text = json_dumps(payload, JSON_COMPACT);
+    add_extension(bytes, kind, text, strlen(text));
+    json_decref(payload);
 }
 
 static json_t *machine_to_json(const struct machine *machine)
 {
-    return json_pack("{so so so so so sI sI sI sI}", "host", text_to_json(machine->host), "release",
-                     text_to_json(machine->release), "arch", text_to_json(machine->arch),
-                     "cpu_name", text_to_json(machine->cpu_name), "vendor",
-                     text_to_json(machine->vendor), "family", (json_int_t)machine->family, "model",
+    return json_pack("{so so so so so sI sI sI sI}", "host", short_text(machine->host), "release",
+                     short_text(machine->release), "arch", short_text(machine->arch),
+                     "cpu_name", short_text(machine->cpu_name), "vendor",
+                     short_text(machine->vendor), "family", (json_int_t)machine->family, "model",
                      (json_int_t)machine->model, "stepping", (json_int_t)machine->stepping, "cpus",
                      (json_int_t)machine->cpus);
 }
@@ -52,24 +70,36 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
     json_t *events = json_array();
     for (guint i = 0; i < recording->events->len; i++) {
         const struct event *event = recording->events->pdata[i];
-        json_array_append_new(events, json_pack("{so so}", "name", text_to_json(event->name), "pmu",
-                                                text_to_json(event->pmu)));
+        json_array_append_new(events, json_pack("{so so}", "name", short_text(event->name), "pmu",
+                                                short_text(event->pmu)));
     }
-    json_t *notes = json_array();
-    for (guint i = 0; i < recording->notes->len; i++)
-        json_array_append_new(notes, text_to_json(recording->notes->pdata[i]));
-
-    json_auto_t *manifest =
-        json_pack("{so sb so so so so}", "backend", text_to_json(recording->backend), "synthetic",
-                  recording->synthetic, "command", text_to_json(recording->command), "machine",
-                  machine_to_json(&recording->machine), "events", events, "notes", notes);
-    g_autofree char *text = json_dumps(manifest, JSON_COMPACT);
-    add_extension(bytes, EXTENSION_MANIFEST, text, strlen(text));
+    take_json(bytes, EXTENSION_MANIFEST,
+              json_pack("{so sb so so so so}", "backend", short_text(recording->backend), "synthetic",
+                  recording->synthetic, "command", short_text(recording->command), "machine",
+                  machine_to_json(&recording->machine), "events", events, "notes", notes_to_json(recording->notes)));
 }
 
-void extension_add_end(GByteArray *bytes)
+void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages)
 {
-    add_extension(bytes, EXTENSION_END, "", 0);
+    json_t *list = json_array();
+    for (guint i = 0; i < averages->len; i++) {
+        const struct counted_average *each = &g_array_index(averages, struct counted_average, i);
+        json_array_append_new(list, json_pack("{ss sI sf}", "name", average_names[each->average],
+                                              "pmu_type", (json_int_t)each->pmu_type, "value", each->value));
+    }
+    take_json(bytes, EXTENSION_END, json_pack("{so so}", "notes", notes_to_json(notes), "averages", list));
+}
+
+void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content)
+{
+    size_t size;
+    const void *data = g_bytes_get_data(content, &size);
+    const size_t room = ZSTD_compressBound(size);
+    g_autofree char *packed = g_malloc(room);
+    const size_t packed_size = ZSTD_compress(packed, room, data, size, 1);
+    for (size_t at = 0; at < packed_size; at += PART_SIZE)
+        add_extension(bytes, EXTENSION_PART, packed + at, MIN(packed_size - at, PART_SIZE));
+    add_extension(bytes, EXTENSION_ATTACHMENT, name, strlen(name));
 }
 
 static void take_text(const json_t *object, const char *key, char **member)
@@ -97,6 +127,16 @@ static void machine_from_json(const json_t *object, struct machine *machine)
     machine->cpus = number_of(object, "cpus");
 }
 
+static void take_notes(const json_t *payload, struct recording *recording)
+{
+    const json_t *notes = json_object_get(payload, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        const char *note = json_string_value(json_array_get(notes, i));
+        if (note)
+            sentences_add(recording->notes, "%s", note);
+    }
+}
+
 static bool read_manifest(const uint8_t *payload, size_t size, struct recording *recording,
                           GError **error)
 {
@@ -114,29 +154,61 @@ static bool read_manifest(const uint8_t *payload, size_t size, struct recording 
         take_text(object, "name", &event->name);
         take_text(object, "pmu", &event->pmu);
     }
-    const json_t *notes = json_object_get(manifest, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++) {
-        const char *note = json_string_value(json_array_get(notes, i));
-        if (note)
-            g_ptr_array_add(recording->notes, g_strdup(note));
-    }
+    take_notes(manifest, recording);
     return true;
 }
 
-bool extension_read(const uint8_t *record, struct recording *recording, uint32_t *kind,
-                    GError **error)
+static void read_end(const uint8_t *payload, size_t size, struct recording *recording)
+{
+    json_auto_t *end = json_loadb((const char *)payload, size, 0, NULL);
+    take_notes(end, recording);
+    const json_t *list = json_object_get(end, "averages");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *object = json_array_get(list, i);
+        struct counted_average each = {AVERAGE_COUNT - 1, number_of(object, "pmu_type"),
+                                       json_number_value(json_object_get(object, "value"))};
+        const char *name = json_string_value(json_object_get(object, "name"));
+        while (each.average != AVERAGE_NONE && g_strcmp0(name, average_names[each.average]) != 0)
+            each.average--;
+        g_array_append_val(recording->averages, each);
+    }
+}
+
+// An archive of an archive has the newer names first.
+static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
+                            struct recording *recording)
+{
+    g_autofree char *key = g_strndup((const char *)name, size);
+    g_autoptr(GBytes) content =
+        unpack(PACKING_ZSTD, parts->data, parts->len, ATTACHMENT_SIZE_MAX - recording->attached_size);
+    g_byte_array_set_size(parts, 0);
+    recording->attached_size = content ? recording->attached_size + g_bytes_get_size(content) : ATTACHMENT_SIZE_MAX;
+    if (!content)
+        sentences_add(recording->warnings, "The names that the recording carries are damaged.");
+    else if (!recording_attachment(recording, key))
+        g_hash_table_insert(recording->attachments, g_steal_pointer(&key), g_steal_pointer(&content));
+}
+
+bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
+                    uint32_t *kind, GError **error)
 {
     struct cursor cursor = cursor_in_record(record);
     struct extension_header header;
     cursor_copy(&cursor, &header, sizeof header);
     const bool ours = memcmp(header.magic, EXTENSION_MAGIC, sizeof header.magic) == 0;
     *kind = ours ? header.kind : 0;
-    if (*kind != EXTENSION_MANIFEST || recording->backend || recording->samples)
-        return true;
-    if (header.version > EXTENSION_VERSION)
+    if (ours && header.version > EXTENSION_VERSION)
         return FAIL(error, ERROR_FORMAT,
                     "it has format version %u, and this memlens reads up to %u\n  upgrade memlens",
                     header.version, EXTENSION_VERSION);
     const size_t size = MIN(header.size, cursor_left(&cursor));
-    return read_manifest(cursor.next, size, recording, error);
+    if (*kind == EXTENSION_MANIFEST && !recording->backend && !recording->samples)
+        return read_manifest(cursor.next, size, recording, error);
+    if (*kind == EXTENSION_END)
+        read_end(cursor.next, size, recording);
+    if (*kind == EXTENSION_PART && parts->len < ATTACHMENT_SIZE_MAX)
+        bytes_add(parts, cursor.next, size);
+    if (*kind == EXTENSION_ATTACHMENT)
+        read_attachment(cursor.next, size, parts, recording);
+    return true;
 }

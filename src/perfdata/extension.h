@@ -5,12 +5,17 @@
 
 enum extension_kind {
     EXTENSION_MANIFEST = 1, // The first record: back end, machine, event names and notes.
-    EXTENSION_END = 2,      // The last record of a complete file.
+    EXTENSION_END = 2,      // The last record of a complete file: what was learnt while recording.
+    EXTENSION_PART = 3,     // Some of an attachment.
+    EXTENSION_ATTACHMENT = 4, // The name for the parts before it.
 };
 
 void extension_add_manifest(GByteArray *bytes, const struct recording *recording);
-void extension_add_end(GByteArray *bytes);
+// `notes` are sentences, and `averages` are of struct counted_average.
+void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages);
+void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content);
 
 // Applies a RECORD_EXTENSION to the recording, and gives its kind: 0 if it is not one of ours.
-bool extension_read(const uint8_t *record, struct recording *recording, uint32_t *kind,
-                    GError **error);
+// `parts` is kept from call to call.
+bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
+                    uint32_t *kind, GError **error);

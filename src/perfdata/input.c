@@ -203,6 +203,7 @@ static bool read_header(struct input *input, struct layouts *layouts, struct fea
         return fail_with_errno(error);
     if (S_ISDIR(status.st_mode))
         return FAIL(error, ERROR_FORMAT, "it is a directory, not a recording");
+    input->modified = S_ISREG(status.st_mode) ? status.st_mtime : 0;
     struct file_header header = {0};
     if (!read_magic(input->fd, &header, error))
         return false;

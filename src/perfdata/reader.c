@@ -17,6 +17,7 @@ struct reader {
     struct input input;
     struct stream *stream;
     struct rounds *rounds;
+    GByteArray *attachment; // The parts so far of one that spans records.
     guint events_completed;
     bool ended; // By our own last record.
     uint64_t damaged_changes;
@@ -48,7 +49,7 @@ static void read_feature(struct reader *reader, const uint8_t *record)
 static bool read_extension(struct reader *reader, const uint8_t *record, GError **error)
 {
     uint32_t kind;
-    if (!extension_read(record, reader->recording, &kind, error))
+    if (!extension_read(record, reader->recording, reader->attachment, &kind, error))
         return false;
     reader->ended = kind == EXTENSION_END;
     return true;
@@ -187,10 +188,12 @@ bool reader_read(const char *path, struct recording *recording, const struct vis
                  GError **error)
 {
     struct reader reader = {.recording = recording, .visitor = visitor};
+    g_autoptr(GByteArray) attachment = reader.attachment = g_byte_array_new();
     reader.layouts = layouts_create(recording);
     reader.features = features_create(recording, reader.layouts);
     bool done = input_open(path, reader.layouts, reader.features, &reader.input, error);
     if (done) {
+        recording->modified = reader.input.modified;
         reader.stream = stream_create(&reader.input);
         reader.rounds = rounds_create(recording, reader.layouts, reader.stream, visitor);
         done = read_records(&reader, error);

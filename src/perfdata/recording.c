@@ -20,6 +20,7 @@ struct recording *recording_create(void)
     struct recording *recording = g_new0(struct recording, 1);
     recording->events = g_ptr_array_new_with_free_func(event_destroy);
     recording->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    recording->attachments = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
     recording->notes = g_ptr_array_new_with_free_func(g_free);
     recording->averages = g_array_new(false, false, sizeof(struct counted_average));
     recording->warnings = g_ptr_array_new_with_free_func(g_free);
@@ -35,6 +36,7 @@ void recording_destroy(struct recording *recording)
     g_free(recording->machine.vendor);
     g_ptr_array_unref(recording->events);
     g_hash_table_unref(recording->build_ids);
+    g_hash_table_unref(recording->attachments);
     g_free(recording->backend);
     g_free(recording->command);
     g_ptr_array_unref(recording->notes);
@@ -59,6 +61,11 @@ void recording_set_text(char **member, const char *text)
 {
     g_free(*member);
     *member = text && *text ? g_strdup(text) : NULL;
+}
+
+GBytes *recording_attachment(const struct recording *recording, const char *name)
+{
+    return g_hash_table_lookup(recording->attachments, name);
 }
 
 void recording_warn(struct recording *recording, const char *format, ...)

@@ -11,6 +11,12 @@ struct build_id {
     uint8_t bytes[BUILD_ID_MAX];
 };
 
+// The names of the files that a recording may carry.
+#define ATTACHMENT_KALLSYMS "kallsyms"
+#define ATTACHMENT_JIT_MAP "perf-%u.map"
+#define ATTACHMENT_VDSO "vdso"
+#define ATTACHMENT_NAMES "names"
+
 struct counted_average {
     enum average average;
     uint32_t pmu_type;
@@ -27,6 +33,9 @@ struct recording {
     char *backend;         // Only in recordings of our own.
     char *command;         // What was run, as one line, or NULL.
     GPtrArray *notes;      // Sentences from the recorder that every report repeats.
+    GHashTable *attachments; // Of GBytes, by name.
+    size_t attached_size;
+    int64_t modified;      // Of its file, in seconds since 1970. 0 for a pipe.
     bool synthetic;        // Made up by a program. Every output must say so.
 
     // Known once the last record is read.
@@ -51,6 +60,9 @@ struct event *recording_add_event(struct recording *recording, const struct perf
 
 // Replaces one of the recording's strings with a copy of `text`, or with NULL if that is empty.
 void recording_set_text(char **member, const char *text);
+
+// NULL if it carries none of that name.
+GBytes *recording_attachment(const struct recording *recording, const char *name);
 
 void recording_warn(struct recording *recording, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

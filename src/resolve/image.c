@@ -2,12 +2,10 @@
 
 #include <inttypes.h>
 
-#define KERNEL_MAP_PREFIX "[kernel.kallsyms]"
-
 struct images {
     GPtrArray *list;
     GHashTable *by_identity;
-    const struct image *unknown_user, *unknown_kernel;
+    const struct image *unknown_user, *unknown_kernel, *kernel;
 };
 
 static void image_destroy(void *pointer)
@@ -18,11 +16,11 @@ static void image_destroy(void *pointer)
     g_free(image);
 }
 
-static struct image *add_image(struct images *images, enum image_kind kind, const char *path,
-                               char *name)
+static struct image *add_image(struct images *images, enum image_kind kind, bool kernel,
+ const char *path, char *name)
 {
     struct image *image = g_new(struct image, 1);
-    *image = (struct image){.id = images->list->len, .kind = kind, .path = g_strdup(path)};
+    *image = (struct image){.id = images->list->len, .kind = kind, .kernel = kernel, .path = g_strdup(path)};
     image->name = name;
     g_ptr_array_add(images->list, image);
     return image;
@@ -33,8 +31,8 @@ struct images *images_create(void)
     struct images *images = g_new(struct images, 1);
     images->list = g_ptr_array_new_with_free_func(image_destroy);
     images->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    images->unknown_user = add_image(images, IMAGE_UNKNOWN, "", g_strdup("[unknown]"));
-    images->unknown_kernel = add_image(images, IMAGE_UNKNOWN, "", g_strdup("[kernel]"));
+    images->unknown_user = add_image(images, IMAGE_UNKNOWN, false, "", g_strdup("[unknown]"));
+    images->unknown_kernel = add_image(images, IMAGE_UNKNOWN, true, "", g_strdup("[kernel]"));
     return images;
 }
 
@@ -53,13 +51,17 @@ static bool is_anonymous(const char *path)
 
 static enum image_kind kind_of(const struct change *map)
 {
+    if (map->is_symbol)
+        return IMAGE_BPF;
     if (map->kernel)
         return g_str_has_prefix(map->name, KERNEL_MAP_PREFIX) ? IMAGE_KERNEL : IMAGE_MODULE;
-    return map->name[0] == '/' && !is_anonymous(map->name) ? IMAGE_FILE : IMAGE_PSEUDO;
+    if (g_str_equal(map->name, "[vdso]"))
+        return IMAGE_VDSO;
+    return map->name[0] == '/' && !is_anonymous(map->name) ? IMAGE_FILE : IMAGE_ANONYMOUS;
 }
 
 // perf gives a module as its path, or as "[name]" where it found no file.
-static char *module_name(const char *path)
+char *image_module_name(const char *path)
 {
     char *name = g_path_get_basename(path + (path[0] == '['));
     name[strcspn(name, ".]")] = '\0';
@@ -72,7 +74,9 @@ static char *display_name(enum image_kind kind, const char *path)
     case IMAGE_KERNEL:
         return g_strdup("vmlinux");
     case IMAGE_MODULE:
-        return module_name(path);
+        return image_module_name(path);
+    case IMAGE_BPF:
+        return g_strdup(g_str_has_prefix(path, "bpf_") ? "[bpf]" : "[kernel]");
     case IMAGE_FILE:
         return g_path_get_basename(path);
     default:
@@ -86,6 +90,7 @@ static uint64_t base_of(enum image_kind kind, const struct change *map)
     case IMAGE_KERNEL:
         return map->page_offset; // The address of the symbol that ends the map's name.
     case IMAGE_MODULE:
+    case IMAGE_BPF:
         return map->start;
     default:
         return 0;
@@ -96,21 +101,21 @@ const struct image *images_intern(struct images *images, const struct change *ma
 {
     const enum image_kind kind = kind_of(map);
     const uint64_t base = base_of(kind, map);
-    // Code made at run time differs from process to process; the vDSO does not.
-    const bool private = kind == IMAGE_PSEUDO && !g_str_equal(map->name, "[vdso]");
-    if (kind == IMAGE_FILE)
-        *offset = map->page_offset;
-    else
-        *offset = kind == IMAGE_PSEUDO && !private ? 0 : map->start - base;
+    const uint32_t pid = kind == IMAGE_ANONYMOUS ? map->pid : 0;
+    const bool narrow = kind == IMAGE_VDSO && map->start <= UINT32_MAX;
+    *offset = kind == IMAGE_FILE ? map->page_offset : kind == IMAGE_VDSO ? 0 : map->start - base;
 
     g_autofree char *build_id = build_id_text(&map->build_id);
-    g_autofree char *identity = g_strdup_printf("%d %" PRIx64 " %u %s %s", kind, base,
-                                                private ? map->pid : 0, build_id, map->name);
+    g_autofree char *identity = g_strdup_printf("%d %d %" PRIx64 " %u %s %s", kind, narrow, base, pid,
+                                                build_id, map->name);
     struct image *image = g_hash_table_lookup(images->by_identity, identity);
     if (!image) {
-        image = add_image(images, kind, map->name, display_name(kind, map->name));
+        image = add_image(images, kind, map->kernel, map->name, display_name(kind, map->name));
         image->build_id = map->build_id;
         image->base = base;
+        image->pid = pid;
+        image->narrow = narrow;
+        images->kernel = kind == IMAGE_KERNEL ? image : images->kernel;
         g_hash_table_insert(images->by_identity, g_steal_pointer(&identity), image);
     }
     return image;
@@ -121,7 +126,7 @@ const struct image *images_unknown(const struct images *images, bool kernel)
     return kernel ? images->unknown_kernel : images->unknown_user;
 }
 
-const struct image *images_get(const struct images *images, uint32_t id)
+const struct image *images_kernel(const struct images *images)
 {
-    return images->list->pdata[id];
+    return images->kernel;
 }

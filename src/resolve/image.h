@@ -4,17 +4,24 @@
 
 #include "perfdata/change.h"
 
+#define KERNEL_MAP_PREFIX "[kernel.kallsyms]"
+
 enum image_kind {
-    IMAGE_FILE,    // A user executable or library. Offsets are file offsets.
-    IMAGE_KERNEL,  // Offsets count from `base`.
-    IMAGE_MODULE,  // Likewise.
-    IMAGE_PSEUDO,  // No file: the vDSO, or anonymous memory, in which offsets are addresses.
-    IMAGE_UNKNOWN, // In no mapping. Offsets are addresses.
+    IMAGE_FILE,      // A user executable or library. Offsets are file offsets.
+    IMAGE_VDSO,      // Likewise.
+    IMAGE_KERNEL,    // Offsets count from `base`.
+    IMAGE_MODULE,    // Likewise.
+    IMAGE_BPF,       // Likewise. It is one function, and `path` is its name.
+    IMAGE_ANONYMOUS, // Made by one process as it ran. Offsets are addresses.
+    IMAGE_UNKNOWN,   // In no mapping. Offsets are addresses.
 };
 
 struct image {
     uint32_t id; // Dense, from 0.
     enum image_kind kind;
+    bool kernel;
+    bool narrow;              // The vDSO of a 32-bit process.
+    uint32_t pid;             // Of IMAGE_ANONYMOUS.
     char *path;               // As recorded.
     char *name;               // For display: the file's base name, "vmlinux", or the module's name.
     struct build_id build_id; // From the mapping. If it has none, look in the recording's table.
@@ -37,4 +44,8 @@ const struct image *images_intern(struct images *images, const struct change *ma
                                   uint64_t *offset);
 // For addresses in no mapping.
 const struct image *images_unknown(const struct images *images, bool kernel);
-const struct image *images_get(const struct images *images, uint32_t id);
+// The IMAGE_KERNEL, or NULL.
+const struct image *images_kernel(const struct images *images);
+
+// The name that the kernel gives the module in a file. The caller frees it.
+char *image_module_name(const char *path);

@@ -14,7 +14,7 @@ struct function {
 };
 
 struct frame {
-    const char *function; // Demangled. NULL if the debug information gives none.
+    const char *function; // Demangled. NULL in the first frame, or if it has no name.
     const char *file;     // The full path, as compiled.
     uint32_t line;
 };
@@ -26,10 +26,26 @@ struct location {
     struct frame frames[];
 };
 
+// Each list is ended by NULL, or is NULL.
+struct symbol_options {
+    char **vmlinux, **kallsyms, **debug_directories;
+    char **roots; // Copies of the recording machine's file system.
+    bool debuginfod;
+};
+
+// What is amiss with an image, and what to do about it, in sentences.
+struct trouble {
+    bool unusable;     // No file of it was found at all.
+    const char *names; // Why a site would have no name. Never NULL.
+    const char *lines; // Why sites have no lines, or NULL.
+    const char *doubt; // Why names may be wrong, or NULL.
+};
+
 struct resolver;
 
-// The recording outlives the resolver, and may still be in the course of being read.
-struct resolver *resolver_create(const struct recording *recording);
+// The arguments outlive the resolver. The recording may still be in the course of being read.
+struct resolver *resolver_create(const struct recording *recording, const struct images *images,
+                                 const struct symbol_options *options);
 void resolver_destroy(struct resolver *resolver);
 DEFINE_CLEANUP(resolver)
 
@@ -43,9 +59,17 @@ const struct location *resolver_location(struct resolver *resolver, struct site 
 // The code of the function around a site, with `start` as an offset in the image.
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code);
 
-// Why an image that was asked about has no names or no lines, and what to do: one sentence that
-// names the image. NULL if nothing is amiss.
-const char *resolver_problem(struct resolver *resolver, const struct image *image);
+// The address that a disassembly of the image's file shows for a site. Where there is no file, it
+// is the address at run time for the kernel, and else the offset.
+uint64_t resolver_address(struct resolver *resolver, struct site site);
+
+struct trouble resolver_trouble(struct resolver *resolver, const struct image *image);
 
 // Reads the build id of the ELF file at `path`. False if it is no such file, or has none.
 bool resolver_read_build_id(const char *path, struct build_id *id);
+
+// The same from bare notes, as sysfs has them for the kernel and its modules.
+bool resolver_read_note_file(const char *path, struct build_id *id);
+
+// A copy of this process's vDSO, or NULL.
+GBytes *resolver_own_vdso(void);

@@ -1,0 +1,16 @@
+// Decompression of whole buffers.
+#pragma once
+
+#include <glib.h>
+
+// No input grows past this, whatever it claims.
+#define UNPACKED_SIZE_MAX ((size_t)3 << 30)
+
+enum packing {
+    PACKING_ZLIB, // Also gzip.
+    PACKING_XZ,
+    PACKING_ZSTD,
+};
+
+// NULL if it is damaged, or would be larger than `size_max`.
+GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_max);

@@ -1,0 +1,19 @@
+// The lines and inline chains of one file. A unit is parsed when an address in it is asked for.
+#pragma once
+
+#include "resolve/finder.h"
+#include "resolve/resolver.h"
+
+struct debug_info;
+
+// The arguments outlive it. Text is interned in `strings`.
+struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder,
+                                     GStringChunk *strings);
+void debug_info_destroy(struct debug_info *info);
+
+// Sets `frames` to the chain at an address, outermost first. The first has no function's name. It
+// is left empty where there is no line.
+void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames);
+
+// Why some address had no line although it should have, or NULL.
+const char *debug_info_problem(const struct debug_info *info);

@@ -1,0 +1,62 @@
+// An ELF file, mapped and not copied. It may be damaged in any way.
+#pragma once
+
+#include "perfdata/recording.h"
+
+#include <gelf.h>
+
+// A module's sections get addresses from here on, as the kernel lays them out.
+#define MODULE_BASE UINT64_C(0x1000000)
+
+struct span {
+    const uint8_t *bytes; // NULL for what is not there.
+    size_t size;
+};
+
+struct elf_file {
+    char *path;
+    Elf *elf;
+    GElf_Ehdr header;
+    struct build_id build_id;
+    int64_t modified; // In seconds since 1970.
+    GBytes *content;
+    bool mapped;
+    GArray *segments;     // Of GElf_Phdr: the executable ones.
+    GArray *addresses;    // Of uint64_t: each section's.
+    GHashTable *contents; // Of GBytes, by section: those that were unpacked or relocated.
+};
+
+// A name that ends in .xz, .zst or .gz is unpacked. An error is a phrase such as "is missing".
+struct elf_file *elf_file_open(const char *path, GError **error);
+struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError **error);
+void elf_file_destroy(struct elf_file *file);
+DEFINE_CLEANUP(elf_file)
+
+// NULL unless a section of that name has contents.
+Elf_Scn *elf_file_find(const struct elf_file *file, const char *name);
+
+// Whether it has a debug section such as "info", in any packing.
+bool elf_file_has_debug(const struct elf_file *file, const char *name);
+
+// Unpacked, and relocated in a module. It lives as long as the file.
+struct span elf_file_section(struct elf_file *file, const char *name);
+
+// The size that elf_file_section() would give, without the work.
+size_t elf_file_section_size(const struct elf_file *file, const char *name);
+
+uint64_t elf_file_section_address(const struct elf_file *file, size_t index);
+
+// The name in .gnu_debuglink, and that file's CRC-32. NULL if there is none.
+const char *elf_file_debug_link(struct elf_file *file, uint32_t *checksum);
+
+// The address of a file offset. False where no executable segment holds it.
+bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
+
+// The bytes from an address to the end of its executable segment.
+struct span elf_file_code(const struct elf_file *file, uint64_t address);
+
+// Mapped pages count as our memory until they are given back. They come again when touched.
+void elf_file_release_pages(const struct elf_file *file);
+
+// Finds the GNU build id among ELF notes.
+bool build_id_from_notes(const void *notes, size_t size, struct build_id *id);

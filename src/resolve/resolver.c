@@ -1,0 +1,338 @@
+#include "resolve/resolver.h"
+
+#include "base/files.h"
+#include "base/unpack.h"
+#include "resolve/debug_info.h"
+#include "resolve/elf_symbols.h"
+#include "resolve/kernel.h"
+#include "resolve/stored_names.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+
+#define MINI_DEBUG_SIZE_MAX (256 << 20)
+#define NOTES_SIZE_MAX 65536
+
+// What is known of one image. Each part is made when it is first needed.
+struct subject {
+    const struct image *image;
+    const struct stored_image *stored; // In an archive, it has all the answers.
+    struct origin origin;
+    struct elf_file *debug;
+    struct symbols *symbols, *unwound;
+    struct debug_info *lines;
+    GHashTable *functions; // By offset.
+};
+
+struct resolver {
+    struct sources sources;
+    const struct images *images;
+    GPtrArray *subjects; // By image id.
+    struct stored_names *stored;
+    GStringChunk *strings;
+    GHashTable *locations; // A set.
+    GArray *frames;
+};
+
+static void subject_destroy(void *pointer)
+{
+    struct subject *subject = pointer;
+    if (!subject)
+        return;
+    g_free(subject->origin.no_names);
+    g_free(subject->origin.no_lines);
+    g_free(subject->origin.doubt);
+    g_clear_pointer(&subject->symbols, symbols_destroy);
+    g_clear_pointer(&subject->unwound, symbols_destroy);
+    g_clear_pointer(&subject->lines, debug_info_destroy);
+    g_hash_table_unref(subject->functions);
+    g_free(subject);
+}
+
+static guint hash_location(const void *pointer)
+{
+    const struct location *location = pointer;
+    guint hash = 0;
+    for (uint32_t i = 0; i < location->depth; i++)
+        hash = (hash * 31 + g_direct_hash(location->frames[i].file)) * 31 + location->frames[i].line;
+    return hash;
+}
+
+static gboolean equal_locations(const void *left, const void *right)
+{
+    const struct location *a = left, *b = right;
+    bool equal = a->depth == b->depth;
+    for (uint32_t i = 0; equal && i < a->depth; i++)
+        equal = a->frames[i].line == b->frames[i].line && a->frames[i].file == b->frames[i].file &&
+                a->frames[i].function == b->frames[i].function;
+    return equal;
+}
+
+struct resolver *resolver_create(const struct recording *recording, const struct images *images,
+                                 const struct symbol_options *options)
+{
+    struct resolver *resolver = g_new(struct resolver, 1);
+    *resolver = (struct resolver){
+        .sources = {recording, finder_create(options), kernel_create(),
+                    g_ptr_array_new_with_free_func((GDestroyNotify)symbols_destroy)},
+        .images = images,
+        .subjects = g_ptr_array_new_with_free_func(subject_destroy),
+        .strings = g_string_chunk_new(1 << 16),
+        .locations = g_hash_table_new_full(hash_location, equal_locations, g_free, NULL),
+        .frames = g_array_new(false, false, sizeof(struct frame)),
+    };
+    return resolver;
+}
+
+void resolver_destroy(struct resolver *resolver)
+{
+    g_ptr_array_unref(resolver->subjects);
+    g_clear_pointer(&resolver->stored, stored_names_destroy);
+    g_ptr_array_unref(resolver->sources.tables);
+    kernel_destroy(resolver->sources.kernel);
+    finder_destroy(resolver->sources.finder);
+    g_string_chunk_free(resolver->strings);
+    g_hash_table_unref(resolver->locations);
+    g_array_unref(resolver->frames);
+    g_free(resolver);
+}
+
+static struct subject *subject_of(struct resolver *resolver, const struct image *image)
+{
+    if (image->id >= resolver->subjects->len)
+        g_ptr_array_set_size(resolver->subjects, (gint)image->id + 1);
+    struct subject *subject = resolver->subjects->pdata[image->id];
+    if (subject)
+        return subject;
+    subject = resolver->subjects->pdata[image->id] = g_new0(struct subject, 1);
+    subject->image = image;
+    subject->functions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+
+    GBytes *archive = recording_attachment(resolver->sources.recording, ATTACHMENT_NAMES);
+    if (archive && !resolver->stored)
+        resolver->stored = stored_names_parse(archive, resolver->strings);
+    subject->stored = archive ? stored_names_find(resolver->stored, image) : NULL;
+    if (subject->stored || image->kind == IMAGE_BPF)
+        return subject;
+    if (image->kernel)
+        origin_of_kernel_image(&resolver->sources, images_kernel(resolver->images), image,
+                               &subject->origin);
+    else
+        origin_of_user_image(&resolver->sources, image, &subject->origin);
+    if (subject->origin.file)
+        subject->debug = finder_debug(resolver->sources.finder, subject->origin.file, image->path);
+    return subject;
+}
+
+// The address that the file's symbols and lines use.
+static bool address_in_file(const struct subject *subject, uint64_t offset, uint64_t *address)
+{
+    const struct origin *origin = &subject->origin;
+    *address = offset + origin->bias;
+    return origin->file && (!origin->has_segments || elf_file_address(origin->file, offset, address));
+}
+
+// Fedora strips a binary, and packs the symbols of its other functions into one section.
+static void add_mini_debug_info(struct resolver *resolver, struct subject *subject)
+{
+    const struct span packed = elf_file_section(subject->origin.file, ".gnu_debugdata");
+    g_autoptr(GBytes) bytes =
+        packed.bytes ? unpack(PACKING_XZ, packed.bytes, packed.size, MINI_DEBUG_SIZE_MAX) : NULL;
+    const struct elf_file *file =
+        bytes ? finder_adopt(resolver->sources.finder, elf_file_from_bytes("", bytes, NULL)) : NULL;
+    if (file)
+        elf_symbols_add(file, subject->symbols);
+}
+
+static const struct symbol *find_in_file(struct resolver *resolver, struct subject *subject,
+                                         uint64_t address)
+{
+    struct elf_file *file = subject->origin.file;
+    if (!subject->symbols) {
+        subject->symbols = symbols_create();
+        elf_symbols_add(file, subject->symbols);
+        if (subject->debug && subject->debug != file)
+            elf_symbols_add(subject->debug, subject->symbols);
+        add_mini_debug_info(resolver, subject);
+        elf_symbols_add_stubs(file, subject->symbols);
+        symbols_sort(subject->symbols);
+    }
+    const struct symbol *symbol = symbols_find(subject->symbols, address);
+    if ((symbol && symbol->sized) || !subject->origin.has_segments)
+        return symbol;
+    if (!subject->unwound) {
+        subject->unwound = symbols_create();
+        elf_symbols_add_unwound(file, subject->unwound);
+        symbols_sort(subject->unwound);
+    }
+    // A symbol with no size must not lend its name to the stripped functions after it.
+    const struct symbol *unwound = symbols_find(subject->unwound, address);
+    return unwound && (!symbol || unwound->start > symbol->start) ? unwound : symbol;
+}
+
+static const struct symbol *find_listed(const struct subject *subject, uint64_t address)
+{
+    const struct origin *origin = &subject->origin;
+    const struct symbol *symbol = origin->listed ? symbols_find(origin->listed, address) : NULL;
+    return symbol && (g_strcmp0(origin->owner, "*") == 0 || g_strcmp0(origin->owner, symbol->owner) == 0)
+               ? symbol
+               : NULL;
+}
+
+// The symbol around a site, with its bounds as offsets. It has no name where there is none.
+static struct symbol symbol_around(struct resolver *resolver, struct subject *subject,
+                                   uint64_t offset)
+{
+    if (subject->stored)
+        return stored_image_symbol(subject->stored, offset);
+    if (subject->image->kind == IMAGE_BPF)
+        return (struct symbol){.name = subject->image->path};
+    uint64_t address = subject->image->base + offset;
+    const struct symbol *found = find_listed(subject, address);
+    if (!found && address_in_file(subject, offset, &address))
+        found = find_in_file(resolver, subject, address);
+    if (!found)
+        return (struct symbol){.start = offset, .end = offset};
+    struct symbol symbol = *found;
+    symbol.start += offset - address;
+    symbol.end += offset - address;
+    return symbol;
+}
+
+const struct function *resolver_function(struct resolver *resolver, struct site site)
+{
+    struct subject *subject = subject_of(resolver, site.image);
+    const struct symbol symbol = symbol_around(resolver, subject, site.offset);
+    struct function *function = g_hash_table_lookup(subject->functions, &symbol.start);
+    if (!function) {
+        // A JIT's names are for people already, and may hold any character.
+        g_autofree char *name = !symbol.name ? NULL
+                                : subject->stored || site.image->kind == IMAGE_ANONYMOUS
+                                    ? g_strdup(symbol.name)
+                                    : symbol_readable_name(symbol.name);
+        function = g_new(struct function, 1);
+        *function = (struct function){site.image, symbol.start,
+                                      name ? g_string_chunk_insert(resolver->strings, name) : NULL};
+        g_hash_table_insert(subject->functions, &function->offset, function);
+    }
+    return function;
+}
+
+// We lay a module out as the kernel does. Where kallsyms says otherwise, its lines would be wrong.
+static bool layout_holds(struct resolver *resolver, struct subject *subject, uint64_t offset,
+                         uint64_t address)
+{
+    const struct symbol *listed = find_listed(subject, subject->image->base + offset);
+    if (subject->image->kind != IMAGE_MODULE || !listed)
+        return true;
+    const uint64_t start = listed->start - subject->image->base + subject->origin.bias;
+    const struct symbol *own = find_in_file(resolver, subject, address);
+    const struct symbol *at_start = find_in_file(resolver, subject, start);
+    if (!own || (at_start && (at_start->start == start || at_start == own)))
+        return own != NULL;
+    g_free(subject->origin.doubt);
+    subject->origin.doubt = g_strdup_printf("%s does not match the module that was loaded, so some "
+                                            "lines are left out.", subject->origin.file->path);
+    return false;
+}
+
+static void find_frames(struct resolver *resolver, struct subject *subject, uint64_t offset)
+{
+    uint64_t address;
+    g_array_set_size(resolver->frames, 0);
+    if (subject->stored) {
+        stored_image_frames(subject->stored, offset, resolver->frames);
+    } else if (subject->debug && address_in_file(subject, offset, &address) &&
+               layout_holds(resolver, subject, offset, address)) {
+        if (!subject->lines)
+            subject->lines =
+                debug_info_create(subject->debug, resolver->sources.finder, resolver->strings);
+        debug_info_find(subject->lines, address, resolver->frames);
+    }
+}
+
+const struct location *resolver_location(struct resolver *resolver, struct site site)
+{
+    find_frames(resolver, subject_of(resolver, site.image), site.offset);
+    const GArray *frames = resolver->frames;
+    if (!frames->len)
+        return NULL;
+    g_autofree struct location *location =
+        g_malloc(sizeof *location + frames->len * sizeof(struct frame));
+    location->depth = frames->len;
+    memcpy(location->frames, frames->data, frames->len * sizeof(struct frame));
+    const struct location *known = g_hash_table_lookup(resolver->locations, location);
+    if (known)
+        return known;
+    g_hash_table_add(resolver->locations, location);
+    return g_steal_pointer(&location);
+}
+
+uint64_t resolver_address(struct resolver *resolver, struct site site)
+{
+    const struct subject *subject = subject_of(resolver, site.image);
+    uint64_t address;
+    if (subject->stored)
+        return stored_image_address(subject->stored, site.offset);
+    if (site.image->kind == IMAGE_MODULE)
+        return site.offset;
+    return address_in_file(subject, site.offset, &address) ? address : site.image->base + site.offset;
+}
+
+bool resolver_code(struct resolver *resolver, struct site site, struct code *code)
+{
+    // The recording is still being read, and what names other images may stand at its end.
+    if (site.image->kind != IMAGE_FILE && site.image->kind != IMAGE_VDSO)
+        return false;
+    struct subject *subject = subject_of(resolver, site.image);
+    if (subject->stored)
+        return stored_image_code(subject->stored, site.offset, code);
+    const struct symbol symbol = symbol_around(resolver, subject, site.offset);
+    uint64_t address;
+    if (!address_in_file(subject, symbol.start, &address))
+        return false;
+    const struct span span = elf_file_code(subject->origin.file, address);
+    *code = (struct code){span.bytes, MIN(span.size, symbol.end - symbol.start), symbol.start};
+    return code->size > 0;
+}
+
+struct trouble resolver_trouble(struct resolver *resolver, const struct image *image)
+{
+    const struct subject *subject = subject_of(resolver, image);
+    const struct origin *origin = &subject->origin;
+    if (subject->stored)
+        return stored_image_trouble(subject->stored);
+    struct trouble trouble = {.unusable = origin->no_names, .doubt = origin->doubt};
+    trouble.names = origin->no_names
+                        ?: origin->listed ? "its list of symbols has none for these addresses."
+                                          : "it has no symbols for these addresses. Install its debug "
+                                            "package, or pass --debug-dir or --debuginfod.";
+    if (subject->lines)
+        trouble.lines = debug_info_problem(subject->lines);
+    else if (!subject->debug || !elf_file_has_debug(subject->debug, "line"))
+        trouble.lines = origin->no_lines;
+    return trouble;
+}
+
+bool resolver_read_build_id(const char *path, struct build_id *id)
+{
+    g_autoptr(elf_file_t) file = elf_file_open(path, NULL);
+    if (file)
+        *id = file->build_id;
+    return file && id->size;
+}
+
+bool resolver_read_note_file(const char *path, struct build_id *id)
+{
+    g_autoptr(GBytes) notes = file_read_regular(path, 0, NOTES_SIZE_MAX);
+    return notes && build_id_from_notes(g_bytes_get_data(notes, NULL), g_bytes_get_size(notes), id);
+}
+
+// The section headers are the last thing in it.
+GBytes *resolver_own_vdso(void)
+{
+    const Elf64_Ehdr *header = (const void *)(uintptr_t)getauxval(AT_SYSINFO_EHDR);
+    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
+        return NULL;
+    return g_bytes_new(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
+}
