@@ -69,7 +69,7 @@ def lines_of(title, command):
 
 
 def run_all(name):
-    commands = {"unit": [BUILD / "tests" / "unit", name]}
+    commands = {"unit": [BUILD / "tests" / "unit-tests", name]}
     for path in sorted(TESTS.glob("cli/test_*.py")):
         commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
     total = collections.Counter()

@@ -26,18 +26,18 @@ static bool explain_absence(struct host *host, GError **error)
     struct cpuid_leaf leaf;
     g_autofree char *vendor = plan_cpu_vendor(host);
     if (!vendor || !host_cpuid(host, CPUID_EXTENDED_FEATURES, &leaf))
-        return FAIL(error, ERROR_UNSUPPORTED, "there is no IBS: the kernel has no ibs_op PMU");
+        return FAIL(error, ERROR_ABSENT, "there is no IBS: the kernel has no ibs_op PMU");
     if (!g_str_equal(vendor, ibs_backend.vendor))
-        return FAIL(error, ERROR_UNSUPPORTED, "there is no IBS: this is no AMD CPU");
+        return FAIL(error, ERROR_ABSENT, "there is no IBS: this is no AMD CPU");
     if (pmu_is_virtual(host))
-        return FAIL(error, ERROR_UNSUPPORTED,
+        return FAIL(error, ERROR_ABSENT,
                     "there is no IBS: the hypervisor hides it from this virtual "
                     "machine" PMU_VIRTUAL_FIX);
     if (!(leaf.ecx & FEATURE_IBS))
-        return FAIL(error, ERROR_UNSUPPORTED,
+        return FAIL(error, ERROR_ABSENT,
                     "there is no IBS: the firmware has switched it off\n"
                     "  enable IBS in the BIOS, often under AMD CBS > Zen Common Options");
-    return FAIL(error, ERROR_UNSUPPORTED,
+    return FAIL(error, ERROR_ABSENT,
                 "there is no IBS: the CPU has it, but the kernel has no ibs_op PMU\n"
                 "  look for IBS in dmesg, and boot a kernel with CONFIG_PERF_EVENTS and "
                 "CONFIG_CPU_SUP_AMD");

@@ -34,16 +34,16 @@ static bool explain_absence(struct host *host, bool has_pmu, GError **error)
 {
     g_autofree char *vendor = plan_cpu_vendor(host);
     if (vendor && !g_str_equal(vendor, pebs_backend.vendor))
-        return FAIL(error, ERROR_UNSUPPORTED, "there is no PEBS: this is no Intel CPU");
+        return FAIL(error, ERROR_ABSENT, "there is no PEBS: this is no Intel CPU");
     if (pmu_is_virtual(host))
-        return FAIL(error, ERROR_UNSUPPORTED,
+        return FAIL(error, ERROR_ABSENT,
                     "there is no PEBS load latency: the hypervisor hides it from this virtual "
                     "machine" PMU_VIRTUAL_FIX);
     if (!has_pmu)
-        return FAIL(error, ERROR_UNSUPPORTED,
+        return FAIL(error, ERROR_ABSENT,
                     "there is no PEBS: the kernel has no core PMU\n"
                     "  look for 'Performance Events' in dmesg");
-    return FAIL(error, ERROR_UNSUPPORTED,
+    return FAIL(error, ERROR_ABSENT,
                 "there is no PEBS load latency: this core has none, or the kernel is older than "
                 "the CPU\n  look for 'PEBS' in dmesg; a newer kernel or microcode may have it");
 }
@@ -155,7 +155,8 @@ bool pebs_plan(struct host *host, const struct plan_request *request, struct pla
     unsigned present = 0, sampled = 0;
     for (size_t i = 0; i < G_N_ELEMENTS(core_pmus); i++) {
         const char *pmu = core_pmus[i];
-        if (!pmu_has(host, pmu, "type") || !plan_wants_pmu(host, request, pmu))
+        g_autoptr(GArray) cpus = plan_cpus(host, request, pmu, true);
+        if (!pmu_has(host, pmu, "type") || !cpus->len)
             continue;
         present++;
         const struct core *core = core_of_pmu(host, pmu);

@@ -11,6 +11,8 @@ enum memlens_error {
     ERROR_SYSTEM,      // A system call failed.
     ERROR_FORMAT,      // A file is damaged, or of another kind.
     ERROR_LIMIT,       // Input is past a limit that the docs state.
+    ERROR_COMMAND,     // The command to record cannot be started.
+    ERROR_ABSENT,      // This machine does not have the mechanism at all.
     ERROR_UNSUPPORTED, // This machine or kernel cannot do it.
     ERROR_PERMISSION,  // This user may not do it.
 };

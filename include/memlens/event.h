@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define FORMAT_LOST (1ULL << 4) // PERF_FORMAT_LOST is newer than the headers that we build with.
+
 // The machine that made a recording. A string that the recording does not give is NULL, and such a
 // number is 0.
 struct machine {
@@ -44,6 +46,8 @@ struct raw_sample {
     uint64_t data_src;
     uint32_t pid, tid, cpu;
     uint16_t misc;
+    uint64_t chain_size; // In words.
+    const uint8_t *chain;
     uint32_t raw_size; // Of PERF_SAMPLE_RAW's data, without its size word.
     const uint8_t *raw;
     uint64_t registers_abi;   // PERF_SAMPLE_REGS_ABI_*.

@@ -22,6 +22,9 @@ struct host *host_create(const char *pmu_directory);
 void host_destroy(struct host *host);
 DEFINE_CLEANUP(host)
 
+// Whether its samples are made up.
+bool host_is_simulated(const struct host *host);
+
 // The folder that holds a folder for each PMU.
 const char *host_pmu_directory(const struct host *host);
 

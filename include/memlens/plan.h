@@ -4,6 +4,8 @@
 #include "memlens/event.h"
 #include "memlens/host.h"
 
+#define CPU_MAX 8191 // The highest number that Linux gives a CPU.
+
 enum scope {
     SCOPE_COMMAND, // A command that we start, with its threads and children.
     SCOPE_PIDS,    // Running processes, likewise.
@@ -22,18 +24,21 @@ struct plan_request {
 
     bool call_graph;
     enum scope scope;
+    GArray *cpus; // Of struct range: the only CPUs to sample. NULL for all.
     bool may_probe; // False for another machine's PMU directory: plan_try() then opens nothing.
 };
 
 struct plan_event {
     struct perf_event_attr attr;
     char *name;
+    char *terms; // As perf takes them between the slashes.
     char *pmu;
     char **caps;  // "name=value" for each file in the PMU's caps/.
-    GArray *cpus; // Of int, ascending: the only CPUs that have this PMU. NULL for all.
+    GArray *cpus; // Of int, ascending: those to open it on.
     const struct plan_event *leader; // An earlier event, whose group it joins. NULL for none.
-    bool sampling;                   // Otherwise it only counts.
     bool per_cpu_only; // It cannot follow a task, so the recorder drops other tasks' samples.
+    enum average average; // What it counts for. The divisor comes right after its dividend.
+    bool divisor;
 };
 
 struct plan {
@@ -55,13 +60,23 @@ DEFINE_CLEANUP(plan)
 // and the bits that ask for mappings and tasks.
 struct plan_event *plan_add_event(struct plan *plan, struct host *host,
                                   const struct plan_request *request, const char *pmu,
-                                  const char *name, uint64_t period);
+                                  uint64_t period);
+
+// Each event needs this once. For a software event, `terms` is its name.
+void plan_name_event(struct plan_event *event, const char *terms);
+
+// How many samples a second each CPU may give, at most `most`, so that the whole machine writes no
+// more than 20 MB a second and the kernel does not throttle.
+uint64_t plan_sample_rate(struct host *host, const struct plan_request *request,
+                          unsigned sample_size, uint64_t most);
+
+// Whether it is opened for each task, rather than for all that runs on a CPU.
+bool plan_follows_tasks(const struct plan_request *request, const struct plan_event *event);
 
 void plan_note(struct plan *plan, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 // Opens the event on one of its CPUs as the recorder would, after its leader, and closes it again.
-// Returns 0 or the errno. The recorder itself tries each event of a finished plan, so a back end
-// needs this only to choose between attrs, or to explain an errno better than plan_refused() does.
+// Returns 0 or the errno. A back end tries each event that it plans.
 int plan_try(struct host *host, const struct plan_request *request, const struct plan_event *event);
 
 // Sets the error for an errno from opening `event`, and returns false. Where it was forbidden, that
@@ -72,8 +87,14 @@ bool plan_refused(struct host *host, const struct plan_request *request,
 // The text of a file in a PMU's folder, such as "format/ldlat". NULL if there is none.
 char *plan_read_pmu(struct host *host, const char *pmu, const char *file);
 
-// Fills in a zeroed machine. The caller frees its strings.
-void plan_describe_machine(struct host *host, struct machine *machine);
+// The caller frees the machine's strings.
+void plan_describe_machine(struct host *host, const struct plan_request *request,
+                           struct machine *machine);
 
-// How many CPUs are online.
-unsigned plan_count_cpus(struct host *host);
+// CPUID's vendor string, which the caller frees, or NULL.
+char *plan_cpu_vendor(struct host *host);
+
+// The CPUs that are online, as int. A `pmu` narrows them to its own, and `only_wanted` to those of
+// the request.
+GArray *plan_cpus(struct host *host, const struct plan_request *request, const char *pmu,
+                  bool only_wanted);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/tally.h"
-#include "analyze/tuples.h"
+#include "base/tuples.h"
 #include "memlens/backend.h"
 #include "resolve/image.h"
 

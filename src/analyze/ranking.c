@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#define PROGRESS_STEP 256
+
 // Cells whose rows no other batch adds to.
 struct batch {
     GPtrArray *cells;
@@ -91,6 +93,8 @@ static void add_rows(struct ranking *ranking, const struct batch *batch)
     const guint first = ranking->rows->len;
     for (guint i = 0; i < batch->cells->len; i++) {
         const struct cell *cell = batch->cells->pdata[i];
+        if (i % PROGRESS_STEP == PROGRESS_STEP - 1)
+            study_show_progress(ranking->study, "Naming", i, batch->cells->len);
         struct row fresh = {.cell = cell};
         uint64_t words[2 * KEYS_MAX];
         for (unsigned k = 0; k < keys->count; k++)

@@ -21,7 +21,17 @@ struct pipeline {
     struct processes *processes;
     struct code_source code;
     GArray *routes; // By event.
+    struct tuples *kept_sites; // NULL unless the request keeps them.
 };
+
+static void keep_site(const struct pipeline *pipeline, GArray *sites, struct site site)
+{
+    const struct study *study = pipeline->study;
+    const uint64_t words[] = {(uint64_t)site.image->id << 1 | (sites == study->decoded_sites), site.offset};
+    if (pipeline->kept_sites && tuples_intern(pipeline->kept_sites, words) ==
+                                    study->sampled_sites->len + study->decoded_sites->len)
+        g_array_append_val(sites, site);
+}
 
 static bool find_code(void *context, const struct raw_sample *sample, uint64_t address,
                       struct code *code)
@@ -30,6 +40,7 @@ static bool find_code(void *context, const struct raw_sample *sample, uint64_t a
     const struct site site = processes_locate(pipeline->processes, sample, address);
     if (!resolver_code(pipeline->study->resolver, site, code))
         return false;
+    keep_site(pipeline, pipeline->study->decoded_sites, (struct site){site.image, code->start});
     code->start += address - site.offset;
     return true;
 }
@@ -143,6 +154,7 @@ static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
     const struct site site = sample->precision == PRECISION_NONE
                                  ? (struct site){images_unknown(study->images, false), 0}
                                  : processes_locate(pipeline->processes, raw, sample->ip);
+    keep_site(pipeline, study->sampled_sites, site);
     uint64_t words[PROFILE_WORDS + KEYS_MAX];
     for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
         words[PROFILE_WORDS + i] = pipeline->sample_keys.list[i]->of_sample(study, raw);
@@ -160,6 +172,8 @@ static bool on_sample(void *context, uint32_t event, const struct raw_sample *ra
     if (G_UNLIKELY(event >= pipeline->routes->len) && !add_routes(pipeline, error))
         return false;
     const struct route route = g_array_index(pipeline->routes, struct route, event);
+    if (G_UNLIKELY(pipeline->kept_sites))
+        keep_site(pipeline, study->sampled_sites, processes_locate(pipeline->processes, raw, raw->ip));
     if (!route.profile)
         return true;
     struct sample sample = {.ip = raw->ip, .level = LEVEL_UNKNOWN};
@@ -190,11 +204,15 @@ static void on_passed(void *context, uint64_t order)
     processes_forget_before(((struct pipeline *)context)->processes, order);
 }
 
+void study_show_progress(const struct study *study, const char *stage, uint64_t done, uint64_t total)
+{
+    if (study->request->progress)
+        study->request->progress(study->request->context, stage, done, total);
+}
+
 static void on_progress(void *context, uint64_t bytes, uint64_t total)
 {
-    const struct study_request *request = ((struct pipeline *)context)->study->request;
-    if (request->progress)
-        request->progress(request->context, bytes, total);
+    study_show_progress(((struct pipeline *)context)->study, "Reading", bytes, total);
 }
 
 static bool cell_passes(const struct study *study, const struct cell *cell)
@@ -274,7 +292,9 @@ static bool check_fields(const struct study *study, GError **error)
 static bool run_pipeline(struct study *study, const char *path, GError **error)
 {
     const struct filter *filter = &study->request->filter;
+    g_autoptr(tuples_t) kept_sites = study->request->keeps_sites ? tuples_create(2) : NULL;
     struct pipeline pipeline = {
+        .kept_sites = kept_sites,
         .study = study,
         .filter = filter,
         .filters_samples = filter->user != filter->kernel || filter->pids || filter->cpus ||
@@ -308,6 +328,8 @@ struct study *study_create(const char *path, const struct study_request *request
         .profiles = g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy),
         .images = images_create(),
         .threads = threads_create(),
+        .sampled_sites = g_array_new(false, false, sizeof(struct site)),
+        .decoded_sites = g_array_new(false, false, sizeof(struct site)),
         .strings = g_string_chunk_new(4096),
     };
     study->resolver = resolver_create(study->recording, study->images, &request->symbols);
@@ -319,6 +341,8 @@ struct study *study_create(const char *path, const struct study_request *request
 
 void study_destroy(struct study *study)
 {
+    g_array_unref(study->sampled_sites);
+    g_array_unref(study->decoded_sites);
     g_string_chunk_free(study->strings);
     g_ptr_array_unref(study->profiles);
     resolver_destroy(study->resolver);

@@ -17,7 +17,9 @@ struct study_request {
     struct keys keys; // All that any view of the study will group by.
     struct filter filter;
     struct symbol_options symbols;
-    void (*progress)(void *context, uint64_t bytes, uint64_t total); // May be NULL.
+    bool keeps_sites;
+    // May be NULL. With no `total`, `done` is in bytes.
+    void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
     void *context;
 };
 
@@ -31,6 +33,9 @@ struct study {
     struct images *images;
     struct threads *threads;
     struct resolver *resolver;
+    // Of struct site, each once, if the request keeps them: where the samples of any event lie, and
+    // where the back end asked for code.
+    GArray *sampled_sites, *decoded_sites;
     GStringChunk *strings; // Interns the text values of keys.
 };
 
@@ -38,3 +43,5 @@ struct study {
 struct study *study_create(const char *path, const struct study_request *request, GError **error);
 void study_destroy(struct study *study);
 DEFINE_CLEANUP(study)
+
+void study_show_progress(const struct study *study, const char *stage, uint64_t done, uint64_t total);

@@ -59,3 +59,19 @@ bool file_write(const char *path, const void *data, size_t size, GError **error)
     return done || FAIL(error, ERROR_SYSTEM, "cannot write %s: %s",
                         standard ? "standard output" : path, g_strerror(errno));
 }
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+char **file_list(const char *path)
+{
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    GPtrArray *names = g_ptr_array_new();
+    for (const char *name; directory && (name = g_dir_read_name(directory));)
+        g_ptr_array_add(names, g_strdup(name));
+    g_ptr_array_sort(names, compare_names);
+    g_ptr_array_add(names, NULL);
+    return (char **)g_ptr_array_free(names, false);
+}

@@ -8,7 +8,8 @@
 // `flags` may be O_NOFOLLOW. Returns -1 with errno set.
 int file_open_regular(const char *path, int flags);
 
-// Like that, but reads the whole of it, which may be in /proc. NULL with errno set.
+// Like that, but reads the whole of it, which may be in /proc. A NUL follows the bytes.
+// NULL with errno set.
 GBytes *file_read_regular(const char *path, int flags, size_t size_max);
 
 // A path that opens the same file as a descriptor. The caller frees it.
@@ -16,3 +17,6 @@ char *file_path_of(int fd);
 
 // Writes to standard output for NULL or "-". A regular file is replaced whole, or not at all.
 bool file_write(const char *path, const void *data, size_t size, GError **error);
+
+// The names in a folder, sorted, for g_strfreev(). Empty if it cannot be read.
+char **file_list(const char *path);

@@ -10,14 +10,33 @@ enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
     STATUS_USAGE = 2,
+    STATUS_CANNOT_START = 127,
 };
 
 // Each takes its own name as argv[0], and returns the exit status.
+int cli_archive(int argc, char **argv);
+int cli_doctor(int argc, char **argv);
 int cli_record(int argc, char **argv);
 int cli_report(int argc, char **argv);
+int cli_run(int argc, char **argv);
 
 // Prints "memlens: " and a line to standard error, with control characters made harmless.
-void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void cli_say(const char *line);
+
+// Says each sentence as a warning.
+void cli_warn(const GPtrArray *sentences);
 
 // Prints the error, and returns the exit status for it.
 int cli_fail(const GError *error);
+
+// For a subcommand's options. `examples` ends its --help.
+GOptionContext *cli_context(const char *usage, const char *summary, const char *examples);
+
+// Leaves the operands in *argv, without the subcommand's name or a "--", and ended by NULL.
+bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error);
+
+// The one recording that the operands name, or the default. NULL with an error.
+const char *cli_recording(int argc, char **argv, GError **error);
+
+// Fails if `output`, which may be NULL, is the file at `input`.
+bool cli_check_distinct(const char *input, const char *output, GError **error);

@@ -16,7 +16,7 @@ struct mmap2_tail {
 bool change_is_record_type(uint32_t type)
 {
     return type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2 || type == PERF_RECORD_COMM ||
-           type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT;
+           type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT || type == PERF_RECORD_KSYMBOL;
 }
 
 static bool parse_map(struct perf_event_header header, struct cursor *cursor, struct change *change)
@@ -37,6 +37,21 @@ static bool parse_map(struct perf_event_header header, struct cursor *cursor, st
             memcpy(change->build_id.bytes, tail.build_id, tail.build_id_size);
         }
     }
+    change->name = cursor_text(cursor, cursor_left(cursor));
+    return !cursor->overrun;
+}
+
+// The end of one is left as a mapping of no length, which changes nothing.
+static bool parse_kernel_symbol(struct cursor *cursor, struct change *change)
+{
+    *change = (struct change){.kind = CHANGE_MAP, .pid = KERNEL_PID, .kernel = true, .executable = true, .is_symbol = true};
+    change->start = cursor_u64(cursor);
+    struct {
+        uint32_t length;
+        uint16_t type, flags;
+    } symbol;
+    cursor_copy(cursor, &symbol, sizeof symbol);
+    change->length = symbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? 0 : symbol.length;
     change->name = cursor_text(cursor, cursor_left(cursor));
     return !cursor->overrun;
 }
@@ -71,6 +86,8 @@ bool change_parse(const uint8_t *record, struct change *change)
     struct cursor cursor = cursor_in_record(record);
     *change = (struct change){0};
     switch (header.type) {
+    case PERF_RECORD_KSYMBOL:
+        return parse_kernel_symbol(&cursor, change);
     case PERF_RECORD_COMM:
         return parse_comm(header, &cursor, change);
     case PERF_RECORD_FORK:

@@ -43,7 +43,7 @@ static json_t *short_text(const char *text)
 static json_t *notes_to_json(const GPtrArray *notes)
 {
     json_t *array = json_array();
-    for (guint i = 0; i < notes->len; i++)
+    for (guint i = 0; notes && i < notes->len; i++)
         json_array_append_new(array, short_text(notes->pdata[i]));
     return array;
 }
@@ -82,7 +82,7 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
 void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages)
 {
     json_t *list = json_array();
-    for (guint i = 0; i < averages->len; i++) {
+    for (guint i = 0; averages && i < averages->len; i++) {
         const struct counted_average *each = &g_array_index(averages, struct counted_average, i);
         json_array_append_new(list, json_pack("{ss sI sf}", "name", average_names[each->average],
                                               "pmu_type", (json_int_t)each->pmu_type, "value", each->value));

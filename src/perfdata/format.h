@@ -8,6 +8,7 @@
 #define PERF_MAGIC UINT64_C(0x32454c4946524550) // "PERFILE2", in the writer's byte order.
 #define PIPE_HEADER_SIZE 16
 #define RECORD_SIZE_MAX UINT16_MAX
+#define COMPRESSION_LEVEL 1
 
 struct file_section {
     uint64_t offset, size;
@@ -47,6 +48,7 @@ enum feature {
     FEATURE_EVENT_DESC = 12,
     FEATURE_PMU_MAPPINGS = 16,
     FEATURE_DIR_FORMAT = 24,
+    FEATURE_COMPRESSED = 27,
     FEATURE_PMU_CAPS = 31,
     FEATURE_BITS = 256,
 };

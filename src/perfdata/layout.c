@@ -3,7 +3,6 @@
 #include "memlens/error.h"
 
 // Newer than the kernel headers that we build with.
-#define FORMAT_LOST (1U << 4)
 #define BRANCH_COUNTERS (1U << 19)
 
 #define WORD sizeof(uint64_t)
@@ -182,8 +181,8 @@ bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record, struct
         sample->period = attr->freq ? 1 : MAX(attr->sample_period, 1);
     if (type & PERF_SAMPLE_READ)
         skip_counts(&cursor, attr->read_format);
-    if (type & PERF_SAMPLE_CALLCHAIN)
-        cursor_take_array(&cursor, cursor_u64(&cursor), WORD);
+    sample->chain_size = word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
+    sample->chain = cursor_take_array(&cursor, sample->chain_size, WORD);
     sample->raw_size = type & PERF_SAMPLE_RAW ? cursor_u32(&cursor) : 0;
     sample->raw = type & PERF_SAMPLE_RAW ? cursor_take(&cursor, sample->raw_size) : NULL;
     if (type & PERF_SAMPLE_BRANCH_STACK)

@@ -166,7 +166,7 @@ static bool read_records(struct reader *reader, GError **error)
     while (!reader->ended && (status = stream_next(reader->stream, &run, error)) == STREAM_RUN) {
         if (!read_run(reader, &run, error))
             return false;
-        if (run.position - shown >= PROGRESS_STEP) {
+        if (reader->visitor->progress && run.position - shown >= PROGRESS_STEP) {
             shown = run.position;
             reader->visitor->progress(reader->visitor->context, stream_consumed(reader->stream),
                                       reader->input.present);

@@ -14,7 +14,7 @@ struct visitor {
     bool (*sample)(void *context, uint32_t event, const struct raw_sample *sample, GError **error);
     // No further sample is earlier than `order`.
     void (*passed)(void *context, uint64_t order);
-    // `total` is 0 for a pipe.
+    // `total` is 0 for a pipe. May be NULL.
     void (*progress)(void *context, uint64_t bytes, uint64_t total);
 };
 

@@ -36,6 +36,7 @@ struct recording {
     GHashTable *attachments; // Of GBytes, by name.
     size_t attached_size;
     int64_t modified;      // Of its file, in seconds since 1970. 0 for a pipe.
+    bool compressed;       // For the writer only.
     bool synthetic;        // Made up by a program. Every output must say so.
 
     // Known once the last record is read.

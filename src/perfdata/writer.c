@@ -7,9 +7,13 @@
 
 #include <errno.h>
 #include <unistd.h>
+#include <zstd.h>
 
 // Anything larger goes to the file without a copy.
 #define BUFFER_SIZE (64 << 10)
+
+// However badly this much compresses, it fits in one record.
+#define PACKED_STEP 60000
 
 struct writer {
     int fd;
@@ -19,6 +23,9 @@ struct writer {
     uint64_t written;
     GByteArray *buffer;
     GByteArray *build_ids;
+    GHashTable *paths_with_ids;
+    ZSTD_CCtx *packer;    // NULL unless the kernel's records are compressed.
+    GByteArray *unpacked; // Those that wait for it.
 };
 
 static void write_at(struct writer *writer, uint64_t offset, const void *data, size_t size)
@@ -73,7 +80,12 @@ struct writer *writer_create(int fd, const struct recording *recording)
         .header = {.magic = PERF_MAGIC, .size = sizeof writer->header},
         .buffer = g_byte_array_new(),
         .build_ids = g_byte_array_new(),
+        .paths_with_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .packer = recording->compressed ? ZSTD_createCCtx() : NULL,
+        .unpacked = g_byte_array_new(),
     };
+    if (writer->packer)
+        ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     bytes_add(writer->buffer, &writer->header, sizeof writer->header);
     add_events(writer);
     writer->header.data.offset = writer->buffer->len;
@@ -86,11 +98,39 @@ void writer_destroy(struct writer *writer)
 {
     g_byte_array_unref(writer->buffer);
     g_byte_array_unref(writer->build_ids);
+    g_hash_table_unref(writer->paths_with_ids);
+    ZSTD_freeCCtx(writer->packer);
+    g_byte_array_unref(writer->unpacked);
     g_free(writer);
+}
+
+// All compressed records form one stream, and each ends where a reader can decode all before it.
+static void pack(struct writer *writer)
+{
+    GByteArray *buffer = writer->buffer;
+    for (size_t at = 0; at < writer->unpacked->len; at += PACKED_STEP) {
+        ZSTD_inBuffer in = {writer->unpacked->data + at, MIN(writer->unpacked->len - at, PACKED_STEP), 0};
+        const size_t position = bytes_begin_record(buffer, RECORD_COMPRESSED, 0), start = buffer->len;
+        g_byte_array_set_size(buffer, (guint)(position + RECORD_SIZE_MAX));
+        ZSTD_outBuffer out = {buffer->data, buffer->len, start};
+        if (ZSTD_compressStream2(writer->packer, &out, &in, ZSTD_e_flush) != 0)
+            writer->failure = ENOMEM;
+        g_byte_array_set_size(buffer, (guint)out.pos);
+        bytes_end_record(buffer, position);
+    }
+    g_byte_array_set_size(writer->unpacked, 0);
+    if (buffer->len > BUFFER_SIZE)
+        empty_buffer(writer);
 }
 
 void writer_add_records(struct writer *writer, const void *records, size_t size)
 {
+    if (writer->packer) {
+        if (writer->unpacked->len + size > PACKED_STEP)
+            pack(writer);
+        bytes_add(writer->unpacked, records, size);
+        return;
+    }
     if (writer->buffer->len + size > BUFFER_SIZE)
         empty_buffer(writer);
     if (size > BUFFER_SIZE)
@@ -125,12 +165,30 @@ void writer_add_change(struct writer *writer, const struct change *change)
 void writer_add_build_id(struct writer *writer, const char *path, const struct build_id *id,
                          bool kernel)
 {
+    if (!g_hash_table_add(writer->paths_with_ids, g_strdup(path)))
+        return;
     feature_add_build_id_record(writer->buffer, path, id, kernel);
     feature_add_build_id_record(writer->build_ids, path, id, kernel);
 }
 
+void writer_add_attachment(struct writer *writer, const char *name, GBytes *content)
+{
+    extension_add_attachment(writer->buffer, name, content);
+}
+
+void writer_add_loss(struct writer *writer, uint64_t count)
+{
+    const struct event *first = writer->recording->events->pdata[0];
+    const size_t position = bytes_begin_record(writer->buffer, PERF_RECORD_LOST, 0);
+    bytes_add_u64(writer->buffer, first->ids->len ? g_array_index(first->ids, uint64_t, 0) : 0);
+    bytes_add_u64(writer->buffer, count);
+    add_trailer(writer, &(struct change){0});
+    bytes_end_record(writer->buffer, position);
+}
+
 void writer_end_round(struct writer *writer)
 {
+    pack(writer);
     bytes_end_record(writer->buffer, bytes_begin_record(writer->buffer, RECORD_FINISHED_ROUND, 0));
 }
 
@@ -145,14 +203,16 @@ static bool write_header(struct writer *writer, GError **error)
 
 bool writer_flush(struct writer *writer, GError **error)
 {
+    pack(writer);
     empty_buffer(writer);
     writer->header.data.size = writer->written - writer->header.data.offset;
     return write_header(writer, error);
 }
 
-bool writer_finish(struct writer *writer, GError **error)
+bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *averages, GError **error)
 {
-    extension_add_end(writer->buffer);
+    pack(writer);
+    extension_add_end(writer->buffer, notes, averages);
     if (!writer_flush(writer, error))
         return false;
     feature_add_table(writer->buffer, writer->recording, writer->build_ids, &writer->header);

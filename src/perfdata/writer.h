@@ -25,14 +25,20 @@ void writer_add_change(struct writer *writer, const struct change *change);
 void writer_add_build_id(struct writer *writer, const char *path, const struct build_id *id,
                          bool kernel);
 
+void writer_add_attachment(struct writer *writer, const char *name, GBytes *content);
+
+// Says that the rings lost this many records more than they told of.
+void writer_add_loss(struct writer *writer, uint64_t count);
+
 // Says that each ring has been drained once more.
 void writer_end_round(struct writer *writer);
 
 // Makes all that was added readable, even if the process is killed next.
 bool writer_flush(struct writer *writer, GError **error);
 
-// Marks the file complete, and adds the feature table that perf reads.
-bool writer_finish(struct writer *writer, GError **error);
+// Marks the file complete, and adds the feature table that perf reads. `notes` and `averages`
+// are as in struct recording, and may be NULL.
+bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *averages, GError **error);
 
 // The size of the file, with what is still buffered.
 uint64_t writer_size(const struct writer *writer);

@@ -101,8 +101,7 @@ struct elf_file *elf_file_open(const char *path, GError **error)
                         errno == EINVAL ? "no regular file" : g_strerror(errno));
         return NULL;
     }
-    // A private, writable map, since libelf may write to a file that it reads from memory.
-    g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fd, true, NULL);
+    g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fd, false, NULL);
     fstat(fd, &status);
     close(fd);
     g_autoptr(GBytes) stored = map ? g_mapped_file_get_bytes(map) : g_bytes_new(NULL, 0);

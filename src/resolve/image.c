@@ -49,7 +49,7 @@ static bool is_anonymous(const char *path)
            g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, "/memfd:");
 }
 
-static enum image_kind kind_of(const struct change *map)
+enum image_kind image_kind_of(const struct change *map)
 {
     if (map->is_symbol)
         return IMAGE_BPF;
@@ -99,7 +99,7 @@ static uint64_t base_of(enum image_kind kind, const struct change *map)
 
 const struct image *images_intern(struct images *images, const struct change *map, uint64_t *offset)
 {
-    const enum image_kind kind = kind_of(map);
+    const enum image_kind kind = image_kind_of(map);
     const uint64_t base = base_of(kind, map);
     const uint32_t pid = kind == IMAGE_ANONYMOUS ? map->pid : 0;
     const bool narrow = kind == IMAGE_VDSO && map->start <= UINT32_MAX;
@@ -129,4 +129,11 @@ const struct image *images_unknown(const struct images *images, bool kernel)
 const struct image *images_kernel(const struct images *images)
 {
     return images->kernel;
+}
+
+struct build_id image_build_id(const struct image *image, const struct recording *recording)
+{
+    const char *path = image->kind == IMAGE_KERNEL ? KERNEL_MAP_PREFIX : image->path;
+    const struct build_id *listed = g_hash_table_lookup(recording->build_ids, path);
+    return image->build_id.size || !listed ? image->build_id : *listed;
 }

@@ -49,3 +49,9 @@ const struct image *images_kernel(const struct images *images);
 
 // The name that the kernel gives the module in a file. The caller frees it.
 char *image_module_name(const char *path);
+
+// The kind of image that a CHANGE_MAP maps.
+enum image_kind image_kind_of(const struct change *map);
+
+// The id from the image's mapping, or else from the recording's table. It may be empty.
+struct build_id image_build_id(const struct image *image, const struct recording *recording);

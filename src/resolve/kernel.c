@@ -161,7 +161,7 @@ static void search_once(struct sources *sources, const struct image *core)
         return;
     kernel->searched = true;
     if (core && core->base) {
-        kernel->vmlinux.id = origin_build_id(sources->recording, core);
+        kernel->vmlinux.id = image_build_id(core, sources->recording);
         find_kallsyms(sources, core);
         find_vmlinux(sources);
         place_vmlinux(kernel, core);
@@ -206,7 +206,7 @@ void origin_of_kernel_image(struct sources *sources, const struct image *core,
     const struct kernel *kernel = sources->kernel;
     origin->listed = kernel->kallsyms ? kernel->kallsyms->symbols : NULL;
     if (image->kind == IMAGE_MODULE) {
-        struct search search = {.id = origin_build_id(sources->recording, image)};
+        struct search search = {.id = image_build_id(image, sources->recording)};
         module_files_find(kernel->modules, image, &search);
         origin->listed = lists_module(kernel->kallsyms, image) ? origin->listed : NULL;
         origin->owner = image->name;

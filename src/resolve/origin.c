@@ -8,13 +8,6 @@
 
 #define DELETED " (deleted)"
 
-struct build_id origin_build_id(const struct recording *recording, const struct image *image)
-{
-    const char *path = image->kind == IMAGE_KERNEL ? KERNEL_MAP_PREFIX : image->path;
-    const struct build_id *listed = g_hash_table_lookup(recording->build_ids, path);
-    return image->build_id.size || !listed ? image->build_id : *listed;
-}
-
 bool origin_is_this_host(const struct recording *recording)
 {
     return !recording->machine.host || g_str_equal(recording->machine.host, g_get_host_name());
@@ -22,7 +15,7 @@ bool origin_is_this_host(const struct recording *recording)
 
 static void find_file(struct sources *sources, const struct image *image, struct origin *origin)
 {
-    struct search search = {.id = origin_build_id(sources->recording, image)};
+    struct search search = {.id = image_build_id(image, sources->recording)};
     const bool deleted = g_str_has_suffix(image->path, DELETED);
     g_autofree char *path =
         g_strndup(image->path, strlen(image->path) - (deleted ? strlen(DELETED) : 0));
@@ -57,7 +50,7 @@ static void find_file(struct sources *sources, const struct image *image, struct
 
 static void find_vdso(struct sources *sources, const struct image *image, struct origin *origin)
 {
-    struct search search = {.id = origin_build_id(sources->recording, image)};
+    struct search search = {.id = image_build_id(image, sources->recording)};
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_VDSO);
     g_autoptr(GBytes) own = resolver_own_vdso();
     if (kept || own)

@@ -27,9 +27,6 @@ struct sources {
     GPtrArray *tables; // Of struct symbols, to be freed.
 };
 
-// The id from the image's mapping, or else from the recording's table. It may be empty.
-struct build_id origin_build_id(const struct recording *recording, const struct image *image);
-
 // Whether this is the machine that made the recording, as far as the recording says.
 bool origin_is_this_host(const struct recording *recording);
 

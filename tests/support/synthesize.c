@@ -179,7 +179,7 @@ static bool write_recording(int fd, const struct options *options, const GArray 
     if (!start_process(&generator, binary, cpus, error))
         return false;
     add_rounds(&generator, (uint64_t)options->samples, cpus);
-    return writer_finish(writer, error);
+    return writer_finish(writer, NULL, NULL, error);
 }
 
 // The output gets its name only once it is whole.

@@ -1,4 +1,4 @@
-#include "analyze/tuples.h"
+#include "base/tuples.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,0 +1,96 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include config.h \
+	-I$(srcdir) -I$(srcdir)/include -I$(srcdir)/src $(LIBRARY_CPPFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla -Wundef -Wwrite-strings -Wcast-qual \
+	-Wno-missing-field-initializers $(CHECK_CFLAGS)
+
+# All but main() and the host, so that a test can link a simulated PMU in its place.
+noinst_LIBRARIES = libmemlens.a
+libmemlens_a_SOURCES = \
+	include/memlens/backend.h include/memlens/cleanup.h include/memlens/error.h \
+	include/memlens/event.h include/memlens/host.h include/memlens/plan.h \
+	include/memlens/sample.h \
+	arch/backends.c arch/data_source.c arch/data_source.h arch/generic.c arch/generic.h \
+	arch/pmu.c arch/pmu.h \
+	arch/amd/ibs.c arch/amd/ibs.h arch/amd/ibs_plan.c arch/amd/registers.h \
+	arch/intel/cores.c arch/intel/cores.h arch/intel/pebs.c arch/intel/pebs.h \
+	arch/intel/pebs_plan.c arch/timer/listing.c arch/timer/listing.h arch/timer/timer.c \
+	arch/timer/timer.h arch/timer/timer_plan.c \
+	src/analyze/bins.c src/analyze/bins.h src/analyze/caveats.c src/analyze/caveats.h \
+	src/analyze/column.c src/analyze/column.h src/analyze/distribution.c \
+	src/analyze/distribution.h src/analyze/filter.c src/analyze/filter.h src/analyze/key.c \
+	src/analyze/key.h src/analyze/profile.c src/analyze/profile.h src/analyze/ranking.c \
+	src/analyze/ranking.h src/analyze/report.c src/analyze/report.h src/analyze/study.c \
+	src/analyze/study.h src/analyze/tally.c src/analyze/tally.h src/analyze/wide.h \
+	src/base/files.c src/base/files.h src/base/invoker.c src/base/invoker.h \
+	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
+	src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \
+	src/cli/archive.c src/cli/cli.c src/cli/cli.h src/cli/doctor.c src/cli/record.c \
+	src/cli/record.h src/cli/report.c src/cli/report.h src/cli/run.c src/cli/view.c \
+	src/cli/view.h \
+	src/perfdata/bytes.h src/perfdata/change.c src/perfdata/change.h src/perfdata/cursor.h \
+	src/perfdata/extension.c src/perfdata/extension.h src/perfdata/feature_reader.c \
+	src/perfdata/feature_reader.h src/perfdata/feature_writer.c \
+	src/perfdata/feature_writer.h src/perfdata/format.h src/perfdata/input.c \
+	src/perfdata/input.h src/perfdata/layout.c src/perfdata/layout.h src/perfdata/reader.c \
+	src/perfdata/reader.h src/perfdata/recording.c src/perfdata/recording.h \
+	src/perfdata/rounds.c src/perfdata/rounds.h src/perfdata/splice.c src/perfdata/splice.h \
+	src/perfdata/stream.c src/perfdata/stream.h src/perfdata/writer.c src/perfdata/writer.h \
+	src/record/drain.c src/record/drain.h src/record/events.c src/record/events.h \
+	src/record/machine.c src/record/output.c src/record/output.h src/record/plan.c \
+	src/record/recorder.c src/record/recorder.h src/record/refusal.c src/record/ring.c \
+	src/record/ring.h src/record/running.c src/record/running.h src/record/setup.c \
+	src/record/setup.h src/record/sieve.c src/record/sieve.h src/record/witness.c \
+	src/record/witness.h src/record/workload.c src/record/workload.h \
+	src/render/csv.c src/render/dry_run.c src/render/dry_run.h src/render/formats.h \
+	src/render/grid.c src/render/grid.h src/render/histogram.c src/render/histogram.h \
+	src/render/json.c src/render/json.h src/render/style.c src/render/style.h \
+	src/render/summary.c src/render/summary.h src/render/text.c \
+	src/resolve/address_space.c src/resolve/address_space.h src/resolve/cache.c \
+	src/resolve/cache.h src/resolve/debug_info.c src/resolve/debug_info.h \
+	src/resolve/download.c src/resolve/download.h src/resolve/dwarf_file.c \
+	src/resolve/dwarf_file.h src/resolve/elf_file.c src/resolve/elf_file.h \
+	src/resolve/elf_symbols.c src/resolve/elf_symbols.h src/resolve/finder.c \
+	src/resolve/finder.h src/resolve/image.c src/resolve/image.h src/resolve/kernel.c \
+	src/resolve/kernel.h src/resolve/line_table.c src/resolve/line_table.h \
+	src/resolve/module_files.c src/resolve/module_files.h src/resolve/origin.c \
+	src/resolve/origin.h src/resolve/processes.c src/resolve/processes.h \
+	src/resolve/relocation.c src/resolve/relocation.h src/resolve/resolver.c \
+	src/resolve/resolver.h src/resolve/sampled.c src/resolve/sampled.h src/resolve/scopes.c \
+	src/resolve/scopes.h src/resolve/stored_names.c src/resolve/stored_names.h \
+	src/resolve/symbol_text.c src/resolve/symbol_text.h src/resolve/symbols.c \
+	src/resolve/symbols.h src/resolve/threads.c src/resolve/threads.h
+
+bin_PROGRAMS = memlens
+memlens_SOURCES = src/cli/main.c src/record/host_linux.c
+LDADD = libmemlens.a
+
+check_PROGRAMS = examples/shop tests/synthesize tests/symbolize tests/unit-tests tests/memlens-simulated
+
+examples_shop_SOURCES = examples/shop.c
+examples_shop_CFLAGS = $(AM_CFLAGS) -g -fno-sanitize=all
+
+tests_synthesize_SOURCES = \
+	tests/support/synthesize.c tests/support/synthesize.h tests/support/synthesize_binary.c \
+	tests/support/synthesize_op.c tests/support/synthesize_sites.c
+
+tests_symbolize_SOURCES = tests/support/symbolize.c
+
+tests_unit_tests_SOURCES = \
+	tests/unit/unit.c tests/unit/unit.h
+tests_unit_tests_LDADD = $(LDADD) -lcunit
+
+tests_memlens_simulated_SOURCES = \
+	src/cli/main.c \
+	tests/support/synthesize_op.c
+
+demo-programs: examples/shop tests/synthesize
+test-programs: $(check_PROGRAMS)
+
+check-local: all
+	MEMLENS_BUILD=$(abs_builddir) python3 $(srcdir)/tests/run.py
+
+print-cppflags:
+	@echo $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) -std=gnu11
+
+.PHONY: demo-programs test-programs print-cppflags

@@ -1,0 +1,64 @@
+AC_INIT([memlens], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+
+dnl MEMLENS_MISSING(library, Debian package, Fedora package)
+AC_DEFUN([MEMLENS_MISSING],
+  [AC_MSG_ERROR([$1 is missing: install $2 (Debian, Ubuntu) or $3 (Fedora)])])
+
+dnl MEMLENS_PACKAGE(variable, module, Debian package, Fedora package)
+AC_DEFUN([MEMLENS_PACKAGE], [
+  PKG_CHECK_MODULES([$1], [$2], [], [MEMLENS_MISSING([$2], [$3], [$4])])
+  library_cflags="$library_cflags $$1_CFLAGS"
+  LIBS="$$1_LIBS $LIBS"])
+
+dnl MEMLENS_LIBRARY(library, function, header, Debian package, Fedora package)
+AC_DEFUN([MEMLENS_LIBRARY], [
+  AC_CHECK_HEADER([$3], [], [MEMLENS_MISSING([lib$1], [$4], [$5])])
+  AC_SEARCH_LIBS([$2], [$1], [], [MEMLENS_MISSING([lib$1 with $2], [$4], [$5])])])
+
+AC_SEARCH_LIBS([log], [m])
+AC_SEARCH_LIBS([dlopen], [dl])
+MEMLENS_PACKAGE([GLIB], [glib-2.0 >= 2.72], [libglib2.0-dev], [glib2-devel])
+MEMLENS_PACKAGE([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
+MEMLENS_PACKAGE([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
+MEMLENS_PACKAGE([LZMA], [liblzma], [liblzma-dev], [xz-devel])
+MEMLENS_PACKAGE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
+MEMLENS_PACKAGE([LIBELF], [libelf], [libelf-dev], [elfutils-libelf-devel])
+MEMLENS_LIBRARY([pfm], [pfm_initialize], [perfmon/pfmlib.h], [libpfm4-dev], [libpfm-devel])
+MEMLENS_LIBRARY([Zydis], [ZydisDecoderDecodeFull], [Zydis/Zydis.h],
+  [libzydis-dev 4.0 or later], [zydis-devel])
+AC_SEARCH_LIBS([rust_demangle_callback], [iberty], [],
+  [MEMLENS_MISSING([libiberty], [libiberty-dev], [binutils-devel])])
+AC_CHECK_HEADERS([libiberty/demangle.h])
+
+dnl Release 20210528 has no pkg-config file.
+PKG_CHECK_MODULES([LIBDWARF], [libdwarf], [], [
+  AC_CHECK_HEADER([libdwarf/libdwarf.h], [],
+    [MEMLENS_MISSING([libdwarf], [libdwarf-dev], [libdwarf-devel])])
+  LIBDWARF_CFLAGS=-I/usr/include/libdwarf
+  LIBDWARF_LIBS=-ldwarf])
+LIBS="$LIBDWARF_LIBS $LIBS"
+
+dnl Our warnings are not for other people's headers.
+AC_SUBST([LIBRARY_CPPFLAGS],
+  [$(echo " $LIBDWARF_CFLAGS $library_cflags" | sed 's/ -I/ -isystem /g')])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS=-Werror])
+AC_ARG_ENABLE([sanitizers],
+  [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+  [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_SUBST([CHECK_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,53 @@
+#include "analyze/caveats.h"
+#include "cli/cli.h"
+#include "cli/view.h"
+#include "memlens/error.h"
+#include "perfdata/splice.h"
+#include "record/output.h"
+#include "resolve/stored_names.h"
+
+static bool write_archive(struct view *view, const char *path, GError **error)
+{
+    if (!view->output)
+        return FAIL(error, ERROR_USAGE, "give the archive a name, with -o");
+    if (g_str_equal(path, "-") || (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR)))
+        return FAIL(error, ERROR_USAGE, "the recording must be a regular file, since it is read twice");
+    view->request.keeps_sites = true;
+    keys_add(&view->request.keys, "line", NULL);
+    g_autoptr(output_t) output = output_create(view->output, error);
+    g_autoptr(study_t) study = output ? view_study(view, path, error) : NULL;
+    g_autoptr(GBytes) names = study ? stored_names_make(study->resolver, study->sampled_sites, study->decoded_sites) : NULL;
+    view_end_progress(view);
+    if (!names || !splice_attachment(path, output->fd, ATTACHMENT_NAMES, names, error) ||
+        !output_commit(output, false, error))
+        return false;
+    const struct ranking_request request = {view->request.keys, column_named("samples"), 1, NULL};
+    g_autoptr(ranking_t) ranking = ranking_create(study, study->profiles->pdata[0], &request);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    caveats_add_warnings(ranking, warnings);
+    cli_warn(warnings);
+    return true;
+}
+
+int cli_archive(int argc, char **argv)
+{
+    g_auto(view_t) view = {0};
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &view.output, "Write the archive here", "FILE"},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = cli_context(
+        "[FILE] -o OUT",
+        "Copies a recording, with the function, file, line and inline chain of every sampled\n"
+        "address. The copy gives the same report on any machine, and needs no other file.",
+        "Example:\n"
+        "  memlens archive before.data --vmlinux build/vmlinux -o before.archive\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    view_add_symbol_options(&view, context);
+    g_autoptr(GError) error = NULL;
+    const char *path = NULL;
+    if (!cli_parse(context, &argc, &argv, &error) || !(path = cli_recording(argc, argv, &error)) ||
+        !view_finish(&view, &error) || !write_archive(&view, path, &error))
+        return cli_fail(error);
+    return STATUS_DONE;
+}

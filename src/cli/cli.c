@@ -1,0 +1,74 @@
+#include "cli/cli.h"
+
+#include "base/text.h"
+#include "memlens/error.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+// Only our own continuation lines, which begin with two spaces, may break the line.
+void cli_say(const char *line)
+{
+    g_auto(GStrv) parts = g_strsplit(line, "\n  ", 0);
+    for (char **part = parts; *part; part++) {
+        g_autofree char *printable = text_printable(*part, false);
+        fprintf(stderr, "%s%s\n", part == parts ? "memlens: " : "  ", printable);
+    }
+}
+
+void cli_warn(const GPtrArray *sentences)
+{
+    for (guint i = 0; i < sentences->len; i++) {
+        g_autofree char *line = g_strconcat("warning: ", sentences->pdata[i], NULL);
+        cli_say(line);
+    }
+}
+
+int cli_fail(const GError *error)
+{
+    cli_say(error->message);
+    if (error->domain == G_OPTION_ERROR) {
+        fprintf(stderr, "  see %s --help\n", g_get_prgname());
+        return STATUS_USAGE;
+    }
+    if (g_error_matches(error, MEMLENS_ERROR, ERROR_COMMAND))
+        return STATUS_CANNOT_START;
+    return g_error_matches(error, MEMLENS_ERROR, ERROR_USAGE) ? STATUS_USAGE : STATUS_FAILED;
+}
+
+GOptionContext *cli_context(const char *usage, const char *summary, const char *examples)
+{
+    GOptionContext *context = g_option_context_new(usage);
+    g_option_context_set_summary(context, summary);
+    g_option_context_set_description(context, examples);
+    return context;
+}
+
+bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
+{
+    if (!g_option_context_parse(context, argc, argv, error))
+        return false;
+    (*argv)[*argc] = NULL;
+    const int skipped = *argc > 1 && g_str_equal((*argv)[1], "--") ? 2 : 1;
+    *argc -= skipped;
+    *argv += skipped;
+    return true;
+}
+
+const char *cli_recording(int argc, char **argv, GError **error)
+{
+    if (argc <= 1)
+        return argc ? argv[0] : DEFAULT_RECORDING;
+    g_set_error(error, MEMLENS_ERROR, ERROR_USAGE, "give one recording, not %d", argc);
+    return NULL;
+}
+
+bool cli_check_distinct(const char *input, const char *output, GError **error)
+{
+    struct stat a, b;
+    if (output && stat(input, &a) == 0 && stat(output, &b) == 0 && a.st_dev == b.st_dev &&
+        a.st_ino == b.st_ino)
+        return FAIL(error, ERROR_USAGE, "%s is the recording itself\n  give -o another file", output);
+    return true;
+}

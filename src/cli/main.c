@@ -1,0 +1,57 @@
+#include "base/files.h"
+#include "cli/cli.h"
+
+#include <locale.h>
+#include <stdio.h>
+
+static const struct command {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"doctor", "What this machine can sample, why not, and the fix", cli_doctor},
+    {"record", "Sample the memory accesses of a command, of processes or of CPUs", cli_record},
+    {"report", "Show which source lines wait for memory, and for how long", cli_report},
+    {"run", "Record a command, and then report", cli_run},
+    {"archive", "Copy a recording with all its names, so that it needs no other file", cli_archive},
+};
+
+static GString *usage(void)
+{
+    GString *text = g_string_new("Usage: memlens COMMAND [OPTION...]\n\nCommands:\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        g_string_append_printf(text, "  %-9s%s\n", commands[i].name, commands[i].summary);
+    return g_string_append(text, "\nStart with: memlens run -- ./app\n"
+                                 "Each command has a --help.\n");
+}
+
+static int print(GString *text)
+{
+    g_autoptr(GError) error = NULL;
+    const bool done = file_write(NULL, text->str, text->len, &error);
+    g_string_free(text, true);
+    return done ? STATUS_DONE : cli_fail(error);
+}
+
+int main(int argc, char **argv)
+{
+    // Numbers keep their point in every language.
+    setlocale(LC_CTYPE, "");
+    const char *name = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        if (g_str_equal(name, commands[i].name)) {
+            g_autofree char *own = g_strconcat("memlens ", name, NULL);
+            g_set_prgname(own);
+            return commands[i].run(argc - 1, argv + 1);
+        }
+    }
+    if (g_str_equal(name, "--version"))
+        return print(g_string_new("memlens " PACKAGE_VERSION "\n"));
+    if (g_str_equal(name, "--help") || g_str_equal(name, "-h") || g_str_equal(name, "help"))
+        return print(usage());
+    g_autofree char *complaint = g_strdup_printf("there is no command '%s'", name);
+    if (argc > 1)
+        cli_say(complaint);
+    g_autoptr(GString) text = usage();
+    fputs(text->str, stderr);
+    return STATUS_USAGE;
+}

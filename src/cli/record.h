@@ -1,0 +1,26 @@
+// The options and the work of `memlens record`, which `memlens run` shares.
+#pragma once
+
+#include "record/recorder.h"
+
+struct record_options {
+    struct record_request request;
+
+    // As the parser leaves them.
+    char *backend, *period, *ldlat, *max_size, *duration, *delay, *cache_size;
+    char **pids, **cpus;
+    gboolean all, l3_miss_only, user, kernel, call_graph, compress, no_cache;
+};
+
+void record_options_clear(struct record_options *options);
+typedef struct record_options record_options_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_options_t, record_options_clear)
+
+// `options` begins as zeros.
+void record_options_add(struct record_options *options, GOptionContext *context);
+
+// `command` may be empty, and outlives the options.
+bool record_options_finish(struct record_options *options, char **command, GError **error);
+
+// Records, and says what came of it.
+bool record_and_tell(const struct record_request *request, int *status, GError **error);

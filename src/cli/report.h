@@ -1,0 +1,23 @@
+// The options and the work of `memlens report`, which `memlens run` shares.
+#pragma once
+
+#include "analyze/report.h"
+#include "cli/view.h"
+
+struct report_options {
+    struct view view;
+    struct report_request request;
+    const struct report_format *format;
+    char **by, *sort, *format_name;
+    int top;
+};
+
+void report_options_clear(struct report_options *options);
+typedef struct report_options report_options_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(report_options_t, report_options_clear)
+
+// `options` begins as zeros. `recording` leaves out those whose names `memlens record` takes.
+void report_options_add(struct report_options *options, GOptionContext *context, bool recording);
+bool report_options_finish(struct report_options *options, GError **error);
+
+bool report_print(struct report_options *options, const char *path, GError **error);

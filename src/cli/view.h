@@ -1,0 +1,37 @@
+// The options that every view of a recording takes: filters, symbols and the look of the output.
+#pragma once
+
+#include "analyze/study.h"
+#include "render/style.h"
+
+// All zeros is the default.
+struct view {
+    struct study_request request;
+    char *output;
+    gboolean ascii;
+
+    // As the parser leaves them, until view_finish().
+    char **pids, **cpus, **ops, **levels, **times;
+    gboolean user, kernel, debuginfod;
+    int64_t progress_due; // When to show progress next, in microseconds.
+    bool progress_shown;
+};
+
+void view_clear(struct view *view);
+typedef struct view view_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_clear)
+
+// `recording` leaves out the filters whose names `memlens record` takes for its own.
+void view_add_filters(struct view *view, GOptionContext *context, bool recording);
+void view_add_symbol_options(struct view *view, GOptionContext *context);
+
+// After the options are parsed.
+bool view_finish(struct view *view, GError **error);
+
+// Shows progress on a terminal.
+struct study *view_study(struct view *view, const char *path, GError **error);
+
+// Wipes the progress line.
+void view_end_progress(struct view *view);
+
+struct style view_style(const struct view *view);

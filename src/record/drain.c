@@ -1,0 +1,64 @@
+#include "record/drain.h"
+
+#include "perfdata/cursor.h"
+#include "record/ring.h"
+
+static void see_mapping(struct drain *drain, const uint8_t *record)
+{
+    struct change map;
+    if (!change_parse(record, &map))
+        return;
+    const bool had_id = map.build_id.size;
+    map.order = 1; // It was made during the recording.
+    witness_see(drain->witness, &map, NULL);
+    if (!had_id && map.build_id.size)
+        writer_add_build_id(drain->writer, map.name, &map.build_id, false);
+}
+
+static void take_record(struct drain *drain, const uint8_t *record)
+{
+    const struct perf_event_header header = record_header(record);
+    drain->full |= drain->max_size && writer_size(drain->writer) + header.size > drain->max_size;
+    // Samples that were kept may need a mapping that another ring still holds.
+    if (!sieve_keeps(drain->sieve, record) || (drain->full && header.type == PERF_RECORD_SAMPLE))
+        return;
+    if (header.type == PERF_RECORD_MMAP2)
+        see_mapping(drain, record);
+    if (header.type == PERF_RECORD_LOST) {
+        struct cursor cursor = cursor_in_record(record);
+        cursor_u64(&cursor);
+        drain->lost += cursor_u64(&cursor);
+    }
+    drain->samples += header.type == PERF_RECORD_SAMPLE;
+    drain->throttles += header.type == PERF_RECORD_THROTTLE;
+    writer_add_records(drain->writer, record, header.size);
+}
+
+void drain_round(struct drain *drain)
+{
+    const struct ring *rings = (const struct ring *)(void *)drain->rings->data;
+    const guint count = drain->rings->len;
+    g_autofree uint64_t *heads = g_new(uint64_t, count);
+    bool any = false;
+    for (guint i = 0; i < count; i++) {
+        heads[i] = ring_head(&rings[i]);
+        any |= heads[i] != ring_tail(&rings[i]);
+    }
+    if (!any)
+        return;
+    // A thread's fork is in some ring before its first sample is, so after the heads are noted, a
+    // look at all that is there by then finds every thread that has a sample before them.
+    const uint8_t *record;
+    for (guint i = 0; sieve_follows_tasks(drain->sieve) && i < count; i++) {
+        const uint64_t head = ring_head(&rings[i]);
+        for (uint64_t at = ring_tail(&rings[i]); (record = ring_next(&rings[i], &at, head, drain->scratch));)
+            sieve_show(drain->sieve, record);
+    }
+    sieve_settle(drain->sieve);
+    for (guint i = 0; i < count; i++) {
+        for (uint64_t at = ring_tail(&rings[i]); (record = ring_next(&rings[i], &at, heads[i], drain->scratch));)
+            take_record(drain, record);
+        ring_consume(&rings[i], heads[i]);
+    }
+    writer_end_round(drain->writer);
+}

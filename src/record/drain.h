@@ -1,0 +1,20 @@
+// Moves records from the rings to the file.
+#pragma once
+
+#include "perfdata/format.h"
+#include "record/sieve.h"
+#include "record/witness.h"
+
+struct drain {
+    const GArray *rings;
+    struct sieve *sieve;
+    struct witness *witness;
+    struct writer *writer;
+    uint64_t max_size; // Of the file. 0 for no limit.
+    bool full;
+    uint64_t samples, lost, throttles;
+    uint8_t scratch[RECORD_SIZE_MAX];
+};
+
+// Empties each ring once.
+void drain_round(struct drain *drain);

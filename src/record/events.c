@@ -1,0 +1,328 @@
+#include "record/events.h"
+
+#include "base/text.h"
+#include "memlens/error.h"
+#include "record/running.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+// With its control page, this is what kernel.perf_event_mlock_kb allows for each CPU by default.
+#define RING_SIZE (512 << 10)
+#define RUNNING_ENOUGH 0.95
+
+struct opened {
+    const struct plan_event *event;
+    int fd, cpu;
+};
+
+struct events {
+    struct host *host;
+    const struct setup *setup;
+    GArray *opened;
+    GArray *rings;
+    GArray *owners; // Of int: for each ring, the descriptor that it is mapped through.
+    GArray *polls;  // For each ring, and one more.
+    size_t page;
+};
+
+struct reading {
+    uint64_t count, enabled, running, lost;
+};
+
+static bool writes_records(const struct events *events, const struct plan_event *event)
+{
+    return event->attr.sample_period || event == events->setup->tracker;
+}
+
+static bool refused(const struct events *events, const struct plan_event *event, pid_t pid,
+                    int failure, GError **error)
+{
+    // The same event opened on ourselves, so it is the target that is refused.
+    if (failure == EACCES && events->setup->request.scope == SCOPE_PIDS && pid > 0)
+        return FAIL(error, ERROR_PERMISSION,
+                    "cannot sample thread %d: it is another user's, or has changed its identity\n"
+                    "  run with sudo", pid);
+    if (events->setup->request.scope == SCOPE_CGROUP && pid >= 0 &&
+        (failure == ENOENT || failure == EBADF || failure == EINVAL))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "cannot sample that cgroup: it is not in the hierarchy that has the perf_event "
+                    "controller\n  give a folder of /sys/fs/cgroup, or with cgroup v1 one of "
+                    "/sys/fs/cgroup/perf_event");
+    return plan_refused(events->host, &events->setup->request, event, failure, error);
+}
+
+// Opens an event, and the members of its group, on one CPU and target.
+static bool open_group(struct events *events, const struct plan_event *leader, pid_t pid, int cpu,
+                       unsigned long flags, GError **error)
+{
+    const GPtrArray *plan = events->setup->plan->events;
+    int group = -1;
+    for (guint i = 0; i < plan->len; i++) {
+        const struct plan_event *event = plan->pdata[i];
+        if (event != leader && event->leader != leader)
+            continue;
+        const struct opened opened = {
+            event, host_event_open(events->host, &event->attr, pid, cpu, group, flags), cpu};
+        // A thread may end, and a CPU go offline, at any time.
+        if (opened.fd < 0)
+            return errno == ESRCH || (errno == ENODEV && events->opened->len) ||
+                   refused(events, event, pid, errno, error);
+        g_array_append_val(events->opened, opened);
+        group = event == leader ? opened.fd : group;
+    }
+    return true;
+}
+
+static bool open_everywhere(struct events *events, const struct plan_event *event,
+                            const GArray *tasks, int cgroup, GError **error)
+{
+    const bool follows = plan_follows_tasks(&events->setup->request, event);
+    const bool in_cgroup = cgroup >= 0 && event != events->setup->tracker;
+    for (guint t = 0; t < (follows ? tasks->len : 1); t++) {
+        const pid_t pid = follows     ? (pid_t)g_array_index(tasks, struct task, t).tid
+                          : in_cgroup ? cgroup
+                                      : -1;
+        for (guint c = 0; c < event->cpus->len; c++) {
+            if (!open_group(events, event, pid, g_array_index(event->cpus, int, c),
+                            in_cgroup ? PERF_FLAG_PID_CGROUP : 0, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void unmap_rings(struct events *events)
+{
+    for (guint i = 0; i < events->rings->len; i++) {
+        const struct ring *ring = &g_array_index(events->rings, struct ring, i);
+        host_event_unmap(events->host, ring->control, events->page + ring->size);
+    }
+    g_array_set_size(events->rings, 0);
+}
+
+// Returns 0 or the errno.
+static int map_rings(struct events *events, size_t size)
+{
+    for (guint i = 0; i < events->owners->len; i++) {
+        uint8_t *mapping =
+            host_event_map(events->host, g_array_index(events->owners, int, i), events->page + size);
+        if (!mapping) {
+            const int failure = errno;
+            unmap_rings(events);
+            return failure;
+        }
+        const struct ring ring = {(void *)mapping, mapping + events->page, size};
+        g_array_append_val(events->rings, ring);
+    }
+    return 0;
+}
+
+static bool map_largest_rings(struct events *events, GError **error)
+{
+    size_t size = MAX(RING_SIZE, events->page);
+    int failure = map_rings(events, size);
+    if (failure == EPERM)
+        host_raise_limit(events->host, RLIMIT_MEMLOCK);
+    for (size_t next = size; (failure == EPERM || failure == ENOMEM) && next >= events->page; next /= 2)
+        failure = map_rings(events, size = next);
+    if (failure)
+        return FAIL(error, ERROR_PERMISSION,
+                    "cannot map the sample buffers: %s\n"
+                    "  stop other profilers of this user, raise ulimit -l or "
+                    "kernel.perf_event_mlock_kb, or run with sudo",
+                    failure == EPERM ? "the limit on locked memory is reached" : g_strerror(failure));
+    if (size < RING_SIZE)
+        plan_note(events->setup->plan, "The limit on locked memory leaves buffers of %zu KB, not %d. "
+                                       "If samples are lost, raise ulimit -l.",
+                  size >> 10, RING_SIZE >> 10);
+    return true;
+}
+
+static bool make_rings(struct events *events, GError **error)
+{
+    g_autofree int *owner_of = g_new0(int, CPU_MAX + 1); // A descriptor plus one.
+    for (guint i = 0; i < events->opened->len; i++) {
+        const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        if (writes_records(events, each->event) && !owner_of[each->cpu]) {
+            owner_of[each->cpu] = each->fd + 1;
+            g_array_append_val(events->owners, each->fd);
+            g_array_append_val(events->polls, ((struct pollfd){each->fd, POLLIN, 0}));
+        }
+    }
+    if (!events->owners->len)
+        return FAIL(error, ERROR_SYSTEM, "there is nothing to sample: it has ended already");
+    g_array_set_size(events->polls, events->polls->len + 1);
+    if (!map_largest_rings(events, error))
+        return false;
+    for (guint i = 0; i < events->opened->len; i++) {
+        const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        const int owner = owner_of[each->cpu] - 1;
+        if (writes_records(events, each->event) && each->fd != owner &&
+            host_event_set_output(events->host, each->fd, owner) < 0)
+            return FAIL(error, ERROR_SYSTEM, "cannot give %s a buffer: %s", each->event->name,
+                        g_strerror(errno));
+    }
+    return true;
+}
+
+static bool describe_event(struct events *events, const struct plan_event *planned,
+                           struct recording *recording, GError **error)
+{
+    struct event *event = recording_add_event(recording, &planned->attr, planned->name, planned->pmu);
+    event->caps = g_strdupv(planned->caps);
+    for (guint i = 0; i < events->opened->len; i++) {
+        const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        uint64_t id;
+        if (each->event != planned)
+            continue;
+        if (host_event_id(events->host, each->fd, &id) < 0)
+            return FAIL(error, ERROR_SYSTEM, "cannot identify %s: %s", planned->name, g_strerror(errno));
+        g_array_append_val(event->ids, id);
+    }
+    return true;
+}
+
+struct events *events_open(struct host *host, const struct setup *setup, const GArray *tasks,
+                           int cgroup, struct recording *recording, GError **error)
+{
+    g_autoptr(events_t) events = g_new(struct events, 1);
+    *events = (struct events){
+        .host = host,
+        .setup = setup,
+        .opened = g_array_new(false, false, sizeof(struct opened)),
+        .rings = g_array_new(false, false, sizeof(struct ring)),
+        .owners = g_array_new(false, false, sizeof(int)),
+        .polls = g_array_new(false, false, sizeof(struct pollfd)),
+        .page = (size_t)sysconf(_SC_PAGESIZE),
+    };
+    for (guint i = 0; i < setup->plan->events->len; i++) {
+        const struct plan_event *event = setup->plan->events->pdata[i];
+        if ((!event->leader && !open_everywhere(events, event, tasks, cgroup, error)) ||
+            (writes_records(events, event) && !describe_event(events, event, recording, error)))
+            return NULL;
+    }
+    return make_rings(events, error) ? g_steal_pointer(&events) : NULL;
+}
+
+void events_destroy(struct events *events)
+{
+    unmap_rings(events);
+    for (guint i = events->opened->len; i-- > 0;)
+        host_event_close(events->host, g_array_index(events->opened, struct opened, i).fd);
+    g_array_unref(events->opened);
+    g_array_unref(events->rings);
+    g_array_unref(events->owners);
+    g_array_unref(events->polls);
+    g_free(events);
+}
+
+void events_start(struct events *events, bool tracker)
+{
+    for (guint i = 0; i < events->opened->len; i++) {
+        const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        if (each->event->attr.disabled && !each->event->attr.enable_on_exec &&
+            (each->event == events->setup->tracker) == tracker)
+            host_event_enable(events->host, each->fd, true);
+    }
+}
+
+void events_stop(struct events *events)
+{
+    for (guint i = 0; i < events->opened->len; i++) {
+        const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        if (!each->event->leader)
+            host_event_enable(events->host, each->fd, false);
+    }
+}
+
+// The event of a task that has ended hangs up for good, but any other on its CPU wakes us as well.
+static int next_on_ring(const struct events *events, int fd)
+{
+    const struct opened *list = (const struct opened *)(void *)events->opened->data;
+    const struct opened *end = list + events->opened->len, *gone = list;
+    while (gone->fd != fd)
+        gone++;
+    for (const struct opened *each = gone + 1; each < end; each++) {
+        if (each->cpu == gone->cpu && writes_records(events, each->event))
+            return each->fd;
+    }
+    return -1;
+}
+
+void events_wait(struct events *events, int other, int timeout_ms)
+{
+    struct pollfd *polls = (struct pollfd *)(void *)events->polls->data;
+    const guint rings = events->rings->len;
+    polls[rings] = (struct pollfd){other, POLLIN, 0};
+    if (host_poll(events->host, polls, rings + 1, timeout_ms) <= 0)
+        return;
+    for (guint i = 0; i < rings; i++) {
+        if (polls[i].revents & (POLLHUP | POLLERR))
+            polls[i].fd = next_on_ring(events, polls[i].fd);
+    }
+}
+
+const GArray *events_rings(const struct events *events)
+{
+    return events->rings;
+}
+
+// Sums over the CPUs of `where`. A pinned event that lost its counter reads as nothing.
+static struct reading read_event(const struct events *events, const struct plan_event *event,
+                                 const struct plan_event *where)
+{
+    g_autofree bool *wanted = g_new0(bool, CPU_MAX + 1);
+    for (guint i = 0; i < where->cpus->len; i++)
+        wanted[g_array_index(where->cpus, int, i)] = true;
+    struct reading total = {0};
+    for (guint i = 0; i < events->opened->len; i++) {
+        const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        struct reading one = {0};
+        if (each->event == event && wanted[each->cpu])
+            host_event_read(events->host, each->fd, &one, sizeof one);
+        total = (struct reading){total.count + one.count, total.enabled + one.enabled,
+                                 total.running + one.running, total.lost + one.lost};
+    }
+    return total;
+}
+
+// An event on a task is "enabled" whichever CPU the task is on, so there the tracker gives the time
+// that it could have run. With a delay it gives too much, and nothing can be told.
+static void note_multiplexing(const struct events *events, const struct plan_event *event,
+                              struct reading reading, GPtrArray *notes)
+{
+    const struct setup *setup = events->setup;
+    const struct plan_event *leader = event->leader ?: event;
+    uint64_t possible = reading.enabled;
+    if (plan_follows_tasks(&setup->request, event))
+        possible = leader->attr.enable_on_exec ? read_event(events, setup->tracker, event).running : 0;
+    if (event->attr.type != PERF_TYPE_SOFTWARE && (double)reading.running < RUNNING_ENOUGH * (double)possible)
+        sentences_add(notes, "%s ran for only %.0f%% of the time, since something else uses the "
+                             "PMU. Totals fall short by as much.",
+                      event->name, 100 * (double)reading.running / (double)possible);
+}
+
+uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *notes)
+{
+    const GPtrArray *plan = events->setup->plan->events;
+    uint64_t lost = 0;
+    struct reading before = {0};
+    for (guint i = 0; i < plan->len; i++) {
+        const struct plan_event *event = plan->pdata[i];
+        const struct reading reading = read_event(events, event, event);
+        lost += reading.lost;
+        if (event->attr.sample_period)
+            note_multiplexing(events, event, reading, notes);
+        // The two may have run for different times, so it is their rates that are divided.
+        if (event->divisor && reading.count && before.running) {
+            const struct counted_average average = {
+                event->average, event->attr.type,
+                (double)before.count / (double)before.running * (double)reading.running / (double)reading.count};
+            g_array_append_val(averages, average);
+        }
+        before = reading;
+    }
+    return lost;
+}

@@ -1,0 +1,29 @@
+// A plan's events, open on each of their CPUs and tasks, with one ring for each CPU.
+#pragma once
+
+#include "perfdata/recording.h"
+#include "record/ring.h"
+#include "record/setup.h"
+
+struct events;
+
+// `tasks`, of struct task, are those that events follow, if any do. `cgroup` is a descriptor or -1.
+// Adds the events that write records to `recording`, and may add a note to the plan.
+struct events *events_open(struct host *host, const struct setup *setup, const GArray *tasks,
+                           int cgroup, struct recording *recording, GError **error);
+void events_destroy(struct events *events);
+DEFINE_CLEANUP(events)
+
+// Starts the tracker, or else all others, unless the exec of the command will.
+void events_start(struct events *events, bool tracker);
+void events_stop(struct events *events);
+
+// Waits until a ring is half full, or `other` can be read, or the time is up.
+void events_wait(struct events *events, int other, int timeout_ms);
+
+// Of struct ring.
+const GArray *events_rings(const struct events *events);
+
+// After the stop: adds the counted averages, and a note on any event that was kept from running.
+// Returns how many records the kernel says that it lost.
+uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *notes);

@@ -1,0 +1,130 @@
+#include "memlens/plan.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <time.h>
+
+#define BYTES_PER_SECOND_MAX 20000000
+#define CALL_CHAIN_SIZE 256 // Typical of 30 frames.
+#define SAMPLE_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
+
+static void event_destroy(void *pointer)
+{
+    struct plan_event *event = pointer;
+    g_free(event->name);
+    g_free(event->terms);
+    g_free(event->pmu);
+    g_strfreev(event->caps);
+    g_array_unref(event->cpus);
+    g_free(event);
+}
+
+struct plan *plan_create(void)
+{
+    struct plan *plan = g_new(struct plan, 1);
+    *plan = (struct plan){g_ptr_array_new_with_free_func(event_destroy),
+                          g_ptr_array_new_with_free_func(g_free)};
+    return plan;
+}
+
+void plan_destroy(struct plan *plan)
+{
+    g_ptr_array_unref(plan->events);
+    g_ptr_array_unref(plan->notes);
+    g_free(plan);
+}
+
+static char **read_caps(struct host *host, const char *pmu)
+{
+    g_autofree char *directory = g_build_filename(host_pmu_directory(host), pmu, "caps", NULL);
+    char **caps = host_list(host, directory);
+    for (char **cap = caps; *cap; cap++) {
+        g_autofree char *name = *cap;
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        g_autofree char *value = host_read(host, path);
+        *cap = g_strconcat(name, "=", value, NULL);
+    }
+    return caps;
+}
+
+struct plan_event *plan_add_event(struct plan *plan, struct host *host,
+                                  const struct plan_request *request, const char *pmu,
+                                  uint64_t period)
+{
+    g_autofree char *type = plan_read_pmu(host, pmu, "type");
+    const bool chains = period && request->call_graph;
+    struct plan_event *event = g_new(struct plan_event, 1);
+    *event = (struct plan_event){
+        .attr = {.type = type ? (uint32_t)g_ascii_strtoull(type, NULL, 10) : PERF_TYPE_SOFTWARE,
+                 .size = PERF_ATTR_SIZE_VER7,
+                 .sample_period = period,
+                 .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                                PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
+                                (chains ? PERF_SAMPLE_CALLCHAIN : 0),
+                 .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+                 .disabled = 1,
+                 .exclude_user = !request->user,
+                 .exclude_kernel = !request->kernel,
+                 .exclude_callchain_kernel = chains && !request->kernel,
+                 .sample_id_all = 1,
+                 .use_clockid = 1,
+                 .clockid = CLOCK_MONOTONIC},
+        .pmu = g_strdup(pmu),
+        .caps = read_caps(host, pmu),
+        .cpus = plan_cpus(host, request, pmu, true),
+    };
+    g_ptr_array_add(plan->events, event);
+    return event;
+}
+
+void plan_name_event(struct plan_event *event, const char *terms)
+{
+    event->terms = g_strdup(terms);
+    event->name = event->attr.type == PERF_TYPE_SOFTWARE
+                      ? g_strdup(terms)
+                      : g_strdup_printf("%s/%s/", event->pmu, terms);
+}
+
+void plan_note(struct plan *plan, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *note = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    sentences_add(plan->notes, "%s", note);
+}
+
+uint64_t plan_sample_rate(struct host *host, const struct plan_request *request,
+                          unsigned sample_size, uint64_t most)
+{
+    g_autoptr(GArray) cpus = plan_cpus(host, request, NULL, true);
+    g_autofree char *allowed = host_read(host, SAMPLE_RATE_SETTING);
+    // Half of what the kernel allows leaves room for bursts, which it would throttle.
+    if (allowed && request->may_probe)
+        most = MIN(most, g_ascii_strtoull(allowed, NULL, 10) / 2);
+    const uint64_t size = sample_size + (request->call_graph ? CALL_CHAIN_SIZE : 0);
+    return MAX(MIN(most, BYTES_PER_SECOND_MAX / size / MAX(cpus->len, 1)), 2);
+}
+
+bool plan_follows_tasks(const struct plan_request *request, const struct plan_event *event)
+{
+    return (request->scope == SCOPE_COMMAND || request->scope == SCOPE_PIDS) && !event->per_cpu_only;
+}
+
+int plan_try(struct host *host, const struct plan_request *request, const struct plan_event *event)
+{
+    if (!request->may_probe)
+        return 0;
+    const pid_t pid = plan_follows_tasks(request, event) ? 0 : -1;
+    const int cpu = g_array_index(event->cpus, int, 0);
+    const int group =
+        event->leader ? host_event_open(host, &event->leader->attr, pid, cpu, -1, 0) : -1;
+    const int fd = event->leader && group < 0 ? -1 : host_event_open(host, &event->attr, pid, cpu, group, 0);
+    const int failure = fd < 0 ? errno : 0;
+    if (fd >= 0)
+        host_event_close(host, fd);
+    if (group >= 0)
+        host_event_close(host, group);
+    return failure;
+}

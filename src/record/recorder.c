@@ -1,0 +1,284 @@
+#include "record/recorder.h"
+
+#include "base/files.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "memlens/error.h"
+#include "record/drain.h"
+#include "record/events.h"
+#include "record/output.h"
+#include "record/running.h"
+#include "record/workload.h"
+#include "resolve/resolver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+// Often enough to reach the files of a short-lived process.
+#define ROUND_NS (NS_PER_SECOND / 10)
+#define FLUSH_NS (NS_PER_SECOND / 2)
+#define NS_PER_MS 1000000
+
+struct recorder {
+    struct host *host;
+    const struct record_request *request;
+    void (*say)(const char *line);
+    const struct setup *setup;
+    struct workload *workload; // NULL if there is no command.
+    struct events *events;
+    struct drain *drain;
+    struct output *output;
+    GPtrArray *late_notes;
+    int signals;
+    int end_signal;   // For the command, if it is still running at the end.
+    bool interrupted; // By a signal.
+};
+
+void recorder_announce(const struct setup *setup, void (*say)(const char *line))
+{
+    g_autofree char *line = g_strconcat("using the timer, which measures no latencies, because ",
+                                        setup->fallback, NULL);
+    if (setup->fallback)
+        say(line);
+    for (guint i = 0; i < setup->plan->notes->len; i++)
+        say(setup->plan->notes->pdata[i]);
+}
+
+static uint64_t now(void)
+{
+    return (uint64_t)g_get_monotonic_time() * 1000;
+}
+
+static void take_signals(struct recorder *recorder)
+{
+    struct signalfd_siginfo info;
+    while (read(recorder->signals, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGXFSZ)
+            continue;
+        recorder->interrupted = true;
+        // The terminal has sent it to the command already.
+        recorder->end_signal = info.ssi_code == SI_KERNEL ? 0 : (int)info.ssi_signo;
+    }
+}
+
+static bool should_stop(struct recorder *recorder)
+{
+    take_signals(recorder);
+    if (recorder->drain->full)
+        sentences_add(recorder->late_notes, "The recording stopped at --max-size.");
+    return recorder->interrupted || recorder->drain->full ||
+           (recorder->workload && workload_has_ended(recorder->workload));
+}
+
+static bool sample_until_stopped(struct recorder *recorder, GError **error)
+{
+    const struct record_request *request = recorder->request;
+    const uint64_t begin = now() + request->delay;
+    const uint64_t end = request->duration ? begin + request->duration : UINT64_MAX;
+    bool begun = !request->delay;
+    for (uint64_t time = now(), flushed = time; !should_stop(recorder) && time < end; time = now()) {
+        if (!begun && time >= begin) {
+            events_start(recorder->events, false);
+            begun = true;
+        }
+        const uint64_t wait = MIN((begun ? end : begin) - time, ROUND_NS);
+        events_wait(recorder->events, recorder->signals, (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
+        drain_round(recorder->drain);
+        if (now() - flushed < FLUSH_NS)
+            continue;
+        flushed = now();
+        if (!writer_flush(recorder->drain->writer, error))
+            return false;
+        if (request->pids && !running_any(recorder->host, request->pids))
+            break;
+    }
+    return true;
+}
+
+static bool finish_file(struct recorder *recorder, GError **error)
+{
+    struct drain *drain = recorder->drain;
+    events_stop(recorder->events);
+    drain_round(drain);
+    // A ring tells of a loss only with its next record, so the last losses show only in the totals.
+    g_autoptr(GArray) averages = g_array_new(false, false, sizeof(struct counted_average));
+    const uint64_t lost = events_read_totals(recorder->events, averages, recorder->late_notes);
+    if (lost > drain->lost)
+        writer_add_loss(drain->writer, lost - drain->lost);
+    drain->lost = MAX(drain->lost, lost);
+    if (!writer_flush(drain->writer, error))
+        return false;
+    g_autofree char *path = file_path_of(recorder->output->fd);
+    witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer, recorder->late_notes);
+    for (guint i = 0; i < recorder->late_notes->len; i++)
+        recorder->say(recorder->late_notes->pdata[i]);
+    return writer_finish(drain->writer, recorder->late_notes, averages, error);
+}
+
+// The tracker runs first, so that nothing falls between what /proc shows and what it reports.
+static void describe_start(struct recorder *recorder)
+{
+    const struct setup *setup = recorder->setup;
+    struct drain *drain = recorder->drain;
+    events_start(recorder->events, true);
+    g_autoptr(GBytes) vdso = resolver_own_vdso();
+    if (vdso)
+        writer_add_attachment(drain->writer, ATTACHMENT_VDSO, vdso);
+    if (setup->request.kernel)
+        running_describe_kernel(recorder->host, drain->writer);
+    if (setup->request.scope == SCOPE_COMMAND)
+        return;
+    g_autoptr(GArray) all = setup->tasks ? NULL : running_tasks(recorder->host, NULL, NULL);
+    running_describe_tasks(recorder->host, setup->tasks ?: all, drain->witness, drain->writer);
+}
+
+static bool record_to_file(struct recorder *recorder, GError **error)
+{
+    describe_start(recorder);
+    if (!writer_flush(recorder->drain->writer, error))
+        return false;
+    if (!recorder->request->delay)
+        events_start(recorder->events, false);
+    if (recorder->workload && !workload_start(recorder->workload, error))
+        return false;
+    if (!recorder->workload && !recorder->request->duration)
+        recorder->say("recording until Ctrl-C");
+    bool done = output_commit(recorder->output, true, error);
+    if (done && !(sample_until_stopped(recorder, error) && finish_file(recorder, error))) {
+        g_autofree char *line = g_strconcat(recorder->output->path, " holds what was recorded until the failure", NULL);
+        recorder->say(line);
+        done = false;
+    }
+    return done;
+}
+
+static struct recording *describe_recording(const struct recorder *recorder)
+{
+    const struct setup *setup = recorder->setup;
+    struct recording *recording = recording_create();
+    plan_describe_machine(recorder->host, &setup->request, &recording->machine);
+    recording->backend = g_strdup(setup->backend->name);
+    recording->synthetic = host_is_simulated(recorder->host);
+    recording->compressed = recorder->request->compress;
+    if (recorder->request->command)
+        recording->command = g_strjoinv(" ", recorder->request->command);
+    if (setup->fallback)
+        sentences_add(recording->notes, "The timer was used because %.*s.",
+                      (int)strcspn(setup->fallback, "\n"), setup->fallback);
+    return recording;
+}
+
+static int open_cgroup(const char *name, GError **error)
+{
+    static const char *const roots[] = {"/sys/fs/cgroup/perf_event", "/sys/fs/cgroup", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
+        g_autofree char *path = g_build_filename(roots[i], name, NULL);
+        const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd >= 0)
+            return fd;
+    }
+    g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "there is no cgroup %s in /sys/fs/cgroup", name);
+    return -1;
+}
+
+static bool open_and_record(struct recorder *recorder, struct record_result *result, GError **error)
+{
+    const struct setup *setup = recorder->setup;
+    g_autoptr(GArray) command = g_array_new(false, false, sizeof(struct task));
+    if (setup->request.scope == SCOPE_COMMAND) {
+        const uint32_t pid = (uint32_t)recorder->workload->pid;
+        g_array_append_val(command, ((struct task){pid, pid}));
+    }
+    const GArray *tasks = setup->tasks ?: command;
+    const int cgroup = recorder->request->cgroup ? open_cgroup(recorder->request->cgroup, error) : -1;
+    if (recorder->request->cgroup && cgroup < 0)
+        return false;
+    g_autoptr(recording_t) recording = describe_recording(recorder);
+    g_autoptr(events_t) events = events_open(recorder->host, setup, tasks, cgroup, recording, error);
+    if (cgroup >= 0)
+        close(cgroup);
+    g_autoptr(output_t) output = events ? output_create(recorder->request->output, error) : NULL;
+    if (!output)
+        return false;
+    recorder_announce(setup, recorder->say);
+    for (guint i = 0; i < setup->plan->notes->len; i++)
+        g_ptr_array_add(recording->notes, g_strdup(setup->plan->notes->pdata[i]));
+
+    g_autoptr(sieve_t) sieve = sieve_create(setup, tasks);
+    g_autoptr(witness_t) witness = witness_create();
+    g_autoptr(writer_t) writer = writer_create(output->fd, recording);
+    g_autofree struct drain *drain = g_new(struct drain, 1);
+    *drain = (struct drain){events_rings(events), sieve, witness, writer, .max_size = recorder->request->max_size};
+    recorder->events = events;
+    recorder->output = output;
+    recorder->drain = drain;
+    const bool done = record_to_file(recorder, error);
+    *result = (struct record_result){setup->backend, drain->samples, drain->lost, drain->throttles,
+                                     writer_size(writer), 0};
+    return done;
+}
+
+static int end_workload(const struct recorder *recorder)
+{
+    struct workload *workload = recorder->workload;
+    if (!workload || workload->gate >= 0)
+        return 0;
+    const bool by_us = !workload_has_ended(workload) && !recorder->interrupted;
+    workload_end(workload, recorder->end_signal);
+    g_autofree char *line = g_strdup_printf("%s is still running, as process %d", workload->name, workload->pid);
+    if (!workload->ended)
+        recorder->say(line);
+    return by_us ? 0 : workload->status;
+}
+
+static bool run_with_signals(struct recorder *recorder, const sigset_t *old_mask,
+                             struct record_result *result, GError **error)
+{
+    char *const *command = recorder->request->command;
+    g_autoptr(workload_t) workload = command ? workload_create(command, old_mask, error) : NULL;
+    g_autoptr(setup_t) setup =
+        workload || !command ? setup_create(recorder->host, recorder->request, error) : NULL;
+    if (!setup)
+        return false;
+    recorder->workload = workload;
+    recorder->setup = setup;
+    const bool done = open_and_record(recorder, result, error);
+    result->status = end_workload(recorder);
+    return done;
+}
+
+bool recorder_run(struct host *host, const struct record_request *request,
+                  void (*say)(const char *line), struct record_result *result, GError **error)
+{
+    // SIGXFSZ is among them so that a limit on file size fails a write, as a full disk does.
+    static const int taken[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGXFSZ};
+    sigset_t mask, old_mask;
+    sigemptyset(&mask);
+    for (size_t i = 0; i < G_N_ELEMENTS(taken); i++) {
+        struct sigaction action;
+        // nohup wants SIGHUP ignored, and a blocked signal is never ignored.
+        if (taken[i] != SIGHUP || (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
+            sigaddset(&mask, taken[i]);
+    }
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &mask, &old_mask);
+    g_autoptr(GPtrArray) late_notes = g_ptr_array_new_with_free_func(g_free);
+    struct recorder recorder = {
+        .host = host,
+        .request = request,
+        .say = say,
+        .late_notes = late_notes,
+        .signals = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC),
+        .end_signal = SIGTERM,
+    };
+    const bool done =
+        recorder.signals >= 0
+            ? run_with_signals(&recorder, &old_mask, result, error)
+            : FAIL(error, ERROR_SYSTEM, "cannot wait for signals: %s", g_strerror(errno));
+    take_signals(&recorder);
+    close(recorder.signals);
+    sigprocmask(SIG_SETMASK, &old_mask, NULL);
+    return done;
+}

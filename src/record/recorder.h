@@ -1,0 +1,18 @@
+// Makes one recording.
+#pragma once
+
+#include "record/setup.h"
+
+struct record_result {
+    const struct backend *backend;
+    uint64_t samples, lost, throttles;
+    uint64_t size;
+    int status; // The command's, or 0 if there is none or we ended it.
+};
+
+// `say` gets each line for the user: how the plan was adapted, and why the recording stopped.
+bool recorder_run(struct host *host, const struct record_request *request,
+                  void (*say)(const char *line), struct record_result *result, GError **error);
+
+// Says how a setup was adapted, as recorder_run() does.
+void recorder_announce(const struct setup *setup, void (*say)(const char *line));

@@ -1,0 +1,206 @@
+#include "record/setup.h"
+
+#include "base/quantity.h"
+#include "memlens/error.h"
+#include "record/running.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+
+// Past this, opening events for each thread takes longer than most recordings, and locks the
+// workload's contexts as it goes.
+#define TASK_EVENTS_MAX 16384
+#define SPARE_DESCRIPTORS 64
+
+void setup_destroy(struct setup *setup)
+{
+    g_clear_pointer(&setup->plan, plan_destroy);
+    g_clear_pointer(&setup->tasks, g_array_unref);
+    g_free(setup->fallback);
+    g_free(setup);
+}
+
+static bool plan_afresh(struct host *host, struct setup *setup, GError **error)
+{
+    g_clear_pointer(&setup->plan, plan_destroy);
+    setup->plan = plan_create();
+    return setup->backend->plan(host, &setup->request, setup->plan, error);
+}
+
+static bool try_backend(struct host *host, const struct record_request *request,
+                        struct setup *setup, GError **error)
+{
+    setup->request = request->plan;
+    if (request->plan.user || request->plan.kernel)
+        return plan_afresh(host, setup, error);
+    g_autoptr(GError) refusal = NULL;
+    setup->request.user = setup->request.kernel = true;
+    if (plan_afresh(host, setup, &refusal))
+        return true;
+    if (refusal->code != ERROR_PERMISSION) {
+        g_propagate_error(error, g_steal_pointer(&refusal));
+        return false;
+    }
+    setup->request.kernel = false;
+    if (!plan_afresh(host, setup, error))
+        return false;
+    plan_note(setup->plan, "Only user code is sampled. For the kernel too, run with sudo, or set "
+                           "kernel.perf_event_paranoid to 1.");
+    return true;
+}
+
+// Of the hardware back ends' failures, the one to tell is that of this CPU's own.
+static bool choose_backend(struct host *host, const struct record_request *request,
+                           struct setup *setup, GError **error)
+{
+    g_autofree char *vendor = plan_cpu_vendor(host);
+    g_autoptr(GError) reason = NULL;
+    for (const struct backend *const *each = backends; (*each)->vendor; each++) {
+        g_autoptr(GError) failure = NULL;
+        setup->backend = *each;
+        if (try_backend(host, request, setup, &failure))
+            return true;
+        const bool present = failure->code != ERROR_ABSENT;
+        if (present || (!reason && g_strcmp0(vendor, (*each)->vendor) == 0)) {
+            g_clear_error(&reason);
+            reason = g_steal_pointer(&failure);
+        }
+        if (present)
+            break;
+    }
+    if (!reason)
+        reason = g_error_new(MEMLENS_ERROR, ERROR_ABSENT, "this machine has neither IBS nor PEBS");
+    if (reason->code == ERROR_USAGE || request->plan.ldlat || request->plan.l3_miss_only) {
+        if (reason->code == ERROR_ABSENT)
+            g_prefix_error(&reason, "--ldlat and --l3-miss-only need IBS or PEBS, and ");
+        g_propagate_error(error, g_steal_pointer(&reason));
+        return false;
+    }
+    setup->fallback = g_strdup(reason->message);
+    setup->backend = backend_named("timer");
+    return try_backend(host, request, setup, error);
+}
+
+// The kernel refuses each of these bits until it has learnt them.
+static void probe_features(struct host *host, struct setup *setup, struct plan_event *tracker)
+{
+    struct perf_event_attr *attr = &tracker->attr;
+    attr->ksymbol = setup->request.kernel;
+    if (plan_try(host, &setup->request, tracker))
+        attr->ksymbol = 0;
+    attr->build_id = 1;
+    if (plan_try(host, &setup->request, tracker))
+        attr->build_id = 0;
+    attr->read_format |= FORMAT_LOST;
+    if (plan_try(host, &setup->request, tracker))
+        attr->read_format &= ~FORMAT_LOST;
+}
+
+// It runs on every CPU, and from the start, since a mapping is reported only where it is made.
+static void add_tracker(struct host *host, struct setup *setup)
+{
+    struct plan_request everywhere = setup->request;
+    everywhere.cpus = NULL;
+    everywhere.user = true;
+    everywhere.kernel = false;
+    struct plan_event *tracker = plan_add_event(setup->plan, host, &everywhere, "software", 0);
+    struct perf_event_attr *attr = &tracker->attr;
+    attr->config = PERF_COUNT_SW_DUMMY;
+    attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+    plan_name_event(tracker, "dummy");
+    probe_features(host, setup, tracker);
+    setup->tracker = tracker;
+}
+
+static uint64_t count_descriptors(const struct setup *setup)
+{
+    uint64_t count = SPARE_DESCRIPTORS;
+    for (guint i = 0; i < setup->plan->events->len; i++) {
+        const struct plan_event *event = setup->plan->events->pdata[i];
+        const bool each_task = setup->tasks && plan_follows_tasks(&setup->request, event);
+        count += (uint64_t)event->cpus->len * (each_task ? setup->tasks->len : 1);
+    }
+    return count;
+}
+
+static bool go_per_cpu(struct host *host, struct setup *setup)
+{
+    struct plan_event probe = *setup->tracker;
+    probe.per_cpu_only = true;
+    if (plan_try(host, &setup->request, &probe))
+        return false;
+    GPtrArray *events = setup->plan->events;
+    for (guint i = events->len; i-- > 0;) {
+        struct plan_event *event = events->pdata[i];
+        event->per_cpu_only = true;
+        if (event->average) // A count cannot be told apart by task.
+            g_ptr_array_remove_index(events, i);
+    }
+    plan_note(setup->plan, "%u threads on %u CPUs would take too many events, so memlens samples "
+                           "each CPU and keeps their samples.",
+              setup->tasks->len, setup->tracker->cpus->len);
+    return true;
+}
+
+static bool fit_descriptors(struct host *host, struct setup *setup, GError **error)
+{
+    const uint64_t soft = host_limit(host, RLIMIT_NOFILE);
+    host_raise_limit(host, RLIMIT_NOFILE);
+    const uint64_t hard = host_limit(host, RLIMIT_NOFILE);
+    if (setup->tasks && count_descriptors(setup) > MIN(hard, TASK_EVENTS_MAX))
+        go_per_cpu(host, setup);
+    const uint64_t needed = count_descriptors(setup);
+    if (needed > hard && setup->request.may_probe)
+        return FAIL(error, ERROR_LIMIT,
+                    "cannot sample: it takes %" PRIu64 " file descriptors, and the limit is %" PRIu64
+                    "\n  run with sudo, raise the hard limit (ulimit -Hn), or choose CPUs with -C",
+                    needed, hard);
+    if (needed > soft)
+        plan_note(setup->plan, "The limit on open files was raised for %" PRIu64 " events.",
+                  needed - SPARE_DESCRIPTORS);
+    return true;
+}
+
+static void complete_attrs(const struct record_request *request, struct setup *setup)
+{
+    for (guint i = 0; i < setup->plan->events->len; i++) {
+        struct plan_event *event = setup->plan->events->pdata[i];
+        const bool follows = plan_follows_tasks(&setup->request, event);
+        event->attr.read_format = setup->tracker->attr.read_format;
+        event->attr.inherit = follows;
+        event->attr.disabled = !event->leader;
+        event->attr.enable_on_exec = follows && setup->request.scope == SCOPE_COMMAND &&
+                                     !event->leader && (event == setup->tracker || !request->delay);
+    }
+}
+
+static bool check_cpus(struct host *host, const struct plan_request *request, GError **error)
+{
+    g_autoptr(GArray) cpus = plan_cpus(host, request, NULL, true);
+    for (guint i = 0; request->cpus && i < request->cpus->len; i++) {
+        const struct range *range = &g_array_index(request->cpus, struct range, i);
+        bool any = false;
+        for (guint k = 0; k < cpus->len; k++)
+            any |= (uint64_t)g_array_index(cpus, int, k) - range->first <= range->last - range->first;
+        if (!any)
+            return FAIL(error, ERROR_USAGE, "CPU %" PRIu64 " is not online", range->first);
+    }
+    return cpus->len || FAIL(error, ERROR_UNSUPPORTED, "no CPU is listed as online");
+}
+
+struct setup *setup_create(struct host *host, const struct record_request *request, GError **error)
+{
+    g_autoptr(setup_t) setup = g_new0(struct setup, 1);
+    setup->backend = request->backend;
+    if (!check_cpus(host, &request->plan, error))
+        return NULL;
+    if (request->pids && !(setup->tasks = running_tasks(host, request->pids, error)))
+        return NULL;
+    if (!(request->backend ? try_backend : choose_backend)(host, request, setup, error))
+        return NULL;
+    add_tracker(host, setup);
+    if (!fit_descriptors(host, setup, error))
+        return NULL;
+    complete_attrs(request, setup);
+    return g_steal_pointer(&setup);
+}

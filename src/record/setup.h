@@ -1,0 +1,32 @@
+// Chooses a back end for this machine and user, and completes its plan. It opens events only to
+// try them.
+#pragma once
+
+#include "memlens/backend.h"
+#include "memlens/plan.h"
+
+struct record_request {
+    struct plan_request plan;      // `user` and `kernel` may both be unset.
+    const struct backend *backend; // NULL for the best there is.
+    GArray *pids;                  // Of struct range.
+    char *cgroup;
+    char **command; // It may be NULL, unless the scope is SCOPE_COMMAND.
+    char *output;
+    uint64_t delay, duration; // In ns. 0 for none.
+    uint64_t max_size;        // 0 for no limit.
+    uint64_t cache_size;      // 0 for no cache.
+    bool compress;
+};
+
+struct setup {
+    const struct backend *backend;
+    struct plan_request request; // As it was granted.
+    struct plan *plan;
+    const struct plan_event *tracker; // The last event. It reports mappings and tasks.
+    char *fallback;                   // Why there is no hardware back end, and the fix, or NULL.
+    GArray *tasks;                    // Of struct task, for SCOPE_PIDS. Otherwise NULL.
+};
+
+struct setup *setup_create(struct host *host, const struct record_request *request, GError **error);
+void setup_destroy(struct setup *setup);
+DEFINE_CLEANUP(setup)

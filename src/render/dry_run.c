@@ -1,0 +1,164 @@
+#include "render/dry_run.h"
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "render/json.h"
+
+#include <inttypes.h>
+
+#define ATTR_FIELDS(X)                                                                             \
+    X(type) X(size) X(config) X(config1) X(config2) X(sample_period) X(sample_type) X(read_format) \
+    X(disabled) X(inherit) X(pinned) X(exclusive) X(exclude_user) X(exclude_kernel) X(exclude_hv)  \
+    X(exclude_idle) X(mmap) X(comm) X(freq) X(inherit_stat) X(enable_on_exec) X(task) X(watermark) \
+    X(precise_ip) X(mmap_data) X(sample_id_all) X(exclude_host) X(exclude_guest)                   \
+    X(exclude_callchain_kernel) X(exclude_callchain_user) X(mmap2) X(comm_exec) X(use_clockid)     \
+    X(ksymbol) X(build_id) X(wakeup_events) X(branch_sample_type) X(sample_regs_user)              \
+    X(sample_stack_user) X(clockid) X(sample_regs_intr)
+
+static json_t *json_of_attr(const struct perf_event_attr *attr)
+{
+    json_t *object = json_object();
+#define SET(field) json_object_set_new(object, #field, json_integer((json_int_t)attr->field));
+    ATTR_FIELDS(SET)
+    return object;
+}
+
+static void add_ranges(GString *out, const char *option, const GArray *ranges)
+{
+    for (guint i = 0; ranges && i < ranges->len; i++) {
+        const struct range *range = &g_array_index(ranges, struct range, i);
+        g_string_append_printf(out, "%s%" PRIu64, i ? "," : option, range->first);
+        if (range->last > range->first)
+            g_string_append_printf(out, "-%" PRIu64, range->last);
+    }
+}
+
+static void add_word(GString *out, const char *before, const char *word)
+{
+    g_autofree char *quoted = g_shell_quote(word);
+    const bool plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+,-./:=_")];
+    g_string_append_printf(out, "%s%s", before, plain ? word : quoted);
+}
+
+static void add_perf_event(GString *out, const struct plan_event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    if (attr->type == PERF_TYPE_SOFTWARE)
+        g_string_append_printf(out, "%s/", event->terms);
+    else
+        g_string_append_printf(out, "%s/%s%s", event->pmu, event->terms,
+                               *event->terms && attr->sample_period ? "," : "");
+    if (attr->sample_period)
+        g_string_append_printf(out, "period=%llu", attr->sample_period);
+    g_string_append_printf(out, "/%s%.*s", attr->exclude_kernel ? "u" : attr->exclude_user ? "k" : "",
+                           (int)attr->precise_ip, "ppp");
+}
+
+static char *perf_command(const struct record_request *request, const struct setup *setup)
+{
+    GString *out = g_string_new("perf record -k mono --sample-cpu");
+    uint64_t type = 0;
+    bool per_cpu = false;
+    for (guint i = 0; i < setup->plan->events->len; i++) {
+        const struct plan_event *event = setup->plan->events->pdata[i];
+        if (!event->attr.sample_period)
+            continue;
+        g_autoptr(GString) text = g_string_new(event->leader ? "{" : "");
+        if (event->leader) {
+            add_perf_event(text, event->leader);
+            g_string_append_c(text, ',');
+        }
+        add_perf_event(text, event);
+        add_word(out, " -e ", g_string_append(text, event->leader ? "}" : "")->str);
+        type |= event->attr.sample_type;
+        per_cpu |= !plan_follows_tasks(&setup->request, event);
+    }
+    static const struct {
+        uint64_t bits;
+        const char *option;
+    } options[] = {
+        {PERF_SAMPLE_DATA_SRC, " -d"},           {PERF_SAMPLE_WEIGHT_TYPE, " -W"},
+        {PERF_SAMPLE_RAW, " -R"},                {PERF_SAMPLE_CALLCHAIN, " -g"},
+        {PERF_SAMPLE_REGS_USER, " --user-regs"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+        g_string_append(out, type & options[i].bits ? options[i].option : "");
+    g_string_append(out, per_cpu && !request->plan.cpus ? " -a" : "");
+    add_ranges(out, " -C ", request->plan.cpus);
+    add_ranges(out, " -p ", per_cpu ? NULL : request->pids);
+    if (request->cgroup)
+        add_word(out, " -G ", request->cgroup);
+    if (request->delay)
+        g_string_append_printf(out, " -D %" PRIu64, request->delay / 1000000);
+    if (request->max_size)
+        g_string_append_printf(out, " --max-size %" PRIu64 "B", request->max_size);
+    g_string_append(out, request->compress ? " -z" : "");
+    add_word(out, " -o ", request->output);
+    for (char **word = request->command; word && *word; word++)
+        add_word(out, word == request->command ? " -- " : " ", *word);
+    if (request->duration && !request->command)
+        g_string_append_printf(out, " -- sleep %g", (double)(request->delay + request->duration) / 1e9);
+    return g_string_free(out, false);
+}
+
+static json_t *json_of_event(const struct setup *setup, const struct plan_event *event)
+{
+    json_t *cpus = json_array();
+    for (guint i = 0; i < event->cpus->len; i++)
+        json_array_append_new(cpus, json_integer(g_array_index(event->cpus, int, i)));
+    guint leader = 0;
+    g_ptr_array_find(setup->plan->events, event->leader, &leader);
+    json_t *object = json_pack("{so so ss so sb so}", "name", text_to_json(event->name), "pmu",
+                               text_to_json(event->pmu), "role",
+                               event->attr.sample_period ? "sample" : event == setup->tracker ? "track" : "count",
+                               "leader", event->leader ? json_integer(leader) : json_null(), "per_task",
+                               plan_follows_tasks(&setup->request, event), "cpus", cpus);
+    json_object_update_new(object, json_of_attr(&event->attr));
+    return object;
+}
+
+static void draw_event(GString *out, const struct setup *setup, const struct plan_event *event)
+{
+    const struct style style = {.width = 80};
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%s, for %s on %u CPUs", event->name,
+                    plan_follows_tasks(&setup->request, event) ? "each task" : "all tasks", event->cpus->len);
+    if (event->leader)
+        g_string_append_printf(text, ", led by %s", event->leader->name);
+    g_string_append_c(out, '\n');
+    style_paragraph(out, &style, INK_PLAIN, "", text->str);
+    json_auto_t *attr = json_of_attr(&event->attr);
+    const char *name;
+    json_t *value;
+    g_string_truncate(text, 0);
+    json_object_foreach (attr, name, value) {
+        const bool bits = g_str_has_prefix(name, "config") || g_str_has_prefix(name, "sample_regs") ||
+                          g_str_has_suffix(name, "_type") || g_str_equal(name, "read_format");
+        if (json_integer_value(value) || g_str_equal(name, "config"))
+            g_string_append_printf(text, bits ? "%s=0x%llx " : "%s=%llu ", name,
+                                   (unsigned long long)json_integer_value(value));
+    }
+    style_paragraph(out, &style, INK_PLAIN, "  ", g_strchomp(text->str));
+}
+
+void render_dry_run(GString *out, const struct record_request *request, const struct setup *setup,
+                    bool as_json)
+{
+    const GPtrArray *events = setup->plan->events;
+    g_autofree char *command = perf_command(request, setup);
+    if (as_json) {
+        json_t *list = json_array();
+        for (guint i = 0; i < events->len; i++)
+            json_array_append_new(list, json_of_event(setup, events->pdata[i]));
+        json_take_document(out, json_pack("{si ss so so so so}", "schema", JSON_SCHEMA, "backend",
+                                          setup->backend->name, "events", list, "perf_command",
+                                          text_to_json(command), "fallback", text_to_json(setup->fallback),
+                                          "notes", json_of_sentences(setup->plan->notes)));
+        return;
+    }
+    g_string_append_printf(out, "Back end: %s\n", setup->backend->name);
+    for (guint i = 0; i < events->len; i++)
+        draw_event(out, setup, events->pdata[i]);
+    g_autofree char *printable = text_printable(command, false);
+    g_string_append_printf(out, "\nThe same with perf:\n  %s\n", printable);
+}

@@ -1,0 +1,97 @@
+#include "resolve/sampled.h"
+
+#include "base/tuples.h"
+#include "perfdata/reader.h"
+#include "resolve/processes.h"
+
+#include <string.h>
+
+struct pass {
+    struct sampled *sampled;
+    struct processes *processes;
+    struct tuples *seen;
+    uint32_t seen_count;
+};
+
+static void see(struct pass *pass, const struct raw_sample *sample, uint64_t address)
+{
+    const struct image *image = processes_locate(pass->processes, sample, address).image;
+    if (!image->kernel && image->kind != IMAGE_FILE && image->kind != IMAGE_ANONYMOUS)
+        return;
+    const uint64_t words[] = {image->id, image->kind == IMAGE_FILE ? 0 : address};
+    if (tuples_intern(pass->seen, words) < pass->seen_count)
+        return;
+    pass->seen_count++;
+    if (image->kind == IMAGE_FILE) {
+        g_ptr_array_add(pass->sampled->files, UNCONST(image));
+        return;
+    }
+    void *pid = GUINT_TO_POINTER(image->kernel ? KERNEL_PID : image->pid);
+    GArray *addresses = g_hash_table_lookup(pass->sampled->addresses, pid);
+    if (!addresses) {
+        addresses = g_array_new(false, false, sizeof address);
+        g_hash_table_insert(pass->sampled->addresses, pid, addresses);
+    }
+    g_array_append_val(addresses, address);
+}
+
+static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct raw_sample *sample,
+                      G_GNUC_UNUSED GError **error)
+{
+    see(context, sample, sample->ip);
+    if (!sample->chain_size)
+        return true;
+    struct raw_sample caller = *sample;
+    for (uint64_t i = 0; i < sample->chain_size; i++) {
+        uint64_t address;
+        memcpy(&address, sample->chain + i * sizeof address, sizeof address);
+        if (address < (uint64_t)PERF_CONTEXT_MAX)
+            see(context, &caller, address);
+        else
+            caller.misc = address == (uint64_t)PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL
+                          : address == (uint64_t)PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER
+                                                                   : 0;
+    }
+    return true;
+}
+
+static bool on_change(void *context, const struct change *change, GError **error)
+{
+    return processes_apply(((struct pass *)context)->processes, change, error);
+}
+
+static void on_passed(void *context, uint64_t order)
+{
+    processes_forget_before(((struct pass *)context)->processes, order);
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+struct sampled *sampled_read(const char *path, GError **error)
+{
+    g_autoptr(sampled_t) sampled = g_new(struct sampled, 1);
+    *sampled = (struct sampled){recording_create(), images_create(), g_ptr_array_new(),
+                                g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref)};
+    g_autoptr(tuples_t) seen = tuples_create(2);
+    struct pass pass = {sampled, processes_create(sampled->images), seen, 0};
+    const struct visitor visitor = {&pass, on_change, on_sample, on_passed, NULL};
+    const bool done = reader_read(path, sampled->recording, &visitor, error);
+    processes_destroy(pass.processes);
+    g_autoptr(GList) lists = g_hash_table_get_values(sampled->addresses);
+    for (const GList *link = lists; link; link = link->next)
+        g_array_sort(link->data, compare_addresses);
+    return done ? g_steal_pointer(&sampled) : NULL;
+}
+
+void sampled_destroy(struct sampled *sampled)
+{
+    g_ptr_array_unref(sampled->files);
+    g_hash_table_unref(sampled->addresses);
+    images_destroy(sampled->images);
+    recording_destroy(sampled->recording);
+    g_free(sampled);
+}
