@@ -65,7 +65,7 @@ bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c
 LDADD = libmemlens.a
 
-check_PROGRAMS = examples/shop tests/synthesize tests/symbolize tests/unit-tests tests/memlens-simulated
+check_PROGRAMS = examples/shop tests/synthesize tests/unit-tests tests/memlens-simulated
 
 examples_shop_SOURCES = examples/shop.c
 examples_shop_CFLAGS = $(AM_CFLAGS) -g -fno-sanitize=all
@@ -73,8 +73,6 @@ examples_shop_CFLAGS = $(AM_CFLAGS) -g -fno-sanitize=all
 tests_synthesize_SOURCES = \
 	tests/support/synthesize.c tests/support/synthesize.h tests/support/synthesize_binary.c \
 	tests/support/synthesize_op.c tests/support/synthesize_sites.c
-
-tests_symbolize_SOURCES = tests/support/symbolize.c
 
 tests_unit_tests_SOURCES = \
 	tests/unit/unit.c tests/unit/unit.h

@@ -120,6 +120,13 @@ static void add_section(GByteArray *bytes, unsigned feature, const struct record
     case FEATURE_EVENT_DESC:
         add_event_descriptions(bytes, recording->events);
         break;
+    case FEATURE_COMPRESSED:
+        if (recording->compressed) {
+            // A version, zstd, its level, a ratio, and how much one record may unpack to.
+            const uint32_t fields[] = {0, 1, COMPRESSION_LEVEL, 1, 2 * RECORD_SIZE_MAX};
+            bytes_add(bytes, fields, sizeof fields);
+        }
+        break;
     case FEATURE_PMU_MAPPINGS:
     case FEATURE_PMU_CAPS:
         add_pmus(bytes, recording->events, feature == FEATURE_PMU_CAPS);

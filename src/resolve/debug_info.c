@@ -125,7 +125,7 @@ static void complain_of(struct debug_info *info, const struct dwarf_file *file)
 {
     complain(info, g_strdup_printf("libdwarf %s cannot read all of %s (%s). If the file is sound, "
                                    "build memlens with a newer libdwarf.",
-                                   DW_LIBDWARF_VERSION, file->elf->path, file->failure ?: "no units"));
+                                   dwarf_package_version(), file->elf->path, file->failure ?: "no units"));
 }
 
 static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *elf, bool split)
