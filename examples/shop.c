@@ -42,7 +42,8 @@ JOB uint64_t count_orders(const struct order *first)
     return count;
 }
 
-static inline uint64_t price_of(const uint64_t *prices, uint32_t product)
+// `volatile` keeps the load on this line, where the compiler would fold it into the caller's add.
+static inline uint64_t price_of(const volatile uint64_t *prices, uint32_t product)
 {
     return prices[product % PRODUCTS]; // Site: gather
 }

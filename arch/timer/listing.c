@@ -80,6 +80,7 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
         .condition = flow == FLOW_BRANCH && (decoded->opcode & 0xf0) == jcc ? decoded->opcode & 0xf
                                                                             : NO_CONDITION,
         .repeats = decoded->meta.category == ZYDIS_CATEGORY_STRINGOP && decoded->attributes & repeats,
+        .idle = decoded->mnemonic == ZYDIS_MNEMONIC_NOP,
         .fuses = fuses(decoded),
         .direct = decoded->raw.imm[0].is_relative,
         .target = decoded->raw.imm[0].is_relative
@@ -93,6 +94,17 @@ static int compare_targets(const void *left, const void *right)
     const struct instruction *a = *(struct instruction *const *)left;
     const struct instruction *b = *(struct instruction *const *)right;
     return (a->target > b->target) - (a->target < b->target);
+}
+
+static void end_flow_at_padding(struct listing *listing)
+{
+    struct instruction *all = (struct instruction *)(void *)listing->instructions->data;
+    for (guint i = 1; i < listing->instructions->len; i++) {
+        unsigned position = 0;
+        if (all[i].idle && (all[i - 1].flow == FLOW_JUMP || all[i - 1].flow == FLOW_END) &&
+            !listing_next_jump_to(listing, all[i].offset, &position))
+            all[i].flow = FLOW_END;
+    }
 }
 
 struct listing *listing_create(const struct code *code, bool wide)
@@ -119,6 +131,7 @@ struct listing *listing_create(const struct code *code, bool wide)
             g_ptr_array_add(listing->jumps, each);
     }
     g_ptr_array_sort(listing->jumps, compare_targets);
+    end_flow_at_padding(listing);
     return listing;
 }
 

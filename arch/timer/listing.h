@@ -9,7 +9,7 @@ enum flow {
     FLOW_BRANCH, // To the next, or to its target.
     FLOW_JUMP,
     FLOW_CALL,
-    FLOW_END, // A return, or a trap.
+    FLOW_END, // A return, a trap, or padding that nothing reaches.
 };
 
 enum access {
@@ -27,6 +27,7 @@ struct instruction {
     uint8_t flow, access, condition;
     bool repeats; // A string instruction with a REP prefix.
     bool fuses;   // Intel retires it as one with a branch that follows.
+    bool idle;    // A NOP.
     bool direct;  // It has a `target`.
     int64_t target; // As an offset, maybe outside the function.
 };

@@ -28,6 +28,7 @@ struct suspects {
     unsigned count;
     bool unknown;   // One of them is in some other function.
     bool any_access;
+    bool differ; // They are not all the same kind of access on one line.
     uint64_t address; // Of the last.
     enum access access;
 };
@@ -80,7 +81,7 @@ static const struct instruction *find(struct timer_decoder *decoder, const struc
     return listing_around(listing, address - code.start);
 }
 
-static void suspect(const struct timer_decoder *decoder, struct suspects *suspects,
+static void suspect(const struct timer_decoder *decoder, const struct raw_sample *raw, struct suspects *suspects,
                     struct place place, const struct instruction *instruction)
 {
     // No interrupt falls between a fused pair, so there the wait shows after the branch.
@@ -88,9 +89,12 @@ static void suspect(const struct timer_decoder *decoder, struct suspects *suspec
         const struct instruction *before = listing_around(place.listing, instruction->offset - 1);
         instruction = before->fuses ? before : instruction;
     }
-    suspects->count++;
+    const uint64_t address = place.start + instruction->offset;
+    if (suspects->count++ && !suspects->differ)
+        suspects->differ = instruction->access == ACCESS_NONE || instruction->access != suspects->access ||
+                           !decoder->code->same_line(decoder->code->context, raw, address, suspects->address);
     suspects->any_access |= instruction->access != ACCESS_NONE;
-    suspects->address = place.start + instruction->offset;
+    suspects->address = address;
     suspects->access = instruction->access;
 }
 
@@ -107,7 +111,7 @@ static void suspect_caller(struct timer_decoder *decoder, const struct raw_sampl
     // A direct call to somewhere else came here through a jump.
     if (call && call->flow == FLOW_CALL && place.start + call->offset + call->length == back &&
         (!call->direct || place.start + (uint64_t)call->target == raw->ip))
-        suspect(decoder, suspects, place, call);
+        suspect(decoder, raw, suspects, place, call);
     else
         suspects->unknown = true;
 }
@@ -123,7 +127,7 @@ static struct suspects find_suspects(struct timer_decoder *decoder, const struct
     uint64_t flags;
     memcpy(&flags, raw->registers + decoder->flags_offset, sizeof flags);
     if (sampled->repeats || flags & FLAG_RESUME) {
-        suspect(decoder, &suspects, place, sampled);
+        suspect(decoder, raw, &suspects, place, sampled);
         return suspects;
     }
 
@@ -135,12 +139,12 @@ static struct suspects find_suspects(struct timer_decoder *decoder, const struct
         suspects.unknown = true;
     else if (before->flow == FLOW_ON ||
              (before->flow == FLOW_BRANCH && instruction_may_go(before, flags, false)))
-        suspect(decoder, &suspects, place, before);
+        suspect(decoder, raw, &suspects, place, before);
     unsigned position = 0;
     const struct instruction *jump;
     while ((jump = listing_next_jump_to(place.listing, sampled->offset, &position))) {
         if (instruction_may_go(jump, flags, true))
-            suspect(decoder, &suspects, place, jump);
+            suspect(decoder, raw, &suspects, place, jump);
     }
     return suspects;
 }
@@ -158,12 +162,13 @@ static enum outcome decode(struct decoder *base, const struct raw_sample *raw,
     const bool all_known = suspects.count && !suspects.unknown;
     if (all_known && !suspects.any_access)
         return OUTCOME_NOT_MEMORY;
-    if (!all_known || suspects.count > 1) {
+    if (!all_known || suspects.differ) {
         sample->precision = PRECISION_FUNCTION;
         decoder->saw_unattributed = true;
         return OUTCOME_USED;
     }
     sample->ip = suspects.address;
+    sample->precision = suspects.count > 1 ? PRECISION_LINE : PRECISION_INSTRUCTION;
     sample->op = suspects.access == ACCESS_STORE ? OP_STORE : OP_LOAD;
     return suspects.access == ACCESS_PREFETCH ? OUTCOME_PREFETCH : OUTCOME_USED;
 }

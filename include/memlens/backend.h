@@ -20,6 +20,8 @@ struct code_source {
     // Finds the function that holds `address` in the process of `sample`, at its time.
     bool (*find)(void *context, const struct raw_sample *sample, uint64_t address,
                  struct code *code);
+    // Whether two addresses are known to be on one source line.
+    bool (*same_line)(void *context, const struct raw_sample *sample, uint64_t first, uint64_t second);
     void *context;
 };
 

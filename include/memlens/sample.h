@@ -41,6 +41,7 @@ enum level {
 // How well `ip` is known.
 enum precision {
     PRECISION_INSTRUCTION,
+    PRECISION_LINE,     // It is one of several instructions on the right line.
     PRECISION_FUNCTION, // It lies in the right function, but names no line.
     PRECISION_NONE,     // It belongs to an interrupt, and may be anywhere.
 };

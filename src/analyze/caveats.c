@@ -97,9 +97,8 @@ void caveats_add_warnings(const struct ranking *ranking, GPtrArray *warnings)
                           ((double)recording->lost + (double)recording->samples));
     if (recording->throttles)
         sentences_add(warnings,
-                      "The kernel throttled sampling %" PRIu64 " times, so totals fall short. "
-                      "Record with a longer --period.",
-                      recording->throttles);
+                      "The kernel throttled sampling, so totals fall short. Record with a longer "
+                      "--period.");
     warn_of_images(ranking, warnings);
 }
 

@@ -72,8 +72,7 @@ DESCRIBE(describe_function)
 
 static const struct location *location_of(const struct study *study, const struct cell *cell)
 {
-    return cell->precision == PRECISION_INSTRUCTION
-               ? resolver_location(study->resolver, cell->site)
+    return cell->precision <= PRECISION_LINE ? resolver_location(study->resolver, cell->site)
                : NULL;
 }
 

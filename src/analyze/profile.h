@@ -26,7 +26,7 @@ struct profile {
     GPtrArray *units;     // Each one's unit of period.
     GPtrArray *notes;     // From its decoders.
     uint64_t outcomes[OUTCOME_COUNT];
-    uint64_t least_period, greatest_period; // Of the samples that were used.
+    uint64_t least_period, greatest_period; // Of the samples that were used, but for stores.
     struct tally total;                     // Of the cells that are not hidden.
     GArray *cells;
     struct tuples *tuples;

@@ -45,6 +45,19 @@ static bool find_code(void *context, const struct raw_sample *sample, uint64_t a
     return true;
 }
 
+static const struct location *locate_line(const struct pipeline *pipeline, const struct raw_sample *sample, uint64_t address)
+{
+    const struct site site = processes_locate(pipeline->processes, sample, address);
+    keep_site(pipeline, pipeline->study->sampled_sites, site);
+    return resolver_location(pipeline->study->resolver, site);
+}
+
+static bool same_line(void *context, const struct raw_sample *sample, uint64_t first, uint64_t second)
+{
+    const struct location *location = locate_line(context, sample, first);
+    return location && location == locate_line(context, sample, second);
+}
+
 static bool claims(const struct pipeline *pipeline, const struct backend *backend,
                    const struct event *event)
 {
@@ -161,8 +174,10 @@ static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
     // Where the cost is the period, it is scaled already.
     const uint64_t weight = profile->traits.cost_unit == COST_CYCLES ? raw->period : 1;
     tally_add(&profile_cell(profile, site, sample, words)->tally, sample, weight);
-    profile->least_period = MIN(profile->least_period, raw->period);
-    profile->greatest_period = MAX(profile->greatest_period, raw->period);
+    if (sample->op != OP_STORE) { // Stores may be an event of their own, and add little to a cost.
+        profile->least_period = MIN(profile->least_period, raw->period);
+        profile->greatest_period = MAX(profile->greatest_period, raw->period);
+    }
 }
 
 static bool on_sample(void *context, uint32_t event, const struct raw_sample *raw, GError **error)
@@ -301,7 +316,7 @@ static bool run_pipeline(struct study *study, const char *path, GError **error)
                            filter->times || filter->comms,
         .sample_keys = keys_of_samples(&study->request->keys),
         .processes = processes_create(study->images),
-        .code = {find_code, &pipeline},
+        .code = {find_code, same_line, &pipeline},
         .routes = g_array_new(false, false, sizeof(struct route)),
     };
     const struct visitor visitor = {&pipeline, on_change, on_sample, on_passed, on_progress};

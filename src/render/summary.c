@@ -78,7 +78,7 @@ static GString *describe_samples(const struct report *report)
     g_string_append(text, all);
     add_count(text, recording->lost, "lost");
     if (recording->throttles)
-        add_count(text, recording->throttles, "times throttled");
+        add_count(text, recording->throttles, recording->throttles == 1 ? "time throttled" : "times throttled");
     if (!recording->complete)
         add_part(text, ", ", "recording incomplete");
     return text;

@@ -13,6 +13,18 @@ bool origin_is_this_host(const struct recording *recording)
     return !recording->machine.host || g_str_equal(recording->machine.host, g_get_host_name());
 }
 
+// With no build id to go by: why the file at the path is not to be believed, or NULL.
+static const char *reason_to_distrust(const struct sources *sources, const struct elf_file *file)
+{
+    const struct recording *recording = sources->recording;
+    if (finder_options(sources->finder)->roots)
+        return NULL;
+    if (recording->modified && file->modified > recording->modified)
+        return "has changed since the recording";
+    const bool of_system = g_regex_match_simple("^/(usr|lib|lib32|lib64|bin|sbin)/", file->path, 0, 0);
+    return of_system && !origin_is_this_host(recording) ? "is this machine's, and not that of the recording" : NULL;
+}
+
 static void find_file(struct sources *sources, const struct image *image, struct origin *origin)
 {
     struct search search = {.id = image_build_id(image, sources->recording)};
@@ -28,13 +40,11 @@ static void find_file(struct sources *sources, const struct image *image, struct
     g_autofree char *refusal = search.refusal ?: g_strconcat(path, " is missing", NULL);
     origin->file = kept.file ?: search.file;
 
-    const int64_t recorded = sources->recording->modified;
-    if (origin->file && !search.id.size && recorded && origin->file->modified > recorded &&
-        !finder_options(sources->finder)->roots) {
+    const char *distrust = origin->file && !search.id.size ? reason_to_distrust(sources, origin->file) : NULL;
+    if (distrust) {
         origin->file = NULL;
         origin->no_names = g_strdup_printf(
-            "%s has changed since the recording, which has no build id for it. Link with "
-            "--build-id and record again, or pass --symfs / if it is the same build.", path);
+            "%s %s, which has no build id for it. Pass --symfs / if it is the same build.", path, distrust);
     } else if (!origin->file) {
         origin->no_names = g_strdup_printf(
             "%s. Pass --symfs with a copy of the files that were run, or use memlens archive "
