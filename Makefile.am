@@ -28,6 +28,8 @@ libmemlens_a_SOURCES = \
 	src/cli/archive.c src/cli/cli.c src/cli/cli.h src/cli/doctor.c src/cli/record.c \
 	src/cli/record.h src/cli/report.c src/cli/report.h src/cli/run.c src/cli/view.c \
 	src/cli/view.h \
+	src/doctor/checks.c src/doctor/checks.h src/doctor/planted.c src/doctor/planted.h \
+	src/doctor/self_test.c src/doctor/self_test.h src/doctor/survey.c src/doctor/survey.h \
 	src/perfdata/bytes.h src/perfdata/change.c src/perfdata/change.h src/perfdata/cursor.h \
 	src/perfdata/extension.c src/perfdata/extension.h src/perfdata/feature_reader.c \
 	src/perfdata/feature_reader.h src/perfdata/feature_writer.c \
@@ -42,10 +44,11 @@ libmemlens_a_SOURCES = \
 	src/record/ring.h src/record/running.c src/record/running.h src/record/setup.c \
 	src/record/setup.h src/record/sieve.c src/record/sieve.h src/record/witness.c \
 	src/record/witness.h src/record/workload.c src/record/workload.h \
-	src/render/csv.c src/render/dry_run.c src/render/dry_run.h src/render/formats.h \
-	src/render/grid.c src/render/grid.h src/render/histogram.c src/render/histogram.h \
-	src/render/json.c src/render/json.h src/render/style.c src/render/style.h \
-	src/render/summary.c src/render/summary.h src/render/text.c \
+	src/render/csv.c src/render/diagnosis.c src/render/diagnosis.h src/render/dry_run.c \
+	src/render/dry_run.h src/render/formats.h src/render/grid.c src/render/grid.h \
+	src/render/histogram.c src/render/histogram.h src/render/json.c src/render/json.h \
+	src/render/style.c src/render/style.h src/render/summary.c src/render/summary.h \
+	src/render/text.c \
 	src/resolve/address_space.c src/resolve/address_space.h src/resolve/cache.c \
 	src/resolve/cache.h src/resolve/debug_info.c src/resolve/debug_info.h \
 	src/resolve/download.c src/resolve/download.h src/resolve/dwarf_file.c \
@@ -64,6 +67,8 @@ libmemlens_a_SOURCES = \
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c
 LDADD = libmemlens.a
+# The self-test must find its workloads by name in a stripped program too.
+AM_LDFLAGS = '-Wl,--export-dynamic-symbol=planted_*'
 
 check_PROGRAMS = examples/shop tests/synthesize tests/unit-tests tests/memlens-simulated
 
@@ -74,13 +79,16 @@ tests_synthesize_SOURCES = \
 	tests/support/synthesize.c tests/support/synthesize.h tests/support/synthesize_binary.c \
 	tests/support/synthesize_op.c tests/support/synthesize_sites.c
 
+simulator = \
+	tests/support/pmu/events.c tests/support/pmu/hardware.c tests/support/pmu/machine.c \
+	tests/support/pmu/rules.c tests/support/pmu/simulator.h tests/support/pmu/workload.c
+
+tests_memlens_simulated_SOURCES = src/cli/main.c $(simulator)
+
 tests_unit_tests_SOURCES = \
 	tests/unit/unit.c tests/unit/unit.h
+tests_unit_tests_SOURCES += $(simulator)
 tests_unit_tests_LDADD = $(LDADD) -lcunit
-
-tests_memlens_simulated_SOURCES = \
-	src/cli/main.c \
-	tests/support/synthesize_op.c
 
 demo-programs: examples/shop tests/synthesize
 test-programs: $(check_PROGRAMS)

@@ -20,6 +20,15 @@ struct machine {
     uint32_t cpus;
 };
 
+static inline void machine_clear(struct machine *machine)
+{
+    g_free(machine->host);
+    g_free(machine->release);
+    g_free(machine->arch);
+    g_free(machine->cpu_name);
+    g_free(machine->vendor);
+}
+
 // Figures of a whole run, each the quotient of two counting events.
 enum average {
     AVERAGE_NONE,

@@ -185,7 +185,7 @@ static uint64_t cpu_of(G_GNUC_UNUSED const struct study *study, const struct raw
     return sample->cpu;
 }
 
-OF_CELL(as_sampled)
+struct key_value key_as_sampled(G_GNUC_UNUSED const struct study *study, G_GNUC_UNUSED const struct cell *cell, uint64_t word)
 {
     return (struct key_value){word, 0};
 }
@@ -244,11 +244,11 @@ static const struct key all_keys[] = {
      address_of, describe_address},
     {"file", "File", "file", 0, false, true, NULL, file_of, describe_file},
     {"image", "Image", "image", 0, false, false, NULL, image_of, describe_image},
-    {"process", "Process", "process pid", PERF_SAMPLE_TID, false, false, process_of, as_sampled,
+    {"process", "Process", "process pid", PERF_SAMPLE_TID, false, false, process_of, key_as_sampled,
      describe_process},
-    {"thread", "Thread", "thread tid", PERF_SAMPLE_TID, false, false, thread_of, as_sampled,
+    {"thread", "Thread", "thread tid", PERF_SAMPLE_TID, false, false, thread_of, key_as_sampled,
      describe_thread},
-    {"cpu", "CPU", "cpu", PERF_SAMPLE_CPU, false, false, cpu_of, as_sampled, describe_cpu},
+    {"cpu", "CPU", "cpu", PERF_SAMPLE_CPU, false, false, cpu_of, key_as_sampled, describe_cpu},
     {"op", "Op", "op", 0, false, false, NULL, op_of, describe_op},
     {"level", "Level", "level", 0, false, false, NULL, level_of, describe_level},
 };

@@ -25,6 +25,9 @@ struct key {
     char *(*describe)(const struct study *study, struct key_value value, json_t *members);
 };
 
+// An of_cell() that gives the word of of_sample().
+struct key_value key_as_sampled(const struct study *study, const struct cell *cell, uint64_t word);
+
 // Appends the keys in a list such as "process,line". A key of code brings "image" with it.
 bool keys_add(struct keys *keys, const char *names, GError **error);
 

@@ -56,6 +56,13 @@ bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
     return true;
 }
 
+bool cli_wants_json(const char *format, bool *json, GError **error)
+{
+    *json = g_strcmp0(format, "json") == 0;
+    return *json || !format || g_str_equal(format, "text") ||
+           FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: text json", format);
+}
+
 const char *cli_recording(int argc, char **argv, GError **error)
 {
     if (argc <= 1)

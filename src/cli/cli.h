@@ -35,6 +35,9 @@ GOptionContext *cli_context(const char *usage, const char *summary, const char *
 // Leaves the operands in *argv, without the subcommand's name or a "--", and ended by NULL.
 bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error);
 
+// For a --format that is text or json, or NULL.
+bool cli_wants_json(const char *format, bool *json, GError **error);
+
 // The one recording that the operands name, or the default. NULL with an error.
 const char *cli_recording(int argc, char **argv, GError **error);
 

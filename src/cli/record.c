@@ -154,8 +154,9 @@ bool record_and_tell(const struct record_request *request, int *status, GError *
 static bool dry_run(struct record_request *request, const char *sysfs, const char *format,
                     GError **error)
 {
-    if (format && !g_str_equal(format, "text") && !g_str_equal(format, "json"))
-        return FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: text json", format);
+    bool as_json;
+    if (!cli_wants_json(format, &as_json, error))
+        return false;
     if (sysfs && !g_file_test(sysfs, G_FILE_TEST_IS_DIR))
         return FAIL(error, ERROR_SYSTEM, "%s is no folder\n  give a copy of " HOST_PMU_DIRECTORY, sysfs);
     request->plan.may_probe = !sysfs;
@@ -165,7 +166,7 @@ static bool dry_run(struct record_request *request, const char *sysfs, const cha
         return false;
     recorder_announce(setup, cli_say);
     g_autoptr(GString) out = g_string_new(NULL);
-    render_dry_run(out, request, setup, g_strcmp0(format, "json") == 0);
+    render_dry_run(out, request, setup, as_json);
     return file_write(NULL, out->str, out->len, error);
 }
 

@@ -29,11 +29,7 @@ struct recording *recording_create(void)
 
 void recording_destroy(struct recording *recording)
 {
-    g_free(recording->machine.host);
-    g_free(recording->machine.release);
-    g_free(recording->machine.arch);
-    g_free(recording->machine.cpu_name);
-    g_free(recording->machine.vendor);
+    machine_clear(&recording->machine);
     g_ptr_array_unref(recording->events);
     g_hash_table_unref(recording->build_ids);
     g_hash_table_unref(recording->attachments);

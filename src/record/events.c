@@ -8,8 +8,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-// With its control page, this is what kernel.perf_event_mlock_kb allows for each CPU by default.
-#define RING_SIZE (512 << 10)
 #define RUNNING_ENOUGH 0.95
 
 struct opened {

@@ -5,6 +5,9 @@
 #include "record/ring.h"
 #include "record/setup.h"
 
+// With its control page, this is what kernel.perf_event_mlock_kb allows for each CPU by default.
+#define RING_SIZE (512 << 10)
+
 struct events;
 
 // `tasks`, of struct task, are those that events follow, if any do. `cgroup` is a descriptor or -1.

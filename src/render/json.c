@@ -106,9 +106,10 @@ static json_t *json_of_events(const struct profile *profile)
     return events;
 }
 
-static json_t *json_of_machine(const struct machine *machine)
+json_t *json_of_machine(const struct machine *machine)
 {
-    return json_pack("{so so so so so}", "host", text_to_json(machine->host), "release",
+    return json_pack("{so so so so so so so so}", "vendor", text_to_json(machine->vendor), "family",
+  machine->vendor ? json_count(machine->family) : json_null(), "model", machine->vendor ? json_count(machine->model) : json_null(), "host", text_to_json(machine->host), "release",
                      text_to_json(machine->release), "arch", text_to_json(machine->arch), "cpu",
                      text_to_json(machine->cpu_name), "cpus",
                      machine->cpus ? json_count(machine->cpus) : json_null());

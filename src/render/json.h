@@ -9,3 +9,4 @@
 void json_take_document(GString *out, json_t *document);
 
 json_t *json_of_sentences(const GPtrArray *sentences);
+json_t *json_of_machine(const struct machine *machine);

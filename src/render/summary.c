@@ -35,7 +35,7 @@ static void add_count(GString *text, uint64_t count, const char *what)
     add_part(text, ", ", "%s %s", number, what);
 }
 
-static GString *describe_machine(const struct machine *machine)
+GString *summary_machine(const struct machine *machine)
 {
     GString *text = g_string_new(machine->cpu_name ?: machine->arch);
     if (machine->cpus)
@@ -137,7 +137,7 @@ GArray *summary_facts(const struct report *report)
     const struct profile *profile = report->profile;
     GArray *facts = g_array_new(false, false, sizeof(struct fact));
     g_array_set_clear_func(facts, fact_clear);
-    take_fact(facts, "Machine", describe_machine(&recording->machine));
+    take_fact(facts, "Machine", summary_machine(&recording->machine));
     take_fact(facts, "Command", g_string_new(recording->command));
     for (guint i = 0; i < profile->events->len; i++)
         take_fact(facts, "Event", describe_event(profile, i));

@@ -16,3 +16,5 @@ char *summary_title(const struct report *report);
 
 // A figure as a table shows it. The caller frees it.
 char *summary_figure(double value, enum figure_kind kind, const struct traits *traits);
+
+GString *summary_machine(const struct machine *machine);

@@ -1,0 +1,22 @@
+#include "doctor/checks.h"
+
+static void check_clear(void *check)
+{
+    g_free(((struct check *)check)->detail);
+}
+
+GArray *checks_create(void)
+{
+    GArray *checks = g_array_new(false, false, sizeof(struct check));
+    g_array_set_clear_func(checks, check_clear);
+    return checks;
+}
+
+void checks_add(GArray *checks, const char *name, enum verdict verdict, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const struct check check = {name, verdict, g_strdup_vprintf(format, arguments)};
+    va_end(arguments);
+    g_array_append_val(checks, check);
+}

@@ -1,0 +1,85 @@
+#include "doctor/survey.h"
+
+#include "record/events.h"
+#include "record/setup.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+
+#define SETTINGS "/proc/sys/kernel/"
+
+static const struct backend *add_plan(struct host *host, GArray *checks, const char *name,
+                                      struct record_request request)
+{
+    request.plan.may_probe = true;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(setup_t) setup = setup_create(host, &request, &error);
+    if (!setup) {
+        checks_add(checks, name, VERDICT_FAILED, "%s", error->message);
+        return NULL;
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < setup->plan->events->len; i++) {
+        const struct plan_event *event = setup->plan->events->pdata[i];
+        if (event->attr.sample_period)
+            g_string_append_printf(text, "%s%s", text->len ? ", " : "with ", event->name);
+    }
+    for (guint i = 0; request.backend && i < setup->plan->notes->len; i++)
+        g_string_append_printf(text, "\n  %s", (const char *)setup->plan->notes->pdata[i]);
+    checks_add(checks, name, VERDICT_PASSED, "%s", text->str);
+    return setup->backend;
+}
+
+static int64_t setting(struct host *host, const char *path)
+{
+    g_autofree char *text = host_read(host, path);
+    return text ? g_ascii_strtoll(text, NULL, 10) : 0;
+}
+
+static void add_locked_memory(struct host *host, GArray *checks)
+{
+    g_autoptr(GArray) cpus = plan_cpus(host, &(struct plan_request){.may_probe = true}, NULL, false);
+    host_raise_limit(host, RLIMIT_MEMLOCK);
+    const uint64_t each = (uint64_t)setting(host, SETTINGS "perf_event_mlock_kb") +
+                          (host_limit(host, RLIMIT_MEMLOCK) >> 10) / MAX(cpus->len, 1);
+    if (each > RING_SIZE >> 10 || host_capable(host, CAP_IPC_LOCK))
+        checks_add(checks, "locked memory", VERDICT_PASSED, "enough for a buffer of %d KB on each CPU", RING_SIZE >> 10);
+    else
+        checks_add(checks, "locked memory", VERDICT_FAILED,
+                   "%" PRIu64 " KB for each CPU leaves small buffers, which may lose samples\n"
+                   "  raise ulimit -l, or: sudo sysctl kernel.perf_event_mlock_kb=516", each);
+}
+
+// The rule is that of kallsyms_show_value() in the kernel.
+static void add_kernel_pointers(struct host *host, GArray *checks)
+{
+    const int64_t restricted = setting(host, SETTINGS "kptr_restrict");
+    const int64_t paranoid = setting(host, SETTINGS "perf_event_paranoid");
+    if ((restricted == 0 && paranoid <= 1) || (restricted <= 1 && host_capable(host, CAP_SYSLOG)))
+        checks_add(checks, "kernel symbols", VERDICT_PASSED, "/proc/kallsyms shows addresses");
+    else
+        checks_add(checks, "kernel symbols", VERDICT_FAILED,
+                   "kernel pointers are hidden, so kernel samples get no names: "
+                   "kernel.kptr_restrict is %" PRId64 "\n  %s", restricted,
+                   restricted > 1 ? "sudo sysctl kernel.kptr_restrict=1, and run with sudo"
+                                  : "run with sudo, or: sudo sysctl kernel.kptr_restrict=0 "
+                                    "kernel.perf_event_paranoid=1");
+}
+
+const struct backend *survey_machine(struct host *host, GArray *checks)
+{
+    const struct backend *best = NULL;
+    for (const struct backend *const *each = backends; *each && (*each)->plan; each++) {
+        const struct backend *usable = add_plan(host, checks, (*each)->name, (struct record_request){.backend = *each});
+        best = best ?: usable;
+    }
+    add_plan(host, checks, "kernel code", (struct record_request){.plan = {.user = true, .kernel = true}});
+    add_plan(host, checks, "whole machine", (struct record_request){.plan.scope = SCOPE_CPUS});
+    add_kernel_pointers(host, checks);
+    add_locked_memory(host, checks);
+    g_autofree char *gnuplot = g_find_program_in_path("gnuplot");
+    checks_add(checks, "gnuplot", verdict_of(gnuplot), "%s",
+               gnuplot ?: "it is not installed, and only figures need it\n  install gnuplot-nox or gnuplot");
+    return best;
+}

@@ -1,0 +1,9 @@
+// Finds what this user can sample on this machine, by planning it as the recorder would.
+#pragma once
+
+#include "doctor/checks.h"
+#include "memlens/backend.h"
+#include "memlens/host.h"
+
+// Returns the back end that `memlens record` would use, or NULL if it would fail.
+const struct backend *survey_machine(struct host *host, GArray *checks);

@@ -1,0 +1,215 @@
+// Plays the script, and writes its records to the rings as the kernel would.
+#include "tests/support/pmu/simulator.h"
+
+#include "perfdata/bytes.h"
+#include "resolve/resolver.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define CHILD 2900000
+#define STRANGER 2900001
+#define KERNEL_BASE UINT64_C(0xffffffff81000000)
+#define RESUME_FLAG (1 << 16) // Keeps a timer's sample at the access itself.
+#define BATCH 40              // For each CPU: it fits the smallest ring that a test asks for.
+
+struct moment {
+    uint32_t pid, tid;
+    int cpu;
+};
+
+static bool has_room(const struct buffer *buffer, size_t size)
+{
+    return buffer->control->data_head - buffer->control->data_tail + size < buffer->size;
+}
+
+static void copy_in(struct buffer *buffer, const GByteArray *record)
+{
+    uint8_t *data = (uint8_t *)buffer->control + PAGE;
+    for (guint i = 0; i < record->len; i++)
+        data[buffer->control->data_head++ % buffer->size] = record->data[i];
+}
+
+static void add_if(GByteArray *record, const struct sim_event *event, uint64_t bit, uint64_t word)
+{
+    if (event->attr.sample_type & bit)
+        bytes_add_u64(record, word);
+}
+
+static void add_trailer(const struct host *host, const struct sim_event *event, struct moment moment,
+                        GByteArray *record)
+{
+    if (event->attr.sample_id_all) {
+        add_if(record, event, PERF_SAMPLE_TID, (uint64_t)moment.tid << 32 | moment.pid);
+        add_if(record, event, PERF_SAMPLE_TIME, host->clock);
+        add_if(record, event, PERF_SAMPLE_ID, event->id);
+        add_if(record, event, PERF_SAMPLE_CPU, (uint64_t)moment.cpu);
+        add_if(record, event, PERF_SAMPLE_IDENTIFIER, event->id);
+    }
+    bytes_end_record(record, 0);
+}
+
+// A loss is told of together with the next record that fits.
+static void output(const struct host *host, struct sim_event *event, struct moment moment, const GByteArray *record)
+{
+    struct buffer *buffer = event->buffer;
+    g_autoptr(GByteArray) loss = g_byte_array_new();
+    if (buffer->lost) {
+        bytes_begin_record(loss, PERF_RECORD_LOST, 0);
+        bytes_add_u64(loss, event->id);
+        bytes_add_u64(loss, buffer->lost);
+        add_trailer(host, event, moment, loss);
+    }
+    if (!has_room(buffer, loss->len + record->len)) {
+        buffer->lost++;
+        event->lost++;
+        return;
+    }
+    buffer->lost = 0;
+    copy_in(buffer, loss);
+    copy_in(buffer, record);
+}
+
+static bool sees(const struct host *host, const struct sim_event *event, struct moment moment)
+{
+    if (!event->buffer || !event->enabled || (event->leader && !event->leader->enabled))
+        return false;
+    if (moment.tid == CHILD && event->attr.inherit && event->pid == host->workload)
+        return true;
+    return event->pid == -1 || event->pid == (pid_t)moment.tid;
+}
+
+static void build_sample(const struct host *host, const struct sim_event *event, struct moment moment,
+                         uint64_t ip, const struct measurement *measured, GByteArray *record)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    const bool kernel = ip >= KERNEL_BASE, exact = attr->type == TYPE_IBS_OP || attr->precise_ip > 1;
+    bytes_begin_record(record, PERF_RECORD_SAMPLE,
+                       (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | (exact ? PERF_RECORD_MISC_EXACT_IP : 0));
+    add_if(record, event, PERF_SAMPLE_IDENTIFIER, event->id);
+    add_if(record, event, PERF_SAMPLE_IP, ip);
+    add_if(record, event, PERF_SAMPLE_TID, (uint64_t)moment.tid << 32 | moment.pid);
+    add_if(record, event, PERF_SAMPLE_TIME, host->clock);
+    add_if(record, event, PERF_SAMPLE_ADDR, measured->address);
+    add_if(record, event, PERF_SAMPLE_ID, event->id);
+    add_if(record, event, PERF_SAMPLE_CPU, (uint64_t)moment.cpu);
+    add_if(record, event, PERF_SAMPLE_PERIOD, attr->sample_period);
+    const uint64_t chain[] = {2, (uint64_t)(kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER), ip + 64};
+    if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+        bytes_add(record, chain, sizeof chain);
+    if (attr->sample_type & PERF_SAMPLE_RAW) {
+        bytes_add_u32(record, sizeof(uint32_t) + sizeof measured->registers);
+        bytes_add_u32(record, host->model->ibs_caps);
+        bytes_add(record, measured->registers, sizeof measured->registers);
+    }
+    add_if(record, event, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_REGS_ABI_64);
+    for (unsigned bit = 0; bit < 64; bit++) {
+        if (attr->sample_regs_user >> bit & 1)
+            add_if(record, event, PERF_SAMPLE_REGS_USER, bit == 8 ? ip : bit == 9 ? RESUME_FLAG : 0);
+    }
+    add_if(record, event, PERF_SAMPLE_STACK_USER, 0);
+    add_if(record, event, PERF_SAMPLE_WEIGHT_TYPE, measured->weight);
+    add_if(record, event, PERF_SAMPLE_DATA_SRC, measured->data_src);
+    bytes_end_record(record, 0);
+}
+
+static void play_access(struct host *host, const struct access *access)
+{
+    const uint32_t thread = (uint32_t)(host->played % host->threads), workload = (uint32_t)host->workload;
+    struct moment moment = {workload, thread ? FIRST_THREAD + thread : workload, (int)(host->played % host->cpus)};
+    if (g_str_equal(access->who, "child") || g_str_equal(access->who, "stranger"))
+        moment.pid = moment.tid = access->who[0] == 'c' ? CHILD : STRANGER;
+    const bool kernel = g_str_equal(access->who, "kernel");
+    const uint64_t ip = (kernel ? KERNEL_BASE : BINARY_BASE) + access->offset;
+    host->clock += 1000;
+    host->played++;
+    for (guint i = 0; i < host->by_cpu[moment.cpu]->len; i++) {
+        struct sim_event *event = host->by_cpu[moment.cpu]->pdata[i];
+        struct measurement measured;
+        if (!sees(host, event, moment) || !event->attr.sample_period ||
+            (kernel ? event->attr.exclude_kernel : event->attr.exclude_user) ||
+            !sim_measure(host, event, access, ip, &measured))
+            continue;
+        g_autoptr(GByteArray) record = g_byte_array_new();
+        build_sample(host, event, moment, ip, &measured, record);
+        output(host, event, moment, record);
+    }
+}
+
+static void build_change(const struct host *host, const struct sim_event *event, uint32_t type,
+                         struct moment moment, GByteArray *record)
+{
+    const char *binary = sim_setting(host, "binary") ?: "/none";
+    struct build_id id = {0};
+    const bool with_id = type == PERF_RECORD_MMAP2 && event->attr.build_id && resolver_read_build_id(binary, &id);
+    bytes_begin_record(record, type,
+                       PERF_RECORD_MISC_USER | (with_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0) |
+                           (type == PERF_RECORD_COMM ? PERF_RECORD_MISC_COMM_EXEC : 0));
+    if (type == PERF_RECORD_FORK) {
+        const uint32_t ids[] = {CHILD, moment.pid, CHILD, moment.tid};
+        bytes_add(record, ids, sizeof ids);
+        bytes_add_u64(record, host->clock);
+        return;
+    }
+    bytes_add_u64(record, (uint64_t)moment.tid << 32 | moment.pid);
+    if (type == PERF_RECORD_MMAP2) {
+        const uint64_t place[] = {BINARY_BASE, 1 << 28, 0};
+        bytes_add(record, place, sizeof place);
+        bytes_add_u32(record, id.size);
+        bytes_add(record, id.bytes, sizeof id.bytes);
+        bytes_add_u64(record, UINT64_C(2) << 32 | 5);
+    }
+    bytes_add_text(record, type == PERF_RECORD_COMM ? "app" : binary);
+}
+
+// It happens on the last CPU, whose ring is drained after those with the first samples.
+static void play_change(struct host *host, uint32_t type, uint32_t pid)
+{
+    const struct moment moment = {pid, pid, (int)host->cpus - 1};
+    host->clock += 1000;
+    for (guint i = 0; i < host->by_cpu[moment.cpu]->len; i++) {
+        struct sim_event *event = host->by_cpu[moment.cpu]->pdata[i];
+        const struct perf_event_attr *attr = &event->attr;
+        if (!sees(host, event, moment) ||
+            !(type == PERF_RECORD_COMM ? attr->comm : type == PERF_RECORD_FORK ? attr->task : attr->mmap2))
+            continue;
+        g_autoptr(GByteArray) record = g_byte_array_new();
+        build_change(host, event, type, moment, record);
+        add_trailer(host, event, moment, record);
+        output(host, event, moment, record);
+    }
+}
+
+static void begin(struct host *host)
+{
+    host->begun = true;
+    host->clock = (uint64_t)g_get_monotonic_time() * 1000;
+    host->workload = (pid_t)sim_number(host, "pid", (unsigned)host->workload);
+    const uint32_t workload = (uint32_t)host->workload;
+    for (unsigned i = sim_setting(host, "pid") ? 1 : 0; i < 2; i++) {
+        play_change(host, PERF_RECORD_COMM, i ? STRANGER : workload);
+        play_change(host, PERF_RECORD_MMAP2, i ? STRANGER : workload);
+    }
+    play_change(host, PERF_RECORD_FORK, workload);
+}
+
+bool sim_play(struct host *host)
+{
+    if (host->finished)
+        return false;
+    uint64_t batch = (uint64_t)BATCH * host->cpus;
+    if (!host->begun) {
+        begin(host);
+        batch = sim_number(host, "burst", (unsigned)batch);
+    }
+    while (batch && host->line < host->script->len) {
+        struct access *access = &g_array_index(host->script, struct access, host->line);
+        play_access(host, access);
+        batch--;
+        host->line += --access->count == 0;
+    }
+    host->finished = host->line == host->script->len;
+    if (host->finished && sim_setting(host, "done"))
+        close(open(sim_setting(host, "done"), O_WRONLY | O_CLOEXEC));
+    return true;
+}
