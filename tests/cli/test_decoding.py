@@ -1,0 +1,152 @@
+"""IBS and PEBS payloads: real registers with perf's reading of them, and each validity rule."""
+
+import csv
+import struct
+
+from support.harness import Case, shared
+from support.perfdata import (CPU, DATA_SRC, IP, PERIOD, RAW, SAPPHIRE, SKYLAKE, TID, TIME, USER, USUAL,
+                              WEIGHT, WEIGHT_STRUCT, ZEN3, ZEN4, ZEN5, Event, Recording, ibs_event,
+                              ibs_raw)
+
+LOAD, STORE, TLB_MISS, DC_MISS, UNCACHED, NO_BUFFER = 1, 2, 4, 1 << 7, 1 << 14, 1 << 16
+LINEAR, PHYSICAL, L2_MISS, PREFETCH = 1 << 17, 1 << 18, 1 << 20, 1 << 21
+MISS = LOAD | DC_MISS | L2_MISS | LINEAR | PHYSICAL | 4 << 26 | 200 << 32
+
+
+class Decoding(Case):
+    def decode(self, event, cpuid, **sample):
+        """One sample's figures, or why it was left out."""
+        r = Recording(event, cpuid=cpuid)
+        r.mmap("/a")
+        r.sample(**sample)
+        report = self.report(r.write(self.dir / "r"), "--by", "image,op,level")
+        if not report["rows"]:
+            return next(why for why, n in report["recording"]["left_out"].items() if n)
+        row = report["rows"][0]
+        return {**row, **{name: each and each["sum"] for name, each in row["metrics"].items()}}
+
+    def check(self, row, **expected):
+        self.assertEqual({name: row[name] for name in expected}, expected)
+
+
+class Ibs(Decoding):
+    def ibs(self, data3, cpuid=ZEN4, **registers):
+        return self.decode(ibs_event(), cpuid, raw=ibs_raw(data3, **registers))
+
+    def test_real_registers(self):
+        expected = [
+            dict(op="load", level="local DRAM", dc_miss=476, open_requests=5, load_latency=1271),
+            dict(op="store", store_misses=1, dc_miss=None, open_requests=12, load_latency=None),
+            dict(op="load", level="other CCX", dc_miss=104, open_requests=7, load_latency=113),
+            dict(op="store", level="L1", store_misses=0, cost=None),
+        ]
+        rows = csv.DictReader(shared("recordings/ibs-registers.tsv").open(), delimiter="\t")
+        for row, figures in zip(rows, expected, strict=True):
+            zen4 = row["cpu"] == "Zen 4"
+            self.check(self.ibs(int(row["data3"], 16), ZEN4 if zen4 else ZEN3,
+                                data2=int(row["data2"], 16), data=int(row["data"], 16),
+                                control=int(row["ctl"], 16), caps=0xBFF if zen4 else 0x3FF), **figures)
+
+    def test_a_real_whole_record(self):
+        line = shared("recordings/ibs-whole-records.txt").read_text().splitlines()[2]
+        r = Recording(Event(11, 0, IP | TID | TIME | 1 << 6 | CPU | PERIOD | RAW))
+        r.records.append(bytes.fromhex(line.split()[1]))
+        recording = self.report(r.write(self.dir / "r"))["recording"]
+        self.assertEqual(recording["left_out"]["not_memory"], 1)
+
+    def test_real_zen5_values(self):
+        r = Recording(ibs_event(), cpuid=ZEN5)
+        for line in shared("recordings/ibs-zen5-data3.txt").read_text().splitlines()[2:]:
+            r.sample(raw=ibs_raw(int(line.split()[4], 16), caps=0x81BFF))
+        report = self.report(r.write(self.dir / "r"))
+        self.check(report["recording"]["left_out"], not_memory=8, prefetch=5)
+        self.assertEqual(report["metrics"]["dc_miss"]["max"], 42)
+        self.assertIsNone(report["metrics"]["tlb_refill"])  # The one refill is a prefetch's.
+
+    def test_cost_and_exposed(self):
+        self.check(self.ibs(MISS | TLB_MISS | 30 << 48), cost=230, exposed=80, tlb_misses=1)
+
+    def test_sources(self):
+        cases = [
+            (0xBFF, 1, "L3"), (0xBFF, 2, "other CCX"), (0xBFF, 0x13, "remote DRAM"),
+            (0xBFF, 5, "remote cache"), (0xBFF, 6, "CXL or PMEM"), (0xBFF, 0x40, "CXL or PMEM"),
+            (0xBFF, 7, "I/O"), (0xBFF, 0x10, "unknown"), (0x3FF, 2, "L3"),
+            (0x3FF, 4, "remote cache"), (0x3FF, 0x43, "local DRAM"),
+        ]
+        for caps, data2, level in cases:
+            self.check(self.ibs(MISS, caps=caps, data2=data2), level=level)
+        self.check(self.ibs(MISS & ~L2_MISS, data2=3), level="L2")
+        self.check(self.ibs(MISS ^ LOAD ^ STORE, data2=3), level="unknown", dc_miss=None)
+        self.check(self.ibs(MISS | STORE, data2=3), op="load")
+
+    def test_erratum_1293(self):
+        data3 = MISS | NO_BUFFER
+        self.check(self.ibs(data3, ZEN3, caps=0x3FF, data2=3), level="fill buffer", open_requests=None, dc_miss=200)
+        self.check(self.ibs(data3, "AuthenticAMD,25,33,0", caps=0x3FF, data2=3), level="local DRAM", open_requests=4)
+
+    def test_void_fields_are_absent(self):
+        refill = LOAD | TLB_MISS | 30 << 48
+        self.check(self.ibs(MISS | UNCACHED), level="I/O", dc_miss=None, miss_rate=None)
+        self.check(self.ibs(MISS & ~(63 << 26)), open_requests=None, exposed=200)
+        self.check(self.ibs(refill), tlb_refill=None, tlb_miss_rate=None)
+        self.check(self.ibs(refill | LINEAR, caps=0x3FF), tlb_refill=30)
+        self.check(self.ibs(refill | LINEAR), tlb_refill=None, tlb_misses=1)
+        self.check(self.ibs(refill | LINEAR, caps=0x81BFF), tlb_refill=None, tlb_misses=0)
+        self.check(self.ibs(MISS, data=1 << 38), image="[unknown]", dc_miss=200)
+
+    def test_what_is_left_out(self):
+        self.assertEqual(self.ibs(MISS | PREFETCH), "prefetch")
+        self.assertEqual(self.ibs(MISS ^ LOAD), "not_memory")
+        self.assertEqual(self.ibs(MISS, control=1 << 17), "invalid")
+        self.assertEqual(self.decode(ibs_event(), ZEN4, raw=struct.pack("<I", 0xBFF)), "invalid")
+
+
+class DataSource(Decoding):
+    def pebs(self, data_src, weight=50, cpuid=SKYLAKE, config=0x1CD, layout=WEIGHT, **sample):
+        event = Event(4, config, USUAL | DATA_SRC | layout, config1=30, precise=2)
+        return self.decode(event, cpuid, data_src=data_src, weight=weight, **sample)
+
+    def test_real_words(self):
+        levels = ["L1", "L2", "L3", "L3", "local DRAM", "local DRAM", "L1", "L3", "L1", "L2",
+                  "local DRAM", "L1", "local DRAM", "L1"]
+        rows = csv.DictReader(shared("recordings/data-src-words.tsv").open(), delimiter="\t")
+        for row, level in zip(rows, levels, strict=True):
+            word = int(row["data_src"], 16)
+            if "AMD" in row["hardware"]:
+                event = Event(11, 0, USUAL | DATA_SRC | WEIGHT)
+                self.check(self.decode(event, ZEN4, data_src=word, weight=9), level=level, load_latency=None)
+            else:
+                self.check(self.pebs(word), level=level, tlb_misses=int("L2 miss" in row["decoding as quoted"]))
+
+    def test_levels_that_one_field_alone_gets_wrong(self):
+        hit, miss, remote = 2 << 5, 4 << 5, 1 << 37
+        cases = [(hit | 13 << 33 | remote, "remote DRAM"), (hit | 4 << 33 | remote, "remote cache"),
+                 (hit | 14 << 33, "CXL or PMEM"), (hit | 0x1000 << 5 | 15 << 33, "I/O"),
+                 (hit | 0x100 << 5 | 3 << 33 | remote, "remote DRAM"), (miss | 3 << 33, "unknown"),
+                 (hit | 0x10 << 5, "fill buffer"), (hit | 0x400 << 5, "remote cache")]
+        for word, level in cases:
+            self.check(self.pebs(word | 2), level=level, dc_miss=50, cost=50)
+
+    def test_weights(self):
+        hit, tlb_miss, weight = 0x142, 0x14 << 26, 7 << 48 | 90 << 32 | 50
+        self.check(self.pebs(hit), load_latency=50, dc_miss=None, cost=None, exposed=None)
+        self.check(self.pebs(hit | tlb_miss), cost=50, tlb_refill=None)
+        self.check(self.pebs(hit, 0), load_latency=None)
+        self.check(self.pebs(hit, weight, SAPPHIRE, layout=WEIGHT_STRUCT), load_latency=50, instr_latency=90)
+        self.check(self.pebs(hit, weight, layout=WEIGHT_STRUCT), load_latency=50, instr_latency=None)
+
+    def test_the_event_says_what_is_a_store(self):
+        self.check(self.pebs(0x182, config=0x6D0), op="store", store_misses=1, load_latency=None)
+
+    def test_an_inexact_address_gives_no_line(self):
+        self.check(self.pebs(0x142, misc=USER), load_latency=50)
+        self.assertIsNone(self.report("r", "--by", "address")["rows"][0]["address"])
+
+    def test_thresholds_are_not_pooled(self):
+        r = Recording(*(Event(4, 0x1CD, USUAL | DATA_SRC | WEIGHT, config1=n, precise=2) for n in (30, 200)),
+                      cpuid=SKYLAKE)
+        for event in 0, 0, 1:
+            r.sample(event=event, weight=300)
+        report = self.report(r.write(self.dir / "r"))
+        parts = [(each["recording"]["threshold"], each["total"]["samples"]) for each in [report, *report["other_pmus"]]]
+        self.assertEqual(parts, [(30, 2), (200, 1)])

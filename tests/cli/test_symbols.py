@@ -1,0 +1,209 @@
+"""One program in every debug format, against llvm-symbolizer, and the places that files are in."""
+
+import http.server
+import lzma
+import os
+import random
+import shutil
+import subprocess
+import threading
+
+from support.binaries import address_of, build_id, functions, llvm_frames, recording_of, row_frames
+from support.harness import FIXTURES, Case, compiled, output_of
+from support.perfdata import Recording
+
+SOURCE = FIXTURES / "inlines.c"
+
+
+class Symbols(Case):
+    def build(self, *flags, compiler="gcc", source=SOURCE, name="app"):
+        output_of(compiler, "-O2", "-Wl,--build-id", *flags, source, "-o", name, cwd=self.dir)
+        return self.dir / name
+
+    def sample(self, binary):
+        """Writes a recording with a sample on each byte of code, and returns LLVM's frames."""
+        bodies = functions(binary).values()
+        addresses = sorted({start + i for start, size in bodies for i in range(size)})
+        recording_of(binary, addresses).write(self.dir / "memlens.data")
+        return llvm_frames(binary, addresses)
+
+    def frames(self, *options, **more):
+        return {int(row["address"], 16): row_frames(row) for row in self.report("--by", "address", *options, **more)["rows"]}
+
+    def check(self, expected, *options, **more):
+        self.assertGreater(max(map(len, expected.values())), 2)
+        self.assertEqual(self.frames(*options, **more), expected)
+
+    def inlined_names(self):
+        return {call["function"] for row in self.report()["rows"] for call in row["inlined"]}
+
+    def strip(self, binary, debug):
+        debug.parent.mkdir(parents=True, exist_ok=True)
+        output_of("objcopy", "--only-keep-debug", binary, debug)
+        output_of("strip", binary)
+
+
+class Formats(Symbols):
+    def test_matrix(self):
+        shared = ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", "-g -O0", "-g -no-pie", "-g -static", "-g -gz",
+                  "-g -fuse-ld=lld", "-g -ffunction-sections -Wl,--gc-sections", "-g -gdwarf64",
+                  "-gdwarf-4 -ffunction-sections -fuse-ld=lld -Wl,--gc-sections"]
+        cases = [(compiler, flags) for compiler in ("gcc", "clang") for flags in shared]
+        cases += [("gcc", "-g -flto"), ("clang", "-g -flto -fuse-ld=lld"), ("clang", "-gline-tables-only")]
+        for compiler, flags in cases:
+            with self.subTest(compiler=compiler, flags=flags):
+                binary = self.build(*flags.split(), compiler=compiler)
+                start, size = next(body for name, body in functions(binary).items() if name.startswith("walk") and "cold" not in name)
+                addresses = list(range(start, start + size))
+                recording_of(binary, addresses).write(self.dir / "memlens.data")
+                self.check(llvm_frames(binary, addresses))
+                self.assertLessEqual({"fetch", "fetch_two"}, self.inlined_names())
+
+    def test_cplusplus(self):
+        for compiler in "g++", "clang++":
+            self.check(self.sample(self.build("-g", compiler=compiler, source=FIXTURES / "templates.cc")))
+            self.assertIn("shop::Index::find(int) const", str(self.report("--function", "shop::Index::find")["rows"]))
+
+    def test_packed_sections(self):
+        for packing in "zlib-gnu", "zstd":
+            binary = self.build("-g")
+            expected = self.sample(binary)
+            if subprocess.run(["objcopy", f"--compress-debug-sections={packing}", binary], capture_output=True).returncode:
+                self.skipTest(f"this objcopy has no {packing}")
+            self.check(expected)
+
+    def test_split_dwarf(self):
+        for compiler, version in ("gcc", 4), ("gcc", 5), ("clang", 4), ("clang", 5):
+            with self.subTest(compiler=compiler, version=version):
+                flags = f"-gdwarf-{version}", "-ffunction-sections"
+                expected = self.sample(self.build(*flags, compiler=compiler))
+                output_of(compiler, "-O2", *flags, "-gsplit-dwarf", "-c", SOURCE, "-o", "unit.o", cwd=self.dir)
+                self.sample(self.build(source="unit.o", compiler=compiler))
+                self.check(expected)
+                if compiler == "clang":
+                    output_of("llvm-dwp", "unit.dwo", "-o", "app.dwp", cwd=self.dir)
+                    (self.dir / "unit.dwo").unlink()
+                    self.check(expected)
+                for name in "unit.dwo", "app.dwp":
+                    (self.dir / name).unlink(missing_ok=True)
+                done = self.memlens("report")
+                self.assertIn("unit.dwo is missing", done.stderr)
+                self.assertIn("walk+0x", done.stdout)
+
+    def test_dwz(self):
+        for version in 4, 5:
+            binary, other = (self.build(f"-gdwarf-{version}", name=name) for name in ("app", "other"))
+            expected = self.sample(binary)
+            output_of("dwz", "-m", "common.debug", "-r", binary, other, cwd=self.dir)
+            self.check(expected)
+            self.assertEqual(self.inlined_names(), {"fetch", "fetch_two"})
+
+    def test_mini_debug_info(self):
+        binary = self.build()
+        recording_of(binary, [address_of(binary, "walk") + 5]).write(self.dir / "memlens.data")
+        self.strip(binary, self.dir / "mini")
+        self.assertFalse(self.report()["rows"][0]["named"])
+        (self.dir / "mini.xz").write_bytes(lzma.compress((self.dir / "mini").read_bytes()))
+        output_of("objcopy", "--add-section", ".gnu_debugdata=mini.xz", binary, cwd=self.dir)
+        done = self.memlens("report")
+        self.assertIn("walk+0x5", done.stdout)
+        self.assertIn("No lines for 100.0% of the cost, in app", done.stderr)
+
+    def test_stubs(self):
+        for flags in "", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt", "-Wl,-z,now":
+            binary = self.build(*flags.split())
+            labels = [line.split() for line in output_of("objdump", "-d", binary).splitlines()]
+            stubs = {int(f[0], 16): f[1][1:-2] for f in labels if len(f) == 2 and f[1].endswith("@plt>:")}
+            rows = self.report(recording_of(binary, stubs).write(self.dir / "r"), "--by", "address")["rows"]
+            self.assertIn("abort@plt", stubs.values())
+            self.assertEqual({int(row["address"], 16): row["function"] for row in rows}, stubs)
+
+
+class Places(Symbols):
+    def test_debug_link(self):
+        for flags, place in ((), "app.dbg"), ((), ".debug/app.dbg"), (("-Wl,--build-id=none",), "app.dbg"):
+            binary = self.build("-g", *flags)
+            expected = self.sample(binary)
+            self.strip(binary, self.dir / place)
+            output_of("objcopy", f"--add-gnu-debuglink={self.dir / place}", binary)
+            os.utime(self.dir / "memlens.data")
+            self.check(expected)
+            shutil.copy(self.build("-g", "-O1", *flags, name="other"), self.dir / place)
+            self.assertFalse(any(self.frames().values()))
+
+    def test_by_build_id(self):
+        binary = self.build("-g")
+        expected, identity = self.sample(binary), build_id(binary)
+        in_perf_cache = self.dir / ".debug/.build-id" / identity[:2] / identity[2:] / "elf"
+        in_perf_cache.parent.mkdir(parents=True)
+        binary.rename(in_perf_cache)
+        self.check(expected)
+        rooted = self.dir / f"root{binary}"
+        rooted.parent.mkdir(parents=True)
+        in_perf_cache.rename(rooted)
+        self.check(expected, "--symfs", "root")
+        self.strip(rooted, self.dir / "d/.build-id" / identity[:2] / f"{identity[2:]}.debug")
+        self.check(expected, "--symfs", "root", "--debug-dir", "d")
+
+    def test_debuginfod_only_when_asked(self):
+        if "libdebuginfod.so.1" not in output_of("/sbin/ldconfig", "-p"):
+            self.skipTest("libdebuginfod is not installed")
+        binary = self.build("-g")
+        expected, asked = self.sample(binary), []
+        served = self.dir / "served/buildid" / build_id(binary)
+        self.strip(binary, served / "debuginfo")
+        binary.rename(served / "executable")
+
+        class Handler(http.server.SimpleHTTPRequestHandler):
+            def log_message(self, *_):
+                asked.append(self.path)
+
+        with http.server.HTTPServer(("127.0.0.1", 0), lambda *a: Handler(*a, directory=self.dir / "served")) as server:
+            threading.Thread(target=server.serve_forever).start()
+            env = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
+            try:
+                self.report(env=env)
+                self.assertEqual(asked, [])
+                self.check(expected, "--debuginfod", env=env)
+            finally:
+                server.shutdown()
+
+    def test_the_wrong_file_gives_no_names_and_one_warning(self):
+        binary = compiled(SOURCE, "-O2", "-g")
+        address = address_of(binary, "walk")
+        for options, cause in (dict(path="/gone/inlines"), "is missing"), (dict(identity="ab" * 20), "another build id"):
+            done = self.memlens("report", recording_of(binary, [address, address + 1], **options).write(self.dir / "r"))
+            self.assertIn(f"inlines+{address:#x}", done.stdout)
+            self.assertNotIn("walk", done.stdout)
+            self.assertRegex(done.stderr, f"\\A[^\n]*{cause}[^\n]*\n\\Z")
+
+    def test_without_a_build_id_a_newer_file_is_not_believed(self):
+        binary = self.build("-g")
+        path = recording_of(binary, [address_of(binary, "walk")], identity="").write(self.dir / "r")
+        self.assertIn("no build id", self.memlens("report", path).stderr)
+        os.utime(path, (1, 1))
+        self.assertFalse(self.report(path)["rows"][0]["named"])
+        self.assertTrue(self.report(path, "--symfs", "/")["rows"][0]["named"])
+
+    def test_a_jit_map(self):
+        r = Recording()
+        r.mmap("//anon", 0x1000, 0x1000, pid=77)
+        for address in 0x1005, 0x1105, 0x1900:
+            r.sample(address, pid=77)
+        (self.dir / "tmp").mkdir()
+        (self.dir / "tmp/perf-77.map").write_bytes(
+            b"\xef\xbb\xbf1000 A0 a@b c\r\n\r\nnonsense\r\n10F0 80 freed\r\n0x1100\t0x10\tnewer\r\n")
+        rows = self.report(r.write(self.dir / "r"), "--symfs", self.dir)["rows"]
+        self.assertEqual([row["function"] for row in rows], ["a@b c", "newer", "[anon]+0x1900"])
+
+    def test_a_damaged_file_costs_only_its_own_names(self):
+        binary = self.build("-g")
+        count, sound, rng = len(self.sample(binary)), binary.read_bytes(), random.Random(5)
+        first_debug_byte = sound.index(b"GCC: (")
+        for trial in range(120):
+            data = bytearray(sound[:rng.randrange(len(sound))] if trial % 10 == 0 else sound)
+            for _ in range(rng.randrange(1, 30)):
+                data[rng.randrange(first_debug_byte * (trial % 3 > 0) % len(data), len(data))] = rng.choice([0, 255, rng.randrange(256)])
+            binary.write_bytes(data)
+            # libdwarf leaks on some of its failures.
+            self.assertEqual(self.report(env={"ASAN_OPTIONS": "detect_leaks=0"})["total"]["samples"], count)

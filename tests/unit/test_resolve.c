@@ -1,0 +1,77 @@
+#include "resolve/address_space.h"
+#include "resolve/symbols.h"
+#include "tests/unit/unit.h"
+
+TEST(lookups_agree_with_a_replay_of_all_mappings)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(3);
+    for (unsigned trial = 0; trial < 50; trial++) {
+        struct address_space *space = address_space_create();
+        struct mapping history[40];
+        for (uint64_t i = 0; i < G_N_ELEMENTS(history); i++) {
+            const uint64_t start = g_rand_int(random) % 90;
+            history[i] = (struct mapping){start, start + 1 + g_rand_int(random) % 30, 2 * i + 1, STILL_ALIVE, {NULL, i * 1000}};
+            address_space_map(space, &history[i], 0);
+        }
+        for (unsigned lookup = 0; lookup < 500; lookup++) {
+            const uint64_t address = g_rand_int(random) % 125, order = g_rand_int(random) % 85;
+            uint64_t expected = UINT64_MAX;
+            for (const struct mapping *each = history; each < history + G_N_ELEMENTS(history); each++) {
+                if (each->born <= order && each->start <= address && address < each->end)
+                    expected = each->first.offset + address - each->start;
+            }
+            const struct mapping *found = address_space_find(space, address, order);
+            CHECK_NUMBER(found ? found->first.offset + address - found->start : UINT64_MAX, expected);
+        }
+        address_space_destroy(space);
+    }
+}
+
+static const char *name_at(const struct symbols *symbols, uint64_t address)
+{
+    const struct symbol *symbol = symbols_find(symbols, address);
+    return symbol ? symbol->name : NULL;
+}
+
+TEST(aliases_labels_and_nested_symbols)
+{
+    static const struct symbol list[] = {
+        {100, 200, "__libc_malloc", NULL, BINDING_GLOBAL, true},
+        {100, 200, "malloc", NULL, BINDING_GLOBAL, true},
+        {100, 200, "a_local_alias", NULL, BINDING_LOCAL, true},
+        {120, 900, "label", NULL, BINDING_LOCAL, false},
+        {140, 150, "nested", NULL, BINDING_LOCAL, true},
+        {300, 900, "assembly", NULL, BINDING_GLOBAL, false},
+        {400, 410, "after", NULL, BINDING_LOCAL, true},
+    };
+    for (size_t first = 0; first < G_N_ELEMENTS(list); first++) {
+        g_autoptr(symbols_t) symbols = symbols_create();
+        for (size_t i = 0; i < G_N_ELEMENTS(list); i++)
+            symbols_add(symbols, &list[(first + i) % G_N_ELEMENTS(list)]);
+        symbols_sort(symbols);
+        CHECK_TEXT(name_at(symbols, 99), NULL);
+        CHECK_TEXT(name_at(symbols, 125), "malloc");
+        CHECK_TEXT(name_at(symbols, 145), "nested");
+        CHECK_TEXT(name_at(symbols, 150), "malloc");
+        CHECK_TEXT(name_at(symbols, 200), NULL);
+        CHECK_TEXT(name_at(symbols, 399), "assembly");
+        CHECK_TEXT(name_at(symbols, 410), NULL);
+    }
+}
+
+// The readable names are those of c++filt and rustfilt.
+TEST(names_are_demangled)
+{
+    static const char *const cases[][2] = {
+        {"_ZN2ns4WalkEPKil.cold", "ns::Walk(int const*, long) [clone .cold]"},
+        {"_ZN4core3ptr13drop_in_place17h0123456789abcdefE", "core::ptr::drop_in_place"},
+        {"_RNvCs1234_7mycrate3foo", "mycrate::foo"},
+        {"_Znwm@plt", "operator new(unsigned long)@plt"},
+        {"memcpy@@GLIBC_2.14", "memcpy"},
+        {"_Zbroken", "_Zbroken"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *name = symbol_readable_name(cases[i][0]);
+        CHECK_TEXT(name, cases[i][1]);
+    }
+}

@@ -1,0 +1,89 @@
+// The bytes are the GNU assembler's for the instructions beside them.
+#include "arch/timer/timer.h"
+#include "tests/unit/unit.h"
+
+#define START 0x1000
+#define CARRY 1
+#define ZERO 0x40
+#define RESUME 0x10000
+
+static const uint8_t function[] = {
+    0x48, 0x8b, 0x07,             //  0 mov (%rdi),%rax
+    0x48, 0x89, 0x06,             //  3 mov %rax,(%rsi)
+    0x48, 0x8d, 0x04, 0x37,       //  6 lea (%rdi,%rsi),%rax
+    0x0f, 0x18, 0x08,             // 10 prefetcht0 (%rax)
+    0x48, 0x3b, 0x07,             // 13 cmp (%rdi),%rax
+    0x74, 0xf1,                   // 16 je 3
+    0xf3, 0xa4,                   // 18 rep movsb
+    0xff, 0x13,                   // 20 call *(%rbx)
+    0x48, 0x39, 0x06,             // 22 cmp %rax,(%rsi)
+    0x72, 0x05,                   // 25 jb 32
+    0xc3,                         // 27 ret
+    0x0f, 0x1f, 0x40, 0x00,       // 28 nopl 0(%rax)
+    0xe8, 0x00, 0x10, 0x00, 0x00, // 32 call elsewhere
+    0xc3,                         // 37 ret
+};
+
+static bool find(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct raw_sample *sample, uint64_t address, struct code *code)
+{
+    *code = (struct code){function, sizeof function, START};
+    return address - START < sizeof function;
+}
+
+static bool same_line(void *context, G_GNUC_UNUSED const struct raw_sample *sample, G_GNUC_UNUSED uint64_t first, G_GNUC_UNUSED uint64_t second)
+{
+    return *(const bool *)context;
+}
+
+TEST(each_rule_of_the_step_back)
+{
+    static const struct {
+        uint64_t sampled, flags, stack;
+        bool intel, one_line;
+        enum outcome outcome;
+        enum precision precision;
+        uint64_t blamed;
+        enum op op;
+    } cases[] = {
+        {3, 0, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 0, OP_LOAD},
+        {3, ZERO, 0, false, false, OUTCOME_USED, PRECISION_FUNCTION, 3, OP_UNKNOWN},
+        {3, ZERO, 0, true, true, OUTCOME_USED, PRECISION_LINE, 13, OP_LOAD},
+        {3, ZERO, 0, true, false, OUTCOME_USED, PRECISION_FUNCTION, 3, OP_UNKNOWN},
+        {3, RESUME, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 3, OP_STORE},
+        {6, 0, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 3, OP_STORE},
+        {7, 0, 0, false, false, OUTCOME_USED, PRECISION_FUNCTION, 7, OP_UNKNOWN},
+        {10, 0, 0, false, false, OUTCOME_NOT_MEMORY},
+        {13, 0, 0, false, false, OUTCOME_PREFETCH},
+        {18, 0, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 18, OP_LOAD},
+        {22, 0, 0, false, false, OUTCOME_USED, PRECISION_FUNCTION, 22, OP_UNKNOWN},
+        {0, 0, START + 22, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 20, OP_LOAD},
+        {0, 0, START + 37, false, false, OUTCOME_USED, PRECISION_FUNCTION, 0, OP_UNKNOWN},
+        {32, CARRY, 0, false, false, OUTCOME_NOT_MEMORY},
+        {32, CARRY, 0, true, false, OUTCOME_USED, PRECISION_INSTRUCTION, 22, OP_LOAD},
+        {99, 0, 0, false, false, OUTCOME_USED, PRECISION_FUNCTION, 99, OP_UNKNOWN},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        char vendor[] = "GenuineIntel";
+        bool one_line = cases[i].one_line;
+        const struct event event = {.attr.sample_regs_user = 1 << REGISTER_FLAGS};
+        const struct machine machine = {.vendor = cases[i].intel ? vendor : NULL};
+        const struct code_source source = {find, same_line, &one_line};
+        struct decoder *decoder = timer_backend.create(&event, &machine, &source);
+        const struct raw_sample raw = {.ip = START + cases[i].sampled,
+                                       .period = 250,
+                                       .misc = PERF_RECORD_MISC_USER,
+                                       .registers_abi = PERF_SAMPLE_REGS_ABI_64,
+                                       .registers = (const uint8_t *)&cases[i].flags,
+                                       .stack_size = 8,
+                                       .stack = (const uint8_t *)&cases[i].stack};
+        struct sample sample = {.ip = raw.ip};
+        CHECK_NUMBER(timer_backend.decode(decoder, &raw, &sample), cases[i].outcome);
+        if (cases[i].outcome == OUTCOME_USED) {
+            CHECK_NUMBER(sample.ip - START, cases[i].blamed);
+            CHECK_NUMBER(sample.precision, cases[i].precision);
+            CHECK_NUMBER(sample.op, cases[i].op);
+            CHECK_NUMBER(sample.cost, 250);
+        }
+        timer_backend.destroy(decoder);
+    }
+}
