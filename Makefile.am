@@ -55,14 +55,16 @@ libmemlens_a_SOURCES = \
 	src/resolve/dwarf_file.h src/resolve/elf_file.c src/resolve/elf_file.h \
 	src/resolve/elf_symbols.c src/resolve/elf_symbols.h src/resolve/finder.c \
 	src/resolve/finder.h src/resolve/image.c src/resolve/image.h src/resolve/kernel.c \
-	src/resolve/kernel.h src/resolve/line_table.c src/resolve/line_table.h \
-	src/resolve/module_files.c src/resolve/module_files.h src/resolve/origin.c \
-	src/resolve/origin.h src/resolve/processes.c src/resolve/processes.h \
-	src/resolve/relocation.c src/resolve/relocation.h src/resolve/resolver.c \
-	src/resolve/resolver.h src/resolve/sampled.c src/resolve/sampled.h src/resolve/scopes.c \
-	src/resolve/scopes.h src/resolve/stored_names.c src/resolve/stored_names.h \
-	src/resolve/symbol_text.c src/resolve/symbol_text.h src/resolve/symbols.c \
-	src/resolve/symbols.h src/resolve/threads.c src/resolve/threads.h
+	src/resolve/kernel.h src/resolve/line_program.c src/resolve/line_program.h \
+	src/resolve/line_table.c src/resolve/line_table.h src/resolve/line_workers.c \
+	src/resolve/line_workers.h src/resolve/module_files.c src/resolve/module_files.h \
+	src/resolve/origin.c src/resolve/origin.h src/resolve/processes.c \
+	src/resolve/processes.h src/resolve/relocation.c src/resolve/relocation.h \
+	src/resolve/resolver.c src/resolve/resolver.h src/resolve/sampled.c \
+	src/resolve/sampled.h src/resolve/scopes.c src/resolve/scopes.h \
+	src/resolve/stored_names.c src/resolve/stored_names.h src/resolve/symbol_text.c \
+	src/resolve/symbol_text.h src/resolve/symbols.c src/resolve/symbols.h \
+	src/resolve/threads.c src/resolve/threads.h
 
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c

@@ -59,11 +59,7 @@ static GArray *share_by_image(const struct ranking *ranking)
 
 static void warn_of_images(const struct ranking *ranking, GPtrArray *warnings)
 {
-    bool names = false, lines = false;
-    for (unsigned i = 0; i < ranking->request.keys.count; i++) {
-        names |= ranking->request.keys.list[i]->in_function;
-        lines |= ranking->request.keys.list[i]->reads_lines;
-    }
+    const bool names = keys_in_function(&ranking->request.keys), lines = keys_read_lines(&ranking->request.keys);
     if (!names && !lines && !ranking->study->request->filter.functions)
         return;
     g_autoptr(GArray) shares = share_by_image(ranking);

@@ -240,7 +240,7 @@ static const struct key all_keys[] = {
      describe_line},
     {"function", "Function", "function named", 0, true, false, NULL, function_of,
      describe_function},
-    {"address", "Address", "function named address file line inlined", 0, true, false, NULL,
+    {"address", "Address", "function named address file line inlined", 0, true, true, NULL,
      address_of, describe_address},
     {"file", "File", "file", 0, false, true, NULL, file_of, describe_file},
     {"image", "Image", "image", 0, false, false, NULL, image_of, describe_image},
@@ -284,6 +284,22 @@ bool keys_add(struct keys *keys, const char *names, GError **error)
             return false;
     }
     return true;
+}
+
+bool keys_in_function(const struct keys *keys)
+{
+    bool any = false;
+    for (unsigned i = 0; i < keys->count; i++)
+        any |= keys->list[i]->in_function;
+    return any;
+}
+
+bool keys_read_lines(const struct keys *keys)
+{
+    bool any = false;
+    for (unsigned i = 0; i < keys->count; i++)
+        any |= keys->list[i]->reads_lines;
+    return any;
 }
 
 struct keys keys_of_samples(const struct keys *keys)

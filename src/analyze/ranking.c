@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#define PROGRESS_STEP 256
+#define EXPECTED_CELLS 8192 // At most, at a time, so that progress shows.
 
 // Cells whose rows no other batch adds to.
 struct batch {
@@ -56,12 +56,7 @@ static double rank_of(const struct ranking *ranking, const struct tally *tally)
 static GPtrArray *make_batches(const struct ranking *ranking)
 {
     const struct ranking_request *request = &ranking->request;
-    bool in_function = false, reads_lines = false;
-    for (unsigned i = 0; i < request->keys.count; i++) {
-        in_function |= request->keys.list[i]->in_function;
-        reads_lines |= request->keys.list[i]->reads_lines;
-    }
-    const bool split = in_function && reads_lines && request->top && request->sort.measure->additive;
+    const bool split = keys_in_function(&request->keys) && keys_read_lines(&request->keys) && request->top && request->sort.measure->additive;
 
     GPtrArray *batches = g_ptr_array_new_with_free_func(batch_destroy);
     g_autoptr(GHashTable) by_function = g_hash_table_new(NULL, NULL);
@@ -86,6 +81,14 @@ static GPtrArray *make_batches(const struct ranking *ranking)
     return batches;
 }
 
+static void expect_lines(const struct ranking *ranking, const GPtrArray *cells, guint first)
+{
+    if (!keys_read_lines(&ranking->request.keys))
+        return;
+    for (guint i = first; i < MIN(cells->len, first + EXPECTED_CELLS); i++)
+        resolver_expect(ranking->study->resolver, ((const struct cell *)cells->pdata[i])->site);
+}
+
 static void add_rows(struct ranking *ranking, const struct batch *batch)
 {
     const struct keys *keys = &ranking->request.keys;
@@ -93,7 +96,9 @@ static void add_rows(struct ranking *ranking, const struct batch *batch)
     const guint first = ranking->rows->len;
     for (guint i = 0; i < batch->cells->len; i++) {
         const struct cell *cell = batch->cells->pdata[i];
-        if (i % PROGRESS_STEP == PROGRESS_STEP - 1)
+        if (i % EXPECTED_CELLS == 0)
+            expect_lines(ranking, batch->cells, i);
+        if (i % EXPECTED_CELLS == 0 && i)
             study_show_progress(ranking->study, "Naming", i, batch->cells->len);
         struct row fresh = {.cell = cell};
         uint64_t words[2 * KEYS_MAX];
@@ -129,11 +134,16 @@ struct ranking *ranking_create(const struct study *study, const struct profile *
                                 g_ptr_array_new_with_free_func(row_destroy), false};
     g_autoptr(GPtrArray) batches = make_batches(ranking);
     double bar = -1;
-    for (guint i = 0; i < batches->len; i++) {
+    for (guint i = 0, expected = 0; i < batches->len; i++) {
         const struct batch *batch = batches->pdata[i];
         // The margin covers rounding in the sum that made the bound.
         if (batch->bound * (1 + 1e-9) < bar)
             break;
+        // Looking ahead keeps the resolver's workers busy, and wastes a quarter at most.
+        if (expected == i)
+            study_show_progress(study, "Naming", i, batches->len);
+        for (const guint end = expected == i ? MIN(i + i / 4 + 4, batches->len) : 0; expected < end; expected++)
+            expect_lines(ranking, ((const struct batch *)batches->pdata[expected])->cells, 0);
         add_rows(ranking, batch);
         if (request->top && ranking->rows->len > request->top + request->top / 8) {
             sort_and_cut(ranking);

@@ -5,7 +5,7 @@
 #include "resolve/symbols.h"
 
 #define ORIGIN_HOPS_MAX 8
-#define UNITS_BETWEEN_RELEASES 64
+#define UNITS_BETWEEN_RELEASES 32
 
 struct unit {
     uint64_t offset;
@@ -34,14 +34,6 @@ struct debug_info {
     unsigned units_parsed;
     char *problem;
 };
-
-static void unit_destroy(void *pointer)
-{
-    struct unit *unit = pointer;
-    g_clear_pointer(&unit->lines, line_table_destroy);
-    g_clear_pointer(&unit->scopes, scopes_destroy);
-    g_free(unit);
-}
 
 static void add_range(struct debug_info *info, uint64_t offset, struct address_range range)
 {
@@ -143,16 +135,15 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     return other;
 }
 
-struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder,
-                                     GStringChunk *strings)
+struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder)
 {
     struct debug_info *info = g_new(struct debug_info, 1);
     *info = (struct debug_info){
         .finder = finder,
-        .strings = strings,
+        .strings = g_string_chunk_new(4096),
         .file = dwarf_file_create(elf, false),
-        .others = g_ptr_array_new_with_free_func((GDestroyNotify)dwarf_file_destroy),
-        .units = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, unit_destroy),
+        .others = g_ptr_array_new(),
+        .units = g_hash_table_new(g_int64_hash, g_int64_equal),
         .ranges = g_array_new(false, false, sizeof(struct unit_range)),
     };
     if (!info->file->debug) {
@@ -164,16 +155,6 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder
     info->shared = shared ? open_other(info, shared, false) : NULL;
     list_indexed_units(info);
     return info;
-}
-
-void debug_info_destroy(struct debug_info *info)
-{
-    g_hash_table_unref(info->units);
-    g_array_unref(info->ranges);
-    g_ptr_array_unref(info->others);
-    dwarf_file_destroy(info->file);
-    g_free(info->problem);
-    g_free(info);
 }
 
 static bool signature_of(Dwarf_Die unit, Dwarf_Sig8 *signature)

@@ -6,10 +6,8 @@
 
 struct debug_info;
 
-// The arguments outlive it. Text is interned in `strings`.
-struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder,
-                                     GStringChunk *strings);
-void debug_info_destroy(struct debug_info *info);
+// It lives until the process exits: see line_workers.h.
+struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder);
 
 // Sets `frames` to the chain at an address, outermost first. The first has no function's name. It
 // is left empty where there is no line.

@@ -10,7 +10,6 @@ typedef Dwarf_Unsigned section_index;
 typedef Dwarf_Small byte_order;
 #define LITTLE_ENDIAN_OBJECT DW_END_little
 #define MEMBER(prefix, name) prefix##name
-#define FINISH(file) dwarf_object_finish((file)->debug)
 #define FREE_RANGES dwarf_dealloc_ranges
 #else
 typedef Dwarf_Obj_Access_Interface access_interface;
@@ -20,9 +19,10 @@ typedef Dwarf_Half section_index;
 typedef Dwarf_Endianness byte_order;
 #define LITTLE_ENDIAN_OBJECT DW_OBJECT_LSB
 #define MEMBER(prefix, name) name
-#define FINISH(file) dwarf_object_finish((file)->debug, &(file)->error)
 #define FREE_RANGES dwarf_ranges_dealloc
 #endif
+
+#define REASON_SIZE_MAX 120
 
 // Only what lines and inline chains need, so that nothing else is ever unpacked or relocated.
 static const char *const plain_sections[] = {
@@ -81,6 +81,8 @@ static Dwarf_Unsigned get_section_count(void *object)
 static int load_section(void *object, section_index index, Dwarf_Small **data, int *error)
 {
     const struct dwarf_access *access = object;
+    if (!access->names[index]) // It asks for the null section in place of one that is missing.
+        return DW_DLV_NO_ENTRY;
     *data = UNCONST(elf_file_section(access->elf, access->names[index]).bytes);
     *error = DW_DLE_ELF_SECT_ERR;
     return *data ? DW_DLV_OK : DW_DLV_ERROR;
@@ -120,7 +122,7 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, bool split)
         access->count += access->sizes[access->count] > 0;
     }
     struct dwarf_file *file = g_new(struct dwarf_file, 1);
-    *file = (struct dwarf_file){.elf = elf, .access = access};
+    *file = (struct dwarf_file){.elf = elf};
     // We free each entry ourselves. Keeping track of them would double the time of a walk.
     dwarf_set_de_alloc_flag(0);
     const unsigned group = split ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE;
@@ -130,20 +132,16 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, bool split)
     return file;
 }
 
-void dwarf_file_destroy(struct dwarf_file *file)
+void dwarf_file_fail(struct dwarf_file *file, const char *reason)
 {
-    if (file->debug)
-        FINISH(file);
-    g_free(file->failure);
-    g_free(file->access);
-    g_free(file);
+    if (!file->failures++)
+        file->failure = g_strndup(reason, REASON_SIZE_MAX);
 }
 
 bool dwarf_file_ok(struct dwarf_file *file, int status)
 {
     if (status == DW_DLV_ERROR) {
-        if (!file->failures++)
-            file->failure = g_strndup(file->error ? dwarf_errmsg(file->error) : "no reason", 120);
+        dwarf_file_fail(file, file->error ? dwarf_errmsg(file->error) : "no reason");
         if (file->error)
             dwarf_dealloc_error(file->debug, file->error);
         file->error = NULL;
@@ -240,6 +238,23 @@ uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry)
     return dwarf_file_ok(file, dwarf_lowpc(entry, &low, &file->error)) ? low : 0;
 }
 
+static bool offset_in(struct dwarf_file *file, Dwarf_Attribute attribute, Dwarf_Half form, uint64_t *offset)
+{
+    Dwarf_Unsigned value = 0;
+    const bool found = attribute && dwarf_file_ok(file, form == DW_FORM_sec_offset
+                                 ? dwarf_global_formref(attribute, &value, &file->error)
+                                 : dwarf_formudata(attribute, &value, &file->error));
+    *offset = value;
+    return found;
+}
+
+bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name, uint64_t *offset)
+{
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    return offset_in(file, attribute, form, offset);
+}
+
 uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                               bool *shared)
 {
@@ -305,7 +320,7 @@ static void add_old_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t of
 void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges)
 {
     g_array_set_size(ranges, 0);
-    Dwarf_Half form, version, offset_size;
+    Dwarf_Half form = 0, version, offset_size;
     Dwarf_Bool has_ranges = false, has_high = false;
     dwarf_file_ok(file, dwarf_hasattr(entry, DW_AT_high_pc, &has_high, &file->error));
     dwarf_file_ok(file, dwarf_hasattr(entry, DW_AT_ranges, &has_ranges, &file->error));
@@ -317,12 +332,8 @@ void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, 
     }
     g_autoptr(dwarf_attribute_t) attribute =
         has_ranges ? attribute_of(file, entry, DW_AT_ranges, &form) : NULL;
-    if (!attribute || dwarf_get_version_of_die(entry, &version, &offset_size) != DW_DLV_OK)
-        return;
-    Dwarf_Unsigned value;
-    if (!dwarf_file_ok(file, form == DW_FORM_sec_offset
-                                 ? dwarf_global_formref(attribute, &value, &file->error)
-                                 : dwarf_formudata(attribute, &value, &file->error)))
+    uint64_t value;
+    if (!offset_in(file, attribute, form, &value) || dwarf_get_version_of_die(entry, &version, &offset_size) != DW_DLV_OK)
         return;
     if (version >= 5)
         add_range_list(file, attribute, form, value, ranges);

@@ -7,15 +7,12 @@
 #include <dwarf.h>
 #include <libdwarf.h>
 
-struct dwarf_access;
-
 struct dwarf_file {
     Dwarf_Debug debug;
     Dwarf_Error error; // Every call takes its address, and its status goes to dwarf_file_ok().
     unsigned failures;
     char *failure; // libdwarf's words for the first.
     struct elf_file *elf;
-    struct dwarf_access *access;
 };
 
 struct address_range {
@@ -24,10 +21,11 @@ struct address_range {
 
 // `split` is for a .dwo or .dwp file. `elf` outlives the result, whose `debug` is NULL on failure.
 struct dwarf_file *dwarf_file_create(struct elf_file *elf, bool split);
-void dwarf_file_destroy(struct dwarf_file *file);
 
 // Whether a call gave a result. Takes note of an error.
 bool dwarf_file_ok(struct dwarf_file *file, int status);
+
+void dwarf_file_fail(struct dwarf_file *file, const char *reason);
 
 // Steps through the units, and gives NULL after the last.
 Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file);
@@ -43,6 +41,9 @@ uint64_t dwarf_file_offset(struct dwarf_file *file, Dwarf_Die entry);
 uint64_t dwarf_file_number(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry);
+
+// For an attribute that points into another section, or into a table of such offsets.
+bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name, uint64_t *offset);
 
 // The offset of the entry that an attribute refers to, and whether that is in the file which dwz
 // shares among several.

@@ -2,40 +2,25 @@
 
 #include <string.h>
 
-#define END_OF_SEQUENCE UINT32_MAX // As a row's file.
-
-struct file_entry {
-    const char *directory, *name; // In the debug file.
-    const char *path;             // Made when it is first asked for.
-};
-
 struct line_table {
     GStringChunk *strings;
-    const char *compile_directory;
-    GArray *rows;  // By address.
-    GArray *files; // By number.
+    GArray *rows;        // By address.
+    GPtrArray *files;    // As libdwarf joins them.
+    const char **paths;  // Each is tidied and interned when it is first asked for.
+    unsigned first_file; // Its number.
 };
 
-static void read_files(struct line_table *table, struct dwarf_file *file, Dwarf_Line_Context context,
-                       Dwarf_Unsigned version)
+static void read_files(struct line_table *table, struct dwarf_file *file, Dwarf_Die unit)
 {
-    Dwarf_Signed first, count, end, directories = 0;
-    if (!dwarf_file_ok(file, dwarf_srclines_files_indexes(context, &first, &count, &end, &file->error)))
+    char **names;
+    Dwarf_Signed count;
+    if (!dwarf_file_ok(file, dwarf_srcfiles(unit, &names, &count, &file->error)))
         return;
-    dwarf_file_ok(file, dwarf_srclines_include_dir_count(context, &directories, &file->error));
-    g_array_set_size(table->files, (guint)end);
-    for (Dwarf_Signed i = first; i < end; i++) {
-        struct file_entry *entry = &g_array_index(table->files, struct file_entry, i);
-        Dwarf_Unsigned directory, modified, length;
-        Dwarf_Form_Data16 *checksum;
-        // Before DWARF 5, directory 0 is that of the compilation, and is not in the list.
-        if (dwarf_file_ok(file, dwarf_srclines_files_data_b(context, i, &entry->name, &directory,
-                                                            &modified, &length, &checksum,
-                                                            &file->error)) &&
-            (version >= 5 || directory > 0))
-            dwarf_file_ok(file, dwarf_srclines_include_dir_data(context, (Dwarf_Signed)directory,
-                                                                &entry->directory, &file->error));
+    for (Dwarf_Signed i = 0; i < count; i++) {
+        g_ptr_array_add(table->files, g_strdup(names[i]));
+        dwarf_dealloc(file->debug, names[i], DW_DLA_STRING);
     }
+    dwarf_dealloc(file->debug, names, DW_DLA_LIST);
 }
 
 // A sequence may begin where another ends.
@@ -47,62 +32,26 @@ static int compare_rows(const void *left, const void *right)
     return (b->file == END_OF_SEQUENCE) - (a->file == END_OF_SEQUENCE);
 }
 
-static void read_rows(struct line_table *table, struct dwarf_file *file, Dwarf_Line_Context context)
-{
-    Dwarf_Line *lines;
-    Dwarf_Signed count;
-    if (!dwarf_file_ok(file, dwarf_srclines_from_linecontext(context, &lines, &count, &file->error)))
-        return;
-    GArray *rows = table->rows;
-    guint first = 0; // Of the sequence.
-    for (Dwarf_Signed i = 0; i < count; i++) {
-        Dwarf_Addr address = 0;
-        Dwarf_Unsigned line = 0, number = 0;
-        Dwarf_Bool ends = false;
-        dwarf_file_ok(file, dwarf_lineaddr(lines[i], &address, &file->error));
-        dwarf_file_ok(file, dwarf_lineno(lines[i], &line, &file->error));
-        dwarf_file_ok(file, dwarf_line_srcfileno(lines[i], &number, &file->error));
-        dwarf_file_ok(file, dwarf_lineendsequence(lines[i], &ends, &file->error));
-        const struct line_row row = {address, ends ? END_OF_SEQUENCE : (uint32_t)number,
-                                     ends ? 0 : (uint32_t)line};
-        // Of the rows at one address, the last describes the instruction.
-        if (rows->len > first && g_array_index(rows, struct line_row, rows->len - 1).address == address)
-            rows->len--;
-        g_array_append_val(rows, row);
-        // Code that the linker dropped is left at address 0.
-        if (ends && (rows->len == first + 1 || !g_array_index(rows, struct line_row, first).address))
-            rows->len = first;
-        first = ends ? rows->len : first;
-    }
-    g_array_set_size(rows, first);
-    g_array_sort(rows, compare_rows);
-}
-
 struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GStringChunk *strings)
 {
     struct line_table *table = g_new(struct line_table, 1);
     *table = (struct line_table){
         .strings = strings,
-        .compile_directory = dwarf_file_text(file, unit, DW_AT_comp_dir),
         .rows = g_array_new(false, false, sizeof(struct line_row)),
-        .files = g_array_new(false, true, sizeof(struct file_entry)),
+        .files = g_ptr_array_new(),
     };
-    Dwarf_Unsigned version;
-    Dwarf_Small tables;
-    Dwarf_Line_Context context;
-    if (dwarf_file_ok(file, dwarf_srclines_b(unit, &version, &tables, &context, &file->error))) {
-        read_files(table, file, context, version);
-        read_rows(table, file, context);
-        dwarf_srclines_dealloc_b(context);
+    uint64_t offset;
+    if (dwarf_file_section_offset(file, unit, DW_AT_stmt_list, &offset)) {
+        const unsigned version = line_program_run(elf_file_section(file->elf, ".debug_line"), offset, table->rows);
+        table->first_file = version < 5;
+        g_array_sort(table->rows, compare_rows);
+        if (version)
+            read_files(table, file, unit);
+        else
+            dwarf_file_fail(file, "a line table is damaged");
     }
+    table->paths = g_new0(const char *, table->files->len);
     return table;
-}
-
-void line_table_destroy(struct line_table *table)
-{
-    g_array_unref(table->rows);
-    g_array_unref(table->files);
-    g_free(table);
 }
 
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address)
@@ -131,18 +80,12 @@ static char *tidy_path(const char *path)
 
 const char *line_table_file(struct line_table *table, uint64_t number)
 {
-    if (number >= table->files->len)
+    const uint64_t index = number - table->first_file;
+    if (index >= table->files->len)
         return NULL;
-    struct file_entry *entry = &g_array_index(table->files, struct file_entry, number);
-    if (entry->name && !entry->path) {
-        const char *directory = entry->name[0] == '/' ? "" : entry->directory ?: "";
-        const char *base = entry->name[0] == '/' || directory[0] == '/' ||
-                                   g_strcmp0(directory, table->compile_directory) == 0
-                               ? ""
-                               : table->compile_directory ?: "";
-        g_autofree char *joined = g_build_filename(base, directory, entry->name, NULL);
-        g_autofree char *path = tidy_path(joined);
-        entry->path = g_string_chunk_insert_const(table->strings, path);
+    if (!table->paths[index]) {
+        g_autofree char *path = tidy_path(table->files->pdata[index]);
+        table->paths[index] = g_string_chunk_insert_const(table->strings, path);
     }
-    return entry->path;
+    return table->paths[index];
 }

@@ -2,9 +2,9 @@
 
 #include "base/files.h"
 #include "base/unpack.h"
-#include "resolve/debug_info.h"
 #include "resolve/elf_symbols.h"
 #include "resolve/kernel.h"
+#include "resolve/line_workers.h"
 #include "resolve/stored_names.h"
 
 #include <string.h>
@@ -20,8 +20,13 @@ struct subject {
     struct origin origin;
     struct elf_file *debug;
     struct symbols *symbols, *unwound;
-    struct debug_info *lines;
     GHashTable *functions; // By offset.
+    GHashTable *places;    // Of struct place, by offset.
+};
+
+struct place {
+    uint64_t offset;
+    const struct location *location;
 };
 
 struct resolver {
@@ -31,7 +36,8 @@ struct resolver {
     struct stored_names *stored;
     GStringChunk *strings;
     GHashTable *locations; // A set.
-    GArray *frames;
+    struct line_workers *workers;
+    GArray *queries; // That wait to be asked. Each one's tag is its struct place.
 };
 
 static void subject_destroy(void *pointer)
@@ -44,7 +50,7 @@ static void subject_destroy(void *pointer)
     g_free(subject->origin.doubt);
     g_clear_pointer(&subject->symbols, symbols_destroy);
     g_clear_pointer(&subject->unwound, symbols_destroy);
-    g_clear_pointer(&subject->lines, debug_info_destroy);
+    g_hash_table_unref(subject->places);
     g_hash_table_unref(subject->functions);
     g_free(subject);
 }
@@ -79,8 +85,9 @@ struct resolver *resolver_create(const struct recording *recording, const struct
         .subjects = g_ptr_array_new_with_free_func(subject_destroy),
         .strings = g_string_chunk_new(1 << 16),
         .locations = g_hash_table_new_full(hash_location, equal_locations, g_free, NULL),
-        .frames = g_array_new(false, false, sizeof(struct frame)),
+        .queries = g_array_new(false, false, sizeof(struct line_query)),
     };
+    resolver->workers = line_workers_create(resolver->sources.finder);
     return resolver;
 }
 
@@ -93,7 +100,8 @@ void resolver_destroy(struct resolver *resolver)
     finder_destroy(resolver->sources.finder);
     g_string_chunk_free(resolver->strings);
     g_hash_table_unref(resolver->locations);
-    g_array_unref(resolver->frames);
+    line_workers_destroy(resolver->workers);
+    g_array_unref(resolver->queries);
     g_free(resolver);
 }
 
@@ -107,10 +115,11 @@ static struct subject *subject_of(struct resolver *resolver, const struct image 
     subject = resolver->subjects->pdata[image->id] = g_new0(struct subject, 1);
     subject->image = image;
     subject->functions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    subject->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 
     GBytes *archive = recording_attachment(resolver->sources.recording, ATTACHMENT_NAMES);
     if (archive && !resolver->stored)
-        resolver->stored = stored_names_parse(archive, resolver->strings);
+        resolver->stored = stored_names_parse(archive);
     subject->stored = archive ? stored_names_find(resolver->stored, image) : NULL;
     if (subject->stored || image->kind == IMAGE_BPF)
         return subject;
@@ -236,36 +245,61 @@ static bool layout_holds(struct resolver *resolver, struct subject *subject, uin
     return false;
 }
 
-static void find_frames(struct resolver *resolver, struct subject *subject, uint64_t offset)
+static const char *interned(struct resolver *resolver, const char *text)
 {
-    uint64_t address;
-    g_array_set_size(resolver->frames, 0);
-    if (subject->stored) {
-        stored_image_frames(subject->stored, offset, resolver->frames);
-    } else if (subject->debug && address_in_file(subject, offset, &address) &&
-               layout_holds(resolver, subject, offset, address)) {
-        if (!subject->lines)
-            subject->lines =
-                debug_info_create(subject->debug, resolver->sources.finder, resolver->strings);
-        debug_info_find(subject->lines, address, resolver->frames);
+    return text ? g_string_chunk_insert_const(resolver->strings, text) : NULL;
+}
+
+static void take_answer(void *context, const struct line_query *query, GArray *frames)
+{
+    struct resolver *resolver = context;
+    if (!frames->len)
+        return;
+    g_autofree struct location *location = g_malloc(sizeof *location + frames->len * sizeof(struct frame));
+    location->depth = frames->len;
+    for (guint i = 0; i < frames->len; i++) {
+        const struct frame *frame = &g_array_index(frames, struct frame, i);
+        location->frames[i] = (struct frame){interned(resolver, frame->function), interned(resolver, frame->file), frame->line};
     }
+    struct place *place = query->tag;
+    place->location = g_hash_table_lookup(resolver->locations, location) ?: location;
+    if (place->location == location)
+        g_hash_table_add(resolver->locations, g_steal_pointer(&location));
+}
+
+static const struct place *place_of(struct resolver *resolver, struct site site)
+{
+    struct subject *subject = subject_of(resolver, site.image);
+    struct place *place = g_hash_table_lookup(subject->places, &site.offset);
+    if (place || (!subject->stored && !subject->debug))
+        return place;
+    place = g_new(struct place, 1);
+    *place = (struct place){site.offset, NULL};
+    g_hash_table_insert(subject->places, &place->offset, place);
+    struct line_query query = {subject->debug, 0, place};
+    if (subject->stored) {
+        g_autoptr(GArray) frames = stored_image_frames(subject->stored, site.offset);
+        take_answer(resolver, &query, frames);
+    } else if (address_in_file(subject, site.offset, &query.address) &&
+               layout_holds(resolver, subject, site.offset, query.address)) {
+        g_array_append_val(resolver->queries, query);
+    }
+    return place;
+}
+
+void resolver_expect(struct resolver *resolver, struct site site)
+{
+    place_of(resolver, site);
 }
 
 const struct location *resolver_location(struct resolver *resolver, struct site site)
 {
-    find_frames(resolver, subject_of(resolver, site.image), site.offset);
-    const GArray *frames = resolver->frames;
-    if (!frames->len)
-        return NULL;
-    g_autofree struct location *location =
-        g_malloc(sizeof *location + frames->len * sizeof(struct frame));
-    location->depth = frames->len;
-    memcpy(location->frames, frames->data, frames->len * sizeof(struct frame));
-    const struct location *known = g_hash_table_lookup(resolver->locations, location);
-    if (known)
-        return known;
-    g_hash_table_add(resolver->locations, location);
-    return g_steal_pointer(&location);
+    const struct place *place = place_of(resolver, site);
+    if (resolver->queries->len) {
+        line_workers_ask(resolver->workers, resolver->queries, take_answer, resolver);
+        g_array_set_size(resolver->queries, 0);
+    }
+    return place ? place->location : NULL;
 }
 
 uint64_t resolver_address(struct resolver *resolver, struct site site)
@@ -307,10 +341,8 @@ struct trouble resolver_trouble(struct resolver *resolver, const struct image *i
                         ?: origin->listed ? "its list of symbols has none for these addresses."
                                           : "it has no symbols for these addresses. Install its debug "
                                             "package, or pass --debug-dir or --debuginfod.";
-    if (subject->lines)
-        trouble.lines = debug_info_problem(subject->lines);
-    else if (!subject->debug || !elf_file_has_debug(subject->debug, "line"))
-        trouble.lines = origin->no_lines;
+    trouble.lines = subject->debug && elf_file_has_debug(subject->debug, "line")
+                        ? line_workers_problem(resolver->workers, subject->debug) : origin->no_lines;
     return trouble;
 }
 

@@ -53,6 +53,9 @@ DEFINE_CLEANUP(resolver)
 // around the site, or else the site alone. Opens no debug information.
 const struct function *resolver_function(struct resolver *resolver, struct site site);
 
+// Says that a site's location will be asked for. Many at once are found faster than one by one.
+void resolver_expect(struct resolver *resolver, struct site site);
+
 // NULL where there is no line, or only line 0.
 const struct location *resolver_location(struct resolver *resolver, struct site site);
 

@@ -26,7 +26,6 @@ struct scopes {
     uint64_t unit_offset, base;
     enum search search;
     GArray *functions; // By address.
-    GPtrArray *calls;
     GArray *scratch;
 };
 
@@ -43,19 +42,10 @@ struct scopes *scopes_create(struct dwarf_file *file, uint64_t unit_offset, uint
         .unit_offset = unit_offset,
         .base = base,
         .functions = g_array_new(false, false, sizeof(struct function_range)),
-        .calls = g_ptr_array_new_with_free_func(g_free),
         .scratch = g_array_new(false, false, sizeof(struct address_range)),
     };
     g_array_set_clear_func(scopes->functions, function_clear);
     return scopes;
-}
-
-void scopes_destroy(struct scopes *scopes)
-{
-    g_array_unref(scopes->functions);
-    g_ptr_array_unref(scopes->calls);
-    g_array_unref(scopes->scratch);
-    g_free(scopes);
 }
 
 static void add_functions(struct scopes *scopes, Dwarf_Die parent, unsigned nesting)
@@ -120,7 +110,6 @@ static const struct inlined_call *add_call(struct scopes *scopes, Dwarf_Die entr
         .line = (uint32_t)dwarf_file_number(file, entry, DW_AT_call_line),
     };
     call->origin = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &call->origin_shared);
-    g_ptr_array_add(scopes->calls, call);
     dwarf_file_ranges(file, entry, scopes->base, scopes->scratch);
     for (guint i = 0; i < scopes->scratch->len; i++) {
         const struct call_range range = {g_array_index(scopes->scratch, struct address_range, i), call};

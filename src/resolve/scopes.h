@@ -15,7 +15,6 @@ struct scopes;
 
 // `base` is the unit's low address. Nothing is read until it is asked for.
 struct scopes *scopes_create(struct dwarf_file *file, uint64_t unit_offset, uint64_t base);
-void scopes_destroy(struct scopes *scopes);
 
 // The innermost call at an address, or NULL.
 const struct inlined_call *scopes_find(struct scopes *scopes, uint64_t address);

@@ -8,7 +8,6 @@
 
 struct stored_image {
     const json_t *sites; // By offset.
-    GStringChunk *strings;
     struct trouble trouble;
     struct symbols *code; // A symbol's name is the function's bytes.
 };
@@ -40,12 +39,11 @@ static void image_destroy(void *image)
     g_free(image);
 }
 
-static struct stored_image *parse_image(json_t *object, GStringChunk *strings)
+static struct stored_image *parse_image(json_t *object)
 {
     struct stored_image *image = g_new(struct stored_image, 1);
     *image = (struct stored_image){
         .sites = json_object_get(object, "sites"),
-        .strings = strings,
         .trouble = {.names = text_of(object, "no_names") ?: "the archive has none.",
                     .lines = text_of(object, "no_lines"),
                     .doubt = text_of(object, "doubt")},
@@ -67,7 +65,7 @@ static struct stored_image *parse_image(json_t *object, GStringChunk *strings)
     return image;
 }
 
-struct stored_names *stored_names_parse(GBytes *text, GStringChunk *strings)
+struct stored_names *stored_names_parse(GBytes *text)
 {
     struct stored_names *names = g_new(struct stored_names, 1);
     names->document = json_loadb(g_bytes_get_data(text, NULL), g_bytes_get_size(text), 0, NULL);
@@ -75,7 +73,7 @@ struct stored_names *stored_names_parse(GBytes *text, GStringChunk *strings)
     const char *identity;
     json_t *object;
     json_object_foreach (json_object_get(names->document, "images"), identity, object)
-        g_hash_table_insert(names->images, UNCONST(identity), parse_image(object, strings));
+        g_hash_table_insert(names->images, UNCONST(identity), parse_image(object));
     return names;
 }
 
@@ -119,23 +117,19 @@ struct symbol stored_image_symbol(const struct stored_image *image, uint64_t off
                            .name = text_of(site, "function")};
 }
 
-static const char *interned(const struct stored_image *image, const json_t *text)
+GArray *stored_image_frames(const struct stored_image *image, uint64_t offset)
 {
-    return json_is_string(text) ? g_string_chunk_insert_const(image->strings, json_string_value(text))
-                                : NULL;
-}
-
-void stored_image_frames(const struct stored_image *image, uint64_t offset, GArray *frames)
-{
+    GArray *frames = g_array_new(false, false, sizeof(struct frame));
     const json_t *list = json_object_get(site_at(image, offset), "frames");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *each = json_array_get(list, i);
-        const struct frame frame = {interned(image, json_array_get(each, 0)),
-                                    interned(image, json_array_get(each, 1)),
+        const struct frame frame = {json_string_value(json_array_get(each, 0)),
+                                    json_string_value(json_array_get(each, 1)),
                                     (uint32_t)json_integer_value(json_array_get(each, 2))};
         if (frame.file)
             g_array_append_val(frames, frame);
     }
+    return frames;
 }
 
 uint64_t stored_image_address(const struct stored_image *image, uint64_t offset)
@@ -204,6 +198,8 @@ GBytes *stored_names_make(struct resolver *resolver, const GArray *sites, const 
 {
     json_t *images = json_object();
     json_auto_t *document = json_pack("{si so}", "version", NAMES_VERSION, "images", images);
+    for (guint i = 0; i < sites->len; i++)
+        resolver_expect(resolver, g_array_index(sites, struct site, i));
     for (guint i = 0; i < sites->len; i++) {
         const struct site site = g_array_index(sites, struct site, i);
         json_t *value = json_of_site(resolver, site);

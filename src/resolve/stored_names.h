@@ -8,8 +8,8 @@
 struct stored_names;
 struct stored_image;
 
-// Text is interned in `strings`. What is damaged is left out.
-struct stored_names *stored_names_parse(GBytes *text, GStringChunk *strings);
+// What is damaged is left out.
+struct stored_names *stored_names_parse(GBytes *text);
 void stored_names_destroy(struct stored_names *names);
 
 // NULL where the archive had no file for an image, which may then be found in the usual ways.
@@ -17,7 +17,7 @@ const struct stored_image *stored_names_find(const struct stored_names *names,
                                              const struct image *image);
 
 struct symbol stored_image_symbol(const struct stored_image *image, uint64_t offset);
-void stored_image_frames(const struct stored_image *image, uint64_t offset, GArray *frames);
+GArray *stored_image_frames(const struct stored_image *image, uint64_t offset);
 uint64_t stored_image_address(const struct stored_image *image, uint64_t offset);
 bool stored_image_code(const struct stored_image *image, uint64_t offset, struct code *code);
 struct trouble stored_image_trouble(const struct stored_image *image);

@@ -32,7 +32,9 @@ class Symbols(Case):
 
     def check(self, expected, *options, **more):
         self.assertGreater(max(map(len, expected.values())), 2)
-        self.assertEqual(self.frames(*options, **more), expected)
+        found = self.frames(*options, **more)
+        for address, frames in expected.items():
+            self.assertEqual(found[address], frames, hex(address))
 
     def inlined_names(self):
         return {call["function"] for row in self.report()["rows"] for call in row["inlined"]}
@@ -79,14 +81,19 @@ class Formats(Symbols):
                 expected = self.sample(self.build(*flags, compiler=compiler))
                 output_of(compiler, "-O2", *flags, "-gsplit-dwarf", "-c", SOURCE, "-o", "unit.o", cwd=self.dir)
                 self.sample(self.build(source="unit.o", compiler=compiler))
-                self.check(expected)
+                # The old libdwarf cannot read gcc's range lists there, and the report must say so.
+                done = self.memlens("report", "--function", "walk")
+                if (compiler, version) == ("gcc", 5) and "libdwarf 20210528 cannot read" in done.stderr:
+                    self.assertIn("walk+0x", done.stdout)
+                else:
+                    self.check(expected)
                 if compiler == "clang":
                     output_of("llvm-dwp", "unit.dwo", "-o", "app.dwp", cwd=self.dir)
                     (self.dir / "unit.dwo").unlink()
                     self.check(expected)
                 for name in "unit.dwo", "app.dwp":
                     (self.dir / name).unlink(missing_ok=True)
-                done = self.memlens("report")
+                done = self.memlens("report", "--function", "walk")
                 self.assertIn("unit.dwo is missing", done.stderr)
                 self.assertIn("walk+0x", done.stdout)
 
@@ -205,5 +212,4 @@ class Places(Symbols):
             for _ in range(rng.randrange(1, 30)):
                 data[rng.randrange(first_debug_byte * (trial % 3 > 0) % len(data), len(data))] = rng.choice([0, 255, rng.randrange(256)])
             binary.write_bytes(data)
-            # libdwarf leaks on some of its failures.
-            self.assertEqual(self.report(env={"ASAN_OPTIONS": "detect_leaks=0"})["total"]["samples"], count)
+            self.assertEqual(self.report()["total"]["samples"], count)

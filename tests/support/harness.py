@@ -53,7 +53,7 @@ def compiled(source, *flags, compiler="gcc"):
 class Case(unittest.TestCase):
     """Runs each test in its own folder, `self.dir`, which is also its home."""
 
-    maxDiff = None
+    maxDiff = 2000
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory(prefix="memlens-test-")

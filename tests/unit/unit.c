@@ -3,7 +3,6 @@
 #include "tests/unit/unit.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 static const char *skip_reason;

@@ -3,6 +3,7 @@
 
 #include <CUnit/CUnit.h>
 #include <inttypes.h>
+#include <stdbool.h>
 
 void unit_register(const char *file, const char *name, void (*function)(void));
 void unit_skip(const char *reason);

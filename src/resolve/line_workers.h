@@ -1,0 +1,26 @@
+// Reads debug information in child processes. libdwarf crashes, and corrupts its heap, on some
+// damaged files, and those must cost only their own lines. Two of them also halve the time.
+#pragma once
+
+#include "resolve/finder.h"
+
+struct line_query {
+    const struct elf_file *file;
+    uint64_t address;
+    void *tag; // The asker's own.
+};
+
+// `frames` is as debug_info_find() leaves it. Its text lasts only as long as the call.
+typedef void line_answer(void *context, const struct line_query *query, GArray *frames);
+
+struct line_workers;
+
+// No process is made until there is a query.
+struct line_workers *line_workers_create(struct finder *finder);
+void line_workers_destroy(struct line_workers *workers);
+
+// Answers each of `queries`, in any order, but for those in a file that libdwarf fails on.
+void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer, void *context);
+
+// As debug_info_problem(), so far.
+const char *line_workers_problem(const struct line_workers *workers, const struct elf_file *file);
