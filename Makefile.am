@@ -6,6 +6,7 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-p
 
 # All but main() and the host, so that a test can link a simulated PMU in its place.
 noinst_LIBRARIES = libmemlens.a
+ARFLAGS = cr
 libmemlens_a_SOURCES = \
 	include/memlens/backend.h include/memlens/cleanup.h include/memlens/error.h \
 	include/memlens/event.h include/memlens/host.h include/memlens/plan.h \

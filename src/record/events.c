@@ -42,12 +42,6 @@ static bool refused(const struct events *events, const struct plan_event *event,
         return FAIL(error, ERROR_PERMISSION,
                     "cannot sample thread %d: it is another user's, or has changed its identity\n"
                     "  run with sudo", pid);
-    if (events->setup->request.scope == SCOPE_CGROUP && pid >= 0 &&
-        (failure == ENOENT || failure == EBADF || failure == EINVAL))
-        return FAIL(error, ERROR_UNSUPPORTED,
-                    "cannot sample that cgroup: it is not in the hierarchy that has the perf_event "
-                    "controller\n  give a folder of /sys/fs/cgroup, or with cgroup v1 one of "
-                    "/sys/fs/cgroup/perf_event");
     return plan_refused(events->host, &events->setup->request, event, failure, error);
 }
 
@@ -74,8 +68,9 @@ static bool open_group(struct events *events, const struct plan_event *leader, p
 }
 
 static bool open_everywhere(struct events *events, const struct plan_event *event,
-                            const GArray *tasks, int cgroup, GError **error)
+                            const GArray *tasks, GError **error)
 {
+    const int cgroup = events->setup->cgroup;
     const bool follows = plan_follows_tasks(&events->setup->request, event);
     const bool in_cgroup = cgroup >= 0 && event != events->setup->tracker;
     for (guint t = 0; t < (follows ? tasks->len : 1); t++) {
@@ -183,7 +178,7 @@ static bool describe_event(struct events *events, const struct plan_event *plann
 }
 
 struct events *events_open(struct host *host, const struct setup *setup, const GArray *tasks,
-                           int cgroup, struct recording *recording, GError **error)
+                           struct recording *recording, GError **error)
 {
     g_autoptr(events_t) events = g_new(struct events, 1);
     *events = (struct events){
@@ -197,7 +192,7 @@ struct events *events_open(struct host *host, const struct setup *setup, const G
     };
     for (guint i = 0; i < setup->plan->events->len; i++) {
         const struct plan_event *event = setup->plan->events->pdata[i];
-        if ((!event->leader && !open_everywhere(events, event, tasks, cgroup, error)) ||
+        if ((!event->leader && !open_everywhere(events, event, tasks, error)) ||
             (writes_records(events, event) && !describe_event(events, event, recording, error)))
             return NULL;
     }

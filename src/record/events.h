@@ -10,10 +10,10 @@
 
 struct events;
 
-// `tasks`, of struct task, are those that events follow, if any do. `cgroup` is a descriptor or -1.
+// `tasks`, of struct task, are those that events follow, if any do.
 // Adds the events that write records to `recording`, and may add a note to the plan.
 struct events *events_open(struct host *host, const struct setup *setup, const GArray *tasks,
-                           int cgroup, struct recording *recording, GError **error);
+                           struct recording *recording, GError **error);
 void events_destroy(struct events *events);
 DEFINE_CLEANUP(events)
 

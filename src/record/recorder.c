@@ -12,7 +12,6 @@
 #include "resolve/resolver.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -170,19 +169,6 @@ static struct recording *describe_recording(const struct recorder *recorder)
     return recording;
 }
 
-static int open_cgroup(const char *name, GError **error)
-{
-    static const char *const roots[] = {"/sys/fs/cgroup/perf_event", "/sys/fs/cgroup", ""};
-    for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
-        g_autofree char *path = g_build_filename(roots[i], name, NULL);
-        const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (fd >= 0)
-            return fd;
-    }
-    g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "there is no cgroup %s in /sys/fs/cgroup", name);
-    return -1;
-}
-
 static bool open_and_record(struct recorder *recorder, struct record_result *result, GError **error)
 {
     const struct setup *setup = recorder->setup;
@@ -192,13 +178,8 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
         g_array_append_val(command, ((struct task){pid, pid}));
     }
     const GArray *tasks = setup->tasks ?: command;
-    const int cgroup = recorder->request->cgroup ? open_cgroup(recorder->request->cgroup, error) : -1;
-    if (recorder->request->cgroup && cgroup < 0)
-        return false;
     g_autoptr(recording_t) recording = describe_recording(recorder);
-    g_autoptr(events_t) events = events_open(recorder->host, setup, tasks, cgroup, recording, error);
-    if (cgroup >= 0)
-        close(cgroup);
+    g_autoptr(events_t) events = events_open(recorder->host, setup, tasks, recording, error);
     g_autoptr(output_t) output = events ? output_create(recorder->request->output, error) : NULL;
     if (!output)
         return false;

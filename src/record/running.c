@@ -93,6 +93,26 @@ GArray *running_tasks(struct host *host, const GArray *pids, GError **error)
     return tasks;
 }
 
+static void add_cgroup(struct host *host, const char *path, GArray *tasks)
+{
+    g_autofree char *members = g_build_filename(path, "cgroup.procs", NULL);
+    g_autofree char *text = host_read(host, members);
+    for (char *rest = text; rest && *rest;)
+        add_threads(host, number_in(strsep(&rest, "\n")), tasks);
+    g_auto(GStrv) names = text ? host_list(host, path) : NULL;
+    for (char **name = names; name && *name; name++) {
+        g_autofree char *inner = g_build_filename(path, *name, NULL);
+        add_cgroup(host, inner, tasks);
+    }
+}
+
+GArray *running_tasks_in_cgroup(struct host *host, const char *path)
+{
+    GArray *tasks = g_array_new(false, false, sizeof(struct task));
+    add_cgroup(host, path, tasks);
+    return tasks;
+}
+
 static void describe_mappings(struct host *host, struct task task, struct witness *witness,
                               struct writer *writer)
 {

@@ -13,6 +13,9 @@ struct task {
 // those of all processes. Each process's threads stand together.
 GArray *running_tasks(struct host *host, const GArray *pids, GError **error);
 
+// Those in the cgroup with this folder, and in the cgroups under it.
+GArray *running_tasks_in_cgroup(struct host *host, const char *path);
+
 // Whether any of these processes has not yet ended.
 bool running_any(struct host *host, const GArray *pids);
 

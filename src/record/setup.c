@@ -4,8 +4,11 @@
 #include "memlens/error.h"
 #include "record/running.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 // Past this, opening events for each thread takes longer than most recordings, and locks the
 // workload's contexts as it goes.
@@ -16,6 +19,8 @@ void setup_destroy(struct setup *setup)
 {
     g_clear_pointer(&setup->plan, plan_destroy);
     g_clear_pointer(&setup->tasks, g_array_unref);
+    if (setup->cgroup >= 0)
+        close(setup->cgroup);
     g_free(setup->fallback);
     g_free(setup);
 }
@@ -136,9 +141,45 @@ static bool go_per_cpu(struct host *host, struct setup *setup)
         if (event->average) // A count cannot be told apart by task.
             g_ptr_array_remove_index(events, i);
     }
-    plan_note(setup->plan, "%u threads on %u CPUs would take too many events, so memlens samples "
-                           "each CPU and keeps their samples.",
-              setup->tasks->len, setup->tracker->cpus->len);
+    return true;
+}
+
+static char *find_cgroup(const char *name)
+{
+    static const char *const roots[] = {"/sys/fs/cgroup/perf_event", "/sys/fs/cgroup", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
+        g_autofree char *path = g_build_filename(roots[i], name, NULL);
+        g_autofree char *members = g_build_filename(path, "cgroup.procs", NULL);
+        if (access(members, F_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    return NULL;
+}
+
+// Before Linux 6.2 IBS cannot follow a cgroup, and nothing can where the perf_event controller is
+// not enabled for it.
+static bool aim_at_cgroup(struct host *host, const char *name, struct setup *setup, GError **error)
+{
+    g_autofree char *path = find_cgroup(name);
+    if (!path)
+        return FAIL(error, ERROR_SYSTEM, "there is no cgroup %s in /sys/fs/cgroup", name);
+    if (!setup->request.may_probe)
+        return true;
+    setup->cgroup = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (setup->cgroup < 0)
+        return FAIL(error, ERROR_SYSTEM, "cannot open %s: %s", path, g_strerror(errno));
+    const struct plan_event *first = setup->plan->events->pdata[0];
+    const int fd = host_event_open(host, &first->attr, setup->cgroup, g_array_index(first->cpus, int, 0), -1, PERF_FLAG_PID_CGROUP);
+    if (fd >= 0) {
+        host_event_close(host, fd);
+        return true;
+    }
+    close(setup->cgroup);
+    setup->cgroup = -1;
+    setup->tasks = running_tasks_in_cgroup(host, path);
+    if (!setup->tasks->len || !go_per_cpu(host, setup))
+        return FAIL(error, ERROR_UNSUPPORTED, "the kernel cannot keep %s to that cgroup, and it has no process to follow instead\n  start its processes first", first->name);
+    plan_note(setup->plan, "The kernel cannot keep %s to that cgroup, so memlens follows the processes that are in it now, and their children.", first->name);
     return true;
 }
 
@@ -147,8 +188,9 @@ static bool fit_descriptors(struct host *host, struct setup *setup, GError **err
     const uint64_t soft = host_limit(host, RLIMIT_NOFILE);
     host_raise_limit(host, RLIMIT_NOFILE);
     const uint64_t hard = host_limit(host, RLIMIT_NOFILE);
-    if (setup->tasks && count_descriptors(setup) > MIN(hard, TASK_EVENTS_MAX))
-        go_per_cpu(host, setup);
+    if (setup->request.scope == SCOPE_PIDS && count_descriptors(setup) > MIN(hard, TASK_EVENTS_MAX) && go_per_cpu(host, setup))
+        plan_note(setup->plan, "%u threads on %u CPUs would take too many events, so memlens samples each CPU and keeps their samples.",
+              setup->tasks->len, setup->tracker->cpus->len);
     const uint64_t needed = count_descriptors(setup);
     if (needed > hard && setup->request.may_probe)
         return FAIL(error, ERROR_LIMIT,
@@ -192,6 +234,7 @@ struct setup *setup_create(struct host *host, const struct record_request *reque
 {
     g_autoptr(setup_t) setup = g_new0(struct setup, 1);
     setup->backend = request->backend;
+    setup->cgroup = -1;
     if (!check_cpus(host, &request->plan, error))
         return NULL;
     if (request->pids && !(setup->tasks = running_tasks(host, request->pids, error)))
@@ -199,7 +242,7 @@ struct setup *setup_create(struct host *host, const struct record_request *reque
     if (!(request->backend ? try_backend : choose_backend)(host, request, setup, error))
         return NULL;
     add_tracker(host, setup);
-    if (!fit_descriptors(host, setup, error))
+    if ((request->cgroup && !aim_at_cgroup(host, request->cgroup, setup, error)) || !fit_descriptors(host, setup, error))
         return NULL;
     complete_attrs(request, setup);
     return g_steal_pointer(&setup);

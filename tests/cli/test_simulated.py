@@ -143,6 +143,14 @@ class Adapting(Simulated):
         self.record_on("cpu=alderlake", "-C", "3")
         self.assertEqual([event["pmu"] for event in self.report()["recording"]["events"]], ["cpu_atom"] * 2)
 
+    def test_whole_cpus_and_a_cgroup_that_ibs_cannot_follow(self):
+        machine = "cpu=zen3 kernel=6.1 pid=4242"
+        self.record_on(machine, "-a")
+        self.check_ibs(True, stranger=True)
+        (self.dir / "cgroup.procs").write_text("4242\n")
+        self.assertIn("that are in it now", self.record_on(machine, "--cgroup", self.dir))
+        self.check_ibs(True)
+
     def test_hardware_filters(self):
         self.record_on("cpu=zen5 kernel=6.15", "--ldlat", 256)
         self.assertEqual(list(self.summary()[1][0]), ["hot"])

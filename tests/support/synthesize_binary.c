@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define PAGE 4096U
+#define KASLR_SLIDE UINT64_C(0x1a200000)
 #define PIE_BASE UINT64_C(0x555555554000)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
@@ -25,6 +26,15 @@ static void find_build_id(Elf *elf, const GElf_Phdr *segment, struct build_id *i
             memcpy(id->bytes, bytes + content, id->size);
         }
     }
+}
+
+// _text is where the first segment begins.
+static void map_kernel(struct writer *writer, const struct build_id *id, uint64_t text)
+{
+    const struct change map = {.kind = CHANGE_MAP, .pid = KERNEL_PID, .name = "[kernel.kallsyms]_text", .start = text,
+        .length = 1 << 28, .page_offset = text, .kernel = true, .executable = true, .build_id = *id};
+    writer_add_build_id(writer, "[kernel.kallsyms]", id, true);
+    writer_add_change(writer, &map);
 }
 
 bool synthetic_map_binary(struct writer *writer, const char *path, uint32_t pid, uint64_t *bias,
@@ -47,6 +57,11 @@ bool synthetic_map_binary(struct writer *writer, const char *path, uint32_t pid,
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_NOTE)
             find_build_id(elf, &segment, &map.build_id);
+    }
+    if (gelf_getphdr(elf, 0, &segment) && segment.p_vaddr >= SYNTHETIC_KERNEL_START) {
+        *bias = KASLR_SLIDE;
+        map_kernel(writer, &map.build_id, segment.p_vaddr + KASLR_SLIDE);
+        return true;
     }
     if (map.build_id.size)
         writer_add_build_id(writer, path, &map.build_id, false);

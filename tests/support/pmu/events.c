@@ -35,7 +35,7 @@ int host_event_open(struct host *host, const struct perf_event_attr *attr, pid_t
     g_ptr_array_add(host->events, kept);
     g_ptr_array_add(host->by_cpu[MAX(cpu, 0)], kept);
     host->open_count++;
-    if (pid > 0 && pid < FIRST_THREAD)
+    if (pid > 0 && pid < FIRST_THREAD && !flags)
         host->workload = pid;
     return FIRST_DESCRIPTOR + (int)host->events->len - 1;
 }

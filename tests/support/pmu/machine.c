@@ -196,7 +196,7 @@ char *host_read(struct host *host, const char *path)
     if (g_str_has_suffix(path, "/comm"))
         return g_strdup("server");
     char *text = g_strdup(g_hash_table_lookup(host->files, path));
-    if (g_str_has_suffix(path, "/stat"))
+    if (g_str_has_suffix(path, "/stat") || g_str_has_suffix(path, "/cgroup.procs"))
         g_file_get_contents(path, &text, NULL, NULL);
     return text;
 }

@@ -1,0 +1,26 @@
+"""Makes synthetic IBS recordings over real binaries."""
+
+import random
+from pathlib import Path
+
+from measure import ROOT, output_of
+
+MIXES = ["load l1=90 l2=6 l3=3 dram=1 tlb=0.02 requests=3", "load l1=30 l3=30 dram=40 tlb=0.5 requests=8",
+         "store l1=80 l2=10 dram=10 tlb=0.05 requests=4", "other", "other"]
+
+
+def addresses_in(binary: Path, count: int) -> list[int]:
+    """Distinct addresses, spread evenly over the bytes of its functions."""
+    lines = (line.split() for line in output_of("nm", "-S", "--defined-only", binary).splitlines())
+    bodies = [(int(f[0], 16), int(f[1], 16)) for f in lines if len(f) == 4 and f[2] in "Tt"]
+    rng, found = random.Random(1), set[int]()
+    while len(found) < count:
+        chosen = rng.choices(bodies, [size for _, size in bodies], k=count - len(found))
+        found |= {start + rng.randrange(size) for start, size in chosen}
+    return sorted(found)
+
+
+def synthesize(binary: Path, addresses: list[int], samples: int, output: Path, mixes: list[str] = MIXES) -> None:
+    """Every address has the same share of the samples, which is the worst case for naming."""
+    sites = "".join(f"{address:x} {mixes[i % len(mixes)]}\n" for i, address in enumerate(addresses))
+    output_of(ROOT / "build/tests/synthesize", "--samples", samples, binary, output, text=sites)

@@ -1,0 +1,54 @@
+"""Times commands against a peer in the same run, and prints the ratio beside its target."""
+
+import dataclasses
+import os
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from typing import Optional, Sequence
+
+ROOT = Path(__file__).resolve().parents[1]
+MEMLENS = ROOT / "build" / "memlens"
+Command = Sequence[object]
+
+
+@dataclasses.dataclass
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def run_once(command: Command, stdin: Optional[Path] = None) -> Usage:
+    """The memory is the peak of the largest process, which counts its mapped pages."""
+    with open(stdin or os.devnull) as source:
+        start = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], stdin=source,
+                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{command} failed with status {process.returncode}")
+    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def run(command: Command, times: int = 3, stdin: Optional[Path] = None) -> Usage:
+    """The median of each figure."""
+    runs = [dataclasses.astuple(run_once(command, stdin)) for _ in range(times)]
+    return Usage(*map(statistics.median, zip(*runs)))
+
+
+def show(what: str, ours: float, peer: str, theirs: float, target: Optional[float]) -> None:
+    verdict = "" if target is None else f", target {target:.3g}: {'met' if ours <= target * theirs else 'MISSED'}"
+    print(f"{what}: {ours:.3f} s, {peer} {theirs:.3f} s, ratio {ours / theirs:.3f}{verdict}", flush=True)
+
+
+def show_memory(what: str, ours: Usage, limit: float) -> None:
+    verdict = "met" if ours.megabytes <= limit else "MISSED"
+    print(f"{what}: {ours.megabytes:.0f} MB, target {limit:.0f} MB: {verdict}", flush=True)
+
+
+def output_of(*command: object, text: str = "") -> str:
+    return subprocess.run([str(word) for word in command], input=text, check=True, text=True,
+                          stdout=subprocess.PIPE).stdout

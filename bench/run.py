@@ -1,0 +1,74 @@
+"""Usage: python3 bench/run.py report|record|symbols VMLINUX
+
+Run scripts/demo first, which builds what this needs. docs/performance.md has the method.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from inputs import MIXES, addresses_in, synthesize
+from measure import MEMLENS, ROOT, output_of, run, show, show_memory
+
+
+def report(scratch: Path) -> None:
+    data = scratch / "large.data"
+    synthesize(MEMLENS, addresses_in(MEMLENS, 20000), 10_000_000, data)
+    cat = run(["cat", data])
+    ours = run([MEMLENS, "report", data], 5)
+    perf = run(["perf", "report", "-i", data, "--mem-mode", "--sort", "sym", "--stdio"])
+    show("report", ours.seconds, "perf report", perf.seconds, 0.1)
+    show("report", ours.seconds, "cat", cat.seconds, None)
+    show_memory("report", ours, 400)
+
+
+def own_cpu_seconds(recorder: list[object], scratch: Path) -> float:
+    """The shell's `times` gives the workload's part, which is taken off."""
+    shop, times = ROOT / "build/examples/shop", scratch / "times"
+    total = run([*recorder, "--", "bash", "-c", f"for i in 1 2 3 4; do {shop}; done; times > {times}"], 1)
+    parts = (word.rstrip("s").split("m") for word in times.read_text().split())
+    return total.cpu_seconds - sum(int(minutes) * 60 + float(seconds) for minutes, seconds in parts)
+
+
+def record(scratch: Path) -> None:
+    os.environ["HOME"] = str(scratch)  # Both keep binaries there.
+    ours: list[object] = [MEMLENS, "record", "--backend", "timer", "--period", 50000, "-o", scratch / "a"]
+    perf: list[object] = ["perf", "record", "-e", "cpu-clock", "-c", 50000, "-k", "mono", "--sample-cpu",
+                          "--user-regs", "-o", scratch / "b"]
+    show("record -- true", run([*ours, "--", "true"], 9).seconds, "perf record",
+         run([*perf, "--", "true"], 9).seconds, 0.25)
+    medians = [sorted(own_cpu_seconds(each, scratch) for _ in range(3))[1] for each in (ours, perf)]
+    show("recorder CPU", medians[0], "perf record", medians[1], 1)
+
+
+def symbols(scratch: Path, vmlinux: Path) -> None:
+    data, listing = scratch / "kernel.data", scratch / "addresses"
+    addresses = addresses_in(vmlinux, 20000)
+    synthesize(vmlinux, addresses, 400_000, data, MIXES[1:2])
+    listing.write_text("".join(f"{address:#x}\n" for address in addresses))
+    llvm = run(["llvm-symbolizer", f"--obj={vmlinux}"], stdin=listing)
+    for top, target in (20, 0.5), (0, 1):
+        command = [MEMLENS, "report", data, "--vmlinux", vmlinux, "--top", top]
+        if output_of(*command).count("+0x") > top / 10 + 200 * (top == 0):
+            raise SystemExit("the report has too few lines to be worth timing")
+        ours = run(command)
+        show(f"report --top {top}", ours.seconds, "llvm-symbolizer", llvm.seconds, target)
+        show_memory(f"report --top {top}", ours, 400)
+
+
+def main(arguments: list[str]) -> None:
+    with tempfile.TemporaryDirectory(prefix="memlens-bench-") as folder:
+        match arguments:
+            case ["report"]:
+                report(Path(folder))
+            case ["record"]:
+                record(Path(folder))
+            case ["symbols", vmlinux]:
+                symbols(Path(folder), Path(vmlinux))
+            case _:
+                raise SystemExit(__doc__)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
