@@ -19,10 +19,11 @@ libmemlens_a_SOURCES = \
 	arch/timer/timer.h arch/timer/timer_plan.c \
 	src/analyze/bins.c src/analyze/bins.h src/analyze/caveats.c src/analyze/caveats.h \
 	src/analyze/column.c src/analyze/column.h src/analyze/distribution.c \
-	src/analyze/distribution.h src/analyze/filter.c src/analyze/filter.h src/analyze/key.c \
-	src/analyze/key.h src/analyze/profile.c src/analyze/profile.h src/analyze/ranking.c \
-	src/analyze/ranking.h src/analyze/report.c src/analyze/report.h src/analyze/study.c \
-	src/analyze/study.h src/analyze/tally.c src/analyze/tally.h src/analyze/wide.h \
+	src/analyze/distribution.h src/analyze/filter.c src/analyze/filter.h \
+	src/analyze/intake.c src/analyze/intake.h src/analyze/key.c src/analyze/key.h \
+	src/analyze/profile.c src/analyze/profile.h src/analyze/ranking.c src/analyze/ranking.h \
+	src/analyze/report.c src/analyze/report.h src/analyze/study.c src/analyze/study.h \
+	src/analyze/tally.c src/analyze/tally.h src/analyze/wide.h \
 	src/base/files.c src/base/files.h src/base/invoker.c src/base/invoker.h \
 	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
 	src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \

@@ -4,15 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#define FEW_MAX 4
-#define LIST_MAX 256
-
-static unsigned bucket_of(uint32_t value)
-{
-    const unsigned shift = 25 - (unsigned)__builtin_clz(value | BUCKETS_PER_OCTAVE);
-    return shift * BUCKETS_PER_OCTAVE + (value >> shift);
-}
-
 static unsigned shift_of(unsigned bucket)
 {
     return bucket < BUCKETS_PER_OCTAVE ? 0 : bucket / BUCKETS_PER_OCTAVE - 1;
@@ -40,15 +31,23 @@ static const uint16_t *list_of(const struct distribution *distribution)
     return distribution->count <= FEW_MAX ? distribution->few : distribution->list;
 }
 
-static void count_into(uint32_t *counts, const struct distribution *from)
+static void count_into(uint32_t *restrict counts, const struct distribution *from)
 {
     if (from->count > LIST_MAX) {
-        for (unsigned bucket = 0, last = bucket_of(from->max); bucket <= last; bucket++)
-            counts[bucket] += from->dense[bucket];
+        const uint32_t *restrict dense = from->dense;
+        for (size_t first = 0; first <= bucket_of(from->max); first += BUCKETS_PER_OCTAVE) {
+            for (size_t i = 0; i < BUCKETS_PER_OCTAVE; i++) // A fixed count is done in vectors.
+                counts[first + i] += dense[first + i];
+        }
         return;
     }
     for (uint32_t i = 0; i < from->count; i++)
         counts[list_of(from)[i]]++;
+}
+
+static unsigned dense_size(uint32_t max)
+{
+    return (bucket_of(max) / BUCKETS_PER_OCTAVE + 1) * BUCKETS_PER_OCTAVE;
 }
 
 // Leaves room for `count` values up to `max`, in the form that so many values have.
@@ -56,9 +55,9 @@ static void make_room(struct distribution *distribution, uint32_t count, uint32_
 {
     struct distribution old = *distribution;
     if (count > LIST_MAX) {
-        if (old.count > LIST_MAX && bucket_of(max) == bucket_of(old.max))
+        if (old.count > LIST_MAX && dense_size(max) == dense_size(old.max))
             return;
-        distribution->dense = g_new0(uint32_t, bucket_of(max) + 1);
+        distribution->dense = g_new0(uint32_t, dense_size(max));
         count_into(distribution->dense, &old);
         distribution_clear(&old);
     } else if (count > FEW_MAX && count > (old.count ? 1U << g_bit_storage(old.count - 1) : 0)) {
@@ -68,14 +67,8 @@ static void make_room(struct distribution *distribution, uint32_t count, uint32_
     }
 }
 
-void distribution_add(struct distribution *distribution, uint32_t value)
+void distribution_grow(struct distribution *distribution, uint32_t value)
 {
-    if (G_LIKELY(distribution->count > LIST_MAX && value <= distribution->max)) {
-        distribution->count++;
-        distribution->sum += value;
-        distribution->dense[bucket_of(value)]++;
-        return;
-    }
     const struct distribution one = {value, 1, value, .few = {(uint16_t)bucket_of(value)}};
     distribution_merge(distribution, &one);
 }
@@ -100,7 +93,7 @@ unsigned distribution_buckets(const struct distribution *distribution,
                               uint32_t counts[BUCKET_COUNT])
 {
     const unsigned used = bucket_of(distribution->max) + 1;
-    memset(counts, 0, used * sizeof *counts);
+    memset(counts, 0, dense_size(distribution->max) * sizeof *counts);
     count_into(counts, distribution);
     return used;
 }

@@ -270,7 +270,7 @@ static bool add_key(struct keys *keys, const char *name, GError **error)
         if (keys->list[i] == key)
             return true;
     }
-    if (keys->count == KEYS_MAX)
+    if (keys->count == KEYS_MAX || (key->of_sample && keys_of_samples(keys).count == SAMPLE_KEYS_MAX))
         return FAIL(error, ERROR_USAGE, "a row can have at most %d keys", KEYS_MAX);
     keys->list[keys->count++] = key;
     return true;

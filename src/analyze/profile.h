@@ -7,6 +7,7 @@
 #include "resolve/image.h"
 
 #define KEYS_MAX 8
+#define SAMPLE_KEYS_MAX 4 // Of those, the ones that a site does not settle.
 #define CELLS_MAX 20000000
 
 // Samples that no view can tell apart.
@@ -20,6 +21,17 @@ struct cell {
     struct tally tally;
 };
 
+#define PROFILE_WORDS 2 // Of a cell's tuple, before those of the keys.
+
+// A sample on its way to its cell.
+struct entry {
+    struct sample sample;
+    struct profile *profile;
+    struct site site;
+    uint64_t weight;
+    uint64_t words[SAMPLE_KEYS_MAX];
+};
+
 struct profile {
     struct traits traits; // Of all its events together.
     GPtrArray *events;    // Of const struct event.
@@ -28,6 +40,7 @@ struct profile {
     uint64_t outcomes[OUTCOME_COUNT];
     uint64_t least_period, greatest_period; // Of the samples that were used, but for stores.
     struct tally total;                     // Of the cells that are not hidden.
+    struct tally levels[LEVEL_COUNT]; // Likewise.
     GArray *cells;
     struct tuples *tuples;
 };
@@ -36,10 +49,8 @@ struct profile {
 struct profile *profile_create(const struct traits *traits, unsigned extra);
 void profile_destroy(struct profile *profile);
 
-// The cell for a sample. `words` has room for PROFILE_WORDS, and behind them the extra ones.
-#define PROFILE_WORDS 2
-struct cell *profile_cell(struct profile *profile, struct site site, const struct sample *sample,
-                          uint64_t *words);
+// Adds each entry to its cell. False if a profile then has more than CELLS_MAX.
+bool profiles_add(const struct entry *entries, size_t count);
 
 static inline const uint64_t *profile_extra_words(const struct profile *profile,
                                                   const struct cell *cell)

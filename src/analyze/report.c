@@ -12,8 +12,6 @@ static void report_destroy(void *pointer)
     struct report *report = pointer;
     ranking_destroy(report->rows);
     ranking_destroy(report->store_misses);
-    for (unsigned level = 0; level < LEVEL_COUNT; level++)
-        tally_clear(&report->levels[level]);
     g_array_unref(report->columns);
     g_ptr_array_unref(report->warnings);
     g_ptr_array_unref(report->notes);
@@ -99,11 +97,6 @@ static struct report *report_create(const struct study *study, const struct prof
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .notes = g_ptr_array_new_with_free_func(g_free),
     };
-    for (guint i = 0; i < profile->cells->len; i++) {
-        const struct cell *cell = &g_array_index(profile->cells, struct cell, i);
-        if (!cell->hidden)
-            tally_merge(&report->levels[cell->level], &cell->tally);
-    }
     count_outcomes(report);
     find_averages(report);
     caveats_add_warnings(report->rows, report->warnings);

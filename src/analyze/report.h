@@ -13,7 +13,6 @@ struct report {
     const struct profile *profile;
     struct ranking *rows;
     struct ranking *store_misses; // By line.
-    struct tally levels[LEVEL_COUNT];
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
     double averages[AVERAGE_COUNT];   // NAN where there is none.

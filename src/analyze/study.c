@@ -1,5 +1,6 @@
 #include "analyze/study.h"
 
+#include "analyze/intake.h"
 #include "analyze/key.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
@@ -20,6 +21,7 @@ struct pipeline {
     struct keys sample_keys;
     struct processes *processes;
     struct code_source code;
+    struct intake intake;
     GArray *routes; // By event.
     struct tuples *kept_sites; // NULL unless the request keeps them.
 };
@@ -161,23 +163,25 @@ static bool passes(const struct pipeline *pipeline, const struct raw_sample *raw
 }
 
 static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
-                        const struct raw_sample *raw, const struct sample *sample)
+                        const struct raw_sample *raw, struct entry *entry)
 {
     const struct study *study = pipeline->study;
-    const struct site site = sample->precision == PRECISION_NONE
+    const struct sample *sample = &entry->sample;
+    entry->site = sample->precision == PRECISION_NONE
                                  ? (struct site){images_unknown(study->images, false), 0}
                                  : processes_locate(pipeline->processes, raw, sample->ip);
-    keep_site(pipeline, study->sampled_sites, site);
-    uint64_t words[PROFILE_WORDS + KEYS_MAX];
+    if (G_UNLIKELY(pipeline->kept_sites))
+        keep_site(pipeline, study->sampled_sites, entry->site);
     for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
-        words[PROFILE_WORDS + i] = pipeline->sample_keys.list[i]->of_sample(study, raw);
+        entry->words[i] = pipeline->sample_keys.list[i]->of_sample(study, raw);
     // Where the cost is the period, it is scaled already.
-    const uint64_t weight = profile->traits.cost_unit == COST_CYCLES ? raw->period : 1;
-    tally_add(&profile_cell(profile, site, sample, words)->tally, sample, weight);
+    entry->weight = profile->traits.cost_unit == COST_CYCLES ? raw->period : 1;
     if (sample->op != OP_STORE) { // Stores may be an event of their own, and add little to a cost.
         profile->least_period = MIN(profile->least_period, raw->period);
         profile->greatest_period = MAX(profile->greatest_period, raw->period);
     }
+    entry->profile = profile;
+    intake_keep(&pipeline->intake);
 }
 
 static bool on_sample(void *context, uint32_t event, const struct raw_sample *raw, GError **error)
@@ -191,19 +195,20 @@ static bool on_sample(void *context, uint32_t event, const struct raw_sample *ra
         keep_site(pipeline, study->sampled_sites, processes_locate(pipeline->processes, raw, raw->ip));
     if (!route.profile)
         return true;
-    struct sample sample = {.ip = raw->ip, .level = LEVEL_UNKNOWN};
+    struct entry *entry = pipeline->intake.next;
+    entry->sample = (struct sample){.ip = raw->ip, .level = LEVEL_UNKNOWN};
     const enum outcome outcome = pipeline->filters_samples && !passes(pipeline, raw)
                                      ? OUTCOME_FILTERED
-                                     : study->backend->decode(route.decoder, raw, &sample);
+                                     : study->backend->decode(route.decoder, raw, &entry->sample);
     route.profile->outcomes[outcome]++;
     if (outcome != OUTCOME_USED)
         return true;
     if (G_UNLIKELY(study->recording->samples > SAMPLES_MAX))
         return FAIL(error, ERROR_LIMIT, "it has more than %u samples", SAMPLES_MAX);
-    if (G_UNLIKELY(route.profile->cells->len >= CELLS_MAX))
+    if (G_UNLIKELY(pipeline->intake.overflowed))
         return FAIL(error, ERROR_LIMIT, "it has more than %d distinct keys\n  group by fewer",
                     CELLS_MAX);
-    add_to_cell(pipeline, route.profile, raw, &sample);
+    add_to_cell(pipeline, route.profile, raw, entry);
     return true;
 }
 
@@ -252,9 +257,11 @@ static void total_profile(const struct study *study, struct profile *profile)
             profile->outcomes[OUTCOME_USED] -= cell->tally.counts[COUNT_SAMPLES];
             profile->outcomes[OUTCOME_FILTERED] += cell->tally.counts[COUNT_SAMPLES];
         } else {
-            tally_merge(&profile->total, &cell->tally);
+            tally_merge(&profile->levels[cell->level], &cell->tally);
         }
     }
+    for (unsigned level = 0; level < LEVEL_COUNT; level++)
+        tally_merge(&profile->total, &profile->levels[level]);
 }
 
 static uint64_t samples_of(const struct profile *profile)
@@ -320,8 +327,10 @@ static bool run_pipeline(struct study *study, const char *path, GError **error)
         .routes = g_array_new(false, false, sizeof(struct route)),
     };
     const struct visitor visitor = {&pipeline, on_change, on_sample, on_passed, on_progress};
+    intake_begin(&pipeline.intake);
     const bool done =
         reader_read(path, study->recording, &visitor, error) && add_routes(&pipeline, error);
+    intake_end(&pipeline.intake);
     for (guint i = 0; i < pipeline.routes->len; i++) {
         const struct route *route = &g_array_index(pipeline.routes, struct route, i);
         if (route->decoder) {

@@ -7,6 +7,14 @@ void tally_clear(struct tally *tally)
     *tally = (struct tally){0};
 }
 
+void tally_prefetch(const struct tally *tally, const struct sample *sample)
+{
+    for (uint32_t left = sample->has & (HAS_METRIC(METRIC_COUNT) - 1); left; left &= left - 1) {
+        const int metric = __builtin_ctz(left);
+        distribution_prefetch(&tally->metrics[metric], sample->metrics[metric]);
+    }
+}
+
 void tally_add(struct tally *tally, const struct sample *sample, uint64_t weight)
 {
     const bool load = sample->op == OP_LOAD, store = sample->op == OP_STORE;

@@ -33,6 +33,9 @@ struct tally {
 
 void tally_clear(struct tally *tally);
 
+// Asks the CPU to fetch the buckets that tally_add() will write.
+void tally_prefetch(const struct tally *tally, const struct sample *sample);
+
 // `weight` is how many operations the sample stands for.
 void tally_add(struct tally *tally, const struct sample *sample, uint64_t weight);
 void tally_merge(struct tally *into, const struct tally *from);

@@ -9,15 +9,35 @@ struct tuples {
     unsigned width;
     unsigned bits;
     uint32_t count;
-    uint32_t *slots; // An index plus one, or 0. At most half are in use.
+    uint32_t *slots; // An index plus one, or 0. At most a quarter are in use.
     uint64_t *words;
 };
 
-static uint32_t *find_slot(const struct tuples *tuples, const uint64_t *words)
+static inline uint64_t hash_of(const struct tuples *tuples, const uint64_t *words)
 {
     uint64_t hash = 0;
     for (unsigned i = 0; i < tuples->width; i++)
         hash = ((hash ^ (hash >> 29)) + words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash;
+}
+
+uint64_t tuples_prefetch_slot(const struct tuples *tuples, const uint64_t *words)
+{
+    const uint64_t hash = hash_of(tuples, words);
+    __builtin_prefetch(&tuples->slots[hash >> (64 - tuples->bits)]);
+    return hash;
+}
+
+uint32_t tuples_prefetch_tuple(const struct tuples *tuples, uint64_t hash)
+{
+    const uint32_t slot = tuples->slots[hash >> (64 - tuples->bits)];
+    __builtin_prefetch(tuples_get(tuples, slot - (slot > 0)));
+    return slot - 1;
+}
+
+static inline uint32_t *find_slot(const struct tuples *tuples, const uint64_t *words)
+{
+    const uint64_t hash = hash_of(tuples, words);
     const size_t mask = ((size_t)1 << tuples->bits) - 1;
     for (size_t at = (size_t)(hash >> (64 - tuples->bits));; at = (at + 1) & mask) {
         if (!tuples->slots[at])
@@ -35,7 +55,7 @@ static void resize(struct tuples *tuples, unsigned bits)
 {
     const size_t slots = (size_t)1 << bits;
     tuples->bits = bits;
-    tuples->words = g_renew(uint64_t, tuples->words, slots / 2 * tuples->width);
+    tuples->words = g_renew(uint64_t, tuples->words, slots / 4 * tuples->width);
     g_free(tuples->slots);
     tuples->slots = g_new0(uint32_t, slots);
     for (uint32_t i = 0; i < tuples->count; i++)
@@ -65,7 +85,7 @@ uint32_t tuples_intern(struct tuples *tuples, const uint64_t *words)
     memcpy(tuples->words + (size_t)tuples->count * tuples->width, words,
            tuples->width * sizeof *words);
     *slot = ++tuples->count;
-    if (tuples->count == 1U << (tuples->bits - 1))
+    if (tuples->count == 1U << (tuples->bits - 2))
         resize(tuples, tuples->bits + 1);
     return tuples->count - 1;
 }

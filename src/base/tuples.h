@@ -14,5 +14,10 @@ DEFINE_CLEANUP(tuples)
 // A new tuple gets the next index.
 uint32_t tuples_intern(struct tuples *tuples, const uint64_t *words);
 
+// Two steps that ask the CPU to fetch what tuples_intern() will read. The second, some time after
+// the first, also gives the likely index, or UINT32_MAX.
+uint64_t tuples_prefetch_slot(const struct tuples *tuples, const uint64_t *words);
+uint32_t tuples_prefetch_tuple(const struct tuples *tuples, uint64_t hash);
+
 // Valid until the next new tuple.
 const uint64_t *tuples_get(const struct tuples *tuples, uint32_t index);

@@ -2,7 +2,9 @@
 #include "cli/cli.h"
 
 #include <locale.h>
+#include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const struct command {
     const char *name, *summary;
@@ -32,10 +34,19 @@ static int print(GString *text)
     return done ? STATUS_DONE : cli_fail(error);
 }
 
+// Recordings and binaries are mapped, so one that shrinks under us cannot give an error in place.
+static void on_bus_error(G_GNUC_UNUSED int number)
+{
+    static const char message[] = "memlens: a file was cut short, or its disk failed, while it was being read\n";
+    G_GNUC_UNUSED const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(STATUS_FAILED);
+}
+
 int main(int argc, char **argv)
 {
     // Numbers keep their point in every language.
     setlocale(LC_CTYPE, "");
+    signal(SIGBUS, on_bus_error);
     const char *name = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         if (g_str_equal(name, commands[i].name)) {

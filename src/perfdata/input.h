@@ -10,7 +10,7 @@ struct input {
     uint64_t offset;   // Of the first record.
     uint64_t limit;    // How many bytes of records to read at most, or TO_END_OF_FILE.
     uint64_t promised; // How many the header says there are. 0 for a pipe.
-    uint64_t present;  // How many there are, for showing progress. 0 if unknown.
+    uint64_t present;  // How many there are, in a regular file. Otherwise 0.
     int64_t modified;  // As in struct recording.
     bool unfinished;   // perf never wrote the size of the data.
     bool features_lost;

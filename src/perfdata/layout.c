@@ -12,10 +12,34 @@ struct id_entry {
     uint32_t event;
 };
 
+// The fields that samples begin with, each of one word.
+enum field {
+    FIELD_IDENTIFIER,
+    FIELD_IP,
+    FIELD_TID,
+    FIELD_TIME,
+    FIELD_ADDR,
+    FIELD_ID,
+    FIELD_STREAM_ID,
+    FIELD_CPU,
+    FIELD_PERIOD,
+    FIELD_COUNT,
+};
+
+// Where they are in one event's samples. One that is absent is read from the header and masked.
+struct shape {
+    const struct perf_event_attr *attr;
+    uint64_t masks[FIELD_COUNT];
+    uint8_t offsets[FIELD_COUNT];
+    uint8_t size; // Of them all, with the header.
+    uint64_t fixed_period; // For samples that have none. Otherwise 0.
+};
+
 struct layouts {
     struct recording *recording;
     GHashTable *ids;        // A set of struct id_entry.
     struct id_entry recent; // Samples come a ring at a time, so ids repeat.
+    GArray *shapes; // By event.
     bool timed;
     // Where ids are, in words: from the start of a sample, and from the end of another record.
     // perf makes these the same for all events. Negative where there are none.
@@ -27,6 +51,7 @@ struct layouts *layouts_create(struct recording *recording)
     struct layouts *layouts = g_new0(struct layouts, 1);
     layouts->recording = recording;
     layouts->ids = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    layouts->shapes = g_array_new(false, false, sizeof(struct shape));
     layouts->timed = true;
     return layouts;
 }
@@ -34,6 +59,7 @@ struct layouts *layouts_create(struct recording *recording)
 void layouts_destroy(struct layouts *layouts)
 {
     g_hash_table_unref(layouts->ids);
+    g_array_unref(layouts->shapes);
     g_free(layouts);
 }
 
@@ -55,6 +81,25 @@ static int trailer_id_word(uint64_t type)
     if (type & PERF_SAMPLE_IDENTIFIER)
         return 0;
     return type & PERF_SAMPLE_ID ? words_in(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)) : -1;
+}
+
+static struct shape shape_of(const struct perf_event_attr *attr)
+{
+    static const uint64_t bits[FIELD_COUNT] = {
+        PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR,
+        PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_CPU, PERF_SAMPLE_PERIOD,
+    };
+    struct shape shape = {.attr = attr, .size = sizeof(struct perf_event_header)};
+    for (unsigned field = 0; field < FIELD_COUNT; field++) {
+        if (attr->sample_type & bits[field]) {
+            shape.masks[field] = UINT64_MAX;
+            shape.offsets[field] = shape.size;
+            shape.size += WORD;
+        }
+    }
+    if (!shape.masks[FIELD_PERIOD])
+        shape.fixed_period = attr->freq ? 1 : MAX(attr->sample_period, 1);
+    return shape;
 }
 
 bool layouts_add_event(struct layouts *layouts, struct cursor attr, struct cursor ids,
@@ -79,7 +124,8 @@ bool layouts_add_event(struct layouts *layouts, struct cursor attr, struct curso
     }
     layouts->timed &= known.sample_id_all && known.sample_type & PERF_SAMPLE_TIME;
 
-    recording_add_event(layouts->recording, &known, NULL, NULL);
+    const struct shape shape = shape_of(&recording_add_event(layouts->recording, &known, NULL, NULL)->attr);
+    g_array_append_val(layouts->shapes, shape);
     while (cursor_left(&ids) >= WORD) {
         struct id_entry *entry = g_new(struct id_entry, 1);
         *entry = (struct id_entry){cursor_u64(&ids), index};
@@ -153,32 +199,34 @@ static void parse_user_state(struct cursor *cursor, const struct perf_event_attr
     }
 }
 
-bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record, struct raw_sample *sample,
+static uint64_t field_of(const uint8_t *record, const struct shape *shape, enum field field)
+{
+    uint64_t word;
+    memcpy(&word, record + shape->offsets[field], sizeof word);
+    return word & shape->masks[field];
+}
+
+// With all that it calls inlined, the cursor stays in registers.
+__attribute__((flatten)) bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record, struct raw_sample *sample,
                           uint32_t *event)
 {
     struct cursor cursor = cursor_in_record(record);
     if (!find_sample_event(layouts, cursor, event))
         return false;
-    const struct perf_event_attr *attr =
-        &((const struct event *)layouts->recording->events->pdata[*event])->attr;
+    const struct shape *shape = &g_array_index(layouts->shapes, struct shape, *event);
+    const struct perf_event_attr *attr = shape->attr;
     const uint64_t type = attr->sample_type;
+    if (!cursor_take(&cursor, shape->size - sizeof(struct perf_event_header)))
+        return false;
 
     sample->misc = record_header(record).misc;
-    word_if(&cursor, type & PERF_SAMPLE_IDENTIFIER);
-    sample->ip = word_if(&cursor, type & PERF_SAMPLE_IP);
-    sample->pid = type & PERF_SAMPLE_TID ? cursor_u32(&cursor) : 0;
-    sample->tid = type & PERF_SAMPLE_TID ? cursor_u32(&cursor) : 0;
-    sample->time = word_if(&cursor, type & PERF_SAMPLE_TIME);
-    sample->address = word_if(&cursor, type & PERF_SAMPLE_ADDR);
-    word_if(&cursor, type & PERF_SAMPLE_ID);
-    word_if(&cursor, type & PERF_SAMPLE_STREAM_ID);
-    sample->cpu = type & PERF_SAMPLE_CPU ? cursor_u32(&cursor) : 0;
-    if (type & PERF_SAMPLE_CPU)
-        cursor_u32(&cursor);
-    if (type & PERF_SAMPLE_PERIOD)
-        sample->period = cursor_u64(&cursor);
-    else
-        sample->period = attr->freq ? 1 : MAX(attr->sample_period, 1);
+    sample->ip = field_of(record, shape, FIELD_IP);
+    sample->pid = (uint32_t)field_of(record, shape, FIELD_TID);
+    sample->tid = (uint32_t)(field_of(record, shape, FIELD_TID) >> 32);
+    sample->time = field_of(record, shape, FIELD_TIME);
+    sample->address = field_of(record, shape, FIELD_ADDR);
+    sample->cpu = (uint32_t)field_of(record, shape, FIELD_CPU);
+    sample->period = field_of(record, shape, FIELD_PERIOD) | shape->fixed_period;
     if (type & PERF_SAMPLE_READ)
         skip_counts(&cursor, attr->read_format);
     sample->chain_size = word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);

@@ -62,6 +62,8 @@ struct rounds *rounds_create(struct recording *recording, struct layouts *layout
 
 void rounds_destroy(struct rounds *rounds)
 {
+    for (const GList *link = rounds->runs.head; link; link = link->next)
+        stream_release(rounds->stream, &((const struct held_run *)link->data)->run);
     g_queue_clear_full(&rounds->runs, g_free);
     g_tree_unref(rounds->changes);
     g_free(rounds);
@@ -97,6 +99,8 @@ static bool pass_samples(struct rounds *rounds, const struct run *run, GError **
         struct raw_sample sample;
         uint32_t event;
         rounds->recording->samples++;
+        __builtin_prefetch(run->bytes + MIN(at + PREFETCH_DISTANCE, run->size));
+        __builtin_prefetch(run->bytes + MIN(at + PREFETCH_DISTANCE + 64, run->size));
         if (!layouts_parse_sample(rounds->layouts, run->bytes + at, &sample, &event)) {
             rounds->recording->unreadable++;
             continue;

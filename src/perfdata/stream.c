@@ -1,13 +1,19 @@
 #include "perfdata/stream.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zstd.h>
 
 // Small enough to stay in the L2 cache between the read and the search for records.
 #define BLOCK_SIZE (256 << 10)
+// A file is mapped instead, which saves a copy of it. Mapped pages count as our memory.
+#define MAPPED_SIZE (4 << 20)
+#define MAPPED_ALIGNMENT (64 << 10) // No page is larger.
 
 struct block {
     unsigned users;
-    uint8_t bytes[BLOCK_SIZE];
+    uint8_t *bytes;
+    size_t mapped; // Its size, if it is a part of the file.
 };
 
 // Bytes that have arrived and are not yet handed out. There is one for the file, and one for what
@@ -22,31 +28,36 @@ struct stream {
     int fd;
     uint64_t unread; // Of the input's limit.
     uint64_t received;
+    uint64_t offset, mappable; // Of the first record, and how many bytes from there may be mapped.
+    size_t memory;
     uint64_t position;
     struct window outer, inner;
     ZSTD_DStream *zstd;
     ZSTD_inBuffer compressed; // Points into the outer window, which waits until it is used up.
     bool decompressing;
-    GPtrArray *blocks; // All that were allocated.
-    GPtrArray *spares; // Those with no user.
+    GPtrArray *spares; // Blocks with no user.
 };
 
 static struct block *take_block(struct stream *stream)
 {
-    if (!stream->spares->len) {
-        struct block *block = g_new(struct block, 1);
-        g_ptr_array_add(stream->blocks, block);
-        g_ptr_array_add(stream->spares, block);
-    }
-    struct block *block = g_ptr_array_steal_index(stream->spares, stream->spares->len - 1);
-    block->users = 1;
+    struct block *block = stream->spares->len ? g_ptr_array_steal_index(stream->spares, stream->spares->len - 1)
+                                              : g_malloc(sizeof *block + BLOCK_SIZE);
+    *block = (struct block){1, (uint8_t *)(block + 1), 0};
+    stream->memory += BLOCK_SIZE;
     return block;
 }
 
 static void drop_block(struct stream *stream, struct block *block)
 {
-    if (--block->users == 0)
+    if (--block->users)
+        return;
+    stream->memory -= block->mapped ?: BLOCK_SIZE;
+    if (block->mapped) {
+        munmap(block->bytes, block->mapped);
+        g_free(block);
+    } else {
         g_ptr_array_add(stream->spares, block);
+    }
 }
 
 struct stream *stream_create(const struct input *input)
@@ -54,9 +65,10 @@ struct stream *stream_create(const struct input *input)
     struct stream *stream = g_new0(struct stream, 1);
     stream->fd = input->fd;
     stream->unread = input->limit;
+    stream->offset = input->offset;
+    stream->mappable = input->present;
     stream->zstd = ZSTD_createDStream();
-    stream->blocks = g_ptr_array_new_with_free_func(g_free);
-    stream->spares = g_ptr_array_new();
+    stream->spares = g_ptr_array_new_with_free_func(g_free);
     stream->outer.block = take_block(stream);
     stream->inner.block = take_block(stream);
     return stream;
@@ -65,7 +77,8 @@ struct stream *stream_create(const struct input *input)
 void stream_destroy(struct stream *stream)
 {
     ZSTD_freeDStream(stream->zstd);
-    g_ptr_array_unref(stream->blocks);
+    drop_block(stream, stream->outer.block);
+    drop_block(stream, stream->inner.block);
     g_ptr_array_unref(stream->spares);
     g_free(stream);
 }
@@ -73,7 +86,7 @@ void stream_destroy(struct stream *stream)
 // Kept runs point into a full block, so the record that it ends within moves to another.
 static void make_room(struct stream *stream, struct window *window)
 {
-    if (window->end < BLOCK_SIZE)
+    if (window->end < BLOCK_SIZE && !window->block->mapped)
         return;
     struct block *block = take_block(stream);
     memcpy(block->bytes, window->block->bytes + window->next, window->end - window->next);
@@ -100,6 +113,7 @@ static size_t samples_size(const uint8_t *bytes, size_t size)
     size_t done = 0;
     while (size - done >= sizeof(struct perf_event_header)) {
         const struct perf_event_header header = record_header(bytes + done);
+        __builtin_prefetch(bytes + MIN(done + PREFETCH_DISTANCE, size));
         if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
             header.size > size - done)
             break;
@@ -153,9 +167,31 @@ static bool decompress(struct stream *stream)
     return true;
 }
 
+// The new block begins with what the old one has left. Gives how many more bytes it has, or 0.
+static size_t map_more(struct stream *stream)
+{
+    struct window *window = &stream->outer;
+    const size_t more = (size_t)MIN(stream->mappable - stream->received, MAPPED_SIZE);
+    const uint64_t next = stream->offset + stream_consumed(stream);
+    const size_t before = (size_t)(next % MAPPED_ALIGNMENT), size = before + window->end - window->next + more;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, stream->fd, (off_t)(next - before));
+    if (bytes == MAP_FAILED)
+        return 0;
+    drop_block(stream, window->block);
+    *window = (struct window){g_memdup2(&(struct block){1, bytes, size}, sizeof(struct block)), before, size, window->skip};
+    stream->memory += size;
+    stream->received += more;
+    stream->unread -= more;
+    lseek(stream->fd, (off_t)(stream->offset + stream->received), SEEK_SET);
+    return more;
+}
+
 static ssize_t receive(struct stream *stream, GError **error)
 {
     struct window *window = &stream->outer;
+    const size_t mapped = stream->received < stream->mappable ? map_more(stream) : 0;
+    if (mapped)
+        return (ssize_t)mapped;
     make_room(stream, window);
     const size_t room = (size_t)MIN(BLOCK_SIZE - window->end, stream->unread);
     const ssize_t size = input_read(stream->fd, window->block->bytes + window->end, room, error);
@@ -220,7 +256,7 @@ void stream_release(struct stream *stream, const struct run *run)
 
 size_t stream_memory(const struct stream *stream)
 {
-    return (stream->blocks->len - stream->spares->len) * sizeof(struct block);
+    return stream->memory;
 }
 
 uint64_t stream_consumed(const struct stream *stream)

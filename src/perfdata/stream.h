@@ -4,6 +4,8 @@
 
 #include "perfdata/input.h"
 
+#define PREFETCH_DISTANCE 4096 // How far ahead of a walk through records to fetch them.
+
 struct block;
 
 // One record, or several samples in a row.

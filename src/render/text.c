@@ -129,11 +129,11 @@ static void draw_levels(GString *out, const struct style *style, const struct re
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
         grid_add_figures(grid, headings[i], headings[i], false);
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
-        if (!report->levels[level].counts[COUNT_SAMPLES])
+        if (!report->profile->levels[level].counts[COUNT_SAMPLES])
             continue;
         grid_take_cell(grid, g_strdup(level_names[level]));
         for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
-            grid_take_cell(grid, figure_of(report, &report->levels[level], columns[i]));
+            grid_take_cell(grid, figure_of(report, &report->profile->levels[level], columns[i]));
     }
     grid_draw(grid, out);
 

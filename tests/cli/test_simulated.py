@@ -52,8 +52,13 @@ class Simulated(Case):
         self.assertTrue(report["recording"]["complete"] and report["recording"]["synthetic"])
         self.assertEqual(report["recording"]["lost"], 0)
         parts = [report, *report["other_pmus"]]
-        return parts, [{row["function"] if row["named"] and row["image"] == "sites" else "kernel": (row["samples"], row["cost"])
-                        for row in part["rows"]} for part in parts]
+        tables = [{} for _ in parts]
+        for table, part in zip(tables, parts):
+            for row in part["rows"]:
+                name = row["function"] if row["image"] == "sites" else "kernel"
+                samples, cost = table.get(name, (0, 0))
+                table[name] = samples + row["samples"], row["cost"] and cost + row["cost"]
+        return parts, tables
 
     def check_ibs(self, kernel_too, stranger=False):
         [report], [rows] = self.summary()
