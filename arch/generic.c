@@ -12,9 +12,9 @@ static struct decoder *create(const struct event *event,
                               G_GNUC_UNUSED const struct machine *machine,
                               G_GNUC_UNUSED const struct code_source *code)
 {
-    const bool clock = event->attr.type == PERF_TYPE_SOFTWARE &&
-                       (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-                        event->attr.config == PERF_COUNT_SW_TASK_CLOCK);
+    const bool clock =
+        event->attr.type == PERF_TYPE_SOFTWARE && (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+                                                   event->attr.config == PERF_COUNT_SW_TASK_CLOCK);
     struct decoder *decoder = g_new(struct decoder, 1);
     decoder->traits = (struct traits){
         .can_have = HAS_COST,

@@ -218,8 +218,9 @@ static void explain(const struct decoder *base, GPtrArray *notes)
     if (!decoder->raw && !(decoder->event->attr.sample_type & PERF_SAMPLE_WEIGHT_TYPE))
         sentences_add(notes, "The samples have no weight, so there are no latencies at all.");
     if (traits->threshold || traits->l3_miss_only)
-        sentences_add(notes, "A hardware filter discarded samples, so counts and shares are no "
-                             "totals: compare distributions only.%s",
+        sentences_add(notes,
+                      "A hardware filter discarded samples, so counts and shares are no "
+                      "totals: compare distributions only.%s",
                       traits->threshold ? " On Zen 5, a threshold also keeps only L3 misses." : "");
     if (!g_str_equal(traits->period_unit, "ops"))
         sentences_add(notes, "The period counts cycles, so sample counts are no access counts.");

@@ -6,8 +6,8 @@
 struct core {
     const char *name; // As in caps/pmu_name.
     const char *pmu;
-    const char *loads, *stores;         // For libpfm4, or NULL.
-    uint32_t walk_cycles, walks;        // Configs of counting events, or 0.
+    const char *loads, *stores;  // For libpfm4, or NULL.
+    uint32_t walk_cycles, walks; // Configs of counting events, or 0.
     uint32_t pending_misses, pending_cycles;
 };
 

@@ -67,7 +67,8 @@ static struct decoder *create(const struct event *event, const struct machine *m
     const bool weights = op == OP_LOAD && type & PERF_SAMPLE_WEIGHT_TYPE;
     uint32_t can_have = HAS_OP;
     if (type & PERF_SAMPLE_DATA_SRC)
-        can_have |= HAS_L1_MISS | HAS_TLB_MISS | (weights ? HAS_COST | HAS_METRIC(METRIC_DC_MISS) : 0);
+        can_have |=
+            HAS_L1_MISS | HAS_TLB_MISS | (weights ? HAS_COST | HAS_METRIC(METRIC_DC_MISS) : 0);
     if (weights)
         can_have |= HAS_METRIC(METRIC_LOAD_LATENCY);
     if (weights && type & PERF_SAMPLE_WEIGHT_STRUCT && has_instruction_latency(machine))

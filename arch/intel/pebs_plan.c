@@ -7,7 +7,8 @@
 #include <errno.h>
 
 enum {
-    // 1 names the next instruction, and 3 needs a counter that loads cannot use from Golden Cove on.
+    // 1 names the next instruction, and 3 needs a counter that loads cannot use from Golden Cove
+    // on.
     PRECISE_IP = 2,
     LDLAT_MIN = 3,
     LDLAT_DEFAULT = 30,
@@ -122,7 +123,8 @@ static void add_average(const struct planner *planner, const char *pmu, enum ave
 static bool add_events(const struct planner *planner, const char *pmu, const struct core *core,
                        struct perf_event_attr *loads, GError **error)
 {
-    if (planner->ldlat < LDLAT_MIN || !pmu_set_term(planner->host, pmu, "ldlat", planner->ldlat, loads))
+    if (planner->ldlat < LDLAT_MIN ||
+        !pmu_set_term(planner->host, pmu, "ldlat", planner->ldlat, loads))
         return FAIL(error, ERROR_USAGE, "--ldlat with PEBS must be from %d to 65535", LDLAT_MIN);
     g_autofree char *terms = g_strdup_printf("mem-loads,ldlat=%u", planner->ldlat);
     const struct plan_event *leader = add_leader(planner, pmu);
@@ -174,8 +176,10 @@ bool pebs_plan(struct host *host, const struct plan_request *request, struct pla
         sampled++;
     }
     if (sampled > 1)
-        plan_note(plan, "This CPU is a hybrid: each PMU samples its own CPUs, and is reported apart.");
+        plan_note(plan,
+                  "This CPU is a hybrid: each PMU samples its own CPUs, and is reported apart.");
     if (sampled && !request->ldlat)
-        plan_note(plan, "PEBS keeps loads slower than %d cycles; --ldlat changes that.", LDLAT_DEFAULT);
+        plan_note(plan, "PEBS keeps loads slower than %d cycles; --ldlat changes that.",
+                  LDLAT_DEFAULT);
     return sampled || explain_absence(host, present, error);
 }

@@ -50,7 +50,8 @@ static enum access access_of(const ZydisDecodedInstruction *decoded,
     enum access access = ACCESS_NONE;
     for (const ZydisDecodedOperand *operand = operands; operand < operands + count; operand++) {
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
-            (operand->mem.type != ZYDIS_MEMOP_TYPE_MEM && operand->mem.type != ZYDIS_MEMOP_TYPE_VSIB))
+            (operand->mem.type != ZYDIS_MEMOP_TYPE_MEM &&
+             operand->mem.type != ZYDIS_MEMOP_TYPE_VSIB))
             continue;
         if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ)
             return ACCESS_LOAD;
@@ -79,7 +80,8 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
         .access = (uint8_t)access_of(decoded, operands),
         .condition = flow == FLOW_BRANCH && (decoded->opcode & 0xf0) == jcc ? decoded->opcode & 0xf
                                                                             : NO_CONDITION,
-        .repeats = decoded->meta.category == ZYDIS_CATEGORY_STRINGOP && decoded->attributes & repeats,
+        .repeats =
+            decoded->meta.category == ZYDIS_CATEGORY_STRINGOP && decoded->attributes & repeats,
         .idle = decoded->mnemonic == ZYDIS_MNEMONIC_NOP,
         .fuses = fuses(decoded),
         .direct = decoded->raw.imm[0].is_relative,
@@ -110,10 +112,11 @@ static void end_flow_at_padding(struct listing *listing)
 struct listing *listing_create(const struct code *code, bool wide)
 {
     struct listing *listing = g_new(struct listing, 1);
-    *listing = (struct listing){g_array_new(false, false, sizeof(struct instruction)),
-                                g_ptr_array_new()};
+    *listing =
+        (struct listing){g_array_new(false, false, sizeof(struct instruction)), g_ptr_array_new()};
     ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
+    ZydisDecoderInit(&decoder,
+                     wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
                      wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];

@@ -25,10 +25,10 @@ struct instruction {
     uint32_t offset;
     uint8_t length;
     uint8_t flow, access, condition;
-    bool repeats; // A string instruction with a REP prefix.
-    bool fuses;   // Intel retires it as one with a branch that follows.
-    bool idle;    // A NOP.
-    bool direct;  // It has a `target`.
+    bool repeats;   // A string instruction with a REP prefix.
+    bool fuses;     // Intel retires it as one with a branch that follows.
+    bool idle;      // A NOP.
+    bool direct;    // It has a `target`.
     int64_t target; // As an offset, maybe outside the function.
 };
 
@@ -44,5 +44,6 @@ const struct instruction *listing_around(const struct listing *listing, uint64_t
 const struct instruction *listing_next_jump_to(const struct listing *listing, uint32_t offset,
                                                unsigned *position);
 
-// Whether a branch is taken, or not, with this word of flags. Without a condition it may go either way.
+// Whether a branch is taken, or not, with this word of flags. Without a condition it may go either
+// way.
 bool instruction_may_go(const struct instruction *branch, uint64_t word, bool taken);

@@ -26,9 +26,9 @@ struct place {
 // The instructions that may have run just before the sampled one.
 struct suspects {
     unsigned count;
-    bool unknown;   // One of them is in some other function.
+    bool unknown; // One of them is in some other function.
     bool any_access;
-    bool differ; // They are not all the same kind of access on one line.
+    bool differ;      // They are not all the same kind of access on one line.
     uint64_t address; // Of the last.
     enum access access;
 };
@@ -81,8 +81,9 @@ static const struct instruction *find(struct timer_decoder *decoder, const struc
     return listing_around(listing, address - code.start);
 }
 
-static void suspect(const struct timer_decoder *decoder, const struct raw_sample *raw, struct suspects *suspects,
-                    struct place place, const struct instruction *instruction)
+static void suspect(const struct timer_decoder *decoder, const struct raw_sample *raw,
+                    struct suspects *suspects, struct place place,
+                    const struct instruction *instruction)
 {
     // No interrupt falls between a fused pair, so there the wait shows after the branch.
     if (decoder->intel && instruction->flow == FLOW_BRANCH && instruction->offset) {
@@ -91,8 +92,9 @@ static void suspect(const struct timer_decoder *decoder, const struct raw_sample
     }
     const uint64_t address = place.start + instruction->offset;
     if (suspects->count++ && !suspects->differ)
-        suspects->differ = instruction->access == ACCESS_NONE || instruction->access != suspects->access ||
-                           !decoder->code->same_line(decoder->code->context, raw, address, suspects->address);
+        suspects->differ =
+            instruction->access == ACCESS_NONE || instruction->access != suspects->access ||
+            !decoder->code->same_line(decoder->code->context, raw, address, suspects->address);
     suspects->any_access |= instruction->access != ACCESS_NONE;
     suspects->address = address;
     suspects->access = instruction->access;

@@ -21,7 +21,8 @@ struct code_source {
     bool (*find)(void *context, const struct raw_sample *sample, uint64_t address,
                  struct code *code);
     // Whether two addresses are known to be on one source line.
-    bool (*same_line)(void *context, const struct raw_sample *sample, uint64_t first, uint64_t second);
+    bool (*same_line)(void *context, const struct raw_sample *sample, uint64_t first,
+                      uint64_t second);
     void *context;
 };
 
@@ -48,9 +49,9 @@ struct traits {
     enum cost_unit cost_unit;
     const char *cost_heading; // NULL for "Total Cycles".
     enum metric latency;      // The one that best tells how long memory took, if it can have any.
-    enum op op;              // OP_UNKNOWN unless the event samples one kind only.
-    const char *period_unit; // "ops", "cycles", "loads", "stores", "ns" or "events".
-    uint32_t threshold;      // The hardware keeps only loads slower than this. 0 for none.
+    enum op op;               // OP_UNKNOWN unless the event samples one kind only.
+    const char *period_unit;  // "ops", "cycles", "loads", "stores", "ns" or "events".
+    uint32_t threshold;       // The hardware keeps only loads slower than this. 0 for none.
     bool l3_miss_only;
 };
 
@@ -62,10 +63,10 @@ struct decoder {
 // To add a back end: make a folder in arch/, fill in one of these there, list it in
 // arch/backends.c, and give its metrics a column in docs/metrics.md.
 struct backend {
-    const char *name;  // For --backend, JSON and the recording.
-    const char *title; // The heading of a report.
+    const char *name;   // For --backend, JSON and the recording.
+    const char *title;  // The heading of a report.
     const char *vendor; // CPUID's name for the maker of the CPUs that have it, or NULL for any.
-    bool one_event;    // Its events cannot be pooled, so a report is of the one with most samples.
+    bool one_event;     // Its events cannot be pooled, so a report is of the one with most samples.
 
     // Fills in the events to open on this machine, or says why it cannot. NULL if it only reads.
     bool (*plan)(struct host *host, const struct plan_request *request, struct plan *plan,

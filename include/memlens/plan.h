@@ -24,7 +24,7 @@ struct plan_request {
 
     bool call_graph;
     enum scope scope;
-    GArray *cpus; // Of struct range: the only CPUs to sample. NULL for all.
+    GArray *cpus;   // Of struct range: the only CPUs to sample. NULL for all.
     bool may_probe; // False for another machine's PMU directory: plan_try() then opens nothing.
 };
 
@@ -33,10 +33,10 @@ struct plan_event {
     char *name;
     char *terms; // As perf takes them between the slashes.
     char *pmu;
-    char **caps;  // "name=value" for each file in the PMU's caps/.
-    GArray *cpus; // Of int, ascending: those to open it on.
+    char **caps;                     // "name=value" for each file in the PMU's caps/.
+    GArray *cpus;                    // Of int, ascending: those to open it on.
     const struct plan_event *leader; // An earlier event, whose group it joins. NULL for none.
-    bool per_cpu_only; // It cannot follow a task, so the recorder drops other tasks' samples.
+    bool per_cpu_only;    // It cannot follow a task, so the recorder drops other tasks' samples.
     enum average average; // What it counts for. The divisor comes right after its dividend.
     bool divisor;
 };

@@ -42,7 +42,8 @@ static GArray *share_by_image(const struct ranking *ranking)
             continue;
         if (cell->site.image->id >= shares->len)
             g_array_set_size(shares, cell->site.image->id + 1);
-        struct image_share *entry = &g_array_index(shares, struct image_share, cell->site.image->id);
+        struct image_share *entry =
+            &g_array_index(shares, struct image_share, cell->site.image->id);
         const double share = tally_share(&cell->tally, &profile->total);
         entry->image = cell->site.image;
         entry->whole += share;
@@ -59,7 +60,8 @@ static GArray *share_by_image(const struct ranking *ranking)
 
 static void warn_of_images(const struct ranking *ranking, GPtrArray *warnings)
 {
-    const bool names = keys_in_function(&ranking->request.keys), lines = keys_read_lines(&ranking->request.keys);
+    const bool names = keys_in_function(&ranking->request.keys),
+               lines = keys_read_lines(&ranking->request.keys);
     if (!names && !lines && !ranking->study->request->filter.functions)
         return;
     g_autoptr(GArray) shares = share_by_image(ranking);

@@ -87,11 +87,11 @@ VALUE(metric_percentile)
 
 #define COUNTED(name, heading, needs, count)                                                       \
     {                                                                                              \
-        name, heading, FIGURE_COUNT, needs, false, true, count, counted                      \
+        name, heading, FIGURE_COUNT, needs, false, true, count, counted                            \
     }
 #define STATISTIC(name, kind, additive, argument, value)                                           \
     {                                                                                              \
-        name, NULL, kind, 0, true, additive, argument, value                                 \
+        name, NULL, kind, 0, true, additive, argument, value                                       \
     }
 
 static const struct measure measures[] = {
@@ -106,8 +106,7 @@ static const struct measure measures[] = {
     COUNTED("tlb_misses", "TLB\nMisses", HAS_TLB_MISS, COUNT_TLB_MISSES),
     {"misses", "Misses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, misses},
     {"miss_rate", "Miss\n%", FIGURE_FRACTION, HAS_L1_MISS, false, false, 0, miss_rate},
-    {"tlb_miss_rate", "TLB\nMiss %", FIGURE_FRACTION, HAS_TLB_MISS, false, false, 0,
-     tlb_miss_rate},
+    {"tlb_miss_rate", "TLB\nMiss %", FIGURE_FRACTION, HAS_TLB_MISS, false, false, 0, tlb_miss_rate},
     STATISTIC("count", FIGURE_COUNT, true, 0, metric_count),
     STATISTIC("sum", FIGURE_COUNT, true, 0, metric_sum),
     STATISTIC("mean", FIGURE_MEAN, false, 0, metric_mean),

@@ -16,7 +16,7 @@ struct distribution {
     uint32_t count, max;
     union { // `count` tells which.
         uint16_t few[FEW_MAX];
-        uint16_t *list; // Its room is a power of two.
+        uint16_t *list;  // Its room is a power of two.
         uint32_t *dense; // A count for each bucket up to the end of the octave of `max`.
     };
 };
@@ -45,10 +45,12 @@ static inline unsigned bucket_of(uint32_t value)
 void distribution_grow(struct distribution *distribution, uint32_t value);
 
 // gcc takes a function that only prefetches for one with no effect, unless it is inlined first.
-static inline __attribute__((always_inline)) void distribution_prefetch(const struct distribution *distribution, uint32_t value)
+static inline __attribute__((always_inline)) void
+distribution_prefetch(const struct distribution *distribution, uint32_t value)
 {
     const uint32_t count = distribution->count;
-    __builtin_prefetch((const void *)((uintptr_t)distribution->list + (count > LIST_MAX ? 4 * bucket_of(value) : 2 * count)));
+    __builtin_prefetch((const void *)((uintptr_t)distribution->list +
+                                      (count > LIST_MAX ? 4 * bucket_of(value) : 2 * count)));
 }
 
 static inline void distribution_add(struct distribution *distribution, uint32_t value)

@@ -73,7 +73,7 @@ DESCRIBE(describe_function)
 static const struct location *location_of(const struct study *study, const struct cell *cell)
 {
     return cell->precision <= PRECISION_LINE ? resolver_location(study->resolver, cell->site)
-               : NULL;
+                                             : NULL;
 }
 
 OF_CELL(address_of)
@@ -109,10 +109,10 @@ static void describe_location(const struct location *location, GString *label, j
     for (uint32_t i = 1; i < location->depth; i++) {
         const struct frame *frame = &location->frames[i], *caller = frame - 1;
         json_array_append_new(
-            inlined, json_pack("{so so sI so sI}", "function", text_to_json(frame->function), "file",
-                               text_to_json(frame->file), "line", (json_int_t)frame->line,
-                               "call_file", text_to_json(caller->file), "call_line",
-                               (json_int_t)caller->line));
+            inlined,
+            json_pack("{so so sI so sI}", "function", text_to_json(frame->function), "file",
+                      text_to_json(frame->file), "line", (json_int_t)frame->line, "call_file",
+                      text_to_json(caller->file), "call_line", (json_int_t)caller->line));
     }
 }
 
@@ -185,7 +185,8 @@ static uint64_t cpu_of(G_GNUC_UNUSED const struct study *study, const struct raw
     return sample->cpu;
 }
 
-struct key_value key_as_sampled(G_GNUC_UNUSED const struct study *study, G_GNUC_UNUSED const struct cell *cell, uint64_t word)
+struct key_value key_as_sampled(G_GNUC_UNUSED const struct study *study,
+                                G_GNUC_UNUSED const struct cell *cell, uint64_t word)
 {
     return (struct key_value){word, 0};
 }
@@ -270,7 +271,8 @@ static bool add_key(struct keys *keys, const char *name, GError **error)
         if (keys->list[i] == key)
             return true;
     }
-    if (keys->count == KEYS_MAX || (key->of_sample && keys_of_samples(keys).count == SAMPLE_KEYS_MAX))
+    if (keys->count == KEYS_MAX ||
+        (key->of_sample && keys_of_samples(keys).count == SAMPLE_KEYS_MAX))
         return FAIL(error, ERROR_USAGE, "a row can have at most %d keys", KEYS_MAX);
     keys->list[keys->count++] = key;
     return true;

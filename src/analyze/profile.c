@@ -3,7 +3,8 @@
 #include <string.h>
 
 #define CACHE_LINE 64
-// Cells lie far apart in memory. Taking this many samples a step at a time lets their misses overlap.
+// Cells lie far apart in memory. Taking this many samples a step at a time lets their misses
+// overlap.
 #define AT_ONCE 32
 
 static void cell_clear(void *cell)
@@ -54,20 +55,24 @@ static bool add_some(const struct entry *entries, size_t count)
     for (size_t i = 0; i < count; i++) {
         const struct sample *sample = &entries[i].sample;
         words[i][0] = entries[i].site.offset;
-        words[i][1] = (uint64_t)entries[i].site.image->id << 24 | sample->precision << 16 | sample->op << 8 | sample->level;
+        words[i][1] = (uint64_t)entries[i].site.image->id << 24 | sample->precision << 16 |
+                      sample->op << 8 | sample->level;
         memcpy(&words[i][PROFILE_WORDS], entries[i].words, sizeof entries[i].words);
         found[i] = tuples_prefetch_slot(tuples, words[i]);
     }
     for (size_t i = 0; i < count; i++) {
         const uint32_t likely = tuples_prefetch_tuple(tuples, found[i]);
-        for (size_t at = 0; likely != UINT32_MAX && at < sizeof(struct tally) + CACHE_LINE - 1; at += CACHE_LINE)
-            __builtin_prefetch((const char *)&cell_at(cells, likely)->tally + MIN(at, sizeof(struct tally) - 1));
+        for (size_t at = 0; likely != UINT32_MAX && at < sizeof(struct tally) + CACHE_LINE - 1;
+             at += CACHE_LINE)
+            __builtin_prefetch((const char *)&cell_at(cells, likely)->tally +
+                               MIN(at, sizeof(struct tally) - 1));
     }
     for (size_t i = 0; i < count; i++) {
         const struct sample *sample = &entries[i].sample;
         const uint32_t index = tuples_intern(tuples, words[i]);
         if (G_UNLIKELY(index == cells->len)) {
-            const struct cell cell = {entries[i].site, sample->precision, sample->op, sample->level, .index = index};
+            const struct cell cell = {entries[i].site, sample->precision, sample->op, sample->level,
+                                      .index = index};
             g_array_append_val(cells, cell);
         }
         tally_prefetch(&cell_at(cells, found[i] = index)->tally, sample);

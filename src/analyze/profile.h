@@ -16,8 +16,8 @@ struct cell {
     enum precision precision;
     enum op op;
     enum level level;
-    bool hidden;              // By a filter on names.
-    uint32_t index;           // Of its tuple, which holds its values of the keys of samples.
+    bool hidden;    // By a filter on names.
+    uint32_t index; // Of its tuple, which holds its values of the keys of samples.
     struct tally tally;
 };
 
@@ -40,7 +40,7 @@ struct profile {
     uint64_t outcomes[OUTCOME_COUNT];
     uint64_t least_period, greatest_period; // Of the samples that were used, but for stores.
     struct tally total;                     // Of the cells that are not hidden.
-    struct tally levels[LEVEL_COUNT]; // Likewise.
+    struct tally levels[LEVEL_COUNT];       // Likewise.
     GArray *cells;
     struct tuples *tuples;
 };

@@ -30,7 +30,8 @@ static int descending(double a, double b)
 
 static int compare_batches(const void *left, const void *right)
 {
-    return descending((*(struct batch *const *)left)->bound, (*(struct batch *const *)right)->bound);
+    return descending((*(struct batch *const *)left)->bound,
+                      (*(struct batch *const *)right)->bound);
 }
 
 // Ties go by cost, by samples, and then by which was sampled first.
@@ -56,7 +57,8 @@ static double rank_of(const struct ranking *ranking, const struct tally *tally)
 static GPtrArray *make_batches(const struct ranking *ranking)
 {
     const struct ranking_request *request = &ranking->request;
-    const bool split = keys_in_function(&request->keys) && keys_read_lines(&request->keys) && request->top && request->sort.measure->additive;
+    const bool split = keys_in_function(&request->keys) && keys_read_lines(&request->keys) &&
+                       request->top && request->sort.measure->additive;
 
     GPtrArray *batches = g_ptr_array_new_with_free_func(batch_destroy);
     g_autoptr(GHashTable) by_function = g_hash_table_new(NULL, NULL);
@@ -142,7 +144,8 @@ struct ranking *ranking_create(const struct study *study, const struct profile *
         // Looking ahead keeps the resolver's workers busy, and wastes a quarter at most.
         if (expected == i)
             study_show_progress(study, "Naming", i, batches->len);
-        for (const guint end = expected == i ? MIN(i + i / 4 + 4, batches->len) : 0; expected < end; expected++)
+        for (const guint end = expected == i ? MIN(i + i / 4 + 4, batches->len) : 0; expected < end;
+             expected++)
             expect_lines(ranking, ((const struct batch *)batches->pdata[expected])->cells, 0);
         add_rows(ranking, batch);
         if (request->top && ranking->rows->len > request->top + request->top / 8) {

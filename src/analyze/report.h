@@ -12,7 +12,7 @@ struct report {
     const struct study *study;
     const struct profile *profile;
     struct ranking *rows;
-    struct ranking *store_misses; // By line.
+    struct ranking *store_misses;     // By line.
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
     double averages[AVERAGE_COUNT];   // NAN where there is none.

@@ -22,14 +22,15 @@ struct pipeline {
     struct processes *processes;
     struct code_source code;
     struct intake intake;
-    GArray *routes; // By event.
+    GArray *routes;            // By event.
     struct tuples *kept_sites; // NULL unless the request keeps them.
 };
 
 static void keep_site(const struct pipeline *pipeline, GArray *sites, struct site site)
 {
     const struct study *study = pipeline->study;
-    const uint64_t words[] = {(uint64_t)site.image->id << 1 | (sites == study->decoded_sites), site.offset};
+    const uint64_t words[] = {(uint64_t)site.image->id << 1 | (sites == study->decoded_sites),
+                              site.offset};
     if (pipeline->kept_sites && tuples_intern(pipeline->kept_sites, words) ==
                                     study->sampled_sites->len + study->decoded_sites->len)
         g_array_append_val(sites, site);
@@ -47,14 +48,16 @@ static bool find_code(void *context, const struct raw_sample *sample, uint64_t a
     return true;
 }
 
-static const struct location *locate_line(const struct pipeline *pipeline, const struct raw_sample *sample, uint64_t address)
+static const struct location *locate_line(const struct pipeline *pipeline,
+                                          const struct raw_sample *sample, uint64_t address)
 {
     const struct site site = processes_locate(pipeline->processes, sample, address);
     keep_site(pipeline, pipeline->study->sampled_sites, site);
     return resolver_location(pipeline->study->resolver, site);
 }
 
-static bool same_line(void *context, const struct raw_sample *sample, uint64_t first, uint64_t second)
+static bool same_line(void *context, const struct raw_sample *sample, uint64_t first,
+                      uint64_t second)
 {
     const struct location *location = locate_line(context, sample, first);
     return location && location == locate_line(context, sample, second);
@@ -168,8 +171,8 @@ static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
     const struct study *study = pipeline->study;
     const struct sample *sample = &entry->sample;
     entry->site = sample->precision == PRECISION_NONE
-                                 ? (struct site){images_unknown(study->images, false), 0}
-                                 : processes_locate(pipeline->processes, raw, sample->ip);
+                      ? (struct site){images_unknown(study->images, false), 0}
+                      : processes_locate(pipeline->processes, raw, sample->ip);
     if (G_UNLIKELY(pipeline->kept_sites))
         keep_site(pipeline, study->sampled_sites, entry->site);
     for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
@@ -192,7 +195,8 @@ static bool on_sample(void *context, uint32_t event, const struct raw_sample *ra
         return false;
     const struct route route = g_array_index(pipeline->routes, struct route, event);
     if (G_UNLIKELY(pipeline->kept_sites))
-        keep_site(pipeline, study->sampled_sites, processes_locate(pipeline->processes, raw, raw->ip));
+        keep_site(pipeline, study->sampled_sites,
+                  processes_locate(pipeline->processes, raw, raw->ip));
     if (!route.profile)
         return true;
     struct entry *entry = pipeline->intake.next;
@@ -224,7 +228,8 @@ static void on_passed(void *context, uint64_t order)
     processes_forget_before(((struct pipeline *)context)->processes, order);
 }
 
-void study_show_progress(const struct study *study, const char *stage, uint64_t done, uint64_t total)
+void study_show_progress(const struct study *study, const char *stage, uint64_t done,
+                         uint64_t total)
 {
     if (study->request->progress)
         study->request->progress(study->request->context, stage, done, total);
@@ -300,7 +305,8 @@ static bool check_fields(const struct study *study, GError **error)
     for (unsigned i = 0; i < study->request->keys.count; i++)
         wanted |= study->request->keys.list[i]->needs;
     const struct profile *profile = study->profiles->pdata[0];
-    const uint64_t missing = wanted & ~((struct event *)profile->events->pdata[0])->attr.sample_type;
+    const uint64_t missing =
+        wanted & ~((struct event *)profile->events->pdata[0])->attr.sample_type;
     if (missing & PERF_SAMPLE_CPU)
         return FAIL(error, ERROR_FORMAT,
                     "the samples do not tell their CPU\n"

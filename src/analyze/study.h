@@ -44,4 +44,5 @@ struct study *study_create(const char *path, const struct study_request *request
 void study_destroy(struct study *study);
 DEFINE_CLEANUP(study)
 
-void study_show_progress(const struct study *study, const char *stage, uint64_t done, uint64_t total);
+void study_show_progress(const struct study *study, const char *stage, uint64_t done,
+                         uint64_t total);

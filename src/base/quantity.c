@@ -66,7 +66,7 @@ bool duration_parse(const char *text, uint64_t *ns, GError **error)
 
 bool size_parse(const char *text, uint64_t *bytes, GError **error)
 {
-    static const struct unit units[] = {{"", 1},      {"B", 1},       {"K", 0x1p10},
+    static const struct unit units[] = {{"", 1},        {"B", 1},       {"K", 0x1p10},
                                         {"KB", 0x1p10}, {"M", 0x1p20},  {"MB", 0x1p20},
                                         {"G", 0x1p30},  {"GB", 0x1p30}, {NULL, 0}};
     return parse_with_unit(text, units, bytes) ||

@@ -76,6 +76,7 @@ bool cli_check_distinct(const char *input, const char *output, GError **error)
     struct stat a, b;
     if (output && stat(input, &a) == 0 && stat(output, &b) == 0 && a.st_dev == b.st_dev &&
         a.st_ino == b.st_ino)
-        return FAIL(error, ERROR_USAGE, "%s is the recording itself\n  give -o another file", output);
+        return FAIL(error, ERROR_USAGE, "%s is the recording itself\n  give -o another file",
+                    output);
     return true;
 }

@@ -47,14 +47,16 @@ int cli_doctor(int argc, char **argv)
     gboolean tests = false, planted = false;
     g_autofree char *format = NULL;
     const GOptionEntry entries[] = {
-        {"self-test", 0, 0, G_OPTION_ARG_NONE, &tests, "Record known workloads, and check the figures", NULL},
+        {"self-test", 0, 0, G_OPTION_ARG_NONE, &tests,
+         "Record known workloads, and check the figures", NULL},
         {"format", 0, 0, G_OPTION_ARG_STRING, &format, "text or json", "FORMAT"},
         {PLANTED_OPTION, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &planted, NULL, NULL},
         {0},
     };
-    g_autoptr(GOptionContext) context =
-        cli_context(NULL, "Lists what this user can sample on this machine, and for the rest the cause and the fix.",
-                    "Example:\n  sudo memlens doctor --self-test\n");
+    g_autoptr(GOptionContext) context = cli_context(
+        NULL,
+        "Lists what this user can sample on this machine, and for the rest the cause and the fix.",
+        "Example:\n  sudo memlens doctor --self-test\n");
     g_option_context_add_main_entries(context, entries, NULL);
     g_autoptr(GError) error = NULL;
     bool as_json = false;

@@ -37,7 +37,8 @@ static int print(GString *text)
 // Recordings and binaries are mapped, so one that shrinks under us cannot give an error in place.
 static void on_bus_error(G_GNUC_UNUSED int number)
 {
-    static const char message[] = "memlens: a file was cut short, or its disk failed, while it was being read\n";
+    static const char message[] =
+        "memlens: a file was cut short, or its disk failed, while it was being read\n";
     G_GNUC_UNUSED const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
     _exit(STATUS_FAILED);
 }

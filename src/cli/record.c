@@ -19,9 +19,9 @@
 
 void record_options_clear(struct record_options *options)
 {
-    char *texts[] = {options->backend,  options->period, options->ldlat,      options->max_size,
-                     options->duration, options->delay,  options->cache_size, options->request.output,
-                     options->request.cgroup};
+    char *texts[] = {options->backend,    options->period,         options->ldlat,
+                     options->max_size,   options->duration,       options->delay,
+                     options->cache_size, options->request.output, options->request.cgroup};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->pids);
@@ -33,23 +33,31 @@ void record_options_clear(struct record_options *options)
 void record_options_add(struct record_options *options, GOptionContext *context)
 {
     const GOptionEntry entries[] = {
-        {"output", 'o', 0, TEXT, &options->request.output, "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
+        {"output", 'o', 0, TEXT, &options->request.output,
+         "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
         {"backend", 0, 0, TEXT, &options->backend, "auto, ibs, pebs or timer", "NAME"},
         {"all-cpus", 'a', 0, FLAG, &options->all, "Sample the whole machine", NULL},
         {"cpu", 'C', 0, LIST, &options->cpus, "Sample all that runs on these CPUs", "CPUS"},
-        {"pid", 'p', 0, LIST, &options->pids, "Sample these processes and their descendants", "PIDS"},
+        {"pid", 'p', 0, LIST, &options->pids, "Sample these processes and their descendants",
+         "PIDS"},
         {"cgroup", 0, 0, TEXT, &options->request.cgroup, "Sample this cgroup", "PATH"},
         {"user", 0, 0, FLAG, &options->user, "Sample user code only", NULL},
         {"kernel", 0, 0, FLAG, &options->kernel, "Sample kernel code only", NULL},
-        {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains, by frame pointer", NULL},
-        {"period", 0, 0, TEXT, &options->period, "Ops (IBS), accesses (PEBS) or ns (timer) a sample", "N"},
-        {"ldlat", 0, 0, TEXT, &options->ldlat, "Only loads slower than this (PEBS: 30; IBS: none)", "CYCLES"},
-        {"l3-miss-only", 0, 0, FLAG, &options->l3_miss_only, "Only L3 misses (IBS, from Zen 4)", NULL},
+        {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains, by frame pointer",
+         NULL},
+        {"period", 0, 0, TEXT, &options->period,
+         "Ops (IBS), accesses (PEBS) or ns (timer) a sample", "N"},
+        {"ldlat", 0, 0, TEXT, &options->ldlat, "Only loads slower than this (PEBS: 30; IBS: none)",
+         "CYCLES"},
+        {"l3-miss-only", 0, 0, FLAG, &options->l3_miss_only, "Only L3 misses (IBS, from Zen 4)",
+         NULL},
         {"delay", 0, 0, TEXT, &options->delay, "Begin after this long, such as 2 or 500ms", "TIME"},
-        {"duration", 0, 0, TEXT, &options->duration, "Stop, and end the command, after this long", "TIME"},
+        {"duration", 0, 0, TEXT, &options->duration, "Stop, and end the command, after this long",
+         "TIME"},
         {"max-size", 0, 0, TEXT, &options->max_size, "Likewise at this size, such as 200M", "SIZE"},
         {"compress", 'z', 0, FLAG, &options->compress, "Compress with zstd", NULL},
-        {"cache-size", 0, 0, TEXT, &options->cache_size, "Keep sampled binaries in a cache this large (2G)", "SIZE"},
+        {"cache-size", 0, 0, TEXT, &options->cache_size,
+         "Keep sampled binaries in a cache this large (2G)", "SIZE"},
         {"no-cache", 0, 0, FLAG, &options->no_cache, "Keep no binaries", NULL},
         {0},
     };
@@ -62,7 +70,8 @@ static bool parse_number(const char *option, const char *text, uint64_t max, uin
 {
     guint64 value = 0;
     if (text && !g_ascii_string_to_unsigned(text, 10, 1, max, &value, NULL))
-        return FAIL(error, ERROR_USAGE, "%s must be a whole number from 1 to %" PRIu64, option, max);
+        return FAIL(error, ERROR_USAGE, "%s must be a whole number from 1 to %" PRIu64, option,
+                    max);
     *number = value;
     return true;
 }
@@ -80,7 +89,8 @@ static bool parse_limits(const struct record_options *options, struct record_req
     if ((options->delay && !duration_parse(options->delay, &request->delay, error)) ||
         (options->duration && !duration_parse(options->duration, &request->duration, error)) ||
         (options->max_size && !size_parse(options->max_size, &request->max_size, error)) ||
-        (options->cache_size && !options->no_cache && !size_parse(options->cache_size, &request->cache_size, error)))
+        (options->cache_size && !options->no_cache &&
+         !size_parse(options->cache_size, &request->cache_size, error)))
         return false;
     if ((options->duration && !request->duration) || (options->max_size && !request->max_size))
         return FAIL(error, ERROR_USAGE, "--duration and --max-size must be more than 0");
@@ -94,7 +104,8 @@ bool record_options_finish(struct record_options *options, char **command, GErro
         return FAIL(error, ERROR_USAGE, "-p cannot go with -a or --cgroup");
     if (options->backend && !g_str_equal(options->backend, "auto") &&
         (!(request->backend = backend_named(options->backend)) || !request->backend->plan))
-        return FAIL(error, ERROR_USAGE, "there is no back end '%s'\n  choose from: auto ibs pebs timer",
+        return FAIL(error, ERROR_USAGE,
+                    "there is no back end '%s'\n  choose from: auto ibs pebs timer",
                     options->backend);
     request->command = *command ? command : NULL;
     request->output = request->output ?: g_strdup(DEFAULT_RECORDING);
@@ -111,20 +122,22 @@ bool record_options_finish(struct record_options *options, char **command, GErro
         .may_probe = true,
     };
     uint64_t ldlat = 0;
-    const bool done = parse_number("--period", options->period, PERIOD_MAX, &request->plan.period, error) &&
-                      parse_number("--ldlat", options->ldlat, UINT16_MAX, &ldlat, error) &&
-                      parse_lists(options->pids, PID_MAX, &request->pids, error) &&
-                      parse_lists(options->cpus, CPU_MAX, &request->plan.cpus, error) &&
-                      parse_limits(options, request, error);
+    const bool done =
+        parse_number("--period", options->period, PERIOD_MAX, &request->plan.period, error) &&
+        parse_number("--ldlat", options->ldlat, UINT16_MAX, &ldlat, error) &&
+        parse_lists(options->pids, PID_MAX, &request->pids, error) &&
+        parse_lists(options->cpus, CPU_MAX, &request->plan.cpus, error) &&
+        parse_limits(options, request, error);
     request->plan.ldlat = (uint32_t)ldlat;
     return done;
 }
 
 static void tell_of_gaps(const struct record_result *result)
 {
-    g_autofree char *lost = g_strdup_printf(
-        "warning: %" PRIu64 " samples were lost, because the buffers overflowed\n"
-        "  use a longer --period, or write to a faster disk", result->lost);
+    g_autofree char *lost =
+        g_strdup_printf("warning: %" PRIu64 " samples were lost, because the buffers overflowed\n"
+                        "  use a longer --period, or write to a faster disk",
+                        result->lost);
     if (result->lost)
         cli_say(lost);
     if (result->throttles)
@@ -135,17 +148,19 @@ static void tell_of_gaps(const struct record_result *result)
 bool record_and_tell(const struct record_request *request, int *status, GError **error)
 {
     if (request->plan.scope == SCOPE_COMMAND && !request->command)
-        return FAIL(error, ERROR_USAGE, "there is nothing to record\n"
-                                        "  give a command after --, or one of -p, -a, -C and --cgroup");
+        return FAIL(error, ERROR_USAGE,
+                    "there is nothing to record\n"
+                    "  give a command after --, or one of -p, -a, -C and --cgroup");
     g_autoptr(host_t) host = host_create(NULL);
     struct record_result result = {0};
     if (!recorder_run(host, request, cli_say, &result, error))
         return false;
     tell_of_gaps(&result);
     g_autofree char *samples = style_count(result.samples);
-    g_autofree char *line = g_strdup_printf("wrote %s %s%s samples to %s (%.1f MB)", samples,
-                                            host_is_simulated(host) ? "synthetic " : "",
-                                            result.backend->name, request->output, (double)result.size / 1e6);
+    g_autofree char *line =
+        g_strdup_printf("wrote %s %s%s samples to %s (%.1f MB)", samples,
+                        host_is_simulated(host) ? "synthetic " : "", result.backend->name,
+                        request->output, (double)result.size / 1e6);
     cli_say(line);
     *status = result.status;
     return true;
@@ -158,7 +173,8 @@ static bool dry_run(struct record_request *request, const char *sysfs, const cha
     if (!cli_wants_json(format, &as_json, error))
         return false;
     if (sysfs && !g_file_test(sysfs, G_FILE_TEST_IS_DIR))
-        return FAIL(error, ERROR_SYSTEM, "%s is no folder\n  give a copy of " HOST_PMU_DIRECTORY, sysfs);
+        return FAIL(error, ERROR_SYSTEM, "%s is no folder\n  give a copy of " HOST_PMU_DIRECTORY,
+                    sysfs);
     request->plan.may_probe = !sysfs;
     g_autoptr(host_t) host = host_create(sysfs);
     g_autoptr(setup_t) setup = setup_create(host, request, error);
@@ -176,19 +192,20 @@ int cli_record(int argc, char **argv)
     gboolean dry = false;
     g_autofree char *sysfs = NULL, *format = NULL;
     const GOptionEntry entries[] = {
-        {"dry-run", 0, 0, FLAG, &dry, "Print the events and a perf command, and record nothing", NULL},
+        {"dry-run", 0, 0, FLAG, &dry, "Print the events and a perf command, and record nothing",
+         NULL},
         {"sysfs", 0, 0, TEXT, &sysfs, "Dry run: plan from a copy of a machine's PMUs", "DIR"},
         {"format", 0, 0, TEXT, &format, "Dry run: text or json", "FORMAT"},
         {0},
     };
-    g_autoptr(GOptionContext) context = cli_context(
-        "[-- COMMAND...]",
-        "Samples memory accesses with AMD IBS or Intel PEBS, or else with a timer.\n"
-        "With -a, -C, -p or --cgroup, a command only says how long to record.",
-        "Examples:\n"
-        "  memlens record -- ./app --its-option\n"
-        "  sudo memlens record -a --duration 10 -o before.data\n"
-        "  sudo memlens record -p $(pgrep -o postgres) -z\n");
+    g_autoptr(GOptionContext) context =
+        cli_context("[-- COMMAND...]",
+                    "Samples memory accesses with AMD IBS or Intel PEBS, or else with a timer.\n"
+                    "With -a, -C, -p or --cgroup, a command only says how long to record.",
+                    "Examples:\n"
+                    "  memlens record -- ./app --its-option\n"
+                    "  sudo memlens record -a --duration 10 -o before.data\n"
+                    "  sudo memlens record -p $(pgrep -o postgres) -z\n");
     record_options_add(&options, context);
     g_option_context_add_main_entries(context, entries, NULL);
     g_autoptr(GError) error = NULL;

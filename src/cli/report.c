@@ -29,10 +29,12 @@ void report_options_add(struct report_options *options, GOptionContext *context,
 {
     options->top = DEFAULT_TOP;
     const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file", "FILE"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file",
+         "FILE"},
         {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by,
          "line, function, address, file, image, process, thread, cpu, op, level", "KEYS"},
-        {"sort", 0, 0, G_OPTION_ARG_STRING, &options->sort, "Any column, such as misses or dc_miss.p99", "COLUMN"},
+        {"sort", 0, 0, G_OPTION_ARG_STRING, &options->sort,
+         "Any column, such as misses or dc_miss.p99", "COLUMN"},
         {"top", 0, 0, G_OPTION_ARG_INT, &options->top, "Show this many rows (20); 0 for all", "N"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name, "text, csv or json", "FORMAT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},

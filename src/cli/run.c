@@ -6,18 +6,19 @@ int cli_run(int argc, char **argv)
 {
     g_auto(record_options_t) record = {0};
     g_auto(report_options_t) report = {0};
-    g_autoptr(GOptionContext) context =
-        cli_context("-- COMMAND...",
-                    "Records a command, and prints the report. The recording stays, for more reports.",
-                    "Examples:\n"
-                    "  memlens run -- ./app\n"
-                    "  memlens run --by function --top 10 -- ./app --its-option\n");
+    g_autoptr(GOptionContext) context = cli_context(
+        "-- COMMAND...",
+        "Records a command, and prints the report. The recording stays, for more reports.",
+        "Examples:\n"
+        "  memlens run -- ./app\n"
+        "  memlens run --by function --top 10 -- ./app --its-option\n");
     record_options_add(&record, context);
     report_options_add(&report, context, true);
     g_autoptr(GError) error = NULL;
     int status = STATUS_DONE;
-    if (!cli_parse(context, &argc, &argv, &error) || !record_options_finish(&record, argv, &error) ||
-        !report_options_finish(&report, &error) || !record_and_tell(&record.request, &status, &error) ||
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        !record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||
+        !record_and_tell(&record.request, &status, &error) ||
         !report_print(&report, record.request.output, &error))
         return cli_fail(error);
     return status;

@@ -18,8 +18,9 @@
 void view_clear(struct view *view)
 {
     struct symbol_options *symbols = &view->request.symbols;
-    char **lists[] = {view->pids,       view->cpus,        view->ops,      view->levels, view->times,
-                      symbols->vmlinux, symbols->kallsyms, symbols->roots, symbols->debug_directories};
+    char **lists[] = {view->pids,        view->cpus,     view->ops,
+                      view->levels,      view->times,    symbols->vmlinux,
+                      symbols->kallsyms, symbols->roots, symbols->debug_directories};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_strfreev(lists[i]);
     filter_clear(&view->request.filter);
@@ -32,9 +33,11 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
     const GOptionEntry always[] = {
         {"comm", 0, 0, LIST, &filter->comms, "Only threads or processes of this name", "NAME"},
         {"image", 0, 0, LIST, &filter->images, "Only this program, library or module", "NAME"},
-        {"function", 0, 0, LIST, &filter->functions, "Only this function; names may hold * and ?", "NAME"},
+        {"function", 0, 0, LIST, &filter->functions, "Only this function; names may hold * and ?",
+         "NAME"},
         {"op", 0, 0, LIST, &view->ops, "Only load or store", "OP"},
-        {"level", 0, 0, LIST, &view->levels, "Only what this served: l1, l2, l3, dram, remote...", "LEVEL"},
+        {"level", 0, 0, LIST, &view->levels, "Only what this served: l1, l2, l3, dram, remote...",
+         "LEVEL"},
         {"time", 0, 0, LIST, &view->times, "Only this span of seconds, such as 1.5-3", "SPAN"},
         {0},
     };
@@ -43,7 +46,8 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
         {"cpu", 0, 0, LIST, &view->cpus, "Only these CPUs, such as 0-3,8", "CPUS"},
         {"user", 0, 0, G_OPTION_ARG_NONE, &view->user, "Only user code", NULL},
         {"kernel", 0, 0, G_OPTION_ARG_NONE, &view->kernel, "Only kernel code", NULL},
-        {"event", 0, 0, G_OPTION_ARG_FILENAME, &filter->event, "Only events whose name holds this", "TEXT"},
+        {"event", 0, 0, G_OPTION_ARG_FILENAME, &filter->event, "Only events whose name holds this",
+         "TEXT"},
         {0},
     };
     g_option_context_add_main_entries(context, always, NULL);
@@ -56,10 +60,14 @@ void view_add_symbol_options(struct view *view, GOptionContext *context)
     struct symbol_options *symbols = &view->request.symbols;
     const GOptionEntry entries[] = {
         {"vmlinux", 0, 0, LIST, &symbols->vmlinux, "The kernel, with debug information", "FILE"},
-        {"kallsyms", 0, 0, LIST, &symbols->kallsyms, "A copy of /proc/kallsyms from the recorded boot", "FILE"},
-        {"symfs", 0, 0, LIST, &symbols->roots, "Look for the recorded paths under this folder", "DIR"},
-        {"debug-dir", 0, 0, LIST, &symbols->debug_directories, "A folder like /usr/lib/debug", "DIR"},
-        {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &view->debuginfod, "Fetch what is missing from $DEBUGINFOD_URLS", NULL},
+        {"kallsyms", 0, 0, LIST, &symbols->kallsyms,
+         "A copy of /proc/kallsyms from the recorded boot", "FILE"},
+        {"symfs", 0, 0, LIST, &symbols->roots, "Look for the recorded paths under this folder",
+         "DIR"},
+        {"debug-dir", 0, 0, LIST, &symbols->debug_directories, "A folder like /usr/lib/debug",
+         "DIR"},
+        {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &view->debuginfod,
+         "Fetch what is missing from $DEBUGINFOD_URLS", NULL},
         {0},
     };
     g_option_context_add_main_entries(context, entries, NULL);
@@ -132,7 +140,8 @@ struct study *view_study(struct view *view, const char *path, GError **error)
         view->request.context = view;
         view->progress_due = g_get_monotonic_time() + PROGRESS_DELAY_US;
     }
-    return cli_check_distinct(path, view->output, error) ? study_create(path, &view->request, error) : NULL;
+    return cli_check_distinct(path, view->output, error) ? study_create(path, &view->request, error)
+                                                         : NULL;
 }
 
 void view_end_progress(struct view *view)
@@ -144,10 +153,12 @@ void view_end_progress(struct view *view)
 
 struct style view_style(const struct view *view)
 {
-    const bool terminal = (!view->output || g_str_equal(view->output, "-")) && isatty(STDOUT_FILENO);
+    const bool terminal =
+        (!view->output || g_str_equal(view->output, "-")) && isatty(STDOUT_FILENO);
     struct winsize size = {0};
     guint64 width = ANY_WIDTH;
-    if (!g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, WIDTH_MAX, &width, NULL) && terminal)
+    if (!g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, WIDTH_MAX, &width, NULL) &&
+        terminal)
         width = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
     const char *no_color = g_getenv("NO_COLOR");
     return (struct style){

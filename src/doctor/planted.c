@@ -9,13 +9,15 @@
 #define STEPS 3000000U
 #define L1_SIZE (8U << 10)
 #define DRAM_SIZE (256U << 20)
-// More small pages than a second-level TLB holds, and no more huge ones than a first-level one does.
+// More small pages than a second-level TLB holds, and no more huge ones than a first-level one
+// does.
 #define PAGES_SIZE (32U << 20)
 
 // The different comments keep a compiler from folding them into one.
 #define CHASE(name)                                                                                \
     __attribute__((noinline, no_sanitize("address", "undefined"), visibility("default")))          \
-    const void *name(const void *node, uint32_t steps)                                             \
+    const void *                                                                                   \
+    name(const void *node, uint32_t steps)                                                         \
     {                                                                                              \
         __asm__ volatile("/* " #name " */");                                                       \
         while (steps--)                                                                            \

@@ -32,12 +32,14 @@ static uint64_t is_planted(G_GNUC_UNUSED const struct study *study, const struct
     return sample->address - PLANTED_START < PLANTED_SIZE;
 }
 
-static const struct key planted_key = {.name = "planted", .of_sample = is_planted, .of_cell = key_as_sampled};
+static const struct key planted_key = {
+    .name = "planted", .of_sample = is_planted, .of_cell = key_as_sampled};
 
 static const char *function_of(const struct ranking *ranking, guint index)
 {
     const struct row *row = ranking->rows->pdata[index];
-    return resolver_function(ranking->study->resolver, row->cell->site)->name ?: "a nameless function";
+    return resolver_function(ranking->study->resolver, row->cell->site)->name
+               ?: "a nameless function";
 }
 
 static const struct tally *tally_of(const struct evidence *evidence, const char *function)
@@ -65,19 +67,24 @@ static void check_first(const struct evidence *evidence, const char *name, GArra
 
 static void check_cost(const struct evidence *evidence, const char *name, GArray *checks)
 {
-    const uint64_t near = tally_of(evidence, "planted_l1")->cost, far = tally_of(evidence, "planted_dram")->cost;
+    const uint64_t near = tally_of(evidence, "planted_l1")->cost,
+                   far = tally_of(evidence, "planted_dram")->cost;
     checks_add(checks, name, verdict_of(far > COST_RATIO_MIN * near),
                "the DRAM-sized chase costs %" PRIu64 " and the L1-sized one %" PRIu64
-               ", which should be under a fifth of it", far, near);
+               ", which should be under a fifth of it",
+               far, near);
 }
 
 static void check_latency(const struct evidence *evidence, const char *name, GArray *checks)
 {
     const double median = figure_of(evidence, "planted_dram", "dc_miss_p50");
     const double rate = figure_of(evidence, "planted_dram", "miss_rate");
-    checks_add(checks, name, verdict_of(rate >= MOST && median >= MISS_LATENCY_MIN && median <= MISS_LATENCY_MAX),
-               "%.0f%% of the DRAM-sized chase misses L1, for a median of %.0f cycles; most should, "
-               "for %d to %d", 100 * rate, median, MISS_LATENCY_MIN, MISS_LATENCY_MAX);
+    checks_add(
+        checks, name,
+        verdict_of(rate >= MOST && median >= MISS_LATENCY_MIN && median <= MISS_LATENCY_MAX),
+        "%.0f%% of the DRAM-sized chase misses L1, for a median of %.0f cycles; most should, "
+        "for %d to %d",
+        100 * rate, median, MISS_LATENCY_MIN, MISS_LATENCY_MAX);
 }
 
 static void check_addresses(const struct evidence *evidence, const char *name, GArray *checks)
@@ -87,10 +94,12 @@ static void check_addresses(const struct evidence *evidence, const char *name, G
     for (guint i = 0; i < places->rows->len; i++) {
         const struct row *row = places->rows->pdata[i];
         if (g_str_equal(function_of(places, i), "planted_dram"))
-            counts[row->values[places->request.keys.count - 1].first] += row->tally.counts[COUNT_LOADS];
+            counts[row->values[places->request.keys.count - 1].first] +=
+                row->tally.counts[COUNT_LOADS];
     }
     checks_add(checks, name, verdict_of(counts[1] > NEARLY_ALL * (counts[0] + counts[1])),
-               "%u of the chase's %u loads lie in its buffer, and all should", counts[1], counts[0] + counts[1]);
+               "%u of the chase's %u loads lie in its buffer, and all should", counts[1],
+               counts[0] + counts[1]);
 }
 
 static void check_pages(const struct evidence *evidence, const char *name, GArray *checks)
@@ -102,7 +111,8 @@ static void check_pages(const struct evidence *evidence, const char *name, GArra
     else
         checks_add(checks, name, verdict_of(small > 0.1 && !(huge * 1.5 > small)),
                    "%.0f%% of accesses miss the TLB on small pages and %.0f%% on huge ones, which "
-                   "should be far fewer", 100 * small, isnan(huge) ? 0 : 100 * huge);
+                   "should be far fewer",
+                   100 * small, isnan(huge) ? 0 : 100 * huge);
 }
 
 static const struct {
@@ -137,8 +147,9 @@ static bool check_recording(const char *path, int status, GArray *checks, GError
     const uint32_t used = profile->total.counts[COUNT_SAMPLES];
     const bool ran = status == PLANTED_DONE || status == PLANTED_NO_HUGE_PAGES;
     const bool recorded = ran && used >= SAMPLES_MIN && study->recording->complete;
-    checks_add(checks, "recording", verdict_of(recorded), "%u of %" PRIu64 " %s samples used, %" PRIu64 " lost%s",
-               used, study->recording->samples, study->backend->name, study->recording->lost,
+    checks_add(checks, "recording", verdict_of(recorded),
+               "%u of %" PRIu64 " %s samples used, %" PRIu64 " lost%s", used,
+               study->recording->samples, study->backend->name, study->recording->lost,
                ran ? "" : "; the workload failed");
     if (!recorded) {
         skip_all(checks);
@@ -151,7 +162,8 @@ static bool check_recording(const char *path, int status, GArray *checks, GError
         if (profile->traits.can_have & tests[i].needs)
             tests[i].run(&evidence, tests[i].name, checks);
         else
-            checks_add(checks, tests[i].name, VERDICT_SKIPPED, "the %s back end does not measure this", study->backend->name);
+            checks_add(checks, tests[i].name, VERDICT_SKIPPED,
+                       "the %s back end does not measure this", study->backend->name);
     }
     return true;
 }
@@ -168,7 +180,9 @@ void self_test(struct host *host, const struct backend *backend, GArray *checks)
     g_autofree char *program = directory ? g_file_read_link("/proc/self/exe", &error) : NULL;
     const char *command[] = {program, "doctor", "--" PLANTED_OPTION, NULL};
     const struct record_request request = {
-        .plan = {.period = backend && backend->vendor ? HARDWARE_PERIOD : 0, .user = true, .may_probe = true},
+        .plan = {.period = backend && backend->vendor ? HARDWARE_PERIOD : 0,
+                 .user = true,
+                 .may_probe = true},
         .backend = backend,
         .command = UNCONST(command),
         .output = path,

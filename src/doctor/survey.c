@@ -39,16 +39,19 @@ static int64_t setting(struct host *host, const char *path)
 
 static void add_locked_memory(struct host *host, GArray *checks)
 {
-    g_autoptr(GArray) cpus = plan_cpus(host, &(struct plan_request){.may_probe = true}, NULL, false);
+    g_autoptr(GArray) cpus =
+        plan_cpus(host, &(struct plan_request){.may_probe = true}, NULL, false);
     host_raise_limit(host, RLIMIT_MEMLOCK);
     const uint64_t each = (uint64_t)setting(host, SETTINGS "perf_event_mlock_kb") +
                           (host_limit(host, RLIMIT_MEMLOCK) >> 10) / MAX(cpus->len, 1);
     if (each > RING_SIZE >> 10 || host_capable(host, CAP_IPC_LOCK))
-        checks_add(checks, "locked memory", VERDICT_PASSED, "enough for a buffer of %d KB on each CPU", RING_SIZE >> 10);
+        checks_add(checks, "locked memory", VERDICT_PASSED,
+                   "enough for a buffer of %d KB on each CPU", RING_SIZE >> 10);
     else
         checks_add(checks, "locked memory", VERDICT_FAILED,
                    "%" PRIu64 " KB for each CPU leaves small buffers, which may lose samples\n"
-                   "  raise ulimit -l, or: sudo sysctl kernel.perf_event_mlock_kb=516", each);
+                   "  raise ulimit -l, or: sudo sysctl kernel.perf_event_mlock_kb=516",
+                   each);
 }
 
 // The rule is that of kallsyms_show_value() in the kernel.
@@ -61,7 +64,8 @@ static void add_kernel_pointers(struct host *host, GArray *checks)
     else
         checks_add(checks, "kernel symbols", VERDICT_FAILED,
                    "kernel pointers are hidden, so kernel samples get no names: "
-                   "kernel.kptr_restrict is %" PRId64 "\n  %s", restricted,
+                   "kernel.kptr_restrict is %" PRId64 "\n  %s",
+                   restricted,
                    restricted > 1 ? "sudo sysctl kernel.kptr_restrict=1, and run with sudo"
                                   : "run with sudo, or: sudo sysctl kernel.kptr_restrict=0 "
                                     "kernel.perf_event_paranoid=1");
@@ -71,15 +75,19 @@ const struct backend *survey_machine(struct host *host, GArray *checks)
 {
     const struct backend *best = NULL;
     for (const struct backend *const *each = backends; *each && (*each)->plan; each++) {
-        const struct backend *usable = add_plan(host, checks, (*each)->name, (struct record_request){.backend = *each});
+        const struct backend *usable =
+            add_plan(host, checks, (*each)->name, (struct record_request){.backend = *each});
         best = best ?: usable;
     }
-    add_plan(host, checks, "kernel code", (struct record_request){.plan = {.user = true, .kernel = true}});
+    add_plan(host, checks, "kernel code",
+             (struct record_request){.plan = {.user = true, .kernel = true}});
     add_plan(host, checks, "whole machine", (struct record_request){.plan.scope = SCOPE_CPUS});
     add_kernel_pointers(host, checks);
     add_locked_memory(host, checks);
     g_autofree char *gnuplot = g_find_program_in_path("gnuplot");
-    checks_add(checks, "gnuplot", verdict_of(gnuplot), "%s",
-               gnuplot ?: "it is not installed, and only figures need it\n  install gnuplot-nox or gnuplot");
+    checks_add(
+        checks, "gnuplot", verdict_of(gnuplot), "%s",
+        gnuplot
+            ?: "it is not installed, and only figures need it\n  install gnuplot-nox or gnuplot");
     return best;
 }

@@ -44,7 +44,11 @@ static bool parse_map(struct perf_event_header header, struct cursor *cursor, st
 // The end of one is left as a mapping of no length, which changes nothing.
 static bool parse_kernel_symbol(struct cursor *cursor, struct change *change)
 {
-    *change = (struct change){.kind = CHANGE_MAP, .pid = KERNEL_PID, .kernel = true, .executable = true, .is_symbol = true};
+    *change = (struct change){.kind = CHANGE_MAP,
+                              .pid = KERNEL_PID,
+                              .kernel = true,
+                              .executable = true,
+                              .is_symbol = true};
     change->start = cursor_u64(cursor);
     struct {
         uint32_t length;

@@ -47,7 +47,8 @@ static inline const uint8_t *cursor_take_array(struct cursor *cursor, uint64_t c
     return cursor_take(cursor, __builtin_mul_overflow(count, size, &total) ? UINT64_MAX : total);
 }
 
-static inline __attribute__((always_inline)) void cursor_copy(struct cursor *cursor, void *out, size_t size)
+static inline __attribute__((always_inline)) void cursor_copy(struct cursor *cursor, void *out,
+                                                              size_t size)
 {
     const uint8_t *bytes = cursor_take(cursor, size);
     if (G_LIKELY(bytes))

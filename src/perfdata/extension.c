@@ -58,11 +58,10 @@ static void take_json(GByteArray *bytes, enum extension_kind kind, json_t *paylo
 static json_t *machine_to_json(const struct machine *machine)
 {
     return json_pack("{so so so so so sI sI sI sI}", "host", short_text(machine->host), "release",
-                     short_text(machine->release), "arch", short_text(machine->arch),
-                     "cpu_name", short_text(machine->cpu_name), "vendor",
-                     short_text(machine->vendor), "family", (json_int_t)machine->family, "model",
-                     (json_int_t)machine->model, "stepping", (json_int_t)machine->stepping, "cpus",
-                     (json_int_t)machine->cpus);
+                     short_text(machine->release), "arch", short_text(machine->arch), "cpu_name",
+                     short_text(machine->cpu_name), "vendor", short_text(machine->vendor), "family",
+                     (json_int_t)machine->family, "model", (json_int_t)machine->model, "stepping",
+                     (json_int_t)machine->stepping, "cpus", (json_int_t)machine->cpus);
 }
 
 void extension_add_manifest(GByteArray *bytes, const struct recording *recording)
@@ -74,9 +73,11 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
                                                 short_text(event->pmu)));
     }
     take_json(bytes, EXTENSION_MANIFEST,
-              json_pack("{so sb so so so so}", "backend", short_text(recording->backend), "synthetic",
-                  recording->synthetic, "command", short_text(recording->command), "machine",
-                  machine_to_json(&recording->machine), "events", events, "notes", notes_to_json(recording->notes)));
+              json_pack("{so sb so so so so}", "backend", short_text(recording->backend),
+                        "synthetic", recording->synthetic, "command",
+                        short_text(recording->command), "machine",
+                        machine_to_json(&recording->machine), "events", events, "notes",
+                        notes_to_json(recording->notes)));
 }
 
 void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages)
@@ -85,9 +86,11 @@ void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *
     for (guint i = 0; averages && i < averages->len; i++) {
         const struct counted_average *each = &g_array_index(averages, struct counted_average, i);
         json_array_append_new(list, json_pack("{ss sI sf}", "name", average_names[each->average],
-                                              "pmu_type", (json_int_t)each->pmu_type, "value", each->value));
+                                              "pmu_type", (json_int_t)each->pmu_type, "value",
+                                              each->value));
     }
-    take_json(bytes, EXTENSION_END, json_pack("{so so}", "notes", notes_to_json(notes), "averages", list));
+    take_json(bytes, EXTENSION_END,
+              json_pack("{so so}", "notes", notes_to_json(notes), "averages", list));
 }
 
 void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content)
@@ -179,14 +182,16 @@ static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
                             struct recording *recording)
 {
     g_autofree char *key = g_strndup((const char *)name, size);
-    g_autoptr(GBytes) content =
-        unpack(PACKING_ZSTD, parts->data, parts->len, ATTACHMENT_SIZE_MAX - recording->attached_size);
+    g_autoptr(GBytes) content = unpack(PACKING_ZSTD, parts->data, parts->len,
+                                       ATTACHMENT_SIZE_MAX - recording->attached_size);
     g_byte_array_set_size(parts, 0);
-    recording->attached_size = content ? recording->attached_size + g_bytes_get_size(content) : ATTACHMENT_SIZE_MAX;
+    recording->attached_size =
+        content ? recording->attached_size + g_bytes_get_size(content) : ATTACHMENT_SIZE_MAX;
     if (!content)
         sentences_add(recording->warnings, "The names that the recording carries are damaged.");
     else if (!recording_attachment(recording, key))
-        g_hash_table_insert(recording->attachments, g_steal_pointer(&key), g_steal_pointer(&content));
+        g_hash_table_insert(recording->attachments, g_steal_pointer(&key),
+                            g_steal_pointer(&content));
 }
 
 bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,

@@ -209,7 +209,10 @@ static bool read_header(struct input *input, struct layouts *layouts, struct fea
         return false;
     if (header.size == PIPE_HEADER_SIZE) {
         input->offset = PIPE_HEADER_SIZE;
-        input->present = S_ISREG(status.st_mode) && lseek(input->fd, 0, SEEK_CUR) == PIPE_HEADER_SIZE ? (uint64_t)status.st_size - PIPE_HEADER_SIZE : 0;
+        input->present =
+            S_ISREG(status.st_mode) && lseek(input->fd, 0, SEEK_CUR) == PIPE_HEADER_SIZE
+                ? (uint64_t)status.st_size - PIPE_HEADER_SIZE
+                : 0;
         return true;
     }
     return (S_ISREG(status.st_mode) || spool(input, &header, error)) &&

@@ -31,7 +31,7 @@ struct shape {
     const struct perf_event_attr *attr;
     uint64_t masks[FIELD_COUNT];
     uint8_t offsets[FIELD_COUNT];
-    uint8_t size; // Of them all, with the header.
+    uint8_t size;          // Of them all, with the header.
     uint64_t fixed_period; // For samples that have none. Otherwise 0.
 };
 
@@ -39,7 +39,7 @@ struct layouts {
     struct recording *recording;
     GHashTable *ids;        // A set of struct id_entry.
     struct id_entry recent; // Samples come a ring at a time, so ids repeat.
-    GArray *shapes; // By event.
+    GArray *shapes;         // By event.
     bool timed;
     // Where ids are, in words: from the start of a sample, and from the end of another record.
     // perf makes these the same for all events. Negative where there are none.
@@ -86,8 +86,9 @@ static int trailer_id_word(uint64_t type)
 static struct shape shape_of(const struct perf_event_attr *attr)
 {
     static const uint64_t bits[FIELD_COUNT] = {
-        PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR,
-        PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_CPU, PERF_SAMPLE_PERIOD,
+        PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP,   PERF_SAMPLE_TID,
+        PERF_SAMPLE_TIME,       PERF_SAMPLE_ADDR, PERF_SAMPLE_ID,
+        PERF_SAMPLE_STREAM_ID,  PERF_SAMPLE_CPU,  PERF_SAMPLE_PERIOD,
     };
     struct shape shape = {.attr = attr, .size = sizeof(struct perf_event_header)};
     for (unsigned field = 0; field < FIELD_COUNT; field++) {
@@ -124,7 +125,8 @@ bool layouts_add_event(struct layouts *layouts, struct cursor attr, struct curso
     }
     layouts->timed &= known.sample_id_all && known.sample_type & PERF_SAMPLE_TIME;
 
-    const struct shape shape = shape_of(&recording_add_event(layouts->recording, &known, NULL, NULL)->attr);
+    const struct shape shape =
+        shape_of(&recording_add_event(layouts->recording, &known, NULL, NULL)->attr);
     g_array_append_val(layouts->shapes, shape);
     while (cursor_left(&ids) >= WORD) {
         struct id_entry *entry = g_new(struct id_entry, 1);
@@ -207,8 +209,8 @@ static uint64_t field_of(const uint8_t *record, const struct shape *shape, enum 
 }
 
 // With all that it calls inlined, the cursor stays in registers.
-__attribute__((flatten)) bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record, struct raw_sample *sample,
-                          uint32_t *event)
+__attribute__((flatten)) bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record,
+                                                   struct raw_sample *sample, uint32_t *event)
 {
     struct cursor cursor = cursor_in_record(record);
     if (!find_sample_event(layouts, cursor, event))

@@ -20,7 +20,8 @@ struct recording *recording_create(void)
     struct recording *recording = g_new0(struct recording, 1);
     recording->events = g_ptr_array_new_with_free_func(event_destroy);
     recording->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    recording->attachments = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+    recording->attachments =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
     recording->notes = g_ptr_array_new_with_free_func(g_free);
     recording->averages = g_array_new(false, false, sizeof(struct counted_average));
     recording->warnings = g_ptr_array_new_with_free_func(g_free);

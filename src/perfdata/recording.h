@@ -28,16 +28,16 @@ extern const char *const average_names[AVERAGE_COUNT];
 
 struct recording {
     struct machine machine;
-    GPtrArray *events;     // Of struct event.
-    GHashTable *build_ids; // Path to struct build_id, for mappings that carry none themselves.
-    char *backend;         // Only in recordings of our own.
-    char *command;         // What was run, as one line, or NULL.
-    GPtrArray *notes;      // Sentences from the recorder that every report repeats.
+    GPtrArray *events;       // Of struct event.
+    GHashTable *build_ids;   // Path to struct build_id, for mappings that carry none themselves.
+    char *backend;           // Only in recordings of our own.
+    char *command;           // What was run, as one line, or NULL.
+    GPtrArray *notes;        // Sentences from the recorder that every report repeats.
     GHashTable *attachments; // Of GBytes, by name.
     size_t attached_size;
-    int64_t modified;      // Of its file, in seconds since 1970. 0 for a pipe.
-    bool compressed;       // For the writer only.
-    bool synthetic;        // Made up by a program. Every output must say so.
+    int64_t modified; // Of its file, in seconds since 1970. 0 for a pipe.
+    bool compressed;  // For the writer only.
+    bool synthetic;   // Made up by a program. Every output must say so.
 
     // Known once the last record is read.
     bool complete;

@@ -21,7 +21,8 @@ static bool copy_until(const struct splice *splice, uint64_t start, uint64_t end
     off_t offset = (off_t)start;
     ssize_t count = 1;
     while (count > 0 && (uint64_t)offset < end)
-        count = sendfile(splice->out, splice->in, &offset, (size_t)MIN(end - (uint64_t)offset, COPY_STEP));
+        count = sendfile(splice->out, splice->in, &offset,
+                         (size_t)MIN(end - (uint64_t)offset, COPY_STEP));
     return count >= 0;
 }
 
@@ -37,7 +38,8 @@ static bool move_section(const struct splice *splice, uint64_t offset)
     if (pread(splice->in, &section, sizeof section, (off_t)offset) != sizeof section)
         return true;
     section.offset = moved(splice, section.offset);
-    return pwrite(splice->out, &section, sizeof section, (off_t)moved(splice, offset)) == sizeof section;
+    return pwrite(splice->out, &section, sizeof section, (off_t)moved(splice, offset)) ==
+           sizeof section;
 }
 
 static bool move_sections(const struct splice *splice, struct file_header header)

@@ -40,8 +40,9 @@ struct stream {
 
 static struct block *take_block(struct stream *stream)
 {
-    struct block *block = stream->spares->len ? g_ptr_array_steal_index(stream->spares, stream->spares->len - 1)
-                                              : g_malloc(sizeof *block + BLOCK_SIZE);
+    struct block *block = stream->spares->len
+                              ? g_ptr_array_steal_index(stream->spares, stream->spares->len - 1)
+                              : g_malloc(sizeof *block + BLOCK_SIZE);
     *block = (struct block){1, (uint8_t *)(block + 1), 0};
     stream->memory += BLOCK_SIZE;
     return block;
@@ -173,12 +174,15 @@ static size_t map_more(struct stream *stream)
     struct window *window = &stream->outer;
     const size_t more = (size_t)MIN(stream->mappable - stream->received, MAPPED_SIZE);
     const uint64_t next = stream->offset + stream_consumed(stream);
-    const size_t before = (size_t)(next % MAPPED_ALIGNMENT), size = before + window->end - window->next + more;
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, stream->fd, (off_t)(next - before));
+    const size_t before = (size_t)(next % MAPPED_ALIGNMENT),
+                 size = before + window->end - window->next + more;
+    void *bytes =
+        mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, stream->fd, (off_t)(next - before));
     if (bytes == MAP_FAILED)
         return 0;
     drop_block(stream, window->block);
-    *window = (struct window){g_memdup2(&(struct block){1, bytes, size}, sizeof(struct block)), before, size, window->skip};
+    *window = (struct window){g_memdup2(&(struct block){1, bytes, size}, sizeof(struct block)),
+                              before, size, window->skip};
     stream->memory += size;
     stream->received += more;
     stream->unread -= more;

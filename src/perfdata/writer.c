@@ -109,8 +109,10 @@ static void pack(struct writer *writer)
 {
     GByteArray *buffer = writer->buffer;
     for (size_t at = 0; at < writer->unpacked->len; at += PACKED_STEP) {
-        ZSTD_inBuffer in = {writer->unpacked->data + at, MIN(writer->unpacked->len - at, PACKED_STEP), 0};
-        const size_t position = bytes_begin_record(buffer, RECORD_COMPRESSED, 0), start = buffer->len;
+        ZSTD_inBuffer in = {writer->unpacked->data + at,
+                            MIN(writer->unpacked->len - at, PACKED_STEP), 0};
+        const size_t position = bytes_begin_record(buffer, RECORD_COMPRESSED, 0),
+                     start = buffer->len;
         g_byte_array_set_size(buffer, (guint)(position + RECORD_SIZE_MAX));
         ZSTD_outBuffer out = {buffer->data, buffer->len, start};
         if (ZSTD_compressStream2(writer->packer, &out, &in, ZSTD_e_flush) != 0)
@@ -209,7 +211,8 @@ bool writer_flush(struct writer *writer, GError **error)
     return write_header(writer, error);
 }
 
-bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *averages, GError **error)
+bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *averages,
+                   GError **error)
 {
     pack(writer);
     extension_add_end(writer->buffer, notes, averages);

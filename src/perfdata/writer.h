@@ -38,7 +38,8 @@ bool writer_flush(struct writer *writer, GError **error);
 
 // Marks the file complete, and adds the feature table that perf reads. `notes` and `averages`
 // are as in struct recording, and may be NULL.
-bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *averages, GError **error);
+bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *averages,
+                   GError **error);
 
 // The size of the file, with what is still buffered.
 uint64_t writer_size(const struct writer *writer);

@@ -51,12 +51,14 @@ void drain_round(struct drain *drain)
     const uint8_t *record;
     for (guint i = 0; sieve_follows_tasks(drain->sieve) && i < count; i++) {
         const uint64_t head = ring_head(&rings[i]);
-        for (uint64_t at = ring_tail(&rings[i]); (record = ring_next(&rings[i], &at, head, drain->scratch));)
+        for (uint64_t at = ring_tail(&rings[i]);
+             (record = ring_next(&rings[i], &at, head, drain->scratch));)
             sieve_show(drain->sieve, record);
     }
     sieve_settle(drain->sieve);
     for (guint i = 0; i < count; i++) {
-        for (uint64_t at = ring_tail(&rings[i]); (record = ring_next(&rings[i], &at, heads[i], drain->scratch));)
+        for (uint64_t at = ring_tail(&rings[i]);
+             (record = ring_next(&rings[i], &at, heads[i], drain->scratch));)
             take_record(drain, record);
         ring_consume(&rings[i], heads[i]);
     }

@@ -41,7 +41,8 @@ static bool refused(const struct events *events, const struct plan_event *event,
     if (failure == EACCES && events->setup->request.scope == SCOPE_PIDS && pid > 0)
         return FAIL(error, ERROR_PERMISSION,
                     "cannot sample thread %d: it is another user's, or has changed its identity\n"
-                    "  run with sudo", pid);
+                    "  run with sudo",
+                    pid);
     return plan_refused(events->host, &events->setup->request, event, failure, error);
 }
 
@@ -99,8 +100,8 @@ static void unmap_rings(struct events *events)
 static int map_rings(struct events *events, size_t size)
 {
     for (guint i = 0; i < events->owners->len; i++) {
-        uint8_t *mapping =
-            host_event_map(events->host, g_array_index(events->owners, int, i), events->page + size);
+        uint8_t *mapping = host_event_map(events->host, g_array_index(events->owners, int, i),
+                                          events->page + size);
         if (!mapping) {
             const int failure = errno;
             unmap_rings(events);
@@ -118,17 +119,20 @@ static bool map_largest_rings(struct events *events, GError **error)
     int failure = map_rings(events, size);
     if (failure == EPERM)
         host_raise_limit(events->host, RLIMIT_MEMLOCK);
-    for (size_t next = size; (failure == EPERM || failure == ENOMEM) && next >= events->page; next /= 2)
+    for (size_t next = size; (failure == EPERM || failure == ENOMEM) && next >= events->page;
+         next /= 2)
         failure = map_rings(events, size = next);
     if (failure)
         return FAIL(error, ERROR_PERMISSION,
                     "cannot map the sample buffers: %s\n"
                     "  stop other profilers of this user, raise ulimit -l or "
                     "kernel.perf_event_mlock_kb, or run with sudo",
-                    failure == EPERM ? "the limit on locked memory is reached" : g_strerror(failure));
+                    failure == EPERM ? "the limit on locked memory is reached"
+                                     : g_strerror(failure));
     if (size < RING_SIZE)
-        plan_note(events->setup->plan, "The limit on locked memory leaves buffers of %zu KB, not %d. "
-                                       "If samples are lost, raise ulimit -l.",
+        plan_note(events->setup->plan,
+                  "The limit on locked memory leaves buffers of %zu KB, not %d. "
+                  "If samples are lost, raise ulimit -l.",
                   size >> 10, RING_SIZE >> 10);
     return true;
 }
@@ -163,7 +167,8 @@ static bool make_rings(struct events *events, GError **error)
 static bool describe_event(struct events *events, const struct plan_event *planned,
                            struct recording *recording, GError **error)
 {
-    struct event *event = recording_add_event(recording, &planned->attr, planned->name, planned->pmu);
+    struct event *event =
+        recording_add_event(recording, &planned->attr, planned->name, planned->pmu);
     event->caps = g_strdupv(planned->caps);
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
@@ -171,7 +176,8 @@ static bool describe_event(struct events *events, const struct plan_event *plann
         if (each->event != planned)
             continue;
         if (host_event_id(events->host, each->fd, &id) < 0)
-            return FAIL(error, ERROR_SYSTEM, "cannot identify %s: %s", planned->name, g_strerror(errno));
+            return FAIL(error, ERROR_SYSTEM, "cannot identify %s: %s", planned->name,
+                        g_strerror(errno));
         g_array_append_val(event->ids, id);
     }
     return true;
@@ -290,10 +296,13 @@ static void note_multiplexing(const struct events *events, const struct plan_eve
     const struct plan_event *leader = event->leader ?: event;
     uint64_t possible = reading.enabled;
     if (plan_follows_tasks(&setup->request, event))
-        possible = leader->attr.enable_on_exec ? read_event(events, setup->tracker, event).running : 0;
-    if (event->attr.type != PERF_TYPE_SOFTWARE && (double)reading.running < RUNNING_ENOUGH * (double)possible)
-        sentences_add(notes, "%s ran for only %.0f%% of the time, since something else uses the "
-                             "PMU. Totals fall short by as much.",
+        possible =
+            leader->attr.enable_on_exec ? read_event(events, setup->tracker, event).running : 0;
+    if (event->attr.type != PERF_TYPE_SOFTWARE &&
+        (double)reading.running < RUNNING_ENOUGH * (double)possible)
+        sentences_add(notes,
+                      "%s ran for only %.0f%% of the time, since something else uses the "
+                      "PMU. Totals fall short by as much.",
                       event->name, 100 * (double)reading.running / (double)possible);
 }
 
@@ -310,9 +319,10 @@ uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *
             note_multiplexing(events, event, reading, notes);
         // The two may have run for different times, so it is their rates that are divided.
         if (event->divisor && reading.count && before.running) {
-            const struct counted_average average = {
-                event->average, event->attr.type,
-                (double)before.count / (double)before.running * (double)reading.running / (double)reading.count};
+            const struct counted_average average = {event->average, event->attr.type,
+                                                    (double)before.count / (double)before.running *
+                                                        (double)reading.running /
+                                                        (double)reading.count};
             g_array_append_val(averages, average);
         }
         before = reading;

@@ -76,7 +76,8 @@ bool host_capable(struct host *host, unsigned capability)
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
     // Only the first user namespace maps every id.
     g_autofree char *ids = host_read(host, "/proc/self/uid_map");
-    return (!ids || g_str_has_suffix(ids, "4294967295")) && syscall(SYS_capget, &header, sets) == 0 &&
+    return (!ids || g_str_has_suffix(ids, "4294967295")) &&
+           syscall(SYS_capget, &header, sets) == 0 &&
            sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32;
 }
 

@@ -45,7 +45,8 @@ void plan_describe_machine(struct host *host, const struct plan_request *request
     if (host_cpuid(host, CPUID_SIGNATURE, &leaf)) {
         const union signature signature = {leaf.eax};
         machine->family = signature.family + (signature.family == 15 ? signature.more_family : 0U);
-        machine->model = signature.model + (signature.family >= 6 ? signature.more_model * 16U : 0U);
+        machine->model =
+            signature.model + (signature.family >= 6 ? signature.more_model * 16U : 0U);
         machine->stepping = signature.stepping;
     }
     if (host_cpuid(host, CPUID_BRAND, &brand[0]) && host_cpuid(host, CPUID_BRAND + 1, &brand[1]) &&

@@ -13,10 +13,10 @@
 static bool check_replaceable(const char *path, GError **error)
 {
     struct stat status;
-    if (g_str_equal(path, "-") ||
-        (lstat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
-         (!S_ISLNK(status.st_mode) || g_str_has_prefix(path, "/dev/"))))
-        return FAIL(error, ERROR_USAGE, "cannot write a recording to %s: it must be a regular file", path);
+    if (g_str_equal(path, "-") || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
+                                   (!S_ISLNK(status.st_mode) || g_str_has_prefix(path, "/dev/"))))
+        return FAIL(error, ERROR_USAGE, "cannot write a recording to %s: it must be a regular file",
+                    path);
     return true;
 }
 
@@ -27,7 +27,8 @@ struct output *output_create(const char *path, GError **error)
     g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
     const int fd = g_mkstemp_full(draft, O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0) {
-        g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "cannot create %s: %s", path, g_strerror(errno));
+        g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "cannot create %s: %s", path,
+                    g_strerror(errno));
         return NULL;
     }
     // A file system with no owners refuses this, and then it does not matter.
@@ -53,7 +54,8 @@ bool output_commit(struct output *output, bool keep_old, GError **error)
 {
     g_autofree char *old = g_strconcat(output->path, ".old", NULL);
     if (keep_old && rename(output->path, old) < 0 && errno != ENOENT)
-        return FAIL(error, ERROR_SYSTEM, "cannot rename %s to %s: %s", output->path, old, g_strerror(errno));
+        return FAIL(error, ERROR_SYSTEM, "cannot rename %s to %s: %s", output->path, old,
+                    g_strerror(errno));
     if (rename(output->draft, output->path) < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", output->path, g_strerror(errno));
     g_clear_pointer(&output->draft, g_free);

@@ -109,7 +109,8 @@ uint64_t plan_sample_rate(struct host *host, const struct plan_request *request,
 
 bool plan_follows_tasks(const struct plan_request *request, const struct plan_event *event)
 {
-    return (request->scope == SCOPE_COMMAND || request->scope == SCOPE_PIDS) && !event->per_cpu_only;
+    return (request->scope == SCOPE_COMMAND || request->scope == SCOPE_PIDS) &&
+           !event->per_cpu_only;
 }
 
 int plan_try(struct host *host, const struct plan_request *request, const struct plan_event *event)
@@ -120,7 +121,8 @@ int plan_try(struct host *host, const struct plan_request *request, const struct
     const int cpu = g_array_index(event->cpus, int, 0);
     const int group =
         event->leader ? host_event_open(host, &event->leader->attr, pid, cpu, -1, 0) : -1;
-    const int fd = event->leader && group < 0 ? -1 : host_event_open(host, &event->attr, pid, cpu, group, 0);
+    const int fd =
+        event->leader && group < 0 ? -1 : host_event_open(host, &event->attr, pid, cpu, group, 0);
     const int failure = fd < 0 ? errno : 0;
     if (fd >= 0)
         host_event_close(host, fd);

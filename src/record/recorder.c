@@ -77,7 +77,8 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
     const uint64_t begin = now() + request->delay;
     const uint64_t end = request->duration ? begin + request->duration : UINT64_MAX;
     bool begun = !request->delay;
-    for (uint64_t time = now(), flushed = time; !should_stop(recorder) && time < end; time = now()) {
+    for (uint64_t time = now(), flushed = time; !should_stop(recorder) && time < end;
+         time = now()) {
         if (!begun && time >= begin) {
             events_start(recorder->events, false);
             begun = true;
@@ -110,7 +111,8 @@ static bool finish_file(struct recorder *recorder, GError **error)
     if (!writer_flush(drain->writer, error))
         return false;
     g_autofree char *path = file_path_of(recorder->output->fd);
-    witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer, recorder->late_notes);
+    witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer,
+                 recorder->late_notes);
     for (guint i = 0; i < recorder->late_notes->len; i++)
         recorder->say(recorder->late_notes->pdata[i]);
     return writer_finish(drain->writer, recorder->late_notes, averages, error);
@@ -146,7 +148,8 @@ static bool record_to_file(struct recorder *recorder, GError **error)
         recorder->say("recording until Ctrl-C");
     bool done = output_commit(recorder->output, true, error);
     if (done && !(sample_until_stopped(recorder, error) && finish_file(recorder, error))) {
-        g_autofree char *line = g_strconcat(recorder->output->path, " holds what was recorded until the failure", NULL);
+        g_autofree char *line =
+            g_strconcat(recorder->output->path, " holds what was recorded until the failure", NULL);
         recorder->say(line);
         done = false;
     }
@@ -191,13 +194,14 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     g_autoptr(witness_t) witness = witness_create();
     g_autoptr(writer_t) writer = writer_create(output->fd, recording);
     g_autofree struct drain *drain = g_new(struct drain, 1);
-    *drain = (struct drain){events_rings(events), sieve, witness, writer, .max_size = recorder->request->max_size};
+    *drain = (struct drain){events_rings(events), sieve, witness, writer,
+                            .max_size = recorder->request->max_size};
     recorder->events = events;
     recorder->output = output;
     recorder->drain = drain;
     const bool done = record_to_file(recorder, error);
-    *result = (struct record_result){setup->backend, drain->samples, drain->lost, drain->throttles,
-                                     writer_size(writer), 0};
+    *result = (struct record_result){setup->backend,   drain->samples,      drain->lost,
+                                     drain->throttles, writer_size(writer), 0};
     return done;
 }
 
@@ -208,7 +212,8 @@ static int end_workload(const struct recorder *recorder)
         return 0;
     const bool by_us = !workload_has_ended(workload) && !recorder->interrupted;
     workload_end(workload, recorder->end_signal);
-    g_autofree char *line = g_strdup_printf("%s is still running, as process %d", workload->name, workload->pid);
+    g_autofree char *line =
+        g_strdup_printf("%s is still running, as process %d", workload->name, workload->pid);
     if (!workload->ended)
         recorder->say(line);
     return by_us ? 0 : workload->status;
@@ -240,7 +245,8 @@ bool recorder_run(struct host *host, const struct record_request *request,
     for (size_t i = 0; i < G_N_ELEMENTS(taken); i++) {
         struct sigaction action;
         // nohup wants SIGHUP ignored, and a blocked signal is never ignored.
-        if (taken[i] != SIGHUP || (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
+        if (taken[i] != SIGHUP ||
+            (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
             sigaddset(&mask, taken[i]);
     }
     signal(SIGCHLD, SIG_DFL);

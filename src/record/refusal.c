@@ -43,7 +43,8 @@ static bool forbidden(struct host *host, const struct plan_request *request,
                         : "");
     return FAIL(error, ERROR_PERMISSION,
                 "cannot sample: a security module such as SELinux or AppArmor forbids %s\n"
-                "  look for a denial of perf_event in the audit log", event->name);
+                "  look for a denial of perf_event in the audit log",
+                event->name);
 }
 
 bool plan_refused(struct host *host, const struct plan_request *request,
@@ -63,11 +64,13 @@ bool plan_refused(struct host *host, const struct plan_request *request,
     case ENFILE:
         return FAIL(error, ERROR_SYSTEM,
                     "cannot open %s: there are no file descriptors left\n"
-                    "  raise the hard limit (ulimit -Hn), or choose fewer CPUs with -C", event->name);
+                    "  raise the hard limit (ulimit -Hn), or choose fewer CPUs with -C",
+                    event->name);
     case EBUSY:
         return FAIL(error, ERROR_UNSUPPORTED,
                     "cannot open %s: another profiler holds the PMU for itself\n"
-                    "  stop that one, such as VTune, uProf or an Intel PT trace", event->name);
+                    "  stop that one, such as VTune, uProf or an Intel PT trace",
+                    event->name);
     default:
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the kernel refuses %s: %s\n"

@@ -76,7 +76,8 @@ GArray *running_tasks(struct host *host, const GArray *pids, GError **error)
     for (char **name = names; pids && *name; name++) {
         uint32_t parent;
         if (number_in(*name) && read_parent(host, number_in(*name), &parent))
-            g_hash_table_insert(parents, GUINT_TO_POINTER(number_in(*name)), GUINT_TO_POINTER(parent));
+            g_hash_table_insert(parents, GUINT_TO_POINTER(number_in(*name)),
+                                GUINT_TO_POINTER(parent));
     }
     for (guint i = 0; pids && i < pids->len; i++) {
         const uint32_t pid = (uint32_t)g_array_index(pids, struct range, i).first;
@@ -124,7 +125,8 @@ static void describe_mappings(struct host *host, struct task task, struct witnes
         if (g_strv_length(fields) < 5 || !strchr(fields[1], 'x'))
             continue;
         char *dash;
-        struct change map = {.kind = CHANGE_MAP, .pid = task.pid, .tid = task.pid, .executable = true};
+        struct change map = {
+            .kind = CHANGE_MAP, .pid = task.pid, .tid = task.pid, .executable = true};
         map.start = g_ascii_strtoull(fields[0], &dash, 16);
         map.length = g_ascii_strtoull(dash + 1, NULL, 16) - map.start;
         map.page_offset = g_ascii_strtoull(fields[2], NULL, 16);
@@ -144,13 +146,17 @@ void running_describe_tasks(struct host *host, const GArray *tasks, struct witne
         // The last thread's view serves even if the main one has ended.
         if (i + 1 == tasks->len || list[i + 1].pid != task.pid)
             describe_mappings(host, task, witness, writer);
-        const struct change fork = {.kind = CHANGE_FORK, .pid = task.pid, .tid = task.tid,
-                                    .parent_pid = task.pid, .parent_tid = task.pid};
+        const struct change fork = {.kind = CHANGE_FORK,
+                                    .pid = task.pid,
+                                    .tid = task.tid,
+                                    .parent_pid = task.pid,
+                                    .parent_tid = task.pid};
         if (task.tid != task.pid)
             writer_add_change(writer, &fork);
         g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/comm", task.pid, task.tid);
         g_autofree char *name = host_read(host, path);
-        const struct change comm = {.kind = CHANGE_COMM, .pid = task.pid, .tid = task.tid, .name = name};
+        const struct change comm = {
+            .kind = CHANGE_COMM, .pid = task.pid, .tid = task.tid, .name = name};
         if (name)
             writer_add_change(writer, &comm);
     }
@@ -210,7 +216,8 @@ static void describe_modules(struct host *host, struct writer *writer)
     g_array_sort(maps, compare_starts);
     for (guint i = 0; i < maps->len; i++) {
         struct change *map = &g_array_index(maps, struct change, i);
-        g_autofree char *notes = g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", map->name);
+        g_autofree char *notes =
+            g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", map->name);
         g_autofree char *name = g_strdup_printf("[%s]", map->name);
         map->name = name;
         describe_kernel_map(writer, map, notes, name);

@@ -169,7 +169,8 @@ static bool aim_at_cgroup(struct host *host, const char *name, struct setup *set
     if (setup->cgroup < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot open %s: %s", path, g_strerror(errno));
     const struct plan_event *first = setup->plan->events->pdata[0];
-    const int fd = host_event_open(host, &first->attr, setup->cgroup, g_array_index(first->cpus, int, 0), -1, PERF_FLAG_PID_CGROUP);
+    const int fd = host_event_open(host, &first->attr, setup->cgroup,
+                                   g_array_index(first->cpus, int, 0), -1, PERF_FLAG_PID_CGROUP);
     if (fd >= 0) {
         host_event_close(host, fd);
         return true;
@@ -178,8 +179,14 @@ static bool aim_at_cgroup(struct host *host, const char *name, struct setup *set
     setup->cgroup = -1;
     setup->tasks = running_tasks_in_cgroup(host, path);
     if (!setup->tasks->len || !go_per_cpu(host, setup))
-        return FAIL(error, ERROR_UNSUPPORTED, "the kernel cannot keep %s to that cgroup, and it has no process to follow instead\n  start its processes first", first->name);
-    plan_note(setup->plan, "The kernel cannot keep %s to that cgroup, so memlens follows the processes that are in it now, and their children.", first->name);
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "the kernel cannot keep %s to that cgroup, and it has no process to follow "
+                    "instead\n  start its processes first",
+                    first->name);
+    plan_note(setup->plan,
+              "The kernel cannot keep %s to that cgroup, so memlens follows the processes that are "
+              "in it now, and their children.",
+              first->name);
     return true;
 }
 
@@ -188,13 +195,17 @@ static bool fit_descriptors(struct host *host, struct setup *setup, GError **err
     const uint64_t soft = host_limit(host, RLIMIT_NOFILE);
     host_raise_limit(host, RLIMIT_NOFILE);
     const uint64_t hard = host_limit(host, RLIMIT_NOFILE);
-    if (setup->request.scope == SCOPE_PIDS && count_descriptors(setup) > MIN(hard, TASK_EVENTS_MAX) && go_per_cpu(host, setup))
-        plan_note(setup->plan, "%u threads on %u CPUs would take too many events, so memlens samples each CPU and keeps their samples.",
-              setup->tasks->len, setup->tracker->cpus->len);
+    if (setup->request.scope == SCOPE_PIDS &&
+        count_descriptors(setup) > MIN(hard, TASK_EVENTS_MAX) && go_per_cpu(host, setup))
+        plan_note(setup->plan,
+                  "%u threads on %u CPUs would take too many events, so memlens samples each CPU "
+                  "and keeps their samples.",
+                  setup->tasks->len, setup->tracker->cpus->len);
     const uint64_t needed = count_descriptors(setup);
     if (needed > hard && setup->request.may_probe)
         return FAIL(error, ERROR_LIMIT,
-                    "cannot sample: it takes %" PRIu64 " file descriptors, and the limit is %" PRIu64
+                    "cannot sample: it takes %" PRIu64
+                    " file descriptors, and the limit is %" PRIu64
                     "\n  run with sudo, raise the hard limit (ulimit -Hn), or choose CPUs with -C",
                     needed, hard);
     if (needed > soft)
@@ -223,7 +234,8 @@ static bool check_cpus(struct host *host, const struct plan_request *request, GE
         const struct range *range = &g_array_index(request->cpus, struct range, i);
         bool any = false;
         for (guint k = 0; k < cpus->len; k++)
-            any |= (uint64_t)g_array_index(cpus, int, k) - range->first <= range->last - range->first;
+            any |=
+                (uint64_t)g_array_index(cpus, int, k) - range->first <= range->last - range->first;
         if (!any)
             return FAIL(error, ERROR_USAGE, "CPU %" PRIu64 " is not online", range->first);
     }
@@ -242,7 +254,8 @@ struct setup *setup_create(struct host *host, const struct record_request *reque
     if (!(request->backend ? try_backend : choose_backend)(host, request, setup, error))
         return NULL;
     add_tracker(host, setup);
-    if ((request->cgroup && !aim_at_cgroup(host, request->cgroup, setup, error)) || !fit_descriptors(host, setup, error))
+    if ((request->cgroup && !aim_at_cgroup(host, request->cgroup, setup, error)) ||
+        !fit_descriptors(host, setup, error))
         return NULL;
     complete_attrs(request, setup);
     return g_steal_pointer(&setup);

@@ -24,8 +24,8 @@ struct setup {
     struct plan *plan;
     const struct plan_event *tracker; // The last event. It reports mappings and tasks.
     char *fallback;                   // Why there is no hardware back end, and the fix, or NULL.
-    GArray *tasks; // Of struct task: the running ones to follow, or NULL.
-    int cgroup;    // A descriptor of the cgroup that the kernel is to follow, or -1.
+    GArray *tasks;                    // Of struct task: the running ones to follow, or NULL.
+    int cgroup; // A descriptor of the cgroup that the kernel is to follow, or -1.
 };
 
 struct setup *setup_create(struct host *host, const struct record_request *request, GError **error);

@@ -32,7 +32,8 @@ struct sieve {
 static void set_lifetime(struct sieve *sieve, uint32_t tid, uint64_t born)
 {
     const struct lifetime lifetime = {born, UINT64_MAX};
-    g_hash_table_insert(sieve->threads, GUINT_TO_POINTER(tid), g_memdup2(&lifetime, sizeof lifetime));
+    g_hash_table_insert(sieve->threads, GUINT_TO_POINTER(tid),
+                        g_memdup2(&lifetime, sizeof lifetime));
 }
 
 struct sieve *sieve_create(const struct setup *setup, const GArray *tasks)
@@ -110,9 +111,11 @@ void sieve_settle(struct sieve *sieve)
             set_lifetime(sieve, change->tid, change->order);
         else if (own && forked && own->died < change->order) // The id has gone to a stranger.
             own->born = own->died = 0;
-        else if (own && change->kind == CHANGE_EXIT && is_workload(sieve, change->tid, change->order))
+        else if (own && change->kind == CHANGE_EXIT &&
+                 is_workload(sieve, change->tid, change->order))
             own->died = change->order;
-        else if (own && change->kind == CHANGE_EXEC && own->died) // A thread may take its leader's id.
+        else if (own && change->kind == CHANGE_EXEC &&
+                 own->died) // A thread may take its leader's id.
             *own = (struct lifetime){MIN(own->born, change->order), UINT64_MAX};
     }
     g_array_set_size(sieve->changes, 0);
@@ -128,7 +131,8 @@ bool sieve_keeps(const struct sieve *sieve, const uint8_t *record)
         return (user ? sieve->user : sieve->kernel) &&
                (!sieve->threads || is_workload(sieve, start.tid, start.time));
     }
-    if (!sieve->threads || !change_is_record_type(header.type) || header.type == PERF_RECORD_KSYMBOL)
+    if (!sieve->threads || !change_is_record_type(header.type) ||
+        header.type == PERF_RECORD_KSYMBOL)
         return true;
     struct change change;
     return change_parse(record, &change) && is_workload(sieve, change.tid, trailer_of(record).time);

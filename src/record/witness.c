@@ -68,7 +68,8 @@ static void see_jit(struct witness *witness, uint32_t pid)
     g_autoptr(GBytes) bytes = file_read_regular(status_path, 0, 1 << 20);
     const char *status = bytes ? g_bytes_get_data(bytes, NULL) : "";
     const char *pids = strstr(status, "\nNSpid:"), *uids = strstr(status, "\nUid:");
-    struct jit jit = {-1, pid, uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10) : geteuid()};
+    struct jit jit = {
+        -1, pid, uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10) : geteuid()};
     // The last on the line is the one that the process knows itself by.
     const char *last = pids ? g_strrstr_len(pids + 1, (gssize)strcspn(pids + 1, "\n"), "\t") : NULL;
     if (last)
@@ -100,10 +101,12 @@ static int open_mapped(struct change *map)
     g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
     g_autofree char *program = g_strdup_printf("/proc/%u/exe", map->pid);
     g_autofree char *program_name = g_file_read_link(program, NULL);
-    // With no id to check, an address may have been mapped anew, but only since the recording began.
+    // With no id to check, an address may have been mapped anew, but only since the recording
+    // began.
     int fd = map->build_id.size || !map->order ? open_matching(exact, &map->build_id) : -1;
     if (fd < 0)
-        fd = open_matching(g_strcmp0(program_name, map->name) == 0 ? program : rooted, &map->build_id);
+        fd = open_matching(g_strcmp0(program_name, map->name) == 0 ? program : rooted,
+                           &map->build_id);
     return fd >= 0 || !map->build_id.size ? fd : open_matching(map->name, &map->build_id);
 }
 
@@ -124,11 +127,13 @@ void witness_see(struct witness *witness, struct change *map, const char *inode)
     if (fd < 0)
         return;
     if (inode)
-        g_hash_table_insert(witness->inodes, g_strdup(inode), g_memdup2(&map->build_id, sizeof map->build_id));
+        g_hash_table_insert(witness->inodes, g_strdup(inode),
+                            g_memdup2(&map->build_id, sizeof map->build_id));
     const bool holds = witness->held++ < HELD_MAX;
     if (!holds)
         close(fd);
-    g_hash_table_insert(witness->files, build_id_text(&map->build_id), GINT_TO_POINTER(holds ? fd + 1 : 0));
+    g_hash_table_insert(witness->files, build_id_text(&map->build_id),
+                        GINT_TO_POINTER(holds ? fd + 1 : 0));
 }
 
 static void keep_file(struct witness *witness, const struct sampled *sampled,
@@ -152,9 +157,11 @@ static void keep_jit_map(struct witness *witness, uint32_t pid, const GArray *ad
 {
     const struct jit *jit = g_hash_table_lookup(witness->jits, GUINT_TO_POINTER(pid));
     g_autofree char *directory = jit && jit->directory >= 0 ? file_path_of(jit->directory) : NULL;
-    g_autofree char *path = g_strdup_printf("%s/" ATTACHMENT_JIT_MAP, directory ?: "/tmp", jit ? jit->own_pid : pid);
+    g_autofree char *path =
+        g_strdup_printf("%s/" ATTACHMENT_JIT_MAP, directory ?: "/tmp", jit ? jit->own_pid : pid);
     struct stat status;
-    if (lstat(path, &status) < 0 || (status.st_uid && status.st_uid != (jit ? jit->owner : geteuid())))
+    if (lstat(path, &status) < 0 ||
+        (status.st_uid && status.st_uid != (jit ? jit->owner : geteuid())))
         return;
     g_autoptr(GBytes) text = file_read_regular(path, O_NOFOLLOW, SYMBOL_TEXT_SIZE_MAX);
     if (!text)
@@ -188,7 +195,8 @@ void witness_keep(struct witness *witness, const char *path, uint64_t cache_size
         keep_file(witness, sampled, sampled->files->pdata[i], cache_size, notes);
     GHashTableIter each;
     void *pid, *addresses;
-    for (g_hash_table_iter_init(&each, sampled->addresses); g_hash_table_iter_next(&each, &pid, &addresses);) {
+    for (g_hash_table_iter_init(&each, sampled->addresses);
+         g_hash_table_iter_next(&each, &pid, &addresses);) {
         if (GPOINTER_TO_UINT(pid) == KERNEL_PID)
             keep_kallsyms(addresses, writer);
         else

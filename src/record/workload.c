@@ -56,7 +56,8 @@ bool workload_start(struct workload *workload, GError **error)
     int failure = 0;
     send(workload->gate, "", 1, MSG_NOSIGNAL);
     if (TEMP_FAILURE_RETRY(read(workload->gate, &failure, sizeof failure)) > 0)
-        return FAIL(error, ERROR_COMMAND, "cannot start %s: %s", workload->name, g_strerror(failure));
+        return FAIL(error, ERROR_COMMAND, "cannot start %s: %s", workload->name,
+                    g_strerror(failure));
     close(workload->gate);
     workload->gate = -1;
     return true;
@@ -77,6 +78,7 @@ void workload_end(struct workload *workload, int signal)
 {
     if (signal && !workload_has_ended(workload))
         kill(workload->pid, signal);
-    for (unsigned waited = 0; !workload_has_ended(workload) && waited < END_WAIT_US; waited += END_POLL_US)
+    for (unsigned waited = 0; !workload_has_ended(workload) && waited < END_WAIT_US;
+         waited += END_POLL_US)
         g_usleep(END_POLL_US);
 }

@@ -15,24 +15,29 @@ static void draw_checks(GString *out, const struct style *style, const GArray *c
         g_auto(GStrv) lines = g_strsplit(check->detail, "\n  ", 0);
         for (char **line = lines; *line; line++) {
             const bool first = line == lines, failed = check->verdict == VERDICT_FAILED;
-            g_autofree char *lead = g_strdup_printf("%-*s%-*s%s", name_width, first ? check->name : "", word_width,
-                                                    first ? words[check->verdict] : "", !first && failed ? "fix: " : "");
+            g_autofree char *lead = g_strdup_printf(
+                "%-*s%-*s%s", name_width, first ? check->name : "", word_width,
+                first ? words[check->verdict] : "", !first && failed ? "fix: " : "");
             style_paragraph(out, style, failed && first ? INK_ALERT : INK_PLAIN, lead, *line);
         }
     }
 }
 
-void render_diagnosis_text(GString *out, const struct style *style, const struct diagnosis *diagnosis)
+void render_diagnosis_text(GString *out, const struct style *style,
+                           const struct diagnosis *diagnosis)
 {
-    style_title(out, style, diagnosis->simulated ? "memlens " PACKAGE_VERSION " (SYNTHETIC: a simulated machine)"
-                                                 : "memlens " PACKAGE_VERSION);
+    style_title(out, style,
+                diagnosis->simulated ? "memlens " PACKAGE_VERSION
+                                       " (SYNTHETIC: a simulated machine)"
+                                     : "memlens " PACKAGE_VERSION);
     g_autoptr(GString) machine = summary_machine(&diagnosis->machine);
     if (diagnosis->machine.vendor)
         g_string_append_printf(machine, " (%s, family 0x%x, model 0x%x)", diagnosis->machine.vendor,
                                diagnosis->machine.family, diagnosis->machine.model);
     style_paragraph(out, style, INK_PLAIN, "Machine   ", machine->str);
     style_paragraph(out, style, INK_BOLD, "Back end  ",
-                    diagnosis->backend ? diagnosis->backend->name : "none: nothing can be recorded");
+                    diagnosis->backend ? diagnosis->backend->name
+                                       : "none: nothing can be recorded");
     g_string_append_c(out, '\n');
     draw_checks(out, style, diagnosis->survey, answers, 16, 5);
     if (diagnosis->self_test) {
@@ -47,19 +52,21 @@ static json_t *json_of_checks(const GArray *checks, bool as_results)
     json_t *list = json_array();
     for (guint i = 0; checks && i < checks->len; i++) {
         const struct check *check = &g_array_index(checks, struct check, i);
-        json_array_append_new(list, json_pack("{ss so so}", "name", check->name, as_results ? "result" : "available",
-                                              as_results ? json_string(results[check->verdict])
-                                                         : json_boolean(check->verdict == VERDICT_PASSED),
-                                              "detail", text_to_json(check->detail)));
+        json_array_append_new(
+            list, json_pack("{ss so so}", "name", check->name, as_results ? "result" : "available",
+                            as_results ? json_string(results[check->verdict])
+                                       : json_boolean(check->verdict == VERDICT_PASSED),
+                            "detail", text_to_json(check->detail)));
     }
     return list;
 }
 
 void render_diagnosis_json(GString *out, const struct diagnosis *diagnosis)
 {
-    json_take_document(out, json_pack("{si ss sb so ss? so so}", "schema", JSON_SCHEMA, "version", PACKAGE_VERSION,
-                                      "synthetic", diagnosis->simulated, "machine", json_of_machine(&diagnosis->machine),
-                                      "backend", diagnosis->backend ? diagnosis->backend->name : NULL, "capabilities",
-                                      json_of_checks(diagnosis->survey, false), "checks",
-                                      json_of_checks(diagnosis->self_test, true)));
+    json_take_document(out, json_pack("{si ss sb so ss? so so}", "schema", JSON_SCHEMA, "version",
+                                      PACKAGE_VERSION, "synthetic", diagnosis->simulated, "machine",
+                                      json_of_machine(&diagnosis->machine), "backend",
+                                      diagnosis->backend ? diagnosis->backend->name : NULL,
+                                      "capabilities", json_of_checks(diagnosis->survey, false),
+                                      "checks", json_of_checks(diagnosis->self_test, true)));
 }

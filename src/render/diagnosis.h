@@ -13,5 +13,6 @@ struct diagnosis {
     GArray *self_test; // NULL if it was not run.
 };
 
-void render_diagnosis_text(GString *out, const struct style *style, const struct diagnosis *diagnosis);
+void render_diagnosis_text(GString *out, const struct style *style,
+                           const struct diagnosis *diagnosis);
 void render_diagnosis_json(GString *out, const struct diagnosis *diagnosis);

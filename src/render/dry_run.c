@@ -7,13 +7,15 @@
 #include <inttypes.h>
 
 #define ATTR_FIELDS(X)                                                                             \
-    X(type) X(size) X(config) X(config1) X(config2) X(sample_period) X(sample_type) X(read_format) \
-    X(disabled) X(inherit) X(pinned) X(exclusive) X(exclude_user) X(exclude_kernel) X(exclude_hv)  \
-    X(exclude_idle) X(mmap) X(comm) X(freq) X(inherit_stat) X(enable_on_exec) X(task) X(watermark) \
-    X(precise_ip) X(mmap_data) X(sample_id_all) X(exclude_host) X(exclude_guest)                   \
-    X(exclude_callchain_kernel) X(exclude_callchain_user) X(mmap2) X(comm_exec) X(use_clockid)     \
-    X(ksymbol) X(build_id) X(wakeup_events) X(branch_sample_type) X(sample_regs_user)              \
-    X(sample_stack_user) X(clockid) X(sample_regs_intr)
+    X(type)                                                                                        \
+    X(size) X(config) X(config1) X(config2) X(sample_period) X(sample_type) X(read_format)         \
+        X(disabled) X(inherit) X(pinned) X(exclusive) X(exclude_user) X(exclude_kernel)            \
+            X(exclude_hv) X(exclude_idle) X(mmap) X(comm) X(freq) X(inherit_stat)                  \
+                X(enable_on_exec) X(task) X(watermark) X(precise_ip) X(mmap_data) X(sample_id_all) \
+                    X(exclude_host) X(exclude_guest) X(exclude_callchain_kernel)                   \
+                        X(exclude_callchain_user) X(mmap2) X(comm_exec) X(use_clockid) X(ksymbol)  \
+                            X(build_id) X(wakeup_events) X(branch_sample_type) X(sample_regs_user) \
+                                X(sample_stack_user) X(clockid) X(sample_regs_intr)
 
 static json_t *json_of_attr(const struct perf_event_attr *attr)
 {
@@ -36,7 +38,8 @@ static void add_ranges(GString *out, const char *option, const GArray *ranges)
 static void add_word(GString *out, const char *before, const char *word)
 {
     g_autofree char *quoted = g_shell_quote(word);
-    const bool plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+,-./:=_")];
+    const bool plain =
+        *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+,-./:=_")];
     g_string_append_printf(out, "%s%s", before, plain ? word : quoted);
 }
 
@@ -50,7 +53,10 @@ static void add_perf_event(GString *out, const struct plan_event *event)
                                *event->terms && attr->sample_period ? "," : "");
     if (attr->sample_period)
         g_string_append_printf(out, "period=%llu", attr->sample_period);
-    g_string_append_printf(out, "/%s%.*s", attr->exclude_kernel ? "u" : attr->exclude_user ? "k" : "",
+    g_string_append_printf(out, "/%s%.*s",
+                           attr->exclude_kernel ? "u"
+                           : attr->exclude_user ? "k"
+                                                : "",
                            (int)attr->precise_ip, "ppp");
 }
 
@@ -77,8 +83,10 @@ static char *perf_command(const struct record_request *request, const struct set
         uint64_t bits;
         const char *option;
     } options[] = {
-        {PERF_SAMPLE_DATA_SRC, " -d"},           {PERF_SAMPLE_WEIGHT_TYPE, " -W"},
-        {PERF_SAMPLE_RAW, " -R"},                {PERF_SAMPLE_CALLCHAIN, " -g"},
+        {PERF_SAMPLE_DATA_SRC, " -d"},
+        {PERF_SAMPLE_WEIGHT_TYPE, " -W"},
+        {PERF_SAMPLE_RAW, " -R"},
+        {PERF_SAMPLE_CALLCHAIN, " -g"},
         {PERF_SAMPLE_REGS_USER, " --user-regs"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
@@ -97,7 +105,8 @@ static char *perf_command(const struct record_request *request, const struct set
     for (char **word = request->command; word && *word; word++)
         add_word(out, word == request->command ? " -- " : " ", *word);
     if (request->duration && !request->command)
-        g_string_append_printf(out, " -- sleep %g", (double)(request->delay + request->duration) / 1e9);
+        g_string_append_printf(out, " -- sleep %g",
+                               (double)(request->delay + request->duration) / 1e9);
     return g_string_free(out, false);
 }
 
@@ -108,11 +117,14 @@ static json_t *json_of_event(const struct setup *setup, const struct plan_event 
         json_array_append_new(cpus, json_integer(g_array_index(event->cpus, int, i)));
     guint leader = 0;
     g_ptr_array_find(setup->plan->events, event->leader, &leader);
-    json_t *object = json_pack("{so so ss so sb so}", "name", text_to_json(event->name), "pmu",
-                               text_to_json(event->pmu), "role",
-                               event->attr.sample_period ? "sample" : event == setup->tracker ? "track" : "count",
-                               "leader", event->leader ? json_integer(leader) : json_null(), "per_task",
-                               plan_follows_tasks(&setup->request, event), "cpus", cpus);
+    json_t *object =
+        json_pack("{so so ss so sb so}", "name", text_to_json(event->name), "pmu",
+                  text_to_json(event->pmu), "role",
+                  event->attr.sample_period ? "sample"
+                  : event == setup->tracker ? "track"
+                                            : "count",
+                  "leader", event->leader ? json_integer(leader) : json_null(), "per_task",
+                  plan_follows_tasks(&setup->request, event), "cpus", cpus);
     json_object_update_new(object, json_of_attr(&event->attr));
     return object;
 }
@@ -122,7 +134,8 @@ static void draw_event(GString *out, const struct setup *setup, const struct pla
     const struct style style = {.width = 80};
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "%s, for %s on %u CPUs", event->name,
-                    plan_follows_tasks(&setup->request, event) ? "each task" : "all tasks", event->cpus->len);
+                    plan_follows_tasks(&setup->request, event) ? "each task" : "all tasks",
+                    event->cpus->len);
     if (event->leader)
         g_string_append_printf(text, ", led by %s", event->leader->name);
     g_string_append_c(out, '\n');
@@ -131,8 +144,10 @@ static void draw_event(GString *out, const struct setup *setup, const struct pla
     const char *name;
     json_t *value;
     g_string_truncate(text, 0);
-    json_object_foreach (attr, name, value) {
-        const bool bits = g_str_has_prefix(name, "config") || g_str_has_prefix(name, "sample_regs") ||
+    json_object_foreach(attr, name, value)
+    {
+        const bool bits = g_str_has_prefix(name, "config") ||
+                          g_str_has_prefix(name, "sample_regs") ||
                           g_str_has_suffix(name, "_type") || g_str_equal(name, "read_format");
         if (json_integer_value(value) || g_str_equal(name, "config"))
             g_string_append_printf(text, bits ? "%s=0x%llx " : "%s=%llu ", name,
@@ -152,8 +167,9 @@ void render_dry_run(GString *out, const struct record_request *request, const st
             json_array_append_new(list, json_of_event(setup, events->pdata[i]));
         json_take_document(out, json_pack("{si ss so so so so}", "schema", JSON_SCHEMA, "backend",
                                           setup->backend->name, "events", list, "perf_command",
-                                          text_to_json(command), "fallback", text_to_json(setup->fallback),
-                                          "notes", json_of_sentences(setup->plan->notes)));
+                                          text_to_json(command), "fallback",
+                                          text_to_json(setup->fallback), "notes",
+                                          json_of_sentences(setup->plan->notes)));
         return;
     }
     g_string_append_printf(out, "Back end: %s\n", setup->backend->name);

@@ -58,8 +58,8 @@ void grid_add_figures(struct grid *grid, const char *heading, const char *brief,
 {
     g_assert(grid->count + 1 < COLUMNS_MAX);
     const char *mark = !sorted ? "" : grid->style->ascii ? " v" : " ▼";
-    grid->columns[grid->count++] = (struct grid_column){
-        .heading = g_strconcat(heading, mark, NULL), .brief = g_strconcat(brief, mark, NULL)};
+    grid->columns[grid->count++] = (struct grid_column){.heading = g_strconcat(heading, mark, NULL),
+                                                        .brief = g_strconcat(brief, mark, NULL)};
 }
 
 void grid_add_labels(struct grid *grid, const char *heading)
@@ -135,8 +135,9 @@ static void draw_row(const struct grid *grid, const struct layout *layout, char 
         const bool label = grid->columns[i].label;
         const bool last_label = label && !grid->columns[i + 1].label;
         const unsigned width = layout->widths[i];
-        const unsigned most = room == ANY_WIDTH ? G_MAXUINT
-                              : last_label && room > used + width ? room - used : width;
+        const unsigned most = room == ANY_WIDTH                   ? G_MAXUINT
+                              : last_label && room > used + width ? room - used
+                                                                  : width;
         g_autofree char *text = style_shorten(grid->style, cells[i], most);
         const unsigned taken = style_width(text), padding = width > taken ? width - taken : 0;
         if (i)

@@ -7,7 +7,7 @@
 enum {
     ROWS = 10,
     DOTS_DOWN = 4,
-    MARGIN = 6,      // For the labels of the frequency axis.
+    MARGIN = 6,       // For the labels of the frequency axis.
     BEYOND_CELLS = 3, // A gap, and the bar of outliers.
     CELLS_MAX = 72,
     TICK_SPACING_MIN = 8,
@@ -59,7 +59,8 @@ static unsigned dots_at(const struct plot *plot, unsigned x, unsigned row)
 
 static void draw_cell(const struct plot *plot, unsigned cell, unsigned row, GString *out)
 {
-    static const uint8_t left[] = {0, 0x40, 0x44, 0x46, 0x47}, right[] = {0, 0x80, 0xa0, 0xb0, 0xb8};
+    static const uint8_t left[] = {0, 0x40, 0x44, 0x46, 0x47},
+                         right[] = {0, 0x80, 0xa0, 0xb0, 0xb8};
     const unsigned a = dots_at(plot, 2 * cell, row), b = dots_at(plot, 2 * cell + 1, row);
     if (plot->style->ascii)
         g_string_append_c(out, " _.:#"[a]);
@@ -92,7 +93,9 @@ static void draw_row(const struct plot *plot, unsigned row, GString *out)
     const uint64_t decade = decade_in(plot, row);
     g_autofree char *label = decade ? short_number(decade) : g_strdup("");
     g_string_append_printf(out, "%*s %s", MARGIN - 1, label,
-                           decade ? ascii ? "+" : "┤" : ascii ? "|" : "│");
+                           decade  ? ascii ? "+" : "┤"
+                           : ascii ? "|"
+                                   : "│");
     g_autoptr(GString) bars = g_string_new(NULL);
     for (unsigned cell = 0; cell < plot->width; cell++)
         draw_cell(plot, cell, row, bars);
@@ -112,7 +115,8 @@ static void draw_axis(const struct plot *plot, GString *out)
     g_string_append_printf(out, "%*s%s", MARGIN, "", ascii ? "+" : "└");
     for (unsigned cell = 0, bin = 0; cell < plot->width; cell++) {
         const bool beyond = bins->beyond && cell == plot->cells + 1;
-        const bool tick = bin < bins->count && cell == (bin * plot->cells + bins->count / 4) / bins->count;
+        const bool tick =
+            bin < bins->count && cell == (bin * plot->cells + bins->count / 4) / bins->count;
         g_string_append(out, tick || beyond ? ascii ? "+" : "┬" : ascii ? "-" : "─");
         if (!tick && !beyond)
             continue;

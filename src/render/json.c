@@ -13,8 +13,9 @@ static json_t *json_figure(double value, enum figure_kind kind)
 {
     if (isnan(value))
         return json_null();
-    return kind == FIGURE_FRACTION || kind == FIGURE_MEAN ? json_real(value)
-                                                          : json_count((uint64_t)MIN(round(value), 0x1p63));
+    return kind == FIGURE_FRACTION || kind == FIGURE_MEAN
+               ? json_real(value)
+               : json_count((uint64_t)MIN(round(value), 0x1p63));
 }
 
 static json_t *json_of_buckets(const struct distribution *values)
@@ -24,9 +25,9 @@ static json_t *json_of_buckets(const struct distribution *values)
     const unsigned used = distribution_buckets(values, counts);
     for (unsigned i = 0; i < used; i++) {
         if (counts[i])
-            json_array_append_new(buckets,
-                                  json_pack("{sI sI sI}", "low", (json_int_t)bucket_low(i), "high",
-                                            (json_int_t)bucket_high(i), "count", (json_int_t)counts[i]));
+            json_array_append_new(buckets, json_pack("{sI sI sI}", "low", (json_int_t)bucket_low(i),
+                                                     "high", (json_int_t)bucket_high(i), "count",
+                                                     (json_int_t)counts[i]));
     }
     return buckets;
 }
@@ -85,8 +86,9 @@ static json_t *json_of_levels(const struct report *report)
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         if (report->profile->traits.can_have & HAS_L1_MISS &&
             report->profile->levels[level].counts[COUNT_SAMPLES])
-            json_array_append_new(levels, with_figures(json_pack("{ss}", "level", level_names[level]),
-                                                       report->profile, &report->profile->levels[level]));
+            json_array_append_new(levels,
+                                  with_figures(json_pack("{ss}", "level", level_names[level]),
+                                               report->profile, &report->profile->levels[level]));
     }
     return levels;
 }
@@ -97,11 +99,12 @@ static json_t *json_of_events(const struct profile *profile)
     for (guint i = 0; i < profile->events->len; i++) {
         const struct event *event = profile->events->pdata[i];
         json_t *rate = json_count(event->attr.sample_period);
-        json_array_append_new(
-            events, json_pack("{so so so so ss}", "name", text_to_json(event->name), "pmu",
-                              text_to_json(event->pmu), "period", event->attr.freq ? json_null() : rate,
-                              "frequency", event->attr.freq ? rate : json_null(), "period_unit",
-                              profile->units->pdata[i]));
+        json_array_append_new(events,
+                              json_pack("{so so so so ss}", "name", text_to_json(event->name),
+                                        "pmu", text_to_json(event->pmu), "period",
+                                        event->attr.freq ? json_null() : rate, "frequency",
+                                        event->attr.freq ? rate : json_null(), "period_unit",
+                                        profile->units->pdata[i]));
     }
     return events;
 }
@@ -109,9 +112,10 @@ static json_t *json_of_events(const struct profile *profile)
 json_t *json_of_machine(const struct machine *machine)
 {
     return json_pack("{so so so so so so so so}", "vendor", text_to_json(machine->vendor), "family",
-  machine->vendor ? json_count(machine->family) : json_null(), "model", machine->vendor ? json_count(machine->model) : json_null(), "host", text_to_json(machine->host), "release",
-                     text_to_json(machine->release), "arch", text_to_json(machine->arch), "cpu",
-                     text_to_json(machine->cpu_name), "cpus",
+                     machine->vendor ? json_count(machine->family) : json_null(), "model",
+                     machine->vendor ? json_count(machine->model) : json_null(), "host",
+                     text_to_json(machine->host), "release", text_to_json(machine->release), "arch",
+                     text_to_json(machine->arch), "cpu", text_to_json(machine->cpu_name), "cpus",
                      machine->cpus ? json_count(machine->cpus) : json_null());
 }
 
@@ -137,7 +141,8 @@ static json_t *json_of_recording(const struct report *report)
     json_object_set_new(object, "lost", json_count(recording->lost));
     json_object_set_new(object, "throttled", json_count(recording->throttles));
     json_object_set_new(object, "complete", json_boolean(recording->complete));
-    json_object_set_new(object, "duration", recording->last_time ? json_real(seconds) : json_null());
+    json_object_set_new(object, "duration",
+                        recording->last_time ? json_real(seconds) : json_null());
     json_object_set_new(object, "command", text_to_json(recording->command));
     json_object_set_new(object, "machine", json_of_machine(&recording->machine));
     json_object_set_new(object, "events", json_of_events(report->profile));

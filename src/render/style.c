@@ -89,8 +89,8 @@ char *style_shorten(const struct style *style, const char *text, unsigned width)
     const char *end = fitting_end(text, whole - tail);
     if (style_width(end) > tail)
         end = g_utf8_next_char(end);
-    return g_strdup_printf("%.*s%s%s", (int)(fitting_end(text, width - 1 - tail) - text), text, dots,
-                           end);
+    return g_strdup_printf("%.*s%s%s", (int)(fitting_end(text, width - 1 - tail) - text), text,
+                           dots, end);
 }
 
 char *style_count(uint64_t count)

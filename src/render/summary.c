@@ -78,7 +78,8 @@ static GString *describe_samples(const struct report *report)
     g_string_append(text, all);
     add_count(text, recording->lost, "lost");
     if (recording->throttles)
-        add_count(text, recording->throttles, recording->throttles == 1 ? "time throttled" : "times throttled");
+        add_count(text, recording->throttles,
+                  recording->throttles == 1 ? "time throttled" : "times throttled");
     if (!recording->complete)
         add_part(text, ", ", "recording incomplete");
     return text;
@@ -87,8 +88,10 @@ static GString *describe_samples(const struct report *report)
 static GString *describe_left_out(const struct report *report)
 {
     static const char *const reasons[OUTCOME_COUNT] = {
-        [OUTCOME_NOT_MEMORY] = "not memory operations", [OUTCOME_PREFETCH] = "software prefetches",
-        [OUTCOME_INVALID] = "invalid",                  [OUTCOME_OTHER_EVENT] = "of other events",
+        [OUTCOME_NOT_MEMORY] = "not memory operations",
+        [OUTCOME_PREFETCH] = "software prefetches",
+        [OUTCOME_INVALID] = "invalid",
+        [OUTCOME_OTHER_EVENT] = "of other events",
         [OUTCOME_FILTERED] = "filtered out",
     };
     GString *text = g_string_new(NULL);

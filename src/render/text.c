@@ -120,7 +120,7 @@ static void draw_levels(GString *out, const struct style *style, const struct re
         statistic_of(traits->latency, "p99"),
     };
     const char *const headings[] = {
-        "Loads", "Stores", report->profile->total.cost ? "Share\nof Cost" : "Share",
+        "Loads",        "Stores",       report->profile->total.cost ? "Share\nof Cost" : "Share",
         "Latency\np50", "Latency\np99",
     };
     draw_heading(out, style, "Memory Levels");

@@ -78,9 +78,9 @@ static bool store(const char *directory, const struct elf_file *file, const char
     if (g_mkdir_with_parents(directory, 0700) < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", directory, g_strerror(errno));
     unlink(path); // Replacing a file would wait for the disk.
-    if (!g_file_set_contents_full(path, bytes, (gssize)size,
-                                  G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
-                                  0600, error))
+    if (!g_file_set_contents_full(
+            path, bytes, (gssize)size,
+            G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, 0600, error))
         return false;
     trim(directory, size_max);
     return true;

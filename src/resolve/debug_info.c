@@ -14,6 +14,7 @@ struct unit {
     struct line_table *lines;
     struct scopes *scopes;      // NULL for assembly.
     struct dwarf_file *entries; // The file that its entries are in.
+    GHashTable *names[2];       // Of what is inlined, by its entry here and in the shared file.
 };
 
 struct unit_range {
@@ -117,7 +118,8 @@ static void complain_of(struct debug_info *info, const struct dwarf_file *file)
 {
     complain(info, g_strdup_printf("libdwarf %s cannot read all of %s (%s). If the file is sound, "
                                    "build memlens with a newer libdwarf.",
-                                   dwarf_package_version(), file->elf->path, file->failure ?: "no units"));
+                                   dwarf_package_version(), file->elf->path,
+                                   file->failure ?: "no units"));
 }
 
 static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *elf, bool split)
@@ -129,9 +131,9 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     struct dwarf_file *other = dwarf_file_create(elf, split);
     g_ptr_array_add(info->others, other);
     if (other->debug)
-        dwarf_file_ok(other, dwarf_set_tied_dbg(split ? other->debug : info->file->debug,
-                                                split ? info->file->debug : other->debug,
-                                                &other->error));
+        dwarf_file_ok(other,
+                      dwarf_set_tied_dbg(split ? other->debug : info->file->debug,
+                                         split ? info->file->debug : other->debug, &other->error));
     return other;
 }
 
@@ -199,8 +201,8 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
     }
     unit->lines = line_table_create(file, entry, info->strings);
     uint64_t offset = unit->offset;
-    const char *split_name =
-        dwarf_file_text(file, entry, DW_AT_dwo_name) ?: dwarf_file_text(file, entry, DW_AT_GNU_dwo_name);
+    const char *split_name = dwarf_file_text(file, entry, DW_AT_dwo_name)
+                                 ?: dwarf_file_text(file, entry, DW_AT_GNU_dwo_name);
     if (split_name) {
         struct elf_file *split = finder_split_debug(info->finder, file->elf, split_name,
                                                     dwarf_file_text(file, entry, DW_AT_comp_dir));
@@ -216,15 +218,16 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
         unit->scopes = scopes_create(unit->entries, offset, dwarf_file_low_address(file, entry));
 }
 
-static const char *name_of(struct debug_info *info, struct dwarf_file *file,
-                           const struct inlined_call *call)
+static const char *read_name(struct debug_info *info, struct dwarf_file *file,
+                             const struct inlined_call *call)
 {
     const char *name = NULL;
     uint64_t offset = call->origin;
     bool shared = call->origin_shared;
     for (unsigned hop = 0; offset && hop < ORIGIN_HOPS_MAX; hop++) {
         file = shared ? info->shared : file;
-        g_autoptr(dwarf_entry_t) entry = file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
+        g_autoptr(dwarf_entry_t) entry =
+            file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
         if (!entry)
             break;
         const char *linkage = dwarf_file_text(file, entry, DW_AT_linkage_name)
@@ -240,6 +243,20 @@ static const char *name_of(struct debug_info *info, struct dwarf_file *file,
     return name ? g_string_chunk_insert_const(info->strings, name) : NULL;
 }
 
+// libdwarf searches all units for each entry that is asked for by its offset.
+static const char *name_of(struct debug_info *info, struct unit *unit,
+                           const struct inlined_call *call)
+{
+    void *name;
+    GHashTable **names = &unit->names[call->origin_shared];
+    *names = *names ?: g_hash_table_new(g_int64_hash, g_int64_equal);
+    if (!g_hash_table_lookup_extended(*names, &call->origin, NULL, &name)) {
+        name = UNCONST(read_name(info, unit->entries, call));
+        g_hash_table_insert(*names, UNCONST(&call->origin), name);
+    }
+    return name;
+}
+
 static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t address,
                          GArray *frames)
 {
@@ -248,7 +265,8 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
         parse_unit(info, unit);
     const unsigned failures = unit->entries->failures;
     const struct line_row *row = unit->broken ? NULL : line_table_find(unit->lines, address);
-    const struct inlined_call *call = row && unit->scopes ? scopes_find(unit->scopes, address) : NULL;
+    const struct inlined_call *call =
+        row && unit->scopes ? scopes_find(unit->scopes, address) : NULL;
     unit->broken |= unit->entries->failures > failures;
     if (!row || unit->broken) {
         if (unit->entries->failures || info->file->failures > own_failures)
@@ -262,7 +280,7 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
             g_array_set_size(frames, 0);
             return;
         }
-        frame.function = call ? name_of(info, unit->entries, call) : NULL;
+        frame.function = call ? name_of(info, unit, call) : NULL;
         g_array_index(frames, struct frame, call ? call->depth : 0) = frame;
         if (!call)
             return;

@@ -26,8 +26,16 @@ typedef Dwarf_Endianness byte_order;
 
 // Only what lines and inline chains need, so that nothing else is ever unpacked or relocated.
 static const char *const plain_sections[] = {
-    ".debug_info",   ".debug_abbrev",   ".debug_str",  ".debug_line",        ".debug_line_str",
-    ".debug_ranges", ".debug_rnglists", ".debug_addr", ".debug_str_offsets", ".debug_aranges",
+    ".debug_info",
+    ".debug_abbrev",
+    ".debug_str",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_addr",
+    ".debug_str_offsets",
+    ".debug_aranges",
     NULL,
 };
 static const char *const split_sections[] = {
@@ -126,8 +134,8 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, bool split)
     // We free each entry ourselves. Keeping track of them would double the time of a walk.
     dwarf_set_de_alloc_flag(0);
     const unsigned group = split ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE;
-    if (!dwarf_file_ok(file, dwarf_object_init_b(&access->interface, NULL, NULL, group, &file->debug,
-                                                 &file->error)))
+    if (!dwarf_file_ok(file, dwarf_object_init_b(&access->interface, NULL, NULL, group,
+                                                 &file->debug, &file->error)))
         file->debug = NULL;
     return file;
 }
@@ -154,9 +162,9 @@ Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file)
     Dwarf_Unsigned next;
     Dwarf_Half type;
     Dwarf_Die unit = NULL;
-    while (!unit &&
-           dwarf_file_ok(file, dwarf_next_cu_header_d(file->debug, true, NULL, NULL, NULL, NULL, NULL,
-                                                      NULL, NULL, NULL, &next, &type, &file->error)))
+    while (!unit && dwarf_file_ok(file, dwarf_next_cu_header_d(file->debug, true, NULL, NULL, NULL,
+                                                               NULL, NULL, NULL, NULL, NULL, &next,
+                                                               &type, &file->error)))
         unit = dwarf_file_step(file, NULL);
     return unit;
 }
@@ -228,8 +236,9 @@ const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half
 {
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, NULL);
     char *text;
-    return attribute && dwarf_file_ok(file, dwarf_formstring(attribute, &text, &file->error)) ? text
-                                                                                              : NULL;
+    return attribute && dwarf_file_ok(file, dwarf_formstring(attribute, &text, &file->error))
+               ? text
+               : NULL;
 }
 
 uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry)
@@ -238,17 +247,20 @@ uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry)
     return dwarf_file_ok(file, dwarf_lowpc(entry, &low, &file->error)) ? low : 0;
 }
 
-static bool offset_in(struct dwarf_file *file, Dwarf_Attribute attribute, Dwarf_Half form, uint64_t *offset)
+static bool offset_in(struct dwarf_file *file, Dwarf_Attribute attribute, Dwarf_Half form,
+                      uint64_t *offset)
 {
     Dwarf_Unsigned value = 0;
-    const bool found = attribute && dwarf_file_ok(file, form == DW_FORM_sec_offset
-                                 ? dwarf_global_formref(attribute, &value, &file->error)
-                                 : dwarf_formudata(attribute, &value, &file->error));
+    const bool found =
+        attribute && dwarf_file_ok(file, form == DW_FORM_sec_offset
+                                             ? dwarf_global_formref(attribute, &value, &file->error)
+                                             : dwarf_formudata(attribute, &value, &file->error));
     *offset = value;
     return found;
 }
 
-bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name, uint64_t *offset)
+bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                               uint64_t *offset)
 {
     Dwarf_Half form = 0;
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
@@ -326,14 +338,16 @@ void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, 
     dwarf_file_ok(file, dwarf_hasattr(entry, DW_AT_ranges, &has_ranges, &file->error));
     Dwarf_Addr high;
     enum Dwarf_Form_Class class;
-    if (has_high && dwarf_file_ok(file, dwarf_highpc_b(entry, &high, &form, &class, &file->error))) {
+    if (has_high &&
+        dwarf_file_ok(file, dwarf_highpc_b(entry, &high, &form, &class, &file->error))) {
         const uint64_t low = dwarf_file_low_address(file, entry);
         add_range(ranges, low, class == DW_FORM_CLASS_CONSTANT ? low + high : high);
     }
     g_autoptr(dwarf_attribute_t) attribute =
         has_ranges ? attribute_of(file, entry, DW_AT_ranges, &form) : NULL;
     uint64_t value;
-    if (!offset_in(file, attribute, form, &value) || dwarf_get_version_of_die(entry, &version, &offset_size) != DW_DLV_OK)
+    if (!offset_in(file, attribute, form, &value) ||
+        dwarf_get_version_of_die(entry, &version, &offset_size) != DW_DLV_OK)
         return;
     if (version >= 5)
         add_range_list(file, attribute, form, value, ranges);

@@ -43,7 +43,8 @@ const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half
 uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry);
 
 // For an attribute that points into another section, or into a table of such offsets.
-bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name, uint64_t *offset);
+bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                               uint64_t *offset);
 
 // The offset of the entry that an attribute refers to, and whether that is in the file which dwz
 // shares among several.

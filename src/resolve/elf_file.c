@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define COMPRESS_ZSTD 2 // Newer than the elf.h that we build with.
+#define COMPRESS_ZSTD 2      // Newer than the elf.h that we build with.
 #define GNU_PACKED_HEADER 12 // "ZLIB", and the size in big-endian.
 #define PACKING_RATIO_MAX 2000
 
@@ -135,8 +135,8 @@ Elf_Scn *elf_file_find(const struct elf_file *file, const char *name)
 {
     size_t names;
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL;
-         elf_getshdrstrndx(file->elf, &names) == 0 && (section = elf_nextscn(file->elf, section));) {
+    for (Elf_Scn *section = NULL; elf_getshdrstrndx(file->elf, &names) == 0 &&
+                                  (section = elf_nextscn(file->elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
         const char *own = elf_strptr(file->elf, names, header.sh_name);
@@ -173,15 +173,19 @@ static struct stored_section inspect(const struct elf_file *file, Elf_Scn *secti
     if (header.sh_flags & SHF_COMPRESSED) {
         if (span.size < packed_header || !gelf_getchdr(section, &packed))
             return (struct stored_section){0};
-        stored = (struct stored_section){{span.bytes + packed_header, span.size - packed_header},
-                                         true,
-                                         packed.ch_type == COMPRESS_ZSTD ? PACKING_ZSTD : PACKING_ZLIB,
-                                         packed.ch_size};
+        stored =
+            (struct stored_section){{span.bytes + packed_header, span.size - packed_header},
+                                    true,
+                                    packed.ch_type == COMPRESS_ZSTD ? PACKING_ZSTD : PACKING_ZLIB,
+                                    packed.ch_size};
     } else if (span.size > GNU_PACKED_HEADER && memcmp(span.bytes, "ZLIB\0\0", 6) == 0) {
         struct cursor cursor = cursor_over(span.bytes + 4, sizeof(uint64_t));
         const uint64_t size = cursor_u64(&cursor);
-        stored = (struct stored_section){{span.bytes + GNU_PACKED_HEADER, span.size - GNU_PACKED_HEADER},
-                                         true, PACKING_ZLIB, GUINT64_FROM_BE(size)};
+        stored =
+            (struct stored_section){{span.bytes + GNU_PACKED_HEADER, span.size - GNU_PACKED_HEADER},
+                                    true,
+                                    PACKING_ZLIB,
+                                    GUINT64_FROM_BE(size)};
     }
     return stored.size / PACKING_RATIO_MAX <= span.size ? stored : (struct stored_section){0};
 }
@@ -199,9 +203,9 @@ struct span elf_file_section(struct elf_file *file, const char *name)
         return stored.span;
     GBytes *bytes = g_hash_table_lookup(file->contents, section);
     if (!bytes) {
-        bytes = stored.packed
-                    ? unpack(stored.packing, stored.span.bytes, stored.span.size, (size_t)stored.size)
-                    : g_bytes_new(stored.span.bytes, stored.span.size);
+        bytes = stored.packed ? unpack(stored.packing, stored.span.bytes, stored.span.size,
+                                       (size_t)stored.size)
+                              : g_bytes_new(stored.span.bytes, stored.span.size);
         if (!bytes)
             return (struct span){0};
         g_hash_table_insert(file->contents, section, bytes);

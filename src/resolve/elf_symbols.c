@@ -23,19 +23,21 @@ static void add_symbol(const struct elf_file *file, const GElf_Sym *entry, const
     const unsigned type = GELF_ST_TYPE(entry->st_info);
     GElf_Shdr section;
     if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !name || !*name ||
-        name[0] == '$' || (name[0] == '.' && type == STT_NOTYPE) || entry->st_shndx >= SHN_LORESERVE ||
+        name[0] == '$' || (name[0] == '.' && type == STT_NOTYPE) ||
+        entry->st_shndx >= SHN_LORESERVE ||
         !gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &section) ||
         !(section.sh_flags & SHF_EXECINSTR))
         return;
     const uint64_t base = elf_file_section_address(file, entry->st_shndx);
     const uint64_t start = entry->st_value + (file->header.e_type == ET_REL ? base : 0);
-    symbols_add(symbols, &(struct symbol){
-                             .start = start,
-                             .end = entry->st_size ? start + entry->st_size : base + section.sh_size,
-                             .name = name,
-                             .binding = binding_of(entry),
-                             .sized = entry->st_size,
-                         });
+    symbols_add(symbols,
+                &(struct symbol){
+                    .start = start,
+                    .end = entry->st_size ? start + entry->st_size : base + section.sh_size,
+                    .name = name,
+                    .binding = binding_of(entry),
+                    .sized = entry->st_size,
+                });
 }
 
 // The next section of a type after `section`, or NULL.
@@ -124,12 +126,14 @@ void elf_symbols_add_stubs(struct elf_file *file, struct symbols *symbols)
         for (size_t at = 0; at + size <= code.size; at += size) {
             const uint64_t start = header.sh_addr + at;
             const uint64_t slot = slot_of_stub(code.bytes + at, size, start);
-            g_autofree char *name = g_strconcat(g_hash_table_lookup(names, &slot) ?: "", "@plt", NULL);
-            symbols_add(symbols, &(struct symbol){.start = start,
-                                                  .end = start + size,
-                                                  .name = symbols_keep_text(symbols, name, strlen(name)),
-                                                  .binding = BINDING_WEAK,
-                                                  .sized = true});
+            g_autofree char *name =
+                g_strconcat(g_hash_table_lookup(names, &slot) ?: "", "@plt", NULL);
+            symbols_add(symbols,
+                        &(struct symbol){.start = start,
+                                         .end = start + size,
+                                         .name = symbols_keep_text(symbols, name, strlen(name)),
+                                         .binding = BINDING_WEAK,
+                                         .sized = true});
         }
     }
 }
@@ -139,7 +143,8 @@ void elf_symbols_add_stubs(struct elf_file *file, struct symbols *symbols)
 void elf_symbols_add_unwound(struct elf_file *file, struct symbols *symbols)
 {
     const struct span table = elf_file_section(file, ".eh_frame");
-    const uint64_t base = elf_file_section_address(file, elf_ndxscn(elf_file_find(file, ".eh_frame")));
+    const uint64_t base =
+        elf_file_section_address(file, elf_ndxscn(elf_file_find(file, ".eh_frame")));
     if (!table.bytes)
         return;
     for (struct cursor all = cursor_over(table.bytes, table.size); cursor_left(&all);) {

@@ -92,7 +92,6 @@ void finder_try_rooted(struct finder *finder, struct search *search, const char 
         finder_try(finder, search, "%s", path);
 }
 
-
 static void drop_if_stripped(struct search *search, bool debug)
 {
     if (debug && search->file && !elf_file_has_debug(search->file, "info") &&
@@ -205,7 +204,8 @@ struct elf_file *finder_split_debug(struct finder *finder, const struct elf_file
     struct search search = {0};
     const int stem = (int)(strlen(debug->path) - (g_str_has_suffix(debug->path, ".debug") ? 6 : 0));
     finder_try(finder, &search, "%.*s.dwp", stem, debug->path);
-    g_autofree char *compiled = g_canonicalize_filename(name, directory && *directory == '/' ? directory : NULL);
+    g_autofree char *compiled =
+        g_canonicalize_filename(name, directory && *directory == '/' ? directory : NULL);
     finder_try_rooted(finder, &search, compiled);
     g_autofree char *beside = g_path_get_dirname(debug->path);
     g_autofree char *base = g_path_get_basename(name);

@@ -17,10 +17,11 @@ static void image_destroy(void *pointer)
 }
 
 static struct image *add_image(struct images *images, enum image_kind kind, bool kernel,
- const char *path, char *name)
+                               const char *path, char *name)
 {
     struct image *image = g_new(struct image, 1);
-    *image = (struct image){.id = images->list->len, .kind = kind, .kernel = kernel, .path = g_strdup(path)};
+    *image = (struct image){
+        .id = images->list->len, .kind = kind, .kernel = kernel, .path = g_strdup(path)};
     image->name = name;
     g_ptr_array_add(images->list, image);
     return image;
@@ -106,8 +107,8 @@ const struct image *images_intern(struct images *images, const struct change *ma
     *offset = kind == IMAGE_FILE ? map->page_offset : kind == IMAGE_VDSO ? 0 : map->start - base;
 
     g_autofree char *build_id = build_id_text(&map->build_id);
-    g_autofree char *identity = g_strdup_printf("%d %d %" PRIx64 " %u %s %s", kind, narrow, base, pid,
-                                                build_id, map->name);
+    g_autofree char *identity =
+        g_strdup_printf("%d %d %" PRIx64 " %u %s %s", kind, narrow, base, pid, build_id, map->name);
     struct image *image = g_hash_table_lookup(images->by_identity, identity);
     if (!image) {
         image = add_image(images, kind, map->kernel, map->name, display_name(kind, map->name));

@@ -12,7 +12,7 @@
 
 #define PAGE 4096
 #define GET_DEBUG_FILES                                                                            \
-    "Install the kernel's debug package (linux-image-%s-dbg or -dbgsym, or kernel-debuginfo), or "  \
+    "Install the kernel's debug package (linux-image-%s-dbg or -dbgsym, or kernel-debuginfo), or " \
     "pass --vmlinux or --debug-dir."
 
 struct kernel {
@@ -64,7 +64,8 @@ static void try_kallsyms(struct kernel *kernel, const struct image *core, const 
     const uint64_t anchor = anchor_in(kallsyms, core);
     if (kallsyms->hidden)
         refuse(kernel, g_strdup_printf("%s has no address other than 0: read it as root, with "
-                                       "kernel.kptr_restrict under 2. ", name));
+                                       "kernel.kptr_restrict under 2. ",
+                                       name));
     else if (anchor != core->base)
         refuse(kernel, g_strdup_printf("%s is of another boot or kernel: it has %s at %" PRIx64
                                        ", and the recording at %" PRIx64 ". ",
@@ -119,7 +120,8 @@ static void find_vmlinux(struct sources *sources)
     const char *release = sources->recording->machine.release;
     for (char **path = finder_options(finder)->vmlinux; path && *path; path++)
         finder_try(finder, search, "%s", *path);
-    for (char *const *directory = finder_debug_directories(finder); release && *directory; directory++) {
+    for (char *const *directory = finder_debug_directories(finder); release && *directory;
+         directory++) {
         finder_try(finder, search, "%s/boot/vmlinux-%s", *directory, release);
         finder_try(finder, search, "%s/lib/modules/%s/vmlinux", *directory, release);
         finder_try(finder, search, "%s/usr/lib/modules/%s/vmlinux", *directory, release);
@@ -131,7 +133,8 @@ static void find_vmlinux(struct sources *sources)
         finder_try_rooted(finder, search, path);
     }
     // A build tree is only trusted by its build id.
-    for (char *const *directory = finder_debug_directories(finder); search->id.size && *directory; directory++)
+    for (char *const *directory = finder_debug_directories(finder); search->id.size && *directory;
+         directory++)
         finder_try(finder, search, "%s/vmlinux", *directory);
     if (search->id.size)
         finder_try(finder, search, "vmlinux");
@@ -146,8 +149,9 @@ static void place_vmlinux(struct kernel *kernel, const struct image *core)
         return;
     kernel->bias = elf_symbols_value(file, anchor_of(core));
     const struct kallsyms *kallsyms = kernel->kallsyms;
-    if (kernel->bias && (kernel->vmlinux.id.size || !kallsyms || !kallsyms->etext ||
-                         elf_symbols_value(file, "_etext") - kernel->bias == kallsyms->etext - core->base))
+    if (kernel->bias &&
+        (kernel->vmlinux.id.size || !kallsyms || !kallsyms->etext ||
+         elf_symbols_value(file, "_etext") - kernel->bias == kallsyms->etext - core->base))
         return;
     g_free(kernel->vmlinux.refusal);
     kernel->vmlinux.refusal = g_strdup_printf("%s is not the recorded kernel", file->path);
@@ -166,8 +170,9 @@ static void search_once(struct sources *sources, const struct image *core)
         find_vmlinux(sources);
         place_vmlinux(kernel, core);
     } else {
-        kernel->refusal = g_strdup("the recording does not say where the kernel was, which is hidden "
-                                   "unless it is made as root, with kernel.kptr_restrict under 2. ");
+        kernel->refusal =
+            g_strdup("the recording does not say where the kernel was, which is hidden "
+                     "unless it is made as root, with kernel.kptr_restrict under 2. ");
     }
     kernel->modules = module_files_create(sources->finder, sources->recording->machine.release,
                                           kernel->vmlinux.file);
@@ -187,7 +192,8 @@ static void explain(const struct sources *sources, const struct search *search, 
                                            refusal ?: "", origin->no_lines);
     else if (origin->file && !search->id.size)
         origin->doubt = g_strdup_printf("the recording has no build id for it, so %s was chosen by "
-                                        "its name and the kernel's release.", origin->file->path);
+                                        "its name and the kernel's release.",
+                                        origin->file->path);
     else if (refusal && !sources->kernel->kallsyms && finder_options(sources->finder)->kallsyms)
         origin->doubt = g_strconcat(refusal, "Names come from ", origin->file->path, ".", NULL);
 }
@@ -223,6 +229,7 @@ void origin_of_kernel_image(struct sources *sources, const struct image *core,
         explain(sources, &kernel->vmlinux, "vmlinux", origin);
     } else {
         origin->owner = "*";
-        origin->no_names = g_strdup(kernel->refusal ?: "no recorded mapping holds these addresses.");
+        origin->no_names =
+            g_strdup(kernel->refusal ?: "no recorded mapping holds these addresses.");
     }
 }

@@ -48,7 +48,8 @@ static uint64_t take_leb128(struct cursor *cursor, bool is_signed)
 static void add_row(struct machine_state *state)
 {
     GArray *rows = state->rows;
-    struct line_row *last = rows->len > state->first ? &g_array_index(rows, struct line_row, rows->len - 1) : NULL;
+    struct line_row *last =
+        rows->len > state->first ? &g_array_index(rows, struct line_row, rows->len - 1) : NULL;
     if (last && last->address == state->row.address)
         *last = state->row;
     else
@@ -90,7 +91,8 @@ static void run_opcode(struct machine_state *state, uint8_t opcode)
 {
     struct cursor *cursor = &state->cursor;
     struct line_row *row = &state->row;
-    const unsigned special = (unsigned)(opcode < state->opcode_base ? OPCODE_MAX : opcode) - state->opcode_base;
+    const unsigned special =
+        (unsigned)(opcode < state->opcode_base ? OPCODE_MAX : opcode) - state->opcode_base;
     const uint64_t special_step = (uint64_t)(special / state->line_range) * state->instruction_size;
     if (opcode >= state->opcode_base) {
         row->address += special_step;
@@ -139,7 +141,8 @@ unsigned line_program_run(struct span section, uint64_t offset, GArray *rows)
     struct machine_state state = {.cursor = cursor_over(unit, (size_t)length), .rows = rows};
     const unsigned version = (unsigned)take_number(&state.cursor, sizeof(uint16_t));
     cursor_take(&state.cursor, version >= 5 ? 2 : 0); // The sizes of an address and of a segment.
-    const uint64_t header_length = take_number(&state.cursor, short_length == LENGTH_IS_64_BIT ? 8 : 4);
+    const uint64_t header_length =
+        take_number(&state.cursor, short_length == LENGTH_IS_64_BIT ? 8 : 4);
     struct cursor header = state.cursor;
     cursor_take(&state.cursor, header_length);
     state.instruction_size = take_byte(&header);

@@ -32,6 +32,15 @@ static int compare_rows(const void *left, const void *right)
     return (b->file == END_OF_SEQUENCE) - (a->file == END_OF_SEQUENCE);
 }
 
+static bool is_sorted(const GArray *rows)
+{
+    const struct line_row *row = (const struct line_row *)(void *)rows->data;
+    guint i = 1;
+    while (i < rows->len && compare_rows(&row[i - 1], &row[i]) <= 0)
+        i++;
+    return i >= rows->len;
+}
+
 struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GStringChunk *strings)
 {
     struct line_table *table = g_new(struct line_table, 1);
@@ -42,9 +51,11 @@ struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GS
     };
     uint64_t offset;
     if (dwarf_file_section_offset(file, unit, DW_AT_stmt_list, &offset)) {
-        const unsigned version = line_program_run(elf_file_section(file->elf, ".debug_line"), offset, table->rows);
+        const unsigned version =
+            line_program_run(elf_file_section(file->elf, ".debug_line"), offset, table->rows);
         table->first_file = version < 5;
-        g_array_sort(table->rows, compare_rows);
+        if (!is_sorted(table->rows))
+            g_array_sort(table->rows, compare_rows);
         if (version)
             read_files(table, file, unit);
         else

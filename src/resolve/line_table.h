@@ -7,7 +7,8 @@
 struct line_table;
 
 // File names are interned in `strings`. A unit with no table gives an empty one.
-struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GStringChunk *strings);
+struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit,
+                                     GStringChunk *strings);
 
 // NULL where there is no line, or line 0.
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address);

@@ -14,7 +14,8 @@
 
 // Each holds its own index of a file's units, so more would cost more memory than they save time.
 #define WORKERS 2
-#define STRIPE_BITS 17 // Neighbouring addresses go to one worker, which then parses their unit once.
+#define STRIPE_BITS                                                                                \
+    17 // Neighbouring addresses go to one worker, which then parses their unit once.
 #define CHUNK_MAX 256
 #define CHUNK_SECONDS_MAX 120
 #define MESSAGE_SIZE_MAX (256 << 20)
@@ -38,7 +39,8 @@ static bool send_message(int socket, const GByteArray *message)
     const uint32_t size = message->len;
     bool done = send(socket, &size, sizeof size, MSG_NOSIGNAL) == sizeof size;
     for (size_t sent = 0; done && sent < size;) {
-        const ssize_t count = TEMP_FAILURE_RETRY(send(socket, message->data + sent, size - sent, MSG_NOSIGNAL));
+        const ssize_t count =
+            TEMP_FAILURE_RETRY(send(socket, message->data + sent, size - sent, MSG_NOSIGNAL));
         done = count > 0;
         sent += (size_t)count;
     }
@@ -75,7 +77,8 @@ static const char *take_text(struct cursor *cursor)
 }
 
 // A request is a path, a build id and addresses. Its answer is the frames of each, and a problem.
-static void answer_request(struct finder *finder, GHashTable *infos, struct cursor request, GByteArray *answer)
+static void answer_request(struct finder *finder, GHashTable *infos, struct cursor request,
+                           GByteArray *answer)
 {
     struct search search = {0};
     const char *path = take_text(&request);
@@ -115,7 +118,8 @@ G_GNUC_NORETURN static void serve(struct finder *finder, int socket)
         if (!receive_message(STDIN_FILENO, request))
             break;
         alarm(CHUNK_SECONDS_MAX);
-        answer_request(finder, infos, cursor_over(request->data, request->len), g_byte_array_set_size(answer, 0));
+        answer_request(finder, infos, cursor_over(request->data, request->len),
+                       g_byte_array_set_size(answer, 0));
     } while (send_message(STDIN_FILENO, answer));
     _exit(EXIT_SUCCESS);
 }
@@ -165,9 +169,11 @@ static void give_up(struct line_workers *workers, struct worker *worker)
 {
     const struct elf_file *file = worker->next->file;
     g_hash_table_add(workers->crashed, UNCONST(file));
-    g_hash_table_insert(workers->problems, UNCONST(file),
-                        worker->pid ? g_strdup_printf("libdwarf crashed or hung on %s, which may be damaged.", file->path)
-                                    : g_strdup("no process could be started to read them."));
+    g_hash_table_insert(
+        workers->problems, UNCONST(file),
+        worker->pid
+            ? g_strdup_printf("libdwarf crashed or hung on %s, which may be damaged.", file->path)
+            : g_strdup("no process could be started to read them."));
     stop_worker(worker);
     worker->asked = 0;
 }
@@ -183,7 +189,8 @@ static void send_chunk(struct line_workers *workers, struct worker *worker, GByt
         add_text(g_byte_array_set_size(message, 0), file->path);
         bytes_add(message, &file->build_id, sizeof file->build_id);
         for (const struct line_query *query = worker->next;
-             query < worker->end && query->file == file && worker->asked < CHUNK_MAX; query++, worker->asked++)
+             query < worker->end && query->file == file && worker->asked < CHUNK_MAX;
+             query++, worker->asked++)
             bytes_add_u64(message, query->address);
         if (!worker->pid)
             start_worker(workers->finder, worker);
@@ -233,7 +240,8 @@ static int compare_queries(const void *left, const void *right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
-void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer, void *context)
+void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer,
+                      void *context)
 {
     g_array_sort(queries, compare_queries);
     const struct line_query *next = (const void *)queries->data, *end = next + queries->len;

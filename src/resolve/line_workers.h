@@ -20,7 +20,8 @@ struct line_workers *line_workers_create(struct finder *finder);
 void line_workers_destroy(struct line_workers *workers);
 
 // Answers each of `queries`, in any order, but for those in a file that libdwarf fails on.
-void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer, void *context);
+void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer,
+                      void *context);
 
 // As debug_info_problem(), so far.
 const char *line_workers_problem(const struct line_workers *workers, const struct elf_file *file);

@@ -21,8 +21,11 @@ static const char *reason_to_distrust(const struct sources *sources, const struc
         return NULL;
     if (recording->modified && file->modified > recording->modified)
         return "has changed since the recording";
-    const bool of_system = g_regex_match_simple("^/(usr|lib|lib32|lib64|bin|sbin)/", file->path, 0, 0);
-    return of_system && !origin_is_this_host(recording) ? "is this machine's, and not that of the recording" : NULL;
+    const bool of_system =
+        g_regex_match_simple("^/(usr|lib|lib32|lib64|bin|sbin)/", file->path, 0, 0);
+    return of_system && !origin_is_this_host(recording)
+               ? "is this machine's, and not that of the recording"
+               : NULL;
 }
 
 static void find_file(struct sources *sources, const struct image *image, struct origin *origin)
@@ -40,15 +43,18 @@ static void find_file(struct sources *sources, const struct image *image, struct
     g_autofree char *refusal = search.refusal ?: g_strconcat(path, " is missing", NULL);
     origin->file = kept.file ?: search.file;
 
-    const char *distrust = origin->file && !search.id.size ? reason_to_distrust(sources, origin->file) : NULL;
+    const char *distrust =
+        origin->file && !search.id.size ? reason_to_distrust(sources, origin->file) : NULL;
     if (distrust) {
         origin->file = NULL;
         origin->no_names = g_strdup_printf(
-            "%s %s, which has no build id for it. Pass --symfs / if it is the same build.", path, distrust);
+            "%s %s, which has no build id for it. Pass --symfs / if it is the same build.", path,
+            distrust);
     } else if (!origin->file) {
         origin->no_names = g_strdup_printf(
             "%s. Pass --symfs with a copy of the files that were run, or use memlens archive "
-            "where they are.", refusal);
+            "where they are.",
+            refusal);
     } else if (!search.id.size) {
         origin->doubt = g_strdup("the recording has no build id for it, so its names are those of "
                                  "whatever file is at its path.");
@@ -64,17 +70,19 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_VDSO);
     g_autoptr(GBytes) own = resolver_own_vdso();
     if (kept || own)
-        search.file = finder_adopt(sources->finder,
-                                   elf_file_from_bytes(image->path, kept ?: own, NULL));
+        search.file =
+            finder_adopt(sources->finder, elf_file_from_bytes(image->path, kept ?: own, NULL));
     // A 32-bit process has another one, at a 32-bit address.
-    if (search.file && (image->narrow || (!kept && !build_id_equal(&search.id, &search.file->build_id))))
+    if (search.file &&
+        (image->narrow || (!kept && !build_id_equal(&search.id, &search.file->build_id))))
         search.file = NULL;
     if (!image->narrow)
         finder_try_id(sources->finder, &search, false);
     origin->file = search.file;
     if (!search.file)
-        origin->no_names = g_strdup("the recorded kernel's vDSO is not at hand. Use memlens archive "
-                                    "on the machine that made the recording.");
+        origin->no_names =
+            g_strdup("the recorded kernel's vDSO is not at hand. Use memlens archive "
+                     "on the machine that made the recording.");
 }
 
 static void find_jit_map(struct sources *sources, const struct image *image, struct origin *origin)
@@ -93,7 +101,8 @@ static void find_jit_map(struct sources *sources, const struct image *image, str
     if (!text) {
         origin->no_names = g_strdup_printf(
             "it was made at run time, and there is no /tmp/%s. Have the runtime write one: node "
-            "--perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit.", name);
+            "--perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
+            name);
         return;
     }
     struct symbols *symbols = jit_map_parse(text);

@@ -60,7 +60,8 @@ static guint hash_location(const void *pointer)
     const struct location *location = pointer;
     guint hash = 0;
     for (uint32_t i = 0; i < location->depth; i++)
-        hash = (hash * 31 + g_direct_hash(location->frames[i].file)) * 31 + location->frames[i].line;
+        hash =
+            (hash * 31 + g_direct_hash(location->frames[i].file)) * 31 + location->frames[i].line;
     return hash;
 }
 
@@ -138,7 +139,8 @@ static bool address_in_file(const struct subject *subject, uint64_t offset, uint
 {
     const struct origin *origin = &subject->origin;
     *address = offset + origin->bias;
-    return origin->file && (!origin->has_segments || elf_file_address(origin->file, offset, address));
+    return origin->file &&
+           (!origin->has_segments || elf_file_address(origin->file, offset, address));
 }
 
 // Fedora strips a binary, and packs the symbols of its other functions into one section.
@@ -183,7 +185,8 @@ static const struct symbol *find_listed(const struct subject *subject, uint64_t 
 {
     const struct origin *origin = &subject->origin;
     const struct symbol *symbol = origin->listed ? symbols_find(origin->listed, address) : NULL;
-    return symbol && (g_strcmp0(origin->owner, "*") == 0 || g_strcmp0(origin->owner, symbol->owner) == 0)
+    return symbol && (g_strcmp0(origin->owner, "*") == 0 ||
+                      g_strcmp0(origin->owner, symbol->owner) == 0)
                ? symbol
                : NULL;
 }
@@ -241,7 +244,8 @@ static bool layout_holds(struct resolver *resolver, struct subject *subject, uin
         return own != NULL;
     g_free(subject->origin.doubt);
     subject->origin.doubt = g_strdup_printf("%s does not match the module that was loaded, so some "
-                                            "lines are left out.", subject->origin.file->path);
+                                            "lines are left out.",
+                                            subject->origin.file->path);
     return false;
 }
 
@@ -255,11 +259,13 @@ static void take_answer(void *context, const struct line_query *query, GArray *f
     struct resolver *resolver = context;
     if (!frames->len)
         return;
-    g_autofree struct location *location = g_malloc(sizeof *location + frames->len * sizeof(struct frame));
+    g_autofree struct location *location =
+        g_malloc(sizeof *location + frames->len * sizeof(struct frame));
     location->depth = frames->len;
     for (guint i = 0; i < frames->len; i++) {
         const struct frame *frame = &g_array_index(frames, struct frame, i);
-        location->frames[i] = (struct frame){interned(resolver, frame->function), interned(resolver, frame->file), frame->line};
+        location->frames[i] = (struct frame){interned(resolver, frame->function),
+                                             interned(resolver, frame->file), frame->line};
     }
     struct place *place = query->tag;
     place->location = g_hash_table_lookup(resolver->locations, location) ?: location;
@@ -310,7 +316,8 @@ uint64_t resolver_address(struct resolver *resolver, struct site site)
         return stored_image_address(subject->stored, site.offset);
     if (site.image->kind == IMAGE_MODULE)
         return site.offset;
-    return address_in_file(subject, site.offset, &address) ? address : site.image->base + site.offset;
+    return address_in_file(subject, site.offset, &address) ? address
+                                                           : site.image->base + site.offset;
 }
 
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code)
@@ -338,11 +345,13 @@ struct trouble resolver_trouble(struct resolver *resolver, const struct image *i
         return stored_image_trouble(subject->stored);
     struct trouble trouble = {.unusable = origin->no_names, .doubt = origin->doubt};
     trouble.names = origin->no_names
-                        ?: origin->listed ? "its list of symbols has none for these addresses."
-                                          : "it has no symbols for these addresses. Install its debug "
-                                            "package, or pass --debug-dir or --debuginfod.";
+                        ?: origin->listed
+                           ? "its list of symbols has none for these addresses."
+                           : "it has no symbols for these addresses. Install its debug "
+                             "package, or pass --debug-dir or --debuginfod.";
     trouble.lines = subject->debug && elf_file_has_debug(subject->debug, "line")
-                        ? line_workers_problem(resolver->workers, subject->debug) : origin->no_lines;
+                        ? line_workers_problem(resolver->workers, subject->debug)
+                        : origin->no_lines;
     return trouble;
 }
 

@@ -74,8 +74,9 @@ static int compare_addresses(const void *left, const void *right)
 struct sampled *sampled_read(const char *path, GError **error)
 {
     g_autoptr(sampled_t) sampled = g_new(struct sampled, 1);
-    *sampled = (struct sampled){recording_create(), images_create(), g_ptr_array_new(),
-                                g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref)};
+    *sampled =
+        (struct sampled){recording_create(), images_create(), g_ptr_array_new(),
+                         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref)};
     g_autoptr(tuples_t) seen = tuples_create(2);
     struct pass pass = {sampled, processes_create(sampled->images), seen, 0};
     const struct visitor visitor = {&pass, on_change, on_sample, on_passed, NULL};

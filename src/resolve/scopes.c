@@ -83,10 +83,10 @@ static int compare_with_address(const void *address, const void *function)
 static struct function_range *find_function(struct scopes *scopes, uint64_t address)
 {
     for (GArray *functions = scopes->functions;;) {
-        struct function_range *function =
-            functions->len ? bsearch(&address, functions->data, functions->len, sizeof *function,
-                                     compare_with_address)
-                           : NULL;
+        struct function_range *function = functions->len
+                                              ? bsearch(&address, functions->data, functions->len,
+                                                        sizeof *function, compare_with_address)
+                                              : NULL;
         if (function || scopes->search == SEARCH_ALL)
             return function;
         scopes->search++;
@@ -112,7 +112,8 @@ static const struct inlined_call *add_call(struct scopes *scopes, Dwarf_Die entr
     call->origin = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &call->origin_shared);
     dwarf_file_ranges(file, entry, scopes->base, scopes->scratch);
     for (guint i = 0; i < scopes->scratch->len; i++) {
-        const struct call_range range = {g_array_index(scopes->scratch, struct address_range, i), call};
+        const struct call_range range = {g_array_index(scopes->scratch, struct address_range, i),
+                                         call};
         g_array_append_val(ranges, range);
     }
     return call;
@@ -127,7 +128,8 @@ static void add_calls(struct scopes *scopes, Dwarf_Die parent, const struct inli
         const unsigned tag = dwarf_file_tag(file, entry);
         if (tag == DW_TAG_inlined_subroutine)
             add_calls(scopes, entry, add_call(scopes, entry, outer, ranges), ranges, nesting + 1);
-        else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block)
+        else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+                 tag == DW_TAG_catch_block)
             add_calls(scopes, entry, outer, ranges, nesting + 1);
     }
 }

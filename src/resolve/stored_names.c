@@ -51,15 +51,17 @@ static struct stored_image *parse_image(json_t *object)
     };
     const char *offset;
     json_t *encoded;
-    json_object_foreach (json_object_get(object, "code"), offset, encoded) {
+    json_object_foreach(json_object_get(object, "code"), offset, encoded)
+    {
         size_t size;
         g_autofree char *bytes = (char *)g_base64_decode(json_string_value(encoded) ?: "", &size);
         const uint64_t start = g_ascii_strtoull(offset, NULL, 16);
-        symbols_add(image->code, &(struct symbol){.start = start,
-                                                  .end = start + size,
-                                                  .name = symbols_keep_text(image->code, bytes, size),
-                                                  .binding = BINDING_LOCAL,
-                                                  .sized = true});
+        symbols_add(image->code,
+                    &(struct symbol){.start = start,
+                                     .end = start + size,
+                                     .name = symbols_keep_text(image->code, bytes, size),
+                                     .binding = BINDING_LOCAL,
+                                     .sized = true});
     }
     symbols_sort(image->code);
     return image;
@@ -72,7 +74,7 @@ struct stored_names *stored_names_parse(GBytes *text)
     names->images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, image_destroy);
     const char *identity;
     json_t *object;
-    json_object_foreach (json_object_get(names->document, "images"), identity, object)
+    json_object_foreach(json_object_get(names->document, "images"), identity, object)
         g_hash_table_insert(names->images, UNCONST(identity), parse_image(object));
     return names;
 }
@@ -141,7 +143,8 @@ bool stored_image_code(const struct stored_image *image, uint64_t offset, struct
 {
     const struct symbol *found = symbols_find(image->code, offset);
     if (found)
-        *code = (struct code){(const uint8_t *)found->name, found->end - found->start, found->start};
+        *code =
+            (struct code){(const uint8_t *)found->name, found->end - found->start, found->start};
     return found != NULL;
 }
 
@@ -178,12 +181,13 @@ static json_t *json_of_site(struct resolver *resolver, struct site site)
     json_t *frames = json_array();
     for (uint32_t i = 0; location && i < location->depth; i++) {
         const struct frame *frame = &location->frames[i];
-        json_array_append_new(frames, json_pack("[ooI]", text_to_json(frame->function),
-                                                text_to_json(frame->file), (json_int_t)frame->line));
+        json_array_append_new(frames,
+                              json_pack("[ooI]", text_to_json(frame->function),
+                                        text_to_json(frame->file), (json_int_t)frame->line));
     }
     return json_pack("{so so so so}", "function", text_to_json(function->name), "start",
-                     json_hex(function->offset), "address", json_hex(resolver_address(resolver, site)),
-                     "frames", frames);
+                     json_hex(function->offset), "address",
+                     json_hex(resolver_address(resolver, site)), "frames", frames);
 }
 
 static void set_at(json_t *image, const char *table, uint64_t offset, json_t *value)

@@ -97,7 +97,7 @@ void kallsyms_destroy(struct kallsyms *kallsyms)
 static void print_kernel_symbol(GString *out, const struct symbol *symbol)
 {
     g_string_append_printf(out, "%" PRIx64 " %c %s", symbol->start, "?WtT"[symbol->binding],
-                           symbol->name);
+                           symbol -> name);
     if (symbol->owner)
         g_string_append_printf(out, " [%s]", symbol->owner);
     g_string_append_printf(out, "\n%" PRIx64 " ? end\n", symbol->end);

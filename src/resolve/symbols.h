@@ -18,7 +18,7 @@ struct symbol {
     const char *name;  // As it is stored, or NULL.
     const char *owner; // The module that kallsyms names, or NULL.
     enum binding binding;
-    bool sized; // Otherwise `end` is only a limit, and the next symbol ends it.
+    bool sized;     // Otherwise `end` is only a limit, and the next symbol ends it.
     uint32_t outer; // The table's own.
 };
 

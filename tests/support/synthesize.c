@@ -1,4 +1,5 @@
-// Makes up an IBS op recording of a Zen 4 machine, with raw registers, over a real program or vmlinux:
+// Makes up an IBS op recording of a Zen 4 machine, with raw registers, over a real program or
+// vmlinux:
 //
 //   synthesize [--samples N] [--seed N] [--cpus N] BINARY OUTPUT < SITES
 //
@@ -136,7 +137,10 @@ static void add_sample(const struct generator *generator, uint32_t cpu, uint64_t
     const uint64_t ip = generator->bias + site->address;
     const struct synthetic_op op = synthetic_op_draw(site, ip, generator->random);
     const struct sample_record record = {
-        .header = {PERF_RECORD_SAMPLE, (ip >= SYNTHETIC_KERNEL_START ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | PERF_RECORD_MISC_EXACT_IP,
+        .header = {PERF_RECORD_SAMPLE,
+                   (ip >= SYNTHETIC_KERNEL_START ? PERF_RECORD_MISC_KERNEL
+                                                 : PERF_RECORD_MISC_USER) |
+                       PERF_RECORD_MISC_EXACT_IP,
                    sizeof record},
         .id = FIRST_ID + cpu,
         .ip = ip,

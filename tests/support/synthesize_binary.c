@@ -31,8 +31,15 @@ static void find_build_id(Elf *elf, const GElf_Phdr *segment, struct build_id *i
 // _text is where the first segment begins.
 static void map_kernel(struct writer *writer, const struct build_id *id, uint64_t text)
 {
-    const struct change map = {.kind = CHANGE_MAP, .pid = KERNEL_PID, .name = "[kernel.kallsyms]_text", .start = text,
-        .length = 1 << 28, .page_offset = text, .kernel = true, .executable = true, .build_id = *id};
+    const struct change map = {.kind = CHANGE_MAP,
+                               .pid = KERNEL_PID,
+                               .name = "[kernel.kallsyms]_text",
+                               .start = text,
+                               .length = 1 << 28,
+                               .page_offset = text,
+                               .kernel = true,
+                               .executable = true,
+                               .build_id = *id};
     writer_add_build_id(writer, "[kernel.kallsyms]", id, true);
     writer_add_change(writer, &map);
 }

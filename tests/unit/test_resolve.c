@@ -10,18 +10,24 @@ TEST(lookups_agree_with_a_replay_of_all_mappings)
         struct mapping history[40];
         for (uint64_t i = 0; i < G_N_ELEMENTS(history); i++) {
             const uint64_t start = g_rand_int(random) % 90;
-            history[i] = (struct mapping){start, start + 1 + g_rand_int(random) % 30, 2 * i + 1, STILL_ALIVE, {NULL, i * 1000}};
+            history[i] = (struct mapping){start,
+                                          start + 1 + g_rand_int(random) % 30,
+                                          2 * i + 1,
+                                          STILL_ALIVE,
+                                          {NULL, i * 1000}};
             address_space_map(space, &history[i], 0);
         }
         for (unsigned lookup = 0; lookup < 500; lookup++) {
             const uint64_t address = g_rand_int(random) % 125, order = g_rand_int(random) % 85;
             uint64_t expected = UINT64_MAX;
-            for (const struct mapping *each = history; each < history + G_N_ELEMENTS(history); each++) {
+            for (const struct mapping *each = history; each < history + G_N_ELEMENTS(history);
+                 each++) {
                 if (each->born <= order && each->start <= address && address < each->end)
                     expected = each->first.offset + address - each->start;
             }
             const struct mapping *found = address_space_find(space, address, order);
-            CHECK_NUMBER(found ? found->first.offset + address - found->start : UINT64_MAX, expected);
+            CHECK_NUMBER(found ? found->first.offset + address - found->start : UINT64_MAX,
+                         expected);
         }
         address_space_destroy(space);
     }

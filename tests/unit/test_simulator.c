@@ -6,7 +6,23 @@
 #include <errno.h>
 #include <string.h>
 
-enum { CPU, KERNEL, EVENT, RESULT, TYPE, SIZE, CONFIG, CONFIG1, PERIOD, SAMPLE_TYPE, READ_FORMAT, PRECISE, FLAGS, NOTE, FIELDS };
+enum {
+    CPU,
+    KERNEL,
+    EVENT,
+    RESULT,
+    TYPE,
+    SIZE,
+    CONFIG,
+    CONFIG1,
+    PERIOD,
+    SAMPLE_TYPE,
+    READ_FORMAT,
+    PRECISE,
+    FLAGS,
+    NOTE,
+    FIELDS
+};
 
 static struct host *simulate(const char *settings)
 {
@@ -15,7 +31,8 @@ static struct host *simulate(const char *settings)
 }
 
 // Opens and closes a group, and gives the errno for its last event.
-static int verdict(struct host *host, const struct perf_event_attr *leader, const struct perf_event_attr *attr, pid_t pid)
+static int verdict(struct host *host, const struct perf_event_attr *leader,
+                   const struct perf_event_attr *attr, pid_t pid)
 {
     const int cpu = attr->type == TYPE_ATOM ? 3 : 0;
     const int group = leader ? host_event_open(host, leader, pid, cpu, -1, 0) : -1;
@@ -33,7 +50,9 @@ static struct perf_event_attr attr_of_row(char *const *row)
     g_auto(GStrv) list = g_strsplit(row[FLAGS], ",", 0);
     const char *const *flags = (const char *const *)list;
     return (struct perf_event_attr){
-        .type = g_str_has_prefix(row[EVENT], "ibs_op") ? TYPE_IBS_OP : (uint32_t)g_ascii_strtoull(row[TYPE], NULL, 0),
+        .type = g_str_has_prefix(row[EVENT], "ibs_op")
+                    ? TYPE_IBS_OP
+                    : (uint32_t)g_ascii_strtoull(row[TYPE], NULL, 0),
         .size = (uint32_t)g_ascii_strtoull(row[SIZE], NULL, 0),
         .config = g_ascii_strtoull(row[CONFIG], NULL, 0),
         .config1 = g_ascii_strtoull(row[CONFIG1], NULL, 0),
@@ -67,7 +86,8 @@ TEST(gives_the_verdicts_of_real_kernels)
         g_autoptr(host_t) host = simulate(settings);
         const struct perf_event_attr attr = attr_of_row(row);
         const bool member = g_str_has_prefix(row[NOTE], "member");
-        CHECK_NUMBER(verdict(host, member ? &before : NULL, &attr, strstr(row[FLAGS], "enable_on_exec") ? 0 : -1),
+        CHECK_NUMBER(verdict(host, member ? &before : NULL, &attr,
+                             strstr(row[FLAGS], "enable_on_exec") ? 0 : -1),
                      g_str_equal(row[RESULT], "accepted") ? 0 : EINVAL);
         before = attr;
     }
@@ -75,8 +95,11 @@ TEST(gives_the_verdicts_of_real_kernels)
 
 TEST(refuses_the_usual_mistakes)
 {
-    const struct perf_event_attr loads = {.type = PERF_TYPE_RAW, .config = 0x1cd, .sample_period = 999,
-                                          .sample_type = PERF_SAMPLE_DATA_SRC, .precise_ip = 2};
+    const struct perf_event_attr loads = {.type = PERF_TYPE_RAW,
+                                          .config = 0x1cd,
+                                          .sample_period = 999,
+                                          .sample_type = PERF_SAMPLE_DATA_SRC,
+                                          .precise_ip = 2};
     const struct perf_event_attr aux = {.type = PERF_TYPE_RAW, .config = 0x8203};
     g_autoptr(host_t) intel = simulate("cpu=sapphire");
     CHECK_NUMBER(verdict(intel, NULL, &loads, 0), ENODATA);

@@ -24,13 +24,15 @@ static const uint8_t function[] = {
     0xc3,                         // 37 ret
 };
 
-static bool find(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct raw_sample *sample, uint64_t address, struct code *code)
+static bool find(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct raw_sample *sample,
+                 uint64_t address, struct code *code)
 {
     *code = (struct code){function, sizeof function, START};
     return address - START < sizeof function;
 }
 
-static bool same_line(void *context, G_GNUC_UNUSED const struct raw_sample *sample, G_GNUC_UNUSED uint64_t first, G_GNUC_UNUSED uint64_t second)
+static bool same_line(void *context, G_GNUC_UNUSED const struct raw_sample *sample,
+                      G_GNUC_UNUSED uint64_t first, G_GNUC_UNUSED uint64_t second)
 {
     return *(const bool *)context;
 }

@@ -34,8 +34,8 @@ void unit_check_number(uint64_t actual, uint64_t expected, const char *text, con
 void unit_check_text(const char *actual, const char *expected, const char *text, const char *file,
                      unsigned line)
 {
-    g_autofree char *message = g_strdup_printf("%s is \"%s\", not \"%s\"", text,
-                                               actual ?: "(null)", expected ?: "(null)");
+    g_autofree char *message =
+        g_strdup_printf("%s is \"%s\", not \"%s\"", text, actual ?: "(null)", expected ?: "(null)");
     CU_assertImplementation(g_strcmp0(actual, expected) == 0, line, message, file, "", CU_FALSE);
 }
 

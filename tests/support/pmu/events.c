@@ -18,8 +18,8 @@ static struct sim_event *event_of(const struct host *host, int fd)
     return host->events->pdata[fd - FIRST_DESCRIPTOR];
 }
 
-int host_event_open(struct host *host, const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
-                    unsigned long flags)
+int host_event_open(struct host *host, const struct perf_event_attr *attr, pid_t pid, int cpu,
+                    int group, unsigned long flags)
 {
     const struct sim_event event = {
         .attr = *attr,
@@ -59,7 +59,8 @@ int host_event_set_output(struct host *host, int event, int output)
 {
     struct sim_event *from = event_of(host, event);
     const struct sim_event *to = event_of(host, output);
-    if (from == to || from->cpu != to->cpu || from->attr.use_clockid != to->attr.use_clockid || from->mapped || !to->buffer)
+    if (from == to || from->cpu != to->cpu || from->attr.use_clockid != to->attr.use_clockid ||
+        from->mapped || !to->buffer)
         return fail(EINVAL);
     from->buffer = to->buffer;
     return 0;

@@ -7,7 +7,12 @@
 #define HIT(level, number)                                                                         \
     (PERF_MEM_S(LVL, HIT) | PERF_MEM_S(LVL, level) | PERF_MEM_S(LVLNUM, number))
 
-enum depth { L1, L2, L3, DRAM };
+enum depth {
+    L1,
+    L2,
+    L3,
+    DRAM
+};
 
 static enum depth depth_of(const struct access *access)
 {
@@ -27,7 +32,8 @@ static bool measure_ibs(const struct host *host, const struct perf_event_attr *a
     const enum depth depth = load || store ? depth_of(access) : L1;
     const uint32_t caps = host->model->ibs_caps;
     const uint64_t ldlat = host->kernel >= 615 && caps & 1 << 12 ? attr->config1 & 0xfff : 0;
-    if (((attr->config & 1 << 16 || ldlat) && depth != DRAM) || (ldlat && (!load || access->latency <= ldlat)))
+    if (((attr->config & 1 << 16 || ldlat) && depth != DRAM) ||
+        (ldlat && (!load || access->latency <= ldlat)))
         return false;
     const uint32_t miss_latency = load && depth > L1 ? access->latency : 0;
     uint64_t *registers = result->registers;
@@ -39,13 +45,14 @@ static bool measure_ibs(const struct host *host, const struct perf_event_attr *a
     result->data_src = PERF_MEM_S(OP, NA) | PERF_MEM_S(LVL, NA) | PERF_MEM_S(TLB, NA);
     if (!load && !store)
         return true;
-    registers[4] |= BIT(0, load) | BIT(1, store) | BIT(2, access->tlb > 0) | BIT(7, depth > L1) | BIT(17, 1) |
-                    BIT(18, 1) | BIT(20, depth > L2) | BIT(26, access->requests) | BIT(32, miss_latency) |
-                    BIT(48, access->tlb);
+    registers[4] |= BIT(0, load) | BIT(1, store) | BIT(2, access->tlb > 0) | BIT(7, depth > L1) |
+                    BIT(17, 1) | BIT(18, 1) | BIT(20, depth > L2) | BIT(26, access->requests) |
+                    BIT(32, miss_latency) | BIT(48, access->tlb);
     registers[5] = result->address = access->address;
     result->weight = miss_latency;
     result->data_src = (load ? PERF_MEM_S(OP, LOAD) : PERF_MEM_S(OP, STORE)) |
-                       (store && depth > L2 ? PERF_MEM_S(LVL, NA) : level_of(depth)) | PERF_MEM_S(TLB, HIT) |
+                       (store && depth > L2 ? PERF_MEM_S(LVL, NA) : level_of(depth)) |
+                       PERF_MEM_S(TLB, HIT) |
                        (access->tlb ? PERF_MEM_S(TLB, L2) : PERF_MEM_S(TLB, L1));
     return true;
 }
@@ -62,15 +69,18 @@ static bool measure_pebs(const struct host *host, const struct sim_event *event,
     if (!attr->precise_ip) // It counts and interrupts, but is no PEBS.
         return true;
     const enum depth depth = depth_of(access);
-    const uint64_t tlb = access->tlb ? PERF_MEM_S(TLB, MISS) | PERF_MEM_S(TLB, L2)
-                                     : PERF_MEM_S(TLB, HIT) | PERF_MEM_S(TLB, L1) | PERF_MEM_S(TLB, L2);
+    const uint64_t tlb = access->tlb
+                             ? PERF_MEM_S(TLB, MISS) | PERF_MEM_S(TLB, L2)
+                             : PERF_MEM_S(TLB, HIT) | PERF_MEM_S(TLB, L1) | PERF_MEM_S(TLB, L2);
     result->address = access->address;
     if (load || modern) {
         // An E-core's driver calls its stores loads.
-        result->data_src = (load || atom ? PERF_MEM_S(OP, LOAD) : PERF_MEM_S(OP, STORE)) | level_of(depth) | tlb;
+        result->data_src =
+            (load || atom ? PERF_MEM_S(OP, LOAD) : PERF_MEM_S(OP, STORE)) | level_of(depth) | tlb;
         // Linux 6.1 leaves the second field as it finds it on an older core.
         const uint64_t second = modern ? access->latency + 7 : host->kernel == 601 ? 0xdead : 0;
-        result->weight = access->latency | (attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT ? BIT(32, second) : 0);
+        result->weight =
+            access->latency | (attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT ? BIT(32, second) : 0);
     } else {
         result->data_src = PERF_MEM_S(OP, STORE) | PERF_MEM_S(LVL, L1) |
                            (depth == L1 ? PERF_MEM_S(LVL, HIT) : PERF_MEM_S(LVL, MISS)) |
@@ -79,8 +89,8 @@ static bool measure_pebs(const struct host *host, const struct sim_event *event,
     return true;
 }
 
-bool sim_measure(const struct host *host, const struct sim_event *event, const struct access *access,
-                 uint64_t ip, struct measurement *result)
+bool sim_measure(const struct host *host, const struct sim_event *event,
+                 const struct access *access, uint64_t ip, struct measurement *result)
 {
     memset(result, 0, sizeof *result);
     if (event->attr.type == PERF_TYPE_SOFTWARE)

@@ -40,11 +40,13 @@ bool sim_is_atom(const struct host *host, int cpu)
 }
 
 G_GNUC_PRINTF(4, 5)
-static void add_file(struct host *host, const char *folder, const char *name, const char *format, ...)
+static void add_file(struct host *host, const char *folder, const char *name, const char *format,
+                     ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_hash_table_insert(host->files, g_build_filename(folder, name, NULL), g_strdup_vprintf(format, arguments));
+    g_hash_table_insert(host->files, g_build_filename(folder, name, NULL),
+                        g_strdup_vprintf(format, arguments));
     va_end(arguments);
 }
 
@@ -76,12 +78,14 @@ static void add_intel(struct host *host, const char *pmu, bool atom)
     add_file(host, pmu, "format/ldlat", "config1:0-15");
     add_file(host, pmu, "caps/max_precise", "3");
     add_file(host, pmu, "caps/pmu_name", "%s", model->pmu_name);
-    add_file(host, pmu, "events/mem-loads", "event=0x%x,umask=0x%x,ldlat=3", loads & 0xff, loads >> 8);
+    add_file(host, pmu, "events/mem-loads", "event=0x%x,umask=0x%x,ldlat=3", loads & 0xff,
+             loads >> 8);
     add_file(host, pmu, "events/mem-stores", "event=0x%x,umask=0x%x", stores & 0xff, stores >> 8);
     if (model->needs_aux && !atom)
         add_file(host, pmu, "events/mem-loads-aux", "event=0x03,umask=0x82");
     if (model->hybrid)
-        add_file(host, pmu, "cpus", "%u-%u", atom ? host->cpus / 2 : 0, (atom ? host->cpus : host->cpus / 2) - 1);
+        add_file(host, pmu, "cpus", "%u-%u", atom ? host->cpus / 2 : 0,
+                 (atom ? host->cpus : host->cpus / 2) - 1);
 }
 
 static void add_files(struct host *host)
@@ -92,7 +96,8 @@ static void add_files(struct host *host)
     add_file(host, "/proc/sys/kernel", "perf_event_mlock_kb", "%d", MLOCK_KB);
     add_file(host, "/proc/sys/kernel", "perf_event_max_sample_rate", "100000");
     add_file(host, "/proc/sys/kernel", "kptr_restrict", "%u", sim_number(host, "kptr", 0));
-    add_file(host, "/proc/self", "status", "Name:\tmemlens\nSeccomp:\t%u", 2 * sim_number(host, "seccomp", 0));
+    add_file(host, "/proc/self", "status", "Name:\tmemlens\nSeccomp:\t%u",
+             2 * sim_number(host, "seccomp", 0));
     add_file(host, "/proc", "modules", "%s", "");
     if (host->model->ibs_caps) {
         add_file(host, PMUS "cpu", "type", "%d", PERF_TYPE_RAW);
@@ -110,7 +115,8 @@ static void add_files(struct host *host)
 static void read_script(struct host *host)
 {
     g_autofree char *text = NULL;
-    if (!sim_setting(host, "script") || !g_file_get_contents(sim_setting(host, "script"), &text, NULL, NULL))
+    if (!sim_setting(host, "script") ||
+        !g_file_get_contents(sim_setting(host, "script"), &text, NULL, NULL))
         return;
     g_auto(GStrv) lines = g_strsplit(g_strstrip(text), "\n", 0);
     for (char **line = lines; *line; line++) {
@@ -146,7 +152,8 @@ struct host *host_create(const char *pmu_directory)
             host->model = &models[i];
     }
     g_assert(host->model);
-    host->kernel = 600 + (unsigned)g_ascii_strtoull((sim_setting(host, "kernel") ?: "6.12") + 2, NULL, 10);
+    host->kernel =
+        600 + (unsigned)g_ascii_strtoull((sim_setting(host, "kernel") ?: "6.12") + 2, NULL, 10);
     host->cpus = sim_number(host, "cpus", 4);
     host->threads = sim_number(host, "threads", 1);
     host->root = sim_number(host, "root", 1);
@@ -191,7 +198,8 @@ const char *host_pmu_directory(G_GNUC_UNUSED const struct host *host)
 char *host_read(struct host *host, const char *path)
 {
     if (g_str_has_suffix(path, "/maps"))
-        return g_strdup_printf("%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x r-xp 00000000 08:01 7    %s",
+        return g_strdup_printf("%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER
+                               "x r-xp 00000000 08:01 7    %s",
                                BINARY_BASE, BINARY_BASE + (1 << 28), sim_setting(host, "binary"));
     if (g_str_has_suffix(path, "/comm"))
         return g_strdup("server");
@@ -207,13 +215,15 @@ char **host_list(struct host *host, const char *path)
         return g_strsplit(sim_setting(host, "pid") ?: "", " ", 0);
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     for (unsigned i = 0; g_str_has_suffix(path, "/task") && i < host->threads; i++) {
-        g_autofree char *name = g_strdup_printf("%u", i ? FIRST_THREAD + i : sim_number(host, "pid", 0));
+        g_autofree char *name =
+            g_strdup_printf("%u", i ? FIRST_THREAD + i : sim_number(host, "pid", 0));
         g_strv_builder_add(names, name);
     }
     g_autoptr(GList) paths = g_list_sort(g_hash_table_get_keys(host->files), (GCompareFunc)strcmp);
     g_autofree char *last = NULL;
     for (const GList *link = paths; link; link = link->next) {
-        const char *rest = g_str_has_prefix(link->data, path) ? (const char *)link->data + strlen(path) : "";
+        const char *rest =
+            g_str_has_prefix(link->data, path) ? (const char *)link->data + strlen(path) : "";
         g_autofree char *name = *rest == '/' ? g_strndup(rest + 1, strcspn(rest + 1, "/")) : NULL;
         if (name && g_strcmp0(name, last) != 0) {
             g_strv_builder_add(names, name);
@@ -236,7 +246,8 @@ bool host_cpuid(struct host *host, uint32_t leaf, struct cpuid_leaf *result)
         memcpy(&result->ecx, model->vendor + 8, 4);
     } else if (leaf == 1) {
         const uint32_t base = MIN(model->family, 15);
-        result->eax = (model->family - base) << 20 | (model->model >> 4) << 16 | base << 8 | (model->model & 15) << 4;
+        result->eax = (model->family - base) << 20 | (model->model >> 4) << 16 | base << 8 |
+                      (model->model & 15) << 4;
         result->ecx = g_str_equal(model->name, "vm") ? 1U << 31 : 0;
     } else if (leaf == 0x80000001) {
         result->ecx = model->ibs_caps && sim_number(host, "bios", 1) ? 1 << 10 : 0;

@@ -26,7 +26,8 @@ static int ibs_verdict(const struct host *host, const struct sim_event *event)
         return EINVAL;
     if (attr->sample_period ? attr->config & count_bits : !(attr->config & count_bits))
         return EINVAL;
-    if (host->kernel >= 615 && !attr->freq && attr->sample_period && (attr->sample_period & ~15ULL) < 0x90)
+    if (host->kernel >= 615 && !attr->freq && attr->sample_period &&
+        (attr->sample_period & ~15ULL) < 0x90)
         return EINVAL;
     const uint64_t ldlat = attr->config1 & 0xfff;
     if (host->kernel >= 615 && caps & 1 << 12 && ldlat && (ldlat < 128 || ldlat > 2048))
@@ -46,7 +47,8 @@ static int intel_verdict(const struct host *host, const struct sim_event *event)
         return EINVAL;
     if (code == (atom ? 0x05d0 : LOADS) && attr->config1 > 0xffff)
         return EINVAL;
-    if (!atom && code == LOADS && host->model->needs_aux && attr->sample_type & PERF_SAMPLE_DATA_SRC && leader != AUX)
+    if (!atom && code == LOADS && host->model->needs_aux &&
+        attr->sample_type & PERF_SAMPLE_DATA_SRC && leader != AUX)
         return ENODATA;
     // The most precise sampling has counter 0 alone, which load latency cannot use.
     if (!atom && code == LOADS && host->model->golden_cove && attr->precise_ip == 3)
@@ -61,9 +63,11 @@ static int driver_verdict(const struct host *host, const struct sim_event *event
     const uint32_t type = event->attr.type;
     if (type == PERF_TYPE_SOFTWARE)
         return event->attr.config <= PERF_COUNT_SW_DUMMY ? 0 : ENOENT;
-    if (type == TYPE_IBS_OP && g_hash_table_contains(host->files, HOST_PMU_DIRECTORY "/ibs_op/type"))
+    if (type == TYPE_IBS_OP &&
+        g_hash_table_contains(host->files, HOST_PMU_DIRECTORY "/ibs_op/type"))
         return ibs_verdict(host, event);
-    if (host->model->pmu_name && (type == PERF_TYPE_RAW || (type == TYPE_ATOM && host->model->hybrid)))
+    if (host->model->pmu_name &&
+        (type == PERF_TYPE_RAW || (type == TYPE_ATOM && host->model->hybrid)))
         return intel_verdict(host, event);
     return ENOENT;
 }
@@ -77,7 +81,8 @@ static int attr_verdict(const struct perf_event_attr *attr)
         (type & PERF_SAMPLE_WEIGHT && type & PERF_SAMPLE_WEIGHT_STRUCT))
         return EINVAL;
     // x86-64 gives no DS, ES, FS or GS.
-    if (type & PERF_SAMPLE_REGS_USER && (!attr->sample_regs_user || attr->sample_regs_user & ~0xff0fffULL))
+    if (type & PERF_SAMPLE_REGS_USER &&
+        (!attr->sample_regs_user || attr->sample_regs_user & ~0xff0fffULL))
         return EINVAL;
     return type & PERF_SAMPLE_STACK_USER && attr->sample_stack_user % 8 ? EINVAL : 0;
 }
@@ -92,8 +97,9 @@ int sim_verdict(const struct host *host, const struct sim_event *event, unsigned
         return EPERM;
     if (attr_verdict(attr))
         return attr_verdict(attr);
-    const bool sees_kernel = !attr->exclude_kernel || attr->sample_type & PERF_SAMPLE_PHYS_ADDR ||
-                             (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !attr->exclude_callchain_kernel);
+    const bool sees_kernel =
+        !attr->exclude_kernel || attr->sample_type & PERF_SAMPLE_PHYS_ADDR ||
+        (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !attr->exclude_callchain_kernel);
     if (paranoid > 2 || (paranoid > 1 && sees_kernel))
         return EACCES;
     if (attr->freq ? attr->sample_freq > 100000 : attr->sample_period >> 63)
@@ -105,13 +111,14 @@ int sim_verdict(const struct host *host, const struct sim_event *event, unsigned
         return EINVAL;
     if (driver_verdict(host, event))
         return driver_verdict(host, event);
-    if (attr->use_clockid && attr->clockid != CLOCK_MONOTONIC && attr->clockid != CLOCK_MONOTONIC_RAW &&
-        attr->type != PERF_TYPE_SOFTWARE)
+    if (attr->use_clockid && attr->clockid != CLOCK_MONOTONIC &&
+        attr->clockid != CLOCK_MONOTONIC_RAW && attr->type != PERF_TYPE_SOFTWARE)
         return EINVAL;
     if (per_cpu && paranoid > 0)
         return EACCES;
-    if (leader && (leader->leader || leader->attr.use_clockid != attr->use_clockid || leader->cpu != event->cpu ||
-                   leader->pid != event->pid || attr->pinned || attr->exclusive))
+    if (leader &&
+        (leader->leader || leader->attr.use_clockid != attr->use_clockid ||
+         leader->cpu != event->cpu || leader->pid != event->pid || attr->pinned || attr->exclusive))
         return EINVAL;
     return 0;
 }

@@ -100,5 +100,5 @@ struct measurement {
     uint64_t address, weight, data_src;
     uint64_t registers[8];
 };
-bool sim_measure(const struct host *host, const struct sim_event *event, const struct access *access,
-                 uint64_t ip, struct measurement *result);
+bool sim_measure(const struct host *host, const struct sim_event *event,
+                 const struct access *access, uint64_t ip, struct measurement *result);

@@ -36,8 +36,8 @@ static void add_if(GByteArray *record, const struct sim_event *event, uint64_t b
         bytes_add_u64(record, word);
 }
 
-static void add_trailer(const struct host *host, const struct sim_event *event, struct moment moment,
-                        GByteArray *record)
+static void add_trailer(const struct host *host, const struct sim_event *event,
+                        struct moment moment, GByteArray *record)
 {
     if (event->attr.sample_id_all) {
         add_if(record, event, PERF_SAMPLE_TID, (uint64_t)moment.tid << 32 | moment.pid);
@@ -50,7 +50,8 @@ static void add_trailer(const struct host *host, const struct sim_event *event, 
 }
 
 // A loss is told of together with the next record that fits.
-static void output(const struct host *host, struct sim_event *event, struct moment moment, const GByteArray *record)
+static void output(const struct host *host, struct sim_event *event, struct moment moment,
+                   const GByteArray *record)
 {
     struct buffer *buffer = event->buffer;
     g_autoptr(GByteArray) loss = g_byte_array_new();
@@ -79,13 +80,16 @@ static bool sees(const struct host *host, const struct sim_event *event, struct 
     return event->pid == -1 || event->pid == (pid_t)moment.tid;
 }
 
-static void build_sample(const struct host *host, const struct sim_event *event, struct moment moment,
-                         uint64_t ip, const struct measurement *measured, GByteArray *record)
+static void build_sample(const struct host *host, const struct sim_event *event,
+                         struct moment moment, uint64_t ip, const struct measurement *measured,
+                         GByteArray *record)
 {
     const struct perf_event_attr *attr = &event->attr;
-    const bool kernel = ip >= KERNEL_BASE, exact = attr->type == TYPE_IBS_OP || attr->precise_ip > 1;
+    const bool kernel = ip >= KERNEL_BASE,
+               exact = attr->type == TYPE_IBS_OP || attr->precise_ip > 1;
     bytes_begin_record(record, PERF_RECORD_SAMPLE,
-                       (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | (exact ? PERF_RECORD_MISC_EXACT_IP : 0));
+                       (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+                           (exact ? PERF_RECORD_MISC_EXACT_IP : 0));
     add_if(record, event, PERF_SAMPLE_IDENTIFIER, event->id);
     add_if(record, event, PERF_SAMPLE_IP, ip);
     add_if(record, event, PERF_SAMPLE_TID, (uint64_t)moment.tid << 32 | moment.pid);
@@ -94,7 +98,8 @@ static void build_sample(const struct host *host, const struct sim_event *event,
     add_if(record, event, PERF_SAMPLE_ID, event->id);
     add_if(record, event, PERF_SAMPLE_CPU, (uint64_t)moment.cpu);
     add_if(record, event, PERF_SAMPLE_PERIOD, attr->sample_period);
-    const uint64_t chain[] = {2, (uint64_t)(kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER), ip + 64};
+    const uint64_t chain[] = {2, (uint64_t)(kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER),
+                              ip + 64};
     if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
         bytes_add(record, chain, sizeof chain);
     if (attr->sample_type & PERF_SAMPLE_RAW) {
@@ -105,7 +110,10 @@ static void build_sample(const struct host *host, const struct sim_event *event,
     add_if(record, event, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_REGS_ABI_64);
     for (unsigned bit = 0; bit < 64; bit++) {
         if (attr->sample_regs_user >> bit & 1)
-            add_if(record, event, PERF_SAMPLE_REGS_USER, bit == 8 ? ip : bit == 9 ? RESUME_FLAG : 0);
+            add_if(record, event, PERF_SAMPLE_REGS_USER,
+                   bit == 8   ? ip
+                   : bit == 9 ? RESUME_FLAG
+                              : 0);
     }
     add_if(record, event, PERF_SAMPLE_STACK_USER, 0);
     add_if(record, event, PERF_SAMPLE_WEIGHT_TYPE, measured->weight);
@@ -115,8 +123,10 @@ static void build_sample(const struct host *host, const struct sim_event *event,
 
 static void play_access(struct host *host, const struct access *access)
 {
-    const uint32_t thread = (uint32_t)(host->played % host->threads), workload = (uint32_t)host->workload;
-    struct moment moment = {workload, thread ? FIRST_THREAD + thread : workload, (int)(host->played % host->cpus)};
+    const uint32_t thread = (uint32_t)(host->played % host->threads),
+                   workload = (uint32_t)host->workload;
+    struct moment moment = {workload, thread ? FIRST_THREAD + thread : workload,
+                            (int)(host->played % host->cpus)};
     if (g_str_equal(access->who, "child") || g_str_equal(access->who, "stranger"))
         moment.pid = moment.tid = access->who[0] == 'c' ? CHILD : STRANGER;
     const bool kernel = g_str_equal(access->who, "kernel");
@@ -141,7 +151,8 @@ static void build_change(const struct host *host, const struct sim_event *event,
 {
     const char *binary = sim_setting(host, "binary") ?: "/none";
     struct build_id id = {0};
-    const bool with_id = type == PERF_RECORD_MMAP2 && event->attr.build_id && resolver_read_build_id(binary, &id);
+    const bool with_id =
+        type == PERF_RECORD_MMAP2 && event->attr.build_id && resolver_read_build_id(binary, &id);
     bytes_begin_record(record, type,
                        PERF_RECORD_MISC_USER | (with_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0) |
                            (type == PERF_RECORD_COMM ? PERF_RECORD_MISC_COMM_EXEC : 0));
@@ -170,8 +181,9 @@ static void play_change(struct host *host, uint32_t type, uint32_t pid)
     for (guint i = 0; i < host->by_cpu[moment.cpu]->len; i++) {
         struct sim_event *event = host->by_cpu[moment.cpu]->pdata[i];
         const struct perf_event_attr *attr = &event->attr;
-        if (!sees(host, event, moment) ||
-            !(type == PERF_RECORD_COMM ? attr->comm : type == PERF_RECORD_FORK ? attr->task : attr->mmap2))
+        if (!sees(host, event, moment) || !(type == PERF_RECORD_COMM   ? attr->comm
+                                            : type == PERF_RECORD_FORK ? attr->task
+                                                                       : attr->mmap2))
             continue;
         g_autoptr(GByteArray) record = g_byte_array_new();
         build_change(host, event, type, moment, record);
