@@ -18,12 +18,16 @@ libmemlens_a_SOURCES = \
 	arch/intel/pebs_plan.c arch/timer/listing.c arch/timer/listing.h arch/timer/timer.c \
 	arch/timer/timer.h arch/timer/timer_plan.c \
 	src/analyze/bins.c src/analyze/bins.h src/analyze/caveats.c src/analyze/caveats.h \
-	src/analyze/column.c src/analyze/column.h src/analyze/distribution.c \
+	src/analyze/chart.c src/analyze/chart.h src/analyze/column.c src/analyze/column.h \
+	src/analyze/comparison.c src/analyze/comparison.h src/analyze/distribution.c \
 	src/analyze/distribution.h src/analyze/filter.c src/analyze/filter.h \
-	src/analyze/intake.c src/analyze/intake.h src/analyze/key.c src/analyze/key.h \
-	src/analyze/profile.c src/analyze/profile.h src/analyze/ranking.c src/analyze/ranking.h \
-	src/analyze/report.c src/analyze/report.h src/analyze/study.c src/analyze/study.h \
-	src/analyze/tally.c src/analyze/tally.h src/analyze/wide.h \
+	src/analyze/identity.c src/analyze/identity.h src/analyze/intake.c src/analyze/intake.h \
+	src/analyze/key.c src/analyze/key.h src/analyze/match.c src/analyze/match.h \
+	src/analyze/pooling.c src/analyze/pooling.h src/analyze/profile.c src/analyze/profile.h \
+	src/analyze/ranking.c src/analyze/ranking.h src/analyze/report.c src/analyze/report.h \
+	src/analyze/shift.c src/analyze/shift.h src/analyze/statistics.c \
+	src/analyze/statistics.h src/analyze/study.c src/analyze/study.h src/analyze/tally.c \
+	src/analyze/tally.h src/analyze/wide.h \
 	src/base/files.c src/base/files.h src/base/invoker.c src/base/invoker.h \
 	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
 	src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \
@@ -63,10 +67,10 @@ libmemlens_a_SOURCES = \
 	src/resolve/origin.c src/resolve/origin.h src/resolve/processes.c \
 	src/resolve/processes.h src/resolve/relocation.c src/resolve/relocation.h \
 	src/resolve/resolver.c src/resolve/resolver.h src/resolve/sampled.c \
-	src/resolve/sampled.h src/resolve/scopes.c src/resolve/scopes.h \
-	src/resolve/stored_names.c src/resolve/stored_names.h src/resolve/symbol_text.c \
-	src/resolve/symbol_text.h src/resolve/symbols.c src/resolve/symbols.h \
-	src/resolve/threads.c src/resolve/threads.h
+	src/resolve/sampled.h src/resolve/scopes.c src/resolve/scopes.h src/resolve/source.c \
+	src/resolve/source.h src/resolve/stored_names.c src/resolve/stored_names.h \
+	src/resolve/symbol_text.c src/resolve/symbol_text.h src/resolve/symbols.c \
+	src/resolve/symbols.h src/resolve/threads.c src/resolve/threads.h
 
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c

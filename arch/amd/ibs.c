@@ -55,6 +55,8 @@ static struct decoder *create(const struct event *event, const struct machine *m
         .erratum_1293 = machine->family == 0x19 && machine->model <= 0xf,
         .cpu_unknown = machine->family == 0,
     };
+    struct traits *traits = &decoder->base.traits;
+    traits->breaks_totals = traits->threshold || traits->l3_miss_only;
     return &decoder->base;
 }
 
@@ -217,7 +219,7 @@ static void explain(const struct decoder *base, GPtrArray *notes)
                              "count ops of any kind. Use memlens record.");
     if (!decoder->raw && !(decoder->event->attr.sample_type & PERF_SAMPLE_WEIGHT_TYPE))
         sentences_add(notes, "The samples have no weight, so there are no latencies at all.");
-    if (traits->threshold || traits->l3_miss_only)
+    if (traits->breaks_totals)
         sentences_add(notes,
                       "A hardware filter discarded samples, so counts and shares are no "
                       "totals: compare distributions only.%s",

@@ -31,10 +31,9 @@ static int costlier_first(const void *left, const void *right)
     return (a->whole < b->whole) - (a->whole > b->whole);
 }
 
-static GArray *share_by_image(const struct ranking *ranking)
+static GArray *share_by_image(const struct study *study, const struct profile *profile, const GPtrArray *rows)
 {
-    struct resolver *resolver = ranking->study->resolver;
-    const struct profile *profile = ranking->profile;
+    struct resolver *resolver = study->resolver;
     GArray *shares = g_array_new(false, true, sizeof(struct image_share));
     for (guint i = 0; i < profile->cells->len; i++) {
         const struct cell *cell = &g_array_index(profile->cells, struct cell, i);
@@ -49,8 +48,8 @@ static GArray *share_by_image(const struct ranking *ranking)
         entry->whole += share;
         entry->nameless += resolver_function(resolver, cell->site)->name ? 0 : share;
     }
-    for (guint i = 0; i < ranking->rows->len; i++) {
-        const struct site site = ((const struct row *)ranking->rows->pdata[i])->cell->site;
+    for (guint i = 0; rows && i < rows->len; i++) {
+        const struct site site = ((const struct row *)rows->pdata[i])->cell->site;
         g_array_index(shares, struct image_share, site.image->id).shown_nameless |=
             !resolver_function(resolver, site)->name;
     }
@@ -58,18 +57,18 @@ static GArray *share_by_image(const struct ranking *ranking)
     return shares;
 }
 
-static void warn_of_images(const struct ranking *ranking, GPtrArray *warnings)
+static void warn_of_images(const struct study *study, const struct profile *profile, const GPtrArray *rows, GPtrArray *warnings)
 {
-    const bool names = keys_in_function(&ranking->request.keys),
-               lines = keys_read_lines(&ranking->request.keys);
-    if (!names && !lines && !ranking->study->request->filter.functions)
+    const bool names = keys_in_function(&study->request->keys),
+               lines = keys_read_lines(&study->request->keys);
+    if (!names && !lines && !study->request->filter.functions)
         return;
-    g_autoptr(GArray) shares = share_by_image(ranking);
+    g_autoptr(GArray) shares = share_by_image(study, profile, rows);
     for (guint i = 0; i < shares->len; i++) {
         const struct image_share *entry = &g_array_index(shares, struct image_share, i);
         if (!entry->image)
             continue;
-        const struct trouble trouble = resolver_trouble(ranking->study->resolver, entry->image);
+        const struct trouble trouble = resolver_trouble(study->resolver, entry->image);
         const char *name = entry->image->name;
         if (entry->nameless > NOTABLE_SHARE || (entry->shown_nameless && trouble.unusable))
             sentences_add(warnings, "No names for %.1f%% of the cost, in %s: %s",
@@ -82,9 +81,9 @@ static void warn_of_images(const struct ranking *ranking, GPtrArray *warnings)
     }
 }
 
-void caveats_add_warnings(const struct ranking *ranking, GPtrArray *warnings)
+void caveats_add_warnings(const struct study *study, const struct profile *profile, const GPtrArray *rows, GPtrArray *warnings)
 {
-    const struct recording *recording = ranking->study->recording;
+    const struct recording *recording = study->recording;
     add_all(warnings, recording->warnings);
     if (recording->lost)
         sentences_add(warnings,
@@ -97,7 +96,7 @@ void caveats_add_warnings(const struct ranking *ranking, GPtrArray *warnings)
         sentences_add(warnings,
                       "The kernel throttled sampling, so totals fall short. Record with a longer "
                       "--period.");
-    warn_of_images(ranking, warnings);
+    warn_of_images(study, profile, rows, warnings);
 }
 
 void caveats_add_notes(const struct study *study, const struct profile *profile, GPtrArray *notes)

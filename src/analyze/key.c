@@ -70,7 +70,7 @@ DESCRIBE(describe_function)
     return name_function(function, function->offset, members);
 }
 
-static const struct location *location_of(const struct study *study, const struct cell *cell)
+const struct location *key_location(const struct study *study, const struct cell *cell)
 {
     return cell->precision <= PRECISION_LINE ? resolver_location(study->resolver, cell->site)
                                              : NULL;
@@ -87,7 +87,7 @@ OF_CELL(address_of)
 OF_CELL(line_of)
 {
     struct key_value value = address_of(study, cell, word);
-    value.second = word_of(location_of(study, cell)) ?: value.second;
+    value.second = word_of(key_location(study, cell)) ?: value.second;
     return value;
 }
 
@@ -155,7 +155,7 @@ DESCRIBE(describe_address)
 
 OF_CELL(file_of)
 {
-    const struct location *location = location_of(study, cell);
+    const struct location *location = key_location(study, cell);
     return (struct key_value){
         location ? interned(study, location->frames[location->depth - 1].file) : 0, 0};
 }

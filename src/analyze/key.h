@@ -31,6 +31,9 @@ struct key_value key_as_sampled(const struct study *study, const struct cell *ce
 // Appends the keys in a list such as "process,line". A key of code brings "image" with it.
 bool keys_add(struct keys *keys, const char *names, GError **error);
 
+// NULL also where the cell's address is not known well enough to have a line.
+const struct location *key_location(const struct study *study, const struct cell *cell);
+
 bool keys_in_function(const struct keys *keys);
 bool keys_read_lines(const struct keys *keys);
 

@@ -110,7 +110,9 @@ static void add_rows(struct ranking *ranking, const struct batch *batch)
         const guint index = first + tuples_intern(tuples, words);
         if (index == ranking->rows->len)
             g_ptr_array_add(ranking->rows, g_memdup2(&fresh, sizeof fresh));
-        tally_merge(&((struct row *)ranking->rows->pdata[index])->tally, &cell->tally);
+        struct row *row = ranking->rows->pdata[index];
+        tally_merge(&row->tally, &cell->tally);
+        row->cell = cell->tally.cost > row->cell->tally.cost ? cell : row->cell;
     }
     for (guint i = first; i < ranking->rows->len; i++) {
         struct row *row = ranking->rows->pdata[i];

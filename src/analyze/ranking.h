@@ -7,7 +7,7 @@
 struct row {
     struct tally tally;
     struct key_value values[KEYS_MAX];
-    const struct cell *cell; // One of those in it.
+    const struct cell *cell; // The costliest of those in it.
     double rank;             // Its figure in the column that is sorted by.
     double share;
 };

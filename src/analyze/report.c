@@ -99,7 +99,7 @@ static struct report *report_create(const struct study *study, const struct prof
     };
     count_outcomes(report);
     find_averages(report);
-    caveats_add_warnings(report->rows, report->warnings);
+    caveats_add_warnings(study, profile, report->rows->rows, report->warnings);
     caveats_add_notes(study, profile, report->notes);
     return report;
 }

@@ -354,6 +354,7 @@ struct study *study_create(const char *path, const struct study_request *request
     g_autoptr(study_t) study = g_new(struct study, 1);
     *study = (struct study){
         .request = request,
+        .path = path,
         .recording = recording_create(),
         .profiles = g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy),
         .images = images_create(),

@@ -25,6 +25,7 @@ struct study_request {
 
 struct study {
     const struct study_request *request;
+    const char *path;
     struct recording *recording;
     const struct backend *backend;
     // At least one, the largest first. There are several where events must not be pooled, as with
@@ -39,7 +40,7 @@ struct study {
     GStringChunk *strings; // Interns the text values of keys.
 };
 
-// `request` outlives the study.
+// `path` and `request` outlive the study.
 struct study *study_create(const char *path, const struct study_request *request, GError **error);
 void study_destroy(struct study *study);
 DEFINE_CLEANUP(study)

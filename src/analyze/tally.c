@@ -34,6 +34,8 @@ void tally_add(struct tally *tally, const struct sample *sample, uint64_t weight
         tally->cost += sample->cost;
         tally->exposed += sample->exposed;
         wide_add_product(&tally->weighted_cost, sample->cost, weight);
+        wide_add_product(&tally->squares, sample->cost * weight, sample->cost * weight);
+        tally->costly_weight += weight;
     }
     for (uint32_t left = sample->has & (HAS_METRIC(METRIC_COUNT) - 1); left; left &= left - 1) {
         const int metric = __builtin_ctz(left);
@@ -49,6 +51,8 @@ void tally_merge(struct tally *into, const struct tally *from)
     into->exposed += from->exposed;
     into->weight += from->weight;
     wide_add(&into->weighted_cost, from->weighted_cost);
+    wide_add(&into->squares, from->squares);
+    into->costly_weight += from->costly_weight;
     for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
         distribution_merge(&into->metrics[metric], &from->metrics[metric]);
 }

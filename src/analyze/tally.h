@@ -28,6 +28,8 @@ struct tally {
     uint64_t cost, exposed;
     uint64_t weight;           // The sum of the weights of all samples.
     struct wide weighted_cost; // The sum of each cost times its sample's weight.
+    struct wide squares;       // The sum of the squares of those, which is its variance.
+    uint64_t costly_weight;    // The sum of the weights of the samples with a cost.
     struct distribution metrics[METRIC_COUNT];
 };
 

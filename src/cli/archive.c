@@ -25,10 +25,8 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     if (!names || !splice_attachment(path, output->fd, ATTACHMENT_NAMES, names, error) ||
         !output_commit(output, false, error))
         return false;
-    const struct ranking_request request = {view->request.keys, column_named("samples"), 1, NULL};
-    g_autoptr(ranking_t) ranking = ranking_create(study, study->profiles->pdata[0], &request);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    caveats_add_warnings(ranking, warnings);
+    caveats_add_warnings(study, study->profiles->pdata[0], NULL, warnings);
     cli_warn(warnings);
     return true;
 }

@@ -31,6 +31,9 @@ bool view_finish(struct view *view, GError **error);
 // Shows progress on a terminal.
 struct study *view_study(struct view *view, const char *path, GError **error);
 
+// One for each path, in an array that frees them.
+GPtrArray *view_studies(struct view *view, char *const *paths, GError **error);
+
 // Wipes the progress line.
 void view_end_progress(struct view *view);
 

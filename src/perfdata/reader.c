@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define PROGRESS_STEP (8 << 20)
+#define TICK_MAX_NS 10000000
 
 struct reader {
     struct recording *recording;
@@ -21,6 +22,7 @@ struct reader {
     guint events_completed;
     bool ended; // By our own last record.
     uint64_t damaged_changes;
+    uint64_t throttled_at;
     // perf repeats the losses of the rings at the end of a file, from the events' own counters.
     uint64_t lost_in_rings, lost_by_counters, lost_in_hardware;
 };
@@ -83,6 +85,20 @@ static void read_loss(struct reader *reader, const uint8_t *record)
     }
 }
 
+// A task's event stays throttled while the task sleeps, but it loses at most a tick of the clock.
+static void read_throttle(struct reader *reader, const uint8_t *record)
+{
+    struct cursor cursor = cursor_in_record(record);
+    const uint64_t time = cursor_u64(&cursor);
+    if (record_header(record).type == PERF_RECORD_THROTTLE) {
+        reader->recording->throttles++;
+        reader->throttled_at = time;
+    } else if (reader->throttled_at && time > reader->throttled_at) {
+        reader->recording->throttled_time += MIN(time - reader->throttled_at, TICK_MAX_NS);
+        reader->throttled_at = 0;
+    }
+}
+
 static void complete_events(struct reader *reader)
 {
     if (reader->events_completed < reader->recording->events->len)
@@ -121,7 +137,8 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
         read_loss(reader, run->bytes);
         return true;
     case PERF_RECORD_THROTTLE:
-        reader->recording->throttles++;
+    case PERF_RECORD_UNTHROTTLE:
+        read_throttle(reader, run->bytes);
         return true;
     default:
         return !change_is_record_type(type) || read_change(reader, run, error);

@@ -6,22 +6,17 @@
 
 #include <inttypes.h>
 
-#define ATTR_FIELDS(X)                                                                             \
-    X(type)                                                                                        \
-    X(size) X(config) X(config1) X(config2) X(sample_period) X(sample_type) X(read_format)         \
-        X(disabled) X(inherit) X(pinned) X(exclusive) X(exclude_user) X(exclude_kernel)            \
-            X(exclude_hv) X(exclude_idle) X(mmap) X(comm) X(freq) X(inherit_stat)                  \
-                X(enable_on_exec) X(task) X(watermark) X(precise_ip) X(mmap_data) X(sample_id_all) \
-                    X(exclude_host) X(exclude_guest) X(exclude_callchain_kernel)                   \
-                        X(exclude_callchain_user) X(mmap2) X(comm_exec) X(use_clockid) X(ksymbol)  \
-                            X(build_id) X(wakeup_events) X(branch_sample_type) X(sample_regs_user) \
-                                X(sample_stack_user) X(clockid) X(sample_regs_intr)
+#define FIELD(name) {#name, attr->name}
 
 static json_t *json_of_attr(const struct perf_event_attr *attr)
 {
+    const struct {
+        const char *name;
+        uint64_t value;
+    } fields[] = {FIELD(type), FIELD(size), FIELD(config), FIELD(config1), FIELD(config2), FIELD(sample_period), FIELD(sample_type), FIELD(read_format), FIELD(disabled), FIELD(inherit), FIELD(pinned), FIELD(exclusive), FIELD(exclude_user), FIELD(exclude_kernel), FIELD(exclude_hv), FIELD(exclude_idle), FIELD(mmap), FIELD(comm), FIELD(freq), FIELD(enable_on_exec), FIELD(task), FIELD(watermark), FIELD(precise_ip), FIELD(mmap_data), FIELD(sample_id_all), FIELD(exclude_host), FIELD(exclude_guest), FIELD(exclude_callchain_kernel), FIELD(exclude_callchain_user), FIELD(mmap2), FIELD(comm_exec), FIELD(use_clockid), FIELD(ksymbol), FIELD(build_id), FIELD(wakeup_events), FIELD(branch_sample_type), FIELD(sample_regs_user), FIELD(sample_stack_user), {"clockid", (uint64_t)attr->clockid}, FIELD(sample_regs_intr)};
     json_t *object = json_object();
-#define SET(field) json_object_set_new(object, #field, json_integer((json_int_t)attr->field));
-    ATTR_FIELDS(SET)
+    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
+        json_object_set_new(object, fields[i].name, json_integer((json_int_t)fields[i].value));
     return object;
 }
 

@@ -14,7 +14,7 @@ struct unit {
     struct line_table *lines;
     struct scopes *scopes;      // NULL for assembly.
     struct dwarf_file *entries; // The file that its entries are in.
-    GHashTable *names[2];       // Of what is inlined, by its entry here and in the shared file.
+    GHashTable *origins[2];       // Of struct frame, by the entry here and in the shared file.
 };
 
 struct unit_range {
@@ -218,43 +218,38 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
         unit->scopes = scopes_create(unit->entries, offset, dwarf_file_low_address(file, entry));
 }
 
-static const char *read_name(struct debug_info *info, struct dwarf_file *file,
-                             const struct inlined_call *call)
+// Gives a frame's `function` and `declared`.
+static struct frame read_origin(struct debug_info *info, struct dwarf_file *file, const struct inlined_call *call)
 {
-    const char *name = NULL;
-    uint64_t offset = call->origin;
+    const char *name = NULL, *linkage = NULL;
+    uint64_t offset = call->origin, declared = 0;
     bool shared = call->origin_shared;
-    for (unsigned hop = 0; offset && hop < ORIGIN_HOPS_MAX; hop++) {
+    for (unsigned hop = 0; offset && hop < ORIGIN_HOPS_MAX && !(linkage && declared); hop++) {
         file = shared ? info->shared : file;
-        g_autoptr(dwarf_entry_t) entry =
-            file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
+        g_autoptr(dwarf_entry_t) entry = file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
         if (!entry)
             break;
-        const char *linkage = dwarf_file_text(file, entry, DW_AT_linkage_name)
-                                  ?: dwarf_file_text(file, entry, DW_AT_MIPS_linkage_name);
-        if (linkage) {
-            g_autofree char *readable = symbol_readable_name(linkage);
-            return g_string_chunk_insert_const(info->strings, readable);
-        }
+        linkage = linkage ?: dwarf_file_text(file, entry, DW_AT_linkage_name) ?: dwarf_file_text(file, entry, DW_AT_MIPS_linkage_name);
         name = name ?: dwarf_file_text(file, entry, DW_AT_name);
+        declared = declared ?: dwarf_file_number(file, entry, DW_AT_decl_line);
         offset = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &shared)
                      ?: dwarf_file_reference(file, entry, DW_AT_specification, &shared);
     }
-    return name ? g_string_chunk_insert_const(info->strings, name) : NULL;
+    return (struct frame){.function = linkage ? symbol_readable_name(linkage) : name, .declared = (uint32_t)declared};
 }
 
 // libdwarf searches all units for each entry that is asked for by its offset.
-static const char *name_of(struct debug_info *info, struct unit *unit,
-                           const struct inlined_call *call)
+static struct frame origin_of(struct debug_info *info, struct unit *unit, const struct inlined_call *call)
 {
-    void *name;
-    GHashTable **names = &unit->names[call->origin_shared];
-    *names = *names ?: g_hash_table_new(g_int64_hash, g_int64_equal);
-    if (!g_hash_table_lookup_extended(*names, &call->origin, NULL, &name)) {
-        name = UNCONST(read_name(info, unit->entries, call));
-        g_hash_table_insert(*names, UNCONST(&call->origin), name);
+    GHashTable **origins = &unit->origins[call->origin_shared];
+    *origins = *origins ?: g_hash_table_new(g_int64_hash, g_int64_equal);
+    struct frame *origin = g_hash_table_lookup(*origins, &call->origin);
+    if (!origin) {
+        origin = g_new(struct frame, 1);
+        *origin = read_origin(info, unit->entries, call);
+        g_hash_table_insert(*origins, UNCONST(&call->origin), origin);
     }
-    return name;
+    return *origin;
 }
 
 static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t address,
@@ -274,17 +269,21 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
         return;
     }
     g_array_set_size(frames, call ? call->depth + 1 : 1);
-    struct frame frame = {NULL, line_table_file(unit->lines, row->file), row->line};
-    for (;; call = call->outer) {
-        if (!frame.file) {
+    uint32_t file = row->file, line = row->line;
+    for (guint depth = frames->len; depth-- > 0;) {
+        struct frame *frame = &g_array_index(frames, struct frame, depth);
+        *frame = call ? origin_of(info, unit, call) : (struct frame){0};
+        frame->file = line_table_file(unit->lines, file);
+        frame->line = line;
+        if (!frame->file) {
             g_array_set_size(frames, 0);
             return;
         }
-        frame.function = call ? name_of(info, unit, call) : NULL;
-        g_array_index(frames, struct frame, call ? call->depth : 0) = frame;
-        if (!call)
-            return;
-        frame = (struct frame){NULL, line_table_file(unit->lines, call->file), call->line};
+        if (call) {
+            file = call->file;
+            line = call->line;
+            call = call->outer;
+        }
     }
 }
 

@@ -9,8 +9,7 @@ struct debug_info;
 // It lives until the process exits: see line_workers.h.
 struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder);
 
-// Sets `frames` to the chain at an address, outermost first. The first has no function's name. It
-// is left empty where there is no line.
+// Sets `frames` to the chain at an address, outermost first. It is left empty with no line.
 void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames);
 
 // Why some address had no line although it should have, or NULL.

@@ -14,9 +14,10 @@ struct function {
 };
 
 struct frame {
-    const char *function; // Demangled. NULL in the first frame, or if it has no name.
+    const char *function; // Demangled. NULL if the debug information gives none.
     const char *file;     // The full path, as compiled.
     uint32_t line;
+    uint32_t declared; // The line of the function's declaration, or 0.
 };
 
 // Interned: equal chains are the same pointer. frames[0] is the place in the symbol's own function,
@@ -30,6 +31,7 @@ struct location {
 struct symbol_options {
     char **vmlinux, **kallsyms, **debug_directories;
     char **roots; // Copies of the recording machine's file system.
+    char **source_directories;
     bool debuginfod;
 };
 

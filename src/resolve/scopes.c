@@ -105,7 +105,7 @@ static const struct inlined_call *add_call(struct scopes *scopes, Dwarf_Die entr
     struct inlined_call *call = g_new(struct inlined_call, 1);
     *call = (struct inlined_call){
         .outer = outer,
-        .depth = outer ? outer->depth + 1 : 1,
+        .depth = outer->depth + 1,
         .file = (uint32_t)dwarf_file_number(file, entry, DW_AT_call_file),
         .line = (uint32_t)dwarf_file_number(file, entry, DW_AT_call_line),
     };
@@ -142,8 +142,10 @@ const struct inlined_call *scopes_find(struct scopes *scopes, uint64_t address)
     if (!function->calls) {
         function->calls = g_array_new(false, false, sizeof(struct call_range));
         g_autoptr(dwarf_entry_t) entry = dwarf_file_entry_at(scopes->file, function->entry);
+        const struct call_range own = {function->range, g_memdup2(&(struct inlined_call){.origin = function->entry}, sizeof *own.call)};
+        g_array_append_val(function->calls, own);
         if (entry)
-            add_calls(scopes, entry, NULL, function->calls, 0);
+            add_calls(scopes, entry, own.call, function->calls, 0);
     }
     // Calls stand after those that they are in, so the last that holds the address is innermost.
     for (guint i = function->calls->len; i-- > 0;) {

@@ -127,7 +127,7 @@ GArray *stored_image_frames(const struct stored_image *image, uint64_t offset)
         const json_t *each = json_array_get(list, i);
         const struct frame frame = {json_string_value(json_array_get(each, 0)),
                                     json_string_value(json_array_get(each, 1)),
-                                    (uint32_t)json_integer_value(json_array_get(each, 2))};
+                                    (uint32_t)json_integer_value(json_array_get(each, 2)), (uint32_t)json_integer_value(json_array_get(each, 3))};
         if (frame.file)
             g_array_append_val(frames, frame);
     }
@@ -182,8 +182,8 @@ static json_t *json_of_site(struct resolver *resolver, struct site site)
     for (uint32_t i = 0; location && i < location->depth; i++) {
         const struct frame *frame = &location->frames[i];
         json_array_append_new(frames,
-                              json_pack("[ooI]", text_to_json(frame->function),
-                                        text_to_json(frame->file), (json_int_t)frame->line));
+                              json_pack("[ooII]", text_to_json(frame->function),
+                                        text_to_json(frame->file), (json_int_t)frame->line, (json_int_t)frame->declared));
     }
     return json_pack("{so so so so}", "function", text_to_json(function->name), "start",
                      json_hex(function->offset), "address",

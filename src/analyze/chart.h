@@ -1,0 +1,36 @@
+// The numbers behind the figures of `memlens plot`.
+#pragma once
+
+#include "analyze/identity.h"
+
+enum chart_kind {
+    CHART_HISTOGRAM,
+    CHART_CUMULATIVE,
+    CHART_LEVELS,
+    CHART_SITES,
+};
+
+struct chart_request {
+    uint32_t metrics; // A bit for each that is wanted, or 0 for all.
+    uint64_t low, high; // The axis, or 0 and 0.
+    unsigned bins;      // Or 0.
+    unsigned top;
+};
+
+struct chart {
+    enum chart_kind kind;
+    char *name; // For its files.
+    enum metric metric;
+    size_t run; // The one that CHART_LEVELS is of.
+
+    // A row has an x, and then a value for each series: the runs, or for CHART_LEVELS the levels.
+    size_t series;
+    GArray *table; // Of double.
+    double low, high, width;
+    bool normalised;   // Values are percentages, and not counts.
+    GPtrArray *labels; // Of the rows of CHART_SITES, or the series of CHART_LEVELS.
+    uint64_t outside;  // Values that the axis leaves out.
+};
+
+// Of struct chart.
+GPtrArray *charts_create(const struct contender *runs, size_t count, const struct chart_request *request, GError **error);

@@ -1,0 +1,8 @@
+// Which recordings measure the same thing in the same way.
+#pragma once
+
+#include "analyze/identity.h"
+
+// For each study, its profile that is like `model`, a profile of the first, and with its own index
+// as its build. The caller frees the array. Fails with the difference that there is.
+struct contender *pooling_line_up(const GPtrArray *studies, const struct profile *model, GError **error);
