@@ -107,10 +107,14 @@ static bool try_event(struct host *host, const struct plan_request *request, str
     }
     if (!failure)
         return true;
+    // The kernel checks the privilege first, so whether it could follow a process is not known.
+    struct plan_event as_needed = *event;
+    const bool filters = pmu_has(host, IBS_PMU, "format/swfilt");
+    as_needed.per_cpu_only |= failure == EACCES && !filters;
     g_autoptr(GError) cause = NULL;
-    plan_refused(host, request, event, failure, &cause);
-    if (failure == EACCES && !request->kernel && !event->attr.exclude_kernel)
-        g_prefix_error(&cause, "IBS cannot be kept to user code before Linux 6.14, and so ");
+    plan_refused(host, request, &as_needed, failure, &cause);
+    if (failure == EACCES && !filters && plan_follows_tasks(request, event))
+        g_prefix_error(&cause, "IBS needs privilege before Linux 6.14, and so ");
     g_propagate_error(error, g_steal_pointer(&cause));
     return false;
 }

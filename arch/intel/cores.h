@@ -9,6 +9,7 @@ struct core {
     const char *loads, *stores;  // For libpfm4, or NULL.
     uint32_t walk_cycles, walks; // Configs of counting events, or 0.
     uint32_t pending_misses, pending_cycles;
+    bool one_counter; // Loads and stores can be sampled only on one and the same.
 };
 
 // Never NULL: an unknown core has nothing.

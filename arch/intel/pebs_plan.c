@@ -72,8 +72,9 @@ static bool add_sampler(const struct planner *planner, const char *pmu, const ch
     event->attr.config = encoding->config;
     event->attr.config1 = encoding->config1;
     event->attr.precise_ip = PRECISE_IP;
-    // Our own counting events must not take turns with it.
-    event->attr.pinned = !leader;
+    // Our own counting events must not take turns with it. But of two pinned events that need one
+    // counter, the kernel stops the second for good.
+    event->attr.pinned = !leader && !core_of_pmu(planner->host, pmu)->one_counter;
     event->attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT_STRUCT;
     plan_name_event(event, terms);
     int failure = plan_try(planner->host, planner->request, event);
@@ -135,6 +136,8 @@ static bool add_events(const struct planner *planner, const char *pmu, const str
         plan_note(planner->plan, "%s cannot sample stores.", pmu);
     else if (!add_sampler(planner, pmu, "mem-stores", &stores, planner->store_period, NULL, error))
         return false;
+    if (core->one_counter)
+        plan_note(planner->plan, "On this core, loads and stores take turns on one counter.");
     add_average(planner, pmu, AVERAGE_WALK_CYCLES, core->walk_cycles, core->walks);
     add_average(planner, pmu, AVERAGE_MISSES_IN_FLIGHT, core->pending_misses, core->pending_cycles);
     return true;

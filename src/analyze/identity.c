@@ -56,7 +56,7 @@ static GHashTable *find_rebuilt_images(const struct naming *naming)
     GHashTable *rebuilt = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     const struct cell *cell;
-    const struct identity *identity;
+    G_GNUC_UNUSED const struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
         const struct build_id id = image_build_id(cell->site.image, naming->runs[run].study->recording);
         const struct build_id *first = g_hash_table_lookup(ids, cell->site.image->name);

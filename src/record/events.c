@@ -27,11 +27,13 @@ struct events {
 
 struct reading {
     uint64_t count, enabled, running, lost;
+    bool stopped; // It is pinned, and lost its counter. The kernel then gives no words at all.
 };
 
-static bool writes_records(const struct events *events, const struct plan_event *event)
+// From Linux 6.16 on, only a group's leader tells of throttling.
+static bool writes_records(const struct plan_event *event)
 {
-    return event->attr.sample_period || event == events->setup->tracker;
+    return event->average == AVERAGE_NONE;
 }
 
 static bool refused(const struct events *events, const struct plan_event *event, pid_t pid,
@@ -142,7 +144,7 @@ static bool make_rings(struct events *events, GError **error)
     g_autofree int *owner_of = g_new0(int, CPU_MAX + 1); // A descriptor plus one.
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
-        if (writes_records(events, each->event) && !owner_of[each->cpu]) {
+        if (writes_records(each->event) && !owner_of[each->cpu]) {
             owner_of[each->cpu] = each->fd + 1;
             g_array_append_val(events->owners, each->fd);
             g_array_append_val(events->polls, ((struct pollfd){each->fd, POLLIN, 0}));
@@ -156,7 +158,7 @@ static bool make_rings(struct events *events, GError **error)
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
         const int owner = owner_of[each->cpu] - 1;
-        if (writes_records(events, each->event) && each->fd != owner &&
+        if (writes_records(each->event) && each->fd != owner &&
             host_event_set_output(events->host, each->fd, owner) < 0)
             return FAIL(error, ERROR_SYSTEM, "cannot give %s a buffer: %s", each->event->name,
                         g_strerror(errno));
@@ -199,7 +201,7 @@ struct events *events_open(struct host *host, const struct setup *setup, const G
     for (guint i = 0; i < setup->plan->events->len; i++) {
         const struct plan_event *event = setup->plan->events->pdata[i];
         if ((!event->leader && !open_everywhere(events, event, tasks, error)) ||
-            (writes_records(events, event) && !describe_event(events, event, recording, error)))
+            (writes_records(event) && !describe_event(events, event, recording, error)))
             return NULL;
     }
     return make_rings(events, error) ? g_steal_pointer(&events) : NULL;
@@ -244,7 +246,7 @@ static int next_on_ring(const struct events *events, int fd)
     while (gone->fd != fd)
         gone++;
     for (const struct opened *each = gone + 1; each < end; each++) {
-        if (each->cpu == gone->cpu && writes_records(events, each->event))
+        if (each->cpu == gone->cpu && writes_records(each->event))
             return each->fd;
     }
     return -1;
@@ -268,7 +270,7 @@ const GArray *events_rings(const struct events *events)
     return events->rings;
 }
 
-// Sums over the CPUs of `where`. A pinned event that lost its counter reads as nothing.
+// Sums over the CPUs of `where`.
 static struct reading read_event(const struct events *events, const struct plan_event *event,
                                  const struct plan_event *where)
 {
@@ -280,9 +282,9 @@ static struct reading read_event(const struct events *events, const struct plan_
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
         struct reading one = {0};
         if (each->event == event && wanted[each->cpu])
-            host_event_read(events->host, each->fd, &one, sizeof one);
+            one.stopped = host_event_read(events->host, each->fd, &one, offsetof(struct reading, stopped)) == 0;
         total = (struct reading){total.count + one.count, total.enabled + one.enabled,
-                                 total.running + one.running, total.lost + one.lost};
+                                 total.running + one.running, total.lost + one.lost, total.stopped || one.stopped};
     }
     return total;
 }
@@ -298,11 +300,10 @@ static void note_multiplexing(const struct events *events, const struct plan_eve
     if (plan_follows_tasks(&setup->request, event))
         possible =
             leader->attr.enable_on_exec ? read_event(events, setup->tracker, event).running : 0;
-    if (event->attr.type != PERF_TYPE_SOFTWARE &&
-        (double)reading.running < RUNNING_ENOUGH * (double)possible)
-        sentences_add(notes,
-                      "%s ran for only %.0f%% of the time, since something else uses the "
-                      "PMU. Totals fall short by as much.",
+    if (read_event(events, leader, leader).stopped)
+        sentences_add(notes, "%s lost its counter to another profiler, and was stopped on some CPUs. Totals fall short.", event->name);
+    else if (event->attr.type != PERF_TYPE_SOFTWARE && (double)reading.running < RUNNING_ENOUGH * (double)possible)
+        sentences_add(notes, "%s ran for only %.0f%% of the time, since it had to share its counter. Totals fall short by as much.",
                       event->name, 100 * (double)reading.running / (double)possible);
 }
 
@@ -325,6 +326,8 @@ uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *
                                                         (double)reading.count};
             g_array_append_val(averages, average);
         }
+        if (event->average && reading.enabled && !reading.running && event->cpus->len == events->setup->tracker->cpus->len)
+            sentences_add(notes, "No counter was free for some of the whole-run averages.");
         before = reading;
     }
     return lost;

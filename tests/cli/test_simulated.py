@@ -88,7 +88,7 @@ class Matrix(Simulated):
                     self.assertEqual("swfilt" in said, not root)
                 else:
                     self.check_timer(False)
-                    self.assertRegex(said, "using the timer.*perf_event_paranoid is 2\n  run with sudo")
+                    self.assertRegex(said, "using the timer.*perf_event_paranoid is 2\n  run with sudo.*=0")
 
     def test_intel(self):
         for cpu, root in itertools.product(INTEL, (1, 0)):
@@ -182,6 +182,8 @@ class Adapting(Simulated):
     def test_sharing_the_pmu_is_told(self):
         self.assertIn("only 50% of the time", self.record_on("cpu=zen4 running=50"))
         self.assertIn("only 50% of the time", str(self.report()["notes"]))
+        said = self.record_on("cpu=sapphire evicted=1 pid=4242", "-a")
+        self.assertRegex(said, "mem-loads.* lost its counter.*\n.*mem-stores.* lost its counter")
 
     def test_the_default_period_bounds_the_data(self):
         for cpus in 1, 64, 768:

@@ -87,6 +87,8 @@ ssize_t host_event_read(struct host *host, int fd, void *buffer, size_t size)
 {
     const struct sim_event *event = event_of(host, fd);
     const struct perf_event_attr *attr = &event->attr;
+    if (attr->pinned && sim_is_stopped(host, event))
+        return 0;
     // Counting events take turns, and not equally.
     const uint64_t percent = attr->type == PERF_TYPE_SOFTWARE ? 100
                              : attr->sample_period            ? sim_number(host, "running", 100)

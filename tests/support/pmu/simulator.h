@@ -11,6 +11,7 @@
 //   seccomp   1 for a container's filter       bios      0 if the firmware hides IBS
 //   running   the percentage of the time that a hardware event gets its counter (100)
 //   pid       the one process that is running  kptr      kernel.kptr_restrict (0)
+//   evicted   1 if another profiler has the counters that pinned events need
 //   burst     how many accesses happen before the recorder first gets to run
 //   binary    the program that the workload runs
 //   done      a FIFO to open and close after the last access
@@ -88,6 +89,9 @@ unsigned sim_number(const struct host *host, const char *name, unsigned otherwis
 
 // The errno with which the kernel refuses an event, or 0.
 int sim_verdict(const struct host *host, const struct sim_event *event, unsigned long flags);
+
+// A pinned event that cannot have a counter is put in the error state, and stays there.
+bool sim_is_stopped(const struct host *host, const struct sim_event *event);
 
 // On a hybrid, the upper half of the CPUs are E-cores.
 bool sim_is_atom(const struct host *host, int cpu);

@@ -75,6 +75,8 @@ static bool sees(const struct host *host, const struct sim_event *event, struct 
 {
     if (!event->buffer || !event->enabled || (event->leader && !event->leader->enabled))
         return false;
+    if (event->attr.precise_ip && sim_is_stopped(host, event))
+        return false;
     if (moment.tid == CHILD && event->attr.inherit && event->pid == host->workload)
         return true;
     return event->pid == -1 || event->pid == (pid_t)moment.tid;
