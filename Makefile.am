@@ -1,4 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include config.h \
+	-DTOP_SOURCE_DIRECTORY=\"$(srcdir)\" \
 	-I$(srcdir) -I$(srcdir)/include -I$(srcdir)/src $(LIBRARY_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -Wundef -Wwrite-strings -Wcast-qual \
@@ -31,8 +32,9 @@ libmemlens_a_SOURCES = \
 	src/base/files.c src/base/files.h src/base/invoker.c src/base/invoker.h \
 	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
 	src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \
-	src/cli/archive.c src/cli/cli.c src/cli/cli.h src/cli/doctor.c src/cli/record.c \
-	src/cli/record.h src/cli/report.c src/cli/report.h src/cli/run.c src/cli/view.c \
+	src/cli/archive.c src/cli/cli.c src/cli/cli.h src/cli/diff.c src/cli/doctor.c \
+	src/cli/plot.c src/cli/record.c src/cli/record.h src/cli/report.c src/cli/report.h \
+	src/cli/run.c src/cli/table_options.c src/cli/table_options.h src/cli/view.c \
 	src/cli/view.h \
 	src/doctor/checks.c src/doctor/checks.h src/doctor/planted.c src/doctor/planted.h \
 	src/doctor/self_test.c src/doctor/self_test.h src/doctor/survey.c src/doctor/survey.h \
@@ -50,11 +52,14 @@ libmemlens_a_SOURCES = \
 	src/record/ring.h src/record/running.c src/record/running.h src/record/setup.c \
 	src/record/setup.h src/record/sieve.c src/record/sieve.h src/record/witness.c \
 	src/record/witness.h src/record/workload.c src/record/workload.h \
-	src/render/csv.c src/render/diagnosis.c src/render/diagnosis.h src/render/dry_run.c \
-	src/render/dry_run.h src/render/formats.h src/render/grid.c src/render/grid.h \
-	src/render/histogram.c src/render/histogram.h src/render/json.c src/render/json.h \
-	src/render/style.c src/render/style.h src/render/summary.c src/render/summary.h \
-	src/render/text.c \
+	src/render/csv.c src/render/csv.h src/render/diagnosis.c src/render/diagnosis.h \
+	src/render/diff_data.c src/render/diff_document.c src/render/document.c \
+	src/render/document.h src/render/dry_run.c src/render/dry_run.h src/render/embed.h \
+	src/render/formats.c src/render/formats.h src/render/gnuplot.c src/render/gnuplot.h \
+	src/render/grid.c src/render/grid.h src/render/histogram.c src/render/histogram.h \
+	src/render/html.c src/render/json.c src/render/json.h src/render/markdown.c \
+	src/render/report_document.c src/render/style.c src/render/style.h src/render/summary.c \
+	src/render/summary.h src/render/text.c \
 	src/resolve/address_space.c src/resolve/address_space.h src/resolve/cache.c \
 	src/resolve/cache.h src/resolve/debug_info.c src/resolve/debug_info.h \
 	src/resolve/download.c src/resolve/download.h src/resolve/dwarf_file.c \
@@ -71,6 +76,15 @@ libmemlens_a_SOURCES = \
 	src/resolve/source.h src/resolve/stored_names.c src/resolve/stored_names.h \
 	src/resolve/symbol_text.c src/resolve/symbol_text.h src/resolve/symbols.c \
 	src/resolve/symbols.h src/resolve/threads.c src/resolve/threads.h
+
+plot_scripts = plots/common.gp plots/cumulative.gp plots/histogram.gp plots/levels.gp plots/sites.gp
+page_files = src/render/page/page.css src/render/page/page.js
+src/render/gnuplot.$(OBJEXT): $(plot_scripts)
+src/render/html.$(OBJEXT): $(page_files)
+
+plotsdir = $(pkgdatadir)/plots
+dist_plots_DATA = $(plot_scripts)
+EXTRA_DIST = $(page_files) LICENSE
 
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c

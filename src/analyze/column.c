@@ -165,12 +165,21 @@ bool column_parse(const char *name, struct column *column, GError **error)
                 name, known->str);
 }
 
+struct column column_of(enum metric metric, const char *statistic)
+{
+    const struct measure *measure = measures;
+    while (!g_str_equal(measure->name, statistic))
+        measure++;
+    return (struct column){measure, metric};
+}
+
 struct column column_named(const char *name)
 {
-    struct column column = {0};
-    if (!column_parse(name, &column, NULL))
-        g_assert_not_reached();
-    return column;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (g_str_equal(metric_names[metric].key, name))
+            return column_of(metric, "mean");
+    }
+    return column_of(0, name);
 }
 
 bool column_equal(struct column a, struct column b)

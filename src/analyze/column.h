@@ -43,8 +43,10 @@ GArray *columns_all(void);
 // that of dc_miss.
 bool column_parse(const char *name, struct column *column, GError **error);
 
-// For a name that is known to be right.
+// For names that are known to be right: a figure of the whole tally or a metric, and a statistic.
 struct column column_named(const char *name);
+
+struct column column_of(enum metric metric, const char *statistic);
 
 bool column_equal(struct column a, struct column b);
 bool column_possible(struct column column, const struct traits *traits);

@@ -28,6 +28,8 @@ static void comparison_destroy(void *pointer)
     struct comparison *comparison = pointer;
     g_ptr_array_unref(comparison->rows);
     g_ptr_array_unref(comparison->matches);
+    g_free(comparison->gate_reason);
+    g_ptr_array_unref(comparison->notes);
     g_ptr_array_unref(comparison->warnings);
     difference_clear(&comparison->total);
     g_free(comparison->runs);
@@ -88,8 +90,8 @@ static void explain(const struct comparison *comparison, struct difference *diff
         const bool known = traits->cost_unit == COST_CYCLES && tally->costly_weight;
         counts[side] = known && !comparison->of_means ? (double)tally->costly_weight / comparison->request.work[side] / (double)comparison->request.runs[side] : NAN;
         means[side] = known ? wide_value(tally->weighted_cost) / (double)tally->costly_weight : NAN;
-        difference->p50[side] = column_value(column_named("p50"), traits, tally, tally);
-        difference->p99[side] = column_value(column_named("p99"), traits, tally, tally);
+        difference->p50[side] = column_value(column_of(METRIC_DC_MISS, "p50"), traits, tally, tally);
+        difference->p99[side] = column_value(column_of(METRIC_DC_MISS, "p99"), traits, tally, tally);
     }
     difference->count_change = counts[AFTER] / counts[BEFORE] - 1;
     difference->latency_change = means[AFTER] / means[BEFORE] - 1;
@@ -171,8 +173,34 @@ static void conclude(struct comparison *comparison, struct difference *differenc
         share = fmax(share, tally_share(&difference->sides[side].tally, &comparison->total.sides[side].tally));
     const double limit = comparison->request.limit;
     difference->trips = reliable && !isnan(limit) && share >= GATED_SHARE && (judgement->low > limit || judgement->verdict == CHANGE_ADDED);
-    if (difference->trips)
+    if (difference->trips && comparison->gate != GATE_TRIPPED) {
+        g_autofree char *name = difference->match ? g_strjoinv(" ", difference->match->labels) : NULL;
         comparison->gate = GATE_TRIPPED;
+        comparison->gate_reason = g_strdup_printf("the gate tripped: %s is up by more than %g%%", name ?: "the total", 100 * limit);
+    }
+}
+
+static void add_notes(struct comparison *comparison)
+{
+    static const char *const units[] = {"cycles, scaled by the period", "time", "events"};
+    const struct comparison_request *request = &comparison->request;
+    const char *unit = units[comparison->runs[0].profile->traits.cost_unit];
+    if (comparison->of_means)
+        sentences_add(comparison->notes, "A hardware filter breaks totals, so figures are the mean cycles of a sample.");
+    else if (request->work[BEFORE] == 1 && request->work[AFTER] == 1)
+        sentences_add(comparison->notes, "Every run did the same work (see --work). Figures are a run's %s.", unit);
+    else
+        sentences_add(comparison->notes, "A run did %g units of work before and %g after. Figures are %s, for one unit.", request->work[BEFORE], request->work[AFTER],
+                      comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS ? "ns" : unit);
+    g_autofree char *covered = isnan(comparison->deviation) ? g_strdup("sampling noise alone, since there is one run a side")
+        : g_strdup_printf("sampling noise, and variation of %.1f%% between runs", 100 * comparison->deviation);
+    const double visible = comparison->total.judgement.visible;
+    g_autofree char *seen = isfinite(visible) ? g_strdup_printf("The smallest change in the total that could have been seen is %.1f%%", 100 * fmax(visible, request->least_effect))
+                                              : g_strdup("No change in the total could have been seen");
+    sentences_add(comparison->notes, "Intervals cover %s. %s.", covered, seen);
+    if (comparison->gate == GATE_PASSED || comparison->gate == GATE_UNDECIDED)
+        comparison->gate_reason = g_strdup_printf(comparison->gate == GATE_PASSED ? "the gate passed: nothing is known to be up by more than %g%%"
+            : "the gate cannot decide between no change and %g%%: record for longer, or more runs", 100 * request->limit);
 }
 
 static void add_warnings(struct comparison *comparison)
@@ -201,6 +229,7 @@ static struct comparison *comparison_create(struct contender *runs, const struct
         .matches = matches_create(runs, request->runs[BEFORE] + request->runs[AFTER]),
         .rows = g_ptr_array_new_with_free_func(difference_destroy),
         .of_means = traits->breaks_totals,
+        .notes = g_ptr_array_new_with_free_func(g_free),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
     judge(comparison);
@@ -221,6 +250,7 @@ static struct comparison *comparison_create(struct contender *runs, const struct
         g_ptr_array_set_size(comparison->rows, (gint)request->top);
     for (guint i = 0; i < comparison->rows->len; i++)
         explain(comparison, comparison->rows->pdata[i]);
+    add_notes(comparison);
     add_warnings(comparison);
     return comparison;
 }

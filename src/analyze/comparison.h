@@ -44,6 +44,8 @@ struct comparison {
     bool of_means;    // A hardware filter broke the totals, so it is the cost of a sample that is compared.
     double deviation; // Between runs, or NAN.
     enum gate gate;
+    char *gate_reason; // A sentence, or NULL.
+    GPtrArray *notes;  // What was assumed, and then what the intervals cover.
     GPtrArray *warnings;
 };
 

@@ -95,10 +95,10 @@ OF_CELL(line_of)
 static void describe_location(const struct location *location, GString *label, json_t *members)
 {
     const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
-    json_t *inlined = json_array();
+    json_auto_t *inlined = json_array();
     json_object_set_new(members, "file", text_to_json(inner ? inner->file : NULL));
     json_object_set_new(members, "line", inner ? json_integer(inner->line) : json_null());
-    json_object_set_new(members, "inlined", inlined);
+    json_object_set(members, "inlined", inlined);
     if (!location)
         return;
     g_string_append_printf(label, ":%u", location->frames[0].line);

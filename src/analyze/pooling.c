@@ -45,3 +45,11 @@ struct contender *pooling_line_up(const GPtrArray *studies, const struct profile
     }
     return g_steal_pointer(&runs);
 }
+
+bool contenders_are_synthetic(const struct contender *runs, size_t count)
+{
+    bool synthetic = false;
+    for (size_t run = 0; run < count; run++)
+        synthetic |= runs[run].study->recording->synthetic;
+    return synthetic;
+}

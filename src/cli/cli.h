@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #define DEFAULT_RECORDING "memlens.data"
 
@@ -10,11 +11,15 @@ enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
     STATUS_USAGE = 2,
+    STATUS_TRIPPED = 3,
+    STATUS_UNDECIDED = 4,
     STATUS_CANNOT_START = 127,
 };
 
 // Each takes its own name as argv[0], and returns the exit status.
 int cli_archive(int argc, char **argv);
+int cli_diff(int argc, char **argv);
+int cli_plot(int argc, char **argv);
 int cli_doctor(int argc, char **argv);
 int cli_record(int argc, char **argv);
 int cli_report(int argc, char **argv);
@@ -34,6 +39,9 @@ GOptionContext *cli_context(const char *usage, const char *summary, const char *
 
 // Leaves the operands in *argv, without the subcommand's name or a "--", and ended by NULL.
 bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error);
+
+// Leaves *number alone if `text` is NULL.
+bool cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *number, GError **error);
 
 // For a --format that is text or json, or NULL.
 bool cli_wants_json(const char *format, bool *json, GError **error);

@@ -14,6 +14,8 @@ static const struct command {
     {"record", "Sample the memory accesses of a command, of processes or of CPUs", cli_record},
     {"report", "Show which source lines wait for memory, and for how long", cli_report},
     {"run", "Record a command, and then report", cli_run},
+    {"diff", "Show what changed between two builds, and whether it is real", cli_diff},
+    {"plot", "Make figures for a paper or a report", cli_plot},
     {"archive", "Copy a recording with all its names, so that it needs no other file", cli_archive},
 };
 

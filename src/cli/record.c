@@ -65,17 +65,6 @@ void record_options_add(struct record_options *options, GOptionContext *context)
     g_option_context_set_strict_posix(context, true); // What follows the command is its own.
 }
 
-static bool parse_number(const char *option, const char *text, uint64_t max, uint64_t *number,
-                         GError **error)
-{
-    guint64 value = 0;
-    if (text && !g_ascii_string_to_unsigned(text, 10, 1, max, &value, NULL))
-        return FAIL(error, ERROR_USAGE, "%s must be a whole number from 1 to %" PRIu64, option,
-                    max);
-    *number = value;
-    return true;
-}
-
 static bool parse_lists(char **lists, uint64_t max, GArray **ranges, GError **error)
 {
     g_autofree char *joined = lists ? g_strjoinv(",", lists) : NULL;
@@ -123,8 +112,8 @@ bool record_options_finish(struct record_options *options, char **command, GErro
     };
     uint64_t ldlat = 0;
     const bool done =
-        parse_number("--period", options->period, PERIOD_MAX, &request->plan.period, error) &&
-        parse_number("--ldlat", options->ldlat, UINT16_MAX, &ldlat, error) &&
+        cli_parse_number("--period", options->period, 1, PERIOD_MAX, &request->plan.period, error) &&
+        cli_parse_number("--ldlat", options->ldlat, 1, UINT16_MAX, &ldlat, error) &&
         parse_lists(options->pids, PID_MAX, &request->pids, error) &&
         parse_lists(options->cpus, CPU_MAX, &request->plan.cpus, error) &&
         parse_limits(options, request, error);

@@ -1,15 +1,12 @@
 // The options and the work of `memlens report`, which `memlens run` shares.
 #pragma once
 
-#include "analyze/report.h"
-#include "cli/view.h"
+#include "cli/table_options.h"
 
 struct report_options {
-    struct view view;
+    struct table_options table;
     struct report_request request;
-    const struct report_format *format;
-    char **by, *sort, *format_name;
-    int top;
+    char *sort;
 };
 
 void report_options_clear(struct report_options *options);

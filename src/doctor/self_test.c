@@ -52,9 +52,9 @@ static const struct tally *tally_of(const struct evidence *evidence, const char 
     return &none;
 }
 
-static double figure_of(const struct evidence *evidence, const char *function, const char *column)
+static double figure_of(const struct evidence *evidence, const char *function, struct column column)
 {
-    return column_value(column_named(column), evidence->traits, tally_of(evidence, function),
+    return column_value(column, evidence->traits, tally_of(evidence, function),
                         &evidence->functions->profile->total);
 }
 
@@ -77,8 +77,8 @@ static void check_cost(const struct evidence *evidence, const char *name, GArray
 
 static void check_latency(const struct evidence *evidence, const char *name, GArray *checks)
 {
-    const double median = figure_of(evidence, "planted_dram", "dc_miss_p50");
-    const double rate = figure_of(evidence, "planted_dram", "miss_rate");
+    const double median = figure_of(evidence, "planted_dram", column_of(METRIC_DC_MISS, "p50"));
+    const double rate = figure_of(evidence, "planted_dram", column_named("miss_rate"));
     checks_add(
         checks, name,
         verdict_of(rate >= MOST && median >= MISS_LATENCY_MIN && median <= MISS_LATENCY_MAX),
@@ -104,8 +104,8 @@ static void check_addresses(const struct evidence *evidence, const char *name, G
 
 static void check_pages(const struct evidence *evidence, const char *name, GArray *checks)
 {
-    const double small = figure_of(evidence, "planted_small_pages", "tlb_miss_rate");
-    const double huge = figure_of(evidence, "planted_huge_pages", "tlb_miss_rate");
+    const double small = figure_of(evidence, "planted_small_pages", column_named("tlb_miss_rate"));
+    const double huge = figure_of(evidence, "planted_huge_pages", column_named("tlb_miss_rate"));
     if (evidence->status == PLANTED_NO_HUGE_PAGES)
         checks_add(checks, name, VERDICT_SKIPPED, "the kernel gave no transparent huge pages");
     else

@@ -1,4 +1,4 @@
-#include "render/formats.h"
+#include "render/csv.h"
 
 #include "base/text.h"
 
@@ -6,7 +6,7 @@
 #include <string.h>
 
 // A spreadsheet would run a field that begins like a formula, so that gets an apostrophe.
-static void add_text(GString *out, const struct style *style, const char *text)
+void csv_add_text(GString *out, const struct style *style, const char *text)
 {
     g_autofree char *printable = text_printable(text, style->ascii);
     const char first = printable[strspn(printable, " ")];
@@ -27,7 +27,7 @@ static void add_member(GString *out, const struct style *style, const json_t *me
     if (json_is_integer(member))
         g_string_append_printf(out, "%" JSON_INTEGER_FORMAT ",", json_integer_value(member));
     else
-        add_text(out, style,
+        csv_add_text(out, style,
                  json_is_boolean(member) ? json_is_true(member) ? "true" : "false" : text->str);
 }
 
@@ -65,22 +65,22 @@ static void add_rows(GString *out, const struct style *style, const struct repor
             const struct column column = g_array_index(columns, struct column, k);
             add_figure(out, ranking_value(report->rows, row, column), column.measure->kind);
         }
-        add_text(out, style, event->pmu ?: "");
+        csv_add_text(out, style, event->pmu ?: "");
         g_string_append_printf(out, "%s,%s\n", report->study->backend->name,
                                report->study->recording->synthetic ? "synthetic" : "recorded");
     }
 }
 
-void render_csv(GString *out, const struct style *style, const GPtrArray *reports)
+void render_reports_csv(GString *out, const struct style *style, const GPtrArray *reports)
 {
     const struct report *first = reports->pdata[0];
     g_autoptr(GPtrArray) names = member_names(&first->rows->request.keys);
     g_autoptr(GArray) columns = columns_all();
     for (guint i = 0; i < names->len; i++)
-        add_text(out, style, names->pdata[i]);
+        csv_add_text(out, style, names->pdata[i]);
     for (guint i = 0; i < columns->len; i++) {
         g_autofree char *name = column_name(g_array_index(columns, struct column, i));
-        add_text(out, style, name);
+        csv_add_text(out, style, name);
     }
     g_string_append(out, "pmu,backend,origin\n");
     for (guint i = 0; i < reports->len; i++)

@@ -1,9 +1,23 @@
-// The formats of `memlens report`. Each appends all the reports of one study to `out`.
+// The output formats. Each takes all the reports of one study, or all the comparisons of one diff.
 #pragma once
 
+#include "analyze/comparison.h"
 #include "analyze/report.h"
 #include "render/style.h"
 
-void render_text(GString *out, const struct style *style, const GPtrArray *reports);
-void render_csv(GString *out, const struct style *style, const GPtrArray *reports);
-void render_json(GString *out, const struct style *style, const GPtrArray *reports);
+typedef void renderer(GString *out, const struct style *style, const GPtrArray *items);
+
+struct format {
+    const char *name;
+    unsigned top;        // How many rows it shows by default.
+    renderer *documents; // For people. Otherwise the next two, for programs.
+    renderer *reports, *comparisons;
+};
+
+// NULL is the default.
+const struct format *format_named(const char *name, GError **error);
+
+void format_reports(const struct format *format, GString *out, const struct style *style, const GPtrArray *reports);
+void format_comparisons(const struct format *format, GString *out, const struct style *style, const GPtrArray *comparisons);
+
+renderer render_reports_csv, render_reports_json, render_comparisons_csv, render_comparisons_json;

@@ -2,24 +2,11 @@
 
 #include "base/text.h"
 
+#include <math.h>
 #include <string.h>
 
-#define COLUMNS_MAX 32
 #define LABEL_WIDTH_MIN 8
 #define PADDED_LABEL_MAX 64 // A longer label does not push all other rows aside.
-
-struct grid_column {
-    char *heading, *brief;
-    bool label;
-    unsigned width; // Of its widest cell.
-};
-
-struct grid {
-    const struct style *style;
-    unsigned count;
-    struct grid_column columns[COLUMNS_MAX];
-    GPtrArray *cells;
-};
 
 // From the roomiest to the tightest.
 static const struct spacing {
@@ -40,6 +27,7 @@ struct grid *grid_create(const struct style *style)
 {
     struct grid *grid = g_new0(struct grid, 1);
     grid->style = style;
+    grid->values = g_array_new(false, false, sizeof(double));
     grid->cells = g_ptr_array_new_with_free_func(g_free);
     return grid;
 }
@@ -51,15 +39,14 @@ void grid_destroy(struct grid *grid)
         g_free(grid->columns[i].brief);
     }
     g_ptr_array_unref(grid->cells);
+    g_array_unref(grid->values);
     g_free(grid);
 }
 
 void grid_add_figures(struct grid *grid, const char *heading, const char *brief, bool sorted)
 {
     g_assert(grid->count + 1 < COLUMNS_MAX);
-    const char *mark = !sorted ? "" : grid->style->ascii ? " v" : " ▼";
-    grid->columns[grid->count++] = (struct grid_column){.heading = g_strconcat(heading, mark, NULL),
-                                                        .brief = g_strconcat(brief, mark, NULL)};
+    grid->columns[grid->count++] = (struct grid_column){g_strdup(heading), g_strdup(brief), .sorted = sorted};
 }
 
 void grid_add_labels(struct grid *grid, const char *heading)
@@ -70,6 +57,12 @@ void grid_add_labels(struct grid *grid, const char *heading)
 
 void grid_take_cell(struct grid *grid, char *text)
 {
+    grid_take_figure(grid, text, NAN);
+}
+
+void grid_take_figure(struct grid *grid, char *text, double value)
+{
+    g_array_append_val(grid->values, value);
     struct grid_column *column = &grid->columns[grid->cells->len % grid->count];
     char *printable = text_printable(text, grid->style->ascii);
     g_free(text);
@@ -78,21 +71,23 @@ void grid_take_cell(struct grid *grid, char *text)
 }
 
 // Line 1 is the lower one, and the only one of a heading that is not broken.
-static char *heading_line(const struct grid_column *column, struct spacing spacing, unsigned line)
+static char *heading_line(const struct grid *grid, unsigned index, struct spacing spacing, unsigned line)
 {
+    const struct grid_column *column = &grid->columns[index];
+    const char *mark = !column->sorted ? "" : grid->style->ascii ? " v" : " ▼";
     const char *heading = spacing.brief ? column->brief : column->heading;
     const char *end = spacing.two_lines ? strchr(heading, '\n') : NULL;
     if (line == 0)
         return g_strndup(heading, end ? (size_t)(end - heading) : 0);
-    return g_strdelimit(g_strdup(end ? end + 1 : heading), "\n", ' ');
+    return g_strdelimit(g_strconcat(end ? end + 1 : heading, mark, NULL), "\n", ' ');
 }
 
 static struct layout measure(const struct grid *grid, struct spacing spacing)
 {
     struct layout layout = {spacing, .total = spacing.gap * (grid->count - 1)};
     for (unsigned i = 0; i < grid->count; i++) {
-        g_autofree char *upper = heading_line(&grid->columns[i], spacing, 0);
-        g_autofree char *lower = heading_line(&grid->columns[i], spacing, 1);
+        g_autofree char *upper = heading_line(grid, i, spacing, 0);
+        g_autofree char *lower = heading_line(grid, i, spacing, 1);
         const unsigned cells = MIN(grid->columns[i].width, PADDED_LABEL_MAX);
         layout.widths[i] = MAX(cells, MAX(style_width(upper), style_width(lower)));
         layout.total += layout.widths[i];
@@ -161,7 +156,7 @@ static void draw_headings(const struct grid *grid, const struct layout *layout, 
         g_auto(GStrv) cells = g_new0(char *, grid->count + 1);
         bool any = false;
         for (unsigned i = 0; i < grid->count; i++) {
-            cells[i] = heading_line(&grid->columns[i], layout->spacing, line);
+            cells[i] = heading_line(grid, i, layout->spacing, line);
             any |= *cells[i] != '\0';
         }
         if (any)

@@ -4,7 +4,21 @@
 #include "memlens/cleanup.h"
 #include "render/style.h"
 
-struct grid;
+#define COLUMNS_MAX 32
+
+struct grid_column {
+    char *heading, *brief;
+    bool label, sorted;
+    unsigned width; // Of its widest cell.
+};
+
+struct grid {
+    const struct style *style;
+    unsigned count;
+    struct grid_column columns[COLUMNS_MAX];
+    GPtrArray *cells; // Printable.
+    GArray *values;   // Of double: for each cell what to sort it by, or NAN.
+};
 
 struct grid *grid_create(const struct style *style);
 void grid_destroy(struct grid *grid);
@@ -17,5 +31,6 @@ void grid_add_figures(struct grid *grid, const char *heading, const char *brief,
 
 // Cells fill the rows from left to right. The text may be unsafe, and the grid frees it.
 void grid_take_cell(struct grid *grid, char *text);
+void grid_take_figure(struct grid *grid, char *text, double value);
 
 void grid_draw(const struct grid *grid, GString *out);

@@ -6,6 +6,7 @@
 
 enum {
     ROWS = 10,
+    FEW_ROWS = 6,
     DOTS_DOWN = 4,
     MARGIN = 6,       // For the labels of the frequency axis.
     BEYOND_CELLS = 3, // A gap, and the bar of outliers.
@@ -19,6 +20,7 @@ struct plot {
     uint32_t peak;
     unsigned cells; // For the bins.
     unsigned width; // Inside the box.
+    unsigned rows;
 };
 
 static unsigned cells_for(const struct style *style)
@@ -44,7 +46,7 @@ static unsigned height_of(const struct plot *plot, double count)
 {
     if (count < 1)
         return 0;
-    return 2 + (unsigned)lround((ROWS * DOTS_DOWN - 2) * log(count) / log(MAX(plot->peak, 10)));
+    return 2 + (unsigned)lround((plot->rows * DOTS_DOWN - 2) * log(count) / log(MAX(plot->peak, 10)));
 }
 
 // How many dots of a row are set in one column of dots.
@@ -129,14 +131,14 @@ static void draw_axis(const struct plot *plot, GString *out)
     g_string_append_printf(out, "%s\n%s\n", ascii ? "+" : "┘", labels->str);
 }
 
-void histogram_draw(GString *out, const struct style *style, const struct bins *bins, uint32_t peak,
-                    const char *title, const char *axis)
+void histogram_draw(GString *out, const struct style *style, const struct bins *bins, const struct frame_of_plot *frame)
 {
+    const char *axis = frame->axis;
     const unsigned cells = cells_for(style);
-    const struct plot plot = {style, bins, peak, cells, cells + (bins->beyond ? BEYOND_CELLS : 0)};
+    const struct plot plot = {style, bins, frame->peak, cells, cells + (frame->outliers ? BEYOND_CELLS : 0), frame->low ? FEW_ROWS : ROWS};
     const char *line = style->ascii ? "-" : "─";
     static const char scale[] = " Frequency (log) ";
-    g_autofree char *name = style_shorten(style, title, plot.width - 3);
+    g_autofree char *name = style_shorten(style, frame->title, plot.width - 3);
     const unsigned rest = plot.width - 3 - style_width(name);
     const bool names_scale = rest > sizeof scale;
     g_string_append_printf(out, "%*s%s%s ", MARGIN, "", style->ascii ? "+" : "┌", line);
@@ -146,7 +148,7 @@ void histogram_draw(GString *out, const struct style *style, const struct bins *
     if (names_scale)
         g_string_append_printf(out, "%s%s", scale, line);
     g_string_append(out, style->ascii ? "+\n" : "┐\n");
-    for (unsigned row = ROWS; row-- > 0;)
+    for (unsigned row = plot.rows; row-- > 0;)
         draw_row(&plot, row, out);
     draw_axis(&plot, out);
     g_autofree char *caption = bins->width > 1

@@ -7,8 +7,14 @@
 // The most bins that fit this style.
 unsigned histogram_room(const struct style *style);
 
-// `peak` is the count at the top of the box. It is at least that of the highest bin.
-void histogram_draw(GString *out, const struct style *style, const struct bins *bins, uint32_t peak,
-                    const char *title, const char *axis);
+// What histograms on common axes share, and their words.
+struct frame_of_plot {
+    const char *title, *axis;
+    uint32_t peak; // The count at the top of the box.
+    bool outliers; // It has room for their bar.
+    bool low;      // It is one of several, and so has fewer rows.
+};
+
+void histogram_draw(GString *out, const struct style *style, const struct bins *bins, const struct frame_of_plot *frame);
 
 uint32_t histogram_peak(const struct bins *bins);

@@ -9,6 +9,11 @@ static json_t *json_count(uint64_t count)
     return json_integer((json_int_t)MIN(count, INT64_MAX));
 }
 
+json_t *json_finite(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
 static json_t *json_figure(double value, enum figure_kind kind)
 {
     if (isnan(value))
@@ -194,7 +199,7 @@ void json_take_document(GString *out, json_t *document)
     json_decref(document);
 }
 
-void render_json(GString *out, G_GNUC_UNUSED const struct style *style, const GPtrArray *reports)
+void render_reports_json(GString *out, G_GNUC_UNUSED const struct style *style, const GPtrArray *reports)
 {
     json_t *document = json_of_report(reports->pdata[0]);
     json_t *others = json_array();

@@ -10,3 +10,6 @@ void json_take_document(GString *out, json_t *document);
 
 json_t *json_of_sentences(const GPtrArray *sentences);
 json_t *json_of_machine(const struct machine *machine);
+
+// Null for NAN and infinity.
+json_t *json_finite(double value);

@@ -1,7 +1,5 @@
 #include "render/summary.h"
 
-#include "render/style.h"
-
 #include <math.h>
 
 static void fact_clear(void *fact)
@@ -9,7 +7,14 @@ static void fact_clear(void *fact)
     g_free(((struct fact *)fact)->text);
 }
 
-static void take_fact(GArray *facts, const char *name, GString *text)
+GArray *facts_create(void)
+{
+    GArray *facts = g_array_new(false, false, sizeof(struct fact));
+    g_array_set_clear_func(facts, fact_clear);
+    return facts;
+}
+
+void facts_take(GArray *facts, const char *name, GString *text)
 {
     const struct fact fact = {name, text->str};
     if (text->len)
@@ -59,7 +64,7 @@ static GString *describe_event(const struct profile *profile, guint index)
     return text;
 }
 
-static GString *describe_threshold(const struct traits *traits)
+GString *summary_threshold(const struct traits *traits)
 {
     GString *text = g_string_new(NULL);
     if (traits->threshold)
@@ -138,31 +143,29 @@ GArray *summary_facts(const struct report *report)
 {
     const struct recording *recording = report->study->recording;
     const struct profile *profile = report->profile;
-    GArray *facts = g_array_new(false, false, sizeof(struct fact));
-    g_array_set_clear_func(facts, fact_clear);
-    take_fact(facts, "Machine", summary_machine(&recording->machine));
-    take_fact(facts, "Command", g_string_new(recording->command));
+    GArray *facts = facts_create();
+    facts_take(facts, "Machine", summary_machine(&recording->machine));
+    facts_take(facts, "Command", g_string_new(recording->command));
     for (guint i = 0; i < profile->events->len; i++)
-        take_fact(facts, "Event", describe_event(profile, i));
-    take_fact(facts, "Threshold", describe_threshold(&profile->traits));
+        facts_take(facts, "Event", describe_event(profile, i));
+    facts_take(facts, "Threshold", summary_threshold(&profile->traits));
     g_autofree char *duration =
         style_duration((double)(recording->last_time - recording->first_time));
-    take_fact(facts, "Duration", g_string_new(recording->last_time ? duration : NULL));
-    take_fact(facts, "Samples", describe_samples(report));
-    take_fact(facts, "Left out", describe_left_out(report));
-    take_fact(facts, "L1 hits", describe_hits(profile));
-    take_fact(facts, "Averages", describe_averages(report));
+    facts_take(facts, "Duration", g_string_new(recording->last_time ? duration : NULL));
+    facts_take(facts, "Samples", describe_samples(report));
+    facts_take(facts, "Left out", describe_left_out(report));
+    facts_take(facts, "L1 hits", describe_hits(profile));
+    facts_take(facts, "Averages", describe_averages(report));
     return facts;
 }
 
-char *summary_title(const struct report *report)
+char *summary_title(const char *name, const struct contender *runs, size_t count)
 {
-    const struct study *study = report->study;
-    const struct event *event = report->profile->events->pdata[0];
-    GString *title = g_string_new(study->backend->title);
-    if (study->profiles->len > 1)
+    const struct event *event = runs[0].profile->events->pdata[0];
+    GString *title = g_string_new(name);
+    if (runs[0].study->profiles->len > 1)
         g_string_append_printf(title, ": %s", event->pmu ?: event->name);
-    if (study->recording->synthetic)
+    if (contenders_are_synthetic(runs, count))
         g_string_append(title, " (SYNTHETIC: made-up samples)");
     return g_string_free(title, false);
 }

@@ -1,7 +1,11 @@
 // The header of a report, as named facts in words.
 #pragma once
 
+#include "analyze/pooling.h"
 #include "analyze/report.h"
+#include "render/style.h"
+
+#define MORE_ROWS "(more rows: --top 0 shows them all)"
 
 struct fact {
     const char *name;
@@ -9,12 +13,17 @@ struct fact {
 };
 
 // Of struct fact. The array frees their text.
+GArray *facts_create(void);
+// Takes over the text, and leaves out a fact that has none.
+void facts_take(GArray *facts, const char *name, GString *text);
+
 GArray *summary_facts(const struct report *report);
 
 // The caller frees it.
-char *summary_title(const struct report *report);
+char *summary_title(const char *name, const struct contender *runs, size_t count);
 
 // A figure as a table shows it. The caller frees it.
 char *summary_figure(double value, enum figure_kind kind, const struct traits *traits);
 
 GString *summary_machine(const struct machine *machine);
+GString *summary_threshold(const struct traits *traits);

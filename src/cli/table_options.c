@@ -1,0 +1,38 @@
+#include "cli/table_options.h"
+
+#include "cli/cli.h"
+
+void table_options_clear(struct table_options *options)
+{
+    view_clear(&options->view);
+    g_strfreev(options->by);
+    g_free(options->format_name);
+    g_free(options->top_text);
+}
+
+void table_options_add(struct table_options *options, GOptionContext *context, bool recording)
+{
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file", "FILE"},
+        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by, "line, function, address, file, image, process, thread, cpu, op, level", "KEYS"},
+        {"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text, "Show this many rows (20); 0 for all", "N"},
+        {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name, "text, markdown, html, csv or json", "FORMAT"},
+        {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},
+        {0},
+    };
+    g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
+    view_add_filters(&options->view, context, recording);
+    view_add_symbol_options(&options->view, context);
+}
+
+bool table_options_finish(struct table_options *options, const char *default_key, GError **error)
+{
+    if (!(options->format = format_named(options->format_name, error)))
+        return false;
+    uint64_t top = options->format->top;
+    if (!cli_parse_number("--top", options->top_text, 0, INT32_MAX, &top, error))
+        return false;
+    options->top = (unsigned)top;
+    g_autofree char *keys = options->by ? g_strjoinv(",", options->by) : g_strdup(default_key);
+    return keys_add(&options->view.request.keys, keys, error) && view_finish(&options->view, error);
+}

@@ -1,0 +1,20 @@
+// The options of a view that prints a table, and the printing.
+#pragma once
+
+#include "cli/view.h"
+#include "render/formats.h"
+
+struct table_options {
+    struct view view;
+    const struct format *format;
+    unsigned top;
+    char **by, *format_name, *top_text; // As the parser leaves them.
+};
+
+void table_options_clear(struct table_options *options);
+typedef struct table_options table_options_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(table_options_t, table_options_clear)
+
+// `options` begins as zeros. `recording` leaves out those whose names `memlens record` takes.
+void table_options_add(struct table_options *options, GOptionContext *context, bool recording);
+bool table_options_finish(struct table_options *options, const char *default_key, GError **error);

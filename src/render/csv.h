@@ -1,0 +1,7 @@
+// What the CSV outputs share.
+#pragma once
+
+#include "render/formats.h"
+
+// Appends a field and a comma.
+void csv_add_text(GString *out, const struct style *style, const char *text);

@@ -1,0 +1,8 @@
+// Takes a text file of the tree into the program, so that nothing must be found at run time.
+// Makefile.am lists each such file for the object that embeds it.
+#pragma once
+
+#define EMBED(name, path)                                                                          \
+    extern const char name[];                                                                      \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" TOP_SOURCE_DIRECTORY "/" path "\"\n"     \
+            ".byte 0\n.popsection")

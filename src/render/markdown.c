@@ -1,0 +1,74 @@
+#include "render/document.h"
+
+#include "base/text.h"
+
+// An entity is text in every dialect. The invisible joiner keeps a host from making a link, or
+// from calling on a user.
+static void add_text(GString *out, const char *text)
+{
+    g_autofree char *printable = text_printable(text, false);
+    for (const char *next = printable; *next; next++) {
+        const bool in_word = next > printable && g_ascii_isalnum(next[-1]) && g_ascii_isalnum(next[1]);
+        if (strchr("\\`*[]<>|&~#$!", *next) || (*next == '_' && !in_word))
+            g_string_append_printf(out, "&#%d;", *next);
+        else
+            g_string_append_c(out, *next);
+        if (*next == '@' || (*next == ':' && next[1] == '/'))
+            g_string_append(out, "&#8288;");
+    }
+}
+
+static void add_line(GString *out, const char *lead, const char *text)
+{
+    g_string_append(out, lead);
+    add_text(out, text);
+    g_string_append_c(out, '\n');
+}
+
+static void add_grid(GString *out, const struct grid *grid)
+{
+    g_string_append_c(out, '\n');
+    for (unsigned i = 0; i < grid->count; i++) {
+        g_autofree char *heading = g_strdelimit(g_strdup(grid->columns[i].heading), "\n", ' ');
+        add_text(g_string_append(out, i ? " | " : "| "), heading);
+    }
+    g_string_append(out, " |\n|");
+    for (unsigned i = 0; i < grid->count; i++)
+        g_string_append(out, grid->columns[i].label ? "---|" : "---:|");
+    for (guint i = 0; i < grid->cells->len; i++) {
+        add_text(g_string_append(out, i % grid->count ? " " : "\n| "), grid->cells->pdata[i]);
+        g_string_append(out, " |");
+    }
+    g_string_append_c(out, '\n');
+}
+
+static void add_document(GString *out, const struct document *document)
+{
+    add_line(out, "## ", document->title);
+    g_string_append_c(out, '\n');
+    for (guint i = 0; i < document->facts->len; i++) {
+        const struct fact *fact = &g_array_index(document->facts, struct fact, i);
+        g_autofree char *lead = g_strconcat("- **", fact->name, ":** ", NULL);
+        add_line(out, lead, fact->text);
+    }
+    for (guint i = 0; i < document->warnings->len; i++)
+        add_line(out, "- **Warning:** ", document->warnings->pdata[i]);
+    if (document->table)
+        add_grid(out, document->table);
+    if (document->under_table)
+        add_line(out, "\n", document->under_table);
+    for (guint i = 0; i < document->sections->len; i++) {
+        const struct section *section = &g_array_index(document->sections, struct section, i);
+        add_line(out, "\n### ", section->heading);
+        if (section->grid)
+            add_grid(out, section->grid);
+        for (guint k = 0; k < section->sentences->len; k++)
+            add_line(out, k ? "- " : "\n- ", section->sentences->pdata[k]);
+    }
+}
+
+void render_markdown(GString *out, G_GNUC_UNUSED const struct style *style, const GPtrArray *documents)
+{
+    for (guint i = 0; i < documents->len; i++)
+        add_document(g_string_append(out, i ? "\n" : ""), documents->pdata[i]);
+}
