@@ -109,7 +109,7 @@ tests_memlens_simulated_SOURCES = src/cli/main.c $(simulator)
 
 tests_unit_tests_SOURCES = \
 	tests/unit/test_distribution.c tests/unit/test_resolve.c tests/unit/test_simulator.c \
-	tests/unit/test_timer.c tests/unit/unit.c tests/unit/unit.h
+	tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/unit.c tests/unit/unit.h
 tests_unit_tests_SOURCES += $(simulator)
 tests_unit_tests_LDADD = $(LDADD) -lcunit
 

@@ -5,8 +5,13 @@ from pathlib import Path
 
 from measure import ROOT, output_of
 
-MIXES = ["load l1=90 l2=6 l3=3 dram=1 tlb=0.02 requests=3", "load l1=30 l3=30 dram=40 tlb=0.5 requests=8",
-         "store l1=80 l2=10 dram=10 tlb=0.05 requests=4", "other", "other"]
+MIXES = [
+    "load l1=90 l2=6 l3=3 dram=1 tlb=0.02 requests=3",
+    "load l1=30 l3=30 dram=40 tlb=0.5 requests=8",
+    "store l1=80 l2=10 dram=10 tlb=0.05 requests=4",
+    "other",
+    "other",
+]
 
 
 def addresses_in(binary: Path, count: int) -> list[int]:
@@ -20,7 +25,9 @@ def addresses_in(binary: Path, count: int) -> list[int]:
     return sorted(found)
 
 
-def synthesize(binary: Path, addresses: list[int], samples: int, output: Path, mixes: list[str] = MIXES) -> None:
+def synthesize(
+    binary: Path, addresses: list[int], samples: int, output: Path, mixes: list[str] = MIXES
+) -> None:
     """Every address has the same share of the samples, which is the worst case for naming."""
     sites = "".join(f"{address:x} {mixes[i % len(mixes)]}\n" for i, address in enumerate(addresses))
     output_of(ROOT / "build/tests/synthesize", "--samples", samples, binary, output, text=sites)

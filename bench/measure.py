@@ -24,13 +24,19 @@ def run_once(command: Command, stdin: Optional[Path] = None) -> Usage:
     """The memory is the peak of the largest process, which counts its mapped pages."""
     with open(stdin or os.devnull) as source:
         start = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], stdin=source,
-                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=source,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
         _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{command} failed with status {process.returncode}")
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Usage(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    )
 
 
 def run(command: Command, times: int = 3, stdin: Optional[Path] = None) -> Usage:
@@ -40,8 +46,15 @@ def run(command: Command, times: int = 3, stdin: Optional[Path] = None) -> Usage
 
 
 def show(what: str, ours: float, peer: str, theirs: float, target: Optional[float]) -> None:
-    verdict = "" if target is None else f", target {target:.3g}: {'met' if ours <= target * theirs else 'MISSED'}"
-    print(f"{what}: {ours:.3f} s, {peer} {theirs:.3f} s, ratio {ours / theirs:.3f}{verdict}", flush=True)
+    verdict = (
+        ""
+        if target is None
+        else f", target {target:.3g}: {'met' if ours <= target * theirs else 'MISSED'}"
+    )
+    print(
+        f"{what}: {ours:.3f} s, {peer} {theirs:.3f} s, ratio {ours / theirs:.3f}{verdict}",
+        flush=True,
+    )
 
 
 def show_memory(what: str, ours: Usage, limit: float) -> None:
@@ -50,5 +63,6 @@ def show_memory(what: str, ours: Usage, limit: float) -> None:
 
 
 def output_of(*command: object, text: str = "") -> str:
-    return subprocess.run([str(word) for word in command], input=text, check=True, text=True,
-                          stdout=subprocess.PIPE).stdout
+    return subprocess.run(
+        [str(word) for word in command], input=text, check=True, text=True, stdout=subprocess.PIPE
+    ).stdout

@@ -26,18 +26,46 @@ def report(scratch: Path) -> None:
 def own_cpu_seconds(recorder: list[object], scratch: Path) -> float:
     """The shell's `times` gives the workload's part, which is taken off."""
     shop, times = ROOT / "build/examples/shop", scratch / "times"
-    total = run([*recorder, "--", "bash", "-c", f"for i in 1 2 3 4; do {shop}; done; times > {times}"], 1)
+    total = run(
+        [*recorder, "--", "bash", "-c", f"for i in 1 2 3 4; do {shop}; done; times > {times}"], 1
+    )
     parts = (word.rstrip("s").split("m") for word in times.read_text().split())
     return total.cpu_seconds - sum(int(minutes) * 60 + float(seconds) for minutes, seconds in parts)
 
 
 def record(scratch: Path) -> None:
     os.environ["HOME"] = str(scratch)  # Both keep binaries there.
-    ours: list[object] = [MEMLENS, "record", "--backend", "timer", "--period", 50000, "-o", scratch / "a"]
-    perf: list[object] = ["perf", "record", "-e", "cpu-clock", "-c", 50000, "-k", "mono", "--sample-cpu",
-                          "--user-regs", "-o", scratch / "b"]
-    show("record -- true", run([*ours, "--", "true"], 9).seconds, "perf record",
-         run([*perf, "--", "true"], 9).seconds, 0.25)
+    ours: list[object] = [
+        MEMLENS,
+        "record",
+        "--backend",
+        "timer",
+        "--period",
+        50000,
+        "-o",
+        scratch / "a",
+    ]
+    perf: list[object] = [
+        "perf",
+        "record",
+        "-e",
+        "cpu-clock",
+        "-c",
+        50000,
+        "-k",
+        "mono",
+        "--sample-cpu",
+        "--user-regs",
+        "-o",
+        scratch / "b",
+    ]
+    show(
+        "record -- true",
+        run([*ours, "--", "true"], 9).seconds,
+        "perf record",
+        run([*perf, "--", "true"], 9).seconds,
+        0.25,
+    )
     medians = [sorted(own_cpu_seconds(each, scratch) for _ in range(3))[1] for each in (ours, perf)]
     show("recorder CPU", medians[0], "perf record", medians[1], 1)
 

@@ -20,15 +20,16 @@ dashes(i) = (i - 1) % 5 + 1
 
 # Room at the foot for the caption, which says what was measured.
 line_height = 17.0 / height
-set bmargin at screen line_height * (|caption| + 4)
+set bmargin at screen line_height * (|caption| + 4.8)
 do for [i = 1:|caption|] {
     set label caption[i] at screen 0.02, screen line_height * (|caption| - i + 0.8) font ',9' textcolor rgb '#444444'
 }
 
-set title title font ',14'
+set tmargin at screen 1 - line_height * (|labels| > 1 ? 4.2 : 2.6)
+set label title at screen 0.5, screen 1 - 1.2 * line_height center font ',14'
 set xlabel x_label
 set ylabel y_label
 set border 3
 set tics nomirror out
 set grid ytics linetype 1 linecolor rgb '#e4e4e4'
-set key top right reverse Left samplen 3
+set key at screen 0.5, screen 1 - 2.2 * line_height center top horizontal reverse Left samplen 2 font ',10'

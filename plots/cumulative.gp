@@ -9,7 +9,6 @@ if (logarithmic) {
 set yrange [0:101]
 set ytics (0, 25, '50 (p50)' 50, 75, '90 (p90)' 90, '99 (p99)' 99)
 set grid xtics
-set key outside top center horizontal
 
 plot for [i = 1:|labels|] data using 1:(column(i + 1)) \
      with steps linewidth 2 dashtype dashes(i) linecolor rgb colour(i) title (|labels| > 1 ? labels[i] : '')

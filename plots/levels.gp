@@ -3,8 +3,7 @@
 
 set xrange [low:high]
 set yrange [0:*]
-set key outside top center horizontal
 
 # Each level is drawn over those after it, from the ground up.
 plot for [i = |labels|:1:-1] data using ($1 + width / 2):(sum [k = 1:i] column(k + 1)):(width) \
-     with boxes fillstyle solid noborder linecolor rgb colour(i) title labels[i]
+     with boxes fillstyle solid noborder linecolor rgb colour(levels[i]) title labels[i]

@@ -10,7 +10,6 @@ unset ytics
 set lmargin at screen 0.04 + 0.0105 * longest
 unset grid
 set grid xtics linetype 1 linecolor rgb '#e4e4e4'
-set key outside top center horizontal
 
 thickness = 0.8 / |labels|
 top(i) = $1 - 0.4 + (i - 1) * thickness

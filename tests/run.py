@@ -54,8 +54,13 @@ def lines_of(title, command):
     """What a test process printed, with a failure added if it crashed, leaked or hung."""
     try:
         done = subprocess.run(
-            command, cwd=ROOT, env={**os.environ, "MEMLENS_SHARED": str(SHARED)},
-            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace",
+            command,
+            cwd=ROOT,
+            env={**os.environ, "MEMLENS_SHARED": str(SHARED)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
             timeout=TIMEOUT,
         )
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -13,8 +13,10 @@
 static const struct core cores[] = {
     {"nehalem", "cpu", "nhm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD", NULL, NO_WALKS, 0, 0},
     {"westmere", "cpu", "wsm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD", NULL, NO_WALKS, 0, 0},
-    {"sandybridge", "cpu", "snb" OLD_LOADS, "snb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS, PENDING, true},
-    {"ivybridge", "cpu", "ivb" OLD_LOADS, "ivb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS, PENDING, true},
+    {"sandybridge", "cpu", "snb" OLD_LOADS, "snb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS,
+     PENDING, true},
+    {"ivybridge", "cpu", "ivb" OLD_LOADS, "ivb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS, PENDING,
+     true},
     {"haswell", "cpu", "hsw" LOADS, "hsw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
     {"broadwell", "cpu", "bdw" LOADS, "bdw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
     {"skylake", "cpu", "skl" LOADS, "skl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING},

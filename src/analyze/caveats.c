@@ -31,7 +31,8 @@ static int costlier_first(const void *left, const void *right)
     return (a->whole < b->whole) - (a->whole > b->whole);
 }
 
-static GArray *share_by_image(const struct study *study, const struct profile *profile, const GPtrArray *rows)
+static GArray *share_by_image(const struct study *study, const struct profile *profile,
+                              const GPtrArray *rows)
 {
     struct resolver *resolver = study->resolver;
     GArray *shares = g_array_new(false, true, sizeof(struct image_share));
@@ -57,7 +58,8 @@ static GArray *share_by_image(const struct study *study, const struct profile *p
     return shares;
 }
 
-static void warn_of_images(const struct study *study, const struct profile *profile, const GPtrArray *rows, GPtrArray *warnings)
+static void warn_of_images(const struct study *study, const struct profile *profile,
+                           const GPtrArray *rows, GPtrArray *warnings)
 {
     const bool names = keys_in_function(&study->request->keys),
                lines = keys_read_lines(&study->request->keys);
@@ -81,7 +83,8 @@ static void warn_of_images(const struct study *study, const struct profile *prof
     }
 }
 
-void caveats_add_warnings(const struct study *study, const struct profile *profile, const GPtrArray *rows, GPtrArray *warnings)
+void caveats_add_warnings(const struct study *study, const struct profile *profile,
+                          const GPtrArray *rows, GPtrArray *warnings)
 {
     const struct recording *recording = study->recording;
     add_all(warnings, recording->warnings);

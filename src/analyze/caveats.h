@@ -6,8 +6,10 @@
 // Whether samples stand for different numbers of operations, so that their sums mislead.
 bool caveats_periods_differ(const struct profile *profile);
 
-// Damage, losses, and files that could not be used. `rows`, of a ranking that is shown, may be NULL.
-void caveats_add_warnings(const struct study *study, const struct profile *profile, const GPtrArray *rows, GPtrArray *warnings);
+// Damage, losses, and files that could not be used. `rows`, of a ranking that is shown, may be
+// NULL.
+void caveats_add_warnings(const struct study *study, const struct profile *profile,
+                          const GPtrArray *rows, GPtrArray *warnings);
 
 // What the figures mean, and what they leave out.
 void caveats_add_notes(const struct study *study, const struct profile *profile, GPtrArray *notes);

@@ -23,10 +23,15 @@ static void chart_destroy(void *pointer)
     g_free(chart);
 }
 
-static struct chart *add_chart(const struct charter *charter, enum chart_kind kind, enum metric metric, char *name)
+static struct chart *add_chart(const struct charter *charter, enum chart_kind kind,
+                               enum metric metric, char *name)
 {
     struct chart *chart = g_new(struct chart, 1);
-    *chart = (struct chart){kind, name, metric, .series = charter->count, .table = g_array_new(false, true, sizeof(double)),
+    *chart = (struct chart){kind,
+                            name,
+                            metric,
+                            .series = charter->count,
+                            .table = g_array_new(false, true, sizeof(double)),
                             .labels = g_ptr_array_new_with_free_func(g_free)};
     g_ptr_array_add(charter->charts, chart);
     return chart;
@@ -34,10 +39,11 @@ static struct chart *add_chart(const struct charter *charter, enum chart_kind ki
 
 static double *value_at(const struct chart *chart, size_t row, size_t column)
 {
-    return &g_array_index(chart->table, double, row * (chart->series + 1) + column);
+    return &g_array_index(chart->table, double, row *(chart->series + 1) + column);
 }
 
-static const struct distribution *values_of(const struct charter *charter, size_t run, enum metric metric)
+static const struct distribution *values_of(const struct charter *charter, size_t run,
+                                            enum metric metric)
 {
     return &charter->runs[run].profile->total.metrics[metric];
 }
@@ -50,7 +56,8 @@ static size_t set_axis(const struct charter *charter, struct chart *chart)
     for (size_t run = 0; !request->high && run < charter->count; run++)
         reach = MAX(reach, bins_reach(values_of(charter, run, chart->metric)));
     const double span = fmax((double)reach - (double)request->low, 1);
-    chart->width = request->bins ? ceil(span / request->bins) : exp2(ceil(log2(fmax(span / BINS_MAX, 1))));
+    chart->width =
+        request->bins ? ceil(span / request->bins) : exp2(ceil(log2(fmax(span / BINS_MAX, 1))));
     const size_t bins = (size_t)ceil(span / chart->width);
     chart->low = (double)request->low;
     chart->high = chart->low + (double)bins * chart->width;
@@ -61,7 +68,8 @@ static size_t set_axis(const struct charter *charter, struct chart *chart)
 }
 
 // A bucket that spans bins is spread evenly over them.
-static void fill_series(struct chart *chart, size_t bins, size_t series, const struct distribution *values)
+static void fill_series(struct chart *chart, size_t bins, size_t series,
+                        const struct distribution *values)
 {
     uint32_t counts[BUCKET_COUNT];
     const unsigned used = distribution_buckets(values, counts);
@@ -69,9 +77,11 @@ static void fill_series(struct chart *chart, size_t bins, size_t series, const s
     double inside = 0;
     for (unsigned bucket = 0; bucket < used; bucket++) {
         const double low = bucket_low(bucket), high = MIN(bucket_high(bucket), values->max) + 1.0;
-        for (size_t bin = (size_t)(fmax(low - chart->low, 0) / chart->width); counts[bucket] && bin < bins; bin++) {
+        for (size_t bin = (size_t)(fmax(low - chart->low, 0) / chart->width);
+             counts[bucket] && bin < bins; bin++) {
             const double start = *value_at(chart, bin, 0);
-            const double part = (fmin(high, start + chart->width) - fmax(low, start)) / (high - low);
+            const double part =
+                (fmin(high, start + chart->width) - fmax(low, start)) / (high - low);
             if (part <= 0)
                 break;
             *value_at(chart, bin, series + 1) += scale * part * counts[bucket];
@@ -83,7 +93,8 @@ static void fill_series(struct chart *chart, size_t bins, size_t series, const s
 
 static void add_histogram(const struct charter *charter, enum metric metric)
 {
-    struct chart *chart = add_chart(charter, CHART_HISTOGRAM, metric, g_strdup(metric_names[metric].key));
+    struct chart *chart =
+        add_chart(charter, CHART_HISTOGRAM, metric, g_strdup(metric_names[metric].key));
     chart->normalised = charter->count > 1;
     const size_t bins = set_axis(charter, chart);
     for (size_t run = 0; run < charter->count; run++)
@@ -117,7 +128,9 @@ static void add_levels(const struct charter *charter, enum metric metric, size_t
     const struct profile *profile = charter->runs[run].profile;
     if (!profile->total.metrics[metric].count)
         return;
-    struct chart *chart = add_chart(charter, CHART_LEVELS, metric, charter->count > 1 ? g_strdup_printf("levels-%zu", run + 1) : g_strdup("levels"));
+    struct chart *chart =
+        add_chart(charter, CHART_LEVELS, metric,
+                  charter->count > 1 ? g_strdup_printf("levels-%zu", run + 1) : g_strdup("levels"));
     chart->run = run;
     chart->series = 0;
     for (enum level level = 0; level < LEVEL_COUNT; level++)
@@ -127,6 +140,7 @@ static void add_levels(const struct charter *charter, enum metric metric, size_t
         if (!profile->levels[level].metrics[metric].count)
             continue;
         fill_series(chart, bins, chart->labels->len, &profile->levels[level].metrics[metric]);
+        chart->levels[chart->labels->len] = level;
         g_ptr_array_add(chart->labels, g_strdup(level_names[level]));
     }
 }
@@ -135,13 +149,15 @@ static double largest_share(const struct match *match, const struct charter *cha
 {
     double share = 0;
     for (size_t run = 0; run < charter->count; run++)
-        share = fmax(share, tally_share(&match->parts[run].tally, &charter->runs[run].profile->total));
+        share =
+            fmax(share, tally_share(&match->parts[run].tally, &charter->runs[run].profile->total));
     return share;
 }
 
 static int larger_first(const void *left, const void *right, void *charter)
 {
-    const double a = largest_share(*(struct match *const *)left, charter), b = largest_share(*(struct match *const *)right, charter);
+    const double a = largest_share(*(struct match *const *)left, charter),
+                 b = largest_share(*(struct match *const *)right, charter);
     return (a < b) - (a > b);
 }
 
@@ -157,15 +173,18 @@ static void add_sites(const struct charter *charter)
     g_array_set_size(chart->table, (guint)(rows * (chart->series + 1)));
     for (guint row = 0; row < rows; row++) {
         const struct match *match = matches->pdata[row];
-        const bool image_first = keys->count > 1 && keys->list[1]->in_function && g_str_equal(keys->list[0]->name, "image");
+        const bool image_first = keys->count > 1 && keys->list[1]->in_function &&
+                                 g_str_equal(keys->list[0]->name, "image");
         g_ptr_array_add(chart->labels, g_strjoinv(", ", match->labels + image_first));
         *value_at(chart, row, 0) = row + 1;
         for (size_t run = 0; run < charter->count; run++)
-            *value_at(chart, row, run + 1) = 100 * tally_share(&match->parts[run].tally, &charter->runs[run].profile->total);
+            *value_at(chart, row, run + 1) =
+                100 * tally_share(&match->parts[run].tally, &charter->runs[run].profile->total);
     }
 }
 
-GPtrArray *charts_create(const struct contender *runs, size_t count, const struct chart_request *request, GError **error)
+GPtrArray *charts_create(const struct contender *runs, size_t count,
+                         const struct chart_request *request, GError **error)
 {
     g_autoptr(GPtrArray) charts = g_ptr_array_new_with_free_func(chart_destroy);
     const struct charter charter = {runs, count, request, charts};
@@ -174,13 +193,16 @@ GPtrArray *charts_create(const struct contender *runs, size_t count, const struc
         for (size_t run = 0; run < count; run++)
             present |= values_of(&charter, run, metric)->count ? HAS_METRIC(metric) : 0;
         if (request->metrics & ~present & HAS_METRIC(metric)) {
-            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "there is nothing to plot: no sample has a %s", metric_names[metric].key);
+            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
+                        "there is nothing to plot: no sample has a %s", metric_names[metric].key);
             return NULL;
         }
-        if (present & HAS_METRIC(metric) && (!request->metrics || request->metrics & HAS_METRIC(metric)))
+        if (present & HAS_METRIC(metric) &&
+            (!request->metrics || request->metrics & HAS_METRIC(metric)))
             add_histogram(&charter, metric);
     }
-    const enum metric main = request->metrics ? (enum metric)__builtin_ctz(request->metrics) : runs[0].profile->traits.latency;
+    const enum metric main = request->metrics ? (enum metric)__builtin_ctz(request->metrics)
+                                              : runs[0].profile->traits.latency;
     if (present & HAS_METRIC(main))
         add_cumulative(&charter, main);
     for (size_t run = 0; run < count; run++)

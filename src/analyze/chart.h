@@ -11,7 +11,7 @@ enum chart_kind {
 };
 
 struct chart_request {
-    uint32_t metrics; // A bit for each that is wanted, or 0 for all.
+    uint32_t metrics;   // A bit for each that is wanted, or 0 for all.
     uint64_t low, high; // The axis, or 0 and 0.
     unsigned bins;      // Or 0.
     unsigned top;
@@ -27,10 +27,12 @@ struct chart {
     size_t series;
     GArray *table; // Of double.
     double low, high, width;
-    bool normalised;   // Values are percentages, and not counts.
-    GPtrArray *labels; // Of the rows of CHART_SITES, or the series of CHART_LEVELS.
-    uint64_t outside;  // Values that the axis leaves out.
+    bool normalised;                // Values are percentages, and not counts.
+    GPtrArray *labels;              // Of the rows of CHART_SITES, or the series of CHART_LEVELS.
+    enum level levels[LEVEL_COUNT]; // Those series.
+    uint64_t outside;               // Values that the axis leaves out.
 };
 
 // Of struct chart.
-GPtrArray *charts_create(const struct contender *runs, size_t count, const struct chart_request *request, GError **error);
+GPtrArray *charts_create(const struct contender *runs, size_t count,
+                         const struct chart_request *request, GError **error);

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#define MISSING_MAX 0.01  // Lost or throttled.
+#define MISSING_MAX 0.01 // Lost or throttled.
 #define GATED_SHARE 0.01
 #define MEAN_SAMPLES_MIN 10
 
@@ -41,7 +41,8 @@ static size_t run_count(const struct comparison *comparison)
     return comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
 }
 
-static struct estimate estimate_of(const struct comparison *comparison, size_t run, const struct tally *tally)
+static struct estimate estimate_of(const struct comparison *comparison, size_t run,
+                                   const struct tally *tally)
 {
     const double cost = wide_value(tally->weighted_cost), squares = wide_value(tally->squares);
     const double work = comparison->request.work[comparison->runs[run].build];
@@ -49,7 +50,10 @@ static struct estimate estimate_of(const struct comparison *comparison, size_t r
         return (struct estimate){cost / work, squares / (work * work)};
     const double weight = (double)tally->costly_weight, count = tally->counts[COUNT_COSTLY];
     const double mean = weight > 0 ? cost / weight : 0;
-    return (struct estimate){mean, count < MEAN_SAMPLES_MIN ? INFINITY : fmax(squares / (weight * weight) - mean * mean / count, 0)};
+    return (struct estimate){mean,
+                             count < MEAN_SAMPLES_MIN
+                                 ? INFINITY
+                                 : fmax(squares / (weight * weight) - mean * mean / count, 0)};
 }
 
 static void find_level_shift(struct difference *difference)
@@ -59,7 +63,8 @@ static void find_level_shift(struct difference *difference)
     for (enum level level = 0; level < LEVEL_UNKNOWN; level++) {
         double shares[SIDES];
         for (enum side side = BEFORE; side < SIDES; side++)
-            shares[side] = (double)difference->sides[side].levels[level] / (double)difference->sides[side].tally.costly_weight;
+            shares[side] = (double)difference->sides[side].levels[level] /
+                           (double)difference->sides[side].tally.costly_weight;
         if (shares[AFTER] > 0 && shares[AFTER] - shares[BEFORE] > most) {
             most = shares[AFTER] - shares[BEFORE];
             difference->level = level;
@@ -72,12 +77,14 @@ static void find_level_shift(struct difference *difference)
 static const char *cause_of(const struct difference *difference)
 {
     const enum change_verdict verdict = difference->judgement.verdict;
-    const double count = log1p(difference->count_change), latency = log1p(difference->latency_change);
+    const double count = log1p(difference->count_change),
+                 latency = log1p(difference->latency_change);
     const double by_count = count / (count + latency);
     if ((verdict != CHANGE_REGRESSED && verdict != CHANGE_IMPROVED) || isnan(by_count))
         return NULL;
-    static const char *const causes[2][3] = {{"slower misses", "more and slower misses", "more misses"},
-                                             {"faster misses", "fewer and faster misses", "fewer misses"}};
+    static const char *const causes[2][3] = {
+        {"slower misses", "more and slower misses", "more misses"},
+        {"faster misses", "fewer and faster misses", "fewer misses"}};
     return causes[verdict == CHANGE_IMPROVED][(by_count > 1.0 / 3) + (by_count > 2.0 / 3)];
 }
 
@@ -88,10 +95,15 @@ static void explain(const struct comparison *comparison, struct difference *diff
     for (enum side side = BEFORE; side < SIDES; side++) {
         const struct tally *tally = &difference->sides[side].tally;
         const bool known = traits->cost_unit == COST_CYCLES && tally->costly_weight;
-        counts[side] = known && !comparison->of_means ? (double)tally->costly_weight / comparison->request.work[side] / (double)comparison->request.runs[side] : NAN;
+        counts[side] = known && !comparison->of_means
+                           ? (double)tally->costly_weight / comparison->request.work[side] /
+                                 (double)comparison->request.runs[side]
+                           : NAN;
         means[side] = known ? wide_value(tally->weighted_cost) / (double)tally->costly_weight : NAN;
-        difference->p50[side] = column_value(column_of(METRIC_DC_MISS, "p50"), traits, tally, tally);
-        difference->p99[side] = column_value(column_of(METRIC_DC_MISS, "p99"), traits, tally, tally);
+        difference->p50[side] =
+            column_value(column_of(METRIC_DC_MISS, "p50"), traits, tally, tally);
+        difference->p99[side] =
+            column_value(column_of(METRIC_DC_MISS, "p99"), traits, tally, tally);
     }
     difference->count_change = counts[AFTER] / counts[BEFORE] - 1;
     difference->latency_change = means[AFTER] / means[BEFORE] - 1;
@@ -103,11 +115,13 @@ static int compare_differences(const void *left, const void *right)
 {
     const struct judgement *a = &(*(struct difference *const *)left)->judgement;
     const struct judgement *b = &(*(struct difference *const *)right)->judgement;
-    const unsigned first = MIN(a->verdict, CHANGE_INCONCLUSIVE), second = MIN(b->verdict, CHANGE_INCONCLUSIVE);
+    const unsigned first = MIN(a->verdict, CHANGE_INCONCLUSIVE),
+                   second = MIN(b->verdict, CHANGE_INCONCLUSIVE);
     if (first != second)
         return first < second ? -1 : 1;
     const double sign = first == CHANGE_INCONCLUSIVE ? 1 : -1;
-    const double x = fabs(a->values[AFTER] + sign * a->values[BEFORE]), y = fabs(b->values[AFTER] + sign * b->values[BEFORE]);
+    const double x = fabs(a->values[AFTER] + sign * a->values[BEFORE]),
+                 y = fabs(b->values[AFTER] + sign * b->values[BEFORE]);
     return (x < y) - (x > y);
 }
 
@@ -132,11 +146,15 @@ static void judge(struct comparison *comparison)
             g_ptr_array_add(comparison->rows, g_steal_pointer(&row));
     }
     for (size_t run = 0; run < runs; run++) {
-        const struct estimate estimate = estimate_of(comparison, run, &comparison->runs[run].profile->total);
+        const struct estimate estimate =
+            estimate_of(comparison, run, &comparison->runs[run].profile->total);
         g_array_append_val(estimates, estimate);
     }
     const struct comparison_request *request = &comparison->request;
-    const struct trial trial = {{request->runs[BEFORE], request->runs[AFTER]}, comparison->rows->len, (const void *)estimates->data, request->least_effect};
+    const struct trial trial = {{request->runs[BEFORE], request->runs[AFTER]},
+                                comparison->rows->len,
+                                (const void *)estimates->data,
+                                request->least_effect};
     g_autofree struct judgement *judgements = g_new(struct judgement, trial.rows + 1);
     comparison->deviation = statistics_judge(&trial, judgements);
     for (size_t i = 0; i < trial.rows; i++)
@@ -150,14 +168,21 @@ static bool is_reliable(const struct comparison *comparison)
     for (size_t run = 0; run < run_count(comparison); run++) {
         const struct recording *recording = comparison->runs[run].study->recording;
         const double samples = (double)recording->samples;
-        const bool lost = (double)recording->lost > MISSING_MAX * (samples + (double)recording->lost);
-        const bool throttled = (double)recording->throttles > MISSING_MAX * samples ||
-                               (double)recording->throttled_time > MISSING_MAX * (double)(recording->last_time - recording->first_time);
-        if (lost || throttled || !recording->complete || !comparison->runs[run].profile->outcomes[OUTCOME_USED]) {
+        const bool lost =
+            (double)recording->lost > MISSING_MAX * (samples + (double)recording->lost);
+        const bool throttled =
+            (double)recording->throttles > MISSING_MAX * samples ||
+            (double)recording->throttled_time >
+                MISSING_MAX * (double)(recording->last_time - recording->first_time);
+        if (lost || throttled || !recording->complete ||
+            !comparison->runs[run].profile->outcomes[OUTCOME_USED]) {
             reliable = false;
-            sentences_add(comparison->warnings, "%s: %s, so every verdict is inconclusive.", comparison->runs[run].study->path,
-                          lost ? "over 1% of its samples were lost" : throttled ? "it was throttled for over 1% of its samples or time"
-                          : !recording->complete ? "it is incomplete" : "it has no samples to compare");
+            sentences_add(comparison->warnings, "%s: %s, so every verdict is inconclusive.",
+                          comparison->runs[run].study->path,
+                          lost        ? "over 1% of its samples were lost"
+                          : throttled ? "it was throttled for over 1% of its samples or time"
+                          : !recording->complete ? "it is incomplete"
+                                                 : "it has no samples to compare");
         }
     }
     return reliable;
@@ -170,13 +195,17 @@ static void conclude(struct comparison *comparison, struct difference *differenc
         judgement->verdict = CHANGE_INCONCLUSIVE;
     double share = 0;
     for (enum side side = BEFORE; side < SIDES; side++)
-        share = fmax(share, tally_share(&difference->sides[side].tally, &comparison->total.sides[side].tally));
+        share = fmax(share, tally_share(&difference->sides[side].tally,
+                                        &comparison->total.sides[side].tally));
     const double limit = comparison->request.limit;
-    difference->trips = reliable && !isnan(limit) && share >= GATED_SHARE && (judgement->low > limit || judgement->verdict == CHANGE_ADDED);
+    difference->trips = reliable && !isnan(limit) && share >= GATED_SHARE &&
+                        (judgement->low > limit || judgement->verdict == CHANGE_ADDED);
     if (difference->trips && comparison->gate != GATE_TRIPPED) {
-        g_autofree char *name = difference->match ? g_strjoinv(" ", difference->match->labels) : NULL;
+        g_autofree char *name =
+            difference->match ? g_strjoinv(" ", difference->match->labels) : NULL;
         comparison->gate = GATE_TRIPPED;
-        comparison->gate_reason = g_strdup_printf("the gate tripped: %s is up by more than %g%%", name ?: "the total", 100 * limit);
+        comparison->gate_reason = g_strdup_printf("the gate tripped: %s is up by more than %g%%",
+                                                  name ?: "the total", 100 * limit);
     }
 }
 
@@ -186,21 +215,38 @@ static void add_notes(struct comparison *comparison)
     const struct comparison_request *request = &comparison->request;
     const char *unit = units[comparison->runs[0].profile->traits.cost_unit];
     if (comparison->of_means)
-        sentences_add(comparison->notes, "A hardware filter breaks totals, so figures are the mean cycles of a sample.");
+        sentences_add(
+            comparison->notes,
+            "A hardware filter breaks totals, so figures are the mean cycles of a sample.");
     else if (request->work[BEFORE] == 1 && request->work[AFTER] == 1)
-        sentences_add(comparison->notes, "Every run did the same work (see --work). Figures are a run's %s.", unit);
+        sentences_add(comparison->notes,
+                      "Every run did the same work (see --work). Figures are a run's %s.", unit);
     else
-        sentences_add(comparison->notes, "A run did %g units of work before and %g after. Figures are %s, for one unit.", request->work[BEFORE], request->work[AFTER],
-                      comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS ? "ns" : unit);
-    g_autofree char *covered = isnan(comparison->deviation) ? g_strdup("sampling noise alone, since there is one run a side")
-        : g_strdup_printf("sampling noise, and variation of %.1f%% between runs", 100 * comparison->deviation);
+        sentences_add(
+            comparison->notes,
+            "A run did %g units of work before and %g after. Figures are %s, for one unit.",
+            request->work[BEFORE], request->work[AFTER],
+            comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS ? "ns" : unit);
+    g_autofree char *covered =
+        isnan(comparison->deviation)
+            ? g_strdup("sampling noise alone, since there is one run a side")
+            : g_strdup_printf("sampling noise, and variation of %.1f%% between runs",
+                              100 * comparison->deviation);
     const double visible = comparison->total.judgement.visible;
-    g_autofree char *seen = isfinite(visible) ? g_strdup_printf("The smallest change in the total that could have been seen is %.1f%%", 100 * fmax(visible, request->least_effect))
-                                              : g_strdup("No change in the total could have been seen");
+    g_autofree char *seen =
+        isfinite(visible)
+            ? g_strdup_printf(
+                  "The smallest change in the total that could have been seen is %.1f%%",
+                  100 * fmax(visible, request->least_effect))
+            : g_strdup("No change in the total could have been seen");
     sentences_add(comparison->notes, "Intervals cover %s. %s.", covered, seen);
     if (comparison->gate == GATE_PASSED || comparison->gate == GATE_UNDECIDED)
-        comparison->gate_reason = g_strdup_printf(comparison->gate == GATE_PASSED ? "the gate passed: nothing is known to be up by more than %g%%"
-            : "the gate cannot decide between no change and %g%%: record for longer, or more runs", 100 * request->limit);
+        comparison->gate_reason =
+            g_strdup_printf(comparison->gate == GATE_PASSED
+                                ? "the gate passed: nothing is known to be up by more than %g%%"
+                                : "the gate cannot decide between no change and %g%%: record for "
+                                  "longer, or more runs",
+                            100 * request->limit);
 }
 
 static void add_warnings(struct comparison *comparison)
@@ -209,17 +255,22 @@ static void add_warnings(struct comparison *comparison)
     for (size_t run = 0; run < run_count(comparison); run++) {
         const struct contender *each = &comparison->runs[run];
         const struct machine *machine = &each->study->recording->machine;
-        if (g_strcmp0(machine->cpu_name, first->cpu_name) != 0 || machine->family != first->family || machine->model != first->model)
-            sentences_add(comparison->warnings, "The recordings are of different CPUs (%s, and %s), which may be all that differs.",
-                          first->cpu_name ?: "unknown", machine->cpu_name ?: "unknown");
+        if (g_strcmp0(machine->cpu_name, first->cpu_name) != 0 ||
+            machine->family != first->family || machine->model != first->model)
+            sentences_add(
+                comparison->warnings,
+                "The recordings are of different CPUs (%s, and %s), which may be all that differs.",
+                first->cpu_name ?: "unknown", machine->cpu_name ?: "unknown");
         g_autoptr(GPtrArray) own = g_ptr_array_new_with_free_func(g_free);
         caveats_add_warnings(each->study, each->profile, NULL, own);
         for (guint i = 0; i < own->len; i++)
-            sentences_add(comparison->warnings, "%s: %s", each->study->path, (const char *)own->pdata[i]);
+            sentences_add(comparison->warnings, "%s: %s", each->study->path,
+                          (const char *)own->pdata[i]);
     }
 }
 
-static struct comparison *comparison_create(struct contender *runs, const struct comparison_request *request)
+static struct comparison *comparison_create(struct contender *runs,
+                                            const struct comparison_request *request)
 {
     const struct traits *traits = &runs[0].profile->traits;
     struct comparison *comparison = g_new(struct comparison, 1);
@@ -236,7 +287,9 @@ static struct comparison *comparison_create(struct contender *runs, const struct
     const bool reliable = is_reliable(comparison);
     const struct judgement *total = &comparison->total.judgement;
     if (!isnan(request->limit))
-        comparison->gate = !reliable || !(total->low > 0 || total->high < request->limit) ? GATE_UNDECIDED : GATE_PASSED;
+        comparison->gate = !reliable || !(total->low > 0 || total->high < request->limit)
+                               ? GATE_UNDECIDED
+                               : GATE_PASSED;
     conclude(comparison, &comparison->total, reliable);
     explain(comparison, &comparison->total);
     for (guint i = 0; i < comparison->rows->len; i++) {
@@ -255,17 +308,20 @@ static struct comparison *comparison_create(struct contender *runs, const struct
     return comparison;
 }
 
-GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_request *request, GError **error)
+GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_request *request,
+                              GError **error)
 {
     const struct study *first = studies->pdata[0];
     g_autoptr(GPtrArray) comparisons = g_ptr_array_new_with_free_func(comparison_destroy);
     for (guint i = 0; i < first->profiles->len; i++) {
         const struct profile *profile = first->profiles->pdata[i];
-        g_autofree struct contender *runs = pooling_line_up(studies, profile, i == 0 ? error : NULL);
+        g_autofree struct contender *runs =
+            pooling_line_up(studies, profile, i == 0 ? error : NULL);
         if (!runs && i == 0)
             return NULL;
         if (!(profile->traits.can_have & HAS_COST)) {
-            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "%s has no cost to compare", first->path);
+            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "%s has no cost to compare",
+                        first->path);
             return NULL;
         }
         for (guint run = 0; runs && run < studies->len; run++)
@@ -273,7 +329,8 @@ GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_
         if (runs)
             g_ptr_array_add(comparisons, comparison_create(g_steal_pointer(&runs), request));
         else
-            sentences_add(((struct comparison *)comparisons->pdata[0])->warnings, "%s is left out, since some recording has no samples of it.",
+            sentences_add(((struct comparison *)comparisons->pdata[0])->warnings,
+                          "%s is left out, since some recording has no samples of it.",
                           ((const struct event *)profile->events->pdata[0])->name);
     }
     return g_steal_pointer(&comparisons);

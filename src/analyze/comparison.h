@@ -41,7 +41,8 @@ struct comparison {
     bool cut;
     unsigned verdicts[CHANGE_UNCHANGED + 1]; // How many rows have each, before the cut.
     struct difference total;
-    bool of_means;    // A hardware filter broke the totals, so it is the cost of a sample that is compared.
+    bool of_means;    // A hardware filter broke the totals, so it is the cost of a sample that is
+                      // compared.
     double deviation; // Between runs, or NAN.
     enum gate gate;
     char *gate_reason; // A sentence, or NULL.
@@ -50,4 +51,5 @@ struct comparison {
 };
 
 // One comparison for each PMU. The studies, with those before first, outlive them.
-GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_request *request, GError **error);
+GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_request *request,
+                              GError **error);

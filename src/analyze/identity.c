@@ -27,11 +27,15 @@ static const struct cell *cell_at(const struct naming *naming, size_t run, guint
     for (size_t run = 0; run < (naming)->count; run++)                                             \
         for (guint index_ = 0; index_ < (naming)->runs[run].profile->cells->len; index_++)         \
             if (((cell) = cell_at(naming, run, index_)),                                           \
-                ((identity) = &g_array_index((GArray *)(naming)->lists->pdata[run], struct identity, index_)), !(cell)->hidden)
+                ((identity) = &g_array_index((GArray *)(naming)->lists->pdata[run],                \
+                                             struct identity, index_)),                            \
+                !(cell)->hidden)
 
 char *identity_fold(const char *name)
 {
-    static const char *const suffixes[] = {" [clone .", ".isra", ".constprop", ".part", ".cold", ".llvm", ".lto_priv", ".__uniq", ".localalias"};
+    static const char *const suffixes[] = {" [clone .", ".isra",   ".constprop",
+                                           ".part",     ".cold",   ".llvm",
+                                           ".lto_priv", ".__uniq", ".localalias"};
     size_t length = strlen(name);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
         for (const char *at = name; (at = strstr(at, suffixes[i])); at++) {
@@ -58,7 +62,8 @@ static GHashTable *find_rebuilt_images(const struct naming *naming)
     const struct cell *cell;
     G_GNUC_UNUSED const struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
-        const struct build_id id = image_build_id(cell->site.image, naming->runs[run].study->recording);
+        const struct build_id id =
+            image_build_id(cell->site.image, naming->runs[run].study->recording);
         const struct build_id *first = g_hash_table_lookup(ids, cell->site.image->name);
         if (!first)
             g_hash_table_insert(ids, cell->site.image->name, g_memdup2(&id, sizeof id));
@@ -74,14 +79,17 @@ static void name_by_symbols(const struct naming *naming)
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
-        const struct function *function = resolver_function(naming->runs[run].study->resolver, cell->site);
+        const struct function *function =
+            resolver_function(naming->runs[run].study->resolver, cell->site);
         const char *image = cell->site.image->name;
         const bool steady = !g_hash_table_contains(rebuilt, image);
         identity->image = g_string_chunk_insert_const(naming->strings, image);
-        identity->name = take_interned(naming, function->name ? identity_fold(function->name)
-                                               : steady ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
-                                                        : g_strconcat(image, " (no names)", NULL));
-        if (g_str_equal(naming->key, "address") && (function->name || steady) && cell->precision == PRECISION_INSTRUCTION) {
+        identity->name = take_interned(
+            naming, function->name ? identity_fold(function->name)
+                    : steady       ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
+                                   : g_strconcat(image, " (no names)", NULL));
+        if (g_str_equal(naming->key, "address") && (function->name || steady) &&
+            cell->precision == PRECISION_INSTRUCTION) {
             identity->has_offset = true;
             identity->offset = (int64_t)(cell->site.offset - function->offset);
         }
@@ -110,10 +118,12 @@ static void name_by_lines(const struct naming *naming)
         const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
         identity->file = inner ? g_string_chunk_insert_const(naming->strings, inner->file) : NULL;
         if (by_file) {
-            identity->name = take_interned(naming, inner ? g_path_get_basename(inner->file) : g_strdup("[unknown]"));
+            identity->name = take_interned(naming, inner ? g_path_get_basename(inner->file)
+                                                         : g_strdup("[unknown]"));
             identity->image = "";
         } else if (inner) {
-            identity->name = inner->function ? take_interned(naming, identity_fold(inner->function)) : identity->name;
+            identity->name = inner->function ? take_interned(naming, identity_fold(inner->function))
+                                             : identity->name;
             identity->has_offset = true;
             identity->offset = (int64_t)inner->line - inner->declared;
             identity->line = inner->line;
@@ -134,7 +144,8 @@ static GHashTable *find_vanished(const struct naming *naming)
     FOR_EACH_CELL (naming, run, cell, identity) {
         if (!g_hash_table_contains(samples, identity->name))
             g_hash_table_insert(samples, UNCONST(identity->name), g_new0(uint64_t, builds));
-        ((uint64_t *)g_hash_table_lookup(samples, identity->name))[naming->runs[run].build] += cell->tally.counts[COUNT_SAMPLES];
+        ((uint64_t *)g_hash_table_lookup(samples, identity->name))[naming->runs[run].build] +=
+            cell->tally.counts[COUNT_SAMPLES];
     }
     GHashTable *vanished = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GHashTableIter each;
@@ -163,12 +174,16 @@ static void follow_into_callers(const struct naming *naming)
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
-        const struct location *location = resolver_location(naming->runs[run].study->resolver, cell->site);
+        const struct location *location =
+            resolver_location(naming->runs[run].study->resolver, cell->site);
         for (uint32_t depth = 1; location && depth < location->depth; depth++) {
             const struct frame *frame = &location->frames[depth];
-            const char *name = frame->function ? g_hash_table_lookup(vanished, frame->function) : NULL;
+            const char *name =
+                frame->function ? g_hash_table_lookup(vanished, frame->function) : NULL;
             if (name)
-                *identity = (struct identity){name, identity->image, g_string_chunk_insert_const(naming->strings, frame->file)};
+                *identity =
+                    (struct identity){name, identity->image,
+                                      g_string_chunk_insert_const(naming->strings, frame->file)};
         }
     }
 }
@@ -185,7 +200,8 @@ static void find_files_of_namesakes(const struct naming *naming)
         if (run != current)
             g_hash_table_remove_all(firsts);
         current = run;
-        const struct function *function = resolver_function(naming->runs[run].study->resolver, cell->site);
+        const struct function *function =
+            resolver_function(naming->runs[run].study->resolver, cell->site);
         const struct function *first = g_hash_table_lookup(firsts, identity->name);
         if (!first)
             g_hash_table_insert(firsts, UNCONST(identity->name), UNCONST(function));
@@ -194,8 +210,10 @@ static void find_files_of_namesakes(const struct naming *naming)
     }
     expect_lines(naming, shared);
     FOR_EACH_CELL (naming, run, cell, identity) {
-        const struct location *location = !identity->file && g_hash_table_contains(shared, identity->name)
-                                              ? resolver_location(naming->runs[run].study->resolver, cell->site) : NULL;
+        const struct location *location =
+            !identity->file && g_hash_table_contains(shared, identity->name)
+                ? resolver_location(naming->runs[run].study->resolver, cell->site)
+                : NULL;
         if (location)
             identity->file = g_string_chunk_insert_const(naming->strings, location->frames[0].file);
     }
@@ -224,7 +242,8 @@ static void distinction_destroy(void *distinction)
     g_free(distinction);
 }
 
-static void distinguish(struct distinction *distinction, size_t run, const struct identity *identity)
+static void distinguish(struct distinction *distinction, size_t run,
+                        const struct identity *identity)
 {
     if (distinction->run != run)
         g_ptr_array_set_size(distinction->seen, 0);
@@ -234,10 +253,12 @@ static void distinguish(struct distinction *distinction, size_t run, const struc
         if (other->image == identity->image && other->file == identity->file)
             return;
         distinction->by_image |= other->image != identity->image;
-        if (other->image != identity->image || !other->file || !identity->file || other->file == identity->file)
+        if (other->image != identity->image || !other->file || !identity->file ||
+            other->file == identity->file)
             continue;
         unsigned depth = 1;
-        while (depth < PATH_DEPTH_MAX && g_str_equal(path_end(other->file, depth), path_end(identity->file, depth)))
+        while (depth < PATH_DEPTH_MAX &&
+               g_str_equal(path_end(other->file, depth), path_end(identity->file, depth)))
             depth++;
         distinction->file_depth = MAX(distinction->file_depth, depth);
     }
@@ -253,24 +274,35 @@ static void qualify(const struct naming *naming)
     struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
         if (!g_hash_table_contains(table, identity->name))
-            g_hash_table_insert(table, UNCONST(identity->name), g_memdup2(&(struct distinction){.seen = g_ptr_array_new()}, sizeof(struct distinction)));
+            g_hash_table_insert(table, UNCONST(identity->name),
+                                g_memdup2(&(struct distinction){.seen = g_ptr_array_new()},
+                                          sizeof(struct distinction)));
         distinguish(g_hash_table_lookup(table, identity->name), run, identity);
-        if (!identity->file && resolver_trouble(naming->runs[run].study->resolver, cell->site.image).lines)
+        if (!identity->file &&
+            resolver_trouble(naming->runs[run].study->resolver, cell->site.image).lines)
             g_hash_table_add(fileless, UNCONST(identity->name));
     }
     FOR_EACH_CELL (naming, run, cell, identity) {
         const struct distinction *distinction = g_hash_table_lookup(table, identity->name);
-        const bool by_file = distinction->file_depth && identity->file && !g_hash_table_contains(fileless, identity->name);
-        identity->qualifier = take_interned(naming, g_strconcat(distinction->by_image ? identity->image : "", distinction->by_image && by_file ? " " : "",
-                                                                by_file ? path_end(identity->file, distinction->file_depth) : "", NULL));
+        const bool by_file = distinction->file_depth && identity->file &&
+                             !g_hash_table_contains(fileless, identity->name);
+        identity->qualifier = take_interned(
+            naming,
+            g_strconcat(distinction->by_image ? identity->image : "",
+                        distinction->by_image && by_file ? " " : "",
+                        by_file ? path_end(identity->file, distinction->file_depth) : "", NULL));
     }
 }
 
-GPtrArray *identities_create(const struct contender *runs, size_t count, const struct key *key, GStringChunk *strings)
+GPtrArray *identities_create(const struct contender *runs, size_t count, const struct key *key,
+                             GStringChunk *strings)
 {
-    const struct naming naming = {runs, count, key->name, strings, g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref)};
+    const struct naming naming = {runs, count, key->name, strings,
+                                  g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref)};
     for (size_t run = 0; run < count; run++)
-        g_ptr_array_add(naming.lists, g_array_set_size(g_array_new(false, true, sizeof(struct identity)), runs[run].profile->cells->len));
+        g_ptr_array_add(naming.lists,
+                        g_array_set_size(g_array_new(false, true, sizeof(struct identity)),
+                                         runs[run].profile->cells->len));
     name_by_symbols(&naming);
     if (g_str_equal(key->name, "function"))
         follow_into_callers(&naming);

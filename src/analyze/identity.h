@@ -21,7 +21,8 @@ struct identity {
 };
 
 // For each run, an array of struct identity with one for each cell. `key` is a key of code.
-GPtrArray *identities_create(const struct contender *runs, size_t count, const struct key *key, GStringChunk *strings);
+GPtrArray *identities_create(const struct contender *runs, size_t count, const struct key *key,
+                             GStringChunk *strings);
 
 // Without what a compiler adds to the copies and parts of a function, such as ".isra.0".
 char *identity_fold(const char *name);

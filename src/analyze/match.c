@@ -36,20 +36,25 @@ void part_merge(struct part *into, const struct part *from)
         into->levels[level] += from->levels[level];
 }
 
-static const struct identity *identity_of(const struct matcher *matcher, unsigned key, size_t run, const struct cell *cell)
+static const struct identity *identity_of(const struct matcher *matcher, unsigned key, size_t run,
+                                          const struct cell *cell)
 {
     const GPtrArray *lists = matcher->identities[key];
     return lists ? &g_array_index((GArray *)lists->pdata[run], struct identity, cell->index) : NULL;
 }
 
 // Ids differ from run to run, so of a key's members only the one with its own name counts.
-static char *describe_plain(const struct key *key, const struct contender *run, const struct cell *cell, json_t *members)
+static char *describe_plain(const struct key *key, const struct contender *run,
+                            const struct cell *cell, json_t *members)
 {
     json_auto_t *own = json_object();
-    g_autofree char *label = key->describe(run->study, key_of_cell(key, run->study, run->profile, cell), own);
+    g_autofree char *label =
+        key->describe(run->study, key_of_cell(key, run->study, run->profile, cell), own);
     json_t *value = json_object_get(own, key->name);
     json_object_set(members, key->name, value);
-    return json_is_string(value) ? g_strdup(json_string_value(value)) : json_is_null(value) ? g_strdup("[unknown]") : g_steal_pointer(&label);
+    return json_is_string(value) ? g_strdup(json_string_value(value))
+           : json_is_null(value) ? g_strdup("[unknown]")
+                                 : g_steal_pointer(&label);
 }
 
 static char *describe_code(const struct key *key, const struct identity *identity, json_t *members)
@@ -59,10 +64,16 @@ static char *describe_code(const struct key *key, const struct identity *identit
     if (key->in_function)
         json_object_set_new(members, "function", text_to_json(identity->name));
     if (g_str_equal(key->name, "line")) {
-        json_object_set_new(members, "line", identity->has_offset ? json_integer(identity->line) : json_null());
-        g_string_append_printf(label, identity->has_offset ? ":%u" : " (no line)", identity->line);
+        json_object_set_new(members, "line",
+                            identity->has_offset ? json_integer(identity->line) : json_null());
+        g_string_append_printf(label,
+                               identity->has_offset            ? ":%u"
+                               : strstr(identity->name, "+0x") ? ""
+                                                               : " (no line)",
+                               identity->line);
     } else if (g_str_equal(key->name, "address")) {
-        g_string_append_printf(label, identity->has_offset ? "+0x%" PRIx64 : "", (uint64_t)identity->offset);
+        g_string_append_printf(label, identity->has_offset ? "+0x%" PRIx64 : "",
+                               (uint64_t)identity->offset);
         json_object_set_new(members, "address", text_to_json(label->str));
     }
     if (*identity->qualifier && identity->qualifier != identity->image)
@@ -78,7 +89,8 @@ static void describe(const struct matcher *matcher, struct match *match, size_t 
     for (unsigned k = 0; k < keys->count; k++) {
         const struct identity *identity = identity_of(matcher, k, run, match->cell);
         match->labels[k] = identity ? describe_code(keys->list[k], identity, match->members)
-                                    : describe_plain(keys->list[k], &matcher->runs[run], match->cell, match->members);
+                                    : describe_plain(keys->list[k], &matcher->runs[run],
+                                                     match->cell, match->members);
     }
 }
 
@@ -89,7 +101,9 @@ static struct match *match_for(struct matcher *matcher, size_t run, const struct
     for (unsigned k = 0; k < keys->count; k++) {
         const struct identity *identity = identity_of(matcher, k, run, cell);
         if (identity) {
-            g_string_append_printf(name, "%p %p %d %" PRId64 "\n", (const void *)identity->name, (const void *)identity->qualifier, identity->has_offset, identity->offset);
+            g_string_append_printf(name, "%p %p %d %" PRId64 "\n", (const void *)identity->name,
+                                   (const void *)identity->qualifier, identity->has_offset,
+                                   identity->offset);
         } else if (!g_str_equal(keys->list[k]->name, "image") || !keys_in_function(keys)) {
             g_autofree char *label = describe_plain(keys->list[k], &matcher->runs[run], cell, NULL);
             g_string_append_printf(name, "%zu %s", strlen(label), label);

@@ -8,38 +8,46 @@ static bool is_hybrid(const struct event *event)
 }
 
 // NULL if they are alike.
-static const char *difference_between(const struct backend *backend, const struct profile *a, const struct profile *b)
+static const char *difference_between(const struct backend *backend, const struct profile *a,
+                                      const struct profile *b)
 {
     const struct event *first = a->events->pdata[0], *second = b->events->pdata[0];
-    if (backend->one_event && (first->attr.type != second->attr.type || first->attr.config != second->attr.config))
+    if (backend->one_event &&
+        (first->attr.type != second->attr.type || first->attr.config != second->attr.config))
         return "events";
     if ((is_hybrid(first) || is_hybrid(second)) && g_strcmp0(first->pmu, second->pmu) != 0)
         return "kinds of core";
     if (!g_str_equal(a->traits.period_unit, b->traits.period_unit))
         return "count modes";
-    if (a->traits.threshold != b->traits.threshold || a->traits.l3_miss_only != b->traits.l3_miss_only)
+    if (a->traits.threshold != b->traits.threshold ||
+        a->traits.l3_miss_only != b->traits.l3_miss_only)
         return "thresholds";
     const uint32_t parts_of_cost = HAS_COST | HAS_METRIC(METRIC_TLB_REFILL);
-    return (a->traits.can_have ^ b->traits.can_have) & parts_of_cost ? "fields, such as raw IBS data" : NULL;
+    return (a->traits.can_have ^ b->traits.can_have) & parts_of_cost
+               ? "fields, such as raw IBS data"
+               : NULL;
 }
 
-struct contender *pooling_line_up(const GPtrArray *studies, const struct profile *model, GError **error)
+struct contender *pooling_line_up(const GPtrArray *studies, const struct profile *model,
+                                  GError **error)
 {
     const struct study *first = studies->pdata[0];
     g_autofree struct contender *runs = g_new(struct contender, studies->len);
     for (guint run = 0; run < studies->len; run++) {
         const struct study *study = studies->pdata[run];
         const char *difference = "back ends";
-        for (guint i = 0; difference && study->backend == first->backend && i < study->profiles->len; i++) {
+        for (guint i = 0;
+             difference && study->backend == first->backend && i < study->profiles->len; i++) {
             runs[run] = (struct contender){study, study->profiles->pdata[i], run};
             difference = difference_between(first->backend, model, runs[run].profile);
         }
         if (difference) {
             const struct profile *other = study->profiles->pdata[0];
             g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
-                        "%s (%s) and %s (%s) have different %s\n  record both in the same way", first->path,
-                        ((const struct event *)model->events->pdata[0])->name, study->path,
-                        ((const struct event *)other->events->pdata[0])->name, difference);
+                        "%s (%s) and %s (%s) have different %s\n  record both in the same way",
+                        first->path, ((const struct event *)model->events->pdata[0])->name,
+                        study->path, ((const struct event *)other->events->pdata[0])->name,
+                        difference);
             return NULL;
         }
     }

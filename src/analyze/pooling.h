@@ -5,7 +5,8 @@
 
 // For each study, its profile that is like `model`, a profile of the first, and with its own index
 // as its build. The caller frees the array. Fails with the difference that there is.
-struct contender *pooling_line_up(const GPtrArray *studies, const struct profile *model, GError **error);
+struct contender *pooling_line_up(const GPtrArray *studies, const struct profile *model,
+                                  GError **error);
 
 // Whether any of them is.
 bool contenders_are_synthetic(const struct contender *runs, size_t count);

@@ -32,7 +32,8 @@ struct ranking *ranking_create(const struct study *study, const struct profile *
 void ranking_destroy(struct ranking *ranking);
 DEFINE_CLEANUP(ranking)
 
-// Sets the row's members in `members`, which may be NULL, and returns a label for each key, for g_strfreev().
+// Sets the row's members in `members`, which may be NULL, and returns a label for each key, for
+// g_strfreev().
 char **ranking_describe(const struct ranking *ranking, const struct row *row, json_t *members);
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column);

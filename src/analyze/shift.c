@@ -26,13 +26,15 @@ static void find_shift(struct function_lines *lines)
 {
     double same[LINES_MAX + 1] = {0}; // How well the lines before each one fit as they are.
     for (int line = 0; line < LINES_MAX; line++)
-        same[line + 1] = same[line] + fmin(lines->samples[0][line] / lines->totals[0], lines->samples[1][line] / lines->totals[1]);
+        same[line + 1] = same[line] + fmin(lines->samples[0][line] / lines->totals[0],
+                                           lines->samples[1][line] / lines->totals[1]);
     double best = fmax(same[LINES_MAX] + GAIN_MIN, FIT_MIN);
     for (int step = 2; step < 2 * SHIFT_MAX + 2; step++) {
         const int by = step % 2 ? -step / 2 : step / 2;
         double moved = 0;
         for (int from = MIN(LINES_MAX, LINES_MAX + by) - 1; from >= MAX(by, 0); from--) {
-            moved += fmin(lines->samples[0][from - by] / lines->totals[0], lines->samples[1][from] / lines->totals[1]);
+            moved += fmin(lines->samples[0][from - by] / lines->totals[0],
+                          lines->samples[1][from] / lines->totals[1]);
             const double fit = same[MIN(from, from - by)] + moved;
             if (fit > best) {
                 best = fit;
@@ -45,7 +47,8 @@ static void find_shift(struct function_lines *lines)
 
 static uint32_t function_index(struct tuples *functions, const struct identity *identity)
 {
-    return tuples_intern(functions, (uint64_t[]){(uintptr_t)identity->name, (uintptr_t)identity->qualifier});
+    return tuples_intern(functions,
+                         (uint64_t[]){(uintptr_t)identity->name, (uintptr_t)identity->qualifier});
 }
 
 static bool counts(const struct identity *identity)
@@ -54,7 +57,8 @@ static bool counts(const struct identity *identity)
 }
 
 // Cost that moves within one and the same binary has not moved by an edit.
-static bool was_rebuilt(const struct function_lines *lines, const struct recording *const recordings[2])
+static bool was_rebuilt(const struct function_lines *lines,
+                        const struct recording *const recordings[2])
 {
     const struct build_id before = image_build_id(lines->images[0], recordings[0]);
     const struct build_id after = image_build_id(lines->images[1], recordings[1]);
@@ -85,7 +89,8 @@ void shift_lines(const struct contender *runs, size_t count, const GPtrArray *li
     }
     for (guint i = 0; i < all->len; i++) {
         struct function_lines *lines = &g_array_index(all, struct function_lines, i);
-        if (fmin(lines->totals[0], lines->totals[1]) >= SAMPLES_MIN && was_rebuilt(lines, recordings))
+        if (fmin(lines->totals[0], lines->totals[1]) >= SAMPLES_MIN &&
+            was_rebuilt(lines, recordings))
             find_shift(lines);
     }
     for (size_t run = 0; run < count; run++) {
@@ -94,7 +99,8 @@ void shift_lines(const struct contender *runs, size_t count, const GPtrArray *li
             struct identity *identity = &g_array_index(identities, struct identity, i);
             if (!counts(identity))
                 continue;
-            const struct function_lines *lines = &g_array_index(all, struct function_lines, function_index(functions, identity));
+            const struct function_lines *lines =
+                &g_array_index(all, struct function_lines, function_index(functions, identity));
             if (identity->offset >= lines->from)
                 identity->offset -= lines->by;
             else if (identity->offset >= lines->from - lines->by) // An inserted line matches none.

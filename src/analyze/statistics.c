@@ -11,7 +11,8 @@
 // Beyond this precision a row is no better a witness, so that the largest does not decide alone.
 #define TYPICAL_NOISE (0.03 * 0.03)
 
-const char *const change_verdict_names[] = {"regressed", "added", "improved", "removed", "inconclusive", "unchanged"};
+const char *const change_verdict_names[] = {"regressed", "added",        "improved",
+                                            "removed",   "inconclusive", "unchanged"};
 
 // Relative variances between runs, each widened by how unsure its estimate is.
 struct noise {
@@ -27,14 +28,16 @@ struct summary {
 static double widening(double freedom)
 {
     static const double first[] = {12.7062, 4.30265, 3.18245, 2.77645};
-    const double t = freedom < 5 ? first[(size_t)MAX(freedom, 1) - 1]
-                                 : Z_95 + (2.37227 + (2.82250 + 2.55585 / freedom) / freedom) / freedom;
+    const double t = freedom < 5
+                         ? first[(size_t)MAX(freedom, 1) - 1]
+                         : Z_95 + (2.37227 + (2.82250 + 2.55585 / freedom) / freedom) / freedom;
     return t * t / (Z_95 * Z_95);
 }
 
 static const struct estimate *runs_of(const struct trial *trial, size_t row, enum side side)
 {
-    return trial->estimates + row * (trial->runs[BEFORE] + trial->runs[AFTER]) + (side == AFTER ? trial->runs[BEFORE] : 0);
+    return trial->estimates + row * (trial->runs[BEFORE] + trial->runs[AFTER]) +
+           (side == AFTER ? trial->runs[BEFORE] : 0);
 }
 
 static struct summary summarize(const struct trial *trial, size_t row, enum side side)
@@ -54,7 +57,8 @@ struct spread {
     double rows; // How many, in effect.
 };
 
-static struct spread measure_spread(const struct trial *trial, size_t first, size_t end, enum side side)
+static struct spread measure_spread(const struct trial *trial, size_t first, size_t end,
+                                    enum side side)
 {
     const size_t runs = trial->runs[side];
     g_autofree double *shifts = g_new0(double, runs);
@@ -82,10 +86,12 @@ static struct spread measure_spread(const struct trial *trial, size_t first, siz
     double shared = -sampling_in_shifts;
     for (size_t run = 0; run < runs; run++)
         shared += shifts[run] * shifts[run] / (double)(runs - 1);
-    return (struct spread){excess / squares, shared / (weights * weights), squares * squares / fourths};
+    return (struct spread){excess / squares, shared / (weights * weights),
+                           squares * squares / fourths};
 }
 
-static struct noise measure_noise(const struct trial *trial, size_t first, size_t end, double *deviation)
+static struct noise measure_noise(const struct trial *trial, size_t first, size_t end,
+                                  double *deviation)
 {
     double all = 0, common = 0, freedom = 0, row_freedom = 0;
     for (enum side side = BEFORE; side < SIDES; side++) {
@@ -113,8 +119,12 @@ static void set_interval(struct judgement *judgement, const double variances[SID
     const double constant = b * b - Z_95 * Z_95 * variances[AFTER];
     const double root = sqrt(a * a * b * b - square * constant);
     judgement->change = a > 0 ? b / a - 1 : NAN;
-    judgement->low = a == 0 ? NAN : constant > 0 && isfinite(root) ? constant / (a * b + root) - 1 : -1;
-    judgement->high = a == 0 ? NAN : square > 0 && isfinite(root) ? (a * b + root) / square - 1 : INFINITY;
+    judgement->low = a == 0                           ? NAN
+                     : constant > 0 && isfinite(root) ? constant / (a * b + root) - 1
+                                                      : -1;
+    judgement->high = a == 0                         ? NAN
+                      : square > 0 && isfinite(root) ? (a * b + root) / square - 1
+                                                     : INFINITY;
 }
 
 // What all rows share is one question and not thousands, so it is a margin, and only the rest is
@@ -133,10 +143,12 @@ static struct judgement judge_row(const struct trial *trial, size_t row, struct 
     }
     // A side with no samples is not known to be 0: it could have had three of the other's kind.
     if (judgement.values[AFTER] == 0 && judgement.values[BEFORE] > 0)
-        variances[AFTER] = pow(1.5 * summarize(trial, row, BEFORE).sampling / judgement.values[BEFORE], 2);
+        variances[AFTER] =
+            pow(1.5 * summarize(trial, row, BEFORE).sampling / judgement.values[BEFORE], 2);
     set_interval(&judgement, variances);
     const double difference = fabs(judgement.values[AFTER] - judgement.values[BEFORE]);
-    const double beyond = row == trial->rows ? difference / sqrt(own + common) : (difference - Z_95 * sqrt(common)) / sqrt(own);
+    const double beyond = row == trial->rows ? difference / sqrt(own + common)
+                                             : (difference - Z_95 * sqrt(common)) / sqrt(own);
     judgement.p = beyond > 0 ? erfc(beyond / G_SQRT2) : 1;
     judgement.visible = (Z_95 + Z_POWER) * sqrt(own + common) / judgement.values[BEFORE];
     return judgement;
@@ -152,7 +164,8 @@ static enum change_verdict verdict_for(const struct judgement *judgement, bool f
         return CHANGE_REGRESSED;
     if (found && judgement->change <= -least && judgement->high < 0)
         return CHANGE_IMPROVED;
-    return judgement->low >= -least && judgement->high <= least ? CHANGE_UNCHANGED : CHANGE_INCONCLUSIVE;
+    return judgement->low >= -least && judgement->high <= least ? CHANGE_UNCHANGED
+                                                                : CHANGE_INCONCLUSIVE;
 }
 
 static int ascending(const void *left, const void *right)
@@ -168,7 +181,8 @@ double statistics_judge(const struct trial *trial, struct judgement *judgements)
     const struct noise noise = measure_noise(trial, 0, rows, &deviation);
     struct noise total_noise = measure_noise(trial, rows, rows + 1, &of_total);
     judgements[rows] = judge_row(trial, rows, total_noise);
-    judgements[rows].verdict = verdict_for(&judgements[rows], judgements[rows].p <= FALSE_DISCOVERY_RATE, trial->least_effect);
+    judgements[rows].verdict = verdict_for(
+        &judgements[rows], judgements[rows].p <= FALSE_DISCOVERY_RATE, trial->least_effect);
     for (size_t row = 0; row < rows; row++) {
         judgements[row] = judge_row(trial, row, noise);
         sum += judgements[row].values[BEFORE] + judgements[row].values[AFTER];
@@ -187,6 +201,8 @@ double statistics_judge(const struct trial *trial, struct judgement *judgements)
         found--;
     for (size_t row = 0; row < rows; row++)
         judgements[row].verdict = verdict_for(&judgements[row],
-            found && weighted[row] <= sorted[found - 1] && judgements[row].p <= FALSE_DISCOVERY_RATE, trial->least_effect);
+                                              found && weighted[row] <= sorted[found - 1] &&
+                                                  judgements[row].p <= FALSE_DISCOVERY_RATE,
+                                              trial->least_effect);
     return deviation;
 }

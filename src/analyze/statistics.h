@@ -39,7 +39,8 @@ struct judgement {
 struct trial {
     size_t runs[SIDES];
     size_t rows;
-    const struct estimate *estimates; // Row after row, and the total last. In each, the runs before come first.
+    const struct estimate
+        *estimates; // Row after row, and the total last. In each, the runs before come first.
     double least_effect;
 };
 

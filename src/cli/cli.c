@@ -57,11 +57,13 @@ bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
     return true;
 }
 
-bool cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *number, GError **error)
+bool cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
+                      uint64_t *number, GError **error)
 {
     guint64 value = *number;
     if (text && !g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
-        return FAIL(error, ERROR_USAGE, "%s must be a whole number from %" PRIu64 " to %" PRIu64, option, least, most);
+        return FAIL(error, ERROR_USAGE, "%s must be a whole number from %" PRIu64 " to %" PRIu64,
+                    option, least, most);
     *number = value;
     return true;
 }

@@ -41,7 +41,8 @@ GOptionContext *cli_context(const char *usage, const char *summary, const char *
 bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error);
 
 // Leaves *number alone if `text` is NULL.
-bool cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *number, GError **error);
+bool cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
+                      uint64_t *number, GError **error);
 
 // For a --format that is text or json, or NULL.
 bool cli_wants_json(const char *format, bool *json, GError **error);

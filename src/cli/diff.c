@@ -12,7 +12,8 @@ static bool parse_percent(const char *option, const char *text, double *fraction
 {
     char *end;
     const double percent = g_ascii_strtod(text ?: "", &end);
-    if (text && (end == text || (*end && !g_str_equal(end, "%")) || !(percent >= 0 && percent < 1e9)))
+    if (text &&
+        (end == text || (*end && !g_str_equal(end, "%")) || !(percent >= 0 && percent < 1e9)))
         return FAIL(error, ERROR_USAGE, "%s must be a percentage, such as 10%%", option);
     *fraction = text ? percent / 100 : *fraction;
     return true;
@@ -55,12 +56,14 @@ static bool split_sides(int argc, char **argv, size_t runs[SIDES], GError **erro
     if (side == BEFORE && kept == SIDES)
         runs[BEFORE] = runs[AFTER] = 1;
     if (side == SIDES || !runs[BEFORE] || !runs[AFTER])
-        return FAIL(error, ERROR_USAGE, "give two recordings, or several with --vs between the sides\n"
-                                        "  memlens diff A1 A2 A3 --vs B1 B2 B3");
+        return FAIL(error, ERROR_USAGE,
+                    "give two recordings, or several with --vs between the sides\n"
+                    "  memlens diff A1 A2 A3 --vs B1 B2 B3");
     return true;
 }
 
-static bool compare(struct table_options *options, char *const *paths, struct comparison_request *request, int *status, GError **error)
+static bool compare(struct table_options *options, char *const *paths,
+                    struct comparison_request *request, int *status, GError **error)
 {
     request->top = options->top;
     g_autoptr(GPtrArray) studies = view_studies(&options->view, paths, error);
@@ -80,7 +83,9 @@ static bool compare(struct table_options *options, char *const *paths, struct co
         if (comparison->gate > GATE_PASSED)
             cli_say(comparison->gate_reason);
     }
-    *status = gate == GATE_TRIPPED ? STATUS_TRIPPED : gate == GATE_UNDECIDED ? STATUS_UNDECIDED : STATUS_DONE;
+    *status = gate == GATE_TRIPPED     ? STATUS_TRIPPED
+              : gate == GATE_UNDECIDED ? STATUS_UNDECIDED
+                                       : STATUS_DONE;
     return true;
 }
 
@@ -89,12 +94,16 @@ int cli_diff(int argc, char **argv)
     g_auto(table_options_t) options = {0};
     g_autofree char *work = NULL, *least = NULL, *limit = NULL;
     const GOptionEntry entries[] = {
-        {"work", 0, 0, G_OPTION_ARG_STRING, &work, "The work that a run of each side did", "BEFORE,AFTER"},
-        {"min-effect", 0, 0, G_OPTION_ARG_STRING, &least, "The least change that matters (5%)", "PERCENT"},
-        {"fail-above", 0, 0, G_OPTION_ARG_STRING, &limit, "Exit with 3 above this, or 4 if that is not known", "PERCENT"},
+        {"work", 0, 0, G_OPTION_ARG_STRING, &work, "The work that a run of each side did",
+         "BEFORE,AFTER"},
+        {"min-effect", 0, 0, G_OPTION_ARG_STRING, &least, "The least change that matters (5%)",
+         "PERCENT"},
+        {"fail-above", 0, 0, G_OPTION_ARG_STRING, &limit,
+         "Exit with 3 above this, or 4 if that is not known", "PERCENT"},
         {0},
     };
-    g_autoptr(GOptionContext) context = cli_context("BEFORE... [--vs AFTER...]",
+    g_autoptr(GOptionContext) context = cli_context(
+        "BEFORE... [--vs AFTER...]",
         "Shows what got slower or faster between two builds, and whether that is more than noise.",
         "Examples:\n"
         "  memlens diff before.data after.data --by line\n"
@@ -105,9 +114,11 @@ int cli_diff(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     int status = STATUS_DONE;
     mark_sides(argc, argv);
-    if (!cli_parse(context, &argc, &argv, &error) || !split_sides(argc, argv, request.runs, &error) ||
-        !parse_work(work, request.work, &error) || !parse_percent("--min-effect", least, &request.least_effect, &error) ||
-        !parse_percent("--fail-above", limit, &request.limit, &error) || !table_options_finish(&options, "function", &error) ||
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        !split_sides(argc, argv, request.runs, &error) || !parse_work(work, request.work, &error) ||
+        !parse_percent("--min-effect", least, &request.least_effect, &error) ||
+        !parse_percent("--fail-above", limit, &request.limit, &error) ||
+        !table_options_finish(&options, "function", &error) ||
         !compare(&options, argv, &request, &status, &error))
         return cli_fail(error);
     return status;

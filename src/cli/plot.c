@@ -27,7 +27,8 @@ struct plot_options {
 static void plot_options_clear(struct plot_options *options)
 {
     view_clear(&options->view);
-    char *texts[] = {options->format, options->title, options->range, options->bins, options->top, options->by};
+    char *texts[] = {options->format, options->title, options->range,
+                     options->bins,   options->top,   options->by};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->labels);
@@ -44,7 +45,10 @@ static bool parse_metrics(char **names, uint32_t *metrics, GError **error)
     for (char **name = list; *name; name++) {
         struct column column;
         if (!column_parse(*name, &column, NULL) || !column.measure->of_metric)
-            return FAIL(error, ERROR_USAGE, "there is no metric '%s'\n  choose from: load_latency tlb_refill dc_miss open_requests instr_latency", *name);
+            return FAIL(error, ERROR_USAGE,
+                        "there is no metric '%s'\n  choose from: load_latency tlb_refill dc_miss "
+                        "open_requests instr_latency",
+                        *name);
         *metrics |= HAS_METRIC(column.metric);
     }
     return true;
@@ -59,7 +63,8 @@ static bool parse_range(char *text, struct chart_request *request, GError **erro
     const struct range range = parsed ? g_array_index(ranges, struct range, 0) : (struct range){0};
     request->low = range.first;
     request->high = range.last;
-    return range.first < range.last || FAIL(error, ERROR_USAGE, "--range takes a low and a high end, such as 0-1000");
+    return range.first < range.last ||
+           FAIL(error, ERROR_USAGE, "--range takes a low and a high end, such as 0-1000");
 }
 
 static bool finish_options(struct plot_options *options, char **paths, GError **error)
@@ -69,7 +74,8 @@ static bool finish_options(struct plot_options *options, char **paths, GError **
     if (!options->view.output)
         return FAIL(error, ERROR_USAGE, "give a folder for the figures, with -o");
     if (options->format && !g_strv_contains(formats, options->format))
-        return FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: svg png pdf", options->format);
+        return FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: svg png pdf",
+                    options->format);
     if (count > 1 && options->labels && !options->labels[1]) {
         g_auto(GStrv) one = options->labels;
         options->labels = g_strsplit(one[0], ",", 0);
@@ -82,12 +88,15 @@ static bool finish_options(struct plot_options *options, char **paths, GError **
                       cli_parse_number("--top", options->top, 1, SITES_MAX, &top, error);
     options->request.bins = (unsigned)bins;
     options->request.top = (unsigned)top;
-    return done && parse_metrics(options->metrics, &options->request.metrics, error) && parse_range(options->range, &options->request, error) &&
-           keys_add(&options->view.request.keys, options->by ?: "line", error) && view_finish(&options->view, error);
+    return done && parse_metrics(options->metrics, &options->request.metrics, error) &&
+           parse_range(options->range, &options->request, error) &&
+           keys_add(&options->view.request.keys, options->by ?: "line", error) &&
+           view_finish(&options->view, error);
 }
 
 // gnuplot writes the figure in a folder of ours first, so that a failure spoils no earlier one.
-static bool run_gnuplot(const char *directory, const char *name, const char *format, const GString *script, const GString *data, GError **error)
+static bool run_gnuplot(const char *directory, const char *name, const char *format,
+                        const GString *script, const GString *data, GError **error)
 {
     g_autofree char *scratch = g_dir_make_tmp("memlens-XXXXXX", error);
     const char *const suffixes[] = {"gp", "dat", format};
@@ -101,10 +110,15 @@ static bool run_gnuplot(const char *directory, const char *name, const char *for
     g_autofree char *target = g_strdup_printf("%s/%s.%s", directory, name, format);
     int status = 0;
     size_t size;
-    const bool done = file_write(paths[0], script->str, script->len, error) && file_write(paths[1], data->str, data->len, error) &&
-        g_spawn_sync(scratch, UNCONST(command), NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, &complaint, &status, error) &&
-        (!status || FAIL(error, ERROR_SYSTEM, "gnuplot failed on %s.gp: %s", name, g_strstrip(complaint))) &&
-        g_file_get_contents(paths[2], &figure, &size, error) && file_write(target, figure, size, error);
+    const bool done = file_write(paths[0], script->str, script->len, error) &&
+                      file_write(paths[1], data->str, data->len, error) &&
+                      g_spawn_sync(scratch, UNCONST(command), NULL,
+                                   G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL,
+                                   NULL, &complaint, &status, error) &&
+                      (!status || FAIL(error, ERROR_SYSTEM, "gnuplot failed on %s.gp: %s", name,
+                                       g_strstrip(complaint))) &&
+                      g_file_get_contents(paths[2], &figure, &size, error) &&
+                      file_write(target, figure, size, error);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
         remove(paths[i]);
         g_free(paths[i]);
@@ -113,18 +127,21 @@ static bool run_gnuplot(const char *directory, const char *name, const char *for
     return done;
 }
 
-static bool write_beside(const char *directory, const char *name, const char *suffix, const GString *text, GError **error)
+static bool write_beside(const char *directory, const char *name, const char *suffix,
+                         const GString *text, GError **error)
 {
     g_autofree char *path = g_strdup_printf("%s/%s.%s", directory, name, suffix);
     return file_write(path, text->str, text->len, error);
 }
 
-static bool write_charts(const struct plot_options *options, const GPtrArray *charts, const struct contender *runs, size_t count, GError **error)
+static bool write_charts(const struct plot_options *options, const GPtrArray *charts,
+                         const struct contender *runs, size_t count, GError **error)
 {
     const char *directory = options->view.output;
     if (g_mkdir_with_parents(directory, 0777) < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", directory, g_strerror(errno));
-    const struct plot_look look = {options->format ?: "svg", options->title, options->labels, options->linear};
+    const struct plot_look look = {options->format ?: "svg", options->title, options->labels,
+                                   options->linear};
     g_autofree char *gnuplot = g_find_program_in_path("gnuplot");
     g_autoptr(GString) said = g_string_new(NULL);
     g_string_printf(said, "wrote to %s:", directory);
@@ -132,13 +149,16 @@ static bool write_charts(const struct plot_options *options, const GPtrArray *ch
         const struct chart *chart = charts->pdata[i];
         g_autoptr(GString) script = g_string_new(NULL), data = g_string_new(NULL);
         gnuplot_write(script, data, chart, runs, count, &look);
-        if (!write_beside(directory, chart->name, "gp", script, error) || !write_beside(directory, chart->name, "dat", data, error) ||
+        if (!write_beside(directory, chart->name, "gp", script, error) ||
+            !write_beside(directory, chart->name, "dat", data, error) ||
             (gnuplot && !run_gnuplot(directory, chart->name, look.format, script, data, error)))
             return false;
         g_string_append_printf(said, " %s.%s", chart->name, gnuplot ? look.format : "gp");
     }
     if (!gnuplot)
-        g_string_append(said, "\n  gnuplot is missing, so there are only scripts and data\n  install gnuplot-nox or gnuplot, and run it on each script in that folder");
+        g_string_append(said,
+                        "\n  gnuplot is missing, so there are only scripts and data\n  install "
+                        "gnuplot-nox or gnuplot, and run it on each script in that folder");
     cli_say(said->str);
     return true;
 }
@@ -150,7 +170,8 @@ static bool plot(struct plot_options *options, char **paths, GError **error)
         return false;
     const struct study *first = studies->pdata[0];
     g_autofree struct contender *runs = pooling_line_up(studies, first->profiles->pdata[0], error);
-    g_autoptr(GPtrArray) charts = runs ? charts_create(runs, studies->len, &options->request, error) : NULL;
+    g_autoptr(GPtrArray) charts =
+        runs ? charts_create(runs, studies->len, &options->request, error) : NULL;
     if (!charts || !write_charts(options, charts, runs, studies->len, error))
         return false;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
@@ -166,23 +187,29 @@ int cli_plot(int argc, char **argv)
 {
     g_auto(plot_options_t) options = {0};
     const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options.view.output, "The folder for the figures", "DIR"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options.view.output,
+         "The folder for the figures", "DIR"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options.format, "svg, png or pdf", "FORMAT"},
-        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.labels, "A name for each recording, in their order", "TEXT"},
+        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.labels,
+         "A name for each recording, in their order", "TEXT"},
         {"title", 0, 0, G_OPTION_ARG_FILENAME, &options.title, "The title of every figure", "TEXT"},
-        {"metric", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options.metrics, "Only this, such as dc_miss", "METRIC"},
-        {"range", 0, 0, G_OPTION_ARG_STRING, &options.range, "The ends of the axis, such as 0-1000", "RANGE"},
+        {"metric", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options.metrics, "Only this, such as dc_miss",
+         "METRIC"},
+        {"range", 0, 0, G_OPTION_ARG_STRING, &options.range, "The ends of the axis, such as 0-1000",
+         "RANGE"},
         {"bins", 0, 0, G_OPTION_ARG_STRING, &options.bins, "At most this many bins", "N"},
         {"linear", 0, 0, G_OPTION_ARG_NONE, &options.linear, "No logarithmic axes", NULL},
         {"by", 0, 0, G_OPTION_ARG_STRING, &options.by, "What the bars of sites are (line)", "KEYS"},
         {"top", 0, 0, G_OPTION_ARG_STRING, &options.top, "How many of those (15)", "N"},
         {0},
     };
-    g_autoptr(GOptionContext) context = cli_context("[FILE...] -o DIR",
-        "Makes figures with gnuplot, each with its data and its script beside it.",
-        "Examples:\n"
-        "  memlens plot -o figures\n"
-        "  memlens plot a.data b.data --label old --label new --metric dc_miss --format pdf -o figures\n");
+    g_autoptr(GOptionContext) context =
+        cli_context("[FILE...] -o DIR",
+                    "Makes figures with gnuplot, each with its data and its script beside it.",
+                    "Examples:\n"
+                    "  memlens plot -o figures\n"
+                    "  memlens plot a.data b.data --label old --label new --metric dc_miss "
+                    "--format pdf -o figures\n");
     g_option_context_add_main_entries(context, entries, NULL);
     view_add_filters(&options.view, context, false);
     view_add_symbol_options(&options.view, context);
@@ -191,5 +218,7 @@ int cli_plot(int argc, char **argv)
     if (!cli_parse(context, &argc, &argv, &error))
         return cli_fail(error);
     char **paths = argc ? argv : UNCONST(fallback);
-    return finish_options(&options, paths, &error) && plot(&options, paths, &error) ? STATUS_DONE : cli_fail(error);
+    return finish_options(&options, paths, &error) && plot(&options, paths, &error)
+               ? STATUS_DONE
+               : cli_fail(error);
 }

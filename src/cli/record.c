@@ -111,12 +111,12 @@ bool record_options_finish(struct record_options *options, char **command, GErro
         .may_probe = true,
     };
     uint64_t ldlat = 0;
-    const bool done =
-        cli_parse_number("--period", options->period, 1, PERIOD_MAX, &request->plan.period, error) &&
-        cli_parse_number("--ldlat", options->ldlat, 1, UINT16_MAX, &ldlat, error) &&
-        parse_lists(options->pids, PID_MAX, &request->pids, error) &&
-        parse_lists(options->cpus, CPU_MAX, &request->plan.cpus, error) &&
-        parse_limits(options, request, error);
+    const bool done = cli_parse_number("--period", options->period, 1, PERIOD_MAX,
+                                       &request->plan.period, error) &&
+                      cli_parse_number("--ldlat", options->ldlat, 1, UINT16_MAX, &ldlat, error) &&
+                      parse_lists(options->pids, PID_MAX, &request->pids, error) &&
+                      parse_lists(options->cpus, CPU_MAX, &request->plan.cpus, error) &&
+                      parse_limits(options, request, error);
     request->plan.ldlat = (uint32_t)ldlat;
     return done;
 }

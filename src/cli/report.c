@@ -13,7 +13,8 @@ void report_options_clear(struct report_options *options)
 void report_options_add(struct report_options *options, GOptionContext *context, bool recording)
 {
     const GOptionEntry entries[] = {
-        {"sort", 0, 0, G_OPTION_ARG_STRING, &options->sort, "Any column, such as misses or dc_miss.p99", "COLUMN"},
+        {"sort", 0, 0, G_OPTION_ARG_STRING, &options->sort,
+         "Any column, such as misses or dc_miss.p99", "COLUMN"},
         {0},
     };
     g_option_context_add_main_entries(context, entries, NULL);

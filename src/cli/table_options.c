@@ -13,10 +13,14 @@ void table_options_clear(struct table_options *options)
 void table_options_add(struct table_options *options, GOptionContext *context, bool recording)
 {
     const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file", "FILE"},
-        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by, "line, function, address, file, image, process, thread, cpu, op, level", "KEYS"},
-        {"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text, "Show this many rows (20); 0 for all", "N"},
-        {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name, "text, markdown, html, csv or json", "FORMAT"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file",
+         "FILE"},
+        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by,
+         "line, function, address, file, image, process, thread, cpu, op, level", "KEYS"},
+        {"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text,
+         "Show this many rows (20); 0 for all", "N"},
+        {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name,
+         "text, markdown, html, csv or json", "FORMAT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},
         {0},
     };

@@ -18,9 +18,16 @@
 void view_clear(struct view *view)
 {
     struct symbol_options *symbols = &view->request.symbols;
-    char **lists[] = {view->pids,        view->cpus,     view->ops,
-                      view->levels,      view->times,    symbols->vmlinux,
-                      symbols->kallsyms, symbols->roots, symbols->debug_directories, symbols->source_directories};
+    char **lists[] = {view->pids,
+                      view->cpus,
+                      view->ops,
+                      view->levels,
+                      view->times,
+                      symbols->vmlinux,
+                      symbols->kallsyms,
+                      symbols->roots,
+                      symbols->debug_directories,
+                      symbols->source_directories};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_strfreev(lists[i]);
     filter_clear(&view->request.filter);
@@ -66,7 +73,8 @@ void view_add_symbol_options(struct view *view, GOptionContext *context)
          "DIR"},
         {"debug-dir", 0, 0, LIST, &symbols->debug_directories, "A folder like /usr/lib/debug",
          "DIR"},
-        {"source-dir", 0, 0, LIST, &symbols->source_directories, "Where source files have moved to", "DIR"},
+        {"source-dir", 0, 0, LIST, &symbols->source_directories, "Where source files have moved to",
+         "DIR"},
         {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &view->debuginfod,
          "Fetch what is missing from $DEBUGINFOD_URLS", NULL},
         {0},
@@ -117,7 +125,8 @@ bool view_finish(struct view *view, GError **error)
            add_each(filter, view->times, filter_add_time, error) &&
            check_paths(symbols->vmlinux, error) && check_paths(symbols->kallsyms, error) &&
            check_paths(symbols->roots, error) && check_paths(symbols->debug_directories, error) &&
-           check_paths(symbols->source_directories, error) && (!view->debuginfod || download_check(error));
+           check_paths(symbols->source_directories, error) &&
+           (!view->debuginfod || download_check(error));
 }
 
 static void show_progress(void *context, const char *stage, uint64_t done, uint64_t total)

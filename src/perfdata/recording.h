@@ -45,7 +45,7 @@ struct recording {
     uint64_t unreadable; // Samples that are too short for their event, or of no known event.
     uint64_t lost;
     uint64_t throttles;
-    uint64_t throttled_time; // In ns, added up over all events and CPUs.
+    uint64_t throttled_time;        // In ns, added up over all events and CPUs.
     uint64_t first_time, last_time; // Of samples, in ns. Both 0 where samples have no time.
     GArray *averages;               // Of struct counted_average.
     GPtrArray *warnings;            // Sentences about damage to the file.

@@ -282,9 +282,11 @@ static struct reading read_event(const struct events *events, const struct plan_
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
         struct reading one = {0};
         if (each->event == event && wanted[each->cpu])
-            one.stopped = host_event_read(events->host, each->fd, &one, offsetof(struct reading, stopped)) == 0;
+            one.stopped = host_event_read(events->host, each->fd, &one,
+                                          offsetof(struct reading, stopped)) == 0;
         total = (struct reading){total.count + one.count, total.enabled + one.enabled,
-                                 total.running + one.running, total.lost + one.lost, total.stopped || one.stopped};
+                                 total.running + one.running, total.lost + one.lost,
+                                 total.stopped || one.stopped};
     }
     return total;
 }
@@ -301,9 +303,15 @@ static void note_multiplexing(const struct events *events, const struct plan_eve
         possible =
             leader->attr.enable_on_exec ? read_event(events, setup->tracker, event).running : 0;
     if (read_event(events, leader, leader).stopped)
-        sentences_add(notes, "%s lost its counter to another profiler, and was stopped on some CPUs. Totals fall short.", event->name);
-    else if (event->attr.type != PERF_TYPE_SOFTWARE && (double)reading.running < RUNNING_ENOUGH * (double)possible)
-        sentences_add(notes, "%s ran for only %.0f%% of the time, since it had to share its counter. Totals fall short by as much.",
+        sentences_add(notes,
+                      "%s lost its counter to another profiler, and was stopped on some CPUs. "
+                      "Totals fall short.",
+                      event->name);
+    else if (event->attr.type != PERF_TYPE_SOFTWARE &&
+             (double)reading.running < RUNNING_ENOUGH * (double)possible)
+        sentences_add(notes,
+                      "%s ran for only %.0f%% of the time, since it had to share its counter. "
+                      "Totals fall short by as much.",
                       event->name, 100 * (double)reading.running / (double)possible);
 }
 
@@ -326,7 +334,8 @@ uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *
                                                         (double)reading.count};
             g_array_append_val(averages, average);
         }
-        if (event->average && reading.enabled && !reading.running && event->cpus->len == events->setup->tracker->cpus->len)
+        if (event->average && reading.enabled && !reading.running &&
+            event->cpus->len == events->setup->tracker->cpus->len)
             sentences_add(notes, "No counter was free for some of the whole-run averages.");
         before = reading;
     }

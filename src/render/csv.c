@@ -28,7 +28,7 @@ static void add_member(GString *out, const struct style *style, const json_t *me
         g_string_append_printf(out, "%" JSON_INTEGER_FORMAT ",", json_integer_value(member));
     else
         csv_add_text(out, style,
-                 json_is_boolean(member) ? json_is_true(member) ? "true" : "false" : text->str);
+                     json_is_boolean(member) ? json_is_true(member) ? "true" : "false" : text->str);
 }
 
 static void add_figure(GString *out, double value, enum figure_kind kind)

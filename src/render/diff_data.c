@@ -9,22 +9,33 @@
 
 static json_t *json_of_sides(const double values[SIDES])
 {
-    return json_pack("{so so}", "before", json_finite(values[BEFORE]), "after", json_finite(values[AFTER]));
+    return json_pack("{so so}", "before", json_finite(values[BEFORE]), "after",
+                     json_finite(values[AFTER]));
 }
 
 static json_t *json_of_difference(const struct difference *difference)
 {
     const struct judgement *judgement = &difference->judgement;
-    const double samples[SIDES] = {difference->sides[BEFORE].tally.counts[COUNT_SAMPLES], difference->sides[AFTER].tally.counts[COUNT_SAMPLES]};
-    json_t *level = isnan(difference->level_shares[BEFORE]) ? json_null() : json_of_sides(difference->level_shares);
+    const double samples[SIDES] = {difference->sides[BEFORE].tally.counts[COUNT_SAMPLES],
+                                   difference->sides[AFTER].tally.counts[COUNT_SAMPLES]};
+    json_t *level = isnan(difference->level_shares[BEFORE])
+                        ? json_null()
+                        : json_of_sides(difference->level_shares);
     json_object_set_new(level, "level", json_string(level_names[difference->level]));
     json_t *object = difference->match ? json_copy(difference->match->members) : json_object();
     json_object_update_new(object, json_of_sides(judgement->values));
-    json_object_update_new(object, json_pack("{so so ss sb ss? so so so so so so}", "change", json_finite(judgement->change), "interval",
-        isnan(judgement->low) ? json_null() : json_pack("[oo]", json_finite(judgement->low), json_finite(judgement->high)),
-        "verdict", change_verdict_names[judgement->verdict], "trips_gate", difference->trips, "cause", difference->cause,
-        "count_change", json_finite(difference->count_change), "latency_change", json_finite(difference->latency_change),
-        "samples", json_of_sides(samples), "p50", json_of_sides(difference->p50), "p99", json_of_sides(difference->p99), "level_shift", level));
+    json_object_update_new(
+        object, json_pack("{so so ss sb ss? so so so so so so}", "change",
+                          json_finite(judgement->change), "interval",
+                          isnan(judgement->low) ? json_null()
+                                                : json_pack("[oo]", json_finite(judgement->low),
+                                                            json_finite(judgement->high)),
+                          "verdict", change_verdict_names[judgement->verdict], "trips_gate",
+                          difference->trips, "cause", difference->cause, "count_change",
+                          json_finite(difference->count_change), "latency_change",
+                          json_finite(difference->latency_change), "samples",
+                          json_of_sides(samples), "p50", json_of_sides(difference->p50), "p99",
+                          json_of_sides(difference->p99), "level_shift", level));
     return object;
 }
 
@@ -37,18 +48,25 @@ static json_t *json_of_comparison(const struct comparison *comparison)
     for (guint i = 0; i < comparison->rows->len; i++)
         json_array_append_new(rows, json_of_difference(comparison->rows->pdata[i]));
     for (size_t run = 0; run < count; run++)
-        json_array_append_new(files[comparison->runs[run].build], text_to_json(comparison->runs[run].study->path));
-    json_t *notes = json_of_sentences(comparison->notes), *warnings = json_of_sentences(comparison->warnings);
+        json_array_append_new(files[comparison->runs[run].build],
+                              text_to_json(comparison->runs[run].study->path));
+    json_t *notes = json_of_sentences(comparison->notes),
+           *warnings = json_of_sentences(comparison->warnings);
     json_array_extend(notes, warnings);
     const struct event *event = comparison->runs[0].profile->events->pdata[0];
-    return json_pack("{si ss so sb s{so so} ss so so ss? so so sb so so}", "schema", JSON_SCHEMA, "backend", comparison->runs[0].study->backend->name,
-                     "pmu", text_to_json(event->pmu), "synthetic", contenders_are_synthetic(comparison->runs, count), "files", "before", files[BEFORE], "after", files[AFTER],
-                     "compares", comparison->of_means ? "mean" : "cost", "run_deviation", json_finite(comparison->deviation),
-                     "smallest_visible_change", json_finite(comparison->total.judgement.visible), "gate", gates[comparison->gate],
-                     "total", json_of_difference(&comparison->total), "rows", rows, "more_rows", comparison->cut, "notes", notes, "warnings", warnings);
+    return json_pack(
+        "{si ss so sb s{so so} ss so so ss? so so sb so so}", "schema", JSON_SCHEMA, "backend",
+        comparison->runs[0].study->backend->name, "pmu", text_to_json(event->pmu), "synthetic",
+        contenders_are_synthetic(comparison->runs, count), "files", "before", files[BEFORE],
+        "after", files[AFTER], "compares", comparison->of_means ? "mean" : "cost", "run_deviation",
+        json_finite(comparison->deviation), "smallest_visible_change",
+        json_finite(comparison->total.judgement.visible), "gate", gates[comparison->gate], "total",
+        json_of_difference(&comparison->total), "rows", rows, "more_rows", comparison->cut, "notes",
+        notes, "warnings", warnings);
 }
 
-void render_comparisons_json(GString *out, G_GNUC_UNUSED const struct style *style, const GPtrArray *comparisons)
+void render_comparisons_json(GString *out, G_GNUC_UNUSED const struct style *style,
+                             const GPtrArray *comparisons)
 {
     json_t *document = json_of_comparison(comparisons->pdata[0]), *others = json_array();
     for (guint i = 1; i < comparisons->len; i++)
@@ -57,27 +75,36 @@ void render_comparisons_json(GString *out, G_GNUC_UNUSED const struct style *sty
     json_take_document(out, document);
 }
 
-static void add_csv_row(GString *out, const struct style *style, const struct comparison *comparison, const struct difference *row)
+static void add_csv_row(GString *out, const struct style *style,
+                        const struct comparison *comparison, const struct difference *row)
 {
     const struct judgement *judgement = &row->judgement;
     const struct event *event = comparison->runs[0].profile->events->pdata[0];
     for (char **label = row->match->labels; *label; label++)
         csv_add_text(out, style, *label);
-    const double figures[] = {judgement->values[BEFORE], judgement->values[AFTER], judgement->change, judgement->low, judgement->high,
-                              row->count_change, row->latency_change, row->p50[BEFORE], row->p50[AFTER], row->p99[BEFORE], row->p99[AFTER]};
+    const double figures[] = {
+        judgement->values[BEFORE], judgement->values[AFTER], judgement->change,   judgement->low,
+        judgement->high,           row->count_change,        row->latency_change, row->p50[BEFORE],
+        row->p50[AFTER],           row->p99[BEFORE],         row->p99[AFTER]};
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
         g_string_append_printf(out, isfinite(figures[i]) ? "%.10g," : ",", figures[i]);
     csv_add_text(out, style, event->pmu ?: "");
-    g_string_append_printf(out, "%s,%s\n", change_verdict_names[judgement->verdict],
-        contenders_are_synthetic(comparison->runs, comparison->request.runs[BEFORE] + comparison->request.runs[AFTER]) ? "synthetic" : "recorded");
+    g_string_append_printf(
+        out, "%s,%s\n", change_verdict_names[judgement->verdict],
+        contenders_are_synthetic(comparison->runs,
+                                 comparison->request.runs[BEFORE] + comparison->request.runs[AFTER])
+            ? "synthetic"
+            : "recorded");
 }
 
 void render_comparisons_csv(GString *out, const struct style *style, const GPtrArray *comparisons)
 {
-    const struct keys *keys = &((const struct comparison *)comparisons->pdata[0])->runs[0].study->request->keys;
+    const struct keys *keys =
+        &((const struct comparison *)comparisons->pdata[0])->runs[0].study->request->keys;
     for (unsigned i = 0; i < keys->count; i++)
         csv_add_text(out, style, keys->list[i]->name);
-    g_string_append(out, "before,after,change,low,high,count_change,latency_change,p50_before,p50_after,p99_before,p99_after,pmu,verdict,origin\n");
+    g_string_append(out, "before,after,change,low,high,count_change,latency_change,p50_before,p50_"
+                         "after,p99_before,p99_after,pmu,verdict,origin\n");
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = comparisons->pdata[i];
         for (guint k = 0; k < comparison->rows->len; k++)

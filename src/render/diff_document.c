@@ -23,7 +23,8 @@ static char *interval_of(const struct judgement *judgement)
 
 static char *amount_of(const struct comparison *comparison, double value)
 {
-    const bool per_work = comparison->request.work[BEFORE] != 1 || comparison->request.work[AFTER] != 1;
+    const bool per_work =
+        comparison->request.work[BEFORE] != 1 || comparison->request.work[AFTER] != 1;
     if (comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS && !per_work)
         return style_duration(value);
     static const char *const suffixes[] = {"", "k", "M", "G", "T", "P"};
@@ -33,19 +34,23 @@ static char *amount_of(const struct comparison *comparison, double value)
     return g_strdup_printf("%.3g%s", value, suffixes[power]);
 }
 
-static void add_pair(GString *text, const char *name, const double values[SIDES], const char *unit, double scale)
+static void add_pair(GString *text, const char *name, const double values[SIDES], const char *unit,
+                     double scale)
 {
     if (!isnan(values[BEFORE] + values[AFTER]))
-        g_string_append_printf(text, "%s%s %.0f%s to %.0f%s", text->len ? "; " : "", name, scale * values[BEFORE], unit, scale * values[AFTER], unit);
+        g_string_append_printf(text, "%s%s %.0f%s to %.0f%s", text->len ? "; " : "", name,
+                               scale * values[BEFORE], unit, scale * values[AFTER], unit);
 }
 
 // NULL where there is nothing to tell.
 static char *explanation_of(const struct difference *difference)
 {
     GString *text = g_string_new(difference->cause);
-    g_autofree char *count = signed_percent(difference->count_change), *each = signed_percent(difference->latency_change);
+    g_autofree char *count = signed_percent(difference->count_change),
+                    *each = signed_percent(difference->latency_change);
     if (!isnan(difference->count_change))
-        g_string_append_printf(text, "%s%s in number, %s in cost each", text->len ? ": " : "", count, each);
+        g_string_append_printf(text, "%s%s in number, %s in cost each", text->len ? ": " : "",
+                               count, each);
     add_pair(text, "miss p50", difference->p50, "", 1);
     add_pair(text, "p99", difference->p99, "", 1);
     if (difference->level_shares[AFTER] - difference->level_shares[BEFORE] >= 0.05)
@@ -59,23 +64,27 @@ static GString *describe_side(const struct comparison *comparison, enum side sid
     GString *text = g_string_new(NULL);
     uint64_t samples = 0;
     for (size_t run = first; run < first + comparison->request.runs[side]; run++) {
-        g_string_append_printf(text, "%s%s", run > first ? ", " : "", comparison->runs[run].study->path);
+        g_string_append_printf(text, "%s%s", run > first ? ", " : "",
+                               comparison->runs[run].study->path);
         samples += comparison->runs[run].profile->outcomes[OUTCOME_USED];
     }
     const char *release = comparison->runs[first].study->recording->machine.release;
     g_autofree char *count = style_count(samples);
-    g_string_append_printf(text, " (%s samples%s%s)", count, release ? ", Linux " : "", release ?: "");
+    g_string_append_printf(text, " (%s samples%s%s)", count, release ? ", Linux " : "",
+                           release ?: "");
     return text;
 }
 
 static GString *describe_total(const struct comparison *comparison)
 {
     const struct judgement *total = &comparison->total.judgement;
-    g_autofree char *before = amount_of(comparison, total->values[BEFORE]), *after = amount_of(comparison, total->values[AFTER]);
+    g_autofree char *before = amount_of(comparison, total->values[BEFORE]),
+                    *after = amount_of(comparison, total->values[AFTER]);
     g_autofree char *change = signed_percent(total->change), *interval = interval_of(total);
     g_autofree char *why = explanation_of(&comparison->total);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s: %s to %s, %s (%s)%s%s", change_verdict_names[total->verdict], before, after, change, interval, why ? "; " : "", why ?: "");
+    g_string_printf(text, "%s: %s to %s, %s (%s)%s%s", change_verdict_names[total->verdict], before,
+                    after, change, interval, why ? "; " : "", why ?: "");
     return text;
 }
 
@@ -84,7 +93,8 @@ static GString *describe_verdicts(const struct comparison *comparison)
     GString *text = g_string_new(NULL);
     for (enum change_verdict verdict = 0; verdict <= CHANGE_UNCHANGED; verdict++) {
         if (comparison->verdicts[verdict])
-            g_string_append_printf(text, "%s%u %s", text->len ? ", " : "", comparison->verdicts[verdict], change_verdict_names[verdict]);
+            g_string_append_printf(text, "%s%u %s", text->len ? ", " : "",
+                                   comparison->verdicts[verdict], change_verdict_names[verdict]);
     }
     return text;
 }
@@ -96,7 +106,8 @@ static GArray *facts_of(const struct comparison *comparison)
     facts_take(facts, "Before", describe_side(comparison, BEFORE));
     facts_take(facts, "After", describe_side(comparison, AFTER));
     facts_take(facts, "CPU", g_string_new(first->study->recording->machine.cpu_name));
-    facts_take(facts, "Event", g_string_new(((const struct event *)first->profile->events->pdata[0])->name));
+    facts_take(facts, "Event",
+               g_string_new(((const struct event *)first->profile->events->pdata[0])->name));
     facts_take(facts, "Assumed", g_string_new(comparison->notes->pdata[0]));
     facts_take(facts, "Noise", g_string_new(comparison->notes->pdata[1]));
     facts_take(facts, "Total", describe_total(comparison));
@@ -105,7 +116,8 @@ static GArray *facts_of(const struct comparison *comparison)
     return facts;
 }
 
-static void add_row(struct document *document, const struct comparison *comparison, const struct difference *row, bool shows_image)
+static void add_row(struct document *document, const struct comparison *comparison,
+                    const struct difference *row, bool shows_image)
 {
     const struct judgement *judgement = &row->judgement;
     const struct keys *keys = &row->match->study->request->keys;
@@ -113,12 +125,17 @@ static void add_row(struct document *document, const struct comparison *comparis
     for (char **label = labels; *label; label++)
         grid_take_cell(document->table, g_strdup(*label));
     for (enum side side = BEFORE; side < SIDES; side++)
-        grid_take_figure(document->table, amount_of(comparison, judgement->values[side]), judgement->values[side]);
+        grid_take_figure(document->table, amount_of(comparison, judgement->values[side]),
+                         judgement->values[side]);
     grid_take_figure(document->table, signed_percent(judgement->change), judgement->change);
     grid_take_figure(document->table, interval_of(judgement), judgement->low);
-    grid_take_figure(document->table, g_strdup(change_verdict_names[judgement->verdict]), -(double)judgement->verdict);
-    const struct detail detail = {g_strjoinv(", ", labels), explanation_of(row), {&row->sides[BEFORE].tally, &row->sides[AFTER].tally},
-                                  row->match->study, keys_in_function(keys) ? row->match->cell : NULL};
+    grid_take_figure(document->table, g_strdup(change_verdict_names[judgement->verdict]),
+                     -(double)judgement->verdict);
+    const struct detail detail = {g_strjoinv(", ", labels),
+                                  explanation_of(row),
+                                  {&row->sides[BEFORE].tally, &row->sides[AFTER].tally},
+                                  row->match->study,
+                                  keys_in_function(keys) ? row->match->cell : NULL};
     g_array_append_val(document->details, detail);
 }
 
@@ -128,11 +145,14 @@ static bool needs_image_column(const struct comparison *comparison, const struct
     bool needed = !keys_in_function(keys) || !g_str_equal(keys->list[0]->name, "image");
     const struct difference *first = comparison->rows->pdata[0];
     for (guint i = 1; i < comparison->rows->len; i++)
-        needed |= !g_str_equal(((const struct difference *)comparison->rows->pdata[i])->match->labels[0], first->match->labels[0]);
+        needed |=
+            !g_str_equal(((const struct difference *)comparison->rows->pdata[i])->match->labels[0],
+                         first->match->labels[0]);
     return needed;
 }
 
-static void add_table(struct document *document, const struct comparison *comparison, const struct style *style)
+static void add_table(struct document *document, const struct comparison *comparison,
+                      const struct style *style)
 {
     const struct keys *keys = &comparison->runs[0].study->request->keys;
     const bool shows_image = needs_image_column(comparison, keys);
@@ -154,15 +174,21 @@ static void add_table(struct document *document, const struct comparison *compar
     }
 }
 
-struct document *document_of_comparison(const struct comparison *comparison, const struct style *style)
+struct document *document_of_comparison(const struct comparison *comparison,
+                                        const struct style *style)
 {
     const size_t runs = comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
-    struct document *document = document_create(summary_title("Comparison", comparison->runs, runs), &comparison->runs[0].profile->traits,
+    struct document *document = document_create(summary_title("Comparison", comparison->runs, runs),
+                                                &comparison->runs[0].profile->traits,
                                                 facts_of(comparison), comparison->warnings);
-    document->under_table = g_strdup(!comparison->rows->len ? "No sample has a cost." : comparison->cut ? MORE_ROWS : NULL);
+    document->under_table = g_strdup(!comparison->rows->len ? "No sample has a cost."
+                                     : comparison->cut      ? MORE_ROWS
+                                                            : NULL);
     if (comparison->rows->len)
         add_table(document, comparison, style);
     const struct part *sides = comparison->total.sides;
-    document_add_figures(document, (const struct tally *[]){&sides[BEFORE].tally, &sides[AFTER].tally}, SIDES, contenders_are_synthetic(comparison->runs, runs));
+    document_add_figures(document,
+                         (const struct tally *[]){&sides[BEFORE].tally, &sides[AFTER].tally}, SIDES,
+                         contenders_are_synthetic(comparison->runs, runs));
     return document;
 }

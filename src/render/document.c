@@ -27,7 +27,8 @@ static GArray *array_of(size_t size, GDestroyNotify clear)
     return array;
 }
 
-struct document *document_create(char *title, const struct traits *traits, GArray *facts, const GPtrArray *warnings)
+struct document *document_create(char *title, const struct traits *traits, GArray *facts,
+                                 const GPtrArray *warnings)
 {
     struct document *document = g_new(struct document, 1);
     *document = (struct document){
@@ -54,15 +55,21 @@ void document_destroy(struct document *document)
     g_free(document);
 }
 
-void document_add_figures(struct document *document, const struct tally *const *tallies, unsigned count, bool synthetic)
+void document_add_figures(struct document *document, const struct tally *const *tallies,
+                          unsigned count, bool synthetic)
 {
     const struct traits *traits = document->traits;
     document->sections_before_figures = document->sections->len;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!(traits->can_have & HAS_METRIC(metric)) || (metric == METRIC_LOAD_LATENCY && metric != traits->latency))
+        if (!(traits->can_have & HAS_METRIC(metric)) ||
+            (metric == METRIC_LOAD_LATENCY && metric != traits->latency))
             continue;
-        const struct figure figure = {metric, g_strconcat(metric_names[metric].title, synthetic ? " (synthetic)" : "", NULL), count,
-                                      {"Before", "After"}, {tallies[0], tallies[count - 1]}};
+        const struct figure figure = {
+            metric,
+            g_strconcat(metric_names[metric].title, synthetic ? " (synthetic)" : "", NULL),
+            count,
+            {"Before", "After"},
+            {tallies[0], tallies[count - 1]}};
         g_array_append_val(document->figures, figure);
     }
 }
@@ -76,7 +83,8 @@ GPtrArray *document_add_section(struct document *document, const char *heading, 
 
 uint64_t figure_reach(const struct figure *figure)
 {
-    return MAX(bins_reach(&figure->tallies[0]->metrics[figure->metric]), bins_reach(&figure->tallies[figure->count - 1]->metrics[figure->metric]));
+    return MAX(bins_reach(&figure->tallies[0]->metrics[figure->metric]),
+               bins_reach(&figure->tallies[figure->count - 1]->metrics[figure->metric]));
 }
 
 char *figure_percentiles(const struct figure *figure, unsigned series, const struct traits *traits)
@@ -85,7 +93,9 @@ char *figure_percentiles(const struct figure *figure, unsigned series, const str
     const struct tally *tally = figure->tallies[series];
     GString *text = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(statistics); i++) {
-        g_autofree char *value = summary_figure(column_value(column_of(figure->metric, statistics[i]), traits, tally, tally), FIGURE_COUNT, traits);
+        g_autofree char *value = summary_figure(
+            column_value(column_of(figure->metric, statistics[i]), traits, tally, tally),
+            FIGURE_COUNT, traits);
         g_string_append_printf(text, "%s%s %s", i ? "   " : "", statistics[i], value);
     }
     return g_string_free(text, false);

@@ -27,7 +27,7 @@ struct detail {
 
 struct section {
     const char *heading;
-    struct grid *grid;   // Or NULL.
+    struct grid *grid; // Or NULL.
     GPtrArray *sentences;
 };
 
@@ -45,12 +45,15 @@ struct document {
 };
 
 struct document *document_of_report(const struct report *report, const struct style *style);
-struct document *document_of_comparison(const struct comparison *comparison, const struct style *style);
+struct document *document_of_comparison(const struct comparison *comparison,
+                                        const struct style *style);
 void document_destroy(struct document *document);
 
 // For those two.
-struct document *document_create(char *title, const struct traits *traits, GArray *facts, const GPtrArray *warnings);
-void document_add_figures(struct document *document, const struct tally *const *tallies, unsigned count, bool synthetic);
+struct document *document_create(char *title, const struct traits *traits, GArray *facts,
+                                 const GPtrArray *warnings);
+void document_add_figures(struct document *document, const struct tally *const *tallies,
+                          unsigned count, bool synthetic);
 GPtrArray *document_add_section(struct document *document, const char *heading, struct grid *grid);
 
 // The end of an axis for all of a figure's series.

@@ -6,14 +6,56 @@
 
 #include <inttypes.h>
 
-#define FIELD(name) {#name, attr->name}
+#define FIELD(name)                                                                                \
+    {                                                                                              \
+#name, attr->name                                                                          \
+    }
 
 static json_t *json_of_attr(const struct perf_event_attr *attr)
 {
     const struct {
         const char *name;
         uint64_t value;
-    } fields[] = {FIELD(type), FIELD(size), FIELD(config), FIELD(config1), FIELD(config2), FIELD(sample_period), FIELD(sample_type), FIELD(read_format), FIELD(disabled), FIELD(inherit), FIELD(pinned), FIELD(exclusive), FIELD(exclude_user), FIELD(exclude_kernel), FIELD(exclude_hv), FIELD(exclude_idle), FIELD(mmap), FIELD(comm), FIELD(freq), FIELD(enable_on_exec), FIELD(task), FIELD(watermark), FIELD(precise_ip), FIELD(mmap_data), FIELD(sample_id_all), FIELD(exclude_host), FIELD(exclude_guest), FIELD(exclude_callchain_kernel), FIELD(exclude_callchain_user), FIELD(mmap2), FIELD(comm_exec), FIELD(use_clockid), FIELD(ksymbol), FIELD(build_id), FIELD(wakeup_events), FIELD(branch_sample_type), FIELD(sample_regs_user), FIELD(sample_stack_user), {"clockid", (uint64_t)attr->clockid}, FIELD(sample_regs_intr)};
+    } fields[] = {FIELD(type),
+                  FIELD(size),
+                  FIELD(config),
+                  FIELD(config1),
+                  FIELD(config2),
+                  FIELD(sample_period),
+                  FIELD(sample_type),
+                  FIELD(read_format),
+                  FIELD(disabled),
+                  FIELD(inherit),
+                  FIELD(pinned),
+                  FIELD(exclusive),
+                  FIELD(exclude_user),
+                  FIELD(exclude_kernel),
+                  FIELD(exclude_hv),
+                  FIELD(exclude_idle),
+                  FIELD(mmap),
+                  FIELD(comm),
+                  FIELD(freq),
+                  FIELD(enable_on_exec),
+                  FIELD(task),
+                  FIELD(watermark),
+                  FIELD(precise_ip),
+                  FIELD(mmap_data),
+                  FIELD(sample_id_all),
+                  FIELD(exclude_host),
+                  FIELD(exclude_guest),
+                  FIELD(exclude_callchain_kernel),
+                  FIELD(exclude_callchain_user),
+                  FIELD(mmap2),
+                  FIELD(comm_exec),
+                  FIELD(use_clockid),
+                  FIELD(ksymbol),
+                  FIELD(build_id),
+                  FIELD(wakeup_events),
+                  FIELD(branch_sample_type),
+                  FIELD(sample_regs_user),
+                  FIELD(sample_stack_user),
+                  {"clockid", (uint64_t)attr->clockid},
+                  FIELD(sample_regs_intr)};
     json_t *object = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
         json_object_set_new(object, fields[i].name, json_integer((json_int_t)fields[i].value));
@@ -139,8 +181,7 @@ static void draw_event(GString *out, const struct setup *setup, const struct pla
     const char *name;
     json_t *value;
     g_string_truncate(text, 0);
-    json_object_foreach(attr, name, value)
-    {
+    json_object_foreach (attr, name, value) {
         const bool bits = g_str_has_prefix(name, "config") ||
                           g_str_has_prefix(name, "sample_regs") ||
                           g_str_has_suffix(name, "_type") || g_str_equal(name, "read_format");

@@ -17,7 +17,9 @@ struct format {
 // NULL is the default.
 const struct format *format_named(const char *name, GError **error);
 
-void format_reports(const struct format *format, GString *out, const struct style *style, const GPtrArray *reports);
-void format_comparisons(const struct format *format, GString *out, const struct style *style, const GPtrArray *comparisons);
+void format_reports(const struct format *format, GString *out, const struct style *style,
+                    const GPtrArray *reports);
+void format_comparisons(const struct format *format, GString *out, const struct style *style,
+                        const GPtrArray *comparisons);
 
 renderer render_reports_csv, render_reports_json, render_comparisons_csv, render_comparisons_json;

@@ -14,6 +14,8 @@ EMBED(cumulative_script, "plots/cumulative.gp");
 EMBED(levels_script, "plots/levels.gp");
 EMBED(sites_script, "plots/sites.gp");
 
+G_STATIC_ASSERT(LEVEL_COUNT == 11); // As in the scripts.
+
 enum {
     HEIGHT = 440,
     LINE_HEIGHT = 17,
@@ -39,7 +41,8 @@ static void set_text(GString *out, const char *name, const char *text)
     g_string_append_c(out, '\n');
 }
 
-static void set_texts(GString *out, const char *name, char *const *texts, size_t count, unsigned width)
+static void set_texts(GString *out, const char *name, char *const *texts, size_t count,
+                      unsigned width)
 {
     g_string_append_printf(out, "array %s[%zu]\n", name, count);
     for (size_t i = 0; i < count; i++) {
@@ -49,7 +52,8 @@ static void set_texts(GString *out, const char *name, char *const *texts, size_t
     }
 }
 
-static GPtrArray *caption_of(const struct chart *chart, const struct contender *runs, size_t count, const struct plot_look *look)
+static GPtrArray *caption_of(const struct chart *chart, const struct contender *runs, size_t count,
+                             const struct plot_look *look)
 {
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) sizes = g_string_new("Samples: ");
@@ -59,10 +63,15 @@ static GPtrArray *caption_of(const struct chart *chart, const struct contender *
         const struct profile *profile = runs[run].profile;
         const struct recording *recording = runs[run].study->recording;
         g_autoptr(GString) threshold = summary_threshold(&profile->traits);
-        sentences_add(lines, "%s%s; %s%s%s", recording->synthetic ? "SYNTHETIC DATA: " : "", recording->machine.cpu_name ?: "unknown CPU",
-                      ((const struct event *)profile->events->pdata[0])->name, threshold->len ? "; threshold: " : "", threshold->str);
-        g_autofree char *samples = style_count(chart->kind == CHART_SITES ? profile->total.counts[COUNT_SAMPLES] : profile->total.metrics[chart->metric].count);
-        g_string_append_printf(sizes, count > 1 ? "%s in %s, " : "%s, ", samples, look->labels[run]);
+        sentences_add(lines, "%s%s; %s%s%s", recording->synthetic ? "SYNTHETIC DATA: " : "",
+                      recording->machine.cpu_name ?: "unknown CPU",
+                      ((const struct event *)profile->events->pdata[0])->name,
+                      threshold->len ? "; threshold: " : "", threshold->str);
+        g_autofree char *samples =
+            style_count(chart->kind == CHART_SITES ? profile->total.counts[COUNT_SAMPLES]
+                                                   : profile->total.metrics[chart->metric].count);
+        g_string_append_printf(sizes, count > 1 ? "%s in %s, " : "%s, ", samples,
+                               look->labels[run]);
     }
     g_string_truncate(sizes, sizes->len - 2);
     if (chart->outside)
@@ -71,13 +80,15 @@ static GPtrArray *caption_of(const struct chart *chart, const struct contender *
     return lines;
 }
 
-static void set_marks(GString *out, const struct chart *chart, const struct contender *runs, size_t count)
+static void set_marks(GString *out, const struct chart *chart, const struct contender *runs,
+                      size_t count)
 {
     static const char *const names[] = {"p50", "p90", "p99"};
     g_string_append_printf(out, "array marks[%zu] = [", count * G_N_ELEMENTS(names));
     for (size_t i = 0; i < count * G_N_ELEMENTS(names); i++) {
         const struct profile *profile = runs[i / G_N_ELEMENTS(names)].profile;
-        const double value = column_value(column_of(chart->metric, names[i % G_N_ELEMENTS(names)]), &profile->traits, &profile->total, &profile->total);
+        const double value = column_value(column_of(chart->metric, names[i % G_N_ELEMENTS(names)]),
+                                          &profile->traits, &profile->total, &profile->total);
         g_string_append_printf(out, "%s%.0f", i ? ", " : "", isnan(value) ? -1 : value);
     }
     g_string_append(out, "]\n");
@@ -87,13 +98,23 @@ static void set_words(GString *out, const struct chart *chart, const struct plot
 {
     const struct metric_names *names = &metric_names[chart->metric];
     const bool sites = chart->kind == CHART_SITES;
-    g_autofree char *title = sites ? g_strdup("Costliest Sites") : g_strconcat(names->title, chart->kind == CHART_LEVELS ? " by Memory Level" : chart->kind == CHART_CUMULATIVE ? ", Cumulative" : "", NULL);
-    g_autofree char *axis = chart->width > 1 ? g_strdup_printf("%s, in bins of %.0f", names->axis, chart->width) : g_strdup(names->axis);
+    g_autofree char *title = sites ? g_strdup("Costliest Sites")
+                                   : g_strconcat(names->title,
+                                                 chart->kind == CHART_LEVELS ? " by Memory Level"
+                                                 : chart->kind == CHART_CUMULATIVE ? ", Cumulative"
+                                                                                   : "",
+                                                 NULL);
+    g_autofree char *axis = chart->width > 1
+                                ? g_strdup_printf("%s, in bins of %.0f", names->axis, chart->width)
+                                : g_strdup(names->axis);
     set_text(out, "name", chart->name);
     set_text(out, "format", look->format);
     set_text(out, "title", look->title ?: title);
     set_text(out, "x_label", sites ? "Share of the cost (%)" : axis);
-    set_text(out, "y_label", chart->kind == CHART_CUMULATIVE ? "Samples at or below (%)" : chart->normalised ? "Samples (% of the recording)" : "Samples");
+    set_text(out, "y_label",
+             chart->kind == CHART_CUMULATIVE ? "Samples at or below (%)"
+             : chart->normalised             ? "Samples (% of the recording)"
+                                             : "Samples");
 }
 
 // Returns the least value above 0.
@@ -109,9 +130,11 @@ static double write_data(GString *data, const struct chart *chart)
     return isinf(least) ? 1 : least;
 }
 
-void gnuplot_write(GString *script, GString *data, const struct chart *chart, const struct contender *runs, size_t count, const struct plot_look *look)
+void gnuplot_write(GString *script, GString *data, const struct chart *chart,
+                   const struct contender *runs, size_t count, const struct plot_look *look)
 {
-    static const char *const scripts[] = {histogram_script, cumulative_script, levels_script, sites_script};
+    static const char *const scripts[] = {histogram_script, cumulative_script, levels_script,
+                                          sites_script};
     g_autoptr(GPtrArray) caption = caption_of(chart, runs, count, look);
     for (guint i = 0; i < caption->len; i++) {
         g_autofree char *line = text_printable(caption->pdata[i], false);
@@ -120,23 +143,35 @@ void gnuplot_write(GString *script, GString *data, const struct chart *chart, co
     g_string_append_printf(data, "# %s.gp describes the columns.\n", chart->name);
     const double least = write_data(data, chart);
 
-    g_string_append_printf(script, "# To make the figure again, run this in its folder: gnuplot %s.gp\n\n", chart->name);
+    g_string_append_printf(script,
+                           "# To make the figure again, run this in its folder: gnuplot %s.gp\n\n",
+                           chart->name);
     set_words(script, chart, look);
     set_texts(script, "caption", (char *const *)caption->pdata, caption->len, CAPTION_WIDTH_MAX);
     const bool levels = chart->kind == CHART_LEVELS;
-    set_texts(script, "labels", levels ? (char *const *)chart->labels->pdata : look->labels, chart->series, SITE_WIDTH_MAX);
+    set_texts(script, "labels", levels ? (char *const *)chart->labels->pdata : look->labels,
+              chart->series, SITE_WIDTH_MAX);
+    for (size_t i = 0; levels && i < chart->series; i++)
+        g_string_append_printf(script, "%slevels[%zu] = %u\n", i ? "" : "array levels[11]\n", i + 1,
+                               chart->levels[i] + 1);
     size_t height = HEIGHT;
     if (chart->kind == CHART_SITES) {
         unsigned longest = 0;
         for (guint i = 0; i < chart->labels->len; i++)
             longest = MAX(longest, MIN((unsigned)strlen(chart->labels->pdata[i]), SITE_WIDTH_MAX));
-        set_texts(script, "sites", (char *const *)chart->labels->pdata, chart->labels->len, SITE_WIDTH_MAX);
+        set_texts(script, "sites", (char *const *)chart->labels->pdata, chart->labels->len,
+                  SITE_WIDTH_MAX);
         g_string_append_printf(script, "longest = %u\n", longest);
         height = HEIGHT / 2 + (size_t)chart->labels->len * (count + 1) * BAR_HEIGHT;
     } else {
         set_marks(script, chart, runs, count);
-        g_string_append_printf(script, "low = %.1f\nhigh = %.1f\nwidth = %.1f\nleast = %e\nnormalised = %d\nlogarithmic = %d\n",
-                               chart->low, chart->high, chart->width, least, chart->normalised, !look->linear);
+        g_string_append_printf(script,
+                               "low = %.1f\nhigh = %.1f\nwidth = %.1f\nleast = %e\nnormalised = "
+                               "%d\nlogarithmic = %d\n",
+                               chart->low, chart->high, chart->width, least, chart->normalised,
+                               !look->linear);
     }
-    g_string_append_printf(script, "height = %zu\n\n%s\n%s", height + (size_t)caption->len * LINE_HEIGHT, common_script, scripts[chart->kind]);
+    g_string_append_printf(script, "height = %zu\n\n%s\n%s",
+                           height + (size_t)caption->len * LINE_HEIGHT, common_script,
+                           scripts[chart->kind]);
 }

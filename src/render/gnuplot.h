@@ -4,10 +4,11 @@
 #include "analyze/chart.h"
 
 struct plot_look {
-    const char *format; // "svg", "png" or "pdf".
-    const char *title;  // Or NULL.
+    const char *format;  // "svg", "png" or "pdf".
+    const char *title;   // Or NULL.
     char *const *labels; // One for each run.
     bool linear;
 };
 
-void gnuplot_write(GString *script, GString *data, const struct chart *chart, const struct contender *runs, size_t count, const struct plot_look *look);
+void gnuplot_write(GString *script, GString *data, const struct chart *chart,
+                   const struct contender *runs, size_t count, const struct plot_look *look);

@@ -46,7 +46,8 @@ void grid_destroy(struct grid *grid)
 void grid_add_figures(struct grid *grid, const char *heading, const char *brief, bool sorted)
 {
     g_assert(grid->count + 1 < COLUMNS_MAX);
-    grid->columns[grid->count++] = (struct grid_column){g_strdup(heading), g_strdup(brief), .sorted = sorted};
+    grid->columns[grid->count++] =
+        (struct grid_column){g_strdup(heading), g_strdup(brief), .sorted = sorted};
 }
 
 void grid_add_labels(struct grid *grid, const char *heading)
@@ -71,7 +72,8 @@ void grid_take_figure(struct grid *grid, char *text, double value)
 }
 
 // Line 1 is the lower one, and the only one of a heading that is not broken.
-static char *heading_line(const struct grid *grid, unsigned index, struct spacing spacing, unsigned line)
+static char *heading_line(const struct grid *grid, unsigned index, struct spacing spacing,
+                          unsigned line)
 {
     const struct grid_column *column = &grid->columns[index];
     const char *mark = !column->sorted ? "" : grid->style->ascii ? " v" : " ▼";

@@ -46,7 +46,8 @@ static unsigned height_of(const struct plot *plot, double count)
 {
     if (count < 1)
         return 0;
-    return 2 + (unsigned)lround((plot->rows * DOTS_DOWN - 2) * log(count) / log(MAX(plot->peak, 10)));
+    return 2 +
+           (unsigned)lround((plot->rows * DOTS_DOWN - 2) * log(count) / log(MAX(plot->peak, 10)));
 }
 
 // How many dots of a row are set in one column of dots.
@@ -131,11 +132,17 @@ static void draw_axis(const struct plot *plot, GString *out)
     g_string_append_printf(out, "%s\n%s\n", ascii ? "+" : "┘", labels->str);
 }
 
-void histogram_draw(GString *out, const struct style *style, const struct bins *bins, const struct frame_of_plot *frame)
+void histogram_draw(GString *out, const struct style *style, const struct bins *bins,
+                    const struct frame_of_plot *frame)
 {
     const char *axis = frame->axis;
     const unsigned cells = cells_for(style);
-    const struct plot plot = {style, bins, frame->peak, cells, cells + (frame->outliers ? BEYOND_CELLS : 0), frame->low ? FEW_ROWS : ROWS};
+    const struct plot plot = {style,
+                              bins,
+                              frame->peak,
+                              cells,
+                              cells + (frame->outliers ? BEYOND_CELLS : 0),
+                              frame->low ? FEW_ROWS : ROWS};
     const char *line = style->ascii ? "-" : "─";
     static const char scale[] = " Frequency (log) ";
     g_autofree char *name = style_shorten(style, frame->title, plot.width - 3);

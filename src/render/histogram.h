@@ -15,6 +15,7 @@ struct frame_of_plot {
     bool low;      // It is one of several, and so has fewer rows.
 };
 
-void histogram_draw(GString *out, const struct style *style, const struct bins *bins, const struct frame_of_plot *frame);
+void histogram_draw(GString *out, const struct style *style, const struct bins *bins,
+                    const struct frame_of_plot *frame);
 
 uint32_t histogram_peak(const struct bins *bins);

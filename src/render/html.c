@@ -32,27 +32,39 @@ static void add_grid(GString *out, const struct grid *grid)
     for (unsigned i = 0; i < grid->count; i++) {
         const struct grid_column *column = &grid->columns[i];
         g_autofree char *heading = g_strdelimit(g_strdup(column->heading), "\n", ' ');
-        add_element(out, column->label ? "th class=\"label\"" : column->sorted ? "th aria-sort=\"descending\"" : "th", heading);
+        add_element(out,
+                    column->label    ? "th class=\"label\""
+                    : column->sorted ? "th aria-sort=\"descending\""
+                                     : "th",
+                    heading);
     }
     g_string_append(out, "</tr></thead><tbody>\n");
     for (guint i = 0; i < grid->cells->len; i++) {
         const double value = g_array_index(grid->values, double, i);
-        g_autofree char *tag = isfinite(value) ? g_strdup_printf("td data-value=\"%.15g\"", value) : NULL;
+        g_autofree char *tag =
+            isfinite(value) ? g_strdup_printf("td data-value=\"%.15g\"", value) : NULL;
         g_string_append(out, i % grid->count ? "" : "<tr>");
-        add_element(out, tag ?: grid->columns[i % grid->count].label ? "td class=\"label\"" : "td", grid->cells->pdata[i]);
+        add_element(out,
+                    tag
+                        ?: grid->columns[i % grid->count].label ? "td class=\"label\""
+                                                                : "td",
+                    grid->cells->pdata[i]);
         g_string_append(out, (i + 1) % grid->count ? "" : "</tr>\n");
     }
     g_string_append(out, "</tbody></table>\n");
 }
 
-static json_t *json_of_series(const struct figure *figure, unsigned series, const struct bins *bins, const struct traits *traits)
+static json_t *json_of_series(const struct figure *figure, unsigned series, const struct bins *bins,
+                              const struct traits *traits)
 {
     json_t *values = json_array();
     for (unsigned i = 0; i < bins->count; i++)
         json_array_append_new(values, json_integer(bins->values[i]));
-    g_autofree char *percentiles = figure_percentiles(figure, series, traits), *coverage = figure_coverage(figure, series);
+    g_autofree char *percentiles = figure_percentiles(figure, series, traits),
+                    *coverage = figure_coverage(figure, series);
     const char *name = figure->count == 1 ? "" : series ? "After (dashed): " : "Before (filled): ";
-    return json_pack("{so sI so}", "values", values, "beyond", (json_int_t)bins->beyond, "caption", json_sprintf("%s%s; %s", name, percentiles, coverage));
+    return json_pack("{so sI so}", "values", values, "beyond", (json_int_t)bins->beyond, "caption",
+                     json_sprintf("%s%s; %s", name, percentiles, coverage));
 }
 
 // `tallies`, unless it is NULL, take the place of the document's own.
@@ -73,8 +85,9 @@ static json_t *json_of_figures(const struct document *document, const struct tal
             any |= values->count > 0;
         }
         if (any)
-            json_array_append_new(figures, json_pack("{ss ss sI sO}", "title", figure.title, "axis", metric_names[figure.metric].axis,
-                                                     "width", (json_int_t)bins.width, "series", series));
+            json_array_append_new(figures, json_pack("{ss ss sI sO}", "title", figure.title, "axis",
+                                                     metric_names[figure.metric].axis, "width",
+                                                     (json_int_t)bins.width, "series", series));
     }
     return figures;
 }
@@ -82,35 +95,48 @@ static json_t *json_of_figures(const struct document *document, const struct tal
 static json_t *json_of_frames(const struct detail *detail, struct source_files *sources)
 {
     json_t *frames = json_array();
-    const struct location *location = detail->cell ? key_location(detail->study, detail->cell) : NULL;
+    const struct location *location =
+        detail->cell ? key_location(detail->study, detail->cell) : NULL;
     for (uint32_t i = 0; location && i < location->depth; i++) {
         const struct frame *frame = &location->frames[i];
         const uint32_t first = frame->line > CONTEXT_LINES ? frame->line - CONTEXT_LINES : 1;
         json_t *lines = json_array();
         const char *text;
-        for (uint32_t line = first; line - first <= 2 * CONTEXT_LINES && (text = source_files_line(sources, frame->file, line)); line++) {
+        for (uint32_t line = first; line - first <= 2 * CONTEXT_LINES &&
+                                    (text = source_files_line(sources, frame->file, line));
+             line++) {
             g_autoptr(GString) spaced = g_string_new(text);
             g_string_replace(spaced, "\t", "    ", 0);
             json_array_append_new(lines, take_printable(g_strdup(spaced->str)));
         }
-        json_array_append_new(frames, json_pack("{so sI sI so}", "place",
-            take_printable(g_strdup_printf("%s %s, at %s:%u", i ? "inlined:" : "The costliest place is in", frame->function ?: "assembly", frame->file, frame->line)),
-            "first", (json_int_t)first, "line", (json_int_t)frame->line, "lines", lines));
+        json_array_append_new(
+            frames,
+            json_pack("{so sI sI so}", "place",
+                      take_printable(g_strdup_printf(
+                          "%s %s, at %s:%u", i ? "inlined:" : "The costliest place is in",
+                          frame->function ?: "assembly", frame->file, frame->line)),
+                      "first", (json_int_t)first, "line", (json_int_t)frame->line, "lines", lines));
     }
     return frames;
 }
 
 static char *data_of(const struct document *document)
 {
-    const struct detail *details = (const void *)document->details->data, *end = details + document->details->len;
-    g_autoptr(source_files_t) sources = source_files_create(details < end ? details->study->request->symbols.source_directories : NULL);
+    const struct detail *details = (const void *)document->details->data,
+                        *end = details + document->details->len;
+    g_autoptr(source_files_t) sources = source_files_create(
+        details < end ? details->study->request->symbols.source_directories : NULL);
     for (const struct detail *detail = details; detail < end && detail->cell; detail++)
         resolver_expect(detail->study->resolver, detail->cell->site);
     json_t *rows = json_array();
     for (const struct detail *detail = details; detail < end; detail++)
-        json_array_append_new(rows, json_pack("{so so so so}", "title", take_printable(g_strdup(detail->title)), "text", take_printable(g_strdup(detail->text)),
-                                              "figures", json_of_figures(document, detail->tallies), "frames", json_of_frames(detail, sources)));
-    json_auto_t *data = json_pack("{so so}", "figures", json_of_figures(document, NULL), "rows", rows);
+        json_array_append_new(rows, json_pack("{so so so so}", "title",
+                                              take_printable(g_strdup(detail->title)), "text",
+                                              take_printable(g_strdup(detail->text)), "figures",
+                                              json_of_figures(document, detail->tallies), "frames",
+                                              json_of_frames(detail, sources)));
+    json_auto_t *data =
+        json_pack("{so so}", "figures", json_of_figures(document, NULL), "rows", rows);
     g_autofree char *text = json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII);
     return g_markup_escape_text(text, -1);
 }
@@ -135,13 +161,15 @@ static void add_document(GString *out, const struct document *document)
     }
     add_list(g_string_append(out, "</dl>\n"), "warnings", document->warnings);
     if (document->table) {
-        g_string_append(out, "<input type=\"search\" placeholder=\"Search the rows\" aria-label=\"Search\">\n<div class=\"rows\">");
+        g_string_append(out, "<input type=\"search\" placeholder=\"Search the rows\" "
+                             "aria-label=\"Search\">\n<div class=\"rows\">");
         add_grid(out, document->table);
         g_string_append(out, "</div>\n");
     }
     if (document->under_table)
         add_element(out, "p", document->under_table);
-    g_string_append_printf(out, "<div class=\"chosen\"></div>%s<div class=\"whole\"></div>\n", document->figures->len ? "<h2>All Rows</h2>" : "");
+    g_string_append_printf(out, "<div class=\"chosen\"></div>%s<div class=\"whole\"></div>\n",
+                           document->figures->len ? "<h2>All Rows</h2>" : "");
     for (guint i = 0; i < document->sections->len; i++) {
         const struct section *section = &g_array_index(document->sections, struct section, i);
         add_element(out, "h2", section->heading);
@@ -156,7 +184,8 @@ void render_html(GString *out, G_GNUC_UNUSED const struct style *style, const GP
 {
     g_string_append(out, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
                          "<meta name=\"viewport\" content=\"width=device-width\">\n"
-                         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n");
+                         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
+                         "'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n");
     add_element(out, "title", ((const struct document *)documents->pdata[0])->title);
     g_string_append_printf(out, "\n<style>\n%s</style></head><body>\n", page_style);
     for (guint i = 0; i < documents->len; i++)

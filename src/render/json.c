@@ -199,7 +199,8 @@ void json_take_document(GString *out, json_t *document)
     json_decref(document);
 }
 
-void render_reports_json(GString *out, G_GNUC_UNUSED const struct style *style, const GPtrArray *reports)
+void render_reports_json(GString *out, G_GNUC_UNUSED const struct style *style,
+                         const GPtrArray *reports)
 {
     json_t *document = json_of_report(reports->pdata[0]);
     json_t *others = json_array();

@@ -8,7 +8,8 @@ static void add_text(GString *out, const char *text)
 {
     g_autofree char *printable = text_printable(text, false);
     for (const char *next = printable; *next; next++) {
-        const bool in_word = next > printable && g_ascii_isalnum(next[-1]) && g_ascii_isalnum(next[1]);
+        const bool in_word =
+            next > printable && g_ascii_isalnum(next[-1]) && g_ascii_isalnum(next[1]);
         if (strchr("\\`*[]<>|&~#$!", *next) || (*next == '_' && !in_word))
             g_string_append_printf(out, "&#%d;", *next);
         else
@@ -67,7 +68,8 @@ static void add_document(GString *out, const struct document *document)
     }
 }
 
-void render_markdown(GString *out, G_GNUC_UNUSED const struct style *style, const GPtrArray *documents)
+void render_markdown(GString *out, G_GNUC_UNUSED const struct style *style,
+                     const GPtrArray *documents)
 {
     for (guint i = 0; i < documents->len; i++)
         add_document(g_string_append(out, i ? "\n" : ""), documents->pdata[i]);

@@ -2,14 +2,16 @@
 
 #include "base/text.h"
 
-static void take_figure(struct grid *grid, const struct profile *profile, const struct tally *tally, struct column column)
+static void take_figure(struct grid *grid, const struct profile *profile, const struct tally *tally,
+                        struct column column)
 {
     const double value = column_value(column, &profile->traits, tally, &profile->total);
     grid_take_figure(grid, summary_figure(value, column.measure->kind, &profile->traits), value);
 }
 
 // `details` may be NULL.
-static struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking, const struct column *columns, unsigned count, GArray *details)
+static struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking,
+                                    const struct column *columns, unsigned count, GArray *details)
 {
     const struct traits *traits = &ranking->profile->traits;
     const struct keys *keys = &ranking->request.keys;
@@ -25,7 +27,11 @@ static struct grid *grid_of_ranking(const struct style *style, const struct rank
         const struct row *row = ranking->rows->pdata[i];
         g_autofree char **labels = ranking_describe(ranking, row, NULL);
         if (details) {
-            const struct detail detail = {g_strjoinv(", ", labels), NULL, {&row->tally}, ranking->study, keys_in_function(keys) ? row->cell : NULL};
+            const struct detail detail = {g_strjoinv(", ", labels),
+                                          NULL,
+                                          {&row->tally},
+                                          ranking->study,
+                                          keys_in_function(keys) ? row->cell : NULL};
             g_array_append_val(details, detail);
         }
         for (char **label = labels; *label; label++)
@@ -36,11 +42,16 @@ static struct grid *grid_of_ranking(const struct style *style, const struct rank
     return grid;
 }
 
-static void add_levels(struct document *document, const struct style *style, const struct profile *profile)
+static void add_levels(struct document *document, const struct style *style,
+                       const struct profile *profile)
 {
     const enum metric latency = profile->traits.latency;
-    const struct column columns[] = {column_named("loads"), column_named("stores"), column_named("share"), column_of(latency, "p50"), column_of(latency, "p99")};
-    const char *const headings[] = {"Loads", "Stores", profile->total.cost ? "Share\nof Cost" : "Share", "Latency\np50", "Latency\np99"};
+    const struct column columns[] = {column_named("loads"), column_named("stores"),
+                                     column_named("share"), column_of(latency, "p50"),
+                                     column_of(latency, "p99")};
+    const char *const headings[] = {"Loads", "Stores",
+                                    profile->total.cost ? "Share\nof Cost" : "Share",
+                                    "Latency\np50", "Latency\np99"};
     struct grid *grid = grid_create(style);
     grid_add_labels(grid, "Level");
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
@@ -53,29 +64,39 @@ static void add_levels(struct document *document, const struct style *style, con
             take_figure(grid, profile, &profile->levels[level], columns[i]);
     }
     const struct tally *total = &profile->total;
-    g_autofree char *rate = summary_figure(column_value(column_named("tlb_miss_rate"), &profile->traits, total, total), FIGURE_FRACTION, &profile->traits);
+    g_autofree char *rate =
+        summary_figure(column_value(column_named("tlb_miss_rate"), &profile->traits, total, total),
+                       FIGURE_FRACTION, &profile->traits);
     g_autofree char *misses = style_count(total->counts[COUNT_TLB_MISSES]);
     g_autofree char *known = style_count(total->counts[COUNT_TLB_KNOWN]);
-    sentences_add(document_add_section(document, "Memory Levels", grid), "TLB miss rate: %s (%s of %s)", rate, misses, known);
+    sentences_add(document_add_section(document, "Memory Levels", grid),
+                  "TLB miss rate: %s (%s of %s)", rate, misses, known);
 }
 
 struct document *document_of_report(const struct report *report, const struct style *style)
 {
     const struct profile *profile = report->profile;
-    struct document *document = document_create(summary_title(report->study->backend->title, &(struct contender){report->study, profile}, 1),
-                                                &profile->traits, summary_facts(report), report->warnings);
+    struct document *document =
+        document_create(summary_title(report->study->backend->title,
+                                      &(struct contender){report->study, profile}, 1),
+                        &profile->traits, summary_facts(report), report->warnings);
     if (report->rows->rows->len) {
-        document->table = grid_of_ranking(style, report->rows, (const void *)report->columns->data, report->columns->len, document->details);
+        document->table = grid_of_ranking(style, report->rows, (const void *)report->columns->data,
+                                          report->columns->len, document->details);
         document->under_table = g_strdup(report->rows->cut ? MORE_ROWS : NULL);
-        document_add_figures(document, (const struct tally *[]){&profile->total}, 1, report->study->recording->synthetic);
+        document_add_figures(document, (const struct tally *[]){&profile->total}, 1,
+                             report->study->recording->synthetic);
         if (profile->traits.can_have & HAS_L1_MISS)
             add_levels(document, style, profile);
     } else {
-        document->under_table = g_strdup(report->outcomes[OUTCOME_FILTERED] ? "No sample passes the filters." : "There are no samples to show.");
+        document->under_table =
+            g_strdup(report->outcomes[OUTCOME_FILTERED] ? "No sample passes the filters."
+                                                        : "There are no samples to show.");
     }
     const struct ranking *stores = report->store_misses;
     if (stores->rows->len)
-        document_add_section(document, "Lines with the Most Store Misses", grid_of_ranking(style, stores, &stores->request.sort, 1, NULL));
+        document_add_section(document, "Lines with the Most Store Misses",
+                             grid_of_ranking(style, stores, &stores->request.sort, 1, NULL));
     GPtrArray *notes = document_add_section(document, "Notes", NULL);
     for (guint i = 0; i < report->notes->len; i++)
         g_ptr_array_add(notes, g_strdup(report->notes->pdata[i]));

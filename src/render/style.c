@@ -104,7 +104,7 @@ char *style_count(uint64_t count)
 
 char *style_duration(double ns)
 {
-    if (ns >= 1e9)
+    if (ns >= 0.9995e9)
         return g_strdup_printf("%.2f s", ns / 1e9);
     return g_strdup_printf("%.*f ms", ns >= 1e8 ? 0 : ns >= 1e7 ? 1 : 2, ns / 1e6);
 }

@@ -6,13 +6,15 @@
 
 #define PLOT_INDENT "       "
 
-static void draw_figure(GString *out, const struct style *style, const struct figure *figure, const struct traits *traits)
+static void draw_figure(GString *out, const struct style *style, const struct figure *figure,
+                        const struct traits *traits)
 {
     struct bins bins[SIDES];
     uint32_t peak = 0;
     bool outliers = false;
     for (unsigned i = 0; i < figure->count; i++) {
-        bins[i] = bins_cut(&figure->tallies[i]->metrics[figure->metric], figure_reach(figure), histogram_room(style));
+        bins[i] = bins_cut(&figure->tallies[i]->metrics[figure->metric], figure_reach(figure),
+                           histogram_room(style));
         peak = MAX(peak, histogram_peak(&bins[i]));
         outliers |= bins[i].beyond > 0;
     }
@@ -21,18 +23,25 @@ static void draw_figure(GString *out, const struct style *style, const struct fi
     if (!peak)
         style_paragraph(out, style, INK_PLAIN, "", absent);
     for (unsigned i = 0; peak && i < figure->count; i++) {
-        g_autofree char *title = figure->count > 1 ? g_strconcat(figure->names[i], ": ", figure->title, NULL) : g_strdup(figure->title);
-        const struct frame_of_plot frame = {title, metric_names[figure->metric].axis, peak, outliers, figure->count > 1};
+        g_autofree char *title = figure->count > 1
+                                     ? g_strconcat(figure->names[i], ": ", figure->title, NULL)
+                                     : g_strdup(figure->title);
+        const struct frame_of_plot frame = {title, metric_names[figure->metric].axis, peak,
+                                            outliers, figure->count > 1};
         histogram_draw(out, style, &bins[i], &frame);
         g_autofree char *percentiles = figure_percentiles(figure, i, traits);
         style_paragraph(out, style, INK_BOLD, PLOT_INDENT, percentiles);
         g_autofree char *coverage = figure_coverage(figure, i);
-        g_autofree char *with_outliers = g_strdup_printf("%s; %u at %" PRIu64 " or more", coverage, bins[i].beyond, bins[i].count * bins[i].width);
-        style_paragraph(out, style, INK_PLAIN, PLOT_INDENT, bins[i].beyond ? with_outliers : coverage);
+        g_autofree char *with_outliers =
+            g_strdup_printf("%s; %u at %" PRIu64 " or more", coverage, bins[i].beyond,
+                            bins[i].count * bins[i].width);
+        style_paragraph(out, style, INK_PLAIN, PLOT_INDENT,
+                        bins[i].beyond ? with_outliers : coverage);
     }
 }
 
-static void draw_sections(GString *out, const struct style *style, const struct document *document, guint first, guint end)
+static void draw_sections(GString *out, const struct style *style, const struct document *document,
+                          guint first, guint end)
 {
     for (guint i = first; i < end; i++) {
         const struct section *section = &g_array_index(document->sections, struct section, i);
@@ -41,7 +50,8 @@ static void draw_sections(GString *out, const struct style *style, const struct 
         if (section->grid)
             grid_draw(section->grid, out);
         for (guint k = 0; k < section->sentences->len; k++)
-            style_paragraph(out, style, INK_PLAIN, section->grid ? "" : "- ", section->sentences->pdata[k]);
+            style_paragraph(out, style, INK_PLAIN, section->grid ? "" : "- ",
+                            section->sentences->pdata[k]);
     }
 }
 
@@ -57,10 +67,12 @@ static void draw_document(GString *out, const struct style *style, const struct 
     if (document->table)
         grid_draw(document->table, out);
     if (document->under_table)
-        style_paragraph(out, style, document->table ? INK_DIM : INK_ALERT, "", document->under_table);
+        style_paragraph(out, style, document->table ? INK_DIM : INK_ALERT, "",
+                        document->under_table);
     draw_sections(out, style, document, 0, document->sections_before_figures);
     for (guint i = 0; i < document->figures->len; i++)
-        draw_figure(out, style, &g_array_index(document->figures, struct figure, i), document->traits);
+        draw_figure(out, style, &g_array_index(document->figures, struct figure, i),
+                    document->traits);
     draw_sections(out, style, document, document->sections_before_figures, document->sections->len);
 }
 

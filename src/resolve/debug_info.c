@@ -14,7 +14,7 @@ struct unit {
     struct line_table *lines;
     struct scopes *scopes;      // NULL for assembly.
     struct dwarf_file *entries; // The file that its entries are in.
-    GHashTable *origins[2];       // Of struct frame, by the entry here and in the shared file.
+    GHashTable *origins[2];     // Of struct frame, by the entry here and in the shared file.
 };
 
 struct unit_range {
@@ -219,14 +219,16 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
 }
 
 // Gives a frame's `function` and `declared`.
-static struct frame read_origin(struct debug_info *info, struct dwarf_file *file, const struct inlined_call *call)
+static struct frame read_origin(struct debug_info *info, struct dwarf_file *file,
+                                const struct inlined_call *call)
 {
     const char *name = NULL, *linkage = NULL;
     uint64_t offset = call->origin, declared = 0;
     bool shared = call->origin_shared;
     for (unsigned hop = 0; offset && hop < ORIGIN_HOPS_MAX && !(linkage && declared); hop++) {
         file = shared ? info->shared : file;
-        g_autoptr(dwarf_entry_t) entry = file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
+        g_autoptr(dwarf_entry_t) entry =
+            file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
         if (!entry)
             break;
         linkage = linkage ?: dwarf_file_text(file, entry, DW_AT_linkage_name) ?: dwarf_file_text(file, entry, DW_AT_MIPS_linkage_name);
@@ -235,11 +237,13 @@ static struct frame read_origin(struct debug_info *info, struct dwarf_file *file
         offset = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &shared)
                      ?: dwarf_file_reference(file, entry, DW_AT_specification, &shared);
     }
-    return (struct frame){.function = linkage ? symbol_readable_name(linkage) : name, .declared = (uint32_t)declared};
+    return (struct frame){.function = linkage ? symbol_readable_name(linkage) : name,
+                          .declared = (uint32_t)declared};
 }
 
 // libdwarf searches all units for each entry that is asked for by its offset.
-static struct frame origin_of(struct debug_info *info, struct unit *unit, const struct inlined_call *call)
+static struct frame origin_of(struct debug_info *info, struct unit *unit,
+                              const struct inlined_call *call)
 {
     GHashTable **origins = &unit->origins[call->origin_shared];
     *origins = *origins ?: g_hash_table_new(g_int64_hash, g_int64_equal);

@@ -113,6 +113,17 @@ static void find_kallsyms(struct sources *sources, const struct image *core)
         try_kallsyms_file(kernel, core, in_perf_cache);
 }
 
+static void try_all_kernels_in(struct finder *finder, struct search *search, const char *directory)
+{
+    finder_try(finder, search, "%s/vmlinux", directory);
+    g_autofree char *boot = g_build_filename(directory, "boot", NULL);
+    g_auto(GStrv) names = file_list(boot);
+    for (char **name = names; *name; name++) {
+        if (g_str_has_prefix(*name, "vmlinux"))
+            finder_try(finder, search, "%s/%s", boot, *name);
+    }
+}
+
 static void find_vmlinux(struct sources *sources)
 {
     struct finder *finder = sources->finder;
@@ -132,10 +143,10 @@ static void find_vmlinux(struct sources *sources)
         g_autofree char *path = g_strconcat(rooted[i][0], release, rooted[i][1], NULL);
         finder_try_rooted(finder, search, path);
     }
-    // A build tree is only trusted by its build id.
+    // Any other is trusted only by its build id.
     for (char *const *directory = finder_debug_directories(finder); search->id.size && *directory;
          directory++)
-        finder_try(finder, search, "%s/vmlinux", *directory);
+        try_all_kernels_in(finder, search, *directory);
     if (search->id.size)
         finder_try(finder, search, "vmlinux");
     finder_try_id(finder, search, true);

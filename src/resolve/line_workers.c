@@ -98,7 +98,7 @@ static void answer_request(struct finder *finder, GHashTable *infos, struct curs
             add_text(answer, frame->function);
             add_text(answer, frame->file);
             bytes_add_u32(answer, frame->line);
-bytes_add_u32(answer, frame->declared);
+            bytes_add_u32(answer, frame->declared);
         }
     }
     add_text(answer, debug_info_problem(info));
@@ -217,7 +217,7 @@ static void receive_chunk(struct line_workers *workers, struct worker *worker, G
             frame.function = take_text(&cursor);
             frame.file = take_text(&cursor) ?: "";
             frame.line = cursor_u32(&cursor);
-frame.declared = cursor_u32(&cursor);
+            frame.declared = cursor_u32(&cursor);
             g_array_append_val(frames, frame);
         }
         answer(context, worker->next, frames);

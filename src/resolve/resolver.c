@@ -264,8 +264,9 @@ static void take_answer(void *context, const struct line_query *query, GArray *f
     location->depth = frames->len;
     for (guint i = 0; i < frames->len; i++) {
         const struct frame *frame = &g_array_index(frames, struct frame, i);
-        location->frames[i] = (struct frame){interned(resolver, frame->function),
-                                             interned(resolver, frame->file), frame->line, frame->declared};
+        location->frames[i] =
+            (struct frame){interned(resolver, frame->function), interned(resolver, frame->file),
+                           frame->line, frame->declared};
     }
     struct place *place = query->tag;
     place->location = g_hash_table_lookup(resolver->locations, location) ?: location;

@@ -142,7 +142,9 @@ const struct inlined_call *scopes_find(struct scopes *scopes, uint64_t address)
     if (!function->calls) {
         function->calls = g_array_new(false, false, sizeof(struct call_range));
         g_autoptr(dwarf_entry_t) entry = dwarf_file_entry_at(scopes->file, function->entry);
-        const struct call_range own = {function->range, g_memdup2(&(struct inlined_call){.origin = function->entry}, sizeof *own.call)};
+        const struct call_range own = {
+            function->range,
+            g_memdup2(&(struct inlined_call){.origin = function->entry}, sizeof *own.call)};
         g_array_append_val(function->calls, own);
         if (entry)
             add_calls(scopes, entry, own.call, function->calls, 0);

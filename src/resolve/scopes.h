@@ -7,7 +7,7 @@
 struct inlined_call {
     const struct inlined_call *outer;
     uint32_t depth;
-    uint32_t file, line;              // Of the call.
+    uint32_t file, line; // Of the call.
     bool origin_shared;
     uint64_t origin; // The entry that names what was called.
 };

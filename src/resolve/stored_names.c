@@ -51,8 +51,7 @@ static struct stored_image *parse_image(json_t *object)
     };
     const char *offset;
     json_t *encoded;
-    json_object_foreach(json_object_get(object, "code"), offset, encoded)
-    {
+    json_object_foreach (json_object_get(object, "code"), offset, encoded) {
         size_t size;
         g_autofree char *bytes = (char *)g_base64_decode(json_string_value(encoded) ?: "", &size);
         const uint64_t start = g_ascii_strtoull(offset, NULL, 16);
@@ -74,7 +73,7 @@ struct stored_names *stored_names_parse(GBytes *text)
     names->images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, image_destroy);
     const char *identity;
     json_t *object;
-    json_object_foreach(json_object_get(names->document, "images"), identity, object)
+    json_object_foreach (json_object_get(names->document, "images"), identity, object)
         g_hash_table_insert(names->images, UNCONST(identity), parse_image(object));
     return names;
 }
@@ -127,7 +126,8 @@ GArray *stored_image_frames(const struct stored_image *image, uint64_t offset)
         const json_t *each = json_array_get(list, i);
         const struct frame frame = {json_string_value(json_array_get(each, 0)),
                                     json_string_value(json_array_get(each, 1)),
-                                    (uint32_t)json_integer_value(json_array_get(each, 2)), (uint32_t)json_integer_value(json_array_get(each, 3))};
+                                    (uint32_t)json_integer_value(json_array_get(each, 2)),
+                                    (uint32_t)json_integer_value(json_array_get(each, 3))};
         if (frame.file)
             g_array_append_val(frames, frame);
     }
@@ -181,9 +181,9 @@ static json_t *json_of_site(struct resolver *resolver, struct site site)
     json_t *frames = json_array();
     for (uint32_t i = 0; location && i < location->depth; i++) {
         const struct frame *frame = &location->frames[i];
-        json_array_append_new(frames,
-                              json_pack("[ooII]", text_to_json(frame->function),
-                                        text_to_json(frame->file), (json_int_t)frame->line, (json_int_t)frame->declared));
+        json_array_append_new(frames, json_pack("[ooII]", text_to_json(frame->function),
+                                                text_to_json(frame->file), (json_int_t)frame->line,
+                                                (json_int_t)frame->declared));
     }
     return json_pack("{so so so so}", "function", text_to_json(function->name), "start",
                      json_hex(function->offset), "address",

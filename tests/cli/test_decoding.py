@@ -4,9 +4,28 @@ import csv
 import struct
 
 from support.harness import Case, shared
-from support.perfdata import (CPU, DATA_SRC, IP, PERIOD, RAW, SAPPHIRE, SKYLAKE, TID, TIME, USER, USUAL,
-                              WEIGHT, WEIGHT_STRUCT, ZEN3, ZEN4, ZEN5, Event, Recording, ibs_event,
-                              ibs_raw)
+from support.perfdata import (
+    CPU,
+    DATA_SRC,
+    IP,
+    PERIOD,
+    RAW,
+    SAPPHIRE,
+    SKYLAKE,
+    TID,
+    TIME,
+    USER,
+    USUAL,
+    WEIGHT,
+    WEIGHT_STRUCT,
+    ZEN3,
+    ZEN4,
+    ZEN5,
+    Event,
+    Recording,
+    ibs_event,
+    ibs_raw,
+)
 
 LOAD, STORE, TLB_MISS, DC_MISS, UNCACHED, NO_BUFFER = 1, 2, 4, 1 << 7, 1 << 14, 1 << 16
 LINEAR, PHYSICAL, L2_MISS, PREFETCH = 1 << 17, 1 << 18, 1 << 20, 1 << 21
@@ -43,9 +62,17 @@ class Ibs(Decoding):
         rows = csv.DictReader(shared("recordings/ibs-registers.tsv").open(), delimiter="\t")
         for row, figures in zip(rows, expected, strict=True):
             zen4 = row["cpu"] == "Zen 4"
-            self.check(self.ibs(int(row["data3"], 16), ZEN4 if zen4 else ZEN3,
-                                data2=int(row["data2"], 16), data=int(row["data"], 16),
-                                control=int(row["ctl"], 16), caps=0xBFF if zen4 else 0x3FF), **figures)
+            self.check(
+                self.ibs(
+                    int(row["data3"], 16),
+                    ZEN4 if zen4 else ZEN3,
+                    data2=int(row["data2"], 16),
+                    data=int(row["data"], 16),
+                    control=int(row["ctl"], 16),
+                    caps=0xBFF if zen4 else 0x3FF,
+                ),
+                **figures
+            )
 
     def test_a_real_whole_record(self):
         line = shared("recordings/ibs-whole-records.txt").read_text().splitlines()[2]
@@ -68,10 +95,17 @@ class Ibs(Decoding):
 
     def test_sources(self):
         cases = [
-            (0xBFF, 1, "L3"), (0xBFF, 2, "other CCX"), (0xBFF, 0x13, "remote DRAM"),
-            (0xBFF, 5, "remote cache"), (0xBFF, 6, "CXL or PMEM"), (0xBFF, 0x40, "CXL or PMEM"),
-            (0xBFF, 7, "I/O"), (0xBFF, 0x10, "unknown"), (0x3FF, 2, "L3"),
-            (0x3FF, 4, "remote cache"), (0x3FF, 0x43, "local DRAM"),
+            (0xBFF, 1, "L3"),
+            (0xBFF, 2, "other CCX"),
+            (0xBFF, 0x13, "remote DRAM"),
+            (0xBFF, 5, "remote cache"),
+            (0xBFF, 6, "CXL or PMEM"),
+            (0xBFF, 0x40, "CXL or PMEM"),
+            (0xBFF, 7, "I/O"),
+            (0xBFF, 0x10, "unknown"),
+            (0x3FF, 2, "L3"),
+            (0x3FF, 4, "remote cache"),
+            (0x3FF, 0x43, "local DRAM"),
         ]
         for caps, data2, level in cases:
             self.check(self.ibs(MISS, caps=caps, data2=data2), level=level)
@@ -81,8 +115,17 @@ class Ibs(Decoding):
 
     def test_erratum_1293(self):
         data3 = MISS | NO_BUFFER
-        self.check(self.ibs(data3, ZEN3, caps=0x3FF, data2=3), level="fill buffer", open_requests=None, dc_miss=200)
-        self.check(self.ibs(data3, "AuthenticAMD,25,33,0", caps=0x3FF, data2=3), level="local DRAM", open_requests=4)
+        self.check(
+            self.ibs(data3, ZEN3, caps=0x3FF, data2=3),
+            level="fill buffer",
+            open_requests=None,
+            dc_miss=200,
+        )
+        self.check(
+            self.ibs(data3, "AuthenticAMD,25,33,0", caps=0x3FF, data2=3),
+            level="local DRAM",
+            open_requests=4,
+        )
 
     def test_void_fields_are_absent(self):
         refill = LOAD | TLB_MISS | 30 << 48
@@ -107,23 +150,51 @@ class DataSource(Decoding):
         return self.decode(event, cpuid, data_src=data_src, weight=weight, **sample)
 
     def test_real_words(self):
-        levels = ["L1", "L2", "L3", "L3", "local DRAM", "local DRAM", "L1", "L3", "L1", "L2",
-                  "local DRAM", "L1", "local DRAM", "L1"]
+        levels = [
+            "L1",
+            "L2",
+            "L3",
+            "L3",
+            "local DRAM",
+            "local DRAM",
+            "L1",
+            "L3",
+            "L1",
+            "L2",
+            "local DRAM",
+            "L1",
+            "local DRAM",
+            "L1",
+        ]
         rows = csv.DictReader(shared("recordings/data-src-words.tsv").open(), delimiter="\t")
         for row, level in zip(rows, levels, strict=True):
             word = int(row["data_src"], 16)
             if "AMD" in row["hardware"]:
                 event = Event(11, 0, USUAL | DATA_SRC | WEIGHT)
-                self.check(self.decode(event, ZEN4, data_src=word, weight=9), level=level, load_latency=None)
+                self.check(
+                    self.decode(event, ZEN4, data_src=word, weight=9),
+                    level=level,
+                    load_latency=None,
+                )
             else:
-                self.check(self.pebs(word), level=level, tlb_misses=int("L2 miss" in row["decoding as quoted"]))
+                self.check(
+                    self.pebs(word),
+                    level=level,
+                    tlb_misses=int("L2 miss" in row["decoding as quoted"]),
+                )
 
     def test_levels_that_one_field_alone_gets_wrong(self):
         hit, miss, remote = 2 << 5, 4 << 5, 1 << 37
-        cases = [(hit | 13 << 33 | remote, "remote DRAM"), (hit | 4 << 33 | remote, "remote cache"),
-                 (hit | 14 << 33, "CXL or PMEM"), (hit | 0x1000 << 5 | 15 << 33, "I/O"),
-                 (hit | 0x100 << 5 | 3 << 33 | remote, "remote DRAM"), (miss | 3 << 33, "unknown"),
-                 (hit | 0x10 << 5, "fill buffer"), (hit | 0x400 << 5, "remote cache")]
+        cases = [
+            (hit | 13 << 33 | remote, "remote DRAM"),
+            (hit | 4 << 33 | remote, "remote cache"),
+            (hit | 14 << 33, "CXL or PMEM"),
+            (hit | 0x1000 << 5 | 15 << 33, "I/O"),
+            (hit | 0x100 << 5 | 3 << 33 | remote, "remote DRAM"),
+            (miss | 3 << 33, "unknown"),
+            (hit | 0x10 << 5, "fill buffer"),
+            (hit | 0x400 << 5, "remote cache"),
+        ]
         for word, level in cases:
             self.check(self.pebs(word | 2), level=level, dc_miss=50, cost=50)
 
@@ -132,8 +203,14 @@ class DataSource(Decoding):
         self.check(self.pebs(hit), load_latency=50, dc_miss=None, cost=None, exposed=None)
         self.check(self.pebs(hit | tlb_miss), cost=50, tlb_refill=None)
         self.check(self.pebs(hit, 0), load_latency=None)
-        self.check(self.pebs(hit, weight, SAPPHIRE, layout=WEIGHT_STRUCT), load_latency=50, instr_latency=90)
-        self.check(self.pebs(hit, weight, layout=WEIGHT_STRUCT), load_latency=50, instr_latency=None)
+        self.check(
+            self.pebs(hit, weight, SAPPHIRE, layout=WEIGHT_STRUCT),
+            load_latency=50,
+            instr_latency=90,
+        )
+        self.check(
+            self.pebs(hit, weight, layout=WEIGHT_STRUCT), load_latency=50, instr_latency=None
+        )
 
     def test_the_event_says_what_is_a_store(self):
         self.check(self.pebs(0x182, config=0x6D0), op="store", store_misses=1, load_latency=None)
@@ -143,10 +220,15 @@ class DataSource(Decoding):
         self.assertIsNone(self.report("r", "--by", "address")["rows"][0]["address"])
 
     def test_thresholds_are_not_pooled(self):
-        r = Recording(*(Event(4, 0x1CD, USUAL | DATA_SRC | WEIGHT, config1=n, precise=2) for n in (30, 200)),
-                      cpuid=SKYLAKE)
+        r = Recording(
+            *(Event(4, 0x1CD, USUAL | DATA_SRC | WEIGHT, config1=n, precise=2) for n in (30, 200)),
+            cpuid=SKYLAKE
+        )
         for event in 0, 0, 1:
             r.sample(event=event, weight=300)
         report = self.report(r.write(self.dir / "r"))
-        parts = [(each["recording"]["threshold"], each["total"]["samples"]) for each in [report, *report["other_pmus"]]]
+        parts = [
+            (each["recording"]["threshold"], each["total"]["samples"])
+            for each in [report, *report["other_pmus"]]
+        ]
         self.assertEqual(parts, [(30, 2), (200, 1)])

@@ -20,8 +20,13 @@ class RealKernels(Case):
             for kind in "data", "kallsyms":
                 packed = shared(f"recordings/kernels/6.1.0-{build}.{kind}.xz").read_bytes()
                 (self.dir / f"{build}.{kind}").write_bytes(lzma.decompress(packed))
-            found = {row[key]: row["samples"] for key in ("image", "function")
-                     for row in self.report(f"{build}.data", "--kallsyms", f"{build}.kallsyms", "--by", key)["rows"]}
+            found = {
+                row[key]: row["samples"]
+                for key in ("image", "function")
+                for row in self.report(
+                    f"{build}.data", "--kallsyms", f"{build}.kallsyms", "--by", key
+                )["rows"]
+            }
             names = "vmlinux", "xfs", "memcpy_erms", "xlog_cil_commit", "xfs_buf_get_map"
             self.assertEqual(tuple(found[name] for name in names), counts)
 
@@ -31,19 +36,39 @@ class StandIns(Case):
         super().setUp()
         self.vmlinux, self.module = self.dir / "built/vmlinux", self.dir / "built/fs/my-fs.ko"
         self.module.parent.mkdir(parents=True)
-        flags = "-O2", "-g", "-fno-pie", "-mcmodel=kernel", "-nostdlib", "-Wl,--build-id", FIXTURES / "inlines.c"
-        output_of("gcc", *flags, "-static", f"-Wl,-Ttext={LINKED:#x},--defsym=_text={LINKED:#x},-e,main",
-                  "-Wl,--unresolved-symbols=ignore-all", "-o", self.vmlinux)
+        flags = (
+            "-O2",
+            "-g",
+            "-fno-pie",
+            "-mcmodel=kernel",
+            "-nostdlib",
+            "-Wl,--build-id",
+            FIXTURES / "inlines.c",
+        )
+        output_of(
+            "gcc",
+            *flags,
+            "-static",
+            f"-Wl,-Ttext={LINKED:#x},--defsym=_text={LINKED:#x},-e,main",
+            "-Wl,--unresolved-symbols=ignore-all",
+            "-o",
+            self.vmlinux,
+        )
         output_of("gcc", *flags, "-r", "-o", self.module)
         (self.dir / "built/modules.order").write_text("fs/my-fs.o\n")
         start, size = functions(self.vmlinux)["walk"]
         self.addresses = list(range(start, start + size))
         self.in_module = functions(self.module)["walk"][0]
-        self.kallsyms = "".join(f"{start - LINKED + TEXT:x} T {name}\n" for name, (start, _) in functions(self.vmlinux).items())
+        self.kallsyms = "".join(
+            f"{start - LINKED + TEXT:x} T {name}\n"
+            for name, (start, _) in functions(self.vmlinux).items()
+        )
         self.kallsyms += f"{TEXT:x} T _text\n{MODULE + self.in_module:x} t walk\t[my_fs]\nffffffffc0900000 t bpf_prog_old\t[bpf]\n"
 
         r = Recording(release=RELEASE, host="lab")
-        r.kernel_mmap("[kernel.kallsyms]_text", TEXT, 1 << 24, TEXT, build_id=build_id(self.vmlinux))
+        r.kernel_mmap(
+            "[kernel.kallsyms]_text", TEXT, 1 << 24, TEXT, build_id=build_id(self.vmlinux)
+        )
         r.kernel_mmap("[my_fs]", MODULE, 1 << 16)
         r.add(17, struct.pack("<QIHH", 0xFFFFFFFFC0800000, 64, 1, 0) + padded("bpf_prog_new"))
         for address in self.addresses:
@@ -74,7 +99,9 @@ class StandIns(Case):
             (modules / "kernel").mkdir(parents=True)
             (modules / f"kernel/my-fs.ko{suffix}").write_bytes(pack(self.module.read_bytes()))
             (self.dir / f"debug{i}/boot").mkdir()
-            shutil.copy(self.vmlinux, modules if i % 2 else self.dir / f"debug{i}/boot/vmlinux-{RELEASE}")
+            shutil.copy(
+                self.vmlinux, modules if i % 2 else self.dir / f"debug{i}/boot/vmlinux-{RELEASE}"
+            )
             self.check_lines("--debug-dir", f"debug{i}")
         output_of("zstd", "--rm", "-q", self.dir / f"debug0/lib/modules/{RELEASE}/kernel/my-fs.ko")
         self.check_lines("--debug-dir", "debug0")
@@ -82,18 +109,30 @@ class StandIns(Case):
     def names(self, kallsyms, *options):
         (self.dir / "kallsyms").write_bytes(kallsyms.encode())
         report = self.report("--by", "function", "--kallsyms", "kallsyms", *options)
-        return {(row["image"], row["function"]) for row in report["rows"] if row["named"]}, str(report["warnings"])
+        return {(row["image"], row["function"]) for row in report["rows"] if row["named"]}, str(
+            report["warnings"]
+        )
 
     def test_kallsyms(self):
-        expected = {("vmlinux", "walk"), ("my_fs", "walk"), ("[bpf]", "bpf_prog_new"), ("[kernel]", "bpf_prog_old")}
-        saved = "\ufeff" + self.kallsyms.replace("\n", "\r\n\r\n").replace(" ", "\t").replace("ffff", "FFFF")
+        expected = {
+            ("vmlinux", "walk"),
+            ("my_fs", "walk"),
+            ("[bpf]", "bpf_prog_new"),
+            ("[kernel]", "bpf_prog_old"),
+        }
+        saved = "\ufeff" + self.kallsyms.replace("\n", "\r\n\r\n").replace(" ", "\t").replace(
+            "ffff", "FFFF"
+        )
         for text in self.kallsyms, saved:
             self.assertEqual(self.names(text)[0], expected)
 
     def test_symbols_of_another_boot_or_build_are_refused(self):
         hidden = "".join("0" * 16 + line[16:] for line in self.kallsyms.splitlines(True))
-        cases = [(hidden, (), "other than 0"), (self.kallsyms.replace("9a2", "9b2"), (), "another boot"),
-                 (hidden, ("--vmlinux", self.module), "another build id")]
+        cases = [
+            (hidden, (), "other than 0"),
+            (self.kallsyms.replace("9a2", "9b2"), (), "another boot"),
+            (hidden, ("--vmlinux", self.module), "another build id"),
+        ]
         for text, options, reason in cases:
             names, warnings = self.names(text, *options)
             self.assertEqual(names, {("[bpf]", "bpf_prog_new")})

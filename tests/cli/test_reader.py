@@ -6,8 +6,19 @@ import random
 import struct
 
 from support.harness import Case, shared
-from support.perfdata import (BASE, CALLCHAIN, IDENTIFIER, IP, TID, TIME, USUAL, Event, Recording,
-                              record, words)
+from support.perfdata import (
+    BASE,
+    CALLCHAIN,
+    IDENTIFIER,
+    IP,
+    TID,
+    TIME,
+    USUAL,
+    Event,
+    Recording,
+    record,
+    words,
+)
 
 
 class RealRecordings(Case):
@@ -23,7 +34,8 @@ class RealRecordings(Case):
                     loads = report["metrics"]["load_latency"]
                     self.assertEqual(
                         [loads["count"], loads["sum"], loads["max"]],
-                        [int(row[k]) for k in ("loads", "load_latency_sum", "load_latency_max")])
+                        [int(row[k]) for k in ("loads", "load_latency_sum", "load_latency_max")],
+                    )
                 piped = self.report("-", input=path.read_bytes())
                 self.assertEqual(piped["total"], report["total"])
 
@@ -55,7 +67,9 @@ class Mappings(Case):
         r.sample(pid=2)
         r.mmap("/c", pid=2)
         r.sample(pid=2)
-        self.assertEqual(self.images(r), {(1, "b"): 1, (2, "a"): 1, (2, "[unknown]"): 1, (2, "c"): 1})
+        self.assertEqual(
+            self.images(r), {(1, "b"): 1, (2, "a"): 1, (2, "[unknown]"): 1, (2, "c"): 1}
+        )
 
     def test_time_decides_and_not_the_place_in_the_file(self):
         r = Recording()
@@ -103,7 +117,9 @@ class Containers(Case):
         self.assertEqual(report["total"]["cost"], 20 * 7)
         self.assertEqual(report["recording"]["left_out"]["other_event"], 10)
         self.assertEqual(self.report(path, "--event", "cache-misses")["total"]["cost"], 10 * 100)
-        self.assertEqual(self.report("-", input=self.example().pipe_bytes())["rows"], report["rows"])
+        self.assertEqual(
+            self.report("-", input=self.example().pipe_bytes())["rows"], report["rows"]
+        )
 
     def test_a_cut_file_reports_what_is_whole(self):
         r = Recording()
@@ -127,9 +143,13 @@ class Containers(Case):
         self.assertEqual((recording["lost"], recording["throttled"]), (5, 1))
 
     def test_other_files_are_refused(self):
-        cases = {b"": "empty", b"LCMP" + bytes(200): "FreeBSD", b"hello, world\n" * 20: "perf.data",
-                 struct.pack("<I", 0xEE030070) + bytes(200): "FreeBSD",
-                 b"2ELIFREP" + bytes(200): "byte order|endian"}
+        cases = {
+            b"": "empty",
+            b"LCMP" + bytes(200): "FreeBSD",
+            b"hello, world\n" * 20: "perf.data",
+            struct.pack("<I", 0xEE030070) + bytes(200): "FreeBSD",
+            b"2ELIFREP" + bytes(200): "byte order|endian",
+        }
         for content, message in cases.items():
             (self.dir / "r").write_bytes(content)
             done = self.memlens("report", "r", status=1)
@@ -145,7 +165,9 @@ class Containers(Case):
     def test_damage_never_crashes(self):
         rng = random.Random(1)
         for trial in range(150):
-            data = bytearray(self.example().file_bytes() if trial % 2 else self.example().pipe_bytes())
+            data = bytearray(
+                self.example().file_bytes() if trial % 2 else self.example().pipe_bytes()
+            )
             for _ in range(rng.randrange(1, 6)):
                 data[rng.randrange(len(data))] = rng.choice([0, 255, rng.randrange(256)])
             done = self.memlens("report", "-", input=bytes(data), status=None)

@@ -27,16 +27,25 @@ class Live(Case):
         return {row["function"] for row in rows if row["share"] > 0.1}
 
     def start(self, *command):
-        process = subprocess.Popen(list(map(str, command)), cwd=self.dir, env=self.env, stderr=subprocess.DEVNULL,
-                                   start_new_session=True)
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.dir,
+            env=self.env,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         self.addCleanup(process.wait)
-        self.addCleanup(subprocess.run, ["kill", "-KILL", "--", f"-{process.pid}"], capture_output=True)
+        self.addCleanup(
+            subprocess.run, ["kill", "-KILL", "--", f"-{process.pid}"], capture_output=True
+        )
         return process
 
     def start_recorder(self):
         self.record("--dry-run")
         recorder = self.start(MEMLENS, "record", *TIMER, "--", self.spin, 60000)
-        while recorder.poll() is None and not (self.data.exists() and self.data.stat().st_size > 100000):
+        while recorder.poll() is None and not (
+            self.data.exists() and self.data.stat().st_size > 100000
+        ):
             time.sleep(0.05)
         return recorder
 
@@ -67,8 +76,17 @@ class Following(Live):
         self.assertEqual(self.functions(), {"spin"})
 
     def test_delay_duration_and_size(self):
-        self.record(*TIMER, "--delay", 1, "--duration", 0.3, "--", "sh", "-c",
-                    f"{self.spin} 50 thread; exec {self.spin} 60000")
+        self.record(
+            *TIMER,
+            "--delay",
+            1,
+            "--duration",
+            0.3,
+            "--",
+            "sh",
+            "-c",
+            f"{self.spin} 50 thread; exec {self.spin} 60000",
+        )
         rows = self.report("--by", "function")["rows"]
         self.assertEqual({row["function"] for row in rows} & {"spin", "in_thread"}, {"spin"})
         done = self.record(*TIMER, "--max-size", "100K", "--", self.spin, 60000)
@@ -77,16 +95,24 @@ class Following(Live):
 
     def test_run_reports_and_passes_on_the_status(self):
         self.record("--dry-run")
-        done = self.memlens("run", *TIMER, "--format", "json", "sh", "-c", f"{self.spin} 100; exit 7", status=7)
+        done = self.memlens(
+            "run", *TIMER, "--format", "json", "sh", "-c", f"{self.spin} 100; exit 7", status=7
+        )
         self.assertEqual(json.loads(done.stdout)["rows"][0]["function"], "spin")
 
     def test_the_workload_is_as_it_would_be_without_us(self):
-        look = ["sh", "-c", "grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd; "
-                            "cut -d' ' -f5 /proc/self/stat"]
+        look = [
+            "sh",
+            "-c",
+            "grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd; "
+            "cut -d' ' -f5 /proc/self/stat",
+        ]
         self.assertEqual(self.record(*TIMER, "--", *look).stdout, output_of(*look))
 
     def test_the_dry_run_gives_a_command_that_perf_takes(self):
-        plan = json.loads(self.record(*TIMER, "--dry-run", "--format", "json", "--", self.spin, 100).stdout)
+        plan = json.loads(
+            self.record(*TIMER, "--dry-run", "--format", "json", "--", self.spin, 100).stdout
+        )
         self.assertFalse(self.data.exists())
         output_of(*shlex.split(plan["perf_command"]), cwd=self.dir, env=self.env)
         self.assertEqual(self.functions(), {"spin"})
@@ -111,7 +137,9 @@ class NothingIsLost(Live):
 
     def check_unfinished(self):
         report = self.report()
-        self.assertEqual((report["recording"]["backend"], report["recording"]["complete"]), ("timer", False))
+        self.assertEqual(
+            (report["recording"]["backend"], report["recording"]["complete"]), ("timer", False)
+        )
         self.assertEqual(report["rows"][0]["function"], "spin")
 
     def test_a_killed_recorder(self):
@@ -121,15 +149,24 @@ class NothingIsLost(Live):
         self.check_unfinished()
 
     def test_a_full_disk(self):
-        done = self.record(*TIMER, "--", self.spin, 60000, status=1,
-                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (90000, 90000)))
+        done = self.record(
+            *TIMER,
+            "--",
+            self.spin,
+            60000,
+            status=1,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (90000, 90000)),
+        )
         self.assertIn("cannot write the recording", done.stderr)
         self.check_unfinished()
 
     def test_the_earlier_recording(self):
         self.data.write_text("earlier")
         self.assertIn("cannot start ./none", self.record(*TIMER, "--", "./none", status=127).stderr)
-        self.assertEqual([(path.name, path.read_text()) for path in self.dir.iterdir()], [("memlens.data", "earlier")])
+        self.assertEqual(
+            [(path.name, path.read_text()) for path in self.dir.iterdir()],
+            [("memlens.data", "earlier")],
+        )
         self.record(*TIMER, "--", "true")
         self.assertEqual((self.dir / "memlens.data.old").read_text(), "earlier")
 
@@ -151,14 +188,31 @@ class NothingIsLost(Live):
         if os.geteuid() or int(open("/proc/sys/kernel/perf_event_paranoid").read()) != 2:
             self.skipTest("it needs root, and perf_event_paranoid 2")
         self.dir.chmod(0o777)
-        done = self.record("--backend", "timer", "--", self.spin, 100, user=NOBODY, group=NOBODY,
-                           program=shutil.copy(MEMLENS, self.dir))
+        done = self.record(
+            "--backend",
+            "timer",
+            "--",
+            self.spin,
+            100,
+            user=NOBODY,
+            group=NOBODY,
+            program=shutil.copy(MEMLENS, self.dir),
+        )
         self.assertIn("Only user code", done.stderr)
         self.assertEqual(self.functions(), {"spin"})
 
     def test_mistakes(self):
-        for options in ("", "-p 1 -a", "--period 0 true", "--backend x true", "--duration x true", "-C 8000",
-                        "--sysfs . true", "-o . true", "--backend timer --period 5 true"):
+        for options in (
+            "",
+            "-p 1 -a",
+            "--period 0 true",
+            "--backend x true",
+            "--duration x true",
+            "-C 8000",
+            "--sysfs . true",
+            "-o . true",
+            "--backend timer --period 5 true",
+        ):
             self.record(*options.split(), status=2)
         self.assertIn("no process", self.record("-p", 4194303, status=1).stderr)
 
@@ -188,7 +242,9 @@ class Keeping(Live):
 
     def test_the_vdso(self):
         self.record(*TIMER, "--", self.spin, 300, "vdso")
-        self.assertRegex(str(self.report("--image", "[vdso]")["rows"]), r"clock_gettime|\[vdso\]\+0x")
+        self.assertRegex(
+            str(self.report("--image", "[vdso]")["rows"]), r"clock_gettime|\[vdso\]\+0x"
+        )
 
     def test_a_container_has_its_own_files(self):
         inner = [need("unshare"), "--mount", "--map-root-user"]
@@ -200,5 +256,9 @@ class Keeping(Live):
 
     def test_the_self_test(self):
         self.record("--dry-run")
-        checks = json.loads(self.memlens("doctor", "--self-test", "--format", "json").stdout)["checks"]
-        self.assertTrue(re.fullmatch("(passed){3}(passed|skipped){3}", "".join(c["result"] for c in checks)))
+        checks = json.loads(self.memlens("doctor", "--self-test", "--format", "json").stdout)[
+            "checks"
+        ]
+        self.assertTrue(
+            re.fullmatch("(passed){3}(passed|skipped){3}", "".join(c["result"] for c in checks))
+        )

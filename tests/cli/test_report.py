@@ -12,16 +12,30 @@ from support.binaries import address_of, build_id, functions
 from support.harness import BUILD, FIXTURES, MEMLENS, Case, compiled, output_of
 from support.perfdata import BASE, EXACT, KERNEL, Recording, ibs_event, ibs_load, ibs_raw
 
-HEADINGS = ["Image", "Function", "Total Cycles", "Share", "Misses", "Miss %", "Load Latency",
-            "L1 TLB Latency", "DC Miss Latency", "Outstanding Reqs."]
+HEADINGS = [
+    "Image",
+    "Function",
+    "Total Cycles",
+    "Share",
+    "Misses",
+    "Miss %",
+    "Load Latency",
+    "L1 TLB Latency",
+    "DC Miss Latency",
+    "Outstanding Reqs.",
+]
 TITLES = ["TLB Refill Latency", "DC Miss Latency", "Open Memory Requests"]
 
 
 class Report(Case):
     def setUp(self):
         super().setUp()
-        self.binary = compiled(FIXTURES / "sites.c", "-O1", "-g", "-pie", "-fpie", "-fcf-protection=none")
-        hot, warm, writes = (BASE + address_of(self.binary, name) for name in ("hot", "warm", "writes"))
+        self.binary = compiled(
+            FIXTURES / "sites.c", "-O1", "-g", "-pie", "-fpie", "-fcf-protection=none"
+        )
+        hot, warm, writes = (
+            BASE + address_of(self.binary, name) for name in ("hot", "warm", "writes")
+        )
         r = self.recording = Recording(ibs_event())
         r.comm("app")
         r.mmap(self.binary, build_id=build_id(self.binary))
@@ -41,23 +55,30 @@ class Report(Case):
     def test_figures_of_a_row(self):
         report = self.report()
         row, cost = report["rows"][0], sum(range(101, 301)) + 200 * 8
-        line = 1 + next(i for i, text in enumerate((FIXTURES / "sites.c").open()) if "Site: hot" in text)
+        line = 1 + next(
+            i for i, text in enumerate((FIXTURES / "sites.c").open()) if "Site: hot" in text
+        )
         self.assertEqual((row["function"], row["line"], row["cost"]), ("hot", line, cost))
         self.assertAlmostEqual(row["share"], cost / (cost + 9005))
         for name, exact in ("p50", 200), ("p90", 280), ("p99", 298), ("max", 300):
             self.assertAlmostEqual(row["metrics"]["dc_miss"][name], exact, delta=exact / 100)
-        self.assertEqual(sum(bucket["count"] for bucket in report["metrics"]["dc_miss"]["buckets"]), 202)
+        self.assertEqual(
+            sum(bucket["count"] for bucket in report["metrics"]["dc_miss"]["buckets"]), 202
+        )
         self.assertEqual([row["function"] for row in report["store_misses"]], ["writes"])
 
     def test_the_table_has_its_columns_in_the_right_places(self):
         rows = [[cell.strip(" ▼") for cell in line.split("│")] for line in self.text().splitlines()]
-        table = rows[rows.index(HEADINGS):]
-        self.assertEqual(table[2][2:], ["41700", "82.2%", "200", "100%", "210", "8.0", "200", "2.0"])
+        table = rows[rows.index(HEADINGS) :]
+        self.assertEqual(
+            table[2][2:], ["41700", "82.2%", "200", "100%", "210", "8.0", "200", "2.0"]
+        )
         self.assertEqual(table[3][4:9], ["1", "0.5%", "55", "-", "9000"])
 
     def test_keys(self):
         def samples(key, member=None):
             return {row[member or key]: row["samples"] for row in self.report("--by", key)["rows"]}
+
         self.assertEqual(samples("process"), {"app": 202, "helper": 201})
         self.assertEqual(samples("thread", "tid"), {1: 202, 2: 201})
         self.assertEqual(samples("cpu"), {0: 202, 1: 201})
@@ -68,19 +89,40 @@ class Report(Case):
         self.assertEqual(len(self.report("--by", "function,level", "--by", "cpu")["rows"]), 5)
 
     def test_filters_narrow_everything(self):
-        cases = {"--pid 2": 201, "--comm hel*": 201, "--cpu 0,5-7": 202, "--image sites": 402,
-                 "--function hot --function writes": 201, "--op store": 1, "--level dram": 201,
-                 "--level l1,L3": 201, "--time 0.5-1.5": 201, "--time 2-": 2, "--kernel": 1,
-                 "--user": 402, "--pid 2 --function hot": 0}
+        cases = {
+            "--pid 2": 201,
+            "--comm hel*": 201,
+            "--cpu 0,5-7": 202,
+            "--image sites": 402,
+            "--function hot --function writes": 201,
+            "--op store": 1,
+            "--level dram": 201,
+            "--level l1,L3": 201,
+            "--time 0.5-1.5": 201,
+            "--time 2-": 2,
+            "--kernel": 1,
+            "--user": 402,
+            "--pid 2 --function hot": 0,
+        }
         for options, used in cases.items():
             recording = self.report(*options.split())["recording"]
-            self.assertEqual((recording["used"], recording["left_out"]["filtered"]), (used, 403 - used), options)
+            self.assertEqual(
+                (recording["used"], recording["left_out"]["filtered"]), (used, 403 - used), options
+            )
         self.assertEqual(self.report("--function", "hot")["metrics"]["dc_miss"]["max"], 300)
 
     def test_sorting(self):
-        for column, first in {"dc_miss": "warm", "dc_miss.p99": "hot", "max": "warm", "stores": "writes",
-                              "samples": "warm", "tlb_refill_sum": "hot"}.items():
-            self.assertEqual(self.report("--sort", column, "--top", 1)["rows"][0]["function"], first, column)
+        for column, first in {
+            "dc_miss": "warm",
+            "dc_miss.p99": "hot",
+            "max": "warm",
+            "stores": "writes",
+            "samples": "warm",
+            "tlb_refill_sum": "hot",
+        }.items():
+            self.assertEqual(
+                self.report("--sort", column, "--top", 1)["rows"][0]["function"], first, column
+            )
         self.assertIn("DC Miss Latency p99 ▼", self.text("--sort", "p99"))
 
     def test_the_top_rows_are_the_start_of_all_rows(self):
@@ -90,12 +132,18 @@ class Report(Case):
         bodies = list(functions(binary).values())
         for _ in range(2000):
             start, size = rng.choice(bodies)
-            r.sample(BASE + start + rng.randrange(size), raw=ibs_load(rng.randrange(3) * 100), period=rng.choice([16, 64]))
+            r.sample(
+                BASE + start + rng.randrange(size),
+                raw=ibs_load(rng.randrange(3) * 100),
+                period=rng.choice([16, 64]),
+            )
         r.write(self.dir / "r")
         for column in "cost", "share", "misses", "exposed", "dc_miss":
             every = self.report("r", "--sort", column)["rows"]
             for top in 1, 7, 30:
-                self.assertEqual(self.report("r", "--sort", column, "--top", top)["rows"], every[:top])
+                self.assertEqual(
+                    self.report("r", "--sort", column, "--top", top)["rows"], every[:top]
+                )
 
     def test_shares_are_weighted_by_period(self):
         r = Recording(ibs_event())
@@ -125,8 +173,13 @@ class Report(Case):
         self.assertNotIn("\x1b", self.text())
         for extra, colored in ({}, True), ({"NO_COLOR": "1"}, False):
             ours, theirs = pty.openpty()
-            with subprocess.Popen([MEMLENS, "report"], cwd=self.dir, stdout=theirs, stderr=subprocess.DEVNULL,
-                                  env={**self.env, "TERM": "xterm", **extra}) as process:
+            with subprocess.Popen(
+                [MEMLENS, "report"],
+                cwd=self.dir,
+                stdout=theirs,
+                stderr=subprocess.DEVNULL,
+                env={**self.env, "TERM": "xterm", **extra},
+            ) as process:
                 os.close(theirs)
                 self.assertEqual(b"\x1b[" in os.read(ours, 100), colored)
                 process.kill()
@@ -134,8 +187,10 @@ class Report(Case):
 
     def test_csv_agrees_with_json(self):
         rows = list(csv.DictReader(self.text("--format", "csv").splitlines()))
-        self.assertEqual([(row["function"], row["cost"], row["tlb_refill_sum"]) for row in rows[:2]],
-                         [("hot", "41700", "1600"), ("warm", "9000", "")])
+        self.assertEqual(
+            [(row["function"], row["cost"], row["tlb_refill_sum"]) for row in rows[:2]],
+            [("hot", "41700", "1600"), ("warm", "9000", "")],
+        )
         self.assertEqual(len(rows), len(self.report()["rows"]))
 
     def test_hostile_names_stay_text(self):
@@ -152,8 +207,17 @@ class Report(Case):
         self.assertTrue(row["process"].startswith("'=1+1,\""))
 
     def test_mistakes(self):
-        for options in ("--by lines", "--sort x", "--top -1", "--format pdf", "--level l9", "--time 3-1",
-                        "--pid a", "--nope", "-o memlens.data"):
+        for options in (
+            "--by lines",
+            "--sort x",
+            "--top -1",
+            "--format pdf",
+            "--level l9",
+            "--time 3-1",
+            "--pid a",
+            "--nope",
+            "-o memlens.data",
+        ):
             self.assertEqual(self.memlens("report", *options.split(), status=2).stdout, "")
         self.assertIn("No space", self.memlens("report", "-o", "/dev/full", status=1).stderr)
         (self.dir / "out").write_text("good")
@@ -166,7 +230,14 @@ class Synthetic(Case):
         super().setUp()
         binary = compiled(FIXTURES / "sites.c", "-O1", "-g")
         sites = f"{address_of(binary, 'hot'):x} load l1=1 l2=1 dram=2 tlb=0.5 requests=3"
-        output_of(BUILD / "tests/synthesize", "--samples", 500, binary, self.dir / "memlens.data", input=sites)
+        output_of(
+            BUILD / "tests/synthesize",
+            "--samples",
+            500,
+            binary,
+            self.dir / "memlens.data",
+            input=sites,
+        )
 
     def test_every_format_says_so(self):
         for form in "text", "csv":
@@ -176,10 +247,20 @@ class Synthetic(Case):
     def test_perf_decodes_the_same_registers(self):
         dump = output_of("perf", "report", "-D", "-i", self.dir / "memlens.data")
         sums = collections.Counter()
-        for name, value in re.findall(r"(DcMissLat|TlbRefillLat|OpDcMissOpenMemReqs|TagToRetCtr) +(\d+)", dump):
+        for name, value in re.findall(
+            r"(DcMissLat|TlbRefillLat|OpDcMissOpenMemReqs|TagToRetCtr) +(\d+)", dump
+        ):
             sums[name] += int(value)
         if not sums:
             self.skipTest("this perf does not decode IBS")
         metrics = self.report()["metrics"]
-        self.assertEqual([metrics[name]["sum"] for name in ("dc_miss", "tlb_refill", "open_requests", "load_latency")],
-                         [sums[name] for name in ("DcMissLat", "TlbRefillLat", "OpDcMissOpenMemReqs", "TagToRetCtr")])
+        self.assertEqual(
+            [
+                metrics[name]["sum"]
+                for name in ("dc_miss", "tlb_refill", "open_requests", "load_latency")
+            ],
+            [
+                sums[name]
+                for name in ("DcMissLat", "TlbRefillLat", "OpDcMissOpenMemReqs", "TagToRetCtr")
+            ],
+        )

@@ -28,23 +28,39 @@ SCRIPT = """\
 class Simulated(Case):
     def setUp(self):
         super().setUp()
-        self.binary = compiled(FIXTURES / "sites.c", "-O1", "-g", "-pie", "-fpie", "-fcf-protection=none")
+        self.binary = compiled(
+            FIXTURES / "sites.c", "-O1", "-g", "-pie", "-fpie", "-fcf-protection=none"
+        )
         os.mkfifo(self.dir / "done")
         self.write_script(SCRIPT, "hot", "warm", "writes")
 
     def write_script(self, text, *names):
-        (self.dir / "script").write_text(text.format(**{n: f"{address_of(self.binary, n):x}" for n in names}))
+        (self.dir / "script").write_text(
+            text.format(**{n: f"{address_of(self.binary, n):x}" for n in names})
+        )
 
     def simulate(self, machine, *arguments, status=0):
         settings = f"binary={self.binary} script=script {machine}"
-        return self.memlens(*arguments, program=SIMULATED, env={"MEMLENS_SIMULATE": settings}, status=status)
+        return self.memlens(
+            *arguments, program=SIMULATED, env={"MEMLENS_SIMULATE": settings}, status=status
+        )
 
     def record_on(self, machine, *options, status=0):
-        return self.simulate(machine + " done=done", "record", "--no-cache", *options, "--", "cat", "done",
-                             status=status).stderr
+        return self.simulate(
+            machine + " done=done",
+            "record",
+            "--no-cache",
+            *options,
+            "--",
+            "cat",
+            "done",
+            status=status,
+        ).stderr
 
     def plan(self, machine, *options):
-        return json.loads(self.simulate(machine, "record", "--dry-run", "--format", "json", *options).stdout)
+        return json.loads(
+            self.simulate(machine, "record", "--dry-run", "--format", "json", *options).stdout
+        )
 
     def summary(self):
         """Samples and cost by function, of each part of the report."""
@@ -62,8 +78,11 @@ class Simulated(Case):
 
     def check_ibs(self, kernel_too, stranger=False):
         [report], [rows] = self.summary()
-        expected = {"hot": (24400, 24400 * 300 + 24000 * 25), "writes": (1200, None),
-                    "warm": (4800 + 3000 * stranger, 4000 * 12 + 3000 * 999 * stranger)}
+        expected = {
+            "hot": (24400, 24400 * 300 + 24000 * 25),
+            "writes": (1200, None),
+            "warm": (4800 + 3000 * stranger, 4000 * 12 + 3000 * 999 * stranger),
+        }
         self.assertEqual(rows, {**expected, **({"kernel": (600, 36000)} if kernel_too else {})})
         self.assertEqual(report["recording"]["left_out"]["not_memory"], 2000)
         self.assertEqual(report["recording"]["events"][0]["period_unit"], "ops")
@@ -72,7 +91,12 @@ class Simulated(Case):
 
     def check_timer(self, kernel_too):
         [report], [rows] = self.summary()
-        expected = {"hot": 24400, "warm": 4800, "writes": 1200, **({"kernel": 600} if kernel_too else {})}
+        expected = {
+            "hot": 24400,
+            "warm": 4800,
+            "writes": 1200,
+            **({"kernel": 600} if kernel_too else {}),
+        }
         self.assertEqual(report["recording"]["backend"], "timer")
         self.assertEqual(rows, {name: (count, count * 250000) for name, count in expected.items()})
 
@@ -88,24 +112,41 @@ class Matrix(Simulated):
                     self.assertEqual("swfilt" in said, not root)
                 else:
                     self.check_timer(False)
-                    self.assertRegex(said, "using the timer.*perf_event_paranoid is 2\n  run with sudo.*=0")
+                    self.assertRegex(
+                        said, "using the timer.*perf_event_paranoid is 2\n  run with sudo.*=0"
+                    )
 
     def test_intel(self):
         for cpu, root in itertools.product(INTEL, (1, 0)):
             with self.subTest(cpu=cpu, root=root):
-                self.record_on(f"cpu={cpu} root={root} kernel={'6.1' if cpu == 'skylake' else '6.12'}")
+                self.record_on(
+                    f"cpu={cpu} root={root} kernel={'6.1' if cpu == 'skylake' else '6.12'}"
+                )
                 parts, tables = self.summary()
                 n = 2 if cpu == "alderlake" else 1
-                expected = {"hot": (24400 // n, 24400 * 300 // n), "warm": (800 // n, None), "writes": (1200 // n, None),
-                            **({"kernel": (600 // n, 36000 // n)} if root else {})}
+                expected = {
+                    "hot": (24400 // n, 24400 * 300 // n),
+                    "warm": (800 // n, None),
+                    "writes": (1200 // n, None),
+                    **({"kernel": (600 // n, 36000 // n)} if root else {}),
+                }
                 self.assertEqual(tables, [expected] * n)
                 first = parts[0]
-                self.assertEqual((first["recording"]["backend"], first["recording"]["threshold"]), ("pebs", 30))
+                self.assertEqual(
+                    (first["recording"]["backend"], first["recording"]["threshold"]), ("pebs", 30)
+                )
                 self.assertEqual([part["total"]["store_misses"] for part in parts], [1200 // n] * n)
                 instruction = first["metrics"]["instr_latency"]
-                self.assertEqual(instruction and instruction["max"], None if cpu in INTEL[:2] else 307)
-                self.assertEqual(first["whole_run_averages"],
-                                 {"cycles_per_page_walk": None if cpu == "ivybridge" else 40, "misses_in_flight": 2.5})
+                self.assertEqual(
+                    instruction and instruction["max"], None if cpu in INTEL[:2] else 307
+                )
+                self.assertEqual(
+                    first["whole_run_averages"],
+                    {
+                        "cycles_per_page_walk": None if cpu == "ivybridge" else 40,
+                        "misses_in_flight": 2.5,
+                    },
+                )
 
     def test_a_virtual_machine(self):
         for root in 1, 0:
@@ -116,7 +157,9 @@ class Matrix(Simulated):
     def test_strict_distributions(self):
         for cpu, level in itertools.product(("zen4", "sapphire", "vm"), (3, 4)):
             said = self.record_on(f"cpu={cpu} root=0 paranoid={level}", status=1)
-            self.assertRegex(said, f"perf_event_paranoid is {level}\n  run with sudo, or: sudo sysctl")
+            self.assertRegex(
+                said, f"perf_event_paranoid is {level}\n  run with sudo, or: sudo sysctl"
+            )
         self.record_on("cpu=zen4 paranoid=4")
         self.check_ibs(True)
 
@@ -129,8 +172,12 @@ class Matrix(Simulated):
                 self.assertEqual(len(self.report("--by", "thread")["rows"]), 2001)
                 said = self.record_on(machine + " kernel=6.15 root=0", "-p", server.pid, status=1)
                 self.assertIn("file descriptors", said)
-                self.assertIn("limit on open files was raised",
-                              self.record_on(f"cpu=zen4 cpus=100 threads=20 pid={server.pid}", "-p", server.pid))
+                self.assertIn(
+                    "limit on open files was raised",
+                    self.record_on(
+                        f"cpu=zen4 cpus=100 threads=20 pid={server.pid}", "-p", server.pid
+                    ),
+                )
                 self.check_ibs(True)
             finally:
                 server.kill()
@@ -146,7 +193,9 @@ class Adapting(Simulated):
         self.record_on("cpu=zen4 kernel=6.15 root=0", "-g")
         self.check_ibs(False)
         self.record_on("cpu=alderlake", "-C", "3")
-        self.assertEqual([event["pmu"] for event in self.report()["recording"]["events"]], ["cpu_atom"] * 2)
+        self.assertEqual(
+            [event["pmu"] for event in self.report()["recording"]["events"]], ["cpu_atom"] * 2
+        )
 
     def test_whole_cpus_and_a_cgroup_that_ibs_cannot_follow(self):
         machine = "cpu=zen3 kernel=6.1 pid=4242"
@@ -161,20 +210,30 @@ class Adapting(Simulated):
         self.assertEqual(list(self.summary()[1][0]), ["hot"])
         self.record_on("cpu=zen4", "--l3-miss-only")
         self.assertEqual(list(self.summary()[1][0]), ["hot", "writes"])
-        for machine, option in (("cpu=zen4 kernel=6.15", "--ldlat=256"), ("cpu=zen5", "--ldlat=256"),
-                                ("cpu=zen3", "--l3-miss-only"), ("cpu=skylake", "--l3-miss-only"),
-                                ("cpu=vm", "--ldlat=30")):
+        for machine, option in (
+            ("cpu=zen4 kernel=6.15", "--ldlat=256"),
+            ("cpu=zen5", "--ldlat=256"),
+            ("cpu=zen3", "--l3-miss-only"),
+            ("cpu=skylake", "--l3-miss-only"),
+            ("cpu=vm", "--ldlat=30"),
+        ):
             self.assertIn(option.split("=")[0], self.record_on(machine, option, status=1))
         self.record_on("cpu=zen5 kernel=6.15", "--ldlat", 200, status=2)
 
     def test_little_locked_memory(self):
-        self.assertIn("buffers of 128 KB", self.record_on("cpu=zen4 kernel=6.15 root=0 locked=1500"))
+        self.assertIn(
+            "buffers of 128 KB", self.record_on("cpu=zen4 kernel=6.15 root=0 locked=1500")
+        )
         self.check_ibs(False)
-        self.assertIn("ulimit -l", self.record_on("cpu=zen4 kernel=6.15 root=0 locked=2128", status=1))
+        self.assertIn(
+            "ulimit -l", self.record_on("cpu=zen4 kernel=6.15 root=0 locked=2128", status=1)
+        )
 
     def test_each_loss_is_counted_once(self):
         for burst in 20000, 99000:  # The second ends before the rings can tell of it.
-            self.assertRegex(self.record_on(f"cpu=zen4 burst={burst}"), "were lost.*\n.*longer --period")
+            self.assertRegex(
+                self.record_on(f"cpu=zen4 burst={burst}"), "were lost.*\n.*longer --period"
+            )
             recording = self.report()["recording"]
             self.assertGreater(recording["lost"], 0)
             self.assertEqual(recording["samples"] + recording["lost"], 33000)
@@ -192,40 +251,74 @@ class Adapting(Simulated):
             self.assertLess(cpus * 10**10 / period * 152, 20.1e6)
 
     def test_a_copy_of_sysfs(self):
-        files = {"cpu_core/type": "4", "cpu_core/cpus": "0-15", "cpu_core/events/mem-loads-aux": "event=0x03,umask=0x82",
-                 "cpu_core/events/mem-loads": "event=0xcd,umask=0x1,ldlat=3", "cpu_atom/type": "10",
-                 "cpu_atom/cpus": "16-23", "cpu_atom/events/mem-loads": "event=0xd0,umask=0x5,ldlat=3"}
+        files = {
+            "cpu_core/type": "4",
+            "cpu_core/cpus": "0-15",
+            "cpu_core/events/mem-loads-aux": "event=0x03,umask=0x82",
+            "cpu_core/events/mem-loads": "event=0xcd,umask=0x1,ldlat=3",
+            "cpu_atom/type": "10",
+            "cpu_atom/cpus": "16-23",
+            "cpu_atom/events/mem-loads": "event=0xd0,umask=0x5,ldlat=3",
+        }
         for pmu in "cpu_core", "cpu_atom":
-            files.update({f"{pmu}/format/event": "config:0-7", f"{pmu}/format/umask": "config:8-15",
-                          f"{pmu}/format/ldlat": "config1:0-15"})
+            files.update(
+                {
+                    f"{pmu}/format/event": "config:0-7",
+                    f"{pmu}/format/umask": "config:8-15",
+                    f"{pmu}/format/ldlat": "config1:0-15",
+                }
+            )
         for name, text in files.items():
             (self.dir / "sys" / name).parent.mkdir(parents=True, exist_ok=True)
             (self.dir / "sys" / name).write_text(text + "\r\n")
-        plan = json.loads(self.memlens("record", "--dry-run", "--sysfs", "sys", "--format", "json").stdout)
-        self.assertEqual([(e["type"], e["config"], e["config1"], e["leader"], e["cpus"][0]) for e in plan["events"][:3]],
-                         [(4, 0x8203, 0, None, 0), (4, 0x1CD, 30, 0, 0), (10, 0x5D0, 30, None, 16)])
-        self.assertIn("{cpu_core/mem-loads-aux/,cpu_core/mem-loads,ldlat=30,period=", plan["perf_command"])
+        plan = json.loads(
+            self.memlens("record", "--dry-run", "--sysfs", "sys", "--format", "json").stdout
+        )
+        self.assertEqual(
+            [
+                (e["type"], e["config"], e["config1"], e["leader"], e["cpus"][0])
+                for e in plan["events"][:3]
+            ],
+            [(4, 0x8203, 0, None, 0), (4, 0x1CD, 30, 0, 0), (10, 0x5D0, 30, None, 16)],
+        )
+        self.assertIn(
+            "{cpu_core/mem-loads-aux/,cpu_core/mem-loads,ldlat=30,period=", plan["perf_command"]
+        )
 
 
 class Doctor(Simulated):
     def test_causes(self):
-        cases = [("cpu=vm", "ibs", "hypervisor"), ("cpu=zen2 bios=0", "ibs", "BIOS"),
-                 ("cpu=zen4 root=0", "ibs", "before Linux 6.14"), ("cpu=skylake root=0 paranoid=4", "pebs", "paranoid is 4"),
-                 ("cpu=zen4 seccomp=1", "timer", "seccomp"), ("cpu=skylake root=0", "whole machine", "paranoid=0"),
-                 ("cpu=zen4 kptr=2", "kernel symbols", "kptr_restrict=1")]
+        cases = [
+            ("cpu=vm", "ibs", "hypervisor"),
+            ("cpu=zen2 bios=0", "ibs", "BIOS"),
+            ("cpu=zen4 root=0", "ibs", "before Linux 6.14"),
+            ("cpu=skylake root=0 paranoid=4", "pebs", "paranoid is 4"),
+            ("cpu=zen4 seccomp=1", "timer", "seccomp"),
+            ("cpu=skylake root=0", "whole machine", "paranoid=0"),
+            ("cpu=zen4 kptr=2", "kernel symbols", "kptr_restrict=1"),
+        ]
         for machine, name, cause in cases:
-            found = json.loads(self.simulate(machine, "doctor", "--format", "json").stdout)["capabilities"]
+            found = json.loads(self.simulate(machine, "doctor", "--format", "json").stdout)[
+                "capabilities"
+            ]
             [entry] = [each for each in found if each["name"] == name]
             self.assertFalse(entry["available"])
             self.assertIn(cause, entry["detail"])
 
-    def self_test(self, cpu, near="l1", far="dram", latency=300, address="300000001000", tlb=(20, 0)):
+    def self_test(
+        self, cpu, near="l1", far="dram", latency=300, address="300000001000", tlb=(20, 0)
+    ):
         self.binary = SIMULATED
-        self.write_script(f"200 user load {near} {{planted_l1}} {latency} 0 1 {address}\n"
-                          f"200 user load {far} {{planted_dram}} {latency} 0 1 {address}\n"
-                          f"60 user load l3 {{planted_small_pages}} 40 {tlb[0]} 1 {address}\n"
-                          f"60 user load l3 {{planted_huge_pages}} 40 {tlb[1]} 1 {address}",
-                          "planted_l1", "planted_dram", "planted_small_pages", "planted_huge_pages")
+        self.write_script(
+            f"200 user load {near} {{planted_l1}} {latency} 0 1 {address}\n"
+            f"200 user load {far} {{planted_dram}} {latency} 0 1 {address}\n"
+            f"60 user load l3 {{planted_small_pages}} 40 {tlb[0]} 1 {address}\n"
+            f"60 user load l3 {{planted_huge_pages}} 40 {tlb[1]} 1 {address}",
+            "planted_l1",
+            "planted_dram",
+            "planted_small_pages",
+            "planted_huge_pages",
+        )
         done = self.simulate(f"cpu={cpu}", "doctor", "--self-test", "--format", "json", status=None)
         results = {check["name"]: check["result"] for check in json.loads(done.stdout)["checks"]}
         self.assertEqual(done.returncode, "failed" in results.values())

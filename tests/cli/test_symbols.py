@@ -28,7 +28,10 @@ class Symbols(Case):
         return llvm_frames(binary, addresses)
 
     def frames(self, *options, **more):
-        return {int(row["address"], 16): row_frames(row) for row in self.report("--by", "address", *options, **more)["rows"]}
+        return {
+            int(row["address"], 16): row_frames(row)
+            for row in self.report("--by", "address", *options, **more)["rows"]
+        }
 
     def check(self, expected, *options, **more):
         self.assertGreater(max(map(len, expected.values())), 2)
@@ -47,15 +50,34 @@ class Symbols(Case):
 
 class Formats(Symbols):
     def test_matrix(self):
-        shared = ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", "-g -O0", "-g -no-pie", "-g -static", "-g -gz",
-                  "-g -fuse-ld=lld", "-g -ffunction-sections -Wl,--gc-sections", "-g -gdwarf64",
-                  "-gdwarf-4 -ffunction-sections -fuse-ld=lld -Wl,--gc-sections"]
+        shared = [
+            "-gdwarf-2",
+            "-gdwarf-3",
+            "-gdwarf-4",
+            "-gdwarf-5",
+            "-g -O0",
+            "-g -no-pie",
+            "-g -static",
+            "-g -gz",
+            "-g -fuse-ld=lld",
+            "-g -ffunction-sections -Wl,--gc-sections",
+            "-g -gdwarf64",
+            "-gdwarf-4 -ffunction-sections -fuse-ld=lld -Wl,--gc-sections",
+        ]
         cases = [(compiler, flags) for compiler in ("gcc", "clang") for flags in shared]
-        cases += [("gcc", "-g -flto"), ("clang", "-g -flto -fuse-ld=lld"), ("clang", "-gline-tables-only")]
+        cases += [
+            ("gcc", "-g -flto"),
+            ("clang", "-g -flto -fuse-ld=lld"),
+            ("clang", "-gline-tables-only"),
+        ]
         for compiler, flags in cases:
             with self.subTest(compiler=compiler, flags=flags):
                 binary = self.build(*flags.split(), compiler=compiler)
-                start, size = next(body for name, body in functions(binary).items() if name.startswith("walk") and "cold" not in name)
+                start, size = next(
+                    body
+                    for name, body in functions(binary).items()
+                    if name.startswith("walk") and "cold" not in name
+                )
                 addresses = list(range(start, start + size))
                 recording_of(binary, addresses).write(self.dir / "memlens.data")
                 self.check(llvm_frames(binary, addresses))
@@ -63,14 +85,21 @@ class Formats(Symbols):
 
     def test_cplusplus(self):
         for compiler in "g++", "clang++":
-            self.check(self.sample(self.build("-g", compiler=compiler, source=FIXTURES / "templates.cc")))
-            self.assertIn("shop::Index::find(int) const", str(self.report("--function", "shop::Index::find")["rows"]))
+            self.check(
+                self.sample(self.build("-g", compiler=compiler, source=FIXTURES / "templates.cc"))
+            )
+            self.assertIn(
+                "shop::Index::find(int) const",
+                str(self.report("--function", "shop::Index::find")["rows"]),
+            )
 
     def test_packed_sections(self):
         for packing in "zlib-gnu", "zstd":
             binary = self.build("-g")
             expected = self.sample(binary)
-            if subprocess.run(["objcopy", f"--compress-debug-sections={packing}", binary], capture_output=True).returncode:
+            if subprocess.run(
+                ["objcopy", f"--compress-debug-sections={packing}", binary], capture_output=True
+            ).returncode:
                 self.skipTest(f"this objcopy has no {packing}")
             self.check(expected)
 
@@ -79,11 +108,24 @@ class Formats(Symbols):
             with self.subTest(compiler=compiler, version=version):
                 flags = f"-gdwarf-{version}", "-ffunction-sections"
                 expected = self.sample(self.build(*flags, compiler=compiler))
-                output_of(compiler, "-O2", *flags, "-gsplit-dwarf", "-c", SOURCE, "-o", "unit.o", cwd=self.dir)
+                output_of(
+                    compiler,
+                    "-O2",
+                    *flags,
+                    "-gsplit-dwarf",
+                    "-c",
+                    SOURCE,
+                    "-o",
+                    "unit.o",
+                    cwd=self.dir,
+                )
                 self.sample(self.build(source="unit.o", compiler=compiler))
                 # The old libdwarf cannot read gcc's range lists there, and the report must say so.
                 done = self.memlens("report", "--function", "walk")
-                if (compiler, version) == ("gcc", 5) and "libdwarf 20210528 cannot read" in done.stderr:
+                if (compiler, version) == (
+                    "gcc",
+                    5,
+                ) and "libdwarf 20210528 cannot read" in done.stderr:
                     self.assertIn("walk+0x", done.stdout)
                 else:
                     self.check(expected)
@@ -99,7 +141,9 @@ class Formats(Symbols):
 
     def test_dwz(self):
         for version in 4, 5:
-            binary, other = (self.build(f"-gdwarf-{version}", name=name) for name in ("app", "other"))
+            binary, other = (
+                self.build(f"-gdwarf-{version}", name=name) for name in ("app", "other")
+            )
             expected = self.sample(binary)
             output_of("dwz", "-m", "common.debug", "-r", binary, other, cwd=self.dir)
             self.check(expected)
@@ -120,15 +164,23 @@ class Formats(Symbols):
         for flags in "", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt", "-Wl,-z,now":
             binary = self.build(*flags.split())
             labels = [line.split() for line in output_of("objdump", "-d", binary).splitlines()]
-            stubs = {int(f[0], 16): f[1][1:-2] for f in labels if len(f) == 2 and f[1].endswith("@plt>:")}
-            rows = self.report(recording_of(binary, stubs).write(self.dir / "r"), "--by", "address")["rows"]
+            stubs = {
+                int(f[0], 16): f[1][1:-2] for f in labels if len(f) == 2 and f[1].endswith("@plt>:")
+            }
+            rows = self.report(
+                recording_of(binary, stubs).write(self.dir / "r"), "--by", "address"
+            )["rows"]
             self.assertIn("abort@plt", stubs.values())
             self.assertEqual({int(row["address"], 16): row["function"] for row in rows}, stubs)
 
 
 class Places(Symbols):
     def test_debug_link(self):
-        for flags, place in ((), "app.dbg"), ((), ".debug/app.dbg"), (("-Wl,--build-id=none",), "app.dbg"):
+        for flags, place in (
+            ((), "app.dbg"),
+            ((), ".debug/app.dbg"),
+            (("-Wl,--build-id=none",), "app.dbg"),
+        ):
             binary = self.build("-g", *flags)
             expected = self.sample(binary)
             self.strip(binary, self.dir / place)
@@ -165,9 +217,14 @@ class Places(Symbols):
             def log_message(self, *_):
                 asked.append(self.path)
 
-        with http.server.HTTPServer(("127.0.0.1", 0), lambda *a: Handler(*a, directory=self.dir / "served")) as server:
+        with http.server.HTTPServer(
+            ("127.0.0.1", 0), lambda *a: Handler(*a, directory=self.dir / "served")
+        ) as server:
             threading.Thread(target=server.serve_forever).start()
-            env = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
+            env = {
+                "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
+                "no_proxy": "127.0.0.1",
+            }
             try:
                 self.report(env=env)
                 self.assertEqual(asked, [])
@@ -178,8 +235,14 @@ class Places(Symbols):
     def test_the_wrong_file_gives_no_names_and_one_warning(self):
         binary = compiled(SOURCE, "-O2", "-g")
         address = address_of(binary, "walk")
-        for options, cause in (dict(path="/gone/inlines"), "is missing"), (dict(identity="ab" * 20), "another build id"):
-            done = self.memlens("report", recording_of(binary, [address, address + 1], **options).write(self.dir / "r"))
+        for options, cause in (dict(path="/gone/inlines"), "is missing"), (
+            dict(identity="ab" * 20),
+            "another build id",
+        ):
+            done = self.memlens(
+                "report",
+                recording_of(binary, [address, address + 1], **options).write(self.dir / "r"),
+            )
             self.assertIn(f"inlines+{address:#x}", done.stdout)
             self.assertNotIn("walk", done.stdout)
             self.assertRegex(done.stderr, f"\\A[^\n]*{cause}[^\n]*\n\\Z")
@@ -199,7 +262,8 @@ class Places(Symbols):
             r.sample(address, pid=77)
         (self.dir / "tmp").mkdir()
         (self.dir / "tmp/perf-77.map").write_bytes(
-            b"\xef\xbb\xbf1000 A0 a@b c\r\n\r\nnonsense\r\n10F0 80 freed\r\n0x1100\t0x10\tnewer\r\n")
+            b"\xef\xbb\xbf1000 A0 a@b c\r\n\r\nnonsense\r\n10F0 80 freed\r\n0x1100\t0x10\tnewer\r\n"
+        )
         rows = self.report(r.write(self.dir / "r"), "--symfs", self.dir)["rows"]
         self.assertEqual([row["function"] for row in rows], ["a@b c", "newer", "[anon]+0x1900"])
 
@@ -208,8 +272,10 @@ class Places(Symbols):
         count, sound, rng = len(self.sample(binary)), binary.read_bytes(), random.Random(5)
         first_debug_byte = sound.index(b"GCC: (")
         for trial in range(120):
-            data = bytearray(sound[:rng.randrange(len(sound))] if trial % 10 == 0 else sound)
+            data = bytearray(sound[: rng.randrange(len(sound))] if trial % 10 == 0 else sound)
             for _ in range(rng.randrange(1, 30)):
-                data[rng.randrange(first_debug_byte * (trial % 3 > 0) % len(data), len(data))] = rng.choice([0, 255, rng.randrange(256)])
+                data[
+                    rng.randrange(first_debug_byte * (trial % 3 > 0) % len(data), len(data))
+                ] = rng.choice([0, 255, rng.randrange(256)])
             binary.write_bytes(data)
             self.assertEqual(self.report()["total"]["samples"], count)

@@ -38,10 +38,17 @@ def recording_of(binary, addresses, path=None, identity=None):
 
 def llvm_frames(binary, addresses, *options):
     """For each address, its (file name, line) from the innermost frame out. Empty with no line."""
-    text = output_of("llvm-symbolizer", "--output-style=JSON", f"--obj={binary}", *options,
-                     input="".join(f"{address:#x}\n" for address in addresses))
-    frames = ([(frame["FileName"].split("/")[-1], frame["Line"])
-               for frame in json.loads(line)["Symbol"]] for line in text.splitlines())
+    text = output_of(
+        "llvm-symbolizer",
+        "--output-style=JSON",
+        f"--obj={binary}",
+        *options,
+        input="".join(f"{address:#x}\n" for address in addresses),
+    )
+    frames = (
+        [(frame["FileName"].split("/")[-1], frame["Line"]) for frame in json.loads(line)["Symbol"]]
+        for line in text.splitlines()
+    )
     return {address: each if each[0][1] else [] for address, each in zip(addresses, frames)}
 
 

@@ -35,7 +35,11 @@ def output_of(*command, **options):
     """Runs a tool that must succeed, and returns its standard output."""
     done = subprocess.run(
         [need(str(command[0])), *map(str, command[1:])],
-        capture_output=True, text=True, errors="replace", timeout=120, **options,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=120,
+        **options,
     )
     assert done.returncode == 0, f"{command} failed:\n{done.stderr}"
     return done.stdout
@@ -60,7 +64,8 @@ class Case(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.dir = Path(scratch.name)
         self.env = {
-            name: value for name, value in os.environ.items()
+            name: value
+            for name, value in os.environ.items()
             if not name.startswith(("XDG_", "SUDO_", "COLUMNS", "NO_COLOR", "DEBUGINFOD"))
         }
         self.env.update(HOME=str(self.dir), LC_ALL="C.UTF-8")
@@ -69,7 +74,10 @@ class Case(unittest.TestCase):
         """Runs the product and checks its exit status, unless `status` is None."""
         done = subprocess.run(
             [program, *map(str, arguments)],
-            cwd=self.dir, env={**self.env, **(env or {})}, capture_output=True, timeout=120,
+            cwd=self.dir,
+            env={**self.env, **(env or {})},
+            capture_output=True,
+            timeout=120,
             **options,
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()

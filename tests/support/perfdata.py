@@ -32,8 +32,9 @@ class Event:
     def __init__(self, type=1, config=0, fields=USUAL, period=1000, config1=0, precise=0):
         self.fields, self.period = fields, period
         flags = 1 << 18 | precise << 15
-        self.attr = struct.pack("<IIQQQQQIIQ", type, 128, config, period, fields, 0, flags, 0, 0,
-                                config1).ljust(128, b"\0")
+        self.attr = struct.pack(
+            "<IIQQQQQIIQ", type, 128, config, period, fields, 0, flags, 0, 0, config1
+        ).ljust(128, b"\0")
 
 
 def ibs_event(config=1 << 19, **options):
@@ -57,8 +58,10 @@ class Recording:
         self.events = events or (Event(),)
         self.records, self.time = [], 10**9
         pmus = {1: "software", 4: "cpu", 10: "cpu_atom", 11: "ibs_op"}
-        self.features = {16: struct.pack("<I", len(pmus)) + b"".join(
-            struct.pack("<I", number) + string(name) for number, name in pmus.items())}
+        self.features = {
+            16: struct.pack("<I", len(pmus))
+            + b"".join(struct.pack("<I", number) + string(name) for number, name in pmus.items())
+        }
         for bit, text in (3, host), (4, release), (9, cpuid):
             if text:
                 self.features[bit] = string(text)
@@ -71,12 +74,18 @@ class Recording:
         trailer = struct.pack("<IIQQQ", pid, pid, self.tick(time), 0, 1)
         self.records.append(record(kind, body + trailer, misc))
 
-    def mmap(self, path, start=BASE, length=1 << 32, offset=0, pid=1, build_id="", time=None,
-             mode=USER):
+    def mmap(
+        self, path, start=BASE, length=1 << 32, offset=0, pid=1, build_id="", time=None, mode=USER
+    ):
         identity = struct.pack("<I20s", len(build_id) // 2, bytes.fromhex(build_id))
         body = struct.pack("<IIQQQ", pid, pid, start, length, offset) + identity
-        self.add(10, body + struct.pack("<II", 5, 2) + padded(str(path)),
-                 mode | bool(build_id) << 14, pid, time)
+        self.add(
+            10,
+            body + struct.pack("<II", 5, 2) + padded(str(path)),
+            mode | bool(build_id) << 14,
+            pid,
+            time,
+        )
 
     def kernel_mmap(self, name, start, length, offset=0, **options):
         self.mmap(name, start, length, offset, 2**32 - 1, mode=KERNEL, **options)
@@ -90,14 +99,31 @@ class Recording:
     def end_round(self):
         self.records.append(record(68))
 
-    def sample(self, ip=BASE, event=0, pid=1, tid=None, time=None, cpu=0, period=None, raw=b"",
-               weight=0, data_src=0, misc=USER | EXACT):
+    def sample(
+        self,
+        ip=BASE,
+        event=0,
+        pid=1,
+        tid=None,
+        time=None,
+        cpu=0,
+        period=None,
+        raw=b"",
+        weight=0,
+        data_src=0,
+        misc=USER | EXACT,
+    ):
         parts = [
-            (IDENTIFIER, words(event + 1)), (IP, words(ip)),
-            (TID, struct.pack("<II", pid, tid or pid)), (TIME, words(self.tick(time))),
-            (ADDR, words(0)), (CPU, words(cpu)),
-            (PERIOD, words(period or self.events[event].period)), (CALLCHAIN, words(2, 77, 88)),
-            (RAW, struct.pack("<I", len(raw)) + raw), (WEIGHT | WEIGHT_STRUCT, words(weight)),
+            (IDENTIFIER, words(event + 1)),
+            (IP, words(ip)),
+            (TID, struct.pack("<II", pid, tid or pid)),
+            (TIME, words(self.tick(time))),
+            (ADDR, words(0)),
+            (CPU, words(cpu)),
+            (PERIOD, words(period or self.events[event].period)),
+            (CALLCHAIN, words(2, 77, 88)),
+            (RAW, struct.pack("<I", len(raw)) + raw),
+            (WEIGHT | WEIGHT_STRUCT, words(weight)),
             (DATA_SRC, words(data_src)),
         ]
         body = b"".join(data for bits, data in parts if self.events[event].fields & bits)
@@ -115,10 +141,24 @@ class Recording:
         data, start = b"".join(self.records), 104 + len(ids) + len(attrs)
         table, contents = b"", b""
         for _, section in sorted(self.features.items()):
-            table += words(start + len(data) + 16 * len(self.features) + len(contents), len(section))
+            table += words(
+                start + len(data) + 16 * len(self.features) + len(contents), len(section)
+            )
             contents += section
-        header = words(104, 144, 104 + len(ids), len(attrs), start, len(data), 0, 0,
-                       sum(1 << bit for bit in self.features), 0, 0, 0)
+        header = words(
+            104,
+            144,
+            104 + len(ids),
+            len(attrs),
+            start,
+            len(data),
+            0,
+            0,
+            sum(1 << bit for bit in self.features),
+            0,
+            0,
+            0,
+        )
         return b"PERFILE2" + header + ids + attrs + data + table + contents
 
     def write(self, path):

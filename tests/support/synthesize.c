@@ -10,6 +10,7 @@
 //   l1, l2, l3, ccx, remote_cache, dram, remote_dram
 //              the weight of each place that serves its accesses (with none, L1 serves them all)
 //   tlb        the fraction of them that miss the L1 TLB (0)
+//   slow       a factor on the latency of its misses (1)
 //   requests   the mean number of requests outstanding at a miss (1)
 #include "tests/support/synthesize.h"
 

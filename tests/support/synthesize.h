@@ -34,6 +34,7 @@ struct synthetic_site {
     double share_end;                // The sum of the shares up to and with this site's.
     double source_end[SOURCE_COUNT]; // The same, for the weights of the sources.
     double tlb_miss_rate;
+    double slowness; // A factor on the latency of its misses.
     double requests; // Outstanding at a miss, on average.
 };
 

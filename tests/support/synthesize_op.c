@@ -94,7 +94,8 @@ static struct access draw_access(const struct synthetic_site *site, GRand *rando
         const double spread = synthetic_uniform(random) + synthetic_uniform(random);
         access.requests = (uint32_t)CLAMP(site->requests * spread + 0.5, 1, OPEN_REQUESTS_MAX);
         if (site->op != SITE_STORE)
-            access.miss_cycles = draw_cycles(sources[access.source].cycles, random);
+            access.miss_cycles = (uint32_t)MIN(
+                site->slowness * draw_cycles(sources[access.source].cycles, random), 60000);
     }
     access.l1_tlb_miss = synthetic_uniform(random) < site->tlb_miss_rate;
     if (access.l1_tlb_miss) {

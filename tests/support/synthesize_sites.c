@@ -23,6 +23,8 @@ static double *setting_named(struct synthetic_site *site, const char *name)
 {
     if (g_str_equal(name, "share"))
         return &site->share_end;
+    if (g_str_equal(name, "slow"))
+        return &site->slowness;
     if (g_str_equal(name, "tlb"))
         return &site->tlb_miss_rate;
     if (g_str_equal(name, "requests"))
@@ -46,7 +48,7 @@ static bool parse_setting(const char *word, struct synthetic_site *site, GError 
 
 static bool parse_site(const char *line, struct synthetic_site *site, GError **error)
 {
-    *site = (struct synthetic_site){.share_end = 1, .requests = 1};
+    *site = (struct synthetic_site){.share_end = 1, .slowness = 1, .requests = 1};
     g_auto(GStrv) words = g_regex_split_simple("\\s+", line, 0, 0);
     char *end;
     site->address = g_ascii_strtoull(words[0], &end, 16);

@@ -53,7 +53,8 @@ static int intel_verdict(const struct host *host, const struct sim_event *event)
     // The most precise sampling has counter 0 alone, which load latency cannot use.
     if (!atom && code == LOADS && host->model->golden_cove && attr->precise_ip == 3)
         return EINVAL;
-    if (((code == PENDING && leader == PENDING) || (attr->precise_ip && leader == LOADS)) && g_str_equal(host->model->name, "ivybridge"))
+    if (((code == PENDING && leader == PENDING) || (attr->precise_ip && leader == LOADS)) &&
+        g_str_equal(host->model->name, "ivybridge"))
         return EINVAL;
     return 0;
 }
@@ -128,10 +129,12 @@ bool sim_is_stopped(const struct host *host, const struct sim_event *event)
 {
     const struct sim_event *leader = event->leader ?: event;
     bool taken = sim_number(host, "evicted", 0);
-    for (guint i = 0; i < host->by_cpu[event->cpu]->len && g_str_equal(host->model->name, "ivybridge"); i++) {
+    for (guint i = 0;
+         i < host->by_cpu[event->cpu]->len && g_str_equal(host->model->name, "ivybridge"); i++) {
         const struct sim_event *other = host->by_cpu[event->cpu]->pdata[i];
-        taken |= other != event && other->pid == event->pid && other->attr.pinned && other->attr.precise_ip &&
-                 event->attr.precise_ip && (other->id < event->id || !event->attr.pinned);
+        taken |= other != event && other->pid == event->pid && other->attr.pinned &&
+                 other->attr.precise_ip && event->attr.precise_ip &&
+                 (other->id < event->id || !event->attr.pinned);
     }
     return taken && (leader->attr.pinned || event->attr.precise_ip);
 }

@@ -1,0 +1,160 @@
+"""`memlens plot`, and the HTML and Markdown formats."""
+
+import json
+import re
+import shutil
+import urllib.parse
+import xml.etree.ElementTree
+
+from support.binaries import address_of, build_id
+from support.harness import FIXTURES, Case, compiled, need, output_of
+from support.perfdata import BASE, Recording, ibs_event, ibs_load
+
+HOSTILE = "a_b_c'\"`touch planted`</script><script>planted=1</script>|=1+1\x1b[31m@x"
+
+
+class Figures(Case):
+    def setUp(self):
+        super().setUp()
+        binary = shutil.copy(
+            compiled(FIXTURES / "sites.c", "-O1", "-g", "-pie", "-fpie", "-fcf-protection=none"),
+            self.dir / "app",
+        )
+        at = {name: BASE + address_of(binary, name) for name in ("hot", "warm", "writes")}
+        output_of(
+            "objcopy",
+            "--redefine-sym",
+            "writes=" + HOSTILE.replace("=", "").replace("@", ""),
+            binary,
+        )
+        for name, scale in ("a", 1), ("b", 2):
+            r = Recording(ibs_event(), host=HOSTILE)
+            r.mmap(binary, build_id=build_id(binary))
+            for site, count, latency in ("hot", 300, 100), ("warm", 20, 900), ("writes", 80, 10):
+                for _ in range(count * scale):
+                    r.sample(
+                        at[site], raw=ibs_load(latency, tlb=7, source=1 if latency < 50 else 3)
+                    )
+            r.write(self.dir / name)
+
+    def table(self, name):
+        lines = (self.dir / "out" / name).read_text().splitlines()
+        rows = [list(map(float, line.split())) for line in lines if not line.startswith("#")]
+        return {row[0]: row[1:] for row in rows if any(row[1:])}
+
+
+class Plots(Figures):
+    def test_data_without_gnuplot(self):
+        said = self.memlens(
+            "plot", "a", "-o", "out", "--range", "0-500", "--bins", 10, env={"PATH": ""}
+        ).stderr
+        self.assertIn("install gnuplot", said)
+        self.assertEqual(self.table("dc_miss.dat"), {0: [80], 100: [300]})
+        self.assertIn("20 beyond the axis", (self.dir / "out/dc_miss.gp").read_text())
+        self.assertEqual(self.table("levels.dat"), {0: [80, 0], 100: [0, 300]})
+        self.assertEqual(
+            [self.table("cumulative.dat")[x] for x in (99, 100, 900)], [[20], [95], [100]]
+        )
+        self.assertAlmostEqual(
+            self.table("sites.dat")[1][0], 100 * 300 * 107 / (30000 + 18000 + 800 + 2800)
+        )
+
+    def test_overlays_are_normalised_and_filtered(self):
+        self.memlens(
+            "plot",
+            "a",
+            "b",
+            "-o",
+            "out",
+            "--metric",
+            "dc_miss",
+            "--level",
+            "dram",
+            env={"PATH": ""},
+        )
+        self.assertEqual(list(self.table("dc_miss.dat").values()), [[93.75, 93.75], [6.25, 6.25]])
+        self.assertFalse((self.dir / "out/tlb_refill.gp").exists())
+
+    def test_each_format_and_its_script(self):
+        need("gnuplot")
+        for form, start in ("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF"):
+            self.memlens(
+                "plot", "a", "-o", "out", "--format", form, *["--linear"] * (form == "pdf")
+            )
+            figures = list((self.dir / "out").glob(f"*.{form}"))
+            self.assertEqual([path.read_bytes()[: len(start)] for path in figures], [start] * 7)
+            figures[0].unlink()
+            output_of("gnuplot", figures[0].with_suffix(".gp").name, cwd=self.dir / "out")
+            self.assertTrue(figures[0].read_bytes().startswith(start))
+
+    def test_labels_stay_text(self):
+        need("gnuplot")
+        self.memlens(
+            "plot",
+            "a",
+            "b",
+            "-o",
+            "out",
+            "--title",
+            HOSTILE,
+            "--label",
+            HOSTILE[:21],
+            "--label",
+            "\\\n",
+        )
+        for script in (self.dir / "out").glob("*.gp"):
+            output_of("gnuplot", script.name, cwd=script.parent)
+            texts = list(
+                xml.etree.ElementTree.parse(script.with_suffix(".svg")).getroot().itertext()
+            )
+            self.assertIn(HOSTILE.replace("\x1b", "\\x1b"), texts)
+        self.assertEqual(list(self.dir.rglob("planted")), [])
+
+
+class Pages(Figures):
+    def drive(self, column, *command):
+        page = self.memlens(*command, "--format", "html").stdout
+        self.assertNotRegex(page, r"(src|href)=|url\(|\x1b")
+        driver = f"<script>{{const COLUMN = '{column}';{(FIXTURES / 'drive_page.js').read_text()}}}</script>"
+        (self.dir / "page.html").write_text(page + driver)
+        dom = output_of(
+            "chromium",
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            f"--user-data-dir={self.dir}/browser",
+            "--dump-dom",
+            (self.dir / "page.html").as_uri(),
+            env=self.env,
+        )
+        seen = json.loads(urllib.parse.unquote(re.search("<title>(.*?)</title>", dom)[1]))
+        self.assertIsNone(seen["planted"])
+        self.assertIn("// Site: warm", seen["marked"])
+        self.assertIn("p50 900", seen["chosen"])
+        self.assertEqual(seen["figures"], 3)
+        return {
+            key: [name[:3] for name in seen[key]]
+            for key in ("first", "descending", "ascending", "found")
+        }
+
+    def test_a_report(self):
+        self.assertEqual(
+            self.drive("DC Miss Latency", "report", "a"),
+            {
+                "first": ["hot", "war", "a_b"],
+                "descending": ["war", "hot", "a_b"],
+                "ascending": ["a_b", "hot", "war"],
+                "found": ["war"],
+            },
+        )
+
+    def test_a_comparison(self):
+        self.assertEqual(self.drive("After", "diff", "a", "b")["ascending"], ["a_b", "war", "hot"])
+
+    def test_markdown_stays_text(self):
+        text = self.memlens("report", "a", "--format", "markdown").stdout
+        self.assertNotRegex(text, "[`<\x1b]|@x")
+        rows = [line for line in text.splitlines() if line.startswith("| app ")]
+        self.assertEqual([line.count("|") for line in rows], [11] * 3)

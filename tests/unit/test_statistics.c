@@ -1,0 +1,120 @@
+// Seeded trials in which the truth is planted. Costs are heavy-tailed: most misses are short, a
+// tenth go to DRAM, and a few of those take many times as long.
+#include "analyze/statistics.h"
+#include "tests/unit/unit.h"
+
+#include <glib.h>
+#include <math.h>
+#include <stdio.h>
+
+struct world {
+    size_t rows, runs;
+    double samples;           // In a run, shared out by Zipf's law. The first row has 5% of them.
+    double effect;            // On the first row's latency.
+    double own_noise, common; // Between runs.
+};
+
+static double uniform(uint64_t *state)
+{
+    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return ((double)(*state >> 11) + 0.5) * 0x1p-53;
+}
+
+static double normal(uint64_t *state)
+{
+    const double radius = sqrt(-2 * log(uniform(state)));
+    return radius * cos(2 * G_PI * uniform(state));
+}
+
+static unsigned poisson(uint64_t *state, double mean)
+{
+    if (mean > 50)
+        return (unsigned)lround(mean + sqrt(mean) * normal(state));
+    unsigned count = 0;
+    double product = uniform(state);
+    for (const double least = exp(-mean); product > least; count++)
+        product *= uniform(state);
+    return count;
+}
+
+static struct estimate draw(uint64_t *state, double samples, double factor)
+{
+    struct estimate estimate = {0};
+    for (unsigned left = poisson(state, samples); left > 0; left--) {
+        const double point = uniform(state);
+        const double cost = factor * (point > 0.4   ? 14
+                                      : point > 0.1 ? 50
+                                                    : 300 / sqrt(sqrt(point * 10)));
+        estimate.value += cost;
+        estimate.variance += cost * cost;
+    }
+    return estimate;
+}
+
+// The caller frees the judgements.
+static struct judgement *try_world(const struct world *world, uint64_t *state)
+{
+    const size_t runs = 2 * world->runs;
+    g_autofree struct estimate *estimates = g_new0(struct estimate, (world->rows + 1) * runs);
+    const double harmonic = log((double)world->rows) + 0.577 - 1;
+    for (size_t run = 0; run < runs; run++) {
+        const double shared = 1 + world->common * normal(state);
+        struct estimate *total = &estimates[world->rows * runs + run];
+        for (size_t row = 0; row < world->rows; row++) {
+            const double share = row ? 0.95 / harmonic / (double)(row + 1) : 0.05;
+            const double effect = row == 0 && run >= world->runs ? world->effect : 0;
+            const double noise = world->own_noise > 0 ? world->own_noise * normal(state) : 0;
+            const struct estimate one =
+                draw(state, share * world->samples, shared * (1 + effect) * (1 + noise));
+            estimates[row * runs + run] = one;
+            *total = (struct estimate){total->value + one.value, total->variance + one.variance};
+        }
+    }
+    struct judgement *judgements = g_new(struct judgement, world->rows + 1);
+    statistics_judge(&(struct trial){{world->runs, world->runs}, world->rows, estimates, 0.05},
+                     judgements);
+    return judgements;
+}
+
+struct score {
+    double alarms, covered, found;
+};
+
+static struct score play(struct world world, unsigned trials)
+{
+    struct score score = {0};
+    uint64_t state = 1;
+    for (unsigned trial = 0; trial < trials; trial++) {
+        g_autofree struct judgement *judgements = try_world(&world, &state);
+        bool alarm = false;
+        for (size_t row = 0; row < world.rows; row++)
+            alarm |= judgements[row].verdict < CHANGE_INCONCLUSIVE;
+        score.alarms += alarm ? 1.0 / trials : 0;
+        score.covered +=
+            judgements->low <= world.effect && world.effect <= judgements->high ? 1.0 / trials : 0;
+        score.found += judgements->verdict == CHANGE_REGRESSED ? 1.0 / trials : 0;
+    }
+    if (g_getenv("MEMLENS_SHOW_SCORES"))
+        printf("  alarms %.3f, covered %.3f, found %.3f\n", score.alarms, score.covered,
+               score.found);
+    return score;
+}
+
+TEST(no_change_seldom_raises_an_alarm)
+{
+    CU_ASSERT(play((struct world){500, 1, 20000, 0, 0, 0}, 1000).alarms <= 0.07);
+    CU_ASSERT(play((struct world){100, 3, 30000, 0, 0.05, 0}, 300).alarms <= 0.07);
+    CU_ASSERT(play((struct world){100, 3, 30000, 0, 0, 0.05}, 300).alarms <= 0.07);
+}
+
+TEST(intervals_cover_the_truth_from_100_samples)
+{
+    CU_ASSERT(play((struct world){20, 1, 2000, 0, 0, 0}, 1000).covered >= 0.9);
+    CU_ASSERT(play((struct world){20, 1, 2000, 0.5, 0, 0}, 1000).covered >= 0.9);
+    CU_ASSERT(play((struct world){20, 3, 20000, 0.25, 0.05, 0.05}, 300).covered >= 0.9);
+}
+
+TEST(a_quarter_more_in_a_twentieth_is_found_through_noise)
+{
+    CU_ASSERT(play((struct world){2000, 3, 200000, 0.25, 0.05, 0}, 100).found >= 0.8);
+}
