@@ -15,13 +15,13 @@ do for [i = 1:|labels|] {
     do for [k = 1:3] {
         x = marks[3 * (i - 1) + k]
         y = 0.97 - 0.05 * (k - 1) - 0.16 * (i - 1)
-        text = sprintf('%s %d', percentiles[k], x).(|labels| > 1 ? ' ('.labels[i][1:12].')' : '')
+        mark = sprintf('%s %d', percentiles[k], x).(|labels| > 1 ? ' ('.labels[i][1:12].')' : '')
         if (x >= low && x <= high && y > 0) {
             set arrow from x, graph 0 to x, graph 1 nohead front dashtype 3 linecolor rgb (|labels| > 1 ? colour(i) : 0)
             if (x < low + 0.75 * (high - low)) {
-                set label text at x, graph y left offset 0.4,0 front font ',9' boxed
+                set label mark at x, graph y left offset 0.4,0 front font ',9' boxed
             } else {
-                set label text at x, graph y right offset -0.4,0 front font ',9' boxed
+                set label mark at x, graph y right offset -0.4,0 front font ',9' boxed
             }
         }
     }

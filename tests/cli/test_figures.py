@@ -132,7 +132,7 @@ class Pages(Figures):
         seen = json.loads(urllib.parse.unquote(re.search("<title>(.*?)</title>", dom)[1]))
         self.assertIsNone(seen["planted"])
         self.assertIn("// Site: warm", seen["marked"])
-        self.assertIn("p50 900", seen["chosen"])
+        self.assertIn("max 900", seen["chosen"])
         self.assertEqual(seen["figures"], 3)
         return {
             key: [name[:3] for name in seen[key]]
