@@ -242,7 +242,8 @@ class Matching(Diff):
         )
 
     def test_suffixes_fold_and_statics_stay_apart(self):
-        static = 'static long f(long *p) __asm__("{}"); __attribute__((used, noipa)) static long f(long *p) {{ return *p; }}'
+        static = 'static long f(long *p) __asm__("{}");'
+        static += "__attribute__((used, noipa)) static long f(long *p) {{ return *p; }}"
         for name, first, second, latency in ("old", "f.isra.0", "f", 100), (
             "new",
             "f.constprop.0.cold",

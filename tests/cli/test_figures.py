@@ -115,7 +115,8 @@ class Pages(Figures):
     def drive(self, column, *command):
         page = self.memlens(*command, "--format", "html").stdout
         self.assertNotRegex(page, r"(src|href)=|url\(|\x1b")
-        driver = f"<script>{{const COLUMN = '{column}';{(FIXTURES / 'drive_page.js').read_text()}}}</script>"
+        steps = (FIXTURES / "drive_page.js").read_text()
+        driver = f"<script>{{const COLUMN = '{column}';{steps}}}</script>"
         (self.dir / "page.html").write_text(page + driver)
         dom = output_of(
             "chromium",

@@ -63,7 +63,8 @@ class StandIns(Case):
             f"{start - LINKED + TEXT:x} T {name}\n"
             for name, (start, _) in functions(self.vmlinux).items()
         )
-        self.kallsyms += f"{TEXT:x} T _text\n{MODULE + self.in_module:x} t walk\t[my_fs]\nffffffffc0900000 t bpf_prog_old\t[bpf]\n"
+        self.kallsyms += f"{TEXT:x} T _text\n{MODULE + self.in_module:x} t walk\t[my_fs]\n"
+        self.kallsyms += "ffffffffc0900000 t bpf_prog_old\t[bpf]\n"
 
         r = Recording(release=RELEASE, host="lab")
         r.kernel_mmap(
