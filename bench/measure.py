@@ -41,8 +41,12 @@ def run_once(command: Command, stdin: Optional[Path] = None) -> Usage:
 
 def run(command: Command, times: int = 3, stdin: Optional[Path] = None) -> Usage:
     """The median of each figure."""
-    runs = [dataclasses.astuple(run_once(command, stdin)) for _ in range(times)]
-    return Usage(*map(statistics.median, zip(*runs)))
+    runs = [run_once(command, stdin) for _ in range(times)]
+    return Usage(
+        statistics.median(each.seconds for each in runs),
+        statistics.median(each.cpu_seconds for each in runs),
+        statistics.median(each.megabytes for each in runs),
+    )
 
 
 def show(what: str, ours: float, peer: str, theirs: float, target: Optional[float]) -> None:

@@ -29,7 +29,7 @@ static struct image *add_image(struct images *images, enum image_kind kind, bool
 
 struct images *images_create(void)
 {
-    struct images *images = g_new(struct images, 1);
+    struct images *images = g_new0(struct images, 1);
     images->list = g_ptr_array_new_with_free_func(image_destroy);
     images->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     images->unknown_user = add_image(images, IMAGE_UNKNOWN, false, "", g_strdup("[unknown]"));
