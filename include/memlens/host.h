@@ -57,17 +57,17 @@ void host_raise_limit(struct host *host, int resource);
 
 int host_event_open(struct host *host, const struct perf_event_attr *attr, pid_t pid, int cpu,
                     int group, unsigned long flags);
-void host_event_close(struct host *host, int event);
+void host_event_close(struct host *host, int fd);
 
 // The ioctls PERF_EVENT_IOC_ID, _SET_OUTPUT, and _ENABLE or _DISABLE.
 int host_event_id(struct host *host, int event, uint64_t *id);
 int host_event_set_output(struct host *host, int event, int output);
 int host_event_enable(struct host *host, int event, bool enable);
 
-ssize_t host_event_read(struct host *host, int event, void *buffer, size_t size);
+ssize_t host_event_read(struct host *host, int fd, void *buffer, size_t size);
 
 // Shared and writable. `size` includes the control page. Fails with NULL and errno.
-void *host_event_map(struct host *host, int event, size_t size);
+void *host_event_map(struct host *host, int fd, size_t size);
 void host_event_unmap(struct host *host, void *mapping, size_t size);
 
 // `descriptors` may mix events with ordinary descriptors.

@@ -28,11 +28,12 @@ static struct chart *add_chart(const struct charter *charter, enum chart_kind ki
 {
     struct chart *chart = g_new(struct chart, 1);
     *chart = (struct chart){kind,
-                            name,
+                            NULL,
                             metric,
                             .series = charter->count,
                             .table = g_array_new(false, true, sizeof(double)),
                             .labels = g_ptr_array_new_with_free_func(g_free)};
+    chart->name = name;
     g_ptr_array_add(charter->charts, chart);
     return chart;
 }

@@ -131,6 +131,7 @@ static bool add_routes(struct pipeline *pipeline, GError **error)
     struct study *study = pipeline->study;
     if (!study->backend && !choose_backend(pipeline, error))
         return false;
+    g_assert(study->backend);
     while (pipeline->routes->len < study->recording->events->len) {
         struct event *event = study->recording->events->pdata[pipeline->routes->len];
         struct route route = {0};

@@ -77,6 +77,7 @@ static void find_first_change(struct rounds *rounds)
 
 static bool pass_change(struct rounds *rounds, GError **error)
 {
+    g_assert(rounds->first_change);
     const struct change *change = &rounds->first_change->change;
     rounds->latest = MAX(rounds->latest, change->order);
     const bool done = rounds->visitor->change(rounds->visitor->context, change, error);

@@ -102,9 +102,9 @@ int host_event_open(G_GNUC_UNUSED struct host *host, const struct perf_event_att
     return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
 }
 
-void host_event_close(G_GNUC_UNUSED struct host *host, int event)
+void host_event_close(G_GNUC_UNUSED struct host *host, int fd)
 {
-    close(event);
+    close(fd);
 }
 
 int host_event_id(G_GNUC_UNUSED struct host *host, int event, uint64_t *id)
@@ -122,14 +122,14 @@ int host_event_enable(G_GNUC_UNUSED struct host *host, int event, bool enable)
     return ioctl(event, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-ssize_t host_event_read(G_GNUC_UNUSED struct host *host, int event, void *buffer, size_t size)
+ssize_t host_event_read(G_GNUC_UNUSED struct host *host, int fd, void *buffer, size_t size)
 {
-    return read(event, buffer, size);
+    return read(fd, buffer, size);
 }
 
-void *host_event_map(G_GNUC_UNUSED struct host *host, int event, size_t size)
+void *host_event_map(G_GNUC_UNUSED struct host *host, int fd, size_t size)
 {
-    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 

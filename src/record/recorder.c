@@ -176,7 +176,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
 {
     const struct setup *setup = recorder->setup;
     g_autoptr(GArray) command = g_array_new(false, false, sizeof(struct task));
-    if (setup->request.scope == SCOPE_COMMAND) {
+    if (setup->request.scope == SCOPE_COMMAND && recorder->workload) {
         const uint32_t pid = (uint32_t)recorder->workload->pid;
         g_array_append_val(command, ((struct task){pid, pid}));
     }

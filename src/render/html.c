@@ -28,6 +28,7 @@ static json_t *take_printable(char *text)
 
 static void add_grid(GString *out, const struct grid *grid)
 {
+    g_assert(grid->count);
     g_string_append(out, "<table><thead><tr>");
     for (unsigned i = 0; i < grid->count; i++) {
         const struct grid_column *column = &grid->columns[i];

@@ -39,8 +39,8 @@ TEST(merged_parts_agree_with_a_sorted_list)
         CHECK_NUMBER(whole.count, values->len);
         CHECK_NUMBER(whole.sum, sum);
         for (unsigned percent = 1; percent <= 100; percent += 11) {
-            const double exact =
-                g_array_index(values, uint32_t, (values->len * percent + 99) / 100 - 1);
+            const guint rank = (values->len * percent + 99) / 100;
+            const double exact = g_array_index(values, uint32_t, rank - 1);
             CU_ASSERT(fabs(distribution_percentile(&whole, percent) - exact) <= exact / 100);
         }
         distribution_clear(&whole);
