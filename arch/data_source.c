@@ -87,3 +87,15 @@ void data_source_set_level(union data_source source, bool amd, struct sample *sa
         sample->l1_miss = level != LEVEL_L1;
     }
 }
+
+void data_source_set_data(const struct raw_sample *raw, struct sample *sample)
+{
+    const union data_source source = {raw->data_src};
+    sample->has |= raw->address ? HAS_ADDRESS : 0;
+    sample->address = raw->address;
+    sample->physical = raw->physical;
+    sample->page_size = (uint32_t)raw->page_size;
+    sample->hitm = source.snoop & PERF_MEM_SNOOP_HITM;
+    sample->locked = source.lock & PERF_MEM_LOCK_LOCKED;
+    sample->writes = sample->op == OP_STORE || sample->locked;
+}

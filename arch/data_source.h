@@ -16,6 +16,9 @@ union data_source {
 // Sets the level, and whether L1 was missed. The vendors use two of the level bits differently.
 void data_source_set_level(union data_source source, bool amd, struct sample *sample);
 
+// Sets all that the kernel tells of the data. The sample has its `op` already.
+void data_source_set_data(const struct raw_sample *raw, struct sample *sample);
+
 // The latency in either layout of the weight. 0 for none.
 static inline uint32_t weight_latency(const struct event *event, uint64_t weight)
 {

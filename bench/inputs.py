@@ -26,8 +26,15 @@ def addresses_in(binary: Path, count: int) -> list[int]:
 
 
 def synthesize(
-    binary: Path, addresses: list[int], samples: int, output: Path, mixes: list[str] = MIXES
+    binary: Path,
+    addresses: list[int],
+    samples: int,
+    output: Path,
+    mixes: list[str] = MIXES,
+    *options: object,
 ) -> None:
     """Every address has the same share of the samples, which is the worst case for naming."""
     sites = "".join(f"{address:x} {mixes[i % len(mixes)]}\n" for i, address in enumerate(addresses))
-    output_of(ROOT / "build/tests/synthesize", "--samples", samples, binary, output, text=sites)
+    output_of(
+        ROOT / "build/tests/synthesize", "--samples", samples, *options, binary, output, text=sites
+    )

@@ -1,4 +1,4 @@
-"""Usage: python3 bench/run.py report|record|symbols VMLINUX
+"""Usage: python3 bench/run.py report|record|allocs|lines|symbols VMLINUX
 
 Run scripts/demo first, which builds what this needs. docs/performance.md has the method.
 """
@@ -7,9 +7,10 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import Optional
 
 from inputs import MIXES, addresses_in, synthesize
-from measure import MEMLENS, ROOT, output_of, run, show, show_memory
+from measure import MEMLENS, ROOT, Command, output_of, run, show, show_memory
 
 
 def report(scratch: Path) -> None:
@@ -85,6 +86,35 @@ def symbols(scratch: Path, vmlinux: Path) -> None:
         show_memory(f"report --top {top}", ours, 400)
 
 
+def allocs(scratch: Path) -> None:
+    source = scratch / "unit.cc"
+    source.write_text(
+        '#include <regex>\nbool f(const char *s) { return std::regex_match(s, std::regex("a*")); }\n'
+    )
+    os.environ["PYTHONMALLOC"] = "malloc"
+    script = "for _ in range(3): d = {str(i): [i] for i in range(500_000)}"
+    workloads: list[tuple[Command, Optional[float]]] = [
+        (["g++", "-O2", "-c", source, "-o", scratch / "unit.o"], 1.15),
+        ([sys.executable, "-c", script], None),
+    ]
+    recorder: Command = [MEMLENS, "record", "--no-cache", "-o", scratch / "a"]
+    for command, target in workloads:
+        pairs = [
+            [run([*recorder, *extra, "--", *command], 1).seconds for extra in (["--allocs"], [])]
+            for _ in range(9)
+        ]
+        ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[4]
+        show(f"record --allocs -- {Path(str(command[0])).name}", ours, "record", plain, target)
+
+
+def lines(scratch: Path) -> None:
+    data = scratch / "lines.data"
+    synthesize(MEMLENS, addresses_in(MEMLENS, 100), 10_000_000, data, MIXES[1:2], "--distinct")
+    show_memory(
+        "report --by cacheline", run([MEMLENS, "report", data, "--by", "cacheline"], 1), 1024
+    )
+
+
 def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="memlens-bench-") as folder:
         match arguments:
@@ -92,6 +122,10 @@ def main(arguments: list[str]) -> None:
                 report(Path(folder))
             case ["record"]:
                 record(Path(folder))
+            case ["allocs"]:
+                allocs(Path(folder))
+            case ["lines"]:
+                lines(Path(folder))
             case ["symbols", vmlinux]:
                 symbols(Path(folder), Path(vmlinux))
             case _:

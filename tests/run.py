@@ -7,6 +7,7 @@ process prints a line for each test that begins with "pass", "FAIL" or "skip".
 import collections
 import concurrent.futures
 import os
+import signal
 import subprocess
 import sys
 import unittest
@@ -44,6 +45,8 @@ class LineResult(unittest.TestResult):
 
 
 def run_module(module, name):
+    # A background job inherits this as ignored, and would pass that on to what the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.path.insert(0, str(TESTS / "cli"))
     loader = unittest.TestLoader()
     loader.testNamePatterns = [f"*{name}*"]

@@ -14,6 +14,7 @@ struct ibs_decoder {
     const struct event *event;
     bool raw;
     bool erratum_1293, cpu_unknown;
+    bool tells_hitm;
     bool saw_old_cache_source;
 };
 
@@ -54,9 +55,15 @@ static struct decoder *create(const struct event *event, const struct machine *m
         .raw = raw,
         .erratum_1293 = machine->family == 0x19 && machine->model <= 0xf,
         .cpu_unknown = machine->family == 0,
+        // Not Zen 3.
+        .tells_hitm = machine->family &&
+                      (machine->family != 0x19 || (machine->model > 0xf && machine->model < 0x20) ||
+                       machine->model > 0x5f),
     };
     struct traits *traits = &decoder->base.traits;
     traits->breaks_totals = traits->threshold || traits->l3_miss_only;
+    traits->can_have |=
+        raw || (traits->can_have && attr->sample_type & PERF_SAMPLE_ADDR) ? HAS_ADDRESS : 0;
     return &decoder->base;
 }
 
@@ -101,6 +108,9 @@ static void decode_miss(struct ibs_decoder *decoder, union ibs_caps caps,
     } else if (!spoilt && data3.load) {
         sample->level = level_of_source(registers->data2, caps.zen4);
         decoder->saw_old_cache_source |= !caps.zen4 && sample->level == LEVEL_L3;
+        sample->hitm = decoder->tells_hitm && !registers->data2.owned &&
+                       sample->level >= LEVEL_L3 &&
+                       sample->level <= (caps.zen4 ? LEVEL_REMOTE_CACHE : LEVEL_L3);
     }
     if (sample->level == LEVEL_UNKNOWN && data3.no_miss_buffer)
         sample->level = LEVEL_FILL_BUFFER;
@@ -127,6 +137,24 @@ static void decode_tlb(union ibs_caps caps, union ibs_data3 data3, struct sample
         sample_add_cost(sample, data3.tlb_refill_latency);
         sample->exposed += (uint64_t)data3.tlb_refill_latency * EXPOSED_SCALE;
     }
+}
+
+static void decode_data(union ibs_caps caps, const struct ibs_registers *registers,
+                        const struct raw_sample *raw, struct sample *sample)
+{
+    const union ibs_data3 data3 = registers->data3;
+    sample->writes = data3.store;
+    sample->locked = data3.locked;
+    sample->misaligned = data3.misaligned;
+    sample->size = (uint8_t)((1U << data3.width) / 2);
+    if (!data3.linear_valid)
+        return;
+    sample->has |= HAS_ADDRESS;
+    sample->address = registers->linear_address;
+    sample->physical = data3.physical_valid ? registers->physical_address : 0;
+    sample->page_size = (uint32_t)raw->page_size;
+    if (!sample->page_size && (caps.new_tlb_encoding ? data3.physical_valid : !data3.l1_tlb_miss))
+        sample->page_size = data3.page_1g ? 1U << 30 : data3.page_2m ? 2U << 20 : 4096;
 }
 
 static enum outcome decode_registers(struct ibs_decoder *decoder, const struct raw_sample *raw,
@@ -161,6 +189,7 @@ static enum outcome decode_registers(struct ibs_decoder *decoder, const struct r
         sample->level = LEVEL_L1;
     }
     decode_tlb(caps, data3, sample);
+    decode_data(caps, &registers, raw, sample);
     return OUTCOME_USED;
 }
 
@@ -182,6 +211,7 @@ static enum outcome decode_derived(struct ibs_decoder *decoder, const struct raw
     const bool uncacheable = source.level_bits & PERF_MEM_LVL_UNC;
     sample->has = uncacheable ? 0 : HAS_L1_MISS;
     sample->l1_miss = !uncacheable && sample->level != LEVEL_L1;
+    data_source_set_data(raw, sample);
     if (source.tlb & (PERF_MEM_TLB_L1 | PERF_MEM_TLB_L2)) {
         sample->has |= HAS_TLB_MISS;
         sample->tlb_miss = !(source.tlb & PERF_MEM_TLB_L1);

@@ -14,7 +14,7 @@ enum {
     PERIOD_MIN = 144, // Linux 6.15 refuses less.
     LDLAT_STEP = 128,
     LDLAT_MAX = 2048,
-    SAMPLE_SIZE = 152,
+    SAMPLE_SIZE = 160,
     SAMPLES_PER_SECOND_MAX = 25000,
 };
 
@@ -105,8 +105,10 @@ static bool try_event(struct host *host, const struct plan_request *request, str
                         "and keeps the workload's samples.");
         failure = plan_try(host, request, event);
     }
-    if (!failure)
+    if (!failure) {
+        plan_try_field(host, request, event, PERF_SAMPLE_DATA_PAGE_SIZE);
         return true;
+    }
     // The kernel checks the privilege first, so whether it could follow a process is not known.
     struct plan_event as_needed = *event;
     const bool filters = pmu_has(host, IBS_PMU, "format/swfilt");

@@ -29,17 +29,18 @@ union ibs_data {
 union ibs_data2 {
     uint64_t word;
     struct {
-        uint64_t source_low : 3, : 1, remote_node : 1, : 1, source_high : 2;
+        uint64_t source_low : 3, : 1, remote_node : 1, owned : 1, source_high : 2;
     };
 };
 
 union ibs_data3 {
     uint64_t word;
     struct {
-        uint64_t load : 1, store : 1, l1_tlb_miss : 1, : 4, dc_miss : 1;
-        uint64_t : 6, uncacheable : 1, : 1;
+        uint64_t load : 1, store : 1, l1_tlb_miss : 1, : 1, page_2m : 1, page_1g : 1, : 1,
+            dc_miss : 1;
+        uint64_t misaligned : 1, : 5, uncacheable : 1, locked : 1;
         uint64_t no_miss_buffer : 1, linear_valid : 1, physical_valid : 1, : 1;
-        uint64_t l2_miss : 1, prefetch : 1, : 4, open_requests : 6;
+        uint64_t l2_miss : 1, prefetch : 1, width : 4, open_requests : 6;
         uint64_t dc_miss_latency : 16, tlb_refill_latency : 16;
     };
 };

@@ -65,7 +65,7 @@ static struct decoder *create(const struct event *event, const struct machine *m
     const uint64_t type = event->attr.sample_type;
     const enum op op = op_of_event(event);
     const bool weights = op == OP_LOAD && type & PERF_SAMPLE_WEIGHT_TYPE;
-    uint32_t can_have = HAS_OP;
+    uint32_t can_have = HAS_OP | (type & PERF_SAMPLE_ADDR ? HAS_ADDRESS : 0);
     if (type & PERF_SAMPLE_DATA_SRC)
         can_have |=
             HAS_L1_MISS | HAS_TLB_MISS | (weights ? HAS_COST | HAS_METRIC(METRIC_DC_MISS) : 0);
@@ -102,6 +102,7 @@ static enum outcome decode(struct decoder *base, const struct raw_sample *raw,
         decoder->saw_inexact = true;
     }
     data_source_set_level(source, false, sample);
+    data_source_set_data(raw, sample);
     if (source.tlb & (PERF_MEM_TLB_HIT | PERF_MEM_TLB_MISS)) {
         sample->has |= HAS_TLB_MISS;
         sample->tlb_miss = source.tlb & PERF_MEM_TLB_MISS;

@@ -12,7 +12,7 @@ enum {
     PRECISE_IP = 2,
     LDLAT_MIN = 3,
     LDLAT_DEFAULT = 30,
-    SAMPLE_SIZE = 80,
+    SAMPLE_SIZE = 96,
     SAMPLES_PER_SECOND_MAX = 20000, // Of loads and stores together.
 };
 
@@ -84,7 +84,11 @@ static bool add_sampler(const struct planner *planner, const char *pmu, const ch
     }
     if ((failure == ENXIO || failure == EOPNOTSUPP) && pmu_is_virtual(planner->host))
         return explain_absence(planner->host, true, error);
-    return !failure || plan_refused(planner->host, planner->request, event, failure, error);
+    if (failure)
+        return plan_refused(planner->host, planner->request, event, failure, error);
+    plan_try_field(planner->host, planner->request, event, PERF_SAMPLE_DATA_PAGE_SIZE);
+    plan_try_field(planner->host, planner->request, event, PERF_SAMPLE_PHYS_ADDR);
+    return true;
 }
 
 // On Golden Cove the data source is right only while this event runs in the same group.

@@ -37,7 +37,7 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
 }
 
 static enum access access_of(const ZydisDecodedInstruction *decoded,
-                             const ZydisDecodedOperand *operands)
+                             const ZydisDecodedOperand *operands, struct operand *memory)
 {
     const ZydisInstructionCategory category = decoded->meta.category;
     if (category == ZYDIS_CATEGORY_PREFETCH || category == ZYDIS_CATEGORY_PREFETCHWT1)
@@ -53,6 +53,7 @@ static enum access access_of(const ZydisDecodedInstruction *decoded,
             (operand->mem.type != ZYDIS_MEMOP_TYPE_MEM &&
              operand->mem.type != ZYDIS_MEMOP_TYPE_VSIB))
             continue;
+        *memory = operand_describe(decoded, operands, operand);
         if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ)
             return ACCESS_LOAD;
         access = ACCESS_STORE;
@@ -73,11 +74,14 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
     const unsigned jcc = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
     const ZydisInstructionAttributes repeats =
         ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
+    struct operand memory = {0};
+    const enum access access = access_of(decoded, operands, &memory);
     return (struct instruction){
         .offset = offset,
         .length = decoded->length,
         .flow = (uint8_t)flow,
-        .access = (uint8_t)access_of(decoded, operands),
+        .access = (uint8_t)access,
+        .operand = memory,
         .condition = flow == FLOW_BRANCH && (decoded->opcode & 0xf0) == jcc ? decoded->opcode & 0xf
                                                                             : NO_CONDITION,
         .repeats =

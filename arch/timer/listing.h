@@ -2,6 +2,7 @@
 // readings.
 #pragma once
 
+#include "arch/timer/operand.h"
 #include "memlens/backend.h"
 
 enum flow {
@@ -25,11 +26,12 @@ struct instruction {
     uint32_t offset;
     uint8_t length;
     uint8_t flow, access, condition;
-    bool repeats;   // A string instruction with a REP prefix.
-    bool fuses;     // Intel retires it as one with a branch that follows.
-    bool idle;      // A NOP.
-    bool direct;    // It has a `target`.
-    int64_t target; // As an offset, maybe outside the function.
+    bool repeats;           // A string instruction with a REP prefix.
+    bool fuses;             // Intel retires it as one with a branch that follows.
+    bool idle;              // A NOP.
+    bool direct;            // It has a `target`.
+    struct operand operand; // If it has an access.
+    int64_t target;         // As an offset, maybe outside the function.
 };
 
 struct listing;

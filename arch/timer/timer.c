@@ -12,8 +12,7 @@ struct timer_decoder {
     struct decoder base;
     const struct code_source *code;
     GHashTable *listings; // By the function's bytes.
-    size_t flags_offset;  // In a sample's registers.
-    bool has_flags, intel;
+    bool has_registers, intel;
     bool saw_kernel, saw_unattributed;
 };
 
@@ -30,7 +29,8 @@ struct suspects {
     bool any_access;
     bool differ;      // They are not all the same kind of access on one line.
     uint64_t address; // Of the last.
-    enum access access;
+    const struct instruction *last;
+    bool pending; // It is the sampled one, and has not finished.
 };
 
 static bool claims(const struct event *event, G_GNUC_UNUSED const struct machine *machine,
@@ -43,17 +43,15 @@ static bool claims(const struct event *event, G_GNUC_UNUSED const struct machine
 static struct decoder *create(const struct event *event, const struct machine *machine,
                               const struct code_source *code)
 {
-    const uint64_t registers = event->attr.sample_regs_user, flags = UINT64_C(1) << REGISTER_FLAGS;
     struct timer_decoder *decoder = g_new(struct timer_decoder, 1);
     *decoder = (struct timer_decoder){
-        .base.traits = {.can_have = HAS_COST | HAS_OP,
+        .base.traits = {.can_have = HAS_COST | HAS_OP | HAS_ADDRESS,
                         .cost_unit = COST_NANOSECONDS,
                         .cost_heading = "Time at\nAccess",
                         .period_unit = "ns"},
         .code = code,
         .listings = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_destroy),
-        .flags_offset = (size_t)__builtin_popcountll(registers & (flags - 1)) * sizeof(uint64_t),
-        .has_flags = registers & flags,
+        .has_registers = event->attr.sample_regs_user == TIMER_REGISTERS,
         .intel = g_strcmp0(machine->vendor, "GenuineIntel") == 0,
     };
     return &decoder->base;
@@ -93,11 +91,11 @@ static void suspect(const struct timer_decoder *decoder, const struct raw_sample
     const uint64_t address = place.start + instruction->offset;
     if (suspects->count++ && !suspects->differ)
         suspects->differ =
-            instruction->access == ACCESS_NONE || instruction->access != suspects->access ||
+            instruction->access == ACCESS_NONE || instruction->access != suspects->last->access ||
             !decoder->code->same_line(decoder->code->context, raw, address, suspects->address);
     suspects->any_access |= instruction->access != ACCESS_NONE;
     suspects->address = address;
-    suspects->access = instruction->access;
+    suspects->last = instruction;
 }
 
 // At a function's first byte, the top of the stack tells which call led here.
@@ -123,13 +121,14 @@ static struct suspects find_suspects(struct timer_decoder *decoder, const struct
     struct suspects suspects = {0};
     struct place place;
     const struct instruction *sampled =
-        raw->registers && decoder->has_flags ? find(decoder, raw, raw->ip, &place) : NULL;
+        raw->registers && decoder->has_registers ? find(decoder, raw, raw->ip, &place) : NULL;
     if (!sampled || place.start + sampled->offset != raw->ip)
         return suspects;
     uint64_t flags;
-    memcpy(&flags, raw->registers + decoder->flags_offset, sizeof flags);
+    memcpy(&flags, raw->registers + REGISTER_FLAGS * sizeof flags, sizeof flags);
     if (sampled->repeats || flags & FLAG_RESUME) {
         suspect(decoder, raw, &suspects, place, sampled);
+        suspects.pending = true;
         return suspects;
     }
 
@@ -171,8 +170,12 @@ static enum outcome decode(struct decoder *base, const struct raw_sample *raw,
     }
     sample->ip = suspects.address;
     sample->precision = suspects.count > 1 ? PRECISION_LINE : PRECISION_INSTRUCTION;
-    sample->op = suspects.access == ACCESS_STORE ? OP_STORE : OP_LOAD;
-    return suspects.access == ACCESS_PREFETCH ? OUTCOME_PREFETCH : OUTCOME_USED;
+    const struct instruction *last = suspects.last;
+    sample->op = last->access == ACCESS_STORE ? OP_STORE : OP_LOAD;
+    if (suspects.count == 1)
+        operand_apply(&last->operand, raw, suspects.address + last->length, !suspects.pending,
+                      sample);
+    return last->access == ACCESS_PREFETCH ? OUTCOME_PREFETCH : OUTCOME_USED;
 }
 
 static void explain(const struct decoder *base, GPtrArray *notes)

@@ -79,6 +79,10 @@ void plan_note(struct plan *plan, const char *format, ...) G_GNUC_PRINTF(2, 3);
 // Returns 0 or the errno. A back end tries each event that it plans.
 int plan_try(struct host *host, const struct plan_request *request, const struct plan_event *event);
 
+// Adds a bit of sample_type to an event that opens, if it then still does.
+void plan_try_field(struct host *host, const struct plan_request *request, struct plan_event *event,
+                    uint64_t field);
+
 // Sets the error for an errno from opening `event`, and returns false. Where it was forbidden, that
 // is ERROR_PERMISSION, with the cause that is in force and its fix.
 bool plan_refused(struct host *host, const struct plan_request *request,

@@ -52,7 +52,9 @@ enum {
     HAS_EXPOSED = HAS_COST << 1,
     HAS_L1_MISS = HAS_COST << 2,
     HAS_TLB_MISS = HAS_COST << 3,
-    HAS_OP = HAS_COST << 4, // In traits only: a sample says so with OP_UNKNOWN.
+    HAS_ADDRESS = HAS_COST << 5,
+    HAS_VALUE = HAS_COST << 6, // A load overwrote its own address, and `address` is what it loaded.
+    HAS_OP = HAS_COST << 4,    // In traits only: a sample says so with OP_UNKNOWN.
 };
 
 // `exposed` is a quotient, and is kept in fixed point so that its sums stay exact.
@@ -68,6 +70,14 @@ struct sample {
     uint64_t exposed; // In cycles times EXPOSED_SCALE.
     uint32_t metrics[METRIC_COUNT];
     bool l1_miss, tlb_miss;
+
+    // Of its data. Each is 0 or false where it is not known.
+    bool writes;
+    bool hitm; // It found the line modified in another cache.
+    bool locked, misaligned, divides;
+    uint8_t size;
+    uint32_t page_size;
+    uint64_t address, physical;
 };
 
 static inline bool sample_has(const struct sample *sample, uint32_t bit)

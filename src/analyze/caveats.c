@@ -1,6 +1,7 @@
 #include "analyze/caveats.h"
 
 #include "base/text.h"
+#include "resolve/allocations.h"
 
 #include <inttypes.h>
 
@@ -99,6 +100,10 @@ void caveats_add_warnings(const struct study *study, const struct profile *profi
         sentences_add(warnings,
                       "The kernel throttled sampling, so totals fall short. Record with a longer "
                       "--period.");
+    GBytes *log = recording_attachment(recording, ATTACHMENT_ALLOCATIONS);
+    if (log && allocations_header(log).full_at)
+        sentences_add(warnings, "The log of allocations filled up, and heap memory has no names "
+                                "from then on. Record with --alloc-min.");
     warn_of_images(study, profile, rows, warnings);
 }
 
@@ -113,5 +118,12 @@ void caveats_add_notes(const struct study *study, const struct profile *profile,
                              "it. Sums, counts and percentiles are not.");
     if (study->profiles->len > 1)
         sentences_add(notes, "Events of different PMUs or settings are reported apart.");
+    GBytes *log = recording_attachment(study->recording, ATTACHMENT_ALLOCATIONS);
+    if (log && allocations_header(log).threshold)
+        sentences_add(
+            notes, "Only heap blocks of %" PRIu64 " bytes or more are named by their allocation.",
+            allocations_header(log).threshold);
+    else if (log)
+        sentences_add(notes, "Heap blocks of every size are named by their allocation.");
     add_all(notes, study->recording->notes);
 }

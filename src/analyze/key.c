@@ -1,5 +1,6 @@
 #include "analyze/key.h"
 
+#include "analyze/data_keys.h"
 #include "base/text.h"
 #include "memlens/error.h"
 
@@ -9,14 +10,6 @@
 // The second word of a line is a struct location, or else one of these. Pointers are even.
 #define NO_PLACE 0
 #define PLACE_AT(offset) ((offset) << 1 | 1)
-
-#define OF_CELL(name)                                                                              \
-    static struct key_value name(G_GNUC_UNUSED const struct study *study,                          \
-                                 G_GNUC_UNUSED const struct cell *cell,                            \
-                                 G_GNUC_UNUSED uint64_t word)
-#define DESCRIBE(name)                                                                             \
-    static char *name(G_GNUC_UNUSED const struct study *study, struct key_value value,             \
-                      json_t *members)
 
 static uint64_t word_of(const void *pointer)
 {
@@ -33,7 +26,7 @@ static uint64_t interned(const struct study *study, const char *text)
     return word_of(g_string_chunk_insert_const(study->strings, text));
 }
 
-static char *set_text(json_t *members, const char *name, const char *text)
+char *key_set_text(json_t *members, const char *name, const char *text)
 {
     json_object_set_new(members, name, text_to_json(text));
     return g_strdup(text ?: "[unknown]");
@@ -47,7 +40,7 @@ OF_CELL(image_of)
 
 DESCRIBE(describe_image)
 {
-    return set_text(members, "image", pointer_in(value.first));
+    return key_set_text(members, "image", pointer_in(value.first));
 }
 
 OF_CELL(function_of)
@@ -59,7 +52,10 @@ static char *name_function(const struct function *function, uint64_t offset, jso
 {
     g_autofree char *place = g_strdup_printf("%s+0x%" PRIx64, function->image->name, offset);
     const bool nowhere = function->image->kind == IMAGE_UNKNOWN && !offset;
-    char *label = set_text(members, "function", function->name ?: nowhere ? "[unknown]" : place);
+    char *label = key_set_text(members, "function",
+                               function->name
+                                   ?: nowhere ? "[unknown]"
+                                              : place);
     json_object_set_new(members, "named", json_boolean(function->name));
     return label;
 }
@@ -137,6 +133,12 @@ DESCRIBE(describe_line)
     return g_string_free(label, false);
 }
 
+char *key_describe_site(const struct study *study, struct site site, enum precision precision,
+                        json_t *members)
+{
+    return describe_line(study, line_of(study, &(struct cell){site, precision}, 0), members);
+}
+
 DESCRIBE(describe_address)
 {
     const struct function *function = pointer_in(value.first);
@@ -162,7 +164,7 @@ OF_CELL(file_of)
 
 DESCRIBE(describe_file)
 {
-    return set_text(members, "file", pointer_in(value.first));
+    return key_set_text(members, "file", pointer_in(value.first));
 }
 
 static uint64_t task_word(const struct study *study, uint32_t id, uint64_t order)
@@ -170,19 +172,19 @@ static uint64_t task_word(const struct study *study, uint32_t id, uint64_t order
     return (uint64_t)threads_name_id(study->threads, id, order) << 32 | id;
 }
 
-static uint64_t process_of(const struct study *study, const struct raw_sample *sample)
+OF_SAMPLE(process_of)
 {
-    return task_word(study, sample->pid, sample->order);
+    return task_word(study, raw->pid, raw->order);
 }
 
-static uint64_t thread_of(const struct study *study, const struct raw_sample *sample)
+OF_SAMPLE(thread_of)
 {
-    return task_word(study, sample->tid, sample->order);
+    return task_word(study, raw->tid, raw->order);
 }
 
-static uint64_t cpu_of(G_GNUC_UNUSED const struct study *study, const struct raw_sample *sample)
+OF_SAMPLE(cpu_of)
 {
-    return sample->cpu;
+    return raw->cpu;
 }
 
 struct key_value key_as_sampled(G_GNUC_UNUSED const struct study *study,
@@ -195,7 +197,7 @@ static char *describe_task(const struct study *study, uint64_t word, const char 
                            const char *id_member, json_t *members)
 {
     g_autofree char *name =
-        set_text(members, name_member, threads_name(study->threads, (uint32_t)(word >> 32)));
+        key_set_text(members, name_member, threads_name(study->threads, (uint32_t)(word >> 32)));
     json_object_set_new(members, id_member, json_integer((int32_t)word));
     return g_strdup_printf("%s (%d)", name, (int32_t)word);
 }
@@ -223,7 +225,7 @@ OF_CELL(op_of)
 
 DESCRIBE(describe_op)
 {
-    return set_text(members, "op", op_names[value.first]);
+    return key_set_text(members, "op", op_names[value.first]);
 }
 
 OF_CELL(level_of)
@@ -233,10 +235,10 @@ OF_CELL(level_of)
 
 DESCRIBE(describe_level)
 {
-    return set_text(members, "level", level_names[value.first]);
+    return key_set_text(members, "level", level_names[value.first]);
 }
 
-static const struct key all_keys[] = {
+static const struct key plain_keys[] = {
     {"line", "Function", "function named file line inlined", 0, true, true, NULL, line_of,
      describe_line},
     {"function", "Function", "function named", 0, true, false, NULL, function_of,
@@ -252,16 +254,19 @@ static const struct key all_keys[] = {
     {"cpu", "CPU", "cpu", PERF_SAMPLE_CPU, false, false, cpu_of, key_as_sampled, describe_cpu},
     {"op", "Op", "op", 0, false, false, NULL, op_of, describe_op},
     {"level", "Level", "level", 0, false, false, NULL, level_of, describe_level},
+    {0},
 };
 
 static bool add_key(struct keys *keys, const char *name, GError **error)
 {
     const struct key *key = NULL;
     g_autoptr(GString) known = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(all_keys); i++) {
-        g_string_append_printf(known, " %s", all_keys[i].name);
-        if (g_str_equal(all_keys[i].name, name))
-            key = &all_keys[i];
+    static const struct key *const tables[] = {plain_keys, data_keys};
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        for (const struct key *each = tables[i]; each->name; each++) {
+            g_string_append_printf(known, " %s", each->name);
+            key = g_str_equal(each->name, name) ? each : key;
+        }
     }
     if (!key)
         return FAIL(error, ERROR_USAGE, "there is no key '%s'\n  choose from:%s", name, known->str);
@@ -271,8 +276,11 @@ static bool add_key(struct keys *keys, const char *name, GError **error)
         if (keys->list[i] == key)
             return true;
     }
-    if (keys->count == KEYS_MAX ||
-        (key->of_sample && keys_of_samples(keys).count == SAMPLE_KEYS_MAX))
+    if (key->of_sample && keys_of_samples(keys).count == SAMPLE_KEYS_MAX)
+        return FAIL(error, ERROR_USAGE,
+                    "a row can have at most %d keys that its code does not settle, such as '%s'",
+                    SAMPLE_KEYS_MAX, name);
+    if (keys->count == KEYS_MAX)
         return FAIL(error, ERROR_USAGE, "a row can have at most %d keys", KEYS_MAX);
     keys->list[keys->count++] = key;
     return true;

@@ -18,12 +18,32 @@ struct key {
     bool reads_lines;    // It needs debug information, which is slow.
 
     // For a key that a sample's site does not settle, and NULL for others.
-    uint64_t (*of_sample)(const struct study *study, const struct raw_sample *sample);
+    uint64_t (*of_sample)(const struct study *study, const struct raw_sample *raw,
+                          const struct sample *sample);
     // `word` is what of_sample() gave for the cell's samples.
     struct key_value (*of_cell)(const struct study *study, const struct cell *cell, uint64_t word);
     // Sets the members that programs read, and returns the label that people read.
     char *(*describe)(const struct study *study, struct key_value value, json_t *members);
 };
+
+#define OF_SAMPLE(name)                                                                            \
+    static uint64_t name(G_GNUC_UNUSED const struct study *study,                                  \
+                         G_GNUC_UNUSED const struct raw_sample *raw,                               \
+                         G_GNUC_UNUSED const struct sample *sample)
+#define OF_CELL(name)                                                                              \
+    static struct key_value name(G_GNUC_UNUSED const struct study *study,                          \
+                                 G_GNUC_UNUSED const struct cell *cell,                            \
+                                 G_GNUC_UNUSED uint64_t word)
+#define DESCRIBE(name)                                                                             \
+    static char *name(G_GNUC_UNUSED const struct study *study, struct key_value value,             \
+                      json_t *members)
+
+// Sets a member of text, and returns that as the label. NULL is unknown.
+char *key_set_text(json_t *members, const char *name, const char *text);
+
+// As the `line` key would.
+char *key_describe_site(const struct study *study, struct site site, enum precision precision,
+                        json_t *members);
 
 // An of_cell() that gives the word of of_sample().
 struct key_value key_as_sampled(const struct study *study, const struct cell *cell, uint64_t word);

@@ -17,6 +17,7 @@ struct ranking_request {
     struct column sort;
     unsigned top;                           // 0 for all rows.
     bool (*wants)(const struct cell *cell); // NULL for all cells.
+    double floor;                           // Rows that rank under this may be left out.
 };
 
 struct ranking {

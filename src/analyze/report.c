@@ -13,6 +13,7 @@ static void report_destroy(void *pointer)
     ranking_destroy(report->rows);
     ranking_destroy(report->store_misses);
     g_array_unref(report->columns);
+    g_array_unref(report->findings);
     g_ptr_array_unref(report->warnings);
     g_ptr_array_unref(report->notes);
     g_free(report);
@@ -93,6 +94,7 @@ static struct report *report_create(const struct study *study, const struct prof
         .profile = profile,
         .rows = ranking_create(study, profile, &rows),
         .store_misses = ranking_create(study, profile, &stores),
+        .findings = findings_create(study, profile),
         .columns = choose_columns(profile, rows.sort),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .notes = g_ptr_array_new_with_free_func(g_free),

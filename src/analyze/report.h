@@ -1,6 +1,7 @@
 // All that `memlens report` shows of one profile, whatever the format.
 #pragma once
 
+#include "analyze/findings.h"
 #include "analyze/ranking.h"
 
 struct report_request {
@@ -12,7 +13,8 @@ struct report {
     const struct study *study;
     const struct profile *profile;
     struct ranking *rows;
-    struct ranking *store_misses;     // By line.
+    struct ranking *store_misses; // By line.
+    GArray *findings;
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
     double averages[AVERAGE_COUNT];   // NAN where there is none.

@@ -2,6 +2,7 @@
 
 #include "analyze/intake.h"
 #include "analyze/key.h"
+#include "base/text.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
 #include "resolve/processes.h"
@@ -19,31 +20,20 @@ struct pipeline {
     const struct filter *filter;
     bool filters_samples;
     struct keys sample_keys;
-    struct processes *processes;
+
     struct code_source code;
     struct intake intake;
-    GArray *routes;            // By event.
-    struct tuples *kept_sites; // NULL unless the request keeps them.
+    GArray *routes; // By event.
 };
-
-static void keep_site(const struct pipeline *pipeline, GArray *sites, struct site site)
-{
-    const struct study *study = pipeline->study;
-    const uint64_t words[] = {(uint64_t)site.image->id << 1 | (sites == study->decoded_sites),
-                              site.offset};
-    if (pipeline->kept_sites && tuples_intern(pipeline->kept_sites, words) ==
-                                    study->sampled_sites->len + study->decoded_sites->len)
-        g_array_append_val(sites, site);
-}
 
 static bool find_code(void *context, const struct raw_sample *sample, uint64_t address,
                       struct code *code)
 {
     const struct pipeline *pipeline = context;
-    const struct site site = processes_locate(pipeline->processes, sample, address);
+    const struct site site = processes_locate(pipeline->study->processes, sample, address);
     if (!resolver_code(pipeline->study->resolver, site, code))
         return false;
-    keep_site(pipeline, pipeline->study->decoded_sites, (struct site){site.image, code->start});
+
     code->start += address - site.offset;
     return true;
 }
@@ -51,8 +41,8 @@ static bool find_code(void *context, const struct raw_sample *sample, uint64_t a
 static const struct location *locate_line(const struct pipeline *pipeline,
                                           const struct raw_sample *sample, uint64_t address)
 {
-    const struct site site = processes_locate(pipeline->processes, sample, address);
-    keep_site(pipeline, pipeline->study->sampled_sites, site);
+    const struct site site = processes_locate(pipeline->study->processes, sample, address);
+
     return resolver_location(pipeline->study->resolver, site);
 }
 
@@ -166,6 +156,15 @@ static bool passes(const struct pipeline *pipeline, const struct raw_sample *raw
                           threads_name(threads, threads_name_id(threads, raw->pid, raw->order)));
 }
 
+static void ask_of_sample(const struct study *study, const struct raw_sample *raw,
+                          const struct entry *entry)
+{
+    resolver_note(study->resolver, (struct question){ASKED_SITE, entry->site});
+    if (!sample_has(&entry->sample, HAS_ADDRESS))
+        return;
+    data_object(study->data, data_datum(study->data, raw, &entry->sample, DETAIL_MEMBER));
+}
+
 static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
                         const struct raw_sample *raw, struct entry *entry)
 {
@@ -173,17 +172,21 @@ static void add_to_cell(struct pipeline *pipeline, struct profile *profile,
     const struct sample *sample = &entry->sample;
     entry->site = sample->precision == PRECISION_NONE
                       ? (struct site){images_unknown(study->images, false), 0}
-                      : processes_locate(pipeline->processes, raw, sample->ip);
-    if (G_UNLIKELY(pipeline->kept_sites))
-        keep_site(pipeline, study->sampled_sites, entry->site);
+                      : processes_locate(pipeline->study->processes, raw, sample->ip);
+    if (G_UNLIKELY(study->questions))
+        ask_of_sample(study, raw, entry);
     for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
-        entry->words[i] = pipeline->sample_keys.list[i]->of_sample(study, raw);
+        entry->words[i] = pipeline->sample_keys.list[i]->of_sample(study, raw, sample);
     // Where the cost is the period, it is scaled already.
     entry->weight = profile->traits.cost_unit == COST_CYCLES ? raw->period : 1;
     if (sample->op != OP_STORE) { // Stores may be an event of their own, and add little to a cost.
         profile->least_period = MIN(profile->least_period, raw->period);
         profile->greatest_period = MAX(profile->greatest_period, raw->period);
     }
+    if (observer_wants(study->observer, sample))
+        observer_see(
+            study->observer, study->data, study->threads,
+            &(struct observation){raw, sample, &profile->traits, entry->site, entry->weight});
     entry->profile = profile;
     intake_keep(&pipeline->intake);
 }
@@ -195,9 +198,10 @@ static bool on_sample(void *context, uint32_t event, const struct raw_sample *ra
     if (G_UNLIKELY(event >= pipeline->routes->len) && !add_routes(pipeline, error))
         return false;
     const struct route route = g_array_index(pipeline->routes, struct route, event);
-    if (G_UNLIKELY(pipeline->kept_sites))
-        keep_site(pipeline, study->sampled_sites,
-                  processes_locate(pipeline->processes, raw, raw->ip));
+    if (G_UNLIKELY(study->questions))
+        resolver_note(
+            study->resolver,
+            (struct question){ASKED_SITE, processes_locate(study->processes, raw, raw->ip)});
     if (!route.profile)
         return true;
     struct entry *entry = pipeline->intake.next;
@@ -221,12 +225,12 @@ static bool on_change(void *context, const struct change *change, GError **error
 {
     struct pipeline *pipeline = context;
     threads_apply(pipeline->study->threads, change);
-    return processes_apply(pipeline->processes, change, error);
+    return processes_apply(pipeline->study->processes, change, error);
 }
 
 static void on_passed(void *context, uint64_t order)
 {
-    processes_forget_before(((struct pipeline *)context)->processes, order);
+    processes_forget_before(((struct pipeline *)context)->study->processes, order);
 }
 
 void study_show_progress(const struct study *study, const char *stage, uint64_t done,
@@ -321,15 +325,15 @@ static bool check_fields(const struct study *study, GError **error)
 static bool run_pipeline(struct study *study, const char *path, GError **error)
 {
     const struct filter *filter = &study->request->filter;
-    g_autoptr(tuples_t) kept_sites = study->request->keeps_sites ? tuples_create(2) : NULL;
+
     struct pipeline pipeline = {
-        .kept_sites = kept_sites,
+
         .study = study,
         .filter = filter,
         .filters_samples = filter->user != filter->kernel || filter->pids || filter->cpus ||
                            filter->times || filter->comms,
         .sample_keys = keys_of_samples(&study->request->keys),
-        .processes = processes_create(study->images),
+
         .code = {find_code, same_line, &pipeline},
         .routes = g_array_new(false, false, sizeof(struct route)),
     };
@@ -346,11 +350,12 @@ static bool run_pipeline(struct study *study, const char *path, GError **error)
         }
     }
     g_array_unref(pipeline.routes);
-    processes_destroy(pipeline.processes);
+
     return done;
 }
 
-struct study *study_create(const char *path, const struct study_request *request, GError **error)
+static struct study *read_once(const char *path, const struct study_request *request,
+                               struct foresight foresight, GError **error)
 {
     g_autoptr(study_t) study = g_new(struct study, 1);
     *study = (struct study){
@@ -360,23 +365,57 @@ struct study *study_create(const char *path, const struct study_request *request
         .profiles = g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy),
         .images = images_create(),
         .threads = threads_create(),
-        .sampled_sites = g_array_new(false, false, sizeof(struct site)),
-        .decoded_sites = g_array_new(false, false, sizeof(struct site)),
+        .observer = observer_create(request->observing),
+        .foresight = foresight,
+        .objects = g_hash_table_new(g_str_hash, g_str_equal),
         .strings = g_string_chunk_new(4096),
     };
     study->resolver = resolver_create(study->recording, study->images, &request->symbols);
+    study->processes = processes_create(study->images);
+    study->data = data_create(study->recording, study->processes, study->resolver, study->images,
+                              &study->foresight);
+    if (request->keeps_questions) {
+        study->questions = g_array_new(false, false, sizeof(struct question));
+        resolver_keep_questions(study->resolver, study->questions);
+    }
     if (!run_pipeline(study, path, error))
         return NULL;
     finish_profiles(study);
     return check_fields(study, error) ? g_steal_pointer(&study) : NULL;
 }
 
+struct study *study_create(const char *path, const struct study_request *request, GError **error)
+{
+    struct foresight foresight = {0};
+    struct study *study = read_once(path, request, foresight, error);
+    if (!study || !data_is_crowded(study->data))
+        return study;
+    if (g_str_equal(path, "-") || !g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+        recording_warn(study->recording,
+                       "There are too many cache lines or pages to give each a row, so only the "
+                       "first have one. A file can be read twice, to find the costliest.");
+        return study;
+    }
+    data_choose_blocks(study->data, &foresight);
+    study_destroy(study);
+    if ((study = read_once(path, request, foresight, error)))
+        sentences_add(study->recording->notes,
+                      "There are too many cache lines or pages to give each a row, so only the "
+                      "costliest %d have one.",
+                      BLOCKS_CHOSEN);
+    return study;
+}
+
 void study_destroy(struct study *study)
 {
-    g_array_unref(study->sampled_sites);
-    g_array_unref(study->decoded_sites);
+    g_clear_pointer(&study->questions, g_array_unref);
+    g_hash_table_unref(study->objects);
     g_string_chunk_free(study->strings);
     g_ptr_array_unref(study->profiles);
+    foresight_clear(&study->foresight);
+    observer_destroy(study->observer);
+    data_destroy(study->data);
+    processes_destroy(study->processes);
     resolver_destroy(study->resolver);
     threads_destroy(study->threads);
     images_destroy(study->images);

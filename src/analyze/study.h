@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/filter.h"
+#include "analyze/observer.h"
 #include "analyze/profile.h"
 #include "resolve/resolver.h"
 #include "resolve/threads.h"
@@ -17,7 +18,8 @@ struct study_request {
     struct keys keys; // All that any view of the study will group by.
     struct filter filter;
     struct symbol_options symbols;
-    bool keeps_sites;
+    enum observing observing;
+    bool keeps_questions;
     // May be NULL. With no `total`, `done` is in bytes.
     void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
     void *context;
@@ -34,9 +36,12 @@ struct study {
     struct images *images;
     struct threads *threads;
     struct resolver *resolver;
-    // Of struct site, each once, if the request keeps them: where the samples of any event lie, and
-    // where the back end asked for code.
-    GArray *sampled_sites, *decoded_sites;
+    struct processes *processes;
+    struct data *data;
+    struct observer *observer;
+    struct foresight foresight;
+    GArray *questions; // Of struct question, if the request keeps them: all that any view may ask.
+    GHashTable *objects;   // The struct object that stands for each name.
     GStringChunk *strings; // Interns the text values of keys.
 };
 

@@ -28,6 +28,8 @@ void tally_add(struct tally *tally, const struct sample *sample, uint64_t weight
     counts[COUNT_TLB_MISSES] += sample->tlb_miss;
     counts[COUNT_TLB_KNOWN] += sample_has(sample, HAS_TLB_MISS);
     counts[COUNT_PLAIN_HITS] += sample->level == LEVEL_L1 && !sample->tlb_miss;
+    counts[COUNT_LOCKED] += sample->locked;
+    counts[COUNT_MISALIGNED] += sample->misaligned;
     tally->weight += weight;
     if (sample_has(sample, HAS_COST)) {
         counts[COUNT_COSTLY]++;

@@ -19,6 +19,8 @@ enum count {
     COUNT_TLB_KNOWN,
     COUNT_PLAIN_HITS, // In L1, and with no TLB miss.
     COUNT_COSTLY,     // Samples that have a cost.
+    COUNT_LOCKED,
+    COUNT_MISALIGNED,
     COUNT_KINDS,
 };
 

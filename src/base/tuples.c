@@ -94,3 +94,13 @@ const uint64_t *tuples_get(const struct tuples *tuples, uint32_t index)
 {
     return tuples->words + (size_t)index * tuples->width;
 }
+
+bool tuples_has(const struct tuples *tuples, const uint64_t *words)
+{
+    return *find_slot(tuples, words) != 0;
+}
+
+uint32_t tuples_count(const struct tuples *tuples)
+{
+    return tuples->count;
+}

@@ -3,6 +3,7 @@
 
 #include "memlens/cleanup.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct tuples;
@@ -13,6 +14,9 @@ DEFINE_CLEANUP(tuples)
 
 // A new tuple gets the next index.
 uint32_t tuples_intern(struct tuples *tuples, const uint64_t *words);
+
+bool tuples_has(const struct tuples *tuples, const uint64_t *words);
+uint32_t tuples_count(const struct tuples *tuples);
 
 // Two steps that ask the CPU to fetch what tuples_intern() will read. The second, some time after
 // the first, also gives the likely index, or UINT32_MAX.

@@ -14,13 +14,11 @@ static bool write_archive(struct view *view, const char *path, GError **error)
         (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR)))
         return FAIL(error, ERROR_USAGE,
                     "the recording must be a regular file, since it is read twice");
-    view->request.keeps_sites = true;
+    view->request.keeps_questions = true;
     keys_add(&view->request.keys, "line", NULL);
     g_autoptr(output_t) output = output_create(view->output, error);
     g_autoptr(study_t) study = output ? view_study(view, path, error) : NULL;
-    g_autoptr(GBytes) names =
-        study ? stored_names_make(study->resolver, study->sampled_sites, study->decoded_sites)
-              : NULL;
+    g_autoptr(GBytes) names = study ? stored_names_make(study->resolver, study->questions) : NULL;
     view_end_progress(view);
     if (!names || !splice_attachment(path, output->fd, ATTACHMENT_NAMES, names, error) ||
         !output_commit(output, false, error))

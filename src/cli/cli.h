@@ -17,6 +17,8 @@ enum {
 };
 
 // Each takes its own name as argv[0], and returns the exit status.
+int cli_annotate(int argc, char **argv);
+int cli_sharing(int argc, char **argv);
 int cli_archive(int argc, char **argv);
 int cli_diff(int argc, char **argv);
 int cli_plot(int argc, char **argv);

@@ -14,6 +14,9 @@ static const struct command {
     {"record", "Sample the memory accesses of a command, of processes or of CPUs", cli_record},
     {"report", "Show which source lines wait for memory, and for how long", cli_report},
     {"run", "Record a command, and then report", cli_run},
+    {"annotate", "Show a function's source and instructions, with the cost of each access",
+     cli_annotate},
+    {"sharing", "List the cache lines that threads contend for", cli_sharing},
     {"diff", "Show what changed between two builds, and whether it is real", cli_diff},
     {"plot", "Make figures for a paper or a report", cli_plot},
     {"archive", "Copy a recording with all its names, so that it needs no other file", cli_archive},
@@ -23,7 +26,7 @@ static GString *usage(void)
 {
     GString *text = g_string_new("Usage: memlens COMMAND [OPTION...]\n\nCommands:\n");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        g_string_append_printf(text, "  %-9s%s\n", commands[i].name, commands[i].summary);
+        g_string_append_printf(text, "  %-10s%s\n", commands[i].name, commands[i].summary);
     return g_string_append(text, "\nStart with: memlens run -- ./app\n"
                                  "Each command has a --help.\n");
 }

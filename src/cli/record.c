@@ -19,9 +19,10 @@
 
 void record_options_clear(struct record_options *options)
 {
-    char *texts[] = {options->backend,    options->period,         options->ldlat,
-                     options->max_size,   options->duration,       options->delay,
-                     options->cache_size, options->request.output, options->request.cgroup};
+    char *texts[] = {options->backend,       options->period,    options->ldlat,
+                     options->max_size,      options->duration,  options->delay,
+                     options->cache_size,    options->alloc_min, options->request.output,
+                     options->request.cgroup};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->pids);
@@ -45,6 +46,10 @@ void record_options_add(struct record_options *options, GOptionContext *context)
         {"kernel", 0, 0, FLAG, &options->kernel, "Sample kernel code only", NULL},
         {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains, by frame pointer",
          NULL},
+        {"allocs", 0, 0, FLAG, &options->allocs, "Name heap memory by the line that allocated it",
+         NULL},
+        {"alloc-min", 0, 0, TEXT, &options->alloc_min,
+         "Likewise, but only blocks of this size or more", "SIZE"},
         {"period", 0, 0, TEXT, &options->period,
          "Ops (IBS), accesses (PEBS) or ns (timer) a sample", "N"},
         {"ldlat", 0, 0, TEXT, &options->ldlat, "Only loads slower than this (PEBS: 30; IBS: none)",
@@ -77,6 +82,7 @@ static bool parse_limits(const struct record_options *options, struct record_req
     request->cache_size = options->no_cache ? 0 : CACHE_SIZE_DEFAULT;
     if ((options->delay && !duration_parse(options->delay, &request->delay, error)) ||
         (options->duration && !duration_parse(options->duration, &request->duration, error)) ||
+        (options->alloc_min && !size_parse(options->alloc_min, &request->alloc_threshold, error)) ||
         (options->max_size && !size_parse(options->max_size, &request->max_size, error)) ||
         (options->cache_size && !options->no_cache &&
          !size_parse(options->cache_size, &request->cache_size, error)))
@@ -99,6 +105,11 @@ bool record_options_finish(struct record_options *options, char **command, GErro
     request->command = *command ? command : NULL;
     request->output = request->output ?: g_strdup(DEFAULT_RECORDING);
     request->compress = options->compress;
+    request->allocs = options->allocs || options->alloc_min;
+    if (request->allocs && !request->command)
+        return FAIL(
+            error, ERROR_USAGE,
+            "--allocs needs a command to start, since it cannot reach into a running process");
     request->plan = (struct plan_request){
         .l3_miss_only = options->l3_miss_only,
         .user = options->user,

@@ -7,9 +7,9 @@ struct record_options {
     struct record_request request;
 
     // As the parser leaves them.
-    char *backend, *period, *ldlat, *max_size, *duration, *delay, *cache_size;
+    char *backend, *period, *ldlat, *max_size, *duration, *delay, *cache_size, *alloc_min;
     char **pids, **cpus;
-    gboolean all, l3_miss_only, user, kernel, call_graph, compress, no_cache;
+    gboolean all, l3_miss_only, user, kernel, call_graph, compress, no_cache, allocs;
 };
 
 void record_options_clear(struct record_options *options);

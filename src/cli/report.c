@@ -1,6 +1,5 @@
 #include "cli/report.h"
 
-#include "base/files.h"
 #include "base/text.h"
 #include "cli/cli.h"
 
@@ -25,6 +24,7 @@ bool report_options_finish(struct report_options *options, GError **error)
 {
     const bool done = table_options_finish(&options->table, "line", error);
     options->request.top = options->table.top;
+    options->table.view.request.observing = OBSERVE_SUSPECTS;
     return done && (!options->sort || column_parse(options->sort, &options->request.sort, error));
 }
 
@@ -38,16 +38,14 @@ bool report_print(struct report_options *options, const char *path, GError **err
     const struct style style = view_style(&options->table.view);
     g_autoptr(GString) out = g_string_new(NULL);
     format_reports(options->table.format, out, &style, reports);
-    if (!file_write(options->table.view.output, out->str, out->len, error))
-        return false;
+
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < reports->len; i++) {
         const GPtrArray *own = ((const struct report *)reports->pdata[i])->warnings;
         for (guint k = 0; k < own->len; k++)
             sentences_add(warnings, "%s", (const char *)own->pdata[k]);
     }
-    cli_warn(warnings);
-    return true;
+    return table_options_print(&options->table, out, warnings, error);
 }
 
 int cli_report(int argc, char **argv)

@@ -1,6 +1,9 @@
 #include "cli/table_options.h"
 
+#include "analyze/caveats.h"
+#include "base/files.h"
 #include "cli/cli.h"
+#include "memlens/error.h"
 
 void table_options_clear(struct table_options *options)
 {
@@ -15,15 +18,23 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
     const GOptionEntry entries[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file",
          "FILE"},
-        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by,
-         "line, function, address, file, image, process, thread, cpu, op, level", "KEYS"},
         {"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text,
          "Show this many rows (20); 0 for all", "N"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name,
-         "text, markdown, html, csv or json", "FORMAT"},
+         options->fixed_key ? "text, markdown, html or json" : "text, markdown, html, csv or json",
+         "FORMAT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},
         {0},
     };
+    const GOptionEntry by[] = {
+        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by,
+         "line, function, address, file, image, process, thread, cpu, op, level, mapping, object, "
+         "member, page, cacheline, cpu-node, memory-node",
+         "KEYS"},
+        {0},
+    };
+    if (!options->fixed_key)
+        g_option_context_add_main_entries(context, by, NULL);
     g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
     view_add_filters(&options->view, context, recording);
     view_add_symbol_options(&options->view, context);
@@ -33,10 +44,32 @@ bool table_options_finish(struct table_options *options, const char *default_key
 {
     if (!(options->format = format_named(options->format_name, error)))
         return false;
+    if (options->fixed_key && g_str_equal(options->format->name, "csv"))
+        return FAIL(error, ERROR_USAGE,
+                    "this view has no CSV\n  choose from: text markdown html json");
     uint64_t top = options->format->top;
     if (!cli_parse_number("--top", options->top_text, 0, INT32_MAX, &top, error))
         return false;
     options->top = (unsigned)top;
     g_autofree char *keys = options->by ? g_strjoinv(",", options->by) : g_strdup(default_key);
     return keys_add(&options->view.request.keys, keys, error) && view_finish(&options->view, error);
+}
+
+struct study *table_options_study(struct table_options *options, const char *path,
+                                  GPtrArray *warnings, GError **error)
+{
+    struct study *study = view_study(&options->view, path, error);
+    view_end_progress(&options->view);
+    if (study)
+        caveats_add_warnings(study, study->profiles->pdata[0], NULL, warnings);
+    return study;
+}
+
+bool table_options_print(const struct table_options *options, const GString *out,
+                         const GPtrArray *warnings, GError **error)
+{
+    if (!file_write(options->view.output, out->str, out->len, error))
+        return false;
+    cli_warn(warnings);
+    return true;
 }

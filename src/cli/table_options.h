@@ -8,6 +8,7 @@ struct table_options {
     struct view view;
     const struct format *format;
     unsigned top;
+    bool fixed_key;                     // The view has no --by, and no CSV.
     char **by, *format_name, *top_text; // As the parser leaves them.
 };
 
@@ -18,3 +19,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(table_options_t, table_options_clear)
 // `options` begins as zeros. `recording` leaves out those whose names `memlens record` takes.
 void table_options_add(struct table_options *options, GOptionContext *context, bool recording);
 bool table_options_finish(struct table_options *options, const char *default_key, GError **error);
+
+// Reads the recording, and appends its warnings.
+struct study *table_options_study(struct table_options *options, const char *path,
+                                  GPtrArray *warnings, GError **error);
+bool table_options_print(const struct table_options *options, const GString *out,
+                         const GPtrArray *warnings, GError **error);

@@ -27,7 +27,8 @@ struct evidence {
     int status;
 };
 
-static uint64_t is_planted(G_GNUC_UNUSED const struct study *study, const struct raw_sample *sample)
+static uint64_t is_planted(G_GNUC_UNUSED const struct study *study,
+                           G_GNUC_UNUSED const struct raw_sample *raw, const struct sample *sample)
 {
     return sample->address - PLANTED_START < PLANTED_SIZE;
 }

@@ -5,11 +5,19 @@
 
 #include <sys/mman.h>
 
-// What MMAP2 has between MMAP's numbers and the path, when it carries a build id.
+// What MMAP2 has between MMAP's numbers and the path.
 struct mmap2_tail {
-    uint8_t build_id_size;
-    uint8_t reserved[3];
-    uint8_t build_id[BUILD_ID_MAX];
+    union {
+        struct {
+            uint32_t major, minor;
+            uint64_t inode, generation;
+        };
+        struct {
+            uint8_t build_id_size;
+            uint8_t reserved[3];
+            uint8_t build_id[BUILD_ID_MAX];
+        };
+    };
     uint32_t protection, flags;
 };
 
@@ -35,7 +43,13 @@ static bool parse_map(struct perf_event_header header, struct cursor *cursor, st
         if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID && tail.build_id_size <= BUILD_ID_MAX) {
             change->build_id.size = tail.build_id_size;
             memcpy(change->build_id.bytes, tail.build_id, tail.build_id_size);
+        } else {
+            change->major = tail.major;
+            change->minor = tail.minor;
+            change->inode = tail.inode;
         }
+        change->shared = tail.flags & MAP_SHARED;
+        change->forbidden = tail.flags && !tail.protection;
     }
     change->name = cursor_text(cursor, cursor_left(cursor));
     return !cursor->overrun;
@@ -116,11 +130,18 @@ static size_t begin_map(const struct change *change, GByteArray *bytes)
     bytes_add_u64(bytes, change->length);
     bytes_add_u64(bytes, change->page_offset);
     struct mmap2_tail tail = {
-        .build_id_size = change->build_id.size,
-        .protection = PROT_READ | (change->executable ? PROT_EXEC : 0),
-        .flags = MAP_PRIVATE,
+        .protection =
+            change->forbidden ? PROT_NONE : PROT_READ | (change->executable ? PROT_EXEC : 0),
+        .flags = change->shared ? MAP_SHARED : MAP_PRIVATE,
     };
-    memcpy(tail.build_id, change->build_id.bytes, change->build_id.size);
+    if (change->build_id.size) {
+        tail.build_id_size = change->build_id.size;
+        memcpy(tail.build_id, change->build_id.bytes, change->build_id.size);
+    } else {
+        tail.major = change->major;
+        tail.minor = change->minor;
+        tail.inode = change->inode;
+    }
     bytes_add(bytes, &tail, sizeof tail);
     bytes_add_text(bytes, change->name);
     return position;

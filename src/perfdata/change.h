@@ -24,6 +24,9 @@ struct change {
     // CHANGE_MAP only.
     uint64_t start, length, page_offset;
     bool kernel, executable;
+    bool shared, forbidden; // The second is for PROT_NONE.
+    uint32_t major, minor;  // Of the file's device. These three are 0 if it has a build id.
+    uint64_t inode;
     bool is_symbol; // Kernel code made at run time, such as a BPF program, and `name` is its own.
     struct build_id build_id;
 };

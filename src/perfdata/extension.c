@@ -6,6 +6,7 @@
 #include "perfdata/bytes.h"
 #include "perfdata/cursor.h"
 
+#include <unistd.h>
 #include <zstd.h>
 
 #define EXTENSION_MAGIC "memlens"
@@ -21,6 +22,12 @@ struct extension_header {
     char magic[8];
     uint16_t kind, version;
     uint32_t size; // Of the payload, without its padding.
+};
+
+// The last bytes of the last record.
+struct signpost {
+    char magic[8];
+    uint64_t distance; // From the end of the last round to the end of the data.
 };
 
 static void add_extension(GByteArray *bytes, enum extension_kind kind, const char *payload,
@@ -80,8 +87,10 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
                         notes_to_json(recording->notes)));
 }
 
-void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages)
+void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages,
+                       uint64_t closing)
 {
+    const size_t position = bytes->len;
     json_t *list = json_array();
     for (guint i = 0; averages && i < averages->len; i++) {
         const struct counted_average *each = &g_array_index(averages, struct counted_average, i);
@@ -91,6 +100,10 @@ void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *
     }
     take_json(bytes, EXTENSION_END,
               json_pack("{so so}", "notes", notes_to_json(notes), "averages", list));
+    const struct signpost signpost = {EXTENSION_MAGIC,
+                                      closing + bytes->len - position + sizeof signpost};
+    bytes_add(bytes, &signpost, sizeof signpost);
+    bytes_end_record(bytes, position);
 }
 
 void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content)
@@ -182,16 +195,22 @@ static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
                             struct recording *recording)
 {
     g_autofree char *key = g_strndup((const char *)name, size);
-    g_autoptr(GBytes) content = unpack(PACKING_ZSTD, parts->data, parts->len,
-                                       ATTACHMENT_SIZE_MAX - recording->attached_size);
+    const bool known = recording_attachment(recording, key);
+    GBytes *content = known ? NULL
+                            : unpack(PACKING_ZSTD, parts->data, parts->len,
+                                     ATTACHMENT_SIZE_MAX - recording->attached_size);
     g_byte_array_set_size(parts, 0);
-    recording->attached_size =
-        content ? recording->attached_size + g_bytes_get_size(content) : ATTACHMENT_SIZE_MAX;
-    if (!content)
+    if (known)
+        return;
+    if (!content) {
+        recording->attached_size = ATTACHMENT_SIZE_MAX;
         sentences_add(recording->warnings, "The names that the recording carries are damaged.");
-    else if (!recording_attachment(recording, key))
-        g_hash_table_insert(recording->attachments, g_steal_pointer(&key),
-                            g_steal_pointer(&content));
+        return;
+    }
+    recording->attached_size += g_bytes_get_size(content);
+    if (g_str_equal(key, ATTACHMENT_NODES) || g_str_equal(key, ATTACHMENT_PAGES))
+        memory_map_parse(&recording->memory, content);
+    g_hash_table_insert(recording->attachments, g_steal_pointer(&key), content);
 }
 
 bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
@@ -216,4 +235,28 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
     if (*kind == EXTENSION_ATTACHMENT)
         read_attachment(cursor.next, size, parts, recording);
     return true;
+}
+
+void extension_read_closing(int fd, struct file_section data, struct recording *recording)
+{
+    const uint64_t end = data.offset + data.size;
+    struct signpost signpost;
+    if (pread(fd, &signpost, sizeof signpost, (off_t)(end - sizeof signpost)) != sizeof signpost ||
+        memcmp(signpost.magic, EXTENSION_MAGIC, sizeof signpost.magic) != 0 ||
+        signpost.distance > MIN(data.size, ATTACHMENT_SIZE_MAX))
+        return;
+    g_autofree uint8_t *bytes = g_malloc((size_t)signpost.distance + 1);
+    const ssize_t size =
+        pread(fd, bytes, (size_t)signpost.distance, (off_t)(end - signpost.distance));
+    g_autoptr(GByteArray) parts = g_byte_array_new();
+    struct cursor cursor = cursor_over(bytes, (size_t)MAX(size, 0));
+    for (uint32_t kind = 0; cursor_left(&cursor) >= sizeof(struct perf_event_header);) {
+        const struct perf_event_header header = record_header(cursor.next);
+        const uint8_t *record =
+            header.size >= sizeof header ? cursor_take(&cursor, header.size) : NULL;
+        if (!record || !cursor_left(&cursor) ||
+            (header.type == RECORD_EXTENSION &&
+             !extension_read(record, recording, parts, &kind, NULL)))
+            return;
+    }
 }

@@ -1,6 +1,7 @@
 // The records that memlens adds to perf.data. docs/format.md describes them.
 #pragma once
 
+#include "perfdata/format.h"
 #include "perfdata/recording.h"
 
 enum extension_kind {
@@ -12,10 +13,16 @@ enum extension_kind {
 
 void extension_add_manifest(GByteArray *bytes, const struct recording *recording);
 // `notes` are sentences, and `averages` are of struct counted_average.
-void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages);
+// `closing` is the size of the records between the last round and this one.
+void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages,
+                       uint64_t closing);
 void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content);
 
 // Applies a RECORD_EXTENSION to the recording, and gives its kind: 0 if it is not one of ours.
 // `parts` is kept from call to call.
 bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
                     uint32_t *kind, GError **error);
+
+// Reads the attachments that a complete recording of ours ends with, so that they are at hand by
+// its first sample. Does nothing for any other data.
+void extension_read_closing(int fd, struct file_section data, struct recording *recording);

@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
+#include "base/quantity.h"
+
 #define EVENT_UPDATE_NAME 2
+#define MEMORY_BLOCKS_MAX 1000000
 
 struct features {
     struct recording *recording;
@@ -128,6 +131,45 @@ static void read_pmus(struct features *features, struct cursor *cursor)
     }
 }
 
+static void read_cpu_nodes(struct features *features, struct cursor *cursor)
+{
+    struct memory_map *map = &features->recording->memory;
+    for (uint32_t left = cursor_u32(cursor); left && !cursor->overrun; left--) {
+        const int32_t node = (int32_t)(cursor_u32(cursor) & INT32_MAX);
+        cursor_take_array(cursor, 2, sizeof(uint64_t)); // Its total and free memory.
+        g_autoptr(GArray) cpus = NULL;
+        ranges_parse(&cpus, read_string(cursor), UINT32_MAX, NULL);
+        for (guint i = 0; cpus && i < cpus->len; i++) {
+            const struct range range = g_array_index(cpus, struct range, i);
+            g_array_append_val(map->cpu_nodes,
+                               ((struct node_range){range.first, range.last, node}));
+        }
+    }
+    memory_map_sort(map);
+}
+
+// Each node has a bitmap of its blocks.
+static void read_memory_nodes(struct features *features, struct cursor *cursor)
+{
+    struct memory_map *map = &features->recording->memory;
+    const uint64_t version = cursor_u64(cursor), block = cursor_u64(cursor);
+    for (uint64_t left = cursor_u64(cursor); version == 1 && block && left && !cursor->overrun;
+         left--) {
+        const int32_t node = (int32_t)(cursor_u64(cursor) & INT32_MAX);
+        cursor_u64(cursor);
+        const uint64_t bits = cursor_u64(cursor);
+        const uint8_t *bitmap =
+            cursor_take_array(cursor, bits / 64 + (bits % 64 > 0), sizeof(uint64_t));
+        for (uint64_t bit = 0; bitmap && bit < bits && map->memory_nodes->len < MEMORY_BLOCKS_MAX;
+             bit++) {
+            if (bitmap[bit / 8] >> bit % 8 & 1)
+                g_array_append_val(map->memory_nodes,
+                                   ((struct node_range){bit * block, (bit + 1) * block - 1, node}));
+        }
+    }
+    memory_map_sort(map);
+}
+
 static void (*const section_readers[])(struct features *, struct cursor *) = {
     [FEATURE_BUILD_ID] = read_build_ids,
     [FEATURE_HOSTNAME] = read_host,
@@ -139,6 +181,8 @@ static void (*const section_readers[])(struct features *, struct cursor *) = {
     [FEATURE_CMDLINE] = read_command,
     [FEATURE_EVENT_DESC] = read_event_names,
     [FEATURE_PMU_MAPPINGS] = read_pmus,
+    [FEATURE_NUMA_TOPOLOGY] = read_cpu_nodes,
+    [FEATURE_MEM_TOPOLOGY] = read_memory_nodes,
 };
 
 bool features_wanted(uint64_t feature)

@@ -201,6 +201,17 @@ static void parse_user_state(struct cursor *cursor, const struct perf_event_attr
     }
 }
 
+static void parse_page(struct cursor *cursor, const struct perf_event_attr *attr,
+                       struct raw_sample *sample)
+{
+    word_if(cursor, attr->sample_type & PERF_SAMPLE_TRANSACTION);
+    if (word_if(cursor, attr->sample_type & PERF_SAMPLE_REGS_INTR))
+        cursor_take_array(cursor, (uint64_t)words_in(attr->sample_regs_intr), WORD);
+    sample->physical = word_if(cursor, attr->sample_type & PERF_SAMPLE_PHYS_ADDR);
+    word_if(cursor, attr->sample_type & PERF_SAMPLE_CGROUP);
+    sample->page_size = word_if(cursor, attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE);
+}
+
 static uint64_t field_of(const uint8_t *record, const struct shape *shape, enum field field)
 {
     uint64_t word;
@@ -242,6 +253,9 @@ __attribute__((flatten)) bool layouts_parse_sample(struct layouts *layouts, cons
     parse_user_state(&cursor, attr, sample);
     sample->weight = word_if(&cursor, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     sample->data_src = word_if(&cursor, type & PERF_SAMPLE_DATA_SRC);
+    sample->physical = sample->page_size = 0;
+    if (type & (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE))
+        parse_page(&cursor, attr, sample);
     return !cursor.overrun;
 }
 

@@ -211,6 +211,9 @@ bool reader_read(const char *path, struct recording *recording, const struct vis
     bool done = input_open(path, reader.layouts, reader.features, &reader.input, error);
     if (done) {
         recording->modified = reader.input.modified;
+        extension_read_closing(reader.input.fd,
+                               (struct file_section){reader.input.offset, reader.input.present},
+                               recording);
         reader.stream = stream_create(&reader.input);
         reader.rounds = rounds_create(recording, reader.layouts, reader.stream, visitor);
         done = read_records(&reader, error);

@@ -25,6 +25,7 @@ struct recording *recording_create(void)
     recording->notes = g_ptr_array_new_with_free_func(g_free);
     recording->averages = g_array_new(false, false, sizeof(struct counted_average));
     recording->warnings = g_ptr_array_new_with_free_func(g_free);
+    memory_map_init(&recording->memory);
     return recording;
 }
 
@@ -39,6 +40,7 @@ void recording_destroy(struct recording *recording)
     g_ptr_array_unref(recording->notes);
     g_array_unref(recording->averages);
     g_ptr_array_unref(recording->warnings);
+    memory_map_clear(&recording->memory);
     g_free(recording);
 }
 

@@ -3,6 +3,7 @@
 
 #include "memlens/cleanup.h"
 #include "memlens/event.h"
+#include "perfdata/memory_map.h"
 
 #define BUILD_ID_MAX 20
 
@@ -16,6 +17,9 @@ struct build_id {
 #define ATTACHMENT_JIT_MAP "perf-%u.map"
 #define ATTACHMENT_VDSO "vdso"
 #define ATTACHMENT_NAMES "names"
+#define ATTACHMENT_NODES "nodes"
+#define ATTACHMENT_PAGES "pages"
+#define ATTACHMENT_ALLOCATIONS "allocations"
 
 struct counted_average {
     enum average average;
@@ -35,6 +39,7 @@ struct recording {
     GPtrArray *notes;        // Sentences from the recorder that every report repeats.
     GHashTable *attachments; // Of GBytes, by name.
     size_t attached_size;
+    struct memory_map memory;
     int64_t modified; // Of its file, in seconds since 1970. 0 for a pipe.
     bool compressed;  // For the writer only.
     bool synthetic;   // Made up by a program. Every output must say so.

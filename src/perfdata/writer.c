@@ -21,6 +21,7 @@ struct writer {
     const struct recording *recording;
     struct file_header header;
     uint64_t written;
+    uint64_t round_end; // Where the last round ended, or 0.
     GByteArray *buffer;
     GByteArray *build_ids;
     GHashTable *paths_with_ids;
@@ -192,6 +193,7 @@ void writer_end_round(struct writer *writer)
 {
     pack(writer);
     bytes_end_record(writer->buffer, bytes_begin_record(writer->buffer, RECORD_FINISHED_ROUND, 0));
+    writer->round_end = writer_size(writer);
 }
 
 static bool write_header(struct writer *writer, GError **error)
@@ -215,7 +217,8 @@ bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *
                    GError **error)
 {
     pack(writer);
-    extension_add_end(writer->buffer, notes, averages);
+    extension_add_end(writer->buffer, notes, averages,
+                      writer->round_end ? writer_size(writer) - writer->round_end : 0);
     if (!writer_flush(writer, error))
         return false;
     feature_add_table(writer->buffer, writer->recording, writer->build_ids, &writer->header);

@@ -1,5 +1,7 @@
 #include "record/drain.h"
 
+#include <string.h>
+
 #include "perfdata/cursor.h"
 #include "record/ring.h"
 
@@ -24,6 +26,11 @@ static void take_record(struct drain *drain, const uint8_t *record)
         return;
     if (header.type == PERF_RECORD_MMAP2)
         see_mapping(drain, record);
+    if (header.type == PERF_RECORD_SAMPLE && drain->pages) {
+        struct sample_start start;
+        memcpy(&start, record, sizeof start);
+        page_watch_see(drain->pages, start.pid, start.time);
+    }
     if (header.type == PERF_RECORD_LOST) {
         struct cursor cursor = cursor_in_record(record);
         cursor_u64(&cursor);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/format.h"
+#include "record/memory_facts.h"
 #include "record/sieve.h"
 #include "record/witness.h"
 
@@ -10,7 +11,8 @@ struct drain {
     struct sieve *sieve;
     struct witness *witness;
     struct writer *writer;
-    uint64_t max_size; // Of the file. 0 for no limit.
+    struct page_watch *pages; // Or NULL.
+    uint64_t max_size;        // Of the file. 0 for no limit.
     bool full;
     uint64_t samples, lost, throttles;
     uint8_t scratch[RECORD_SIZE_MAX];

@@ -130,3 +130,11 @@ int plan_try(struct host *host, const struct plan_request *request, const struct
         host_event_close(host, group);
     return failure;
 }
+
+void plan_try_field(struct host *host, const struct plan_request *request, struct plan_event *event,
+                    uint64_t field)
+{
+    event->attr.sample_type |= field;
+    if (plan_try(host, request, event))
+        event->attr.sample_type &= ~field;
+}

@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
+#include "record/alloc_log.h"
 #include "record/drain.h"
 #include "record/events.h"
 #include "record/output.h"
@@ -26,6 +27,7 @@ struct recorder {
     void (*say)(const char *line);
     const struct setup *setup;
     struct workload *workload; // NULL if there is no command.
+    struct alloc_log *allocs;  // Or NULL.
     struct events *events;
     struct drain *drain;
     struct output *output;
@@ -110,6 +112,10 @@ static bool finish_file(struct recorder *recorder, GError **error)
     drain->lost = MAX(drain->lost, lost);
     if (!writer_flush(drain->writer, error))
         return false;
+    if (drain->pages)
+        page_watch_finish(drain->pages, drain->writer);
+    if (recorder->allocs)
+        alloc_log_keep(recorder->allocs, drain->writer, recorder->late_notes);
     g_autofree char *path = file_path_of(recorder->output->fd);
     witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer,
                  recorder->late_notes);
@@ -127,6 +133,7 @@ static void describe_start(struct recorder *recorder)
     g_autoptr(GBytes) vdso = resolver_own_vdso();
     if (vdso)
         writer_add_attachment(drain->writer, ATTACHMENT_VDSO, vdso);
+    memory_facts_write_nodes(recorder->host, drain->writer);
     if (setup->request.kernel)
         running_describe_kernel(recorder->host, drain->writer);
     if (setup->request.scope == SCOPE_COMMAND)
@@ -193,8 +200,13 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     g_autoptr(sieve_t) sieve = sieve_create(setup, tasks);
     g_autoptr(witness_t) witness = witness_create();
     g_autoptr(writer_t) writer = writer_create(output->fd, recording);
+    g_autoptr(page_watch_t) pages = recording->synthetic ? NULL : page_watch_create();
     g_autofree struct drain *drain = g_new(struct drain, 1);
-    *drain = (struct drain){events_rings(events), sieve, witness, writer,
+    *drain = (struct drain){events_rings(events),
+                            sieve,
+                            witness,
+                            writer,
+                            pages,
                             .max_size = recorder->request->max_size};
     recorder->events = events;
     recorder->output = output;
@@ -223,7 +235,16 @@ static bool run_with_signals(struct recorder *recorder, const sigset_t *old_mask
                              struct record_result *result, GError **error)
 {
     char *const *command = recorder->request->command;
-    g_autoptr(workload_t) workload = command ? workload_create(command, old_mask, error) : NULL;
+    g_autoptr(alloc_log_t) allocs = NULL;
+    if (recorder->request->allocs &&
+        !(allocs = alloc_log_create(recorder->request->alloc_threshold, error)))
+        return false;
+    g_auto(GStrv) environment = g_get_environ();
+    if (allocs)
+        environment = alloc_log_offer(allocs, environment);
+    recorder->allocs = allocs;
+    g_autoptr(workload_t) workload =
+        command ? workload_create(command, environment, old_mask, error) : NULL;
     g_autoptr(setup_t) setup =
         workload || !command ? setup_create(recorder->host, recorder->request, error) : NULL;
     if (!setup)

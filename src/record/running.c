@@ -122,14 +122,21 @@ static void describe_mappings(struct host *host, struct task task, struct witnes
     for (char *rest = text; rest;) {
         char *line = strsep(&rest, "\n");
         g_auto(GStrv) fields = g_strsplit(line, " ", 6);
-        if (g_strv_length(fields) < 5 || !strchr(fields[1], 'x'))
+        if (g_strv_length(fields) < 5)
             continue;
         char *dash;
-        struct change map = {
-            .kind = CHANGE_MAP, .pid = task.pid, .tid = task.pid, .executable = true};
+        struct change map = {.kind = CHANGE_MAP,
+                             .pid = task.pid,
+                             .tid = task.pid,
+                             .executable = strchr(fields[1], 'x'),
+                             .shared = strchr(fields[1], 's'),
+                             .forbidden = g_str_has_prefix(fields[1], "---")};
         map.start = g_ascii_strtoull(fields[0], &dash, 16);
         map.length = g_ascii_strtoull(dash + 1, NULL, 16) - map.start;
         map.page_offset = g_ascii_strtoull(fields[2], NULL, 16);
+        map.major = (uint32_t)g_ascii_strtoull(fields[3], &dash, 16);
+        map.minor = (uint32_t)g_ascii_strtoull(dash + (*dash == ':'), NULL, 16);
+        map.inode = g_ascii_strtoull(fields[4], NULL, 10);
         map.name = fields[5] && *g_strchug(fields[5]) ? fields[5] : "//anon";
         g_autofree char *inode = g_strconcat(fields[3], " ", fields[4], NULL);
         witness_see(witness, &map, inode);

@@ -111,7 +111,7 @@ static void add_tracker(struct host *host, struct setup *setup)
     struct plan_event *tracker = plan_add_event(setup->plan, host, &everywhere, "software", 0);
     struct perf_event_attr *attr = &tracker->attr;
     attr->config = PERF_COUNT_SW_DUMMY;
-    attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+    attr->mmap = attr->mmap_data = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
     plan_name_event(tracker, "dummy");
     probe_features(host, setup, tracker);
     setup->tracker = tracker;

@@ -16,6 +16,8 @@ struct record_request {
     uint64_t max_size;        // 0 for no limit.
     uint64_t cache_size;      // 0 for no cache.
     bool compress;
+    bool allocs;
+    uint64_t alloc_threshold;
 };
 
 struct setup {

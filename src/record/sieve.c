@@ -3,14 +3,7 @@
 #include "perfdata/cursor.h"
 #include "record/running.h"
 
-// Every event of ours begins its samples, and ends its other records, like this.
-struct sample_start {
-    struct perf_event_header header;
-    uint64_t id, ip;
-    uint32_t pid, tid;
-    uint64_t time;
-};
-
+// Every event of ours ends the records that are no samples like this.
 struct trailer {
     uint32_t pid, tid;
     uint64_t time;

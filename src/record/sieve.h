@@ -5,6 +5,14 @@
 #include "perfdata/change.h"
 #include "record/setup.h"
 
+// Every event of ours begins its samples like this.
+struct sample_start {
+    struct perf_event_header header;
+    uint64_t id, ip;
+    uint32_t pid, tid;
+    uint64_t time;
+};
+
 struct sieve;
 
 // `tasks`, of struct task, are the workload at the start.

@@ -112,7 +112,7 @@ static int open_mapped(struct change *map)
 
 void witness_see(struct witness *witness, struct change *map, const char *inode)
 {
-    const enum image_kind kind = image_kind_of(map);
+    const enum image_kind kind = map->executable ? image_kind_of(map) : IMAGE_UNKNOWN;
     if (kind == IMAGE_ANONYMOUS && map->name[0] == '/')
         see_jit(witness, map->pid);
     if (kind != IMAGE_FILE)

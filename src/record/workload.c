@@ -11,26 +11,28 @@
 #define END_WAIT_US 3000000
 #define END_POLL_US 2000
 
-G_GNUC_NORETURN static void run_child(char *const *command, const sigset_t *mask, int gate)
+G_GNUC_NORETURN static void run_child(char *const *command, char *const *environment,
+                                      const sigset_t *mask, int gate)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
         sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(command[0], command);
+        execvpe(command[0], command, environment);
         const int failure = errno;
         send(gate, &failure, sizeof failure, MSG_NOSIGNAL);
     }
     _exit(EXIT_FAILURE);
 }
 
-struct workload *workload_create(char *const *command, const sigset_t *mask, GError **error)
+struct workload *workload_create(char *const *command, char *const *environment,
+                                 const sigset_t *mask, GError **error)
 {
     int ends[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     const int failure = errno;
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
-        run_child(command, mask, ends[1]);
+        run_child(command, environment, mask, ends[1]);
     if (pid < 0) {
         close(ends[0]);
         g_set_error(error, MEMLENS_ERROR, ERROR_COMMAND, "cannot start %s: %s", command[0],

@@ -17,7 +17,8 @@ struct workload {
 };
 
 // `mask` is the signal mask for the command.
-struct workload *workload_create(char *const *command, const sigset_t *mask, GError **error);
+struct workload *workload_create(char *const *command, char *const *environment,
+                                 const sigset_t *mask, GError **error);
 void workload_destroy(struct workload *workload);
 DEFINE_CLEANUP(workload)
 

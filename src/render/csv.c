@@ -24,7 +24,9 @@ static void add_member(GString *out, const struct style *style, const json_t *me
         const json_t *name = json_object_get(json_array_get(member, i), "function");
         g_string_append_printf(text, "%s%s", i ? " > " : "", json_string_value(name) ?: "?");
     }
-    if (json_is_integer(member))
+    if (json_is_real(member))
+        g_string_append_printf(out, "%.6f,", json_real_value(member));
+    else if (json_is_integer(member))
         g_string_append_printf(out, "%" JSON_INTEGER_FORMAT ",", json_integer_value(member));
     else
         csv_add_text(out, style,

@@ -18,6 +18,7 @@ static void section_clear(void *pointer)
     struct section *section = pointer;
     g_clear_pointer(&section->grid, grid_destroy);
     g_ptr_array_unref(section->sentences);
+    g_free(section->heading);
 }
 
 static GArray *array_of(size_t size, GDestroyNotify clear)
@@ -76,7 +77,8 @@ void document_add_figures(struct document *document, const struct tally *const *
 
 GPtrArray *document_add_section(struct document *document, const char *heading, struct grid *grid)
 {
-    const struct section section = {heading, grid, g_ptr_array_new_with_free_func(g_free)};
+    const struct section section = {g_strdup(heading), grid,
+                                    g_ptr_array_new_with_free_func(g_free)};
     g_array_append_val(document->sections, section);
     return section.sentences;
 }

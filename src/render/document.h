@@ -4,6 +4,7 @@
 
 #include "analyze/comparison.h"
 #include "analyze/report.h"
+#include "render/formats.h"
 #include "render/grid.h"
 #include "render/summary.h"
 
@@ -26,7 +27,7 @@ struct detail {
 };
 
 struct section {
-    const char *heading;
+    char *heading;
     struct grid *grid; // Or NULL.
     GPtrArray *sentences;
 };
@@ -49,7 +50,10 @@ struct document *document_of_comparison(const struct comparison *comparison,
                                         const struct style *style);
 void document_destroy(struct document *document);
 
-// For those two.
+// For a format that people read.
+void format_take_document(const struct format *format, GString *out, const struct style *style,
+                          struct document *document);
+
 struct document *document_create(char *title, const struct traits *traits, GArray *facts,
                                  const GPtrArray *warnings);
 void document_add_figures(struct document *document, const struct tally *const *tallies,

@@ -123,6 +123,8 @@ static char *perf_command(const struct record_request *request, const struct set
         {PERF_SAMPLE_DATA_SRC, " -d"},
         {PERF_SAMPLE_WEIGHT_TYPE, " -W"},
         {PERF_SAMPLE_RAW, " -R"},
+        {PERF_SAMPLE_PHYS_ADDR, " --phys-data"},
+        {PERF_SAMPLE_DATA_PAGE_SIZE, " --data-page-size"},
         {PERF_SAMPLE_CALLCHAIN, " -g"},
         {PERF_SAMPLE_REGS_USER, " --user-regs"},
     };

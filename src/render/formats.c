@@ -22,6 +22,15 @@ const struct format *format_named(const char *name, GError **error)
     return NULL;
 }
 
+void format_take_document(const struct format *format, GString *out, const struct style *style,
+                          struct document *document)
+{
+    g_autoptr(GPtrArray) documents =
+        g_ptr_array_new_with_free_func((GDestroyNotify)document_destroy);
+    g_ptr_array_add(documents, document);
+    format->documents(out, style, documents);
+}
+
 void format_reports(const struct format *format, GString *out, const struct style *style,
                     const GPtrArray *reports)
 {

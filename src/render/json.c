@@ -57,8 +57,7 @@ static json_t *json_of_metrics(const struct tally *tally, bool buckets)
     return metrics;
 }
 
-static json_t *with_figures(json_t *object, const struct profile *profile,
-                            const struct tally *tally)
+json_t *json_with_figures(json_t *object, const struct profile *profile, const struct tally *tally)
 {
     g_autoptr(GArray) columns = columns_all();
     for (guint i = 0; i < columns->len; i++) {
@@ -80,7 +79,7 @@ static json_t *json_of_rows(const struct ranking *ranking)
         const struct row *row = ranking->rows->pdata[i];
         json_t *object = json_object();
         g_strfreev(ranking_describe(ranking, row, object));
-        json_array_append_new(rows, with_figures(object, ranking->profile, &row->tally));
+        json_array_append_new(rows, json_with_figures(object, ranking->profile, &row->tally));
     }
     return rows;
 }
@@ -91,9 +90,9 @@ static json_t *json_of_levels(const struct report *report)
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         if (report->profile->traits.can_have & HAS_L1_MISS &&
             report->profile->levels[level].counts[COUNT_SAMPLES])
-            json_array_append_new(levels,
-                                  with_figures(json_pack("{ss}", "level", level_names[level]),
-                                               report->profile, &report->profile->levels[level]));
+            json_array_append_new(
+                levels, json_with_figures(json_pack("{ss}", "level", level_names[level]),
+                                          report->profile, &report->profile->levels[level]));
     }
     return levels;
 }
@@ -166,6 +165,19 @@ json_t *json_of_sentences(const GPtrArray *sentences)
     return array;
 }
 
+static json_t *json_of_findings(const GArray *findings)
+{
+    json_t *array = json_array();
+    for (guint i = 0; i < findings->len; i++) {
+        const struct finding *each = &g_array_index(findings, struct finding, i);
+        json_array_append_new(array,
+                              json_pack("{ss so sf so ss}", "kind", each->kind, "title",
+                                        text_to_json(each->title), "share", each->share, "evidence",
+                                        text_to_json(each->evidence), "advice", each->advice));
+    }
+    return array;
+}
+
 static json_t *json_of_report(const struct report *report)
 {
     const struct profile *profile = report->profile;
@@ -176,12 +188,13 @@ static json_t *json_of_report(const struct report *report)
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
         json_object_set_new(averages, average_names[average],
                             json_figure(report->averages[average], FIGURE_MEAN));
-    return json_pack("{si so so so so sb so so so so so}", "schema", JSON_SCHEMA, "recording",
+    return json_pack("{si so so so so sb so so so so so so}", "schema", JSON_SCHEMA, "recording",
                      json_of_recording(report), "metrics", json_of_metrics(&profile->total, true),
-                     "total", with_figures(json_object(), profile, &profile->total), "rows",
+                     "total", json_with_figures(json_object(), profile, &profile->total), "rows",
                      json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
                      json_of_levels(report), "store_misses", json_of_rows(report->store_misses),
-                     "whole_run_averages", averages, "notes", notes, "warnings", warnings);
+                     "whole_run_averages", averages, "findings", json_of_findings(report->findings),
+                     "notes", notes, "warnings", warnings);
 }
 
 static int append_text(const char *text, size_t size, void *out)

@@ -11,5 +11,8 @@ void json_take_document(GString *out, json_t *document);
 json_t *json_of_sentences(const GPtrArray *sentences);
 json_t *json_of_machine(const struct machine *machine);
 
+// Sets a member for each of a row's figures, and returns the object.
+json_t *json_with_figures(json_t *object, const struct profile *profile, const struct tally *tally);
+
 // Null for NAN and infinity.
 json_t *json_finite(double value);

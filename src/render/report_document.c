@@ -100,5 +100,13 @@ struct document *document_of_report(const struct report *report, const struct st
     GPtrArray *notes = document_add_section(document, "Notes", NULL);
     for (guint i = 0; i < report->notes->len; i++)
         g_ptr_array_add(notes, g_strdup(report->notes->pdata[i]));
+    GPtrArray *findings =
+        report->findings->len ? document_add_section(document, "Findings", NULL) : NULL;
+    for (guint i = 0; i < report->findings->len; i++) {
+        const struct finding *each = &g_array_index(report->findings, struct finding, i);
+        g_autofree char *share = style_percent(each->share);
+        sentences_add(findings, "%s of the cost: %s. %s %s", share, each->title, each->evidence,
+                      each->advice);
+    }
     return document;
 }

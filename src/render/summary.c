@@ -74,12 +74,11 @@ GString *summary_threshold(const struct traits *traits)
     return text->len || traits->cost_unit != COST_CYCLES ? text : g_string_append(text, "none");
 }
 
-static GString *describe_samples(const struct report *report)
+static GString *describe_samples(const struct recording *recording, const struct profile *profile)
 {
-    const struct recording *recording = report->study->recording;
     GString *text = g_string_new(NULL);
     g_autofree char *all = style_count(recording->samples);
-    add_count(text, report->outcomes[OUTCOME_USED], "used of ");
+    add_count(text, profile->outcomes[OUTCOME_USED], "used of ");
     g_string_append(text, all);
     add_count(text, recording->lost, "lost");
     if (recording->throttles)
@@ -139,10 +138,8 @@ static GString *describe_averages(const struct report *report)
                      : text;
 }
 
-GArray *summary_facts(const struct report *report)
+static GArray *common_facts(const struct recording *recording, const struct profile *profile)
 {
-    const struct recording *recording = report->study->recording;
-    const struct profile *profile = report->profile;
     GArray *facts = facts_create();
     facts_take(facts, "Machine", summary_machine(&recording->machine));
     facts_take(facts, "Command", g_string_new(recording->command));
@@ -152,7 +149,19 @@ GArray *summary_facts(const struct report *report)
     g_autofree char *duration =
         style_duration((double)(recording->last_time - recording->first_time));
     facts_take(facts, "Duration", g_string_new(recording->last_time ? duration : NULL));
-    facts_take(facts, "Samples", describe_samples(report));
+    facts_take(facts, "Samples", describe_samples(recording, profile));
+    return facts;
+}
+
+GArray *summary_of_study(const struct study *study)
+{
+    return common_facts(study->recording, study->profiles->pdata[0]);
+}
+
+GArray *summary_facts(const struct report *report)
+{
+    const struct profile *profile = report->profile;
+    GArray *facts = common_facts(report->study->recording, profile);
     facts_take(facts, "Left out", describe_left_out(report));
     facts_take(facts, "L1 hits", describe_hits(profile));
     facts_take(facts, "Averages", describe_averages(report));

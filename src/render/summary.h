@@ -19,6 +19,9 @@ void facts_take(GArray *facts, const char *name, GString *text);
 
 GArray *summary_facts(const struct report *report);
 
+// Fewer, for the other views.
+GArray *summary_of_study(const struct study *study);
+
 // The caller frees it.
 char *summary_title(const char *name, const struct contender *runs, size_t count);
 

@@ -63,7 +63,7 @@ static void draw_document(GString *out, const struct style *style, const struct 
         g_autofree char *lead = g_strdup_printf("%-11s", fact->name);
         style_paragraph(out, style, INK_PLAIN, lead, fact->text);
     }
-    g_string_append_c(out, '\n');
+    g_string_append(out, document->table || document->under_table ? "\n" : "");
     if (document->table)
         grid_draw(document->table, out);
     if (document->under_table)

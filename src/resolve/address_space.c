@@ -96,6 +96,15 @@ const struct mapping *address_space_find(const struct address_space *space, uint
     return NULL;
 }
 
+void address_space_around(const struct address_space *space, uint64_t address,
+                          const struct mapping *around[2])
+{
+    GTreeNode *above = g_tree_upper_bound(space->live, &(struct mapping){.end = address});
+    GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(space->live);
+    around[0] = below ? g_tree_node_key(below) : NULL;
+    around[1] = above ? g_tree_node_key(above) : NULL;
+}
+
 size_t address_space_size(const struct address_space *space)
 {
     return (size_t)g_tree_nnodes(space->live) + space->dead.length;

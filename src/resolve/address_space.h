@@ -1,6 +1,7 @@
 // The mappings of one process, or of the kernel, through time.
 #pragma once
 
+#include "resolve/areas.h"
 #include "resolve/image.h"
 
 #define STILL_ALIVE UINT64_MAX
@@ -9,7 +10,8 @@
 struct mapping {
     uint64_t start, end;
     uint64_t born, died;
-    struct site first; // The site of `start`.
+    struct site first;       // The site of `start`, in a space of code.
+    const struct area *area; // In a space of data.
 };
 
 struct address_space;
@@ -31,6 +33,11 @@ void address_space_map_beneath(struct address_space *space, const struct mapping
 // NULL if nothing was mapped there then. Valid until the next change.
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
                                          uint64_t order);
+
+// The mappings in force now that are nearest to an address: the last that ends at or below it, and
+// the next. Each may be NULL.
+void address_space_around(const struct address_space *space, uint64_t address,
+                          const struct mapping *around[2]);
 
 // How many mappings it remembers.
 size_t address_space_size(const struct address_space *space);

@@ -1,6 +1,7 @@
 #include "resolve/debug_info.h"
 
 #include "resolve/line_table.h"
+#include "resolve/members.h"
 #include "resolve/scopes.h"
 #include "resolve/symbols.h"
 
@@ -31,6 +32,7 @@ struct debug_info {
     GPtrArray *others;         // Of struct dwarf_file: that, and the split ones.
     GHashTable *units;         // By offset.
     GArray *ranges;            // By address.
+    struct members *members;   // NULL until it is needed.
     bool all_units_listed;
     unsigned units_parsed;
     char *problem;
@@ -321,6 +323,20 @@ void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames)
     list_all_units(info);
     if (!find_in_listed(info, address, frames) && info->file->failures > failures)
         complain_of(info, info->file);
+}
+
+void debug_info_find_member(struct debug_info *info, uint64_t variable, uint64_t within,
+                            GArray *frames)
+{
+    g_array_set_size(frames, 0);
+    if (!info->file->debug)
+        return;
+    info->members = info->members ?: members_create(info->file, info->shared);
+    g_autoptr(GString) path = g_string_new(NULL);
+    const uint64_t element = members_describe(info->members, variable, within, path);
+    const struct frame frame = {g_string_chunk_insert_const(info->strings, path->str), "",
+                                element <= UINT32_MAX ? (uint32_t)element : 0};
+    g_array_append_val(frames, frame);
 }
 
 const char *debug_info_problem(const struct debug_info *info)

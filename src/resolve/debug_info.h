@@ -12,5 +12,9 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder
 // Sets `frames` to the chain at an address, outermost first. It is left empty with no line.
 void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames);
 
+// Sets `frames` to one, whose `function` and `line` are the two parts of a struct member.
+void debug_info_find_member(struct debug_info *info, uint64_t variable, uint64_t within,
+                            GArray *frames);
+
 // Why some address had no line although it should have, or NULL.
 const char *debug_info_problem(const struct debug_info *info);

@@ -24,7 +24,8 @@ typedef Dwarf_Endianness byte_order;
 
 #define REASON_SIZE_MAX 120
 
-// Only what lines and inline chains need, so that nothing else is ever unpacked or relocated.
+// Only what lines, inline chains and types need, so that nothing else is ever unpacked or
+// relocated.
 static const char *const plain_sections[] = {
     ".debug_info",
     ".debug_abbrev",
@@ -247,6 +248,50 @@ uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry)
     return dwarf_file_ok(file, dwarf_lowpc(entry, &low, &file->error)) ? low : 0;
 }
 
+uint64_t dwarf_file_place(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
+{
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    Dwarf_Unsigned size = 0;
+    Dwarf_Ptr expression = NULL;
+    Dwarf_Block *block;
+    if (form == DW_FORM_exprloc) {
+        dwarf_file_ok(file, dwarf_formexprloc(attribute, &size, &expression, &file->error));
+    } else if (form == DW_FORM_block1 &&
+               dwarf_file_ok(file, dwarf_formblock(attribute, &block, &file->error))) {
+        size = block->bl_len;
+        expression = block->bl_data;
+        dwarf_dealloc(file->debug, block, DW_DLA_BLOCK);
+    } else if (name != DW_AT_location) {
+        return dwarf_file_number(file, entry, name);
+    }
+    const uint8_t *bytes = expression;
+    Dwarf_Addr address = 0;
+    if (size < 2 || size > 1 + sizeof address)
+        return 0;
+    if (bytes[0] == DW_OP_addr) {
+        memcpy(&address, bytes + 1, (size_t)size - 1);
+        return address;
+    }
+    Dwarf_Unsigned index = 0;
+    for (size_t i = (size_t)size; --i > 0;)
+        index = index << 7 | (bytes[i] & 0x7f);
+    if (bytes[0] == DW_OP_plus_uconst)
+        return index;
+    if (name != DW_AT_location)
+        dwarf_file_fail(file, "a member has no fixed place");
+    return bytes[0] == DW_OP_addrx && dwarf_file_ok(file, dwarf_debug_addr_index_to_addr(
+                                                              entry, index, &address, &file->error))
+               ? address
+               : 0;
+}
+
+bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
+{
+    Dwarf_Bool has = false;
+    return dwarf_file_ok(file, dwarf_hasattr(entry, name, &has, &file->error)) && has;
+}
+
 static bool offset_in(struct dwarf_file *file, Dwarf_Attribute attribute, Dwarf_Half form,
                       uint64_t *offset)
 {
@@ -333,9 +378,8 @@ void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, 
 {
     g_array_set_size(ranges, 0);
     Dwarf_Half form = 0, version, offset_size;
-    Dwarf_Bool has_ranges = false, has_high = false;
-    dwarf_file_ok(file, dwarf_hasattr(entry, DW_AT_high_pc, &has_high, &file->error));
-    dwarf_file_ok(file, dwarf_hasattr(entry, DW_AT_ranges, &has_ranges, &file->error));
+    const bool has_high = dwarf_file_has(file, entry, DW_AT_high_pc),
+               has_ranges = dwarf_file_has(file, entry, DW_AT_ranges);
     Dwarf_Addr high;
     enum Dwarf_Form_Class class;
     if (has_high &&

@@ -42,6 +42,11 @@ uint64_t dwarf_file_number(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half 
 const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry);
 
+// The fixed address of a variable, or the offset of a member.
+uint64_t dwarf_file_place(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
+
+bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
+
 // For an attribute that points into another section, or into a table of such offsets.
 bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                                uint64_t *offset);

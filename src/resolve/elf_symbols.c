@@ -50,7 +50,19 @@ static Elf_Scn *next_of_type(const struct elf_file *file, Elf_Scn *section, uint
     return section;
 }
 
-void elf_symbols_add(const struct elf_file *file, struct symbols *symbols)
+static void add_variable(G_GNUC_UNUSED const struct elf_file *file, const GElf_Sym *entry,
+                         const char *name, struct symbols *symbols)
+{
+    if (GELF_ST_TYPE(entry->st_info) == STT_OBJECT && name && *name && entry->st_shndx != SHN_UNDEF)
+        symbols_add(symbols, &(struct symbol){.start = entry->st_value,
+                                              .end = entry->st_value + entry->st_size,
+                                              .name = name,
+                                              .binding = binding_of(entry),
+                                              .sized = true});
+}
+
+static void add_all(const struct elf_file *file, struct symbols *symbols,
+                    __typeof__(add_symbol) *add)
 {
     static const uint32_t types[] = {SHT_SYMTAB, SHT_DYNSYM};
     for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
@@ -58,8 +70,18 @@ void elf_symbols_add(const struct elf_file *file, struct symbols *symbols)
         Elf_Data *data = elf_getdata(next_of_type(file, NULL, types[i], &header), NULL);
         GElf_Sym entry;
         for (int k = 0; gelf_getsym(data, k, &entry); k++)
-            add_symbol(file, &entry, elf_strptr(file->elf, header.sh_link, entry.st_name), symbols);
+            add(file, &entry, elf_strptr(file->elf, header.sh_link, entry.st_name), symbols);
     }
+}
+
+void elf_symbols_add(const struct elf_file *file, struct symbols *symbols)
+{
+    add_all(file, symbols, add_symbol);
+}
+
+void elf_symbols_add_variables(const struct elf_file *file, struct symbols *symbols)
+{
+    add_all(file, symbols, add_variable);
 }
 
 uint64_t elf_symbols_value(const struct elf_file *file, const char *name)

@@ -7,6 +7,8 @@
 // Adds those of both symbol tables.
 void elf_symbols_add(const struct elf_file *file, struct symbols *symbols);
 
+void elf_symbols_add_variables(const struct elf_file *file, struct symbols *symbols);
+
 // Adds "name@plt" for each stub that calls into a shared library.
 void elf_symbols_add_stubs(struct elf_file *file, struct symbols *symbols);
 

@@ -235,6 +235,7 @@ void origin_of_kernel_image(struct sources *sources, const struct image *core,
     } else if (image->kind == IMAGE_KERNEL) {
         origin->file = kernel->vmlinux.file;
         origin->bias = kernel->bias;
+        origin->listed_variables = kernel->kallsyms ? kernel->kallsyms->variables : NULL;
         // perf's mapping of the kernel may take in BPF programs, and modules that came later.
         origin->owner = "*";
         explain(sources, &kernel->vmlinux, "vmlinux", origin);

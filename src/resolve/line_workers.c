@@ -14,8 +14,8 @@
 
 // Each holds its own index of a file's units, so more would cost more memory than they save time.
 #define WORKERS 2
-#define STRIPE_BITS                                                                                \
-    17 // Neighbouring addresses go to one worker, which then parses their unit once.
+// Neighbouring addresses go to one worker, which then parses their unit once.
+#define STRIPE_BITS 17
 #define CHUNK_MAX 256
 #define CHUNK_SECONDS_MAX 120
 #define MESSAGE_SIZE_MAX (256 << 20)
@@ -91,7 +91,11 @@ static void answer_request(struct finder *finder, GHashTable *infos, struct curs
     struct debug_info *info = g_hash_table_lookup(infos, search.file);
     g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
     while (cursor_left(&request)) {
-        debug_info_find(info, cursor_u64(&request), frames);
+        const uint64_t address = cursor_u64(&request), within = cursor_u64(&request);
+        if (within == OF_CODE)
+            debug_info_find(info, address, frames);
+        else
+            debug_info_find_member(info, address, within, frames);
         bytes_add_u32(answer, frames->len);
         for (guint i = 0; i < frames->len; i++) {
             const struct frame *frame = &g_array_index(frames, struct frame, i);
@@ -192,7 +196,7 @@ static void send_chunk(struct line_workers *workers, struct worker *worker, GByt
         for (const struct line_query *query = worker->next;
              query < worker->end && query->file == file && worker->asked < CHUNK_MAX;
              query++, worker->asked++)
-            bytes_add_u64(message, query->address);
+            bytes_add(message, (uint64_t[]){query->address, query->within}, 2 * sizeof(uint64_t));
         if (!worker->pid)
             start_worker(workers->finder, worker);
         if (!send_message(worker->socket, message))
@@ -229,7 +233,7 @@ static void receive_chunk(struct line_workers *workers, struct worker *worker, G
 
 static unsigned worker_for(const struct line_query *query)
 {
-    return (unsigned)(query->address >> STRIPE_BITS) % WORKERS;
+    return query->within == OF_CODE ? (unsigned)(query->address >> STRIPE_BITS) % WORKERS : 0;
 }
 
 static int compare_queries(const void *left, const void *right)

@@ -4,13 +4,17 @@
 
 #include "resolve/finder.h"
 
+#define OF_CODE UINT64_MAX
+
 struct line_query {
     const struct elf_file *file;
     uint64_t address;
-    void *tag; // The asker's own.
+    uint64_t within; // OF_CODE, or an offset in the variable at `address`.
+    void *tag;       // The asker's own.
 };
 
-// `frames` is as debug_info_find() leaves it. Its text lasts only as long as the call.
+// `frames` is as debug_info_find() or debug_info_find_member() leaves it. Its text lasts only as
+// long as the call.
 typedef void line_answer(void *context, const struct line_query *query, GArray *frames);
 
 struct line_workers;

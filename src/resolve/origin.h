@@ -11,6 +11,7 @@ struct origin {
 
     // Functions by their addresses at run time, which win over the file's. NULL if there are none.
     const struct symbols *listed;
+    const struct symbols *listed_variables;
     const char *owner; // Only listed symbols with this owner are the image's. "*" for any.
 
     // Sentences, or NULL.

@@ -5,11 +5,17 @@
 
 #define CACHE_BITS 10
 
+enum space {
+    CODE,
+    DATA,
+    SPACES,
+};
+
 // One program in one process: from its fork or exec, to its next exec or its exit.
 struct process {
     uint32_t pid;
     uint64_t born, died;
-    struct address_space *space;
+    struct address_space *spaces[SPACES];
     uint32_t other_threads;
     bool leader_exited;
     struct process *older, *newer; // With the same pid.
@@ -23,28 +29,36 @@ struct cache_entry {
 
 struct processes {
     struct images *images;
+    struct areas *areas;
     GHashTable *newest; // By pid.
     GQueue dead;        // In order of death.
     uint64_t horizon;
     size_t mappings;
     struct address_space *kernel;
     uint64_t generation; // Grows with each change, which empties the cache.
-    struct cache_entry cache[1 << CACHE_BITS];
+    struct cache_entry cache[SPACES][1 << CACHE_BITS];
 };
 
 struct processes *processes_create(struct images *images)
 {
     struct processes *processes = g_new0(struct processes, 1);
     processes->images = images;
+    processes->areas = areas_create();
     processes->newest = g_hash_table_new(NULL, NULL);
     processes->kernel = address_space_create();
     processes->generation = 1;
     return processes;
 }
 
+static size_t process_size(const struct process *process)
+{
+    return address_space_size(process->spaces[CODE]) + address_space_size(process->spaces[DATA]);
+}
+
 static void process_destroy(struct process *process)
 {
-    address_space_destroy(process->space);
+    for (enum space space = CODE; space < SPACES; space++)
+        address_space_destroy(process->spaces[space]);
     g_free(process);
 }
 
@@ -60,6 +74,7 @@ void processes_destroy(struct processes *processes)
     g_hash_table_unref(processes->newest);
     g_queue_clear(&processes->dead);
     address_space_destroy(processes->kernel);
+    areas_destroy(processes->areas);
     g_free(processes);
 }
 
@@ -84,14 +99,17 @@ static struct process *begin_process(struct processes *processes, uint32_t pid, 
         .pid = pid,
         .born = order,
         .died = STILL_ALIVE,
-        .space = parent ? address_space_copy(parent->space) : address_space_create(),
+
         .older = newest_process(processes, pid),
     };
+    for (enum space space = CODE; space < SPACES; space++)
+        process->spaces[space] =
+            parent ? address_space_copy(parent->spaces[space]) : address_space_create();
     if (process->older)
         process->older->newer = process;
     end_process(processes, process->older, order);
     g_hash_table_insert(processes->newest, GUINT_TO_POINTER(pid), process);
-    processes->mappings += address_space_size(process->space);
+    processes->mappings += process_size(process);
     return process;
 }
 
@@ -100,18 +118,23 @@ static struct process *running_process(struct processes *processes, uint32_t pid
     return newest_process(processes, pid) ?: begin_process(processes, pid, order, NULL);
 }
 
-static void apply_map(struct processes *processes, const struct change *change)
+static void apply_map(struct processes *processes, const struct change *change, enum space kind)
 {
     struct mapping mapping = {.start = change->start, .born = change->order, .died = STILL_ALIVE};
     if (__builtin_add_overflow(change->start, change->length, &mapping.end))
         mapping.end = UINT64_MAX;
-    mapping.first.image = images_intern(processes->images, change, &mapping.first.offset);
     struct address_space *space =
         change->kernel ? processes->kernel
-                       : running_process(processes, change->pid, change->order)->space;
+                       : running_process(processes, change->pid, change->order)->spaces[kind];
+    if (kind == CODE) {
+        mapping.first.image = images_intern(processes->images, change, &mapping.first.offset);
+    } else {
+        const struct mapping *below = address_space_find(space, change->start - 1, change->order);
+        mapping.area = areas_intern(processes->areas, change, below ? below->area : NULL);
+    }
     processes->mappings -= address_space_size(space);
     // perf's map of the kernel may span those of the modules, and come after them.
-    if (mapping.first.image->kind == IMAGE_KERNEL)
+    if (kind == CODE && mapping.first.image->kind == IMAGE_KERNEL)
         address_space_map_beneath(space, &mapping);
     else
         address_space_map(space, &mapping, processes->horizon);
@@ -134,8 +157,10 @@ static void apply_exit(struct processes *processes, const struct change *change)
 bool processes_apply(struct processes *processes, const struct change *change, GError **error)
 {
     processes->generation++;
+    if (change->kind == CHANGE_MAP && !change->kernel && change->length)
+        apply_map(processes, change, DATA);
     if (change->kind == CHANGE_MAP && change->executable && change->length)
-        apply_map(processes, change);
+        apply_map(processes, change, CODE);
     else if (change->kind == CHANGE_EXEC)
         begin_process(processes, change->pid, change->order, NULL);
     else if (change->kind == CHANGE_FORK && change->pid == change->parent_pid)
@@ -161,7 +186,7 @@ void processes_forget_before(struct processes *processes, uint64_t order)
             process->newer->older = NULL;
         else
             g_hash_table_remove(processes->newest, GUINT_TO_POINTER(process->pid));
-        processes->mappings -= address_space_size(process->space);
+        processes->mappings -= process_size(process);
         process_destroy(process);
     }
 }
@@ -181,18 +206,48 @@ static bool find_in(const struct address_space *space, uint64_t address, uint64_
     return mapping != NULL;
 }
 
-static bool find_in_process(const struct processes *processes, uint32_t pid, uint64_t address,
-                            uint64_t order, struct mapping *found)
+static const struct process *process_at(const struct processes *processes, uint32_t pid,
+                                        uint64_t order)
 {
     const struct process *process = newest_process(processes, pid);
     while (process && process->born > order)
         process = process->older;
-    if (!process || !find_in(process->space, address, order, found))
+    return process;
+}
+
+static bool find_in_process(const struct process *process, enum space space, uint64_t address,
+                            uint64_t order, struct mapping *found)
+{
+    if (!process || !find_in(process->spaces[space], address, order, found))
         return false;
     found->born = MAX(found->born, process->born);
     if (process->newer)
         found->died = MIN(found->died, process->newer->born);
     return true;
+}
+
+static inline const struct mapping *find(struct processes *processes, enum space space,
+                                         uint32_t pid, uint64_t address, uint64_t order)
+{
+    // Data is sparser than code.
+    const uint64_t hash = ((address >> (space == CODE ? 16 : 24)) + ((uint64_t)pid << 32)) *
+                          UINT64_C(0x9e3779b97f4a7c15);
+    struct cache_entry *entry = &processes->cache[space][hash >> (64 - CACHE_BITS)];
+    if (entry->generation != processes->generation || entry->pid != pid ||
+        !holds(&entry->mapping, address, order)) {
+        struct mapping found;
+        if (pid == KERNEL_PID && space == CODE ? !find_in(processes->kernel, address, order, &found)
+                                               : !find_in_process(process_at(processes, pid, order),
+                                                                  space, address, order, &found))
+            return NULL;
+        *entry = (struct cache_entry){processes->generation, pid, found};
+    }
+    return &entry->mapping;
+}
+
+static struct site site_in(const struct mapping *mapping, uint64_t address)
+{
+    return (struct site){mapping->first.image, mapping->first.offset + (address - mapping->start)};
 }
 
 struct site processes_locate(struct processes *processes, const struct raw_sample *sample,
@@ -201,20 +256,33 @@ struct site processes_locate(struct processes *processes, const struct raw_sampl
     const unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     const bool kernel = mode == PERF_RECORD_MISC_KERNEL;
     // A guest's addresses mean nothing in the host's mappings.
-    if (!kernel && mode != PERF_RECORD_MISC_USER)
-        return (struct site){images_unknown(processes->images, false), address};
+    const struct mapping *mapping =
+        kernel || mode == PERF_RECORD_MISC_USER
+            ? find(processes, CODE, kernel ? KERNEL_PID : sample->pid, address, sample->order)
+            : NULL;
+    return mapping ? site_in(mapping, address)
+                   : (struct site){images_unknown(processes->images, kernel), address};
+}
 
-    const uint32_t pid = kernel ? KERNEL_PID : sample->pid;
-    const uint64_t hash = ((address >> 16) + ((uint64_t)pid << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-    struct cache_entry *entry = &processes->cache[hash >> (64 - CACHE_BITS)];
-    if (entry->generation != processes->generation || entry->pid != pid ||
-        !holds(&entry->mapping, address, sample->order)) {
-        struct mapping found;
-        if (kernel ? !find_in(processes->kernel, address, sample->order, &found)
-                   : !find_in_process(processes, pid, address, sample->order, &found))
-            return (struct site){images_unknown(processes->images, kernel), address};
-        *entry = (struct cache_entry){processes->generation, pid, found};
+const struct area *processes_area(struct processes *processes, const struct raw_sample *sample,
+                                  uint64_t address)
+{
+    const struct mapping *mapping = find(processes, DATA, sample->pid, address, sample->order);
+    return mapping ? mapping->area : NULL;
+}
+
+unsigned processes_files_around(const struct processes *processes, const struct raw_sample *sample,
+                                uint64_t address, struct site sites[2])
+{
+    const struct process *process = process_at(processes, sample->pid, sample->order);
+    const struct mapping *around[2] = {0};
+    if (process)
+        address_space_around(process->spaces[CODE], address, around);
+    unsigned count = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(around); i++) {
+        if (around[i] && around[i]->first.image->kind == IMAGE_FILE &&
+            around[i]->born <= sample->order)
+            sites[count++] = site_in(around[i], address);
     }
-    const struct site first = entry->mapping.first;
-    return (struct site){first.image, first.offset + (address - entry->mapping.start)};
+    return count;
 }

@@ -1,6 +1,7 @@
 // Follows mappings through fork, exec and exit, to tell which site an address was at a given time.
 #pragma once
 
+#include "resolve/areas.h"
 #include "resolve/image.h"
 
 #define MAPPINGS_MAX 4000000
@@ -20,3 +21,12 @@ void processes_forget_before(struct processes *processes, uint64_t order);
 // The site of an address in the mode, process and time of a sample.
 struct site processes_locate(struct processes *processes, const struct raw_sample *sample,
                              uint64_t address);
+
+// The area of a data address in the sample's process, or NULL.
+const struct area *processes_area(struct processes *processes, const struct raw_sample *sample,
+                                  uint64_t address);
+
+// A file's variables lie near its code. Gives the address as an offset in each file whose code is
+// next to it, as if the whole file were mapped as its code is. Returns how many.
+unsigned processes_files_around(const struct processes *processes, const struct raw_sample *sample,
+                                uint64_t address, struct site sites[2]);

@@ -1,6 +1,7 @@
 #include "resolve/resolver.h"
 
 #include "base/files.h"
+#include "base/tuples.h"
 #include "base/unpack.h"
 #include "resolve/elf_symbols.h"
 #include "resolve/kernel.h"
@@ -19,9 +20,15 @@ struct subject {
     const struct stored_image *stored; // In an archive, it has all the answers.
     struct origin origin;
     struct elf_file *debug;
-    struct symbols *symbols, *unwound;
+    struct symbols *symbols, *unwound, *variables;
     GHashTable *functions; // By offset.
+    GHashTable *members;   // Of struct known_member, by offset.
     GHashTable *places;    // Of struct place, by offset.
+};
+
+struct known_member {
+    uint64_t offset;
+    struct member member;
 };
 
 struct place {
@@ -37,6 +44,8 @@ struct resolver {
     GStringChunk *strings;
     GHashTable *locations; // A set.
     struct line_workers *workers;
+    GArray *questions; // Or NULL.
+    struct tuples *asked;
     GArray *queries; // That wait to be asked. Each one's tag is its struct place.
 };
 
@@ -50,7 +59,9 @@ static void subject_destroy(void *pointer)
     g_free(subject->origin.doubt);
     g_clear_pointer(&subject->symbols, symbols_destroy);
     g_clear_pointer(&subject->unwound, symbols_destroy);
+    g_clear_pointer(&subject->variables, symbols_destroy);
     g_hash_table_unref(subject->places);
+    g_hash_table_unref(subject->members);
     g_hash_table_unref(subject->functions);
     g_free(subject);
 }
@@ -103,7 +114,23 @@ void resolver_destroy(struct resolver *resolver)
     g_hash_table_unref(resolver->locations);
     line_workers_destroy(resolver->workers);
     g_array_unref(resolver->queries);
+    g_clear_pointer(&resolver->asked, tuples_destroy);
     g_free(resolver);
+}
+
+void resolver_keep_questions(struct resolver *resolver, GArray *questions)
+{
+    resolver->questions = questions;
+    resolver->asked = tuples_create(4);
+}
+
+void resolver_note(struct resolver *resolver, struct question question)
+{
+    if (resolver->questions &&
+        tuples_intern(resolver->asked, (uint64_t[]){question.kind, question.site.image->id,
+                                                    question.site.offset, question.within}) ==
+            resolver->questions->len)
+        g_array_append_val(resolver->questions, question);
 }
 
 static struct subject *subject_of(struct resolver *resolver, const struct image *image)
@@ -116,6 +143,7 @@ static struct subject *subject_of(struct resolver *resolver, const struct image 
     subject = resolver->subjects->pdata[image->id] = g_new0(struct subject, 1);
     subject->image = image;
     subject->functions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    subject->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     subject->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 
     GBytes *archive = recording_attachment(resolver->sources.recording, ATTACHMENT_NAMES);
@@ -214,6 +242,7 @@ static struct symbol symbol_around(struct resolver *resolver, struct subject *su
 const struct function *resolver_function(struct resolver *resolver, struct site site)
 {
     struct subject *subject = subject_of(resolver, site.image);
+    resolver_note(resolver, (struct question){ASKED_SITE, site});
     const struct symbol symbol = symbol_around(resolver, subject, site.offset);
     struct function *function = g_hash_table_lookup(subject->functions, &symbol.start);
     if (!function) {
@@ -277,13 +306,14 @@ static void take_answer(void *context, const struct line_query *query, GArray *f
 static const struct place *place_of(struct resolver *resolver, struct site site)
 {
     struct subject *subject = subject_of(resolver, site.image);
+    resolver_note(resolver, (struct question){ASKED_SITE, site});
     struct place *place = g_hash_table_lookup(subject->places, &site.offset);
     if (place || (!subject->stored && !subject->debug))
         return place;
     place = g_new(struct place, 1);
     *place = (struct place){site.offset, NULL};
     g_hash_table_insert(subject->places, &place->offset, place);
-    struct line_query query = {subject->debug, 0, place};
+    struct line_query query = {subject->debug, 0, OF_CODE, place};
     if (subject->stored) {
         g_autoptr(GArray) frames = stored_image_frames(subject->stored, site.offset);
         take_answer(resolver, &query, frames);
@@ -323,9 +353,6 @@ uint64_t resolver_address(struct resolver *resolver, struct site site)
 
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code)
 {
-    // The recording is still being read, and what names other images may stand at its end.
-    if (site.image->kind != IMAGE_FILE && site.image->kind != IMAGE_VDSO)
-        return false;
     struct subject *subject = subject_of(resolver, site.image);
     if (subject->stored)
         return stored_image_code(subject->stored, site.offset, code);
@@ -335,7 +362,72 @@ bool resolver_code(struct resolver *resolver, struct site site, struct code *cod
         return false;
     const struct span span = elf_file_code(subject->origin.file, address);
     *code = (struct code){span.bytes, MIN(span.size, symbol.end - symbol.start), symbol.start};
+    resolver_note(resolver, (struct question){ASKED_CODE, {site.image, symbol.start}});
     return code->size > 0;
+}
+
+// What to add to an offset for the address of data in the file.
+static uint64_t data_bias(const struct origin *origin)
+{
+    const GArray *segments = origin->file->segments;
+    const GElf_Phdr *code = (const void *)segments->data;
+    return origin->has_segments && segments->len ? code->p_vaddr - code->p_offset : origin->bias;
+}
+
+static struct variable find_variable(struct subject *subject, uint64_t offset)
+{
+    const struct origin *origin = &subject->origin;
+    if (origin->file && !subject->variables) {
+        subject->variables = symbols_create();
+        elf_symbols_add_variables(origin->file, subject->variables);
+        if (subject->debug && subject->debug != origin->file)
+            elf_symbols_add_variables(subject->debug, subject->variables);
+        symbols_sort(subject->variables);
+    }
+    const struct symbols *table = subject->variables ?: origin->listed_variables;
+    const uint64_t bias = origin->file ? data_bias(origin) : subject->image->base;
+    const struct symbol *symbol = table ? symbols_find(table, offset + bias) : NULL;
+    return symbol
+               ? (struct variable){symbol->name, symbol->start - bias, symbol->end - symbol->start}
+               : (struct variable){0};
+}
+
+struct variable resolver_variable(struct resolver *resolver, struct site site)
+{
+    struct subject *subject = subject_of(resolver, site.image);
+    const struct variable variable = subject->stored
+                                         ? stored_image_variable(subject->stored, site.offset)
+                                         : find_variable(subject, site.offset);
+    if (variable.name)
+        resolver_note(resolver, (struct question){ASKED_VARIABLE, {site.image, variable.offset}});
+    return variable;
+}
+
+static void take_member(void *resolver, const struct line_query *query, GArray *frames)
+{
+    const struct frame *frame = (const void *)frames->data;
+    if (frames->len)
+        *(struct member *)query->tag =
+            (struct member){interned(resolver, frame->function ?: ""), frame->line};
+}
+
+struct member resolver_member(struct resolver *resolver, struct site variable, uint64_t within)
+{
+    const struct subject *subject = subject_of(resolver, variable.image);
+    resolver_note(resolver, (struct question){ASKED_MEMBER, variable, within});
+    if (subject->stored)
+        return stored_image_member(subject->stored, variable.offset + within);
+    const struct known_member fresh = {variable.offset + within, {"", 0}};
+    struct known_member *known = g_hash_table_lookup(subject->members, &fresh);
+    if (!known && subject->debug) {
+        g_hash_table_add(subject->members, known = g_memdup2(&fresh, sizeof fresh));
+        g_autoptr(GArray) queries = g_array_new(false, false, sizeof(struct line_query));
+        const struct line_query query = {
+            subject->debug, variable.offset + data_bias(&subject->origin), within, &known->member};
+        line_workers_ask(resolver->workers, g_array_append_val(queries, query), take_member,
+                         resolver);
+    }
+    return known ? known->member : fresh.member;
 }
 
 struct trouble resolver_trouble(struct resolver *resolver, const struct image *image)

@@ -27,6 +27,30 @@ struct location {
     struct frame frames[];
 };
 
+// A global or static variable. Offsets in its image are reckoned as for the image's code.
+struct variable {
+    const char *name; // As it is stored. NULL if there is none.
+    uint64_t offset, size;
+};
+
+struct member {
+    const char
+        *path; // Such as ".queue[3].head". Empty where the variable has no parts, or no type.
+    uint32_t element; // The size of one, if the variable is an array. Otherwise 0.
+};
+
+// What the resolver has been asked.
+struct question {
+    enum {
+        ASKED_SITE,
+        ASKED_CODE,
+        ASKED_VARIABLE,
+        ASKED_MEMBER
+    } kind;
+    struct site site;
+    uint64_t within;
+};
+
 // Each list is ended by NULL, or is NULL.
 struct symbol_options {
     char **vmlinux, **kallsyms, **debug_directories;
@@ -67,6 +91,17 @@ bool resolver_code(struct resolver *resolver, struct site site, struct code *cod
 // The address that a disassembly of the image's file shows for a site. Where there is no file, it
 // is the address at run time for the kernel, and else the offset.
 uint64_t resolver_address(struct resolver *resolver, struct site site);
+
+struct variable resolver_variable(struct resolver *resolver, struct site site);
+
+// The first call for a file reads all its debug information.
+struct member resolver_member(struct resolver *resolver, struct site variable, uint64_t within);
+
+// From now on, appends each new struct question to `questions`, which an archive must answer.
+void resolver_keep_questions(struct resolver *resolver, GArray *questions);
+
+// Keeps a question without the work of answering it.
+void resolver_note(struct resolver *resolver, struct question question);
 
 struct trouble resolver_trouble(struct resolver *resolver, const struct image *image);
 

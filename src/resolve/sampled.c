@@ -10,7 +10,6 @@ struct pass {
     struct sampled *sampled;
     struct processes *processes;
     struct tuples *seen;
-    uint32_t seen_count;
 };
 
 static void see(struct pass *pass, const struct raw_sample *sample, uint64_t address)
@@ -19,9 +18,9 @@ static void see(struct pass *pass, const struct raw_sample *sample, uint64_t add
     if (!image->kernel && image->kind != IMAGE_FILE && image->kind != IMAGE_ANONYMOUS)
         return;
     const uint64_t words[] = {image->id, image->kind == IMAGE_FILE ? 0 : address};
-    if (tuples_intern(pass->seen, words) < pass->seen_count)
+    const uint32_t count = tuples_count(pass->seen);
+    if (tuples_intern(pass->seen, words) < count)
         return;
-    pass->seen_count++;
     if (image->kind == IMAGE_FILE) {
         g_ptr_array_add(pass->sampled->files, UNCONST(image));
         return;
@@ -39,6 +38,10 @@ static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct 
                       G_GNUC_UNUSED GError **error)
 {
     see(context, sample, sample->ip);
+    const struct image *kernel = images_kernel(((struct pass *)context)->sampled->images);
+    if (kernel && sample->address - kernel->base < KERNEL_STATICS_SIZE)
+        see(context, &(struct raw_sample){.order = sample->order, .misc = PERF_RECORD_MISC_KERNEL},
+            sample->address);
     if (!sample->chain_size)
         return true;
     struct raw_sample caller = *sample;
@@ -78,7 +81,7 @@ struct sampled *sampled_read(const char *path, GError **error)
         (struct sampled){recording_create(), images_create(), g_ptr_array_new(),
                          g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref)};
     g_autoptr(tuples_t) seen = tuples_create(2);
-    struct pass pass = {sampled, processes_create(sampled->images), seen, 0};
+    struct pass pass = {sampled, processes_create(sampled->images), seen};
     const struct visitor visitor = {&pass, on_change, on_sample, on_passed, NULL};
     const bool done = reader_read(path, sampled->recording, &visitor, error);
     processes_destroy(pass.processes);

@@ -5,9 +5,11 @@
 #include <inttypes.h>
 
 #define NAMES_VERSION 1
+#define VARIABLE_BIAS (UINT64_C(1) << 62)
 
 struct stored_image {
-    const json_t *sites; // By offset.
+    const json_t *sites, *members; // By offset.
+    struct symbols *variables;
     struct trouble trouble;
     struct symbols *code; // A symbol's name is the function's bytes.
 };
@@ -36,6 +38,7 @@ static const char *text_of(const json_t *object, const char *key)
 static void image_destroy(void *image)
 {
     symbols_destroy(((struct stored_image *)image)->code);
+    symbols_destroy(((struct stored_image *)image)->variables);
     g_free(image);
 }
 
@@ -48,6 +51,8 @@ static struct stored_image *parse_image(json_t *object)
                     .lines = text_of(object, "no_lines"),
                     .doubt = text_of(object, "doubt")},
         .code = symbols_create(),
+        .members = json_object_get(object, "members"),
+        .variables = symbols_create(),
     };
     const char *offset;
     json_t *encoded;
@@ -63,6 +68,18 @@ static struct stored_image *parse_image(json_t *object)
                                      .sized = true});
     }
     symbols_sort(image->code);
+    json_t *variable;
+    json_object_foreach (json_object_get(object, "variables"), offset, variable) {
+        // What lies before the code has an offset below 0, so all are moved up.
+        const uint64_t start = g_ascii_strtoull(offset, NULL, 16) + VARIABLE_BIAS;
+        symbols_add(image->variables,
+                    &(struct symbol){.start = start,
+                                     .end = start + hex_of(json_object_get(variable, "size")),
+                                     .name = text_of(variable, "name"),
+                                     .binding = BINDING_LOCAL,
+                                     .sized = true});
+    }
+    symbols_sort(image->variables);
     return image;
 }
 
@@ -104,16 +121,16 @@ const struct stored_image *stored_names_find(const struct stored_names *names,
     return g_hash_table_lookup(names->images, identity);
 }
 
-static const json_t *site_at(const struct stored_image *image, uint64_t offset)
+static const json_t *value_at(const json_t *table, uint64_t offset)
 {
     char key[sizeof offset * 2 + 1];
     g_snprintf(key, sizeof key, "%" PRIx64, offset);
-    return json_object_get(image->sites, key);
+    return json_object_get(table, key);
 }
 
 struct symbol stored_image_symbol(const struct stored_image *image, uint64_t offset)
 {
-    const json_t *site = site_at(image, offset);
+    const json_t *site = value_at(image->sites, offset);
     return (struct symbol){.start = site ? hex_of(json_object_get(site, "start")) : offset,
                            .name = text_of(site, "function")};
 }
@@ -121,7 +138,7 @@ struct symbol stored_image_symbol(const struct stored_image *image, uint64_t off
 GArray *stored_image_frames(const struct stored_image *image, uint64_t offset)
 {
     GArray *frames = g_array_new(false, false, sizeof(struct frame));
-    const json_t *list = json_object_get(site_at(image, offset), "frames");
+    const json_t *list = json_object_get(value_at(image->sites, offset), "frames");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *each = json_array_get(list, i);
         const struct frame frame = {json_string_value(json_array_get(each, 0)),
@@ -136,7 +153,7 @@ GArray *stored_image_frames(const struct stored_image *image, uint64_t offset)
 
 uint64_t stored_image_address(const struct stored_image *image, uint64_t offset)
 {
-    return hex_of(json_object_get(site_at(image, offset), "address")) ?: offset;
+    return hex_of(json_object_get(value_at(image->sites, offset), "address")) ?: offset;
 }
 
 bool stored_image_code(const struct stored_image *image, uint64_t offset, struct code *code)
@@ -146,6 +163,21 @@ bool stored_image_code(const struct stored_image *image, uint64_t offset, struct
         *code =
             (struct code){(const uint8_t *)found->name, found->end - found->start, found->start};
     return found != NULL;
+}
+
+struct variable stored_image_variable(const struct stored_image *image, uint64_t offset)
+{
+    const struct symbol *found = symbols_find(image->variables, offset + VARIABLE_BIAS);
+    return found ? (struct variable){found->name, found->start - VARIABLE_BIAS,
+                                     found->end - found->start}
+                 : (struct variable){0};
+}
+
+struct member stored_image_member(const struct stored_image *image, uint64_t offset)
+{
+    const json_t *member = value_at(image->members, offset);
+    return (struct member){text_of(member, "path") ?: "",
+                           (uint32_t)hex_of(json_object_get(member, "element"))};
 }
 
 struct trouble stored_image_trouble(const struct stored_image *image)
@@ -198,25 +230,39 @@ static void set_at(json_t *image, const char *table, uint64_t offset, json_t *va
     json_decref(value);
 }
 
-GBytes *stored_names_make(struct resolver *resolver, const GArray *sites, const GArray *decoded)
+static void answer(json_t *images, struct resolver *resolver, struct question question)
 {
-    json_t *images = json_object();
-    json_auto_t *document = json_pack("{si so}", "version", NAMES_VERSION, "images", images);
-    for (guint i = 0; i < sites->len; i++)
-        resolver_expect(resolver, g_array_index(sites, struct site, i));
-    for (guint i = 0; i < sites->len; i++) {
-        const struct site site = g_array_index(sites, struct site, i);
+    const struct site site = question.site;
+    struct code code;
+    if (question.kind == ASKED_SITE) {
         json_t *value = json_of_site(resolver, site);
         set_at(object_for(images, resolver, site.image), "sites", site.offset, value);
-    }
-    for (guint i = 0; i < decoded->len; i++) {
-        const struct site site = g_array_index(decoded, struct site, i);
-        struct code code;
-        if (!resolver_code(resolver, site, &code))
-            continue;
+    } else if (question.kind == ASKED_VARIABLE) {
+        const struct variable variable = resolver_variable(resolver, site);
+        set_at(object_for(images, resolver, site.image), "variables", site.offset,
+               json_pack("{so so}", "name", text_to_json(variable.name), "size",
+                         json_hex(variable.size)));
+    } else if (question.kind == ASKED_MEMBER) {
+        const struct member member = resolver_member(resolver, site, question.within);
+        set_at(object_for(images, resolver, site.image), "members", site.offset + question.within,
+               json_pack("{so so}", "path", text_to_json(member.path), "element",
+                         json_hex(member.element)));
+    } else if (resolver_code(resolver, site, &code)) {
         g_autofree char *encoded = g_base64_encode(code.bytes, (size_t)code.size);
         set_at(object_for(images, resolver, site.image), "code", code.start, json_string(encoded));
     }
+}
+
+GBytes *stored_names_make(struct resolver *resolver, const GArray *questions)
+{
+    json_t *images = json_object();
+    json_auto_t *document = json_pack("{si so}", "version", NAMES_VERSION, "images", images);
+    for (guint i = 0; i < questions->len; i++) {
+        if (g_array_index(questions, struct question, i).kind == ASKED_SITE)
+            resolver_expect(resolver, g_array_index(questions, struct question, i).site);
+    }
+    for (guint i = 0; i < questions->len; i++)
+        answer(images, resolver, g_array_index(questions, struct question, i));
     char *text = json_dumps(document, JSON_COMPACT);
     return g_bytes_new_take(text, strlen(text));
 }

@@ -20,8 +20,9 @@ struct symbol stored_image_symbol(const struct stored_image *image, uint64_t off
 GArray *stored_image_frames(const struct stored_image *image, uint64_t offset);
 uint64_t stored_image_address(const struct stored_image *image, uint64_t offset);
 bool stored_image_code(const struct stored_image *image, uint64_t offset, struct code *code);
+struct variable stored_image_variable(const struct stored_image *image, uint64_t offset);
+struct member stored_image_member(const struct stored_image *image, uint64_t offset);
 struct trouble stored_image_trouble(const struct stored_image *image);
 
-// Asks the resolver about `sites`, and keeps the code around each of `decoded`. Both are of
-// struct site.
-GBytes *stored_names_make(struct resolver *resolver, const GArray *sites, const GArray *decoded);
+// Answers each struct question that the resolver has kept.
+GBytes *stored_names_make(struct resolver *resolver, const GArray *questions);

@@ -65,17 +65,26 @@ static void add_kernel_symbol(struct kallsyms *kallsyms, char *line)
     symbol.binding = symbol.start == kallsyms->etext ? BINDING_NONE : binding_of_type(type[0]);
     symbol.end = symbol.start + MIN(KERNEL_FUNCTION_SIZE_MAX, UINT64_MAX - symbol.start);
     symbols_add(kallsyms->symbols, &symbol);
+    // Those that begin with two underscores mostly mark the ends of sections.
+    symbol.binding = strchr("bBdDrR", type[0]) && !g_str_has_prefix(symbol.name, "__") &&
+                             !g_str_equal(symbol.name, "_end")
+                         ? BINDING_LOCAL
+                         : BINDING_NONE;
+    if (!symbol.owner && !strchr("tTwW", type[0]))
+        symbols_add(kallsyms->variables, &symbol);
 }
 
 struct kallsyms *kallsyms_parse(GBytes *text)
 {
     struct kallsyms *kallsyms = g_new(struct kallsyms, 1);
     *kallsyms = (struct kallsyms){.symbols = symbols_create(),
+                                  .variables = symbols_create(),
                                   .hidden = true,
                                   .starts = g_hash_table_new(g_str_hash, g_str_equal)};
     for (char *rest = keep_text(kallsyms->symbols, text); rest;)
         add_kernel_symbol(kallsyms, strsep(&rest, "\n"));
     symbols_sort(kallsyms->symbols);
+    symbols_sort(kallsyms->variables);
     size_t count;
     const struct symbol *list = symbols_list(kallsyms->symbols, &count);
     while (count-- > 0) {
@@ -89,6 +98,7 @@ struct kallsyms *kallsyms_parse(GBytes *text)
 void kallsyms_destroy(struct kallsyms *kallsyms)
 {
     symbols_destroy(kallsyms->symbols);
+    symbols_destroy(kallsyms->variables);
     g_hash_table_unref(kallsyms->starts);
     g_free(kallsyms);
 }
@@ -108,10 +118,15 @@ GBytes *kallsyms_excerpt(const struct kallsyms *kallsyms, const GArray *addresse
     GString *out = g_string_new(NULL);
     g_string_printf(out, "%" PRIx64 " ? _text\n%" PRIx64 " ? _stext\n%" PRIx64 " ? _etext\n",
                     kallsyms->text, kallsyms->stext, kallsyms->etext);
-    const struct symbol *last = NULL;
+    const struct symbol *last = NULL, *last_variable = NULL;
     for (guint i = 0; i < addresses->len; i++) {
-        const struct symbol *symbol =
-            symbols_find(kallsyms->symbols, g_array_index(addresses, uint64_t, i));
+        const uint64_t address = g_array_index(addresses, uint64_t, i);
+        const struct symbol *symbol = symbols_find(kallsyms->symbols, address),
+                            *variable = symbols_find(kallsyms->variables, address);
+        if (variable && variable != last_variable)
+            g_string_append_printf(out, "%" PRIx64 " d %s\n%" PRIx64 " ? end\n", variable->start,
+                                   variable->name, variable->end);
+        last_variable = variable;
         if (!symbol || symbol == last)
             continue;
         if (symbol->owner && (!last || g_strcmp0(last->owner, symbol->owner) != 0)) {

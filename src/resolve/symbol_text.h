@@ -7,7 +7,7 @@
 #define SYMBOL_TEXT_SIZE_MAX (1 << 30)
 
 struct kallsyms {
-    struct symbols *symbols;
+    struct symbols *symbols, *variables;
     uint64_t text, stext, etext; // Of _text, _stext and _etext. 0 where they are missing or hidden.
     bool hidden;                 // All its addresses are 0.
     GHashTable *starts;          // Of uint64_t: each module's first function, by its name.

@@ -4,6 +4,7 @@ import struct
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW = (1 << n for n in range(11))
 WEIGHT, DATA_SRC, IDENTIFIER, WEIGHT_STRUCT = 1 << 14, 1 << 15, 1 << 16, 1 << 24
+PHYS_ADDR, DATA_PAGE_SIZE = 1 << 19, 1 << 22
 USUAL = IDENTIFIER | IP | TID | TIME | CPU | PERIOD
 KERNEL, USER, EXACT = 1, 2, 1 << 14
 BASE = 0x550000000000
@@ -41,16 +42,16 @@ def ibs_event(config=1 << 19, **options):
     return Event(11, config, USUAL | RAW, **options)
 
 
-def ibs_raw(data3, data2=0, data=0, caps=0xBFF, control=0x60000):
-    return struct.pack("<I", caps) + words(control, 0, data, data2, data3, 0, 0, 0)
+def ibs_raw(data3, data2=0, data=0, caps=0xBFF, control=0x60000, address=0, physical=0):
+    return struct.pack("<I", caps) + words(control, 0, data, data2, data3, address, physical, 0)
 
 
-def ibs_load(latency=0, tlb=0, requests=1, source=3, tag=0):
+def ibs_load(latency=0, tlb=0, requests=1, source=3, tag=0, bits=0, **options):
     """A load that hits L1, unless it has a latency."""
-    data3 = 1 | 3 << 17 | (tlb > 0) << 2 | tlb << 48
+    data3 = bits | 1 | 3 << 17 | (tlb > 0) << 2 | tlb << 48
     if latency:
         data3 |= 1 << 7 | 1 << 20 | requests << 26 | latency << 32
-    return ibs_raw(data3, source, (tag or latency + 10) << 16)
+    return ibs_raw(data3, source, (tag or latency + 10) << 16, **options)
 
 
 class Recording:
@@ -87,6 +88,23 @@ class Recording:
             time,
         )
 
+    def data_mmap(self, name, start, length, offset=0, pid=1, inode=0, shared=False, protection=3):
+        body = struct.pack(
+            "<IIQQQIIQQII",
+            pid,
+            pid,
+            start,
+            length,
+            offset,
+            0,
+            1,
+            inode,
+            0,
+            protection,
+            1 if shared else 2,
+        )
+        self.add(10, body + padded(name), USER | 1 << 13, pid)
+
     def kernel_mmap(self, name, start, length, offset=0, **options):
         self.mmap(name, start, length, offset, 2**32 - 1, mode=KERNEL, **options)
 
@@ -112,19 +130,25 @@ class Recording:
         weight=0,
         data_src=0,
         misc=USER | EXACT,
+        address=0,
+        physical=0,
+        page_size=0,
+        chain=(77, 88),
     ):
         parts = [
             (IDENTIFIER, words(event + 1)),
             (IP, words(ip)),
             (TID, struct.pack("<II", pid, tid or pid)),
             (TIME, words(self.tick(time))),
-            (ADDR, words(0)),
+            (ADDR, words(address)),
             (CPU, words(cpu)),
             (PERIOD, words(period or self.events[event].period)),
-            (CALLCHAIN, words(2, 77, 88)),
+            (CALLCHAIN, words(len(chain), *chain)),
             (RAW, struct.pack("<I", len(raw)) + raw),
             (WEIGHT | WEIGHT_STRUCT, words(weight)),
             (DATA_SRC, words(data_src)),
+            (PHYS_ADDR, words(physical)),
+            (DATA_PAGE_SIZE, words(page_size)),
         ]
         body = b"".join(data for bits, data in parts if self.events[event].fields & bits)
         self.records.append(record(9, body, misc))

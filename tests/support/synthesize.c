@@ -1,7 +1,7 @@
 // Makes up an IBS op recording of a Zen 4 machine, with raw registers, over a real program or
 // vmlinux:
 //
-//   synthesize [--samples N] [--seed N] [--cpus N] BINARY OUTPUT < SITES
+//   synthesize [OPTION...] BINARY OUTPUT < SITES
 //
 // Each line of SITES is `ADDRESS load|store|prefetch|other [NAME=NUMBER]...`, with the hexadecimal
 // address of an instruction in BINARY. An address may have several lines. The names are:
@@ -51,6 +51,7 @@ struct sample_record {
 struct options {
     gint64 samples;
     int seed, cpus;
+    gboolean distinct;
     const char *binary, *output;
 };
 
@@ -59,6 +60,8 @@ struct generator {
     const GArray *sites;
     GRand *random;
     uint64_t bias;
+    const struct options *options;
+    uint64_t count;
 };
 
 static struct recording *describe_recording(const char *binary, uint32_t cpus)
@@ -132,11 +135,15 @@ static const struct synthetic_site *draw_site(const struct generator *generator)
     return &sites[low];
 }
 
-static void add_sample(const struct generator *generator, uint32_t cpu, uint64_t time)
+static void add_sample(struct generator *generator, uint32_t cpu, uint64_t time)
 {
     const struct synthetic_site *site = draw_site(generator);
     const uint64_t ip = generator->bias + site->address;
-    const struct synthetic_op op = synthetic_op_draw(site, ip, generator->random);
+    struct synthetic_op op = synthetic_op_draw(site, ip, generator->random);
+    if (generator->options->distinct)
+        op.address = op.registers.linear_address =
+            SYNTHETIC_DATA_START + generator->count * 64 % SYNTHETIC_DATA_SIZE;
+    generator->count++;
     const struct sample_record record = {
         .header = {PERF_RECORD_SAMPLE,
                    (ip >= SYNTHETIC_KERNEL_START ? PERF_RECORD_MISC_KERNEL
@@ -159,7 +166,7 @@ static void add_sample(const struct generator *generator, uint32_t cpu, uint64_t
 }
 
 // A round holds one CPU's samples after another's, all from the same stretch of time.
-static void add_rounds(const struct generator *generator, uint64_t samples, uint32_t cpus)
+static void add_rounds(struct generator *generator, uint64_t samples, uint32_t cpus)
 {
     for (uint64_t start = START_TIME; samples; start += RING_SAMPLES * SAMPLE_INTERVAL) {
         const uint64_t count = MIN(samples, (uint64_t)RING_SAMPLES * cpus);
@@ -180,7 +187,8 @@ static bool write_recording(int fd, const struct options *options, const GArray 
     g_autoptr(recording_t) recording = describe_recording(binary, cpus);
     g_autoptr(writer_t) writer = writer_create(fd, recording);
     g_autoptr(GRand) random = g_rand_new_with_seed((guint32)options->seed);
-    struct generator generator = {.writer = writer, .sites = sites, .random = random};
+    struct generator generator = {
+        .writer = writer, .sites = sites, .random = random, .options = options};
     if (!start_process(&generator, binary, cpus, error))
         return false;
     add_rounds(&generator, (uint64_t)options->samples, cpus);
@@ -215,6 +223,8 @@ static bool parse_options(int argc, char **argv, struct options *options, GError
     const GOptionEntry entries[] = {
         {"samples", 0, 0, G_OPTION_ARG_INT64, &options->samples, "Write N samples (200000)", "N"},
         {"seed", 0, 0, G_OPTION_ARG_INT, &options->seed, "The same seed gives the same file", "N"},
+        {"distinct", 0, 0, G_OPTION_ARG_NONE, &options->distinct,
+         "A new cache line for each sample", NULL},
         {"cpus", 0, 0, G_OPTION_ARG_INT, &options->cpus, "Spread them over N CPUs (4)", "N"},
         {0},
     };

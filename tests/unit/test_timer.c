@@ -1,5 +1,6 @@
 // The bytes are the GNU assembler's for the instructions beside them.
 #include "arch/timer/timer.h"
+#include "memlens/cleanup.h"
 #include "tests/unit/unit.h"
 
 #define START 0x1000
@@ -67,15 +68,16 @@ TEST(each_rule_of_the_step_back)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         char vendor[] = "GenuineIntel";
         bool one_line = cases[i].one_line;
-        const struct event event = {.attr.sample_regs_user = 1 << REGISTER_FLAGS};
+        const struct event event = {.attr.sample_regs_user = TIMER_REGISTERS};
         const struct machine machine = {.vendor = cases[i].intel ? vendor : NULL};
         const struct code_source source = {find, same_line, &one_line};
         struct decoder *decoder = timer_backend.create(&event, &machine, &source);
+        const uint64_t registers[18] = {[REGISTER_FLAGS] = cases[i].flags};
         const struct raw_sample raw = {.ip = START + cases[i].sampled,
                                        .period = 250,
                                        .misc = PERF_RECORD_MISC_USER,
                                        .registers_abi = PERF_SAMPLE_REGS_ABI_64,
-                                       .registers = (const uint8_t *)&cases[i].flags,
+                                       .registers = (const uint8_t *)registers,
                                        .stack_size = 8,
                                        .stack = (const uint8_t *)&cases[i].stack};
         struct sample sample = {.ip = raw.ip};
@@ -86,6 +88,50 @@ TEST(each_rule_of_the_step_back)
             CHECK_NUMBER(sample.op, cases[i].op);
             CHECK_NUMBER(sample.cost, 250);
         }
+        timer_backend.destroy(decoder);
+    }
+}
+
+static bool find_given(void *context, G_GNUC_UNUSED const struct raw_sample *sample,
+                       G_GNUC_UNUSED uint64_t address, struct code *code)
+{
+    *code = (struct code){context, 16, START};
+    return true;
+}
+
+TEST(addresses_from_registers)
+{
+    // In perf's order: ax bx cx dx si di bp sp ip flags r8 ... r15.
+    static const uint64_t registers[18] = {
+        0x100, 0x2000, 3, 4, 0x500, 0x6000, 0x70000, 0x800000, [10] = 0x9000, [17] = 0x100000005};
+    static const struct {
+        uint8_t bytes[16];
+        uint64_t length, address;
+    } cases[] = {
+        {{0x48, 0x8b, 0x44, 0xcb, 0xf8}, 5, 0x2010},  // mov -8(%rbx,%rcx,8),%rax
+        {{0x4b, 0x01, 0x04, 0x38}, 4, 0x100009005},   // add %rax,(%r8,%r15)
+        {{0x67, 0x41, 0x8b, 0x07}, 4, 5},             // mov (%r15d),%eax
+        {{0x8b, 0x45, 0x10}, 3, 0x70010},             // mov 16(%rbp),%eax
+        {{0x8b, 0x05, 0x10, 0, 0, 0}, 6, START + 22}, // mov 16(%rip),%eax
+        {{0x48, 0x8b, 0x00}, 3},                      // mov (%rax),%rax
+        {{0x8a, 0x0c, 0x0b}, 3},                      // mov (%rbx,%rcx),%cl
+        {{0x5b}, 1},                                  // pop %rbx
+        {{0x64, 0x8b, 0x03}, 3},                      // mov %fs:(%rbx),%eax
+        {{0xc4, 0xe2, 0x6d, 0x90, 0x04, 0x8b}, 6},    // vpgatherdd
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        const struct event event = {.attr.sample_regs_user = TIMER_REGISTERS};
+        const struct machine machine = {0};
+        const struct code_source source = {find_given, NULL, UNCONST(cases[i].bytes)};
+        struct decoder *decoder = timer_backend.create(&event, &machine, &source);
+        const struct raw_sample raw = {.ip = START + cases[i].length,
+                                       .misc = PERF_RECORD_MISC_USER,
+                                       .registers_abi = PERF_SAMPLE_REGS_ABI_64,
+                                       .registers = (const uint8_t *)registers};
+        struct sample sample = {.ip = raw.ip};
+        CHECK_NUMBER(timer_backend.decode(decoder, &raw, &sample), OUTCOME_USED);
+        CHECK_NUMBER(sample.ip, START);
+        CHECK_NUMBER(sample_has(&sample, HAS_ADDRESS) ? sample.address : 0, cases[i].address);
         timer_backend.destroy(decoder);
     }
 }

@@ -1,0 +1,39 @@
+#include "arch/disassembly.h"
+
+#include <Zydis/Zydis.h>
+
+#define SIZE_MAX_SHOWN (1 << 20)
+
+void disassemble(const struct code *code, const char *arch,
+                 void (*take)(void *context, uint64_t offset, const char *text), void *context)
+{
+    const bool wide = !arch || g_str_equal(arch, "x86_64");
+    if (!wide && !g_str_has_suffix(arch, "86"))
+        return;
+    ZydisDecoder decoder;
+    ZydisFormatter formatter;
+    ZydisDecoderInit(&decoder, wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, false);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, true);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                              ZYDIS_PADDING_DISABLED);
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    char text[256];
+    for (uint64_t offset = 0;
+         offset < MIN(code->size, SIZE_MAX_SHOWN) &&
+         ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code->bytes + offset,
+                                             (size_t)(code->size - offset), &decoded, operands));
+         offset += decoded.length) {
+        // A jump within the function shows its target's offset. One that leaves it shows the
+        // distance.
+        const bool leaves = decoded.raw.imm[0].is_relative &&
+                            offset + decoded.length + decoded.raw.imm[0].value.u >= code->size;
+        if (ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+                &formatter, &decoded, operands, decoded.operand_count_visible, text, sizeof text,
+                leaves ? ZYDIS_RUNTIME_ADDRESS_NONE : offset, NULL)))
+            take(context, offset, text);
+    }
+}

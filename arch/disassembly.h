@@ -1,0 +1,9 @@
+// Machine code as text.
+#pragma once
+
+#include "memlens/backend.h"
+
+// Gives each instruction with its offset in the function, in AT&T syntax. `arch` is as `uname -m`
+// prints it, or NULL. For one that is not x86 it gives none.
+void disassemble(const struct code *code, const char *arch,
+                 void (*take)(void *context, uint64_t offset, const char *text), void *context);

@@ -1,0 +1,102 @@
+#include "analyze/annotation.h"
+
+#include "analyze/ranking.h"
+#include "arch/disassembly.h"
+
+static void instruction_clear(void *pointer)
+{
+    struct annotated_instruction *instruction = pointer;
+    g_free(instruction->text);
+    tally_clear(&instruction->part.tally);
+}
+
+static void annotation_destroy(void *pointer)
+{
+    struct annotation *annotation = pointer;
+    g_array_unref(annotation->instructions);
+    tally_clear(&annotation->unattributed);
+    g_free(annotation);
+}
+
+static void add_instruction(void *instructions, uint64_t offset, const char *text)
+{
+    const struct annotated_instruction instruction = {offset, g_strdup(text),
+                                                      .level = LEVEL_UNKNOWN};
+    g_array_append_val(instructions, instruction);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    const struct annotated_instruction *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static void add_cell(struct annotation *annotation, const struct cell *cell, GHashTable *most)
+{
+    const struct annotated_instruction key = {.offset =
+                                                  cell->site.offset - annotation->function->offset};
+    guint index;
+    if (!g_array_binary_search(annotation->instructions, &key, compare_offsets, &index)) {
+        add_instruction(annotation->instructions, key.offset, NULL);
+        g_array_sort(annotation->instructions, compare_offsets);
+        g_array_binary_search(annotation->instructions, &key, compare_offsets, &index);
+    }
+    struct annotated_instruction *instruction =
+        &g_array_index(annotation->instructions, struct annotated_instruction, index);
+    part_add_cell(&instruction->part, cell);
+    const struct cell *leader = g_hash_table_lookup(most, &cell->site.offset);
+    if (!leader || cell->tally.cost > leader->tally.cost ||
+        (cell->tally.cost == leader->tally.cost && cell->tally.weight > leader->tally.weight)) {
+        g_hash_table_insert(most, UNCONST(&cell->site.offset), UNCONST(cell));
+        instruction->level = cell->level;
+    }
+}
+
+static struct annotation *annotate(const struct study *study, const struct profile *profile,
+                                   struct site site)
+{
+    struct annotation *annotation = g_new(struct annotation, 1);
+    *annotation =
+        (struct annotation){resolver_function(study->resolver, site),
+                            g_array_new(false, false, sizeof(struct annotated_instruction))};
+    g_array_set_clear_func(annotation->instructions, instruction_clear);
+    struct code code;
+    if (resolver_code(study->resolver, site, &code))
+        disassemble(&code, study->recording->machine.arch, add_instruction,
+                    annotation->instructions);
+    g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (guint i = 0; i < profile->cells->len; i++) {
+        const struct cell *cell = &g_array_index(profile->cells, struct cell, i);
+        if (cell->hidden || resolver_function(study->resolver, cell->site) != annotation->function)
+            continue;
+        if (cell->precision == PRECISION_INSTRUCTION)
+            add_cell(annotation, cell, most);
+        else
+            tally_merge(&annotation->unattributed, &cell->tally);
+    }
+    for (unsigned pass = 0; pass < 2; pass++) {
+        for (guint i = 0; i < annotation->instructions->len; i++) {
+            struct annotated_instruction *each =
+                &g_array_index(annotation->instructions, struct annotated_instruction, i);
+            site.offset = annotation->function->offset + each->offset;
+            if (pass)
+                each->location = resolver_location(study->resolver, site);
+            else
+                resolver_expect(study->resolver, site);
+        }
+    }
+    return annotation;
+}
+
+GPtrArray *annotations_create(const struct study *study, const struct profile *profile,
+                              unsigned top)
+{
+    const struct ranking_request request = {study->request->keys, column_named("share"), top};
+    g_autoptr(ranking_t) functions = ranking_create(study, profile, &request);
+    GPtrArray *annotations = g_ptr_array_new_with_free_func(annotation_destroy);
+    for (guint i = 0; i < functions->rows->len; i++)
+        g_ptr_array_add(
+            annotations,
+            annotate(study, profile, ((const struct row *)functions->rows->pdata[i])->cell->site));
+    return annotations;
+}

@@ -1,0 +1,74 @@
+// Says what a sample's data address is: its mapping, its variable or allocation, its cache line.
+#pragma once
+
+#include "memlens/sample.h"
+#include "resolve/processes.h"
+#include "resolve/resolver.h"
+
+#define LINE_SIZE 64
+#define BLOCKS_CHOSEN 100000
+
+// A datum that has been named.
+struct object {
+    const char *kind; // "global", "heap", "stack" or "other".
+    const char *name;
+    const char *member; // The name, with the path to the member where one is known.
+    const char *file;   // Of an allocation, or NULL.
+    uint32_t line;
+};
+
+// Equal for two accesses only if they are to the same memory.
+struct place_in_memory {
+    uint64_t space; // A pid, KERNEL_PID, or above those a shared file.
+    uint64_t address;
+};
+
+// What a first reading of a recording leaves for a second: the cache lines, and the pages, that get
+// a row each. NULL for all.
+struct foresight {
+    struct tuples *chosen[2];
+};
+
+void foresight_clear(struct foresight *foresight);
+
+enum detail_of_datum {
+    DETAIL_OBJECT,
+    DETAIL_MEMBER, // In a large array, all elements are one member.
+    DETAIL_BYTE,
+};
+
+struct data;
+
+// All arguments outlive it.
+struct data *data_create(const struct recording *recording, struct processes *processes,
+                         struct resolver *resolver, const struct images *images,
+                         const struct foresight *foresight);
+void data_destroy(struct data *data);
+
+// The next three take a sample that has an address, while the recording is being read.
+
+// NULL in no mapping.
+const struct area *data_area(const struct data *data, const struct raw_sample *raw,
+                             const struct sample *sample);
+struct place_in_memory data_place(const struct data *data, const struct raw_sample *raw,
+                                  const struct sample *sample);
+// An id for data_object(), never 0.
+uint32_t data_datum(struct data *data, const struct raw_sample *raw, const struct sample *sample,
+                    enum detail_of_datum detail);
+
+// 0 is the id of no address.
+const struct object *data_object(struct data *data, uint32_t datum);
+
+// An id for a cache line or a page, from FIRST_BLOCK on.
+enum {
+    BLOCK_NONE,
+    BLOCK_OTHER, // One of too many.
+    FIRST_BLOCK,
+};
+uint32_t data_block(struct data *data, const struct raw_sample *raw, const struct sample *sample,
+                    bool page);
+struct place_in_memory data_block_place(const struct data *data, uint32_t block, bool page);
+
+// Whether there were too many blocks to give each a row.
+bool data_is_crowded(const struct data *data);
+void data_choose_blocks(const struct data *data, struct foresight *foresight);

@@ -1,0 +1,14 @@
+// What to do about a profile. docs/data.md gives each rule.
+#pragma once
+
+#include "analyze/study.h"
+
+struct finding {
+    const char *kind;
+    char *title, *evidence;
+    const char *advice;
+    double share; // Of the cost that is at stake.
+};
+
+// Of struct finding: at most five, the one with most at stake first.
+GArray *findings_create(const struct study *study, const struct profile *profile);

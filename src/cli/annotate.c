@@ -1,0 +1,50 @@
+#include "cli/cli.h"
+#include "cli/table_options.h"
+#include "memlens/error.h"
+#include "render/views.h"
+
+static bool show_annotations(struct table_options *options, const char *function, const char *path,
+                             GError **error)
+{
+    struct filter *filter = &options->view.request.filter;
+    g_strfreev(filter->functions);
+    filter->functions = g_strdupv((char *[]){UNCONST(function), NULL});
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(study_t) study = table_options_study(options, path, warnings, error);
+    if (!study)
+        return false;
+    g_autoptr(GPtrArray) annotations =
+        annotations_create(study, study->profiles->pdata[0], options->top);
+    if (!annotations->len)
+        return FAIL(error, ERROR_FORMAT,
+                    "no function named %s has samples\n  memlens report --by function lists those "
+                    "that have; a name may hold *",
+                    function);
+    const struct style style = view_style(&options->view);
+    g_autoptr(GString) out = g_string_new(NULL);
+    if (options->format->documents)
+        format_take_document(options->format, out, &style,
+                             document_of_annotations(study, annotations, warnings, &style));
+    else
+        render_annotations_json(out, study, annotations, warnings);
+    return table_options_print(options, out, warnings, error);
+}
+
+int cli_annotate(int argc, char **argv)
+{
+    g_auto(table_options_t) options = {.fixed_key = true};
+    g_autoptr(GOptionContext) context = cli_context(
+        "FUNCTION [FILE]",
+        "Shows a function's source and instructions, with the cost of each access.",
+        "Example:\n  memlens annotate __d_lookup_rcu --vmlinux vmlinux --source-dir linux\n");
+    table_options_add(&options, context, false);
+    g_autoptr(GError) error = NULL;
+    const char *path = NULL;
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        !(argc || FAIL(&error, ERROR_USAGE, "give the name of a function")) ||
+        !(path = cli_recording(argc - 1, argv + 1, &error)) ||
+        !table_options_finish(&options, "function", &error) ||
+        !show_annotations(&options, argv[0], path, &error))
+        return cli_fail(error);
+    return STATUS_DONE;
+}

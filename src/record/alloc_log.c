@@ -1,0 +1,89 @@
+#include "record/alloc_log.h"
+
+#include "base/text.h"
+#include "memlens/alloc_log.h"
+#include "memlens/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define LIBRARY "libmemlens-allocs.so"
+
+struct alloc_log {
+    char *library;
+    int fd;
+    struct alloc_header *header;
+};
+
+// Beside the program in a build tree, or else where it was installed, even if that has moved.
+static char *find_library(void)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *directory = g_path_get_dirname(program ?: "/");
+    const char *const places[] = {".", "../lib/memlens", PACKAGE_LIBRARY_DIRECTORY};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *folder = g_canonicalize_filename(places[i], directory);
+        g_autofree char *path = g_build_filename(folder, LIBRARY, NULL);
+        if (access(path, R_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    return NULL;
+}
+
+struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
+{
+    g_autofree char *library = find_library();
+    if (!library || strpbrk(library, ": ")) {
+        g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM,
+                    "--allocs needs " LIBRARY ", beside memlens or in " PACKAGE_LIBRARY_DIRECTORY
+                    ", and at a path with no space or colon");
+        return NULL;
+    }
+    const int fd = memfd_create("memlens-allocs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct alloc_header *header =
+        ftruncate(fd, ALLOC_LOG_SIZE) == 0 &&
+                fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0
+            ? mmap(NULL, ALLOC_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0)
+            : MAP_FAILED;
+    if (header == MAP_FAILED) {
+        g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "cannot make the log for --allocs: %s",
+                    g_strerror(errno));
+        close(fd);
+        return NULL;
+    }
+    header->threshold = threshold;
+    struct alloc_log *log = g_new(struct alloc_log, 1);
+    *log = (struct alloc_log){g_steal_pointer(&library), fd, header};
+    return log;
+}
+
+void alloc_log_destroy(struct alloc_log *log)
+{
+    munmap(log->header, ALLOC_LOG_SIZE);
+    close(log->fd);
+    g_free(log->library);
+    g_free(log);
+}
+
+char **alloc_log_offer(const struct alloc_log *log, char **environment)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), log->fd);
+    g_autofree char *preload = g_strjoin(":", log->library, g_getenv("LD_PRELOAD"), NULL);
+    return g_environ_setenv(g_environ_setenv(environment, ALLOC_LOG_VARIABLE, path, true),
+                            "LD_PRELOAD", preload, true);
+}
+
+void alloc_log_keep(const struct alloc_log *log, struct writer *writer, GPtrArray *notes)
+{
+    const uint64_t chunks = MIN(log->header->chunks, ALLOC_LOG_SIZE / ALLOC_CHUNK_SIZE - 1);
+    if (!chunks) {
+        sentences_add(notes, "--allocs cannot follow this program: it is static or setuid, or of "
+                             "another architecture.");
+        return;
+    }
+    // A copy, since a process that is still running may write to the log.
+    g_autoptr(GBytes) bytes = g_bytes_new(log->header, (size_t)((chunks + 1) * ALLOC_CHUNK_SIZE));
+    writer_add_attachment(writer, ATTACHMENT_ALLOCATIONS, bytes);
+}

@@ -1,0 +1,154 @@
+#include "record/memory_facts.h"
+
+#include "base/files.h"
+#include "base/quantity.h"
+#include "memlens/plan.h"
+
+#include <inttypes.h>
+
+#define NODES "/sys/devices/system/node"
+#define RESIDENT_MIN (2 << 20)
+#define SMAPS_SIZE_MAX (256 << 20)
+#define FIRST_LOOK_NS (NS_PER_SECOND / 50)
+#define LOOK_INTERVAL_MAX_NS (10 * NS_PER_SECOND)
+
+struct page_watch {
+    GThreadPool *looker;
+    GHashTable *visits; // By pid.
+    uint32_t last_pid;
+    struct visits *last;
+    GHashTable *mappings; // Of struct paged_mapping. Only the looker touches it.
+};
+
+struct visits {
+    uint64_t first, due;
+};
+
+static void add_node(struct host *host, const char *name, uint64_t block, struct memory_map *map)
+{
+    const int32_t node = (int32_t)g_ascii_strtoull(name + strlen("node"), NULL, 10);
+    g_autofree char *folder = g_build_filename(NODES, name, NULL),
+                    *path = g_build_filename(folder, "cpulist", NULL);
+    g_autofree char *list = host_read(host, path);
+    g_autoptr(GArray) cpus = NULL;
+    ranges_parse(&cpus, list ?: "", CPU_MAX, NULL);
+    for (guint i = 0; cpus && i < cpus->len; i++) {
+        const struct range range = g_array_index(cpus, struct range, i);
+        g_array_append_val(map->cpu_nodes, ((struct node_range){range.first, range.last, node}));
+    }
+    g_auto(GStrv) names = host_list(host, folder);
+    for (char **each = names; block && *each; each++) {
+        guint64 number;
+        if (g_str_has_prefix(*each, "memory") &&
+            g_ascii_string_to_unsigned(*each + strlen("memory"), 10, 0, UINT32_MAX, &number, NULL))
+            g_array_append_val(
+                map->memory_nodes,
+                ((struct node_range){number * block, (number + 1) * block - 1, node}));
+    }
+}
+
+static void write_and_clear(struct memory_map *map, const char *name, struct writer *writer)
+{
+    g_autoptr(GBytes) text = memory_map_print(map);
+    if (g_bytes_get_size(text))
+        writer_add_attachment(writer, name, text);
+    memory_map_clear(map);
+}
+
+void memory_facts_write_nodes(struct host *host, struct writer *writer)
+{
+    g_autofree char *block = host_read(host, "/sys/devices/system/memory/block_size_bytes");
+    g_auto(GStrv) names = host_list(host, NODES);
+    struct memory_map map;
+    memory_map_init(&map);
+    for (char **name = names; *name; name++) {
+        if (g_str_has_prefix(*name, "node"))
+            add_node(host, *name, g_ascii_strtoull(block ?: "", NULL, 16), &map);
+    }
+    write_and_clear(&map, ATTACHMENT_NODES, writer);
+}
+
+static void look_at(void *pid, void *mappings)
+{
+    static const char *const huge_fields[] = {"AnonHugePages", "ShmemPmdMapped", "FilePmdMapped",
+                                              NULL};
+    g_autofree char *path = g_strdup_printf("/proc/%u/smaps", GPOINTER_TO_UINT(pid));
+    g_autoptr(GBytes) bytes = file_read_regular(path, 0, SMAPS_SIZE_MAX);
+    struct paged_mapping each = {0};
+    for (char *rest = bytes ? UNCONST(g_bytes_get_data(bytes, NULL)) : NULL; rest;) {
+        char *line = strsep(&rest, "\n"), *after;
+        const uint64_t start = g_ascii_strtoull(line, &after, 16);
+        if (*after == '-') {
+            each = (struct paged_mapping){GPOINTER_TO_UINT(pid), start,
+                                          g_ascii_strtoull(after + 1, NULL, 16)};
+            continue;
+        }
+        const char *name = strsep(&line, ":");
+        const uint64_t size = g_ascii_strtoull(line ?: "", NULL, 10) << 10;
+        const bool reserved = g_str_has_suffix(name, "_Hugetlb");
+        each.page_size = g_str_equal(name, "KernelPageSize") ? size : each.page_size;
+        each.resident += reserved || g_str_equal(name, "Rss") ? size : 0;
+        each.huge += reserved || g_strv_contains(huge_fields, name) ? size : 0;
+        if (g_str_equal(name, "VmFlags") && each.resident >= RESIDENT_MIN)
+            g_hash_table_insert(mappings,
+                                g_strdup_printf("%" PRIx64 " %" PRIx64, each.pid, each.start),
+                                g_memdup2(&each, sizeof each));
+    }
+}
+
+struct page_watch *page_watch_create(void)
+{
+    struct page_watch *watch = g_new(struct page_watch, 1);
+    *watch = (struct page_watch){
+        .visits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    watch->looker = g_thread_pool_new(look_at, watch->mappings, 1, true, NULL);
+    return watch;
+}
+
+static void stop_looking(struct page_watch *watch)
+{
+    if (watch->looker)
+        g_thread_pool_free(g_steal_pointer(&watch->looker), true, true);
+}
+
+void page_watch_destroy(struct page_watch *watch)
+{
+    stop_looking(watch);
+    g_hash_table_unref(watch->visits);
+    g_hash_table_unref(watch->mappings);
+    g_free(watch);
+}
+
+// Looks come further apart as a process ages, and wait while the looker is busy.
+void page_watch_see(struct page_watch *watch, uint32_t pid, uint64_t time)
+{
+    if (!pid)
+        return;
+    if (pid != watch->last_pid) {
+        watch->last_pid = pid;
+        if (!g_hash_table_contains(watch->visits, GUINT_TO_POINTER(pid)))
+            g_hash_table_insert(
+                watch->visits, GUINT_TO_POINTER(pid),
+                g_memdup2(&(struct visits){time, time + FIRST_LOOK_NS}, sizeof(struct visits)));
+        watch->last = g_hash_table_lookup(watch->visits, GUINT_TO_POINTER(pid));
+    }
+    if (time < watch->last->due)
+        return;
+    const bool busy = !watch->looker || g_thread_pool_unprocessed(watch->looker) > 0;
+    watch->last->due =
+        time + (busy ? FIRST_LOOK_NS : MIN(time - watch->last->first, LOOK_INTERVAL_MAX_NS));
+    if (!busy)
+        g_thread_pool_push(watch->looker, GUINT_TO_POINTER(pid), NULL);
+}
+
+void page_watch_finish(struct page_watch *watch, struct writer *writer)
+{
+    stop_looking(watch);
+    struct memory_map map;
+    memory_map_init(&map);
+    g_autoptr(GList) all = g_hash_table_get_values(watch->mappings);
+    for (const GList *link = all; link; link = link->next)
+        g_array_append_vals(map.pages, link->data, 1);
+    write_and_clear(&map, ATTACHMENT_PAGES, writer);
+}

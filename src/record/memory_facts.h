@@ -1,0 +1,18 @@
+// What samples do not tell about memory: the NUMA nodes, and which mappings got huge pages.
+#pragma once
+
+#include "memlens/host.h"
+#include "perfdata/writer.h"
+
+void memory_facts_write_nodes(struct host *host, struct writer *writer);
+
+// Looks at sampled processes now and then. That can take long, so it has a thread of its own.
+struct page_watch;
+
+struct page_watch *page_watch_create(void);
+void page_watch_destroy(struct page_watch *watch);
+DEFINE_CLEANUP(page_watch)
+
+// For each sample.
+void page_watch_see(struct page_watch *watch, uint32_t pid, uint64_t time);
+void page_watch_finish(struct page_watch *watch, struct writer *writer);

@@ -1,0 +1,164 @@
+#include "render/views.h"
+
+#include "base/text.h"
+#include "render/json.h"
+#include "resolve/source.h"
+
+#include <inttypes.h>
+
+#define SHOWN_WHOLE_UP_TO 100 // Instructions. Of a longer function, only those near a sample show.
+#define NEAR 6
+
+static const struct annotated_instruction *instruction_at(const struct annotation *annotation,
+                                                          guint index)
+{
+    return &g_array_index(annotation->instructions, struct annotated_instruction, index);
+}
+
+static const struct frame *frame_of(const struct annotated_instruction *instruction)
+{
+    return instruction->location ? &instruction->location->frames[instruction->location->depth - 1]
+                                 : NULL;
+}
+
+static bool is_shown(const struct annotation *annotation, guint index)
+{
+    bool shown = annotation->instructions->len <= SHOWN_WHOLE_UP_TO;
+    for (guint i = index - MIN(index, NEAR);
+         i < MIN(index + NEAR + 1, annotation->instructions->len); i++)
+        shown |= instruction_at(annotation, i)->part.tally.counts[COUNT_SAMPLES] > 0;
+    return shown;
+}
+
+struct listing_grid {
+    struct grid *grid;
+    const struct profile *profile;
+    GArray *columns;
+};
+
+// `tally` is NULL for a row that has only text.
+static void add_row(const struct listing_grid *listing, char *text, const struct tally *tally,
+                    enum level level)
+{
+    const struct traits *traits = &listing->profile->traits;
+    const bool sampled = tally && tally->counts[COUNT_SAMPLES];
+    grid_take_cell(listing->grid, text);
+    for (guint i = 0; i < listing->columns->len; i++) {
+        const struct column column = g_array_index(listing->columns, struct column, i);
+        grid_take_cell(
+            listing->grid,
+            sampled ? summary_figure(column_value(column, traits, tally, &listing->profile->total),
+                                     column.measure->kind, traits)
+                    : g_strdup(""));
+    }
+    if (traits->can_have & HAS_L1_MISS)
+        grid_take_cell(listing->grid, g_strdup(sampled ? level_names[level] : ""));
+}
+
+static struct grid *grid_of_annotation(const struct annotation *annotation,
+                                       const struct profile *profile, struct source_files *sources,
+                                       const struct style *style)
+{
+    g_autoptr(GArray) columns = g_array_new(false, false, sizeof(struct column));
+    const struct listing_grid listing = {grid_create(style), profile, columns};
+    const struct column wanted[] = {column_named("cost"), column_named("share"),
+                                    column_named("samples"),
+                                    column_of(profile->traits.latency, "mean")};
+    grid_add_labels(listing.grid, "Source and Instructions");
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        g_autofree char *heading = column_heading(wanted[i], &profile->traits, false),
+                        *brief = column_heading(wanted[i], &profile->traits, true);
+        if (column_possible(wanted[i], &profile->traits)) {
+            grid_add_figures(listing.grid, heading, brief, false);
+            g_array_append_val(columns, wanted[i]);
+        }
+    }
+    if (profile->traits.can_have & HAS_L1_MISS)
+        grid_add_figures(listing.grid, "Level", "Level", false);
+    const struct frame *last = NULL;
+    for (guint i = 0; i < annotation->instructions->len; i++) {
+        const struct annotated_instruction *instruction = instruction_at(annotation, i);
+        const struct frame *frame = frame_of(instruction);
+        if (!is_shown(annotation, i)) {
+            if (!i || is_shown(annotation, i - 1))
+                add_row(&listing, g_strdup("  ..."), NULL, LEVEL_UNKNOWN);
+            continue;
+        }
+        if (frame && (!last || last->file != frame->file || last->line != frame->line)) {
+            g_autofree char *file = g_path_get_basename(frame->file);
+            g_autofree char *text = g_strdelimit(
+                g_strdup(source_files_line(sources, frame->file, frame->line) ?: ""), "\t", ' ');
+            add_row(&listing, g_strdup_printf("%s:%u  %s", file, frame->line, g_strchug(text)),
+                    NULL, LEVEL_UNKNOWN);
+        }
+        last = frame;
+        add_row(&listing,
+                g_strdup_printf("  %4" PRIx64 "  %s", instruction->offset,
+                                instruction->text ?: "(no code)"),
+                &instruction->part.tally, instruction->level);
+    }
+    if (annotation->unattributed.counts[COUNT_SAMPLES])
+        add_row(&listing, g_strdup("(at no one instruction)"), &annotation->unattributed,
+                LEVEL_UNKNOWN);
+    return listing.grid;
+}
+
+struct document *document_of_annotations(const struct study *study, const GPtrArray *annotations,
+                                         const GPtrArray *warnings, const struct style *style)
+{
+    const struct profile *profile = study->profiles->pdata[0];
+    struct document *document =
+        document_create(summary_title("Annotated Source", &(struct contender){study, profile}, 1),
+                        &profile->traits, summary_of_study(study), warnings);
+    g_autoptr(source_files_t) sources =
+        source_files_create(study->request->symbols.source_directories);
+    for (guint i = 0; i < annotations->len; i++) {
+        const struct annotation *annotation = annotations->pdata[i];
+        g_autofree char *heading = g_strconcat(annotation->function->name, ", in ",
+                                               annotation->function->image->name, NULL);
+        document_add_section(document, heading,
+                             grid_of_annotation(annotation, profile, sources, style));
+    }
+    sentences_add(document_add_section(document, "Notes", NULL),
+                  "Shares are of the functions that were asked for. Source is as it is on disk "
+                  "now; if it is missing, pass --source-dir.");
+    return document;
+}
+
+void render_annotations_json(GString *out, const struct study *study, const GPtrArray *annotations,
+                             const GPtrArray *warnings)
+{
+    const struct profile *profile = study->profiles->pdata[0];
+    g_autoptr(source_files_t) sources =
+        source_files_create(study->request->symbols.source_directories);
+    json_t *functions = json_array();
+    for (guint i = 0; i < annotations->len; i++) {
+        const struct annotation *annotation = annotations->pdata[i];
+        json_t *rows = json_array();
+        for (guint k = 0; k < annotation->instructions->len; k++) {
+            const struct annotated_instruction *each = instruction_at(annotation, k);
+            const struct frame *frame = frame_of(each);
+            json_array_append_new(
+                rows,
+                json_with_figures(
+                    json_pack(
+                        "{sI so so so so ss?}", "offset", (json_int_t)each->offset, "instruction",
+                        text_to_json(each->text), "file", text_to_json(frame ? frame->file : NULL),
+                        "line", frame ? json_integer(frame->line) : json_null(), "source",
+                        text_to_json(frame ? source_files_line(sources, frame->file, frame->line)
+                                           : NULL),
+                        "level", each->level == LEVEL_UNKNOWN ? NULL : level_names[each->level]),
+                    profile, &each->part.tally));
+        }
+        json_array_append_new(
+            functions,
+            json_pack("{so so so so}", "function", text_to_json(annotation->function->name),
+                      "image", text_to_json(annotation->function->image->name), "rows", rows,
+                      "unattributed",
+                      json_with_figures(json_object(), profile, &annotation->unattributed)));
+    }
+    json_take_document(out,
+                       json_pack("{si ss sb so so}", "schema", JSON_SCHEMA, "backend",
+                                 study->backend->name, "synthetic", study->recording->synthetic,
+                                 "functions", functions, "warnings", json_of_sentences(warnings)));
+}

@@ -1,0 +1,97 @@
+"""Data addresses from the timer, and --allocs, on programs that really run."""
+
+import json
+import os
+
+from support.harness import FIXTURES, ROOT, Case, compiled, shared
+
+TIMER = "--backend", "timer", "--user"
+
+
+def line_of(source, mark):
+    return next(n for n, text in enumerate(source.read_text().splitlines(), 1) if mark in text)
+
+
+def memory():
+    return compiled(FIXTURES / "memory.c", "-D_GNU_SOURCE", "-O1", "-g", "-pthread")
+
+
+class Live(Case):
+    def setUp(self):
+        super().setUp()
+        if os.uname().machine != "x86_64":
+            self.skipTest("the timer gives addresses only on x86-64")
+
+    def sharing(self, *command):
+        if len(os.sched_getaffinity(0)) < 2:
+            self.skipTest("this needs two CPUs")
+        self.record(*TIMER, "--", *command)
+        rows = json.loads(self.memlens("sharing", "--format", "json").stdout)["rows"]
+        return [row for row in rows if row["share"] > 0.02]
+
+    def test_planted_sharing_and_its_controls(self):
+        planted = compiled(shared("workloads/planted.c"), "-O2", "-g", "-pthread")
+        kinds = {"fs_plain": ["false"], "fs_lock": ["false"], "true_lock": ["true"]}
+        for name in *kinds, "n_padded_plain", "n_padded_lock", "n_readonly", "n_one_cpu":
+            self.assertEqual(
+                [row["kind"] for row in self.sharing(planted, name)], kinds.get(name, []), name
+            )
+
+    def test_no_finding_without_evidence(self):
+        planted = compiled(shared("workloads/planted.c"), "-O2", "-g", "-pthread")
+        for name in "n_table", "n_chase", "n_divide", "n_branch", "chase":
+            self.record(*TIMER, "--", planted, name)
+            titles = [each["title"] for each in self.report()["findings"] if " k_" in each["title"]]
+            self.assertRegex(
+                " ".join(titles), "^likely a chain .* k_chase" if name == "chase" else "^$"
+            )
+
+    def test_two_processes(self):
+        self.assertEqual([row["kind"] for row in self.sharing(memory(), "shared")], ["false"])
+        self.assertEqual(self.sharing(memory(), "private"), [])
+
+    def test_two_counters(self):
+        counters = compiled(ROOT / "examples/counters.c", "-O2", "-g", "-pthread")
+        for _ in range(3):  # On a busy machine, both threads may get the same CPU.
+            if self.sharing(counters):
+                break
+        titles = [each["title"] for each in self.report()["findings"]]
+        self.assertIn("likely false sharing between stats.received and stats.sent", titles)
+
+    def test_the_array_that_is_read_at_random(self):
+        for source, compiler, level in [
+            (ROOT / "examples/arrays.c", "gcc", "-O2"),
+            (FIXTURES / "arrays.cc", "g++", "-O2"),
+            (FIXTURES / "arrays.cc", "g++", "-O1 -fno-inline"),
+        ]:
+            self.record(
+                *TIMER, "--allocs", "--", compiled(source, *level.split(), "-g", compiler=compiler)
+            )
+            rows = [
+                row for row in self.report("--by", "object")["rows"] if row["object_kind"] == "heap"
+            ]
+            self.assertEqual(
+                (rows[0]["allocation_file"], rows[0]["allocation_line"]),
+                (str(source), line_of(source, "Read at random")),
+            )
+
+    def test_an_address_used_again_through_exec_thread_and_fork(self):
+        self.record(*TIMER, "--allocs", "--", "sh", "-c", f"exec {memory()} reuse")
+        rows = [row for row in self.report("--by", "object,process")["rows"] if row["share"] > 0.1]
+        first, second = (line_of(FIXTURES / "memory.c", mark) for mark in ("// First", "// Second"))
+        self.assertEqual(sorted(row["allocation_line"] for row in rows), [first, second, second])
+
+    def test_a_threshold_is_kept_and_stated(self):
+        self.record(*TIMER, "--alloc-min", "1K", "--", memory(), "reuse")
+        report = self.report("--by", "object")
+        self.assertEqual(report["rows"][0]["object_kind"], "other")
+        self.assertIn("1024 bytes or more", " ".join(report["notes"]))
+
+    def test_a_static_program_is_told_of(self):
+        program = compiled(FIXTURES / "can_sample.c", "-static")
+        self.assertIn("static or setuid", self.record(*TIMER, "--allocs", "--", program).stderr)
+
+    def test_a_threads_stack(self):
+        self.record(*TIMER, "--", memory(), "stack")
+        row = self.report("--by", "object")["rows"][0]
+        self.assertEqual((row["object"], row["object_kind"]), ("[thread stack]", "stack"))
