@@ -16,6 +16,8 @@
 #define TEXT_SIZE_MAX 2048
 
 #define PART_SIZE 60000
+#define PACKER_SHARE (8 << 20) // Each thread that packs has at least this much.
+#define PACKERS_MAX 8
 #define ATTACHMENT_SIZE_MAX (1 << 30) // Packed or not, and of all together.
 
 struct extension_header {
@@ -112,8 +114,13 @@ void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *conte
     const void *data = g_bytes_get_data(content, &size);
     const size_t room = ZSTD_compressBound(size);
     g_autofree char *packed = g_malloc(room);
-    const size_t packed_size = ZSTD_compress(packed, room, data, size, 1);
-    for (size_t at = 0; at < packed_size; at += PART_SIZE)
+    ZSTD_CCtx *packer = ZSTD_createCCtx();
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_nbWorkers,
+                           (int)MIN(size / PACKER_SHARE, MIN(g_get_num_processors(), PACKERS_MAX)));
+    const size_t packed_size = ZSTD_compress2(packer, packed, room, data, size);
+    ZSTD_freeCCtx(packer);
+    for (size_t at = 0; !ZSTD_isError(packed_size) && at < packed_size; at += PART_SIZE)
         add_extension(bytes, EXTENSION_PART, packed + at, MIN(packed_size - at, PART_SIZE));
     add_extension(bytes, EXTENSION_ATTACHMENT, name, strlen(name));
 }

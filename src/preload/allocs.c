@@ -15,12 +15,13 @@
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
-#define STACK_BITS 18
+#define STACK_BITS 15
+#define WALKED_FULLY_FROM 65536
 // A smaller block needs no event for its end, as long as whatever takes its place is logged.
 #define FREE_LOGGED_FROM 4096
 
 static struct alloc_header *header;
-static uint64_t known_stacks[1 << STACK_BITS];
+static uint32_t known_stacks[1 << STACK_BITS];
 static pid_t parent;
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     struct alloc_event *next, *end;
@@ -47,6 +48,8 @@ static void add_event(enum alloc_kind kind, uint64_t time, uint64_t address, uin
         thread.end = thread.next + ALLOC_CHUNK_EVENTS;
         *thread.next++ = (struct alloc_event){.size = (uint32_t)getpid(), .kind = ALLOC_OWNER};
     }
+    __builtin_prefetch(thread.next + 8, 1,
+                       0); // The log must not push the program's data out of the caches.
     *thread.next++ =
         (struct alloc_event){time, address, stack, size & ((UINT64_C(1) << 56) - 1), kind & 0xff};
 }
@@ -58,20 +61,22 @@ static bool enter(void)
     return thread.busy = true;
 }
 
-static void *leave(bool entered, void *block, size_t size, struct call call)
+static inline __attribute__((always_inline)) void *leave(bool entered, void *block, size_t size,
+                                                         struct call call)
 {
     const int failure = errno;
     if (entered && block && block != MAP_FAILED && size >= header->threshold) {
         uintptr_t frames[ALLOC_FRAMES];
-        const unsigned count = stack_walk(call, frames, ALLOC_FRAMES);
+        const unsigned count = stack_walk(call.back, call.stack, frames, ALLOC_FRAMES,
+                                          size < WALKED_FULLY_FROM ? 2 : ALLOC_FRAMES);
         uint64_t hash = 0;
         for (unsigned i = 0; i < count; i++)
             hash = ((hash ^ hash >> 31) + frames[i]) * UINT64_C(0x9e3779b97f4a7c15);
-        uint64_t *known = &known_stacks[hash >> (64 - STACK_BITS)];
-        if (__atomic_load_n(known, __ATOMIC_RELAXED) != hash) {
+        uint32_t *known = &known_stacks[hash >> (64 - STACK_BITS)];
+        if (__atomic_load_n(known, __ATOMIC_RELAXED) != (uint32_t)(hash >> STACK_BITS)) {
             for (unsigned i = 0; i < count; i++)
                 add_event(ALLOC_FRAME, 0, frames[i], hash, i);
-            __atomic_store_n(known, hash, __ATOMIC_RELAXED);
+            __atomic_store_n(known, (uint32_t)(hash >> STACK_BITS), __ATOMIC_RELAXED);
         }
         add_event(ALLOC_BLOCK, now(), (uintptr_t)block, hash, size);
     }

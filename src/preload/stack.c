@@ -2,41 +2,59 @@
 
 #include <unwind.h>
 
-#define TABLE_BITS 17
+#define TABLE_BITS 15
+#define WAYS 4
 #define ADDRESS_BITS 48
-#define LEARN_FRAMES 12
+#define LEARN_FRAMES 10
 // A frame's size may vary, with alloca(). Looking no further than this stays on the stack.
 #define FRAME_SIZE_MAX 1024
 #define END_OF_WALK 1 // As a size.
+// A wrapper is short. Where a call lies this far into its function, the size has this bit too.
+#define WRAPPER_SIZE_MAX 128
+#define SUBSTANTIAL 2
 
 // A size and a return address in one word, so that threads need no lock.
-static uint64_t table[1 << TABLE_BITS];
+static _Alignas(64) uint64_t table[1 << TABLE_BITS];
 
 struct lesson {
     uintptr_t first_stack;
     struct call last;
+    bool substantial;
     unsigned frames;
 };
 
-static uint64_t *slot_for(uintptr_t back)
+static bool is_for(uint64_t word, uintptr_t back)
 {
-    return &table[back * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TABLE_BITS)];
+    return word << (64 - ADDRESS_BITS) >> (64 - ADDRESS_BITS) == back;
+}
+
+// Its own, or an empty one, or else the last of its set.
+static inline uint64_t *slot_for(uintptr_t back, uint64_t *word)
+{
+    uint64_t *slot =
+        &table[(back * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TABLE_BITS)) / WAYS * WAYS];
+    for (unsigned way = 1;
+         (*word = __atomic_load_n(slot, __ATOMIC_RELAXED)) && !is_for(*word, back) && way < WAYS;
+         way++)
+        slot++;
+    return slot;
 }
 
 // 0 if it is not known.
-static uintptr_t size_at(uintptr_t back)
+static inline uintptr_t size_at(uintptr_t back)
 {
-    const uint64_t word = __atomic_load_n(slot_for(back), __ATOMIC_RELAXED);
-    return word << (64 - ADDRESS_BITS) >> (64 - ADDRESS_BITS) == back
-               ? (uintptr_t)(word >> ADDRESS_BITS)
-               : 0;
+    uint64_t word;
+    slot_for(back, &word);
+    return is_for(word, back) ? (uintptr_t)(word >> ADDRESS_BITS) : 0;
 }
 
 static void remember(uintptr_t back, uintptr_t size)
 {
     const uintptr_t known = size_at(back);
     size = size > FRAME_SIZE_MAX || (known && known != size) ? END_OF_WALK : size;
-    __atomic_store_n(slot_for(back), (uint64_t)size << ADDRESS_BITS | back, __ATOMIC_RELAXED);
+    uint64_t word;
+    __atomic_store_n(slot_for(back, &word), (uint64_t)size << ADDRESS_BITS | back,
+                     __ATOMIC_RELAXED);
 }
 
 static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *pointer)
@@ -46,12 +64,15 @@ static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *po
     if (call.stack < lesson->first_stack)
         return _URC_NO_REASON;
     if (lesson->frames++)
-        remember(lesson->last.back, call.back ? call.stack - lesson->last.stack : END_OF_WALK);
+        remember(lesson->last.back, call.back ? (call.stack - lesson->last.stack) |
+                                                    (lesson->substantial ? SUBSTANTIAL : 0)
+                                              : END_OF_WALK);
     lesson->last = call;
+    lesson->substantial = call.back - _Unwind_GetRegionStart(context) > WRAPPER_SIZE_MAX;
     return lesson->frames > LEARN_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-static void learn(struct call call)
+static __attribute__((noinline, cold)) void learn(struct call call)
 {
     struct lesson lesson = {.first_stack = call.stack, .last = call};
     _Unwind_Backtrace(learn_frame, &lesson);
@@ -59,27 +80,28 @@ static void learn(struct call call)
         remember(lesson.last.back, END_OF_WALK);
 }
 
-unsigned stack_walk(struct call first, uintptr_t *frames, unsigned most)
+unsigned stack_walk(uintptr_t back, uintptr_t stack, uintptr_t *frames, unsigned most,
+                    unsigned substantial)
 {
 #ifndef __x86_64__
     most = 1; // Only there does the return address lie just under the caller's stack pointer.
 #endif
-    unsigned count = 0;
+    unsigned count = 0, seen = 0;
     bool learnt = false;
-    for (struct call call = first; count < most;) {
+    for (struct call call = {back, stack}; count < most;) {
         const uintptr_t size = size_at(call.back);
         if (!size && !learnt) { // The frame before it may have changed its size, so begin again.
-            learn(first);
+            learn(call = (struct call){back, stack});
             learnt = true;
-            call = first;
-            count = 0;
+            count = seen = 0;
             continue;
         }
         if (size || !count)
             frames[count++] = call.back;
-        if (size <= END_OF_WALK)
+        seen += (size & SUBSTANTIAL) > 0;
+        if (size <= END_OF_WALK || seen == substantial)
             break;
-        call.stack += size;
+        call.stack += size & ~(uintptr_t)SUBSTANTIAL;
         call.back = ((const uintptr_t *)call.stack)[-1];
     }
     return count;

@@ -13,5 +13,7 @@ struct call {
 #define THIS_CALL                                                                                  \
     ((struct call){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa()})
 
-// Gives at least one return address, the innermost first.
-unsigned stack_walk(struct call call, uintptr_t *frames, unsigned most);
+// Gives at least one return address, the innermost first. Stops after `substantial` functions that
+// are too long to be wrappers.
+unsigned stack_walk(uintptr_t back, uintptr_t stack, uintptr_t *frames, unsigned most,
+                    unsigned substantial);

@@ -83,7 +83,7 @@ void alloc_log_keep(const struct alloc_log *log, struct writer *writer, GPtrArra
                              "another architecture.");
         return;
     }
-    // A copy, since a process that is still running may write to the log.
-    g_autoptr(GBytes) bytes = g_bytes_new(log->header, (size_t)((chunks + 1) * ALLOC_CHUNK_SIZE));
+    g_autoptr(GBytes) bytes =
+        g_bytes_new_static(log->header, (size_t)((chunks + 1) * ALLOC_CHUNK_SIZE));
     writer_add_attachment(writer, ATTACHMENT_ALLOCATIONS, bytes);
 }

@@ -114,11 +114,12 @@ static bool finish_file(struct recorder *recorder, GError **error)
         return false;
     if (drain->pages)
         page_watch_finish(drain->pages, drain->writer);
-    if (recorder->allocs)
-        alloc_log_keep(recorder->allocs, drain->writer, recorder->late_notes);
+
     g_autofree char *path = file_path_of(recorder->output->fd);
     witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer,
                  recorder->late_notes);
+    if (recorder->allocs)
+        alloc_log_keep(recorder->allocs, drain->writer, recorder->late_notes);
     for (guint i = 0; i < recorder->late_notes->len; i++)
         recorder->say(recorder->late_notes->pdata[i]);
     return writer_finish(drain->writer, recorder->late_notes, averages, error);
