@@ -37,3 +37,27 @@ void disassemble(const struct code *code, const char *arch,
             take(context, offset, text);
     }
 }
+
+bool code_is_frameless(const struct code *code)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    bool returns = false; // A cold part of a function may live in a frame that it never made.
+    for (uint64_t offset = 0; offset < code->size; offset += decoded.length) {
+        if (offset > SIZE_MAX_SHOWN ||
+            !ZYAN_SUCCESS(ZydisDecoderDecodeFull(
+                &decoder, code->bytes + offset, (size_t)(code->size - offset), &decoded, operands)))
+            return false;
+        returns |= decoded.meta.category == ZYDIS_CATEGORY_RET;
+        for (unsigned i = 0;
+             decoded.meta.category != ZYDIS_CATEGORY_RET && i < decoded.operand_count; i++) {
+            if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                operands[i].reg.value == ZYDIS_REGISTER_RSP &&
+                operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+                return false;
+        }
+    }
+    return returns;
+}

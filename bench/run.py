@@ -1,11 +1,13 @@
-"""Usage: python3 bench/run.py report|record|allocs|lines|symbols VMLINUX
+"""Usage: python3 bench/run.py report|record|allocs|lines|marks|top|symbols VMLINUX
 
 Run scripts/demo first, which builds what this needs. docs/performance.md has the method.
 """
 
 import os
+import pty
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Optional
 
@@ -115,6 +117,36 @@ def lines(scratch: Path) -> None:
     )
 
 
+def marks(scratch: Path) -> None:
+    program = scratch / "marks"
+    output_of("cc", "-O2", "-I", ROOT / "include", ROOT / "bench/marks.c", "-o", program)
+    lines = output_of(MEMLENS, "record", "--no-cache", "-o", scratch / "a", "--", program).split()
+    if "dropped" in output_of(MEMLENS, "report", scratch / "a"):
+        raise SystemExit("marks were dropped, so their time means nothing")
+    show("a million pairs of marks", float(lines[0]), "enable and disable", float(lines[1]), 0.1)
+
+
+def top(scratch: Path) -> None:
+    """The viewer and its recorder together, over a busy command."""
+    os.environ["TERM"] = "xterm"
+    pid, terminal = pty.fork()
+    if not pid:
+        busy = f"while :; do {ROOT}/build/examples/shop; done"
+        os.execv(MEMLENS, [str(MEMLENS), "top", "--", "sh", "-c", busy])
+    marks = []
+    for seconds in 12, 20:
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            os.read(terminal, 65536)
+        family = [str(pid), *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        stats = [Path(f"/proc/{each}/stat").read_text().split() for each in family]
+        ticks = sum(int(fields[13]) + int(fields[14]) for fields in stats)
+        marks.append((ticks / os.sysconf("SC_CLK_TCK"), time.monotonic()))
+    os.write(terminal, b"q")
+    os.waitpid(pid, 0)
+    show("top's CPU", marks[1][0] - marks[0][0], "elapsed", marks[1][1] - marks[0][1], 0.05)
+
+
 def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="memlens-bench-") as folder:
         match arguments:
@@ -126,6 +158,10 @@ def main(arguments: list[str]) -> None:
                 allocs(Path(folder))
             case ["lines"]:
                 lines(Path(folder))
+            case ["marks"]:
+                marks(Path(folder))
+            case ["top"]:
+                top(Path(folder))
             case ["symbols", vmlinux]:
                 symbols(Path(folder), Path(vmlinux))
             case _:

@@ -10,9 +10,8 @@ static void instruction_clear(void *pointer)
     tally_clear(&instruction->part.tally);
 }
 
-static void annotation_destroy(void *pointer)
+void annotation_destroy(struct annotation *annotation)
 {
-    struct annotation *annotation = pointer;
     g_array_unref(annotation->instructions);
     tally_clear(&annotation->unattributed);
     g_free(annotation);
@@ -52,8 +51,8 @@ static void add_cell(struct annotation *annotation, const struct cell *cell, GHa
     }
 }
 
-static struct annotation *annotate(const struct study *study, const struct profile *profile,
-                                   struct site site)
+struct annotation *annotation_create(const struct study *study, const struct profile *profile,
+                                     struct site site)
 {
     struct annotation *annotation = g_new(struct annotation, 1);
     *annotation =
@@ -93,10 +92,11 @@ GPtrArray *annotations_create(const struct study *study, const struct profile *p
 {
     const struct ranking_request request = {study->request->keys, column_named("share"), top};
     g_autoptr(ranking_t) functions = ranking_create(study, profile, &request);
-    GPtrArray *annotations = g_ptr_array_new_with_free_func(annotation_destroy);
+    GPtrArray *annotations = g_ptr_array_new_with_free_func((GDestroyNotify)annotation_destroy);
     for (guint i = 0; i < functions->rows->len; i++)
         g_ptr_array_add(
             annotations,
-            annotate(study, profile, ((const struct row *)functions->rows->pdata[i])->cell->site));
+            annotation_create(study, profile,
+                              ((const struct row *)functions->rows->pdata[i])->cell->site));
     return annotations;
 }

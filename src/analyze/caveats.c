@@ -20,12 +20,6 @@ bool caveats_periods_differ(const struct profile *profile)
            profile->least_period < profile->greatest_period;
 }
 
-static void add_all(GPtrArray *into, const GPtrArray *sentences)
-{
-    for (guint i = 0; i < sentences->len; i++)
-        sentences_add(into, "%s", (const char *)sentences->pdata[i]);
-}
-
 static int costlier_first(const void *left, const void *right)
 {
     const struct image_share *a = left, *b = right;
@@ -88,7 +82,7 @@ void caveats_add_warnings(const struct study *study, const struct profile *profi
                           const GPtrArray *rows, GPtrArray *warnings)
 {
     const struct recording *recording = study->recording;
-    add_all(warnings, recording->warnings);
+    sentences_add_all(warnings, recording->warnings);
     if (recording->lost)
         sentences_add(warnings,
                       "%" PRIu64 " samples were lost (%.1f%%), so totals fall short. Record with a "
@@ -104,6 +98,7 @@ void caveats_add_warnings(const struct study *study, const struct profile *profi
     if (log && allocations_header(log).full_at)
         sentences_add(warnings, "The log of allocations filled up, and heap memory has no names "
                                 "from then on. Record with --alloc-min.");
+    paths_explain(study->paths, warnings);
     warn_of_images(study, profile, rows, warnings);
 }
 
@@ -112,7 +107,7 @@ void caveats_add_notes(const struct study *study, const struct profile *profile,
     if (study->recording->synthetic)
         sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
                              "hardware measured them.");
-    add_all(notes, profile->notes);
+    sentences_add_all(notes, profile->notes);
     if (caveats_periods_differ(profile))
         sentences_add(notes, "The period varies from sample to sample, so shares are weighted by "
                              "it. Sums, counts and percentiles are not.");
@@ -125,5 +120,13 @@ void caveats_add_notes(const struct study *study, const struct profile *profile,
             allocations_header(log).threshold);
     else if (log)
         sentences_add(notes, "Heap blocks of every size are named by their allocation.");
-    add_all(notes, study->recording->notes);
+    sentences_add_all(notes, study->recording->notes);
+}
+
+void caveats_add_one_pmu(const struct study *study, GPtrArray *warnings)
+{
+    const struct profile *first = study->profiles->pdata[0];
+    if (study->profiles->len > 1)
+        sentences_add(warnings, "Only the PMU of %s is shown. --event chooses another.",
+                      ((const struct event *)first->events->pdata[0])->name);
 }

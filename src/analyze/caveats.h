@@ -13,3 +13,6 @@ void caveats_add_warnings(const struct study *study, const struct profile *profi
 
 // What the figures mean, and what they leave out.
 void caveats_add_notes(const struct study *study, const struct profile *profile, GPtrArray *notes);
+
+// For a view that shows only the first profile.
+void caveats_add_one_pmu(const struct study *study, GPtrArray *warnings);

@@ -146,6 +146,38 @@ static void add_levels(const struct charter *charter, enum metric metric, size_t
     }
 }
 
+// Its bins of latency are an eighth of an octave, or 1 cycle where that is more.
+static void add_heat(const struct charter *charter, enum metric metric, size_t run)
+{
+    const struct timeline *timeline = charter->runs[run].profile->timeline;
+    if (!values_of(charter, run, metric)->count || timeline->intervals->len < 2)
+        return;
+    struct chart *chart =
+        add_chart(charter, CHART_HEAT, metric,
+                  charter->count > 1 ? g_strdup_printf("heat-%zu", run + 1) : g_strdup("heat"));
+    chart->run = run;
+    chart->series = 3;
+    chart->width = (double)timeline->length / 1e9;
+    chart->low = (double)study_first_interval(charter->runs[run].study) / 1e9;
+    chart->high = chart->low + chart->width * timeline->intervals->len;
+    for (guint i = 0; i < timeline->intervals->len; i++) {
+        uint32_t counts[BUCKET_COUNT];
+        const unsigned used = distribution_buckets(
+            &g_array_index(timeline->intervals, struct interval, i).tally.metrics[metric], counts);
+        for (unsigned first = 0, end; first < used; first = end) {
+            end = first + (first >= BUCKETS_PER_OCTAVE ? BUCKETS_PER_OCTAVE / 8
+                           : first >= 16               ? 1U << (g_bit_storage(first) - 4)
+                                                       : 1);
+            double row[] = {chart->low + chart->width * i, fmax(bucket_low(first), 0.5),
+                            bucket_high(end - 1) + 1.0, 0};
+            for (unsigned bucket = first; bucket < MIN(end, used); bucket++)
+                row[3] += counts[bucket];
+            if (row[3] > 0)
+                g_array_append_vals(chart->table, row, G_N_ELEMENTS(row));
+        }
+    }
+}
+
 static double largest_share(const struct match *match, const struct charter *charter)
 {
     double share = 0;
@@ -206,8 +238,10 @@ GPtrArray *charts_create(const struct contender *runs, size_t count,
                                               : runs[0].profile->traits.latency;
     if (present & HAS_METRIC(main))
         add_cumulative(&charter, main);
-    for (size_t run = 0; run < count; run++)
+    for (size_t run = 0; run < count; run++) {
         add_levels(&charter, main, run);
+        add_heat(&charter, main, run);
+    }
     add_sites(&charter);
     if (charts->len)
         return g_steal_pointer(&charts);

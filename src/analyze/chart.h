@@ -8,7 +8,10 @@ enum chart_kind {
     CHART_CUMULATIVE,
     CHART_LEVELS,
     CHART_SITES,
+    CHART_HEAT, // A row is a time, the two ends of a bin, and its samples.
 };
+
+#define HEAT_INTERVALS 250
 
 struct chart_request {
     uint32_t metrics;   // A bit for each that is wanted, or 0 for all.
@@ -21,7 +24,7 @@ struct chart {
     enum chart_kind kind;
     char *name; // For its files.
     enum metric metric;
-    size_t run; // The one that CHART_LEVELS is of.
+    size_t run; // The one that CHART_LEVELS or CHART_HEAT is of.
 
     // A row has an x, and then a value for each series: the runs, or for CHART_LEVELS the levels.
     size_t series;

@@ -218,6 +218,13 @@ static void add_notes(struct comparison *comparison)
         sentences_add(
             comparison->notes,
             "A hardware filter breaks totals, so figures are the mean cycles of a sample.");
+    else if (request->per_second)
+        sentences_add(comparison->notes,
+                      "The spans last %.3g s and %.3g s, and each second does the same work (see "
+                      "--work). Figures are %s, for one second.",
+                      request->work[BEFORE], request->work[AFTER],
+                      comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS ? "ns"
+                                                                                        : unit);
     else if (request->work[BEFORE] == 1 && request->work[AFTER] == 1)
         sentences_add(comparison->notes,
                       "Every run did the same work (see --work). Figures are a run's %s.", unit);
@@ -325,7 +332,7 @@ GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_
             return NULL;
         }
         for (guint run = 0; runs && run < studies->len; run++)
-            runs[run].build = run < request->runs[BEFORE] ? BEFORE : AFTER;
+            runs[run].build = run < request->runs[BEFORE] || request->one_build ? BEFORE : AFTER;
         if (runs)
             g_ptr_array_add(comparisons, comparison_create(g_steal_pointer(&runs), request));
         else

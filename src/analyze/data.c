@@ -58,12 +58,11 @@ static uint32_t intern(struct data *data, enum datum_kind kind, const void *poin
     return tuples_intern(data->datums, (uint64_t[]){kind, (uintptr_t)pointer, first, second});
 }
 
-struct data *data_create(const struct recording *recording, struct processes *processes,
-                         struct resolver *resolver, const struct images *images,
-                         const struct foresight *foresight)
+struct data *data_create(struct processes *processes, struct resolver *resolver,
+                         const struct images *images, const struct foresight *foresight)
 {
     struct data *data = g_new(struct data, 1);
-    *data = (struct data){recording,
+    *data = (struct data){NULL,
                           processes,
                           resolver,
                           images,
@@ -93,6 +92,12 @@ void data_destroy(struct data *data)
         g_array_unref(data->blocks[i].scores);
     }
     g_free(data);
+}
+
+void data_begin(struct data *data, const struct recording *recording)
+{
+    data->recording = recording;
+    g_clear_pointer(&data->allocations, allocations_destroy);
 }
 
 const struct area *data_area(const struct data *data, const struct raw_sample *raw,
@@ -161,7 +166,8 @@ uint32_t data_datum(struct data *data, const struct raw_sample *raw, const struc
                     enum detail_of_datum detail)
 {
     const uint64_t address = sample->address;
-    const struct image *kernel = images_kernel(data->images);
+    const struct image *kernel =
+        address >= KERNEL_HALF ? images_kernel(data->images, data->recording) : NULL;
     struct site sites[2];
     unsigned count = 0;
     if (address < KERNEL_HALF)

@@ -40,10 +40,12 @@ enum detail_of_datum {
 struct data;
 
 // All arguments outlive it.
-struct data *data_create(const struct recording *recording, struct processes *processes,
-                         struct resolver *resolver, const struct images *images,
-                         const struct foresight *foresight);
+struct data *data_create(struct processes *processes, struct resolver *resolver,
+                         const struct images *images, const struct foresight *foresight);
 void data_destroy(struct data *data);
+
+// The samples that follow are this recording's.
+void data_begin(struct data *data, const struct recording *recording);
 
 // The next three take a sample that has an address, while the recording is being read.
 

@@ -139,13 +139,13 @@ DESCRIBE(describe_cacheline)
 
 OF_SAMPLE(cpu_node_of)
 {
-    return (uint64_t)nodes_find(study->recording->memory.cpu_nodes, raw->cpu);
+    return (uint64_t)nodes_find(study_reading(study)->memory.cpu_nodes, raw->cpu);
 }
 
 OF_SAMPLE(memory_node_of)
 {
     return (uint64_t)(sample->physical
-                          ? nodes_find(study->recording->memory.memory_nodes, sample->physical)
+                          ? nodes_find(study_reading(study)->memory.memory_nodes, sample->physical)
                           : NO_NODE);
 }
 

@@ -18,6 +18,7 @@ void filter_clear(struct filter *filter)
     g_strfreev(filter->comms);
     g_strfreev(filter->images);
     g_strfreev(filter->functions);
+    g_strfreev(filter->regions);
     g_free(filter->event);
 }
 
@@ -40,6 +41,17 @@ bool filter_matches_function(char *const *patterns, const char *name)
             return true;
     }
     return false;
+}
+
+bool filter_matches_region(char *const *patterns, const char *path)
+{
+    g_autofree char *enclosed = path ? g_strconcat("/", path, "/", NULL) : NULL;
+    bool matches = !patterns;
+    for (char *const *each = patterns; path && each && *each && !matches; each++) {
+        g_autofree char *pattern = g_strconcat("*/", *each, "/*", NULL);
+        matches = g_pattern_match_simple(pattern, enclosed);
+    }
+    return matches;
 }
 
 // Lower-case words, each between dashes: "local DRAM" is "-local-dram-".

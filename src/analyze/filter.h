@@ -8,7 +8,7 @@
 struct filter {
     GArray *pids, *cpus; // Of struct range.
     GArray *times;       // Of struct range, in ns since the first sample.
-    char **comms, **images, **functions;
+    char **comms, **images, **functions, **regions;
     uint32_t ops, levels; // A bit for each value that is wanted.
     bool user, kernel;
     char *event; // Part of an event's name.
@@ -21,6 +21,9 @@ bool filter_matches(char *const *patterns, const char *name);
 
 // A pattern also matches a name without its parameter list, or its suffix such as ".isra.0".
 bool filter_matches_function(char *const *patterns, const char *name);
+
+// A pattern also matches the regions within one, and a region wherever it is nested.
+bool filter_matches_region(char *const *patterns, const char *path);
 
 // Each adds the values in one argument of its option.
 bool filter_add_ops(struct filter *filter, const char *text, GError **error);

@@ -62,8 +62,7 @@ static GHashTable *find_rebuilt_images(const struct naming *naming)
     const struct cell *cell;
     G_GNUC_UNUSED const struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
-        const struct build_id id =
-            image_build_id(cell->site.image, naming->runs[run].study->recording);
+        const struct build_id id = image_build_id(cell->site.image);
         const struct build_id *first = g_hash_table_lookup(ids, cell->site.image->name);
         if (!first)
             g_hash_table_insert(ids, cell->site.image->name, g_memdup2(&id, sizeof id));

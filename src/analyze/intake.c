@@ -65,17 +65,28 @@ void intake_pass_on(struct intake *intake)
     open_batch(intake);
 }
 
+void intake_settle(struct intake *intake)
+{
+    struct intake_shared *shared = intake->shared;
+    g_mutex_lock(&shared->lock);
+    while (shared->emptied < shared->filled)
+        g_cond_wait(&shared->changed, &shared->lock);
+    g_mutex_unlock(&shared->lock);
+    struct entry *first = intake->end - INTAKE_BATCH;
+    profiles_add(first, (size_t)(intake->next - first));
+    intake->next = first;
+}
+
 void intake_end(struct intake *intake)
 {
     struct intake_shared *shared = intake->shared;
+    intake_settle(intake);
     g_mutex_lock(&shared->lock);
     shared->ending = true;
     g_cond_signal(&shared->changed);
     g_mutex_unlock(&shared->lock);
     if (shared->thread)
         g_thread_join(shared->thread);
-    struct entry *first = intake->end - INTAKE_BATCH;
-    profiles_add(first, (size_t)(intake->next - first));
     g_mutex_clear(&shared->lock);
     g_cond_clear(&shared->changed);
     g_free(shared);

@@ -14,7 +14,8 @@ struct intake {
 
 void intake_begin(struct intake *intake);
 
-// No profile's cells may be touched before this returns.
+// No profile's cells may be touched before one of these returns. After the first, more may be kept.
+void intake_settle(struct intake *intake);
 void intake_end(struct intake *intake);
 
 void intake_pass_on(struct intake *intake);

@@ -133,6 +133,11 @@ DESCRIBE(describe_line)
     return g_string_free(label, false);
 }
 
+char *key_describe_function(const struct function *function)
+{
+    return name_function(function, function->offset, NULL);
+}
+
 char *key_describe_site(const struct study *study, struct site site, enum precision precision,
                         json_t *members)
 {
@@ -218,6 +223,38 @@ DESCRIBE(describe_cpu)
     return g_strdup_printf("%" PRIu64, value.first);
 }
 
+OF_SAMPLE(caller_of)
+{
+    return paths_of_sample(study->paths, raw, processes_locate(study->processes, raw, sample->ip),
+                           true);
+}
+
+OF_CELL(calling_function_of)
+{
+    return (struct key_value){
+        word ? word_of(resolver_function(study->resolver, paths_site(study->paths, (uint32_t)word)))
+             : 0,
+        0};
+}
+
+DESCRIBE(describe_caller)
+{
+    const struct function *function = pointer_in(value.first);
+    g_autofree char *name = function ? key_describe_function(function) : NULL;
+    return key_set_text(members, "caller", name);
+}
+
+OF_SAMPLE(region_of)
+{
+    const char *path = study_region(study, raw);
+    return path ? interned(study, path) : 0;
+}
+
+DESCRIBE(describe_region)
+{
+    return key_set_text(members, "region", pointer_in(value.first) ?: "[none]");
+}
+
 OF_CELL(op_of)
 {
     return (struct key_value){cell->op, 0};
@@ -252,6 +289,10 @@ static const struct key plain_keys[] = {
     {"thread", "Thread", "thread tid", PERF_SAMPLE_TID, false, false, thread_of, key_as_sampled,
      describe_thread},
     {"cpu", "CPU", "cpu", PERF_SAMPLE_CPU, false, false, cpu_of, key_as_sampled, describe_cpu},
+    {"caller", "Caller", "caller", PERF_SAMPLE_CALLCHAIN, false, false, caller_of,
+     calling_function_of, describe_caller},
+    {"region", "Region", "region", PERF_SAMPLE_TID, false, false, region_of, key_as_sampled,
+     describe_region},
     {"op", "Op", "op", 0, false, false, NULL, op_of, describe_op},
     {"level", "Level", "level", 0, false, false, NULL, level_of, describe_level},
     {0},

@@ -41,7 +41,8 @@ struct key {
 // Sets a member of text, and returns that as the label. NULL is unknown.
 char *key_set_text(json_t *members, const char *name, const char *text);
 
-// As the `line` key would.
+// As the `function` and `line` keys would.
+char *key_describe_function(const struct function *function);
 char *key_describe_site(const struct study *study, struct site site, enum precision precision,
                         json_t *members);
 

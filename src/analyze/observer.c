@@ -30,6 +30,7 @@ struct observer *observer_create(enum observing observing)
 {
     struct observer *observer = g_new(struct observer, 1);
     *observer = (struct observer){observing,
+                                  0,
                                   g_array_new(false, false, sizeof(struct touch)),
                                   false,
                                   g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -129,6 +130,7 @@ static void see_touch(struct observer *observer, struct data *data, const struct
                                     threads_name_id(threads, raw->tid, raw->order),
                                     data_datum(data, raw, sample, DETAIL_BYTE),
                                     .first_time = raw->time,
+                                    .run = observer->run,
                                     .cpu = raw->cpu,
                                     .size = MAX(sample->size, 1),
                                     .exact = sample->precision <= PRECISION_LINE};

@@ -19,7 +19,7 @@ struct touch {
     uint32_t tid, thread_name, datum;
     uint32_t samples, writes, hitm, store_misses;
     uint64_t first_time, last_time;
-    uint32_t cpu;
+    uint32_t run, cpu;
     uint8_t size;
     bool many_cpus, exact;
     double cost; // Weighted.
@@ -50,6 +50,7 @@ struct footprint {
 
 struct observer {
     enum observing observing;
+    uint32_t run; // The recording that is being read. No line is contended between two.
     GArray *touches;
     bool
         crowded; // There were too many, so a line was taken up only once two threads had met on it.

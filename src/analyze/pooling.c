@@ -7,9 +7,8 @@ static bool is_hybrid(const struct event *event)
     return event->pmu && g_str_has_prefix(event->pmu, "cpu_");
 }
 
-// NULL if they are alike.
-static const char *difference_between(const struct backend *backend, const struct profile *a,
-                                      const struct profile *b)
+const char *pooling_difference(const struct backend *backend, const struct profile *a,
+                               const struct profile *b)
 {
     const struct event *first = a->events->pdata[0], *second = b->events->pdata[0];
     if (backend->one_event &&
@@ -39,7 +38,7 @@ struct contender *pooling_line_up(const GPtrArray *studies, const struct profile
         for (guint i = 0;
              difference && study->backend == first->backend && i < study->profiles->len; i++) {
             runs[run] = (struct contender){study, study->profiles->pdata[i], run};
-            difference = difference_between(first->backend, model, runs[run].profile);
+            difference = pooling_difference(first->backend, model, runs[run].profile);
         }
         if (difference) {
             const struct profile *other = study->profiles->pdata[0];

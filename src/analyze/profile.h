@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/tally.h"
+#include "analyze/timeline.h"
 #include "base/tuples.h"
 #include "memlens/backend.h"
 #include "resolve/image.h"
@@ -17,6 +18,7 @@ struct cell {
     enum op op;
     enum level level;
     bool hidden;    // By a filter on names.
+    uint32_t path;  // Of its callers, if the study keeps them.
     uint32_t index; // Of its tuple, which holds its values of the keys of samples.
     struct tally tally;
 };
@@ -29,6 +31,7 @@ struct entry {
     struct profile *profile;
     struct site site;
     uint64_t weight;
+    uint32_t path;
     uint64_t words[SAMPLE_KEYS_MAX];
 };
 
@@ -41,6 +44,7 @@ struct profile {
     uint64_t least_period, greatest_period; // Of the samples that were used, but for stores.
     struct tally total;                     // Of the cells that are not hidden.
     struct tally levels[LEVEL_COUNT];       // Likewise.
+    struct timeline *timeline;              // If the study keeps one.
     GArray *cells;
     struct tuples *tuples;
 };
@@ -51,6 +55,14 @@ void profile_destroy(struct profile *profile);
 
 // Adds each entry to its cell. False if a profile then has more than CELLS_MAX.
 bool profiles_add(const struct entry *entries, size_t count);
+
+// Moves the cells of `from`, and adds its counts. False if there are then more than CELLS_MAX.
+bool profile_absorb(struct profile *profile, struct profile *from);
+
+// Drops the cells for which `keeps` is false. It may change those that it keeps.
+void profile_sift(struct profile *profile,
+                  bool (*keeps)(void *context, const struct profile *profile, struct cell *cell),
+                  void *context);
 
 static inline const uint64_t *profile_extra_words(const struct profile *profile,
                                                   const struct cell *cell)

@@ -14,19 +14,21 @@ static void report_destroy(void *pointer)
     ranking_destroy(report->store_misses);
     g_array_unref(report->columns);
     g_array_unref(report->findings);
+    g_clear_pointer(&report->calls, call_tree_destroy);
+    g_clear_pointer(&report->flame, call_tree_destroy);
     g_ptr_array_unref(report->warnings);
     g_ptr_array_unref(report->notes);
     g_free(report);
 }
 
-static struct column default_sort(const struct profile *profile)
+struct column report_default_sort(const struct profile *profile)
 {
     if (!profile->total.counts[COUNT_COSTLY])
         return column_named("samples");
     return column_named(caveats_periods_differ(profile) ? "share" : "cost");
 }
 
-static GArray *choose_columns(const struct profile *profile, struct column sort)
+GArray *report_columns(const struct profile *profile, struct column sort)
 {
     static const char *const with_latencies[] = {
         "cost",       "share",   "misses",        "miss_rate",     "load_latency",
@@ -81,7 +83,7 @@ static struct report *report_create(const struct study *study, const struct prof
 {
     const struct ranking_request rows = {
         .keys = study->request->keys,
-        .sort = request->sort.measure ? request->sort : default_sort(profile),
+        .sort = request->sort.measure ? request->sort : report_default_sort(profile),
         .top = request->top,
     };
     struct ranking_request stores = {
@@ -95,10 +97,19 @@ static struct report *report_create(const struct study *study, const struct prof
         .rows = ranking_create(study, profile, &rows),
         .store_misses = ranking_create(study, profile, &stores),
         .findings = findings_create(study, profile),
-        .columns = choose_columns(profile, rows.sort),
+        .columns = report_columns(profile, rows.sort),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .notes = g_ptr_array_new_with_free_func(g_free),
     };
+    const struct contender run = {study, profile};
+    struct column metric;
+    call_tree_choose_metric(NULL, profile, &metric, NULL);
+    if (request->call_graph)
+        report->calls = call_tree_create(
+            &run, 1, &(struct call_tree_request){request->call_graph, metric, request->top});
+    if (request->flame)
+        report->flame = call_tree_create(
+            &run, 1, &(struct call_tree_request){CALLEES, metric, .floor = FLAME_FLOOR});
     count_outcomes(report);
     find_averages(report);
     caveats_add_warnings(study, profile, report->rows->rows, report->warnings);
@@ -117,6 +128,8 @@ GPtrArray *reports_create(const struct study *study, const struct report_request
                     study->backend->name);
         return NULL;
     }
+    if (request->call_graph && !study_require(study, PERF_SAMPLE_CALLCHAIN, error))
+        return NULL;
     GPtrArray *reports = g_ptr_array_new_with_free_func(report_destroy);
     for (guint i = 0; i < study->profiles->len; i++)
         g_ptr_array_add(reports, report_create(study, study->profiles->pdata[i], request));

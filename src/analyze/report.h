@@ -1,19 +1,23 @@
 // All that `memlens report` shows of one profile, whatever the format.
 #pragma once
 
+#include "analyze/call_tree.h"
 #include "analyze/findings.h"
 #include "analyze/ranking.h"
 
 struct report_request {
     struct column sort; // Without a measure for the default.
     unsigned top;
+    enum direction call_graph;
+    bool flame;
 };
 
 struct report {
     const struct study *study;
     const struct profile *profile;
     struct ranking *rows;
-    struct ranking *store_misses; // By line.
+    struct ranking *store_misses;    // By line.
+    struct call_tree *calls, *flame; // Each NULL unless it was asked for.
     GArray *findings;
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
@@ -25,3 +29,8 @@ struct report {
 // One report for each profile of the study, which outlives them.
 GPtrArray *reports_create(const struct study *study, const struct report_request *request,
                           GError **error);
+
+struct column report_default_sort(const struct profile *profile);
+
+// Of struct column.
+GArray *report_columns(const struct profile *profile, struct column sort);

@@ -17,7 +17,7 @@ struct toucher {
 static int compare_touches(const void *left, const void *right)
 {
     const struct touch *a = *(struct touch *const *)left, *b = *(struct touch *const *)right;
-    return ORDER(a->place.space, b->place.space) ?: ORDER(a->place.address, b->place.address) ?: ORDER(a->tid, b->tid) ?: ORDER(a->site.image->id, b->site.image->id) ?: ORDER(a->site.offset, b->site.offset);
+    return ORDER(a->run, b->run) ?: ORDER(a->place.space, b->place.space) ?: ORDER(a->place.address, b->place.address) ?: ORDER(a->tid, b->tid) ?: ORDER(a->site.image->id, b->site.image->id) ?: ORDER(a->site.offset, b->site.offset);
 }
 
 static void line_clear(void *line)
@@ -188,7 +188,8 @@ GArray *sharing_find(const struct study *study, enum sharing_order order, unsign
     g_array_set_clear_func(lines, line_clear);
     struct touch *const *touches = (struct touch *const *)sorted->pdata;
     for (size_t first = 0, end = 0; first < sorted->len; first = end) {
-        while (end < sorted->len && touches[end]->place.space == touches[first]->place.space &&
+        while (end < sorted->len && touches[end]->run == touches[first]->run &&
+               touches[end]->place.space == touches[first]->place.space &&
                touches[end]->place.address / LINE_SIZE == touches[first]->place.address / LINE_SIZE)
             end++;
         if (end - first > 1)

@@ -57,11 +57,10 @@ static bool counts(const struct identity *identity)
 }
 
 // Cost that moves within one and the same binary has not moved by an edit.
-static bool was_rebuilt(const struct function_lines *lines,
-                        const struct recording *const recordings[2])
+static bool was_rebuilt(const struct function_lines *lines)
 {
-    const struct build_id before = image_build_id(lines->images[0], recordings[0]);
-    const struct build_id after = image_build_id(lines->images[1], recordings[1]);
+    const struct build_id before = image_build_id(lines->images[0]);
+    const struct build_id after = image_build_id(lines->images[1]);
     return !before.size || !build_id_equal(&before, &after);
 }
 
@@ -69,11 +68,9 @@ void shift_lines(const struct contender *runs, size_t count, const GPtrArray *li
 {
     g_autoptr(tuples_t) functions = tuples_create(2);
     g_autoptr(GArray) all = g_array_new(false, true, sizeof(struct function_lines));
-    const struct recording *recordings[2] = {0};
     for (size_t run = 0; run < count && runs[run].build < 2; run++) {
         const GArray *identities = lists->pdata[run];
         const unsigned build = runs[run].build;
-        recordings[build] = runs[run].study->recording;
         for (guint i = 0; i < identities->len; i++) {
             const struct identity *identity = &g_array_index(identities, struct identity, i);
             const struct cell *cell = &g_array_index(runs[run].profile->cells, struct cell, i);
@@ -89,8 +86,7 @@ void shift_lines(const struct contender *runs, size_t count, const GPtrArray *li
     }
     for (guint i = 0; i < all->len; i++) {
         struct function_lines *lines = &g_array_index(all, struct function_lines, i);
-        if (fmin(lines->totals[0], lines->totals[1]) >= SAMPLES_MIN &&
-            was_rebuilt(lines, recordings))
+        if (fmin(lines->totals[0], lines->totals[1]) >= SAMPLES_MIN && was_rebuilt(lines))
             find_shift(lines);
     }
     for (size_t run = 0; run < count; run++) {

@@ -1,13 +1,16 @@
-// The pipeline: reads a recording, decodes and filters its samples, and adds them up.
+// The samples of one or more recordings, added up, and all that it takes to name them.
 #pragma once
 
 #include "analyze/filter.h"
 #include "analyze/observer.h"
+#include "analyze/paths.h"
 #include "analyze/profile.h"
+#include "resolve/regions.h"
 #include "resolve/resolver.h"
 #include "resolve/threads.h"
 
 struct key;
+struct study;
 
 struct keys {
     unsigned count;
@@ -19,16 +22,25 @@ struct study_request {
     struct filter filter;
     struct symbol_options symbols;
     enum observing observing;
-    bool keeps_questions;
-    // May be NULL. With no `total`, `done` is in bytes.
+    struct timeline_request timeline;
+    bool holds; // While it is set, samples are passed over.
+    bool keeps_paths, keeps_questions;
+
+    // These may be NULL. With no `total`, `done` is in bytes.
     void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
-    void *context;
+    // For each sample that passes the filters, which then is not added up.
+    bool (*sample)(void *context, const struct study *study, const struct event *event,
+                   const struct raw_sample *raw, const struct entry *entry, GError **error);
+    // After each round, once there are profiles. False ends the reading.
+    bool (*round)(void *context, struct study *study);
+    void *progress_context, *context;
 };
 
 struct study {
     const struct study_request *request;
-    const char *path;
-    struct recording *recording;
+    const char *path;            // Of the first.
+    struct recording *recording; // The first, with the counts of all.
+    GPtrArray *recordings;       // The last is the one that is being read.
     const struct backend *backend;
     // At least one, the largest first. There are several where events must not be pooled, as with
     // the two PMUs of a hybrid CPU.
@@ -37,6 +49,8 @@ struct study {
     struct threads *threads;
     struct resolver *resolver;
     struct processes *processes;
+    struct regions *regions;
+    struct paths *paths;
     struct data *data;
     struct observer *observer;
     struct foresight foresight;
@@ -45,10 +59,32 @@ struct study {
     GStringChunk *strings; // Interns the text values of keys.
 };
 
-// `path` and `request` outlive the study.
-struct study *study_create(const char *path, const struct study_request *request, GError **error);
+// Merges the recordings, which are ended by NULL. Each path, and the request, outlive the study.
+struct study *study_create(const char *const *paths, const struct study_request *request,
+                           GError **error);
 void study_destroy(struct study *study);
 DEFINE_CLEANUP(study)
+
+// Applies the filters on names, operations and levels, and adds up the cells that pass. It is
+// needed again only after a change to either.
+void study_total(const struct study *study);
+
+// Whether a cell passes those filters.
+bool study_shows(const struct study *study, const struct cell *cell);
+
+// Fails unless the samples have these PERF_SAMPLE_* fields.
+bool study_require(const struct study *study, uint64_t wanted, GError **error);
+
+static inline const struct recording *study_reading(const struct study *study)
+{
+    return study->recordings->pdata[study->recordings->len - 1];
+}
+
+// The path of a sample's region, or NULL.
+const char *study_region(const struct study *study, const struct raw_sample *raw);
+
+// What the times of a timeline count from, in ns since the first sample.
+uint64_t study_first_interval(const struct study *study);
 
 void study_show_progress(const struct study *study, const char *stage, uint64_t done,
                          uint64_t total);

@@ -14,6 +14,12 @@ char *text_printable(const char *text, bool ascii)
     return g_string_free(result, false);
 }
 
+char *text_markup(const char *text)
+{
+    g_autofree char *printable = text_printable(text, false);
+    return g_markup_escape_text(printable, -1);
+}
+
 json_t *text_to_json(const char *text)
 {
     if (!text)
@@ -32,4 +38,10 @@ void sentences_add(GPtrArray *sentences, const char *format, ...)
         g_free(sentence);
     else
         g_ptr_array_add(sentences, sentence);
+}
+
+void sentences_add_all(GPtrArray *sentences, const GPtrArray *more)
+{
+    for (guint i = 0; i < more->len; i++)
+        sentences_add(sentences, "%s", (const char *)more->pdata[i]);
 }

@@ -9,8 +9,12 @@
 // all that is not ASCII, if `ascii` is set.
 char *text_printable(const char *text, bool ascii);
 
+// Printable, and escaped for XML or HTML.
+char *text_markup(const char *text);
+
 // A JSON string, or null for NULL.
 json_t *text_to_json(const char *text);
 
 // Appends a sentence to an array that frees it, unless an equal one is there.
 void sentences_add(GPtrArray *sentences, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void sentences_add_all(GPtrArray *sentences, const GPtrArray *more);

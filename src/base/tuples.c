@@ -104,3 +104,8 @@ uint32_t tuples_count(const struct tuples *tuples)
 {
     return tuples->count;
 }
+
+unsigned tuples_width(const struct tuples *tuples)
+{
+    return tuples->width;
+}

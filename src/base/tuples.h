@@ -17,6 +17,7 @@ uint32_t tuples_intern(struct tuples *tuples, const uint64_t *words);
 
 bool tuples_has(const struct tuples *tuples, const uint64_t *words);
 uint32_t tuples_count(const struct tuples *tuples);
+unsigned tuples_width(const struct tuples *tuples);
 
 // Two steps that ask the CPU to fetch what tuples_intern() will read. The second, some time after
 // the first, also gives the likely index, or UINT32_MAX.

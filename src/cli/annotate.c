@@ -1,18 +1,20 @@
+#include "analyze/caveats.h"
 #include "cli/cli.h"
 #include "cli/table_options.h"
 #include "memlens/error.h"
 #include "render/views.h"
 
-static bool show_annotations(struct table_options *options, const char *function, const char *path,
-                             GError **error)
+static bool show_annotations(struct table_options *options, const char *function,
+                             const char *const *paths, GError **error)
 {
     struct filter *filter = &options->view.request.filter;
     g_strfreev(filter->functions);
     filter->functions = g_strdupv((char *[]){UNCONST(function), NULL});
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(study_t) study = table_options_study(options, path, warnings, error);
+    g_autoptr(study_t) study = table_options_study(options, paths, warnings, error);
     if (!study)
         return false;
+    caveats_add_one_pmu(study, warnings);
     g_autoptr(GPtrArray) annotations =
         annotations_create(study, study->profiles->pdata[0], options->top);
     if (!annotations->len)
@@ -32,19 +34,18 @@ static bool show_annotations(struct table_options *options, const char *function
 
 int cli_annotate(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {.fixed_key = true};
+    g_auto(table_options_t) options = {.fixed_key = true, .no_csv = true};
     g_autoptr(GOptionContext) context = cli_context(
-        "FUNCTION [FILE]",
+        "FUNCTION [FILE...]",
         "Shows a function's source and instructions, with the cost of each access.",
         "Example:\n  memlens annotate __d_lookup_rcu --vmlinux vmlinux --source-dir linux\n");
     table_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
-    const char *path = NULL;
     if (!cli_parse(context, &argc, &argv, &error) ||
         !(argc || FAIL(&error, ERROR_USAGE, "give the name of a function")) ||
-        !(path = cli_recording(argc - 1, argv + 1, &error)) ||
+
         !table_options_finish(&options, "function", &error) ||
-        !show_annotations(&options, argv[0], path, &error))
+        !show_annotations(&options, argv[0], cli_recordings(argv + 1), &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

@@ -17,7 +17,8 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     view->request.keeps_questions = true;
     keys_add(&view->request.keys, "line", NULL);
     g_autoptr(output_t) output = output_create(view->output, error);
-    g_autoptr(study_t) study = output ? view_study(view, path, error) : NULL;
+    g_autoptr(study_t) study =
+        output ? view_study(view, (const char *[]){path, NULL}, error) : NULL;
     g_autoptr(GBytes) names = study ? stored_names_make(study->resolver, study->questions) : NULL;
     view_end_progress(view);
     if (!names || !splice_attachment(path, output->fd, ATTACHMENT_NAMES, names, error) ||
@@ -45,9 +46,10 @@ int cli_archive(int argc, char **argv)
     g_option_context_add_main_entries(context, entries, NULL);
     view_add_symbol_options(&view, context);
     g_autoptr(GError) error = NULL;
-    const char *path = NULL;
-    if (!cli_parse(context, &argc, &argv, &error) || !(path = cli_recording(argc, argv, &error)) ||
-        !view_finish(&view, &error) || !write_archive(&view, path, &error))
+
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        (argc > 1 && !FAIL(&error, ERROR_USAGE, "give one recording, not %d", argc)) ||
+        !view_finish(&view, &error) || !write_archive(&view, *cli_recordings(argv), &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

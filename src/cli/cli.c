@@ -75,12 +75,10 @@ bool cli_wants_json(const char *format, bool *json, GError **error)
            FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: text json", format);
 }
 
-const char *cli_recording(int argc, char **argv, GError **error)
+const char *const *cli_recordings(char *const *operands)
 {
-    if (argc <= 1)
-        return argc ? argv[0] : DEFAULT_RECORDING;
-    g_set_error(error, MEMLENS_ERROR, ERROR_USAGE, "give one recording, not %d", argc);
-    return NULL;
+    static const char *const fallback[] = {DEFAULT_RECORDING, NULL};
+    return *operands ? (const char *const *)operands : fallback;
 }
 
 bool cli_check_distinct(const char *input, const char *output, GError **error)

@@ -19,6 +19,10 @@ enum {
 // Each takes its own name as argv[0], and returns the exit status.
 int cli_annotate(int argc, char **argv);
 int cli_sharing(int argc, char **argv);
+int cli_export(int argc, char **argv);
+int cli_flame(int argc, char **argv);
+int cli_timeline(int argc, char **argv);
+int cli_top(int argc, char **argv);
 int cli_archive(int argc, char **argv);
 int cli_diff(int argc, char **argv);
 int cli_plot(int argc, char **argv);
@@ -49,8 +53,8 @@ bool cli_parse_number(const char *option, const char *text, uint64_t least, uint
 // For a --format that is text or json, or NULL.
 bool cli_wants_json(const char *format, bool *json, GError **error);
 
-// The one recording that the operands name, or the default. NULL with an error.
-const char *cli_recording(int argc, char **argv, GError **error);
+// The recordings that the operands name, or the default.
+const char *const *cli_recordings(char *const *operands);
 
 // Fails if `output`, which may be NULL, is the file at `input`.
 bool cli_check_distinct(const char *input, const char *output, GError **error);

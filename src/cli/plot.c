@@ -1,4 +1,3 @@
-#include "analyze/caveats.h"
 #include "analyze/column.h"
 #include "analyze/pooling.h"
 #include "base/files.h"
@@ -86,6 +85,7 @@ static bool finish_options(struct plot_options *options, char **paths, GError **
     uint64_t bins = 0, top = DEFAULT_SITES;
     const bool done = cli_parse_number("--bins", options->bins, 1, PLOT_BINS_MAX, &bins, error) &&
                       cli_parse_number("--top", options->top, 1, SITES_MAX, &top, error);
+    options->view.request.timeline.most = HEAT_INTERVALS;
     options->request.bins = (unsigned)bins;
     options->request.top = (unsigned)top;
     return done && parse_metrics(options->metrics, &options->request.metrics, error) &&
@@ -174,12 +174,7 @@ static bool plot(struct plot_options *options, char **paths, GError **error)
         runs ? charts_create(runs, studies->len, &options->request, error) : NULL;
     if (!charts || !write_charts(options, charts, runs, studies->len, error))
         return false;
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < studies->len; i++)
-        caveats_add_warnings(runs[i].study, runs[i].profile, NULL, warnings);
-    cli_warn(warnings);
-    if (first->profiles->len > 1)
-        cli_say("the figures are of one PMU; --event chooses another");
+    view_warn(runs, studies->len);
     return true;
 }
 
@@ -214,10 +209,10 @@ int cli_plot(int argc, char **argv)
     view_add_filters(&options.view, context, false);
     view_add_symbol_options(&options.view, context);
     g_autoptr(GError) error = NULL;
-    const char *fallback[] = {DEFAULT_RECORDING, NULL};
+
     if (!cli_parse(context, &argc, &argv, &error))
         return cli_fail(error);
-    char **paths = argc ? argv : UNCONST(fallback);
+    char **paths = UNCONST(cli_recordings(argv));
     return finish_options(&options, paths, &error) && plot(&options, paths, &error)
                ? STATUS_DONE
                : cli_fail(error);

@@ -31,11 +31,9 @@ void record_options_clear(struct record_options *options)
     g_clear_pointer(&options->request.plan.cpus, g_array_unref);
 }
 
-void record_options_add(struct record_options *options, GOptionContext *context)
+void record_options_add_sampling(struct record_options *options, GOptionContext *context)
 {
     const GOptionEntry entries[] = {
-        {"output", 'o', 0, TEXT, &options->request.output,
-         "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
         {"backend", 0, 0, TEXT, &options->backend, "auto, ibs, pebs or timer", "NAME"},
         {"all-cpus", 'a', 0, FLAG, &options->all, "Sample the whole machine", NULL},
         {"cpu", 'C', 0, LIST, &options->cpus, "Sample all that runs on these CPUs", "CPUS"},
@@ -44,12 +42,6 @@ void record_options_add(struct record_options *options, GOptionContext *context)
         {"cgroup", 0, 0, TEXT, &options->request.cgroup, "Sample this cgroup", "PATH"},
         {"user", 0, 0, FLAG, &options->user, "Sample user code only", NULL},
         {"kernel", 0, 0, FLAG, &options->kernel, "Sample kernel code only", NULL},
-        {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains, by frame pointer",
-         NULL},
-        {"allocs", 0, 0, FLAG, &options->allocs, "Name heap memory by the line that allocated it",
-         NULL},
-        {"alloc-min", 0, 0, TEXT, &options->alloc_min,
-         "Likewise, but only blocks of this size or more", "SIZE"},
         {"period", 0, 0, TEXT, &options->period,
          "Ops (IBS), accesses (PEBS) or ns (timer) a sample", "N"},
         {"ldlat", 0, 0, TEXT, &options->ldlat, "Only loads slower than this (PEBS: 30; IBS: none)",
@@ -59,13 +51,30 @@ void record_options_add(struct record_options *options, GOptionContext *context)
         {"delay", 0, 0, TEXT, &options->delay, "Begin after this long, such as 2 or 500ms", "TIME"},
         {"duration", 0, 0, TEXT, &options->duration, "Stop, and end the command, after this long",
          "TIME"},
-        {"max-size", 0, 0, TEXT, &options->max_size, "Likewise at this size, such as 200M", "SIZE"},
+        {0},
+    };
+    g_option_context_add_main_entries(context, entries, NULL);
+}
+
+void record_options_add(struct record_options *options, GOptionContext *context)
+{
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, TEXT, &options->request.output,
+         "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
+        {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains, by frame pointer",
+         NULL},
+        {"allocs", 0, 0, FLAG, &options->allocs, "Name heap memory by the line that allocated it",
+         NULL},
+        {"alloc-min", 0, 0, TEXT, &options->alloc_min,
+         "Likewise, but only blocks of this size or more", "SIZE"},
+        {"max-size", 0, 0, TEXT, &options->max_size, "Stop at this size, such as 200M", "SIZE"},
         {"compress", 'z', 0, FLAG, &options->compress, "Compress with zstd", NULL},
         {"cache-size", 0, 0, TEXT, &options->cache_size,
          "Keep sampled binaries in a cache this large (2G)", "SIZE"},
         {"no-cache", 0, 0, FLAG, &options->no_cache, "Keep no binaries", NULL},
         {0},
     };
+    record_options_add_sampling(options, context);
     g_option_context_add_main_entries(context, entries, NULL);
     g_option_context_set_strict_posix(context, true); // What follows the command is its own.
 }

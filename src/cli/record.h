@@ -19,6 +19,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_options_t, record_options_clear)
 // `options` begins as zeros.
 void record_options_add(struct record_options *options, GOptionContext *context);
 
+// Only those that say what to sample, and none of the file.
+void record_options_add_sampling(struct record_options *options, GOptionContext *context);
+
 // `command` may be empty, and outlives the options.
 bool record_options_finish(struct record_options *options, char **command, GError **error);
 

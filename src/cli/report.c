@@ -2,22 +2,42 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "memlens/error.h"
 
 void report_options_clear(struct report_options *options)
 {
     table_options_clear(&options->table);
     g_free(options->sort);
+    g_free(options->call_graph);
 }
 
 void report_options_add(struct report_options *options, GOptionContext *context, bool recording)
 {
     const GOptionEntry entries[] = {
+        {"call-graph", 0, 0, G_OPTION_ARG_STRING, &options->call_graph,
+         "Add a tree of callers (the default) or callees", "[WAY]"},
         {"sort", 0, 0, G_OPTION_ARG_STRING, &options->sort,
          "Any column, such as misses or dc_miss.p99", "COLUMN"},
         {0},
     };
-    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
     table_options_add(&options->table, context, recording);
+}
+
+static bool is_direction(const char *word)
+{
+    return word &&
+           g_strv_contains((const char *[]){"callers", "caller", "callees", "callee", NULL}, word);
+}
+
+// The option parser would take the name of a recording for the value that may be left out.
+static void default_direction(char **argv)
+{
+    static char with_default[] = "--call-graph=callers";
+    for (; *argv && !g_str_equal(*argv, "--"); argv++) {
+        if (g_str_equal(*argv, "--call-graph") && !is_direction(argv[1]))
+            *argv = with_default;
+    }
 }
 
 bool report_options_finish(struct report_options *options, GError **error)
@@ -25,12 +45,24 @@ bool report_options_finish(struct report_options *options, GError **error)
     const bool done = table_options_finish(&options->table, "line", error);
     options->request.top = options->table.top;
     options->table.view.request.observing = OBSERVE_SUSPECTS;
-    return done && (!options->sort || column_parse(options->sort, &options->request.sort, error));
+    if (!done)
+        return false;
+    if (options->call_graph && !is_direction(options->call_graph))
+        return FAIL(error, ERROR_USAGE, "--call-graph takes callers or callees");
+    if (options->call_graph && g_str_equal(options->table.format->name, "csv"))
+        return FAIL(error, ERROR_USAGE,
+                    "CSV cannot hold a tree\n  use memlens export --format folded");
+    if (options->call_graph)
+        options->request.call_graph =
+            g_str_has_prefix(options->call_graph, "caller") ? CALLERS : CALLEES;
+    options->request.flame = g_str_equal(options->table.format->name, "html");
+    options->table.view.request.keeps_paths = options->request.call_graph || options->request.flame;
+    return (!options->sort || column_parse(options->sort, &options->request.sort, error));
 }
 
-bool report_print(struct report_options *options, const char *path, GError **error)
+bool report_print(struct report_options *options, const char *const *paths, GError **error)
 {
-    g_autoptr(study_t) study = view_study(&options->table.view, path, error);
+    g_autoptr(study_t) study = view_study(&options->table.view, paths, error);
     g_autoptr(GPtrArray) reports = study ? reports_create(study, &options->request, error) : NULL;
     view_end_progress(&options->table.view);
     if (!reports)
@@ -40,11 +72,8 @@ bool report_print(struct report_options *options, const char *path, GError **err
     format_reports(options->table.format, out, &style, reports);
 
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < reports->len; i++) {
-        const GPtrArray *own = ((const struct report *)reports->pdata[i])->warnings;
-        for (guint k = 0; k < own->len; k++)
-            sentences_add(warnings, "%s", (const char *)own->pdata[k]);
-    }
+    for (guint i = 0; i < reports->len; i++)
+        sentences_add_all(warnings, ((const struct report *)reports->pdata[i])->warnings);
     return table_options_print(&options->table, out, warnings, error);
 }
 
@@ -52,7 +81,7 @@ int cli_report(int argc, char **argv)
 {
     g_auto(report_options_t) options = {0};
     g_autoptr(GOptionContext) context = cli_context(
-        "[FILE]",
+        "[FILE...]",
         "Shows which source lines wait for memory, from a recording by memlens or perf.\n"
         "FILE is " DEFAULT_RECORDING " by default, and - is standard input.",
         "Examples:\n"
@@ -61,9 +90,9 @@ int cli_report(int argc, char **argv)
         "  memlens report perf.data --vmlinux vmlinux --format json --top 0\n");
     report_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
-    const char *path = NULL;
-    if (!cli_parse(context, &argc, &argv, &error) || !(path = cli_recording(argc, argv, &error)) ||
-        !report_options_finish(&options, &error) || !report_print(&options, path, &error))
+    default_direction(argv);
+    if (!cli_parse(context, &argc, &argv, &error) || !report_options_finish(&options, &error) ||
+        !report_print(&options, cli_recordings(argv), &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

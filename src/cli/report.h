@@ -6,7 +6,7 @@
 struct report_options {
     struct table_options table;
     struct report_request request;
-    char *sort;
+    char *sort, *call_graph;
 };
 
 void report_options_clear(struct report_options *options);
@@ -17,4 +17,4 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(report_options_t, report_options_clear)
 void report_options_add(struct report_options *options, GOptionContext *context, bool recording);
 bool report_options_finish(struct report_options *options, GError **error);
 
-bool report_print(struct report_options *options, const char *path, GError **error);
+bool report_print(struct report_options *options, const char *const *paths, GError **error);

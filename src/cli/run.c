@@ -16,10 +16,13 @@ int cli_run(int argc, char **argv)
     report_options_add(&report, context, true);
     g_autoptr(GError) error = NULL;
     int status = STATUS_DONE;
-    if (!cli_parse(context, &argc, &argv, &error) ||
-        !record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||
+    if (!cli_parse(context, &argc, &argv, &error))
+        return cli_fail(error);
+    report.call_graph = g_strdup(
+        record.call_graph && g_strcmp0(report.table.format_name, "csv") != 0 ? "callers" : NULL);
+    if (!record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||
         !record_and_tell(&record.request, &status, &error) ||
-        !report_print(&report, record.request.output, &error))
+        !report_print(&report, (const char *[]){record.request.output, NULL}, &error))
         return cli_fail(error);
     return status;
 }

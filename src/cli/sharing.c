@@ -15,8 +15,8 @@ static bool parse_order(const char *text, enum sharing_order *order, GError **er
                 "there is no column '%s'\n  choose from: cost hitm store_misses", text);
 }
 
-static bool show_sharing(struct table_options *options, const char *path, enum sharing_order order,
-                         GError **error)
+static bool show_sharing(struct table_options *options, const char *const *paths,
+                         enum sharing_order order, GError **error)
 {
     const struct filter *filter = &options->view.request.filter;
     if (filter->functions || filter->images || filter->ops || filter->levels)
@@ -25,12 +25,13 @@ static bool show_sharing(struct table_options *options, const char *path, enum s
                     "--op or --level");
     options->view.request.observing = OBSERVE_ALL;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(study_t) study = table_options_study(options, path, warnings, error);
+    g_autoptr(study_t) study = table_options_study(options, paths, warnings, error);
     if (!study)
         return false;
     if (!(((const struct profile *)study->profiles->pdata[0])->traits.can_have & HAS_ADDRESS))
         return FAIL(error, ERROR_FORMAT,
-                    "%s has no data addresses\n  record with memlens, perf mem or perf c2c", path);
+                    "%s has no data addresses\n  record with memlens, perf mem or perf c2c",
+                    paths[0]);
     g_autoptr(GArray) lines = sharing_find(study, order, options->top);
     const struct style style = view_style(&options->view);
     g_autoptr(GString) out = g_string_new(NULL);
@@ -44,24 +45,23 @@ static bool show_sharing(struct table_options *options, const char *path, enum s
 
 int cli_sharing(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {.fixed_key = true};
+    g_auto(table_options_t) options = {.fixed_key = true, .no_csv = true};
     g_autofree char *sort = NULL;
     const GOptionEntry entries[] = {
         {"sort", 0, 0, G_OPTION_ARG_STRING, &sort, "cost, hitm or store_misses", "COLUMN"},
         {0},
     };
     g_autoptr(GOptionContext) context = cli_context(
-        "[FILE]",
+        "[FILE...]",
         "Lists the cache lines that threads contend for, and tells false sharing from true.",
         "Example:\n  memlens record --allocs -- ./app && memlens sharing\n");
     g_option_context_add_main_entries(context, entries, NULL);
     table_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
-    const char *path = NULL;
     enum sharing_order order;
-    if (!cli_parse(context, &argc, &argv, &error) || !(path = cli_recording(argc, argv, &error)) ||
-        !parse_order(sort, &order, &error) || !table_options_finish(&options, "line", &error) ||
-        !show_sharing(&options, path, order, &error))
+    if (!cli_parse(context, &argc, &argv, &error) || !parse_order(sort, &order, &error) ||
+        !table_options_finish(&options, "line", &error) ||
+        !show_sharing(&options, cli_recordings(argv), order, &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

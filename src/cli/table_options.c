@@ -21,14 +21,15 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
         {"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text,
          "Show this many rows (20); 0 for all", "N"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name,
-         options->fixed_key ? "text, markdown, html or json" : "text, markdown, html, csv or json",
+         options->no_csv ? "text, markdown, html or json" : "text, markdown, html, csv or json",
          "FORMAT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},
         {0},
     };
     const GOptionEntry by[] = {
         {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by,
-         "line, function, address, file, image, process, thread, cpu, op, level, mapping, object, "
+         "line, function, address, file, image, process, thread, cpu, op, level, caller, region, "
+         "mapping, object, "
          "member, page, cacheline, cpu-node, memory-node",
          "KEYS"},
         {0},
@@ -44,7 +45,7 @@ bool table_options_finish(struct table_options *options, const char *default_key
 {
     if (!(options->format = format_named(options->format_name, error)))
         return false;
-    if (options->fixed_key && g_str_equal(options->format->name, "csv"))
+    if (options->no_csv && g_str_equal(options->format->name, "csv"))
         return FAIL(error, ERROR_USAGE,
                     "this view has no CSV\n  choose from: text markdown html json");
     uint64_t top = options->format->top;
@@ -55,10 +56,10 @@ bool table_options_finish(struct table_options *options, const char *default_key
     return keys_add(&options->view.request.keys, keys, error) && view_finish(&options->view, error);
 }
 
-struct study *table_options_study(struct table_options *options, const char *path,
+struct study *table_options_study(struct table_options *options, const char *const *paths,
                                   GPtrArray *warnings, GError **error)
 {
-    struct study *study = view_study(&options->view, path, error);
+    struct study *study = view_study(&options->view, paths, error);
     view_end_progress(&options->view);
     if (study)
         caveats_add_warnings(study, study->profiles->pdata[0], NULL, warnings);

@@ -8,7 +8,7 @@ struct table_options {
     struct view view;
     const struct format *format;
     unsigned top;
-    bool fixed_key;                     // The view has no --by, and no CSV.
+    bool fixed_key, no_csv;             // The first is for a view with no --by.
     char **by, *format_name, *top_text; // As the parser leaves them.
 };
 
@@ -21,7 +21,7 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
 bool table_options_finish(struct table_options *options, const char *default_key, GError **error);
 
 // Reads the recording, and appends its warnings.
-struct study *table_options_study(struct table_options *options, const char *path,
+struct study *table_options_study(struct table_options *options, const char *const *paths,
                                   GPtrArray *warnings, GError **error);
 bool table_options_print(const struct table_options *options, const GString *out,
                          const GPtrArray *warnings, GError **error);

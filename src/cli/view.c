@@ -1,5 +1,7 @@
 #include "cli/view.h"
 
+#include "analyze/caveats.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "memlens/error.h"
 #include "resolve/download.h"
@@ -42,6 +44,7 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
         {"image", 0, 0, LIST, &filter->images, "Only this program, library or module", "NAME"},
         {"function", 0, 0, LIST, &filter->functions, "Only this function; names may hold * and ?",
          "NAME"},
+        {"region", 0, 0, LIST, &filter->regions, "Only within this marked region", "NAME"},
         {"op", 0, 0, LIST, &view->ops, "Only load or store", "OP"},
         {"level", 0, 0, LIST, &view->levels, "Only what this served: l1, l2, l3, dram, remote...",
          "LEVEL"},
@@ -143,28 +146,46 @@ static void show_progress(void *context, const char *stage, uint64_t done, uint6
         fprintf(stderr, "\r%s: %.0f MB\033[K", stage, (double)done / 1e6);
 }
 
-struct study *view_study(struct view *view, const char *path, GError **error)
+struct study *view_study_with(struct view *view, struct study_request *request,
+                              const char *const *paths, GError **error)
 {
     if (isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0) {
-        view->request.progress = show_progress;
-        view->request.context = view;
+        request->progress = show_progress;
+        request->progress_context = view;
         view->progress_due = g_get_monotonic_time() + PROGRESS_DELAY_US;
     }
-    return cli_check_distinct(path, view->output, error) ? study_create(path, &view->request, error)
-                                                         : NULL;
+    for (const char *const *path = paths; *path; path++) {
+        if (!cli_check_distinct(*path, view->output, error))
+            return NULL;
+    }
+    return study_create(paths, request, error);
+}
+
+struct study *view_study(struct view *view, const char *const *paths, GError **error)
+{
+    return view_study_with(view, &view->request, paths, error);
 }
 
 GPtrArray *view_studies(struct view *view, char *const *paths, GError **error)
 {
     g_autoptr(GPtrArray) studies = g_ptr_array_new_with_free_func((GDestroyNotify)study_destroy);
     for (; *paths; paths++) {
-        struct study *study = view_study(view, *paths, error);
+        struct study *study = view_study(view, (const char *[]){*paths, NULL}, error);
         view_end_progress(view);
         if (!study)
             return NULL;
         g_ptr_array_add(studies, study);
     }
     return g_steal_pointer(&studies);
+}
+
+void view_warn(const struct contender *runs, size_t count)
+{
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    for (size_t run = 0; run < count; run++)
+        caveats_add_warnings(runs[run].study, runs[run].profile, NULL, warnings);
+    caveats_add_one_pmu(runs[0].study, warnings);
+    cli_warn(warnings);
 }
 
 void view_end_progress(struct view *view)

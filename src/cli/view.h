@@ -1,7 +1,7 @@
 // The options that every view of a recording takes: filters, symbols and the look of the output.
 #pragma once
 
-#include "analyze/study.h"
+#include "analyze/identity.h"
 #include "render/style.h"
 
 // All zeros is the default.
@@ -29,10 +29,16 @@ void view_add_symbol_options(struct view *view, GOptionContext *context);
 bool view_finish(struct view *view, GError **error);
 
 // Shows progress on a terminal.
-struct study *view_study(struct view *view, const char *path, GError **error);
+struct study *view_study(struct view *view, const char *const *paths, GError **error);
+
+struct study *view_study_with(struct view *view, struct study_request *request,
+                              const char *const *paths, GError **error);
 
 // One for each path, in an array that frees them.
 GPtrArray *view_studies(struct view *view, char *const *paths, GError **error);
+
+// Says the warnings of a view that shows one profile of each study.
+void view_warn(const struct contender *runs, size_t count);
 
 // Wipes the progress line.
 void view_end_progress(struct view *view);

@@ -141,7 +141,7 @@ static bool check_recording(const char *path, int status, GArray *checks, GError
     const struct ranking_request by_function = {request.keys, column_named("share"), 0, NULL};
     request.keys.list[request.keys.count++] = &planted_key;
     const struct ranking_request by_place = {request.keys, by_function.sort, 0, NULL};
-    g_autoptr(study_t) study = study_create(path, &request, error);
+    g_autoptr(study_t) study = study_create((const char *[]){path, NULL}, &request, error);
     if (!study)
         return false;
     const struct profile *profile = study->profiles->pdata[0];

@@ -32,8 +32,7 @@ struct signpost {
     uint64_t distance; // From the end of the last round to the end of the data.
 };
 
-static void add_extension(GByteArray *bytes, enum extension_kind kind, const char *payload,
-                          size_t size)
+void extension_add(GByteArray *bytes, enum extension_kind kind, const void *payload, size_t size)
 {
     const struct extension_header header = {EXTENSION_MAGIC, (uint16_t)kind, EXTENSION_VERSION,
                                             (uint32_t)size};
@@ -60,7 +59,7 @@ static json_t *notes_to_json(const GPtrArray *notes)
 static void take_json(GByteArray *bytes, enum extension_kind kind, json_t *payload)
 {
     g_autofree char *text = json_dumps(payload, JSON_COMPACT);
-    add_extension(bytes, kind, text, strlen(text));
+    extension_add(bytes, kind, text, strlen(text));
     json_decref(payload);
 }
 
@@ -121,8 +120,8 @@ void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *conte
     const size_t packed_size = ZSTD_compress2(packer, packed, room, data, size);
     ZSTD_freeCCtx(packer);
     for (size_t at = 0; !ZSTD_isError(packed_size) && at < packed_size; at += PART_SIZE)
-        add_extension(bytes, EXTENSION_PART, packed + at, MIN(packed_size - at, PART_SIZE));
-    add_extension(bytes, EXTENSION_ATTACHMENT, name, strlen(name));
+        extension_add(bytes, EXTENSION_PART, packed + at, MIN(packed_size - at, PART_SIZE));
+    extension_add(bytes, EXTENSION_ATTACHMENT, name, strlen(name));
 }
 
 static void take_text(const json_t *object, const char *key, char **member)
@@ -220,27 +219,69 @@ static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
     g_hash_table_insert(recording->attachments, g_steal_pointer(&key), content);
 }
 
-bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
-                    uint32_t *kind, GError **error)
+// All zeros for one that is not ours.
+static struct extension_header take_apart(const uint8_t *record, struct cursor *payload)
 {
     struct cursor cursor = cursor_in_record(record);
     struct extension_header header;
     cursor_copy(&cursor, &header, sizeof header);
-    const bool ours = memcmp(header.magic, EXTENSION_MAGIC, sizeof header.magic) == 0;
-    *kind = ours ? header.kind : 0;
-    if (ours && header.version > EXTENSION_VERSION)
+    *payload = cursor_over(cursor.next, MIN(header.size, cursor_left(&cursor)));
+    return memcmp(header.magic, EXTENSION_MAGIC, sizeof header.magic) == 0
+               ? header
+               : (struct extension_header){0};
+}
+
+struct cursor extension_payload(const uint8_t *record)
+{
+    struct cursor payload;
+    take_apart(record, &payload);
+    return payload;
+}
+
+static void read_part(unsigned kind, struct cursor payload, GByteArray *parts,
+                      struct recording *recording)
+{
+    if (kind == EXTENSION_PART && parts->len < ATTACHMENT_SIZE_MAX)
+        bytes_add(parts, payload.next, cursor_left(&payload));
+    if (kind == EXTENSION_ATTACHMENT)
+        read_attachment(payload.next, cursor_left(&payload), parts, recording);
+}
+
+static void read_counters(struct cursor payload, GArray *all)
+{
+    struct counters counters;
+    cursor_copy(&payload, &counters, sizeof counters);
+    if (counters.time > (all->len ? g_array_index(all, struct counters, all->len - 1).time : 0))
+        g_array_append_val(all, counters);
+}
+
+static void read_region(struct cursor payload, GHashTable *regions)
+{
+    void *number = GUINT_TO_POINTER(cursor_u32(&payload) & UINT16_MAX);
+    if (!g_hash_table_contains(regions, number))
+        g_hash_table_insert(regions, number,
+                            g_strndup((const char *)payload.next, cursor_left(&payload)));
+}
+
+bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
+                    uint32_t *kind, GError **error)
+{
+    struct cursor payload;
+    const struct extension_header header = take_apart(record, &payload);
+    *kind = header.kind;
+    if (header.version > EXTENSION_VERSION)
         return FAIL(error, ERROR_FORMAT,
                     "it has format version %u, and this memlens reads up to %u\n  upgrade memlens",
                     header.version, EXTENSION_VERSION);
-    const size_t size = MIN(header.size, cursor_left(&cursor));
     if (*kind == EXTENSION_MANIFEST && !recording->backend && !recording->samples)
-        return read_manifest(cursor.next, size, recording, error);
+        return read_manifest(payload.next, cursor_left(&payload), recording, error);
+    if (*kind == EXTENSION_COUNTERS)
+        read_counters(payload, recording->counters);
+    if (*kind == EXTENSION_REGION)
+        read_region(payload, recording->regions);
     if (*kind == EXTENSION_END)
-        read_end(cursor.next, size, recording);
-    if (*kind == EXTENSION_PART && parts->len < ATTACHMENT_SIZE_MAX)
-        bytes_add(parts, cursor.next, size);
-    if (*kind == EXTENSION_ATTACHMENT)
-        read_attachment(cursor.next, size, parts, recording);
+        read_end(payload.next, cursor_left(&payload), recording);
+    read_part(*kind, payload, parts, recording);
     return true;
 }
 
@@ -257,13 +298,15 @@ void extension_read_closing(int fd, struct file_section data, struct recording *
         pread(fd, bytes, (size_t)signpost.distance, (off_t)(end - signpost.distance));
     g_autoptr(GByteArray) parts = g_byte_array_new();
     struct cursor cursor = cursor_over(bytes, (size_t)MAX(size, 0));
-    for (uint32_t kind = 0; cursor_left(&cursor) >= sizeof(struct perf_event_header);) {
+    while (cursor_left(&cursor) >= sizeof(struct perf_event_header)) {
         const struct perf_event_header header = record_header(cursor.next);
         const uint8_t *record =
             header.size >= sizeof header ? cursor_take(&cursor, header.size) : NULL;
-        if (!record || !cursor_left(&cursor) ||
-            (header.type == RECORD_EXTENSION &&
-             !extension_read(record, recording, parts, &kind, NULL)))
+        if (!record)
             return;
+        struct cursor payload;
+        const struct extension_header own = take_apart(record, &payload);
+        if (header.type == RECORD_EXTENSION && own.version <= EXTENSION_VERSION)
+            read_part(own.kind, payload, parts, recording);
     }
 }

@@ -1,7 +1,7 @@
 // The records that memlens adds to perf.data. docs/format.md describes them.
 #pragma once
 
-#include "perfdata/format.h"
+#include "perfdata/cursor.h"
 #include "perfdata/recording.h"
 
 enum extension_kind {
@@ -9,6 +9,9 @@ enum extension_kind {
     EXTENSION_END = 2,      // The last record of a complete file: what was learnt while recording.
     EXTENSION_PART = 3,     // Some of an attachment.
     EXTENSION_ATTACHMENT = 4, // The name for the parts before it.
+    EXTENSION_COUNTERS = 5,
+    EXTENSION_REGION = 6,
+    EXTENSION_MARKS = 7,
 };
 
 void extension_add_manifest(GByteArray *bytes, const struct recording *recording);
@@ -17,6 +20,11 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
 void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages,
                        uint64_t closing);
 void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content);
+
+// `payload` must fit in one record.
+void extension_add(GByteArray *bytes, enum extension_kind kind, const void *payload, size_t size);
+
+struct cursor extension_payload(const uint8_t *record);
 
 // Applies a RECORD_EXTENSION to the recording, and gives its kind: 0 if it is not one of ours.
 // `parts` is kept from call to call.

@@ -15,20 +15,23 @@ static bool fail_with_errno(GError **error)
     return FAIL(error, ERROR_SYSTEM, "%s", g_strerror(errno));
 }
 
-ssize_t input_read(int fd, void *buffer, size_t size, GError **error)
+ssize_t input_read_some(int fd, void *buffer, size_t size, GError **error)
+{
+    const ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer, size));
+    if (count < 0)
+        fail_with_errno(error);
+    return count;
+}
+
+// Until `size` bytes or the end of the file.
+static ssize_t input_read(int fd, void *buffer, size_t size, GError **error)
 {
     size_t done = 0;
-    while (done < size) {
-        const ssize_t count = TEMP_FAILURE_RETRY(read(fd, (uint8_t *)buffer + done, size - done));
-        if (count < 0) {
-            fail_with_errno(error);
-            return -1;
-        }
-        if (count == 0)
-            break;
+    ssize_t count = 1;
+    while (done < size &&
+           (count = input_read_some(fd, (uint8_t *)buffer + done, size - done, error)) > 0)
         done += (size_t)count;
-    }
-    return (ssize_t)done;
+    return count < 0 ? -1 : (ssize_t)done;
 }
 
 static const char *other_kind(const uint8_t *start, size_t size)

@@ -20,5 +20,5 @@ struct input {
 bool input_open(const char *path, struct layouts *layouts, struct features *features,
                 struct input *input, GError **error);
 
-// Reads until `size` bytes or the end of the file. Returns how many, or -1 with `error` set.
-ssize_t input_read(int fd, void *buffer, size_t size, GError **error);
+// Reads what there is, up to `size` bytes. Returns how many, or -1 with `error` set.
+ssize_t input_read_some(int fd, void *buffer, size_t size, GError **error);

@@ -54,6 +54,12 @@ static bool read_extension(struct reader *reader, const uint8_t *record, GError 
     if (!extension_read(record, reader->recording, reader->attachment, &kind, error))
         return false;
     reader->ended = kind == EXTENSION_END;
+    struct cursor marks = extension_payload(record);
+    for (struct mark mark;
+         kind == EXTENSION_MARKS && reader->visitor->mark && cursor_left(&marks) >= sizeof mark;) {
+        cursor_copy(&marks, &mark, sizeof mark);
+        reader->visitor->mark(reader->visitor->context, &mark);
+    }
     return true;
 }
 
@@ -83,6 +89,8 @@ static void read_loss(struct reader *reader, const uint8_t *record)
         *(from_kernel ? &reader->lost_in_hardware : &reader->lost_by_counters) +=
             cursor_u64(&cursor);
     }
+    reader->recording->lost =
+        MAX(reader->lost_in_rings, reader->lost_by_counters) + reader->lost_in_hardware;
 }
 
 // A task's event stays throttled while the task sleeps, but it loses at most a tick of the clock.
@@ -114,7 +122,10 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
         complete_events(reader);
         return rounds_add_samples(reader->rounds, run, error);
     case RECORD_FINISHED_ROUND:
-        return rounds_end_round(reader->rounds, error);
+        if (!rounds_end_round(reader->rounds, error))
+            return false;
+        reader->ended = reader->visitor->round && !reader->visitor->round(reader->visitor->context);
+        return true;
     case RECORD_ATTR:
         if (!read_attr(reader, run->bytes, error))
             return false;
@@ -195,8 +206,7 @@ static bool read_records(struct reader *reader, GError **error)
         return FAIL(error, ERROR_FORMAT, "it ends before it says what was sampled");
 
     complete_events(reader);
-    reader->recording->lost =
-        MAX(reader->lost_in_rings, reader->lost_by_counters) + reader->lost_in_hardware;
+
     judge_ending(reader, status);
     return rounds_finish(reader->rounds, error);
 }

@@ -14,8 +14,13 @@ struct visitor {
     bool (*sample)(void *context, uint32_t event, const struct raw_sample *sample, GError **error);
     // No further sample is earlier than `order`.
     void (*passed)(void *context, uint64_t order);
-    // `total` is 0 for a pipe. May be NULL.
+    // The rest may be NULL.
+    // `total` is 0 for a pipe.
     void (*progress)(void *context, uint64_t bytes, uint64_t total);
+    // A thread's marks come in order, and before the samples that follow them.
+    void (*mark)(void *context, const struct mark *mark);
+    // After each round. False ends the reading, which is no failure.
+    bool (*round)(void *context);
 };
 
 // Fills in `recording` as it goes. "-" is standard input. Damage among the records is no failure:

@@ -1,5 +1,7 @@
 #include "perfdata/recording.h"
 
+#include "base/text.h"
+
 const char *const average_names[AVERAGE_COUNT] = {
     [AVERAGE_WALK_CYCLES] = "cycles_per_page_walk",
     [AVERAGE_MISSES_IN_FLIGHT] = "misses_in_flight",
@@ -25,6 +27,8 @@ struct recording *recording_create(void)
     recording->notes = g_ptr_array_new_with_free_func(g_free);
     recording->averages = g_array_new(false, false, sizeof(struct counted_average));
     recording->warnings = g_ptr_array_new_with_free_func(g_free);
+    recording->counters = g_array_new(false, false, sizeof(struct counters));
+    recording->regions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     memory_map_init(&recording->memory);
     return recording;
 }
@@ -40,6 +44,8 @@ void recording_destroy(struct recording *recording)
     g_ptr_array_unref(recording->notes);
     g_array_unref(recording->averages);
     g_ptr_array_unref(recording->warnings);
+    g_array_unref(recording->counters);
+    g_hash_table_unref(recording->regions);
     memory_map_clear(&recording->memory);
     g_free(recording);
 }
@@ -90,4 +96,24 @@ char *build_id_text(const struct build_id *id)
     for (unsigned i = 0; i < id->size; i++)
         g_string_append_printf(text, "%02x", id->bytes[i]);
     return g_string_free(text, false);
+}
+
+void recording_absorb(struct recording *recording, const struct recording *other)
+{
+    recording->synthetic |= other->synthetic;
+    recording->complete &= other->complete;
+    recording->samples += other->samples;
+    recording->unreadable += other->unreadable;
+    recording->lost += other->lost;
+    recording->throttles += other->throttles;
+    recording->throttled_time += other->throttled_time;
+    recording->last_time += other->last_time - other->first_time;
+    g_array_set_size(recording->averages, 0);
+    g_array_set_size(recording->counters, 0);
+    g_array_append_vals(recording->memory.pages, other->memory.pages->data,
+                        other->memory.pages->len);
+    sentences_add_all(recording->notes, other->notes);
+    sentences_add_all(recording->warnings, other->warnings);
+    if (g_strcmp0(recording->machine.cpu_name, other->machine.cpu_name) != 0)
+        sentences_add(recording->warnings, "The recordings are of different CPUs.");
 }

@@ -3,6 +3,7 @@
 
 #include "memlens/cleanup.h"
 #include "memlens/event.h"
+#include "perfdata/counters.h"
 #include "perfdata/memory_map.h"
 
 #define BUILD_ID_MAX 20
@@ -20,6 +21,12 @@ struct build_id {
 #define ATTACHMENT_NODES "nodes"
 #define ATTACHMENT_PAGES "pages"
 #define ATTACHMENT_ALLOCATIONS "allocations"
+
+// From this time on, a thread is in this region. 0 is none.
+struct mark {
+    uint64_t time;
+    uint32_t tid, region;
+};
 
 struct counted_average {
     enum average average;
@@ -40,9 +47,11 @@ struct recording {
     GHashTable *attachments; // Of GBytes, by name.
     size_t attached_size;
     struct memory_map memory;
-    int64_t modified; // Of its file, in seconds since 1970. 0 for a pipe.
-    bool compressed;  // For the writer only.
-    bool synthetic;   // Made up by a program. Every output must say so.
+    GArray *counters;       // Of struct counters, in order of time.
+    GHashTable *regions;    // Their paths, such as "outer/inner", by number.
+    int64_t modified;       // Of its file, in seconds since 1970. 0 for a pipe.
+    bool compressed, piped; // For the writer only.
+    bool synthetic;         // Made up by a program. Every output must say so.
 
     // Known once the last record is read.
     bool complete;
@@ -60,6 +69,9 @@ struct recording {
 struct recording *recording_create(void);
 void recording_destroy(struct recording *recording);
 DEFINE_CLEANUP(recording)
+
+// Adds the counts and sentences of a further recording.
+void recording_absorb(struct recording *recording, const struct recording *other);
 
 // Copies its arguments. `name` and `pmu` may be NULL. The recording owns the result.
 struct event *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,

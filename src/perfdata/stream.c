@@ -198,7 +198,8 @@ static ssize_t receive(struct stream *stream, GError **error)
         return (ssize_t)mapped;
     make_room(stream, window);
     const size_t room = (size_t)MIN(BLOCK_SIZE - window->end, stream->unread);
-    const ssize_t size = input_read(stream->fd, window->block->bytes + window->end, room, error);
+    const ssize_t size =
+        input_read_some(stream->fd, window->block->bytes + window->end, room, error);
     if (size > 0) {
         window->end += (size_t)size;
         stream->received += (size_t)size;

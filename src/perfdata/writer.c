@@ -33,7 +33,9 @@ static void write_at(struct writer *writer, uint64_t offset, const void *data, s
 {
     for (size_t done = 0; done < size && !writer->failure;) {
         const ssize_t count = TEMP_FAILURE_RETRY(
-            pwrite(writer->fd, (const uint8_t *)data + done, size - done, (off_t)(offset + done)));
+            writer->recording->piped ? write(writer->fd, (const uint8_t *)data + done, size - done)
+                                     : pwrite(writer->fd, (const uint8_t *)data + done, size - done,
+                                              (off_t)(offset + done)));
         if (count < 0)
             writer->failure = errno;
         else
@@ -59,6 +61,7 @@ static void add_events(struct writer *writer)
     const GPtrArray *events = writer->recording->events;
     const uint32_t attr_size = ((const struct event *)events->pdata[0])->attr.size;
     g_autoptr(GByteArray) entries = g_byte_array_new();
+    bytes_add(writer->buffer, &writer->header, sizeof writer->header);
     for (guint i = 0; i < events->len; i++) {
         const struct event *event = events->pdata[i];
         g_assert(event->attr.size == attr_size && attr_size <= sizeof event->attr);
@@ -70,6 +73,20 @@ static void add_events(struct writer *writer)
     writer->header.attr_size = attr_size + sizeof(struct file_section);
     writer->header.attrs = (struct file_section){writer->buffer->len, entries->len};
     bytes_add(writer->buffer, entries->data, entries->len);
+}
+
+static void begin_pipe(struct writer *writer)
+{
+    bytes_add_u64(writer->buffer, PERF_MAGIC);
+    bytes_add_u64(writer->buffer, PIPE_HEADER_SIZE);
+    for (guint i = 0; i < writer->recording->events->len; i++) {
+        const struct event *event = writer->recording->events->pdata[i];
+        const size_t position = bytes_begin_record(writer->buffer, RECORD_ATTR, 0);
+        bytes_add(writer->buffer, &event->attr, event->attr.size);
+        g_assert(event->ids->len <= PIPED_IDS_MAX);
+        bytes_add(writer->buffer, event->ids->data, event->ids->len * sizeof(uint64_t));
+        bytes_end_record(writer->buffer, position);
+    }
 }
 
 struct writer *writer_create(int fd, const struct recording *recording)
@@ -87,8 +104,10 @@ struct writer *writer_create(int fd, const struct recording *recording)
     };
     if (writer->packer)
         ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-    bytes_add(writer->buffer, &writer->header, sizeof writer->header);
-    add_events(writer);
+    if (recording->piped)
+        begin_pipe(writer);
+    else
+        add_events(writer);
     writer->header.data.offset = writer->buffer->len;
     extension_add_manifest(writer->buffer, recording);
     writer_flush(writer, NULL);
@@ -179,6 +198,24 @@ void writer_add_attachment(struct writer *writer, const char *name, GBytes *cont
     extension_add_attachment(writer->buffer, name, content);
 }
 
+void writer_add_counters(struct writer *writer, const struct counters *counters)
+{
+    extension_add(writer->buffer, EXTENSION_COUNTERS, counters, sizeof *counters);
+}
+
+void writer_add_region(struct writer *writer, uint32_t number, const char *path)
+{
+    g_autoptr(GByteArray) payload = g_byte_array_new();
+    bytes_add_u32(payload, number);
+    bytes_add(payload, path, strlen(path));
+    extension_add(writer->buffer, EXTENSION_REGION, payload->data, payload->len);
+}
+
+void writer_add_marks(struct writer *writer, const struct mark *marks, size_t count)
+{
+    extension_add(writer->buffer, EXTENSION_MARKS, marks, count * sizeof *marks);
+}
+
 void writer_add_loss(struct writer *writer, uint64_t count)
 {
     const struct event *first = writer->recording->events->pdata[0];
@@ -198,7 +235,8 @@ void writer_end_round(struct writer *writer)
 
 static bool write_header(struct writer *writer, GError **error)
 {
-    write_at(writer, 0, &writer->header, sizeof writer->header);
+    if (!writer->recording->piped)
+        write_at(writer, 0, &writer->header, sizeof writer->header);
     if (writer->failure)
         return FAIL(error, ERROR_SYSTEM, "cannot write the recording: %s",
                     g_strerror(writer->failure));
@@ -221,7 +259,8 @@ bool writer_finish(struct writer *writer, const GPtrArray *notes, const GArray *
                       writer->round_end ? writer_size(writer) - writer->round_end : 0);
     if (!writer_flush(writer, error))
         return false;
-    feature_add_table(writer->buffer, writer->recording, writer->build_ids, &writer->header);
+    if (!writer->recording->piped)
+        feature_add_table(writer->buffer, writer->recording, writer->build_ids, &writer->header);
     empty_buffer(writer);
     return write_header(writer, error);
 }

@@ -6,11 +6,14 @@
 
 #include "perfdata/change.h"
 
+#define PIPED_IDS_MAX 8000 // Of one event.
+
 struct writer;
 
-// Begins the file on `fd`, which must be seekable and which the caller closes. The machine, the
-// events with all their ids, and the back end must be final. The recording outlives the writer.
-// Every event needs PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and sample_id_all.
+// Begins the file on `fd`, which the caller closes, and which must be seekable unless the recording
+// is `piped`. The machine, the events with all their ids, and the back end must be final. The
+// recording outlives the writer. Every event needs PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and
+// sample_id_all.
 struct writer *writer_create(int fd, const struct recording *recording);
 void writer_destroy(struct writer *writer);
 DEFINE_CLEANUP(writer)
@@ -26,6 +29,12 @@ void writer_add_build_id(struct writer *writer, const char *path, const struct b
                          bool kernel);
 
 void writer_add_attachment(struct writer *writer, const char *name, GBytes *content);
+
+void writer_add_counters(struct writer *writer, const struct counters *counters);
+void writer_add_region(struct writer *writer, uint32_t number, const char *path);
+
+// As many as fit in one record.
+void writer_add_marks(struct writer *writer, const struct mark *marks, size_t count);
 
 // Says that the rings lost this many records more than they told of.
 void writer_add_loss(struct writer *writer, uint64_t count);

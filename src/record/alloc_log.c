@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "memlens/alloc_log.h"
 #include "memlens/error.h"
+#include "record/shared_log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +14,7 @@
 
 struct alloc_log {
     char *library;
-    int fd;
-    struct alloc_header *header;
+    struct shared_log shared;
 };
 
 // Beside the program in a build tree, or else where it was installed, even if that has moved.
@@ -41,49 +41,43 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
                     ", and at a path with no space or colon");
         return NULL;
     }
-    const int fd = memfd_create("memlens-allocs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    struct alloc_header *header =
-        ftruncate(fd, ALLOC_LOG_SIZE) == 0 &&
-                fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0
-            ? mmap(NULL, ALLOC_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0)
-            : MAP_FAILED;
-    if (header == MAP_FAILED) {
+    struct shared_log shared;
+    if (!shared_log_open(&shared, ALLOC_LOG_SIZE)) {
         g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "cannot make the log for --allocs: %s",
                     g_strerror(errno));
-        close(fd);
         return NULL;
     }
-    header->threshold = threshold;
+    ((struct alloc_header *)shared.bytes)->threshold = threshold;
     struct alloc_log *log = g_new(struct alloc_log, 1);
-    *log = (struct alloc_log){g_steal_pointer(&library), fd, header};
+    *log = (struct alloc_log){g_steal_pointer(&library), shared};
     return log;
 }
 
 void alloc_log_destroy(struct alloc_log *log)
 {
-    munmap(log->header, ALLOC_LOG_SIZE);
-    close(log->fd);
+    shared_log_close(&log->shared);
     g_free(log->library);
     g_free(log);
 }
 
 char **alloc_log_offer(const struct alloc_log *log, char **environment)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), log->fd);
     g_autofree char *preload = g_strjoin(":", log->library, g_getenv("LD_PRELOAD"), NULL);
-    return g_environ_setenv(g_environ_setenv(environment, ALLOC_LOG_VARIABLE, path, true),
+    return g_environ_setenv(shared_log_offer(&log->shared, ALLOC_LOG_VARIABLE, environment),
                             "LD_PRELOAD", preload, true);
 }
 
 void alloc_log_keep(const struct alloc_log *log, struct writer *writer, GPtrArray *notes)
 {
-    const uint64_t chunks = MIN(log->header->chunks, ALLOC_LOG_SIZE / ALLOC_CHUNK_SIZE - 1);
+    const uint64_t asked =
+        __atomic_load_n(&((struct alloc_header *)log->shared.bytes)->chunks, __ATOMIC_RELAXED);
+    const uint64_t chunks = MIN(asked, ALLOC_LOG_SIZE / ALLOC_CHUNK_SIZE - 1);
     if (!chunks) {
         sentences_add(notes, "--allocs cannot follow this program: it is static or setuid, or of "
                              "another architecture.");
         return;
     }
     g_autoptr(GBytes) bytes =
-        g_bytes_new_static(log->header, (size_t)((chunks + 1) * ALLOC_CHUNK_SIZE));
+        g_bytes_new_static(log->shared.bytes, (size_t)((chunks + 1) * ALLOC_CHUNK_SIZE));
     writer_add_attachment(writer, ATTACHMENT_ALLOCATIONS, bytes);
 }

@@ -51,7 +51,9 @@ void drain_round(struct drain *drain)
         heads[i] = ring_head(&rings[i]);
         any |= heads[i] != ring_tail(&rings[i]);
     }
-    if (!any)
+    if (drain->regions && !drain->full)
+        region_log_drain(drain->regions, drain->writer);
+    if (!any && !drain->steady)
         return;
     // A thread's fork is in some ring before its first sample is, so after the heads are noted, a
     // look at all that is there by then finds every thread that has a sample before them.

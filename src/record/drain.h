@@ -3,6 +3,7 @@
 
 #include "perfdata/format.h"
 #include "record/memory_facts.h"
+#include "record/region_log.h"
 #include "record/sieve.h"
 #include "record/witness.h"
 
@@ -11,8 +12,10 @@ struct drain {
     struct sieve *sieve;
     struct witness *witness;
     struct writer *writer;
-    struct page_watch *pages; // Or NULL.
-    uint64_t max_size;        // Of the file. 0 for no limit.
+    struct page_watch *pages; // Or NULL, like the next.
+    struct region_log *regions;
+    uint64_t max_size; // Of the file. 0 for no limit.
+    bool steady;       // It ends a round even if that is empty.
     bool full;
     uint64_t samples, lost, throttles;
     uint8_t scratch[RECORD_SIZE_MAX];

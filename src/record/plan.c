@@ -74,6 +74,14 @@ struct plan_event *plan_add_event(struct plan *plan, struct host *host,
         .caps = read_caps(host, pmu),
         .cpus = plan_cpus(host, request, pmu, true),
     };
+    // A function that makes no frame is missing its caller in the chain, which the top of the stack
+    // has.
+    struct utsname names;
+    host_uname(host, &names);
+    if (chains && g_str_equal(names.machine, "x86_64")) {
+        event->attr.sample_type |= PERF_SAMPLE_STACK_USER;
+        event->attr.sample_stack_user = sizeof(uint64_t);
+    }
     g_ptr_array_add(plan->events, event);
     return event;
 }

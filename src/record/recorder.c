@@ -9,10 +9,12 @@
 #include "record/events.h"
 #include "record/output.h"
 #include "record/running.h"
+#include "record/system_counters.h"
 #include "record/workload.h"
 #include "resolve/resolver.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -27,10 +29,12 @@ struct recorder {
     void (*say)(const char *line);
     const struct setup *setup;
     struct workload *workload; // NULL if there is no command.
-    struct alloc_log *allocs;  // Or NULL.
+    struct alloc_log *allocs;  // Or NULL, like the next.
+    struct region_log *regions;
     struct events *events;
     struct drain *drain;
-    struct output *output;
+    struct output *output; // NULL for a pipe.
+    uint64_t counted;      // When the system's counters were last read.
     GPtrArray *late_notes;
     int signals;
     int end_signal;   // For the command, if it is still running at the end.
@@ -73,6 +77,14 @@ static bool should_stop(struct recorder *recorder)
            (recorder->workload && workload_has_ended(recorder->workload));
 }
 
+static void add_counters(struct recorder *recorder)
+{
+    const struct counters counters = system_counters_read(recorder->host);
+    recorder->counted = counters.time;
+    if (recorder->output)
+        writer_add_counters(recorder->drain->writer, &counters);
+}
+
 static bool sample_until_stopped(struct recorder *recorder, GError **error)
 {
     const struct record_request *request = recorder->request;
@@ -88,7 +100,9 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
         const uint64_t wait = MIN((begun ? end : begin) - time, ROUND_NS);
         events_wait(recorder->events, recorder->signals, (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
-        if (now() - flushed < FLUSH_NS)
+        if (now() - recorder->counted > NS_PER_SECOND - ROUND_NS / 2)
+            add_counters(recorder);
+        if (now() - flushed < FLUSH_NS && !request->pipe)
             continue;
         flushed = now();
         if (!writer_flush(recorder->drain->writer, error))
@@ -103,6 +117,7 @@ static bool finish_file(struct recorder *recorder, GError **error)
 {
     struct drain *drain = recorder->drain;
     events_stop(recorder->events);
+    add_counters(recorder);
     drain_round(drain);
     // A ring tells of a loss only with its next record, so the last losses show only in the totals.
     g_autoptr(GArray) averages = g_array_new(false, false, sizeof(struct counted_average));
@@ -115,9 +130,14 @@ static bool finish_file(struct recorder *recorder, GError **error)
     if (drain->pages)
         page_watch_finish(drain->pages, drain->writer);
 
-    g_autofree char *path = file_path_of(recorder->output->fd);
-    witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer,
-                 recorder->late_notes);
+    if (drain->regions && region_log_dropped(drain->regions))
+        sentences_add(recorder->late_notes,
+                      "%" PRIu64 " marks of regions found no room and were dropped.",
+                      region_log_dropped(drain->regions));
+    g_autofree char *path = recorder->output ? file_path_of(recorder->output->fd) : NULL;
+    if (path)
+        witness_keep(drain->witness, path, recorder->request->cache_size, drain->writer,
+                     recorder->late_notes);
     if (recorder->allocs)
         alloc_log_keep(recorder->allocs, drain->writer, recorder->late_notes);
     for (guint i = 0; i < recorder->late_notes->len; i++)
@@ -148,12 +168,15 @@ static bool record_to_file(struct recorder *recorder, GError **error)
     describe_start(recorder);
     if (!writer_flush(recorder->drain->writer, error))
         return false;
+    add_counters(recorder);
     if (!recorder->request->delay)
         events_start(recorder->events, false);
     if (recorder->workload && !workload_start(recorder->workload, error))
         return false;
     if (!recorder->workload && !recorder->request->duration)
         recorder->say("recording until Ctrl-C");
+    if (!recorder->output)
+        return sample_until_stopped(recorder, error) && finish_file(recorder, error);
     bool done = output_commit(recorder->output, true, error);
     if (done && !(sample_until_stopped(recorder, error) && finish_file(recorder, error))) {
         g_autofree char *line =
@@ -171,6 +194,7 @@ static struct recording *describe_recording(const struct recorder *recorder)
     plan_describe_machine(recorder->host, &setup->request, &recording->machine);
     recording->backend = g_strdup(setup->backend->name);
     recording->synthetic = host_is_simulated(recorder->host);
+    recording->piped = recorder->request->pipe;
     recording->compressed = recorder->request->compress;
     if (recorder->request->command)
         recording->command = g_strjoinv(" ", recorder->request->command);
@@ -178,6 +202,18 @@ static struct recording *describe_recording(const struct recorder *recorder)
         sentences_add(recording->notes, "The timer was used because %.*s.",
                       (int)strcspn(setup->fallback, "\n"), setup->fallback);
     return recording;
+}
+
+static bool check_pipe(const struct recording *recording, GError **error)
+{
+    for (guint i = 0; i < recording->events->len; i++) {
+        if (((const struct event *)recording->events->pdata[i])->ids->len > PIPED_IDS_MAX)
+            return FAIL(error, ERROR_LIMIT,
+                        "a live view can follow at most %d threads times CPUs\n  use -a, and "
+                        "narrow it with --comm",
+                        PIPED_IDS_MAX);
+    }
+    return true;
 }
 
 static bool open_and_record(struct recorder *recorder, struct record_result *result, GError **error)
@@ -191,8 +227,10 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     const GArray *tasks = setup->tasks ?: command;
     g_autoptr(recording_t) recording = describe_recording(recorder);
     g_autoptr(events_t) events = events_open(recorder->host, setup, tasks, recording, error);
-    g_autoptr(output_t) output = events ? output_create(recorder->request->output, error) : NULL;
-    if (!output)
+    g_autoptr(output_t) output = NULL;
+    if (!events ||
+        !(recording->piped ? check_pipe(recording, error)
+                           : (output = output_create(recorder->request->output, error)) != NULL))
         return false;
     recorder_announce(setup, recorder->say);
     for (guint i = 0; i < setup->plan->notes->len; i++)
@@ -200,14 +238,18 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
 
     g_autoptr(sieve_t) sieve = sieve_create(setup, tasks);
     g_autoptr(witness_t) witness = witness_create();
-    g_autoptr(writer_t) writer = writer_create(output->fd, recording);
-    g_autoptr(page_watch_t) pages = recording->synthetic ? NULL : page_watch_create();
+    g_autoptr(writer_t) writer =
+        writer_create(output ? output->fd : recorder->request->pipe, recording);
+    g_autoptr(page_watch_t) pages =
+        recording->synthetic || recording->piped ? NULL : page_watch_create();
     g_autofree struct drain *drain = g_new(struct drain, 1);
     *drain = (struct drain){events_rings(events),
                             sieve,
                             witness,
                             writer,
                             pages,
+                            recorder->regions,
+                            .steady = recording->piped,
                             .max_size = recorder->request->max_size};
     recorder->events = events;
     recorder->output = output;
@@ -243,7 +285,11 @@ static bool run_with_signals(struct recorder *recorder, const sigset_t *old_mask
     g_auto(GStrv) environment = g_get_environ();
     if (allocs)
         environment = alloc_log_offer(allocs, environment);
+    g_autoptr(region_log_t) regions = command ? region_log_create() : NULL;
+    if (regions)
+        environment = region_log_offer(regions, environment);
     recorder->allocs = allocs;
+    recorder->regions = regions;
     g_autoptr(workload_t) workload =
         command ? workload_create(command, environment, old_mask, error) : NULL;
     g_autoptr(setup_t) setup =

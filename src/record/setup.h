@@ -16,6 +16,7 @@ struct record_request {
     uint64_t max_size;        // 0 for no limit.
     uint64_t cache_size;      // 0 for no cache.
     bool compress;
+    int pipe; // If it is not 0, the recording streams there, and `output` is not used.
     bool allocs;
     uint64_t alloc_threshold;
 };

@@ -136,10 +136,10 @@ void witness_see(struct witness *witness, struct change *map, const char *inode)
                         GINT_TO_POINTER(holds ? fd + 1 : 0));
 }
 
-static void keep_file(struct witness *witness, const struct sampled *sampled,
-                      const struct image *image, uint64_t cache_size, GPtrArray *notes)
+static void keep_file(struct witness *witness, const struct image *image, uint64_t cache_size,
+                      GPtrArray *notes)
 {
-    struct build_id id = image_build_id(image, sampled->recording);
+    struct build_id id = image_build_id(image);
     g_autofree char *text = build_id_text(&id);
     const int held = GPOINTER_TO_INT(g_hash_table_lookup(witness->files, text)) - 1;
     const int fd = held >= 0 || !id.size ? held : open_matching(image->path, &id);
@@ -192,7 +192,7 @@ void witness_keep(struct witness *witness, const char *path, uint64_t cache_size
         return;
     }
     for (guint i = 0; cache_size && i < sampled->files->len; i++)
-        keep_file(witness, sampled, sampled->files->pdata[i], cache_size, notes);
+        keep_file(witness, sampled->files->pdata[i], cache_size, notes);
     GHashTableIter each;
     void *pid, *addresses;
     for (g_hash_table_iter_init(&each, sampled->addresses);

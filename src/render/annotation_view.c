@@ -55,15 +55,15 @@ static void add_row(const struct listing_grid *listing, char *text, const struct
         grid_take_cell(listing->grid, g_strdup(sampled ? level_names[level] : ""));
 }
 
-static struct grid *grid_of_annotation(const struct annotation *annotation,
-                                       const struct profile *profile, struct source_files *sources,
-                                       const struct style *style)
+struct grid *grid_of_annotation(const struct annotation *annotation, const struct profile *profile,
+                                struct source_files *sources, const struct style *style)
 {
     g_autoptr(GArray) columns = g_array_new(false, false, sizeof(struct column));
     const struct listing_grid listing = {grid_create(style), profile, columns};
     const struct column wanted[] = {column_named("cost"), column_named("share"),
                                     column_named("samples"),
                                     column_of(profile->traits.latency, "mean")};
+    listing.grid->clips = true;
     grid_add_labels(listing.grid, "Source and Instructions");
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
         g_autofree char *heading = column_heading(wanted[i], &profile->traits, false),
@@ -93,7 +93,7 @@ static struct grid *grid_of_annotation(const struct annotation *annotation,
         }
         last = frame;
         add_row(&listing,
-                g_strdup_printf("  %4" PRIx64 "  %s", instruction->offset,
+                g_strdup_printf(INSTRUCTION_OFFSET "%s", instruction->offset,
                                 instruction->text ?: "(no code)"),
                 &instruction->part.tally, instruction->level);
     }
@@ -157,8 +157,5 @@ void render_annotations_json(GString *out, const struct study *study, const GPtr
                       "unattributed",
                       json_with_figures(json_object(), profile, &annotation->unattributed)));
     }
-    json_take_document(out,
-                       json_pack("{si ss sb so so}", "schema", JSON_SCHEMA, "backend",
-                                 study->backend->name, "synthetic", study->recording->synthetic,
-                                 "functions", functions, "warnings", json_of_sentences(warnings)));
+    json_take_view(out, json_pack("{so}", "functions", functions), study, warnings);
 }

@@ -27,11 +27,7 @@ static char *amount_of(const struct comparison *comparison, double value)
         comparison->request.work[BEFORE] != 1 || comparison->request.work[AFTER] != 1;
     if (comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS && !per_work)
         return style_duration(value);
-    static const char *const suffixes[] = {"", "k", "M", "G", "T", "P"};
-    size_t power = 0;
-    for (; value >= 999.5 && power + 1 < G_N_ELEMENTS(suffixes); value /= 1000)
-        power++;
-    return g_strdup_printf("%.3g%s", value, suffixes[power]);
+    return style_amount(value);
 }
 
 static void add_pair(GString *text, const char *name, const double values[SIDES], const char *unit,

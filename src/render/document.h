@@ -40,10 +40,15 @@ struct document {
     char *under_table;  // A sentence, or NULL.
     GArray *details;    // One for each row.
     GArray *figures;
+    const struct call_tree *flame; // Or NULL.
     GArray *sections;
     unsigned sections_before_figures;
     const GPtrArray *warnings;
 };
+
+// `details` may be NULL.
+struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking,
+                             const struct column *columns, unsigned count, GArray *details);
 
 struct document *document_of_report(const struct report *report, const struct style *style);
 struct document *document_of_comparison(const struct comparison *comparison,

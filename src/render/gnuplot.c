@@ -13,6 +13,7 @@ EMBED(histogram_script, "plots/histogram.gp");
 EMBED(cumulative_script, "plots/cumulative.gp");
 EMBED(levels_script, "plots/levels.gp");
 EMBED(sites_script, "plots/sites.gp");
+EMBED(heat_script, "plots/heat.gp");
 
 G_STATIC_ASSERT(LEVEL_COUNT == 11); // As in the scripts.
 
@@ -58,7 +59,7 @@ static GPtrArray *caption_of(const struct chart *chart, const struct contender *
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) sizes = g_string_new("Samples: ");
     for (size_t run = 0; run < count; run++) {
-        if (chart->kind == CHART_LEVELS && run != chart->run)
+        if ((chart->kind == CHART_LEVELS || chart->kind == CHART_HEAT) && run != chart->run)
             continue;
         const struct profile *profile = runs[run].profile;
         const struct recording *recording = runs[run].study->recording;
@@ -97,24 +98,26 @@ static void set_marks(GString *out, const struct chart *chart, const struct cont
 static void set_words(GString *out, const struct chart *chart, const struct plot_look *look)
 {
     const struct metric_names *names = &metric_names[chart->metric];
-    const bool sites = chart->kind == CHART_SITES;
-    g_autofree char *title = sites ? g_strdup("Costliest Sites")
-                                   : g_strconcat(names->title,
-                                                 chart->kind == CHART_LEVELS ? " by Memory Level"
-                                                 : chart->kind == CHART_CUMULATIVE ? ", Cumulative"
-                                                                                   : "",
-                                                 NULL);
     g_autofree char *axis = chart->width > 1
                                 ? g_strdup_printf("%s, in bins of %.0f", names->axis, chart->width)
                                 : g_strdup(names->axis);
+    const char *counted = chart->normalised ? "Samples (% of the recording)" : "Samples";
+    const struct {
+        const char *subject, *manner, *x, *y;
+    } words[] = {
+        [CHART_HISTOGRAM] = {names->title, "", axis, counted},
+        [CHART_CUMULATIVE] = {names->title, ", Cumulative", axis, "Samples at or below (%)"},
+        [CHART_LEVELS] = {names->title, " by Memory Level", axis, counted},
+        [CHART_SITES] = {"Costliest Sites", "", "Share of the cost (%)", counted},
+        [CHART_HEAT] = {names->title, " over Time", "Seconds since the first sample", names->axis},
+    };
+    g_autofree char *title =
+        g_strconcat(words[chart->kind].subject, words[chart->kind].manner, NULL);
     set_text(out, "name", chart->name);
     set_text(out, "format", look->format);
     set_text(out, "title", look->title ?: title);
-    set_text(out, "x_label", sites ? "Share of the cost (%)" : axis);
-    set_text(out, "y_label",
-             chart->kind == CHART_CUMULATIVE ? "Samples at or below (%)"
-             : chart->normalised             ? "Samples (% of the recording)"
-                                             : "Samples");
+    set_text(out, "x_label", words[chart->kind].x);
+    set_text(out, "y_label", words[chart->kind].y);
 }
 
 // Returns the least value above 0.
@@ -134,7 +137,7 @@ void gnuplot_write(GString *script, GString *data, const struct chart *chart,
                    const struct contender *runs, size_t count, const struct plot_look *look)
 {
     static const char *const scripts[] = {histogram_script, cumulative_script, levels_script,
-                                          sites_script};
+                                          sites_script, heat_script};
     g_autoptr(GPtrArray) caption = caption_of(chart, runs, count, look);
     for (guint i = 0; i < caption->len; i++) {
         g_autofree char *line = text_printable(caption->pdata[i], false);
@@ -149,8 +152,9 @@ void gnuplot_write(GString *script, GString *data, const struct chart *chart,
     set_words(script, chart, look);
     set_texts(script, "caption", (char *const *)caption->pdata, caption->len, CAPTION_WIDTH_MAX);
     const bool levels = chart->kind == CHART_LEVELS;
-    set_texts(script, "labels", levels ? (char *const *)chart->labels->pdata : look->labels,
-              chart->series, SITE_WIDTH_MAX);
+    set_texts(script, "labels",
+              levels ? (char *const *)chart->labels->pdata : look->labels + chart->run,
+              chart->kind == CHART_HEAT ? 1 : chart->series, SITE_WIDTH_MAX);
     for (size_t i = 0; levels && i < chart->series; i++)
         g_string_append_printf(script, "%slevels[%zu] = %u\n", i ? "" : "array levels[11]\n", i + 1,
                                chart->levels[i] + 1);
@@ -166,7 +170,7 @@ void gnuplot_write(GString *script, GString *data, const struct chart *chart,
     } else {
         set_marks(script, chart, runs, count);
         g_string_append_printf(script,
-                               "low = %.1f\nhigh = %.1f\nwidth = %.1f\nleast = %e\nnormalised = "
+                               "low = %.3f\nhigh = %.3f\nwidth = %.3f\nleast = %e\nnormalised = "
                                "%d\nlogarithmic = %d\n",
                                chart->low, chart->high, chart->width, least, chart->normalised,
                                !look->linear);

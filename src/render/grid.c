@@ -130,7 +130,7 @@ static void draw_row(const struct grid *grid, const struct layout *layout, char 
     unsigned used = 0;
     for (unsigned i = 0; i < grid->count; used += layout->widths[i++] + layout->spacing.gap) {
         const bool label = grid->columns[i].label;
-        const bool last_label = label && !grid->columns[i + 1].label;
+        const bool last_label = label && !grid->columns[i + 1].label && !grid->clips;
         const unsigned width = layout->widths[i];
         const unsigned most = room == ANY_WIDTH                   ? G_MAXUINT
                               : last_label && room > used + width ? room - used

@@ -14,6 +14,7 @@ struct grid_column {
 
 struct grid {
     const struct style *style;
+    bool clips; // A long label is shortened, and never gets a line of its own.
     unsigned count;
     struct grid_column columns[COLUMNS_MAX];
     GPtrArray *cells; // Printable.

@@ -2,6 +2,7 @@
 
 #include "analyze/bins.h"
 #include "base/text.h"
+#include "render/calls.h"
 #include "render/embed.h"
 #include "resolve/source.h"
 
@@ -14,8 +15,7 @@ EMBED(page_script, "src/render/page/page.js");
 
 static void add_element(GString *out, const char *tag, const char *text)
 {
-    g_autofree char *printable = text_printable(text, false);
-    g_autofree char *escaped = g_markup_escape_text(printable, -1);
+    g_autofree char *escaped = text_markup(text);
     g_string_append_printf(out, "<%s>%s</%.*s>", tag, escaped, (int)strcspn(tag, " "), tag);
 }
 
@@ -171,6 +171,9 @@ static void add_document(GString *out, const struct document *document)
         add_element(out, "p", document->under_table);
     g_string_append_printf(out, "<div class=\"chosen\"></div>%s<div class=\"whole\"></div>\n",
                            document->figures->len ? "<h2>All Rows</h2>" : "");
+    if (document->flame)
+        flame_draw(g_string_append(out, "<h2>Call Paths</h2>\n"), document->flame,
+                   "Click a frame to zoom.");
     for (guint i = 0; i < document->sections->len; i++) {
         const struct section *section = &g_array_index(document->sections, struct section, i);
         add_element(out, "h2", section->heading);

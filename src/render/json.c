@@ -1,6 +1,7 @@
 #include "render/json.h"
 
 #include "base/text.h"
+#include "render/calls.h"
 
 #include <math.h>
 
@@ -14,13 +15,13 @@ json_t *json_finite(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-static json_t *json_figure(double value, enum figure_kind kind)
+json_t *json_figure(double value, enum figure_kind kind)
 {
-    if (isnan(value))
+    if (!isfinite(value))
         return json_null();
     return kind == FIGURE_FRACTION || kind == FIGURE_MEAN
                ? json_real(value)
-               : json_count((uint64_t)MIN(round(value), 0x1p63));
+               : json_count((uint64_t)CLAMP(round(value), 0, 0x1p63));
 }
 
 static json_t *json_of_buckets(const struct distribution *values)
@@ -188,13 +189,15 @@ static json_t *json_of_report(const struct report *report)
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
         json_object_set_new(averages, average_names[average],
                             json_figure(report->averages[average], FIGURE_MEAN));
-    return json_pack("{si so so so so sb so so so so so so}", "schema", JSON_SCHEMA, "recording",
-                     json_of_recording(report), "metrics", json_of_metrics(&profile->total, true),
-                     "total", json_with_figures(json_object(), profile, &profile->total), "rows",
+    return json_pack("{si so so so so sb so so so so so* so so}", "schema", JSON_SCHEMA,
+                     "recording", json_of_recording(report), "metrics",
+                     json_of_metrics(&profile->total, true), "total",
+                     json_with_figures(json_object(), profile, &profile->total), "rows",
                      json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
                      json_of_levels(report), "store_misses", json_of_rows(report->store_misses),
                      "whole_run_averages", averages, "findings", json_of_findings(report->findings),
-                     "notes", notes, "warnings", warnings);
+                     "call_graph", report->calls ? calls_json(report->calls) : NULL, "notes", notes,
+                     "warnings", warnings);
 }
 
 static int append_text(const char *text, size_t size, void *out)
@@ -210,6 +213,16 @@ void json_take_document(GString *out, json_t *document)
                        JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
     g_string_append_c(out, '\n');
     json_decref(document);
+}
+
+void json_take_view(GString *out, json_t *document, const struct study *study,
+                    const GPtrArray *warnings)
+{
+    json_t *whole = json_pack("{si ss sb so}", "schema", JSON_SCHEMA, "backend",
+                              study->backend->name, "synthetic", study->recording->synthetic,
+                              "warnings", json_of_sentences(warnings));
+    json_object_update_new(whole, document);
+    json_take_document(out, whole);
 }
 
 void render_reports_json(GString *out, G_GNUC_UNUSED const struct style *style,

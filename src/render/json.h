@@ -14,5 +14,10 @@ json_t *json_of_machine(const struct machine *machine);
 // Sets a member for each of a row's figures, and returns the object.
 json_t *json_with_figures(json_t *object, const struct profile *profile, const struct tally *tally);
 
+// Sets the members that `sharing`, `annotate` and `timeline` all have, and appends the document.
+void json_take_view(GString *out, json_t *document, const struct study *study,
+                    const GPtrArray *warnings);
+
 // Null for NAN and infinity.
 json_t *json_finite(double value);
+json_t *json_figure(double value, enum figure_kind kind);

@@ -1,6 +1,7 @@
 #include "render/document.h"
 
 #include "base/text.h"
+#include "render/calls.h"
 
 static void take_figure(struct grid *grid, const struct profile *profile, const struct tally *tally,
                         struct column column)
@@ -9,9 +10,8 @@ static void take_figure(struct grid *grid, const struct profile *profile, const 
     grid_take_figure(grid, summary_figure(value, column.measure->kind, &profile->traits), value);
 }
 
-// `details` may be NULL.
-static struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking,
-                                    const struct column *columns, unsigned count, GArray *details)
+struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking,
+                             const struct column *columns, unsigned count, GArray *details)
 {
     const struct traits *traits = &ranking->profile->traits;
     const struct keys *keys = &ranking->request.keys;
@@ -84,6 +84,13 @@ struct document *document_of_report(const struct report *report, const struct st
         document->table = grid_of_ranking(style, report->rows, (const void *)report->columns->data,
                                           report->columns->len, document->details);
         document->under_table = g_strdup(report->rows->cut ? MORE_ROWS : NULL);
+        document->flame = report->flame;
+        if (report->calls)
+            document_add_section(document,
+                                 report->calls->request.direction == CALLERS
+                                     ? "Callers of the Costliest Functions"
+                                     : "Callees",
+                                 calls_grid(report->calls, style));
         document_add_figures(document, (const struct tally *[]){&profile->total}, 1,
                              report->study->recording->synthetic);
         if (profile->traits.can_have & HAS_L1_MISS)

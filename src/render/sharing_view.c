@@ -135,8 +135,6 @@ void render_sharing_json(GString *out, const struct study *study, const GArray *
     }
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     add_notes(study, notes);
-    json_take_document(
-        out, json_pack("{si ss sb so so so}", "schema", JSON_SCHEMA, "backend",
-                       study->backend->name, "synthetic", study->recording->synthetic, "rows", rows,
-                       "notes", json_of_sentences(notes), "warnings", json_of_sentences(warnings)));
+    json_take_view(out, json_pack("{so so}", "rows", rows, "notes", json_of_sentences(notes)),
+                   study, warnings);
 }

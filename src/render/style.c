@@ -115,3 +115,12 @@ char *style_percent(double fraction)
         return g_strdup("<0.1%");
     return g_strdup_printf("%.*f%%", fraction == 1 ? 0 : 1, 100 * fraction);
 }
+
+char *style_amount(double value)
+{
+    static const char *const suffixes[] = {"", "k", "M", "G", "T", "P"};
+    size_t power = 0;
+    for (; value >= 999.5 && power + 1 < G_N_ELEMENTS(suffixes); value /= 1000)
+        power++;
+    return g_strdup_printf("%.3g%s", value, suffixes[power]);
+}

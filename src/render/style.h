@@ -39,5 +39,6 @@ char *style_shorten(const struct style *style, const char *text, unsigned width)
 
 // Numbers for people. The caller frees them.
 char *style_count(uint64_t count);
+char *style_amount(double value); // Such as "1.25M".
 char *style_duration(double ns);
 char *style_percent(double fraction);

@@ -5,7 +5,9 @@
 struct images {
     GPtrArray *list;
     GHashTable *by_identity;
-    const struct image *unknown_user, *unknown_kernel, *kernel;
+    const struct image *unknown_user, *unknown_kernel;
+    const struct recording *recording;
+    GHashTable *kernels; // By recording.
 };
 
 static void image_destroy(void *pointer)
@@ -20,8 +22,11 @@ static struct image *add_image(struct images *images, enum image_kind kind, bool
                                const char *path, char *name)
 {
     struct image *image = g_new(struct image, 1);
-    *image = (struct image){
-        .id = images->list->len, .kind = kind, .kernel = kernel, .path = g_strdup(path)};
+    *image = (struct image){.id = images->list->len,
+                            .recording = images->recording,
+                            .kind = kind,
+                            .kernel = kernel,
+                            .path = g_strdup(path)};
     image->name = name;
     g_ptr_array_add(images->list, image);
     return image;
@@ -32,15 +37,28 @@ struct images *images_create(void)
     struct images *images = g_new0(struct images, 1);
     images->list = g_ptr_array_new_with_free_func(image_destroy);
     images->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    images->kernels = g_hash_table_new(NULL, NULL);
+    return images;
+}
+
+void images_begin(struct images *images, const struct recording *recording)
+{
+    images->recording = recording;
+    g_hash_table_remove_all(images->by_identity);
     images->unknown_user = add_image(images, IMAGE_UNKNOWN, false, "", g_strdup("[unknown]"));
     images->unknown_kernel = add_image(images, IMAGE_UNKNOWN, true, "", g_strdup("[kernel]"));
-    return images;
+}
+
+unsigned images_count(const struct images *images)
+{
+    return images->list->len;
 }
 
 void images_destroy(struct images *images)
 {
     g_ptr_array_unref(images->list);
     g_hash_table_unref(images->by_identity);
+    g_hash_table_unref(images->kernels);
     g_free(images);
 }
 
@@ -116,7 +134,8 @@ const struct image *images_intern(struct images *images, const struct change *ma
         image->base = base;
         image->pid = pid;
         image->narrow = narrow;
-        images->kernel = kind == IMAGE_KERNEL ? image : images->kernel;
+        if (kind == IMAGE_KERNEL)
+            g_hash_table_insert(images->kernels, UNCONST(images->recording), image);
         g_hash_table_insert(images->by_identity, g_steal_pointer(&identity), image);
     }
     return image;
@@ -127,14 +146,14 @@ const struct image *images_unknown(const struct images *images, bool kernel)
     return kernel ? images->unknown_kernel : images->unknown_user;
 }
 
-const struct image *images_kernel(const struct images *images)
+const struct image *images_kernel(const struct images *images, const struct recording *recording)
 {
-    return images->kernel;
+    return g_hash_table_lookup(images->kernels, recording);
 }
 
-struct build_id image_build_id(const struct image *image, const struct recording *recording)
+struct build_id image_build_id(const struct image *image)
 {
     const char *path = image->kind == IMAGE_KERNEL ? KERNEL_MAP_PREFIX : image->path;
-    const struct build_id *listed = g_hash_table_lookup(recording->build_ids, path);
+    const struct build_id *listed = g_hash_table_lookup(image->recording->build_ids, path);
     return image->build_id.size || !listed ? image->build_id : *listed;
 }

@@ -19,6 +19,7 @@ enum image_kind {
 
 struct image {
     uint32_t id; // Dense, from 0.
+    const struct recording *recording;
     enum image_kind kind;
     bool kernel;
     bool narrow;              // The vDSO of a 32-bit process.
@@ -34,19 +35,23 @@ struct site {
     uint64_t offset;
 };
 
-// The set of a recording's images. They live as long as it does.
+// The set of the images of one or more recordings. They live as long as it does.
 struct images;
 
 struct images *images_create(void);
 void images_destroy(struct images *images);
+
+// The images that follow are this recording's.
+void images_begin(struct images *images, const struct recording *recording);
+unsigned images_count(const struct images *images);
 
 // The image that a CHANGE_MAP maps, and in `offset` the offset of the mapping's first byte.
 const struct image *images_intern(struct images *images, const struct change *map,
                                   uint64_t *offset);
 // For addresses in no mapping.
 const struct image *images_unknown(const struct images *images, bool kernel);
-// The IMAGE_KERNEL, or NULL.
-const struct image *images_kernel(const struct images *images);
+// A recording's IMAGE_KERNEL, or NULL.
+const struct image *images_kernel(const struct images *images, const struct recording *recording);
 
 // The name that the kernel gives the module in a file. The caller frees it.
 char *image_module_name(const char *path);
@@ -55,4 +60,4 @@ char *image_module_name(const char *path);
 enum image_kind image_kind_of(const struct change *map);
 
 // The id from the image's mapping, or else from the recording's table. It may be empty.
-struct build_id image_build_id(const struct image *image, const struct recording *recording);
+struct build_id image_build_id(const struct image *image);

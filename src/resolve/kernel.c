@@ -176,7 +176,7 @@ static void search_once(struct sources *sources, const struct image *core)
         return;
     kernel->searched = true;
     if (core && core->base) {
-        kernel->vmlinux.id = image_build_id(core, sources->recording);
+        kernel->vmlinux.id = image_build_id(core);
         find_kallsyms(sources, core);
         find_vmlinux(sources);
         place_vmlinux(kernel, core);
@@ -223,7 +223,7 @@ void origin_of_kernel_image(struct sources *sources, const struct image *core,
     const struct kernel *kernel = sources->kernel;
     origin->listed = kernel->kallsyms ? kernel->kallsyms->symbols : NULL;
     if (image->kind == IMAGE_MODULE) {
-        struct search search = {.id = image_build_id(image, sources->recording)};
+        struct search search = {.id = image_build_id(image)};
         module_files_find(kernel->modules, image, &search);
         origin->listed = lists_module(kernel->kallsyms, image) ? origin->listed : NULL;
         origin->owner = image->name;

@@ -30,7 +30,7 @@ static const char *reason_to_distrust(const struct sources *sources, const struc
 
 static void find_file(struct sources *sources, const struct image *image, struct origin *origin)
 {
-    struct search search = {.id = image_build_id(image, sources->recording)};
+    struct search search = {.id = image_build_id(image)};
     const bool deleted = g_str_has_suffix(image->path, DELETED);
     g_autofree char *path =
         g_strndup(image->path, strlen(image->path) - (deleted ? strlen(DELETED) : 0));
@@ -66,7 +66,7 @@ static void find_file(struct sources *sources, const struct image *image, struct
 
 static void find_vdso(struct sources *sources, const struct image *image, struct origin *origin)
 {
-    struct search search = {.id = image_build_id(image, sources->recording)};
+    struct search search = {.id = image_build_id(image)};
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_VDSO);
     g_autoptr(GBytes) own = resolver_own_vdso();
     if (kept || own)

@@ -62,7 +62,7 @@ static void process_destroy(struct process *process)
     g_free(process);
 }
 
-void processes_destroy(struct processes *processes)
+void processes_reset(struct processes *processes)
 {
     g_autoptr(GList) newest = g_hash_table_get_values(processes->newest);
     for (const GList *link = newest; link; link = link->next) {
@@ -71,8 +71,18 @@ void processes_destroy(struct processes *processes)
             process_destroy(process);
         }
     }
-    g_hash_table_unref(processes->newest);
+    g_hash_table_remove_all(processes->newest);
     g_queue_clear(&processes->dead);
+    address_space_destroy(processes->kernel);
+    processes->kernel = address_space_create();
+    processes->horizon = processes->mappings = 0;
+    processes->generation++;
+}
+
+void processes_destroy(struct processes *processes)
+{
+    processes_reset(processes);
+    g_hash_table_unref(processes->newest);
     address_space_destroy(processes->kernel);
     areas_destroy(processes->areas);
     g_free(processes);
@@ -171,6 +181,9 @@ bool processes_apply(struct processes *processes, const struct change *change, G
     else if (change->kind == CHANGE_EXIT)
         apply_exit(processes, change);
 
+    if (images_count(processes->images) > IMAGES_MAX)
+        return FAIL(error, ERROR_LIMIT, "it has more than %d files and regions of code",
+                    IMAGES_MAX);
     if (processes->mappings > MAPPINGS_MAX)
         return FAIL(error, ERROR_LIMIT, "it has more than %d mappings at a time", MAPPINGS_MAX);
     return true;

@@ -5,12 +5,16 @@
 #include "resolve/image.h"
 
 #define MAPPINGS_MAX 4000000
+#define IMAGES_MAX 1000000
 
 struct processes;
 
 // `images` outlives it.
 struct processes *processes_create(struct images *images);
 void processes_destroy(struct processes *processes);
+
+// Forgets all processes, for the next recording.
+void processes_reset(struct processes *processes);
 
 // Changes must come in order. Fails if more than MAPPINGS_MAX would be in force.
 bool processes_apply(struct processes *processes, const struct change *change, GError **error);

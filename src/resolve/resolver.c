@@ -37,10 +37,11 @@ struct place {
 };
 
 struct resolver {
-    struct sources sources;
+    struct finder *finder;
+    GHashTable *sources; // By recording.
+    GHashTable *builds;  // Each one's table of functions.
     const struct images *images;
     GPtrArray *subjects; // By image id.
-    struct stored_names *stored;
     GStringChunk *strings;
     GHashTable *locations; // A set.
     struct line_workers *workers;
@@ -62,7 +63,7 @@ static void subject_destroy(void *pointer)
     g_clear_pointer(&subject->variables, symbols_destroy);
     g_hash_table_unref(subject->places);
     g_hash_table_unref(subject->members);
-    g_hash_table_unref(subject->functions);
+
     g_free(subject);
 }
 
@@ -86,30 +87,39 @@ static gboolean equal_locations(const void *left, const void *right)
     return equal;
 }
 
-struct resolver *resolver_create(const struct recording *recording, const struct images *images,
-                                 const struct symbol_options *options)
+static void sources_destroy(void *pointer)
+{
+    struct sources *sources = pointer;
+    g_clear_pointer(&sources->stored, stored_names_destroy);
+    g_ptr_array_unref(sources->tables);
+    kernel_destroy(sources->kernel);
+    g_free(sources);
+}
+
+struct resolver *resolver_create(const struct images *images, const struct symbol_options *options)
 {
     struct resolver *resolver = g_new(struct resolver, 1);
     *resolver = (struct resolver){
-        .sources = {recording, finder_create(options), kernel_create(),
-                    g_ptr_array_new_with_free_func((GDestroyNotify)symbols_destroy)},
+        .finder = finder_create(options),
+        .sources = g_hash_table_new_full(NULL, NULL, NULL, sources_destroy),
+        .builds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                        (GDestroyNotify)g_hash_table_unref),
         .images = images,
         .subjects = g_ptr_array_new_with_free_func(subject_destroy),
         .strings = g_string_chunk_new(1 << 16),
         .locations = g_hash_table_new_full(hash_location, equal_locations, g_free, NULL),
         .queries = g_array_new(false, false, sizeof(struct line_query)),
     };
-    resolver->workers = line_workers_create(resolver->sources.finder);
+    resolver->workers = line_workers_create(resolver->finder);
     return resolver;
 }
 
 void resolver_destroy(struct resolver *resolver)
 {
     g_ptr_array_unref(resolver->subjects);
-    g_clear_pointer(&resolver->stored, stored_names_destroy);
-    g_ptr_array_unref(resolver->sources.tables);
-    kernel_destroy(resolver->sources.kernel);
-    finder_destroy(resolver->sources.finder);
+    g_hash_table_unref(resolver->sources);
+    g_hash_table_unref(resolver->builds);
+    finder_destroy(resolver->finder);
     g_string_chunk_free(resolver->strings);
     g_hash_table_unref(resolver->locations);
     line_workers_destroy(resolver->workers);
@@ -133,6 +143,31 @@ void resolver_note(struct resolver *resolver, struct question question)
         g_array_append_val(resolver->questions, question);
 }
 
+static struct sources *sources_of(struct resolver *resolver, const struct recording *recording)
+{
+    struct sources *sources = g_hash_table_lookup(resolver->sources, recording);
+    if (sources)
+        return sources;
+    GBytes *archive = recording_attachment(recording, ATTACHMENT_NAMES);
+    sources = g_new(struct sources, 1);
+    *sources = (struct sources){recording, resolver->finder, kernel_create(),
+                                archive ? stored_names_parse(archive) : NULL,
+                                g_ptr_array_new_with_free_func((GDestroyNotify)symbols_destroy)};
+    g_hash_table_insert(resolver->sources, UNCONST(recording), sources);
+    return sources;
+}
+
+static GHashTable *functions_of(struct resolver *resolver, const struct image *image)
+{
+    const struct build_id id = image_build_id(image);
+    g_autofree char *text = build_id_text(&id);
+    g_autofree char *build = image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_BPF || image->narrow ? g_strdup_printf("%u", image->id) : g_strdup_printf("%d %d %s %s %s", image->kind, image->kernel, text, image->path, id.size ? "" : image->recording->machine.release ?: "");
+    if (!g_hash_table_contains(resolver->builds, build))
+        g_hash_table_insert(resolver->builds, g_strdup(build),
+                            g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free));
+    return g_hash_table_lookup(resolver->builds, build);
+}
+
 static struct subject *subject_of(struct resolver *resolver, const struct image *image)
 {
     if (image->id >= resolver->subjects->len)
@@ -142,23 +177,21 @@ static struct subject *subject_of(struct resolver *resolver, const struct image 
         return subject;
     subject = resolver->subjects->pdata[image->id] = g_new0(struct subject, 1);
     subject->image = image;
-    subject->functions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    subject->functions = functions_of(resolver, image);
     subject->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     subject->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 
-    GBytes *archive = recording_attachment(resolver->sources.recording, ATTACHMENT_NAMES);
-    if (archive && !resolver->stored)
-        resolver->stored = stored_names_parse(archive);
-    subject->stored = archive ? stored_names_find(resolver->stored, image) : NULL;
+    struct sources *sources = sources_of(resolver, image->recording);
+    subject->stored = sources->stored ? stored_names_find(sources->stored, image) : NULL;
     if (subject->stored || image->kind == IMAGE_BPF)
         return subject;
     if (image->kernel)
-        origin_of_kernel_image(&resolver->sources, images_kernel(resolver->images), image,
+        origin_of_kernel_image(sources, images_kernel(resolver->images, image->recording), image,
                                &subject->origin);
     else
-        origin_of_user_image(&resolver->sources, image, &subject->origin);
+        origin_of_user_image(sources, image, &subject->origin);
     if (subject->origin.file)
-        subject->debug = finder_debug(resolver->sources.finder, subject->origin.file, image->path);
+        subject->debug = finder_debug(resolver->finder, subject->origin.file, image->path);
     return subject;
 }
 
@@ -178,7 +211,7 @@ static void add_mini_debug_info(struct resolver *resolver, struct subject *subje
     g_autoptr(GBytes) bytes =
         packed.bytes ? unpack(PACKING_XZ, packed.bytes, packed.size, MINI_DEBUG_SIZE_MAX) : NULL;
     const struct elf_file *file =
-        bytes ? finder_adopt(resolver->sources.finder, elf_file_from_bytes("", bytes, NULL)) : NULL;
+        bytes ? finder_adopt(resolver->finder, elf_file_from_bytes("", bytes, NULL)) : NULL;
     if (file)
         elf_symbols_add(file, subject->symbols);
 }

@@ -6,7 +6,7 @@
 #include "memlens/backend.h"
 #include "resolve/image.h"
 
-// Interned: equal functions are the same pointer.
+// Interned: equal functions are the same pointer, in all recordings of one build.
 struct function {
     const struct image *image;
     uint64_t offset;  // Of its first byte, as in a site.
@@ -69,9 +69,8 @@ struct trouble {
 
 struct resolver;
 
-// The arguments outlive the resolver. The recording may still be in the course of being read.
-struct resolver *resolver_create(const struct recording *recording, const struct images *images,
-                                 const struct symbol_options *options);
+// The arguments outlive the resolver. A recording may still be in the course of being read.
+struct resolver *resolver_create(const struct images *images, const struct symbol_options *options);
 void resolver_destroy(struct resolver *resolver);
 DEFINE_CLEANUP(resolver)
 

@@ -1,6 +1,7 @@
 #include "resolve/sampled.h"
 
 #include "base/tuples.h"
+#include "perfdata/chain.h"
 #include "perfdata/reader.h"
 #include "resolve/processes.h"
 
@@ -38,22 +39,18 @@ static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct 
                       G_GNUC_UNUSED GError **error)
 {
     see(context, sample, sample->ip);
-    const struct image *kernel = images_kernel(((struct pass *)context)->sampled->images);
+    const struct sampled *sampled = ((struct pass *)context)->sampled;
+    const struct image *kernel =
+        sample->address >> 63 ? images_kernel(sampled->images, sampled->recording) : NULL;
     if (kernel && sample->address - kernel->base < KERNEL_STATICS_SIZE)
         see(context, &(struct raw_sample){.order = sample->order, .misc = PERF_RECORD_MISC_KERNEL},
             sample->address);
     if (!sample->chain_size)
         return true;
     struct raw_sample caller = *sample;
-    for (uint64_t i = 0; i < sample->chain_size; i++) {
-        uint64_t address;
-        memcpy(&address, sample->chain + i * sizeof address, sizeof address);
-        if (address < (uint64_t)PERF_CONTEXT_MAX)
-            see(context, &caller, address);
-        else
-            caller.misc = address == (uint64_t)PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL
-                          : address == (uint64_t)PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER
-                                                                   : 0;
+    for (struct chain_walk walk = {sample}; chain_next(&walk);) {
+        caller.misc = walk.mode;
+        see(context, &caller, walk.address);
     }
     return true;
 }
@@ -80,9 +77,10 @@ struct sampled *sampled_read(const char *path, GError **error)
     *sampled =
         (struct sampled){recording_create(), images_create(), g_ptr_array_new(),
                          g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref)};
+    images_begin(sampled->images, sampled->recording);
     g_autoptr(tuples_t) seen = tuples_create(2);
     struct pass pass = {sampled, processes_create(sampled->images), seen};
-    const struct visitor visitor = {&pass, on_change, on_sample, on_passed, NULL};
+    const struct visitor visitor = {&pass, on_change, on_sample, on_passed};
     const bool done = reader_read(path, sampled->recording, &visitor, error);
     processes_destroy(pass.processes);
     g_autoptr(GList) lists = g_hash_table_get_values(sampled->addresses);

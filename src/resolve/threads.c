@@ -32,6 +32,13 @@ static void name_thread(struct threads *threads, uint32_t tid, struct naming nam
     g_array_append_val(history, naming);
 }
 
+void threads_reset(struct threads *threads)
+{
+    g_hash_table_remove_all(threads->histories);
+    // The idle task has no record of its own.
+    name_thread(threads, 0, (struct naming){0, intern_name(threads, "swapper")});
+}
+
 struct threads *threads_create(void)
 {
     struct threads *threads = g_new(struct threads, 1);
@@ -39,8 +46,6 @@ struct threads *threads_create(void)
     threads->names = g_ptr_array_new_with_free_func(g_free);
     threads->ids = g_hash_table_new(g_str_hash, g_str_equal);
     g_ptr_array_add(threads->names, NULL);
-    // The idle task has no record of its own.
-    name_thread(threads, 0, (struct naming){0, intern_name(threads, "swapper")});
     return threads;
 }
 

@@ -10,6 +10,9 @@ struct threads;
 struct threads *threads_create(void);
 void threads_destroy(struct threads *threads);
 
+// Forgets all threads, for the next recording. Names keep their ids.
+void threads_reset(struct threads *threads);
+
 // Changes must come in order.
 void threads_apply(struct threads *threads, const struct change *change);
 

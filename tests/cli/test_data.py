@@ -1,7 +1,6 @@
 """Data keys, sharing, findings and annotation, on synthetic recordings with planted answers."""
 
 import collections
-import json
 import re
 import struct
 
@@ -180,9 +179,7 @@ class Keys(Case):
                 recording.sample(raw=ibs_load(100, address=HEAP))
                 recording.sample(raw=ibs_load(latency, address=1 << 30))
             recording.write(self.dir / name)
-        row = json.loads(
-            self.memlens("diff", "a", "b", "--by", "object", "--format", "json").stdout
-        )["rows"][0]
+        row = self.json("diff", "a", "b", "--by", "object")["rows"][0]
         self.assertEqual((row["object"], row["verdict"], row["change"]), ("/pool", "regressed", 1))
 
 
@@ -201,9 +198,7 @@ def contend(recording, offset=8, source=1, pids=(1, 1), starts=(HEAP, HEAP), tim
 
 class Sharing(Case):
     def rows(self, recording):
-        return json.loads(
-            self.memlens("sharing", recording.write(self.dir / "a"), "--format", "json").stdout
-        )["rows"]
+        return self.json("sharing", recording.write(self.dir / "a"))["rows"]
 
     def test_false_true_and_none(self):
         (row,) = self.rows(contend(new_recording()))
@@ -297,8 +292,7 @@ class Annotation(Case):
         for latency in 100, 300:
             recording.sample(BASE + hot, raw=ibs_load(latency))
         recording.write(self.dir / "memlens.data")
-        done = self.memlens("annotate", "hammer", "--source-dir", "new", "--format", "json")
-        rows = json.loads(done.stdout)["functions"][0]["rows"]
+        rows = self.json("annotate", "hammer", "--source-dir", "new")["functions"][0]["rows"]
         self.assertEqual(
             [row["offset"] for row in rows], [at - instructions[0][0] for at, _ in instructions]
         )

@@ -1,6 +1,5 @@
 """Data addresses from the timer, and --allocs, on programs that really run."""
 
-import json
 import os
 
 from support.harness import FIXTURES, ROOT, Case, compiled, shared
@@ -26,7 +25,7 @@ class Live(Case):
         if len(os.sched_getaffinity(0)) < 2:
             self.skipTest("this needs two CPUs")
         self.record(*TIMER, "--", *command)
-        rows = json.loads(self.memlens("sharing", "--format", "json").stdout)["rows"]
+        rows = self.json("sharing")["rows"]
         return [row for row in rows if row["share"] > 0.02]
 
     def test_planted_sharing_and_its_controls(self):

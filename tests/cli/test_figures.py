@@ -118,18 +118,7 @@ class Pages(Figures):
         steps = (FIXTURES / "drive_page.js").read_text()
         driver = f"<script>{{const COLUMN = '{column}';{steps}}}</script>"
         (self.dir / "page.html").write_text(page + driver)
-        dom = output_of(
-            "chromium",
-            "--headless",
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            f"--user-data-dir={self.dir}/browser",
-            "--dump-dom",
-            (self.dir / "page.html").as_uri(),
-            env=self.env,
-        )
+        dom = self.dom_of(self.dir / "page.html")
         seen = json.loads(urllib.parse.unquote(re.search("<title>(.*?)</title>", dom)[1]))
         self.assertIsNone(seen["planted"])
         self.assertIn("// Site: warm", seen["marked"])

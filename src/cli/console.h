@@ -1,0 +1,25 @@
+// The terminal of `memlens top`: paints the screen, and acts on keys.
+#pragma once
+
+#include "render/screen.h"
+
+struct console {
+    struct live *live;
+    struct filter *filter; // The study's.
+    struct screen screen;
+    void *terminal;
+    GString *typed;
+    bool quit;
+};
+
+// Fails unless there is a terminal to draw on.
+bool console_check(GError **error);
+bool console_open(struct console *console, GError **error);
+
+// Puts the terminal back as it was. It need not be open.
+void console_close(struct console *console);
+
+void console_refresh(struct console *console);
+
+// Acts on the keys that have come, and waits for one if `waits` is set.
+void console_take_keys(struct console *console, bool waits);

@@ -1,0 +1,109 @@
+#include "base/files.h"
+#include "cli/cli.h"
+#include "cli/view.h"
+#include "memlens/error.h"
+#include "render/calls.h"
+#include "render/samples.h"
+
+#define PIECE_SIZE (1 << 16)
+
+struct export
+{
+    struct sink sink;
+    struct sample_table *table;
+    GString *out;
+    GError *failure; // Of the output, which is no fault of the recording.
+};
+
+static bool on_sample(void *context, const struct study *study, const struct event *event,
+                      const struct raw_sample *raw, const struct entry *entry, GError **error)
+{
+    struct export *export = context;
+    sample_table_add(export->table, export->out, study, event, raw, entry);
+    if (export->out->len < PIECE_SIZE)
+        return true;
+    if (!sink_write(&export->sink, export->out->str, export->out->len, &export->failure))
+        return FAIL(error, ERROR_SYSTEM, "the output failed");
+    g_string_truncate(export->out, 0);
+    return true;
+}
+
+static bool export_samples(struct view *view, const char *const *paths, GError **error)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    g_autoptr(sample_table_t) table = sample_table_create(out);
+    struct export export = {.table = table, .out = out};
+    view->request.sample = on_sample;
+    view->request.context = &export;
+    if (!sink_open(&export.sink, view->output, error))
+        return false;
+    g_autoptr(study_t) study = view_study(view, paths, error);
+    view_end_progress(view);
+    if (export.failure) {
+        g_clear_error(error);
+        g_propagate_error(error, export.failure);
+    }
+    if (!sink_close(&export.sink, study && sink_write(&export.sink, out->str, out->len, error),
+                    error) ||
+        !study)
+        return false;
+    cli_warn(study->recording->warnings);
+    return true;
+}
+
+static bool export_folded(struct view *view, const char *const *paths, const char *metric,
+                          bool no_inlines, GError **error)
+{
+    view->request.keeps_paths = true;
+    keys_add(&view->request.keys, "function", NULL);
+    g_autoptr(study_t) study = view_study(view, paths, error);
+    view_end_progress(view);
+    struct call_tree_request request = {CALLEES, .no_inlines = no_inlines, .unweighted = true};
+    if (!study ||
+        !call_tree_choose_metric(metric, study->profiles->pdata[0], &request.metric, error))
+        return false;
+    const struct contender run = {study, study->profiles->pdata[0]};
+    g_autoptr(call_tree_t) tree = call_tree_create(&run, 1, &request);
+    g_autoptr(GString) out = g_string_new(NULL);
+    calls_fold(out, tree);
+    if (!file_write(view->output, out->str, out->len, error))
+        return false;
+    view_warn(&run, 1);
+    return true;
+}
+
+int cli_export(int argc, char **argv)
+{
+    g_auto(view_t) view = {0};
+    g_autofree char *format = NULL, *metric = NULL;
+    gboolean no_inlines = false;
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &view.output, "Write to this file", "FILE"},
+        {"format", 0, 0, G_OPTION_ARG_STRING, &format, "samples (CSV, the default) or folded",
+         "FORMAT"},
+        {"metric", 0, 0, G_OPTION_ARG_STRING, &metric,
+         "Folded: what to count, in place of the cost", "COLUMN"},
+        {"no-inline", 0, 0, G_OPTION_ARG_NONE, &no_inlines, "Folded: leave out inlined frames",
+         NULL},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = cli_context(
+        "[FILE...]",
+        "Writes each sample with its names, or each call path with its cost, for other tools.",
+        "Examples:\n  memlens export --level dram -o samples.csv\n  memlens export --format folded "
+        "--metric misses\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    view_add_filters(&view, context, false);
+    view_add_symbol_options(&view, context);
+    g_autoptr(GError) error = NULL;
+    if (!cli_parse(context, &argc, &argv, &error) || !view_finish(&view, &error))
+        return cli_fail(error);
+    if (g_strcmp0(format, "folded") == 0)
+        export_folded(&view, cli_recordings(argv), metric, no_inlines, &error);
+    else if (!format || g_str_equal(format, "samples"))
+        export_samples(&view, cli_recordings(argv), &error);
+    else
+        g_set_error(&error, MEMLENS_ERROR, ERROR_USAGE,
+                    "there is no format '%s'\n  choose from: samples folded", format);
+    return error ? cli_fail(error) : STATUS_DONE;
+}

@@ -1,0 +1,74 @@
+#include <string.h>
+
+#include "analyze/pooling.h"
+#include "base/files.h"
+#include "cli/cli.h"
+#include "cli/sides.h"
+#include "render/calls.h"
+
+static char *caption_of(const struct contender *runs, size_t count)
+{
+    const struct event *event = runs[0].profile->events->pdata[0];
+    g_autofree char *samples = style_count(runs[count - 1].profile->outcomes[OUTCOME_USED]);
+    return g_strdup_printf("%s%s%s: %s, %s samples%s", runs[0].study->path, count > 1 ? " to " : "",
+                           count > 1 ? runs[1].study->path : "", event->name, samples,
+                           event->attr.sample_type & PERF_SAMPLE_CALLCHAIN
+                               ? ""
+                               : ", without callers (record with -g)");
+}
+
+static bool draw(struct view *view, struct sides *sides, struct call_tree_request request,
+                 const char *metric, GError **error)
+{
+    g_autoptr(GPtrArray) studies = sides_study(sides, view, true, error);
+    if (!studies)
+        return false;
+    const struct study *first = studies->pdata[0];
+    g_autofree struct contender *runs = pooling_line_up(studies, first->profiles->pdata[0], error);
+    if (!runs || !call_tree_choose_metric(metric, runs[0].profile, &request.metric, error))
+        return false;
+    memcpy(request.work, sides->work, sizeof request.work);
+    g_autoptr(call_tree_t) tree = call_tree_create(runs, studies->len, &request);
+    g_autofree char *caption = caption_of(runs, studies->len);
+    g_autoptr(GString) out = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+    flame_draw(out, tree, caption);
+    if (!file_write(view->output, out->str, out->len, error))
+        return false;
+    view_warn(runs, studies->len);
+    return true;
+}
+
+int cli_flame(int argc, char **argv)
+{
+    g_auto(view_t) view = {.request.keeps_paths = true};
+    g_auto(sides_t) sides = {0};
+    g_autofree char *metric = NULL;
+    gboolean merge = false, no_inlines = false;
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &view.output, "Write to this file", "FILE"},
+        {"metric", 0, 0, G_OPTION_ARG_STRING, &metric,
+         "The width: cost, samples, misses, tlb_refill...", "COLUMN"},
+        {"no-inline", 0, 0, G_OPTION_ARG_NONE, &no_inlines, "Leave out inlined frames", NULL},
+        {"merge", 0, 0, G_OPTION_ARG_NONE, &merge, "Two recordings are one side, and no comparison",
+         NULL},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = cli_context(
+        "[FILE...] [--vs AFTER...] -o OUT.svg",
+        "Draws call paths by their memory cost. Two recordings alone are a before and an after.",
+        "Examples:\n  memlens record -g -- ./app && memlens flame -o flame.svg\n  memlens flame "
+        "before.data after.data -o change.svg\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    sides_add_options(&sides, context, argv);
+    view_add_filters(&view, context, false);
+    view_add_symbol_options(&view, context);
+    g_autoptr(GError) error = NULL;
+    keys_add(&view.request.keys, "function", NULL);
+    if (!cli_parse(context, &argc, &argv, &error) || !view_finish(&view, &error) ||
+        !sides_finish(&sides, &view, argv, !merge, &error) ||
+        !draw(&view, &sides,
+              (struct call_tree_request){CALLEES, .no_inlines = no_inlines, .floor = FLAME_FLOOR},
+              metric, &error))
+        return cli_fail(error);
+    return STATUS_DONE;
+}

@@ -1,0 +1,58 @@
+#include "analyze/caveats.h"
+#include "cli/cli.h"
+#include "cli/table_options.h"
+#include "memlens/error.h"
+#include "render/views.h"
+
+#define DEFAULT_INTERVALS 40
+
+static bool show_timeline(struct table_options *options, const char *const *paths,
+                          const char *interval, GError **error)
+{
+    struct timeline_request *request = &options->view.request.timeline;
+    request->most = options->top_text && options->top ? MIN(MAX(options->top, 2), INTERVALS_MAX)
+                                                      : DEFAULT_INTERVALS;
+    if (interval &&
+        !(duration_parse(interval, &request->length, error) &&
+          (request->length || FAIL(error, ERROR_USAGE, "--interval must be more than 0"))))
+        return false;
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(study_t) study = table_options_study(options, paths, warnings, error);
+    if (!study || !study_require(study, PERF_SAMPLE_TIME, error))
+        return false;
+    caveats_add_one_pmu(study, warnings);
+    g_autoptr(GArray) moments = chronicle_create(study, study->profiles->pdata[0]);
+    const struct style style = view_style(&options->view);
+    g_autoptr(GString) out = g_string_new(NULL);
+    if (options->format->documents)
+        format_take_document(options->format, out, &style,
+                             document_of_timeline(study, moments, warnings, &style));
+    else if (g_str_equal(options->format->name, "csv"))
+        render_timeline_csv(out, &style, study, moments);
+    else
+        render_timeline_json(out, study, moments, warnings);
+    return table_options_print(options, out, warnings, error);
+}
+
+int cli_timeline(int argc, char **argv)
+{
+    g_auto(table_options_t) options = {.fixed_key = true};
+    g_autofree char *interval = NULL;
+    const GOptionEntry entries[] = {
+        {"interval", 0, 0, G_OPTION_ARG_STRING, &interval,
+         "Such as 1 or 100ms; by default, at most 40 rows", "TIME"},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = cli_context(
+        "[FILE...]",
+        "Shows cost, latency and the top function over time, beside the system's counters.",
+        "Examples:\n  memlens timeline\n  memlens timeline --time 20-22 --interval 100ms\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    table_options_add(&options, context, false);
+    g_autoptr(GError) error = NULL;
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        !table_options_finish(&options, "function", &error) ||
+        !show_timeline(&options, cli_recordings(argv), interval, &error))
+        return cli_fail(error);
+    return STATUS_DONE;
+}

@@ -1,0 +1,193 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyze/caveats.h"
+#include "base/files.h"
+#include "cli/cli.h"
+#include "cli/console.h"
+#include "cli/record.h"
+#include "cli/view.h"
+#include "memlens/error.h"
+
+#define REFRESH_US 1000000
+#define FIRST_REFRESH_US 300000
+#define PIPE_SIZE (1 << 20)
+
+struct top {
+    struct view view;
+    struct live live;
+    struct console console;
+    int64_t due;
+    int pipe;        // From the recorder.
+    GError *failure; // Of the terminal.
+};
+
+static void say_nothing(G_GNUC_UNUSED const char *line)
+{
+}
+
+// Unlike one that is ignored, a signal that is handled is as usual again in the command.
+static void on_broken_pipe(G_GNUC_UNUSED int number)
+{
+}
+
+// The command would draw over the screen, so it gets no terminal.
+G_GNUC_NORETURN static void run_recorder(struct record_request *request, int pipe)
+{
+    const int complaints = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0),
+              nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(nowhere, fd);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    signal(SIGPIPE, on_broken_pipe);
+    request->pipe = pipe;
+    GError *error = NULL;
+    struct record_result result = {0};
+    // Once it has begun, its stream tells the viewer of any failure.
+    if (recorder_run(host_create(NULL), request, say_nothing, &result, &error) ||
+        (result.size && error->code != ERROR_COMMAND))
+        _exit(STATUS_DONE);
+    dup2(complaints, STDERR_FILENO);
+    _exit(cli_fail(error));
+}
+
+static bool open_console(struct top *top, struct study *study)
+{
+    top->live.study = study;
+    return top->console.terminal || console_open(&top->console, &top->failure);
+}
+
+// While it is paused, or shows an annotation, samples are left out, so that what it shows holds
+// still.
+static bool on_round(void *context, struct study *study)
+{
+    struct top *top = context;
+    struct console *console = &top->console;
+    const bool first = !console->terminal;
+    if (!open_console(top, study))
+        return false;
+    const int64_t time = g_get_monotonic_time();
+    if (time >= top->due && !top->view.request.holds) {
+        top->due = time + (first ? FIRST_REFRESH_US : REFRESH_US);
+        live_release(&top->live);
+        live_age(&top->live);
+        console_refresh(console);
+    }
+    console_take_keys(console, false);
+    top->view.request.holds = console->screen.paused || console->screen.annotating;
+    return !console->quit;
+}
+
+static bool browse(struct top *top, struct study *study)
+{
+    if (!open_console(top, study))
+        return false;
+    top->console.screen.ended = top->live.forgets;
+    for (console_refresh(&top->console); !top->console.quit;)
+        console_take_keys(&top->console, true);
+    return true;
+}
+
+// Returns the exit status. `recorder` is the process that writes the one path, or 0.
+static int show(struct top *top, const char *const *paths, pid_t recorder)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(study_t) study = recorder ? study_create(paths, &top->view.request, &error)
+                                        : view_study(&top->view, paths, &error);
+    view_end_progress(&top->view);
+    top->view.request.progress = NULL;
+    int status = 0;
+    if (recorder) {
+        if (top->console.quit || !study)
+            console_close(&top->console);
+        close(top->pipe);
+        kill(recorder, SIGTERM);
+        waitpid(recorder, &status, 0);
+    }
+    const bool refused = WIFEXITED(status) && WEXITSTATUS(status);
+    if (study && !refused && !top->console.quit && !top->failure)
+        browse(top, study);
+    console_close(&top->console);
+    live_release(&top->live);
+    if (refused)
+        return WEXITSTATUS(status);
+    if (top->failure || !study)
+        return cli_fail(top->failure ?: error);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    caveats_add_warnings(study, study->profiles->pdata[0], NULL, warnings);
+    cli_warn(warnings);
+    return STATUS_DONE;
+}
+
+static int show_live(struct top *top, struct record_request *request)
+{
+    int ends[2] = {-1, -1};
+    const pid_t recorder = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (recorder < 0) {
+        g_autoptr(GError) error = g_error_new(MEMLENS_ERROR, ERROR_SYSTEM,
+                                              "cannot start the recorder: %s", g_strerror(errno));
+        return cli_fail(error);
+    }
+    close(ends[recorder ? 1 : 0]);
+    if (!recorder)
+        run_recorder(request, ends[1]);
+    fcntl(ends[0], F_SETPIPE_SZ, PIPE_SIZE);
+    top->pipe = ends[0];
+    top->live.forgets = true;
+    top->view.request.round = on_round;
+    top->view.request.context = top;
+    g_autofree char *path = file_path_of(ends[0]);
+    return show(top, (const char *[]){path, NULL}, recorder);
+}
+
+int cli_top(int argc, char **argv)
+{
+    struct top top = {0};
+    top.console = (struct console){&top.live, &top.view.request.filter};
+    g_auto(record_options_t) record = {0};
+    g_autofree char *by = NULL, *sort = NULL;
+    const GOptionEntry entries[] = {
+        {"by", 0, 0, G_OPTION_ARG_STRING, &by, "Group by these at first (line)", "KEYS"},
+        {"sort", 0, 0, G_OPTION_ARG_STRING, &sort, "Sort by this at first (share)", "COLUMN"},
+        {"ascii", 0, 0, G_OPTION_ARG_NONE, &top.view.ascii, "Draw with ASCII only", NULL},
+        {0},
+    };
+    g_autoptr(GOptionContext) context =
+        cli_context("[-- COMMAND... | FILE...]",
+                    "Shows what waits for memory now: in a command, in processes, or by default in "
+                    "the whole machine.\nGiven recordings, it browses those.",
+                    "Examples:\n  sudo memlens top\n  memlens top -p 1234\n  memlens top -- "
+                    "./app\n  memlens top memlens.data\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    record_options_add_sampling(&record, context);
+    view_add_filters(&top.view, context, true);
+    view_add_symbol_options(&top.view, context);
+    const bool commands = g_strv_contains((const char *const *)argv, "--");
+    g_option_context_set_strict_posix(context, commands);
+    g_autoptr(GError) error = NULL;
+    bool done = cli_parse(context, &argc, &argv, &error);
+    const bool browses = argc && !commands;
+    record.all |= !argc && !record.pids && !record.cpus && !record.request.cgroup;
+    if (browses) {
+        top.view.pids = g_steal_pointer(&record.pids);
+        top.view.cpus = g_steal_pointer(&record.cpus);
+        top.view.user = record.user;
+        top.view.kernel = record.kernel;
+    }
+    done = done && view_finish(&top.view, &error) &&
+           live_prepare(&top.live, &top.view.request, by, &error) &&
+           (!sort || column_parse(sort, &top.live.sort, &error)) &&
+           (browses || record_options_finish(&record, argv, &error)) && console_check(&error);
+    top.console.screen.style.ascii = top.view.ascii;
+    const int status = !done     ? cli_fail(error)
+                       : browses ? show(&top, cli_recordings(argv), 0)
+                                 : show_live(&top, &record.request);
+    g_clear_error(&top.failure);
+    live_clear(&top.live);
+    view_clear(&top.view);
+    return status;
+}

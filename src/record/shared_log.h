@@ -1,0 +1,18 @@
+// Memory that the recorded programs write to. They find it through a variable of their environment.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct shared_log {
+    int fd;
+    size_t size;
+    void *bytes; // Zeros, at first. It is untrusted.
+};
+
+// Fails with errno.
+bool shared_log_open(struct shared_log *log, size_t size);
+void shared_log_close(const struct shared_log *log);
+
+// As g_environ_setenv().
+char **shared_log_offer(const struct shared_log *log, const char *variable, char **environment);

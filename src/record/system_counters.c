@@ -1,0 +1,49 @@
+#include "record/system_counters.h"
+
+#include <string.h>
+
+// `name` is the start of a line.
+static uint64_t number_after(const char *text, const char *name, unsigned shift)
+{
+    const char *found = text ? strstr(text, name) : NULL;
+    return found ? g_ascii_strtoull(found + strlen(name), NULL, 10) << shift : NOT_COUNTED;
+}
+
+static void read_cpus(char *text, uint64_t *values)
+{
+    enum {
+        USER,
+        NICE,
+        SYSTEM,
+        IDLE,
+        WAITING,
+        INTERRUPT,
+        SOFT_INTERRUPT,
+        STOLEN,
+        FIELDS
+    };
+    uint64_t ticks[FIELDS], all = 0;
+    if (!text || !g_str_has_prefix(text, "cpu "))
+        return;
+    text += strlen("cpu ");
+    for (unsigned i = 0; i < FIELDS; i++)
+        all += ticks[i] = g_ascii_strtoull(text, &text, 10);
+    values[COUNTER_USER_CPU] = ticks[USER] + ticks[NICE];
+    values[COUNTER_SYSTEM_CPU] = ticks[SYSTEM] + ticks[INTERRUPT] + ticks[SOFT_INTERRUPT];
+    values[COUNTER_ALL_CPU] = all;
+}
+
+struct counters system_counters_read(struct host *host)
+{
+    g_autofree char *cpus = host_read(host, "/proc/stat"),
+                    *memory = host_read(host, "/proc/meminfo"),
+                    *events = host_read(host, "/proc/vmstat");
+    struct counters counters = {
+        (uint64_t)g_get_monotonic_time() * 1000,
+        {NOT_COUNTED, NOT_COUNTED, NOT_COUNTED, number_after(memory, "\nMemFree:", 10),
+         number_after(memory, "\nCached:", 10), number_after(events, "\npgfault ", 0),
+         number_after(events, "\nthp_fault_alloc ", 0),
+         number_after(events, "\ncompact_stall ", 0)}};
+    read_cpus(cpus, counters.values);
+    return counters;
+}

@@ -1,0 +1,105 @@
+#include "render/calls.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "render/summary.h"
+
+#define SHOWN_SHARE 0.005
+#define JSON_DEPTH_MAX 400 // Parsers refuse much more.
+
+static bool is_shown(const struct call_tree *tree, const struct call_node *node)
+{
+    return !tree->request.top ||
+           fmax(node->self[AFTER], node->total[AFTER]) >= SHOWN_SHARE * tree->root->total[AFTER];
+}
+
+// Only a fork indents, so that a deep chain stays narrow.
+static void add_rows(struct grid *grid, const struct call_tree *tree,
+                     const struct call_node *parent, const char *indent)
+{
+    const bool ascii = grid->style->ascii, top = parent == tree->root;
+    g_autoptr(GPtrArray) shown = g_ptr_array_new();
+    for (guint i = 0; parent->children && i < parent->children->len; i++) {
+        if (is_shown(tree, parent->children->pdata[i]))
+            g_ptr_array_add(shown, parent->children->pdata[i]);
+    }
+    for (guint i = 0; i < shown->len; i++) {
+        const struct call_node *node = shown->pdata[i];
+        const bool forks = !top && shown->len > 1, last = i + 1 == shown->len;
+        const char *branch = !forks ? "" : ascii ? "+- " : last ? "└─ " : "├─ ";
+        grid_take_cell(
+            grid, g_strconcat(indent, branch, node->name, node->inlined ? " (inlined)" : "", NULL));
+        const double shares[] = {node->self[AFTER] / tree->root->total[AFTER],
+                                 node->total[AFTER] / tree->root->total[AFTER]};
+        for (size_t k = 0; k < G_N_ELEMENTS(shares); k++)
+            grid_take_figure(grid, style_percent(shares[k]), shares[k]);
+        grid_take_cell(grid, summary_figure(node->total[AFTER], tree->request.metric.measure->kind,
+                                            tree->traits));
+        g_autofree char *deeper = g_strconcat(indent,
+                                              top      ? "  "
+                                              : !forks ? ""
+                                              : last   ? "   "
+                                              : ascii  ? "|  "
+                                                       : "│  ",
+                                              NULL);
+        add_rows(grid, tree, node, deeper);
+    }
+}
+
+struct grid *calls_grid(const struct call_tree *tree, const struct style *style)
+{
+    struct grid *grid = grid_create(style);
+    g_autofree char *heading = column_heading(tree->request.metric, tree->traits, false);
+    grid_add_labels(grid, "Function");
+    grid_add_figures(grid, "Self", "Self", false);
+    grid_add_figures(grid, "Total", "Total", false);
+    grid_add_figures(grid, heading, heading, false);
+    add_rows(grid, tree, tree->root, "");
+    return grid;
+}
+
+static json_t *json_of_children(const struct call_tree *tree, const struct call_node *parent,
+                                unsigned depth)
+{
+    json_t *children = json_array();
+    for (guint i = 0; parent->children && depth < JSON_DEPTH_MAX && i < parent->children->len;
+         i++) {
+        const struct call_node *node = parent->children->pdata[i];
+        if (is_shown(tree, node))
+            json_array_append_new(
+                children, json_pack("{so so sb sf sf so}", "function", text_to_json(node->name),
+                                    "image", text_to_json(node->image), "inlined", node->inlined,
+                                    "self", node->self[AFTER], "total", node->total[AFTER],
+                                    "children", json_of_children(tree, node, depth + 1)));
+    }
+    return children;
+}
+
+json_t *calls_json(const struct call_tree *tree)
+{
+    return json_pack("{ss ss so}", "direction",
+                     tree->request.direction == CALLERS ? "callers" : "callees", "metric",
+                     tree->request.metric.measure->name, "roots",
+                     json_of_children(tree, tree->root, 0));
+}
+
+static void fold_children(GString *out, const struct call_node *parent, GString *stack)
+{
+    const size_t length = stack->len;
+    for (guint i = 0; parent->children && i < parent->children->len; i++) {
+        const struct call_node *node = parent->children->pdata[i];
+        g_autofree char *name = g_strdelimit(text_printable(node->name, false), ";", ':');
+        g_string_append(g_string_append(stack, length ? ";" : ""), name);
+        if (node->self[AFTER] > 0)
+            g_string_append_printf(out, "%s %.0f\n", stack->str, node->self[AFTER]);
+        fold_children(out, node, stack);
+        g_string_truncate(stack, length);
+    }
+}
+
+void calls_fold(GString *out, const struct call_tree *tree)
+{
+    g_autoptr(GString) stack = g_string_new(tree->synthetic ? "[synthetic]" : "");
+    fold_children(out, tree->root, stack);
+}

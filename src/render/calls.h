@@ -1,0 +1,12 @@
+// A call tree as a table, as JSON, as folded stacks and as a flame graph.
+#pragma once
+
+#include "analyze/call_tree.h"
+#include "render/grid.h"
+
+struct grid *calls_grid(const struct call_tree *tree, const struct style *style);
+json_t *calls_json(const struct call_tree *tree);
+void calls_fold(GString *out, const struct call_tree *tree);
+
+// An svg element, with its own script. `caption` is text.
+void flame_draw(GString *out, const struct call_tree *tree, const char *caption);

@@ -1,0 +1,117 @@
+#include "render/samples.h"
+
+#include <inttypes.h>
+
+#include "analyze/column.h"
+#include "render/csv.h"
+
+static const struct style plain = {0};
+
+struct sample_table {
+    struct tuples *sites;
+    GPtrArray *places;  // The fields of each of those.
+    GHashTable *fields; // Of texts that live as long as the study, by their address.
+};
+
+struct sample_table *sample_table_create(GString *out)
+{
+    g_string_append(out, "time,cpu,pid,tid,comm,region,event,period,ip,image,function,file,line,op,"
+                         "level,address,object,cost,");
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        csv_add_text(out, &plain, metric_names[metric].key);
+    g_string_append(out, "l1_miss,tlb_miss,backend,origin\n");
+    struct sample_table *table = g_new(struct sample_table, 1);
+    *table = (struct sample_table){tuples_create(2), g_ptr_array_new_with_free_func(g_free),
+                                   g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    return table;
+}
+
+void sample_table_destroy(struct sample_table *table)
+{
+    tuples_destroy(table->sites);
+    g_ptr_array_unref(table->places);
+    g_hash_table_unref(table->fields);
+    g_free(table);
+}
+
+static void add_text(struct sample_table *table, GString *out, const char *text)
+{
+    if (!g_hash_table_contains(table->fields, text)) {
+        GString *field = g_string_new(NULL);
+        csv_add_text(field, &plain, text ?: "");
+        g_hash_table_insert(table->fields, UNCONST(text), g_string_free(field, false));
+    }
+    g_string_append(out, g_hash_table_lookup(table->fields, text));
+}
+
+static void add_number(GString *out, bool present, const char *prefix, uint64_t number)
+{
+    char field[32] = ",";
+    if (present)
+        snprintf(field, sizeof field, *prefix ? "%s%" PRIx64 "," : "%s%" PRIu64 ",", prefix,
+                 number);
+    g_string_append(out, field);
+}
+
+static const char *place_of(struct sample_table *table, const struct study *study,
+                            const struct cell *cell)
+{
+    const uint32_t index = tuples_intern(
+        table->sites,
+        (uint64_t[]){(uint64_t)cell->site.image->id << 8 | cell->precision, cell->site.offset});
+    if (index == table->places->len) {
+        GString *fields = g_string_new(NULL);
+        g_autofree char *function =
+            key_describe_function(resolver_function(study->resolver, cell->site));
+        const struct location *location = key_location(study, cell);
+        const struct frame inner =
+            location ? location->frames[location->depth - 1] : (struct frame){.file = ""};
+        csv_add_text(fields, &plain, cell->site.image->name);
+        csv_add_text(fields, &plain, function);
+        csv_add_text(fields, &plain, inner.file);
+        add_number(fields, location, "", inner.line);
+        g_ptr_array_add(table->places, g_string_free(fields, false));
+    }
+    return table->places->pdata[index];
+}
+
+void sample_table_add(struct sample_table *table, GString *out, const struct study *study,
+                      const struct event *event, const struct raw_sample *raw,
+                      const struct entry *entry)
+{
+    const struct sample *sample = &entry->sample;
+    const struct recording *recording = study_reading(study);
+    const uint64_t fields = event->attr.sample_type,
+                   time = raw->time - MIN(raw->time, recording->first_time);
+    const bool addressed = sample_has(sample, HAS_ADDRESS);
+    g_string_append_printf(out, fields & PERF_SAMPLE_TIME ? "%" PRIu64 ".%09" PRIu64 "," : ",",
+                           time / NS_PER_SECOND, time % NS_PER_SECOND);
+    add_number(out, fields & PERF_SAMPLE_CPU, "", raw->cpu);
+    add_number(out, fields & PERF_SAMPLE_TID, "", raw->pid);
+    add_number(out, fields & PERF_SAMPLE_TID, "", raw->tid);
+    add_text(
+        table, out,
+        fields & PERF_SAMPLE_TID
+            ? threads_name(study->threads, threads_name_id(study->threads, raw->tid, raw->order))
+            : NULL);
+    add_text(table, out, study_region(study, raw));
+    add_text(table, out, event->name);
+    add_number(out, true, "", raw->period);
+    add_number(out, sample->precision != PRECISION_NONE, "0x", sample->ip);
+    g_string_append(out, place_of(table, study, &(struct cell){entry->site, sample->precision}));
+    add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
+    add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
+    add_number(out, addressed, "0x", sample->address);
+    add_text(
+        table, out,
+        addressed
+            ? data_object(study->data, data_datum(study->data, raw, sample, DETAIL_OBJECT))->name
+            : NULL);
+    add_number(out, sample_has(sample, HAS_COST), "", sample->cost);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        add_number(out, sample_has(sample, HAS_METRIC(metric)), "", sample->metrics[metric]);
+    add_number(out, sample_has(sample, HAS_L1_MISS), "", sample->l1_miss);
+    add_number(out, sample_has(sample, HAS_TLB_MISS), "", sample->tlb_miss);
+    add_text(table, out, study->backend->name);
+    g_string_append(out, recording->synthetic ? "synthetic\n" : "recorded\n");
+}

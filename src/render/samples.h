@@ -1,0 +1,15 @@
+// Resolved samples as CSV, a row at a time.
+#pragma once
+
+#include "analyze/key.h"
+
+struct sample_table;
+
+// Appends the header.
+struct sample_table *sample_table_create(GString *out);
+void sample_table_destroy(struct sample_table *table);
+DEFINE_CLEANUP(sample_table)
+
+void sample_table_add(struct sample_table *table, GString *out, const struct study *study,
+                      const struct event *event, const struct raw_sample *raw,
+                      const struct entry *entry);

@@ -1,0 +1,162 @@
+#include "render/screen.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "render/histogram.h"
+#include "render/views.h"
+
+enum {
+    PLOT_LINES = 10, // With its caption.
+    TALL_PLOT_LINES = 14,
+    TALL_FROM = 40,
+    TABLE_LINES_MIN = 7,
+};
+
+static void add_line(GPtrArray *lines, const struct screen *screen, const char *text)
+{
+    g_autofree char *printable = text_printable(text, screen->style.ascii);
+    g_ptr_array_add(lines, style_shorten(&screen->style, printable, screen->style.width));
+}
+
+static char **lines_of(GString *text)
+{
+    g_autofree char *all = g_string_free(text, false);
+    return g_strsplit(g_strchomp(all), "\n", 0);
+}
+
+static char **take_grid(struct grid *grid)
+{
+    GString *text = g_string_new(NULL);
+    grid->clips = true;
+    grid_draw(grid, text);
+    grid_destroy(grid);
+    return lines_of(text);
+}
+
+static void add_header(GPtrArray *lines, const struct screen *screen, const struct live *live)
+{
+    const struct recording *recording = live->study->recording;
+    const struct event *event = live->ranking->profile->events->pdata[0];
+    g_autofree char *first = g_strdup_printf(
+        "memlens top%s: %s, %s%s", recording->synthetic ? " (SYNTHETIC)" : "", event->name,
+        !live->forgets ? live->study->path
+                       : "last " G_STRINGIFY(LIVE_SECONDS) " s, and Share favours the latest",
+        screen->ended    ? " [ended]"
+        : screen->paused ? " [paused]"
+                         : "");
+    g_autofree char *rate = isnan(live->rate) ? g_strdup("-") : style_count((uint64_t)live->rate),
+                    *kernel = style_percent(live->kernel_share),
+                    *lost = style_count(recording->lost);
+    g_autofree char *second =
+        g_strdup_printf("%s samples/s, kernel %s, %s lost%s, by %s%s%s", rate, kernel, lost,
+                        recording->throttles ? ", throttled" : "", live->groupings[live->grouping],
+                        screen->filter ? ", filter " : "", screen->filter ?: "");
+    add_line(lines, screen, first);
+    add_line(lines, screen, second);
+}
+
+static void add_plot(GPtrArray *lines, const struct screen *screen, const struct live *live,
+                     const struct row *row)
+{
+    const struct traits *traits = &live->ranking->profile->traits;
+    const struct figure figure = {traits->latency, NULL, 1, {NULL}, {&row->tally}};
+    const bool latencies = traits->can_have & HAS_METRIC(traits->latency);
+    const unsigned room = histogram_room(&screen->style);
+    const struct bins bins =
+        latencies ? bins_cut(&row->tally.metrics[figure.metric], figure_reach(&figure), room)
+                  : live_history(live, row, room);
+    g_auto(GStrv) labels = ranking_describe(live->ranking, row, NULL);
+    g_autofree char *title =
+        text_printable(labels[live->ranking->request.keys.count - 1], screen->style.ascii);
+    g_autofree char *axis = latencies
+                                ? g_strconcat(metric_names[figure.metric].title, " (cycles)", NULL)
+                                : g_strdup(live->forgets ? "Seconds ago" : "Seconds");
+    GString *text = g_string_new(NULL);
+    histogram_draw(text, &screen->style, &bins,
+                   &(struct frame_of_plot){title, axis, histogram_peak(&bins), bins.beyond > 0,
+                                           screen->height < TALL_FROM});
+    g_auto(GStrv) plot = lines_of(text);
+    for (char **line = plot; *line; line++)
+        add_line(lines, screen, *line);
+}
+
+static void add_table(GPtrArray *lines, struct screen *screen, const struct live *live,
+                      unsigned *marked)
+{
+    const GPtrArray *rows = live->ranking->rows;
+    if (!rows->len) {
+        add_line(lines, screen,
+                 screen->filter ? "No sample passes the filter." : "There are no samples.");
+        return;
+    }
+    const unsigned below = screen->height >= TALL_FROM ? TALL_PLOT_LINES : PLOT_LINES;
+    const bool plots =
+        screen->height >= lines->len + TABLE_LINES_MIN + below + 1 && screen->style.width >= 40;
+    g_auto(GStrv) table =
+        take_grid(grid_of_ranking(&screen->style, live->ranking, (const void *)live->columns->data,
+                                  live->columns->len, NULL));
+    const unsigned heading = g_strv_length(table) - rows->len,
+                   end = screen->height - 1 - (plots ? below : 0);
+    const unsigned room = MAX(end, lines->len + heading + 1) - lines->len - heading;
+    screen->chosen = MIN(screen->chosen, rows->len - 1);
+    screen->first = MAX(MIN(screen->first, screen->chosen) + room, screen->chosen + 1) - room;
+    *marked = lines->len + heading + screen->chosen - screen->first;
+    for (unsigned i = 0; i < heading + room; i++) {
+        const unsigned index = i < heading ? i : i + screen->first;
+        add_line(lines, screen, index < heading + rows->len ? table[index] : "");
+    }
+    if (plots)
+        add_plot(lines, screen, live, rows->pdata[screen->chosen]);
+}
+
+static void add_annotation(GPtrArray *lines, struct screen *screen, const struct live *live,
+                           struct site site)
+{
+    g_autoptr(annotation_t) annotation =
+        annotation_create(live->study, live->ranking->profile, site);
+    g_autoptr(source_files_t) sources =
+        source_files_create(live->study->request->symbols.source_directories);
+    g_auto(GStrv) listing =
+        take_grid(grid_of_annotation(annotation, live->ranking->profile, sources, &screen->style));
+    g_autofree char *name = key_describe_function(annotation->function);
+    add_line(lines, screen, name);
+    const unsigned count = g_strv_length(listing),
+                   room = MAX(screen->height, lines->len + 2) - lines->len - 1;
+    g_autofree char *offset =
+        g_strdup_printf(INSTRUCTION_OFFSET, site.offset - annotation->function->offset);
+    for (unsigned i = 0; screen->scroll == AT_THE_ROW; i++) {
+        if (i == count || g_str_has_prefix(listing[i], offset))
+            screen->scroll = i - MIN(i, room * 2 / 3);
+    }
+    screen->scroll = MIN(screen->scroll, MAX(count, room) - room);
+    for (unsigned i = screen->scroll; i < MIN(count, screen->scroll + room); i++)
+        add_line(lines, screen, listing[i]);
+}
+
+char **screen_compose(struct screen *screen, const struct live *live, unsigned *marked)
+{
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    *marked = UINT_MAX;
+    add_header(lines, screen, live);
+    const GPtrArray *rows = live->ranking->rows;
+    screen->annotating &= screen->chosen < rows->len;
+    if (screen->annotating)
+        add_annotation(lines, screen, live,
+                       ((const struct row *)rows->pdata[screen->chosen])->cell->site);
+    else
+        add_table(lines, screen, live, marked);
+    while (lines->len + 1 < screen->height)
+        add_line(lines, screen, "");
+    g_ptr_array_set_size(lines, (gint)screen->height - 1);
+    g_autofree char *prompt = g_strconcat("Functions that hold: ", screen->filter, NULL);
+    add_line(lines, screen,
+             screen->typing ? prompt
+             : screen->annotating
+                 ? "arrows scroll  Esc back  q quit"
+                 : "arrows choose  Enter annotate  s sort  g group  / filter  p pause  q quit");
+    g_ptr_array_add(lines, NULL);
+    return (char **)g_ptr_array_free(lines, false);
+}

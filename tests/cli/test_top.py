@@ -1,0 +1,96 @@
+"""`memlens top` in a real terminal."""
+
+import re
+import shlex
+import time
+
+from support.harness import FIXTURES, MEMLENS, Case, compiled, need, output_of
+from support.binaries import address_of, recording_of
+from support.perfdata import BASE, ibs_event, ibs_load
+
+
+class Top(Case):
+    def tmux(self, *arguments):
+        return output_of(
+            need("tmux"),
+            "-u",
+            "-f",
+            "/dev/null",
+            "-S",
+            self.dir / "socket",
+            *arguments,
+            cwd=self.dir,
+            env={**self.env, "SHELL": "/bin/sh"},
+        )
+
+    def start(self, *arguments):
+        command = shlex.join(map(str, [MEMLENS, "top", *arguments]))
+        self.tmux(
+            "new-session",
+            "-d",
+            "-x",
+            80,
+            "-y",
+            24,
+            f"stty -g >before; {command}; status=$?; stty -g | cmp before && echo restored $status; read line",
+        )
+        self.addCleanup(self.tmux, "kill-server")
+
+    def expect(self, pattern, *keys):
+        if keys:
+            self.tmux("send-keys", *keys)
+        for _ in range(300):
+            screen = self.tmux("capture-pane", "-p")
+            if re.search(pattern, screen):
+                return screen
+            time.sleep(0.1)
+        self.fail(f"no {pattern} in:\n{screen}")
+
+    def test_browsing(self):
+        binary = compiled(FIXTURES / "memory.c", "-D_GNU_SOURCE", "-O1", "-g", "-pthread")
+        recording = recording_of(binary, [])
+        recording.events = (ibs_event(),)
+        for name, latency, count in ("hammer", 900, 20), ("main", 20, 90):
+            for _ in range(count):
+                recording.sample(BASE + address_of(binary, name), raw=ibs_load(latency))
+        self.start(recording.write(self.dir / "a"))
+        screen = self.expect(r"(?s)hammer:\d+ +18000.*main:\d+ +1800 .*┌─ hammer.*[⠁-⣿].*q quit")
+        self.assertEqual(len(screen.splitlines()), 24)
+        self.expect("┌─ main", "Down")
+        self.expect(r"(?s)Misses ▼.*main:.*hammer:", "s")
+        self.expect(r"(?s)by function.*hammer +18000", "g")
+        self.assertNotIn(
+            "main", self.expect("filter ham[^$]*100%.*\n\n[^$]*q quit", "/", "ham", "Enter")
+        )
+        self.expect(r"\+\+\*word", "Enter")
+        self.expect("Enter annotate", "Escape")
+        self.tmux("resize-window", "-x", 160, "-y", 50)
+        self.assertEqual(
+            len(self.expect(r"Outstanding Reqs[^$]*\n{20}[^$]*q quit").splitlines()), 50
+        )
+        self.tmux("resize-window", "-x", 12, "-y", 3)
+        self.expect(r"\Amemle")
+        self.tmux("resize-window", "-x", 80, "-y", 24)
+        self.expect("restored 0", "q")
+
+    def test_live_and_paused(self):
+        self.record("--", "true")
+        self.start(
+            "--backend",
+            "timer",
+            "--user",
+            "--",
+            compiled(FIXTURES / "spin.c", "-O2", "-g", "-pthread"),
+            60000,
+        )
+        self.expect(r"(?s)\d samples/s, kernel 0.0%, 0 lost.*spin.*Seconds ago")
+        table = self.expect("paused", "p").splitlines()[2:]
+        time.sleep(1.5)
+        self.assertEqual(self.expect("paused").splitlines()[2:], table)
+        self.expect("restored 0", "C-c")
+
+    def test_failures_are_said(self):
+        self.assertIn("needs a terminal", self.memlens("top", "--", "true", status=1).stderr)
+        self.record("--", "true")
+        self.start("--", "./missing")
+        self.expect("cannot start ./missing[^$]*restored 127")
