@@ -332,7 +332,7 @@ GPtrArray *comparisons_create(const GPtrArray *studies, const struct comparison_
             return NULL;
         }
         for (guint run = 0; runs && run < studies->len; run++)
-            runs[run].build = run < request->runs[BEFORE] || request->one_build ? BEFORE : AFTER;
+            runs[run].build = run < request->runs[BEFORE] ? BEFORE : AFTER;
         if (runs)
             g_ptr_array_add(comparisons, comparison_create(g_steal_pointer(&runs), request));
         else

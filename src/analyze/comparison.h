@@ -10,7 +10,6 @@ struct comparison_request {
     double least_effect;
     double limit; // Of the gate, or NAN for none.
     unsigned top;
-    bool one_build;
     bool per_second; // The work is the length of each side's span of time.
 };
 

@@ -33,7 +33,6 @@ static bool compare(struct table_options *options, struct sides *sides,
                                            request->least_effect,
                                            request->limit,
                                            options->top,
-                                           sides->windows,
                                            sides->windows && !sides->work_text};
     g_autoptr(GPtrArray) comparisons = studies ? comparisons_create(studies, request, error) : NULL;
     if (!comparisons)

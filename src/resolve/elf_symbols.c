@@ -149,7 +149,7 @@ void elf_symbols_add_stubs(struct elf_file *file, struct symbols *symbols)
             const uint64_t start = header.sh_addr + at;
             const uint64_t slot = slot_of_stub(code.bytes + at, size, start);
             g_autofree char *name =
-                g_strconcat(g_hash_table_lookup(names, &slot) ?: "", "@plt", NULL);
+                g_strconcat(g_hash_table_lookup(names, &slot) ?: "?", "@plt", NULL);
             symbols_add(symbols,
                         &(struct symbol){.start = start,
                                          .end = start + size,

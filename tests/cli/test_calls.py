@@ -153,14 +153,22 @@ class Paths(Calls):
             cwd=self.dir,
             env=self.env,
         )
+        addresses = {
+            f[2]: f[0] for f in map(str.split, (self.dir / "kallsyms").read_text().splitlines())
+        }
+
+        def in_kernel(names):
+            """By address, since the two choose differently among aliases."""
+            return tuple(addresses[name] for name in names if name in addresses)
+
         theirs, kernel = collections.Counter(), collections.Counter()
         for sample in text.strip().split("\n\n"):
             names = re.findall(r"(?m)^\s+ffff\w{12} (\S+)", sample)
-            theirs[";".join(reversed(names))] += int(sample.split()[0])
+            theirs[in_kernel(reversed(names))] += int(sample.split()[0])
         for stack, cost in ours.items():
-            kernel[re.sub(r"^((busybox|\[vdso\]|\[unknown\])[^;]*;?)+", "", stack)] += cost
+            kernel[in_kernel(stack.split(";"))] += cost
         # perf names a call at the very end of a function by the function after it.
-        self.assertGreater(sum((kernel & theirs).values()) / sum(theirs.values()), 0.98)
+        self.assertGreater(sum((kernel & theirs).values()) / sum(theirs.values()), 0.999)
 
     def test_three_to_one_live(self):
         self.record("--backend", "timer", "--user", "-g", "--", phases("-fno-omit-frame-pointer"))
