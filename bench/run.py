@@ -91,7 +91,7 @@ def symbols(scratch: Path, vmlinux: Path) -> None:
 def allocs(scratch: Path) -> None:
     source = scratch / "unit.cc"
     source.write_text(
-        '#include <regex>\nbool f(const char *s) { return std::regex_match(s, std::regex("a*")); }\n'
+        '#include <regex>\nbool f(char *s) { return std::regex_match(s, std::regex("a*")); }\n'
     )
     os.environ["PYTHONMALLOC"] = "malloc"
     script = "for _ in range(3): d = {str(i): [i] for i in range(500_000)}"

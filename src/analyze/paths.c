@@ -161,7 +161,12 @@ uint32_t paths_count(const struct paths *paths)
 struct site paths_site(const struct paths *paths, uint32_t path)
 {
     const uint64_t *words = tuples_get(paths->steps, path);
-    return (struct site){(const void *)(uintptr_t)words[1], words[2]};
+    const struct site call = {(const void *)(uintptr_t)words[1], words[2]},
+                      next = {call.image, call.offset + 1};
+    // The kernel's chains do not mark an interrupted address, which may be a function's first.
+    const struct function *function =
+        call.image->kernel ? resolver_function(paths->resolver, next) : NULL;
+    return function && function->name && function->offset == next.offset ? next : call;
 }
 
 uint32_t paths_outer(const struct paths *paths, uint32_t path)

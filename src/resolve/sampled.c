@@ -51,6 +51,8 @@ static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct 
     for (struct chain_walk walk = {sample}; chain_next(&walk);) {
         caller.misc = walk.mode;
         see(context, &caller, walk.address);
+        if (walk.mode == PERF_RECORD_MISC_KERNEL)
+            see(context, &caller, walk.address + 1);
     }
     return true;
 }

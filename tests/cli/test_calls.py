@@ -167,7 +167,6 @@ class Paths(Calls):
             theirs[in_kernel(reversed(names))] += int(sample.split()[0])
         for stack, cost in ours.items():
             kernel[in_kernel(stack.split(";"))] += cost
-        # perf names a call at the very end of a function by the function after it.
         self.assertGreater(sum((kernel & theirs).values()) / sum(theirs.values()), 0.999)
 
     def test_three_to_one_live(self):

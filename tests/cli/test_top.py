@@ -32,7 +32,8 @@ class Top(Case):
             80,
             "-y",
             24,
-            f"stty -g >before; {command}; status=$?; stty -g | cmp before && echo restored $status; read line",
+            f"stty -g >before; {command}; status=$?; stty -g | cmp before"
+            " && echo restored $status; read line",
         )
         self.addCleanup(self.tmux, "kill-server")
 
