@@ -20,23 +20,24 @@ libmemlens_a_SOURCES = \
 	arch/intel/pebs_plan.c arch/timer/listing.c arch/timer/listing.h arch/timer/operand.c \
 	arch/timer/operand.h arch/timer/timer.c arch/timer/timer.h arch/timer/timer_plan.c \
 	src/analyze/annotation.c src/analyze/annotation.h src/analyze/bins.c src/analyze/bins.h \
-	src/analyze/call_tree.c src/analyze/call_tree.h src/analyze/caveats.c \
-	src/analyze/caveats.h src/analyze/chart.c src/analyze/chart.h src/analyze/chronicle.c \
-	src/analyze/chronicle.h src/analyze/column.c src/analyze/column.h \
-	src/analyze/comparison.c src/analyze/comparison.h src/analyze/data.c src/analyze/data.h \
-	src/analyze/data_keys.c src/analyze/data_keys.h src/analyze/distribution.c \
-	src/analyze/distribution.h src/analyze/filter.c src/analyze/filter.h \
-	src/analyze/findings.c src/analyze/findings.h src/analyze/identity.c \
-	src/analyze/identity.h src/analyze/intake.c src/analyze/intake.h src/analyze/key.c \
-	src/analyze/key.h src/analyze/live.c src/analyze/live.h src/analyze/match.c \
-	src/analyze/match.h src/analyze/observer.c src/analyze/observer.h src/analyze/paths.c \
-	src/analyze/paths.h src/analyze/pipeline.c src/analyze/pipeline.h src/analyze/pooling.c \
+	src/analyze/blocks.c src/analyze/blocks.h src/analyze/call_tree.c \
+	src/analyze/call_tree.h src/analyze/caveats.c src/analyze/caveats.h src/analyze/chart.c \
+	src/analyze/chart.h src/analyze/chronicle.c src/analyze/chronicle.h src/analyze/column.c \
+	src/analyze/column.h src/analyze/comparison.c src/analyze/comparison.h \
+	src/analyze/data.c src/analyze/data.h src/analyze/data_keys.c src/analyze/data_keys.h \
+	src/analyze/distribution.c src/analyze/distribution.h src/analyze/filter.c \
+	src/analyze/filter.h src/analyze/findings.c src/analyze/findings.h \
+	src/analyze/identity.c src/analyze/identity.h src/analyze/key.c src/analyze/key.h \
+	src/analyze/live.c src/analyze/live.h src/analyze/match.c src/analyze/match.h \
+	src/analyze/observer.c src/analyze/observer.h src/analyze/paths.c src/analyze/paths.h \
+	src/analyze/pipeline.c src/analyze/pipeline.h src/analyze/pooling.c \
 	src/analyze/pooling.h src/analyze/profile.c src/analyze/profile.h src/analyze/ranking.c \
 	src/analyze/ranking.h src/analyze/report.c src/analyze/report.h src/analyze/sharing.c \
 	src/analyze/sharing.h src/analyze/shift.c src/analyze/shift.h src/analyze/statistics.c \
 	src/analyze/statistics.h src/analyze/study.c src/analyze/study.h src/analyze/tally.c \
 	src/analyze/tally.h src/analyze/timeline.c src/analyze/timeline.h src/analyze/wide.h \
-	src/base/files.c src/base/files.h src/base/invoker.c src/base/invoker.h \
+	src/base/crew.c src/base/crew.h src/base/files.c src/base/files.h src/base/invoker.c \
+	src/base/invoker.h src/base/order.h src/base/output.c src/base/output.h \
 	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
 	src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \
 	src/cli/annotate.c src/cli/archive.c src/cli/cli.c src/cli/cli.h src/cli/console.c \
@@ -56,8 +57,8 @@ libmemlens_a_SOURCES = \
 	src/perfdata/rounds.c src/perfdata/rounds.h src/perfdata/splice.c src/perfdata/splice.h \
 	src/perfdata/stream.c src/perfdata/stream.h src/perfdata/writer.c src/perfdata/writer.h \
 	src/record/alloc_log.c src/record/alloc_log.h src/record/drain.c src/record/drain.h \
-	src/record/events.c src/record/events.h src/record/machine.c src/record/memory_facts.c \
-	src/record/memory_facts.h src/record/output.c src/record/output.h src/record/plan.c \
+	src/record/events.c src/record/events.h src/record/machine.c src/record/nodes.c \
+	src/record/nodes.h src/record/page_watch.c src/record/page_watch.h src/record/plan.c \
 	src/record/recorder.c src/record/recorder.h src/record/refusal.c src/record/region_log.c \
 	src/record/region_log.h src/record/ring.c src/record/ring.h src/record/running.c \
 	src/record/running.h src/record/setup.c src/record/setup.h src/record/shared_log.c \
@@ -69,12 +70,12 @@ libmemlens_a_SOURCES = \
 	src/render/diff_document.c src/render/document.c src/render/document.h \
 	src/render/dry_run.c src/render/dry_run.h src/render/embed.h src/render/flame.c \
 	src/render/formats.c src/render/formats.h src/render/gnuplot.c src/render/gnuplot.h \
-	src/render/grid.c src/render/grid.h src/render/histogram.c src/render/histogram.h \
-	src/render/html.c src/render/json.c src/render/json.h src/render/markdown.c \
-	src/render/report_document.c src/render/samples.c src/render/samples.h \
-	src/render/screen.c src/render/screen.h src/render/sharing_view.c src/render/style.c \
-	src/render/style.h src/render/summary.c src/render/summary.h src/render/text.c \
-	src/render/timeline_view.c src/render/views.h \
+	src/render/gnuplot_run.c src/render/grid.c src/render/grid.h src/render/histogram.c \
+	src/render/histogram.h src/render/html.c src/render/json.c src/render/json.h \
+	src/render/markdown.c src/render/report_document.c src/render/samples.c \
+	src/render/samples.h src/render/screen.c src/render/screen.h src/render/sharing_view.c \
+	src/render/style.c src/render/style.h src/render/summary.c src/render/summary.h \
+	src/render/text.c src/render/timeline_view.c src/render/views.h \
 	src/resolve/address_space.c src/resolve/address_space.h src/resolve/allocations.c \
 	src/resolve/allocations.h src/resolve/areas.c src/resolve/areas.h src/resolve/cache.c \
 	src/resolve/cache.h src/resolve/debug_info.c src/resolve/debug_info.h \

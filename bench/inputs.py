@@ -25,6 +25,11 @@ def addresses_in(binary: Path, count: int) -> list[int]:
     return sorted(found)
 
 
+def sites_of(addresses: list[int], mixes: list[str]) -> str:
+    """Every address has the same share of the samples, which is the worst case for naming."""
+    return "".join(f"{address:x} {mixes[i % len(mixes)]}\n" for i, address in enumerate(addresses))
+
+
 def synthesize(
     binary: Path,
     addresses: list[int],
@@ -33,8 +38,12 @@ def synthesize(
     mixes: list[str] = MIXES,
     *options: object,
 ) -> None:
-    """Every address has the same share of the samples, which is the worst case for naming."""
-    sites = "".join(f"{address:x} {mixes[i % len(mixes)]}\n" for i, address in enumerate(addresses))
     output_of(
-        ROOT / "build/tests/synthesize", "--samples", samples, *options, binary, output, text=sites
+        ROOT / "build/tests/synthesize",
+        "--samples",
+        samples,
+        *options,
+        binary,
+        output,
+        text=sites_of(addresses, mixes),
     )

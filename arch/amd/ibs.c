@@ -1,5 +1,7 @@
 #include "arch/amd/ibs.h"
 
+#include <stdatomic.h>
+
 #include "arch/amd/registers.h"
 #include "arch/data_source.h"
 #include "base/text.h"
@@ -15,7 +17,7 @@ struct ibs_decoder {
     bool raw;
     bool erratum_1293, cpu_unknown;
     bool tells_hitm;
-    bool saw_old_cache_source;
+    atomic_bool saw_old_cache_source;
 };
 
 static bool claims(const struct event *event, const struct machine *machine,
@@ -107,7 +109,8 @@ static void decode_miss(struct ibs_decoder *decoder, union ibs_caps caps,
         sample->level = LEVEL_L2;
     } else if (!spoilt && data3.load) {
         sample->level = level_of_source(registers->data2, caps.zen4);
-        decoder->saw_old_cache_source |= !caps.zen4 && sample->level == LEVEL_L3;
+        if (!caps.zen4 && !decoder->saw_old_cache_source && sample->level == LEVEL_L3)
+            decoder->saw_old_cache_source = true;
         sample->hitm = decoder->tells_hitm && !registers->data2.owned &&
                        sample->level >= LEVEL_L3 &&
                        sample->level <= (caps.zen4 ? LEVEL_REMOTE_CACHE : LEVEL_L3);
@@ -205,8 +208,9 @@ static enum outcome decode_derived(struct ibs_decoder *decoder, const struct raw
         return OUTCOME_NOT_MEMORY;
     sample->op = source.op & PERF_MEM_OP_LOAD ? OP_LOAD : OP_STORE;
     data_source_set_level(source, true, sample);
-    decoder->saw_old_cache_source |=
-        sample->level == LEVEL_L3 && source.level_bits & PERF_MEM_LVL_REM_CCE1;
+    if (!decoder->saw_old_cache_source && sample->level == LEVEL_L3 &&
+        source.level_bits & PERF_MEM_LVL_REM_CCE1)
+        decoder->saw_old_cache_source = true;
     // The kernel names L1 for every hit, so an op with no level has missed.
     const bool uncacheable = source.level_bits & PERF_MEM_LVL_UNC;
     sample->has = uncacheable ? 0 : HAS_L1_MISS;

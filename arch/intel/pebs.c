@@ -1,5 +1,7 @@
 #include "arch/intel/pebs.h"
 
+#include <stdatomic.h>
+
 #include "arch/data_source.h"
 #include "base/text.h"
 
@@ -9,7 +11,7 @@
 struct pebs_decoder {
     struct decoder base;
     const struct event *event;
-    bool saw_inexact;
+    atomic_bool saw_inexact;
 };
 
 // From the event, since some kernels call an E-core's stores loads.
@@ -99,7 +101,8 @@ static enum outcome decode(struct decoder *base, const struct raw_sample *raw,
     sample->op = base->traits.op;
     if (!(raw->misc & PERF_RECORD_MISC_EXACT_IP)) {
         sample->precision = PRECISION_FUNCTION;
-        decoder->saw_inexact = true;
+        if (!decoder->saw_inexact)
+            decoder->saw_inexact = true;
     }
     data_source_set_level(source, false, sample);
     data_source_set_data(raw, sample);

@@ -196,6 +196,7 @@ static void explain(const struct decoder *base, GPtrArray *notes)
 const struct backend timer_backend = {
     .name = "timer",
     .title = "Timer Analysis: Time at Access",
+    .reads_code = true,
     .plan = timer_plan,
     .claims = claims,
     .create = create,

@@ -13,7 +13,7 @@ enum alloc_kind {
     ALLOC_BEGIN, // A program starts; or with a pid in `size`, is forked from that process.
     ALLOC_FRAME, // Return address number `size` of a stack.
     ALLOC_BLOCK,
-    ALLOC_FREE,
+    ALLOC_FREE, // Of the whole block, or with a `size` of so much of a mapping.
 };
 
 struct alloc_event {
@@ -30,4 +30,5 @@ struct alloc_header {
     uint64_t chunks;    // That were taken, or asked for in vain.
     uint64_t threshold; // Smaller blocks are not followed.
     uint64_t full_at;   // The time of the first event that found no room, or 0.
+    uint64_t closed;    // The recording has ended.
 };

@@ -68,6 +68,7 @@ struct backend {
     const char *name;   // For --backend, JSON and the recording.
     const char *title;  // The heading of a report.
     const char *vendor; // CPUID's name for the maker of the CPUs that have it, or NULL for any.
+    bool reads_code;    // Otherwise decode() may run on several threads at once.
     bool one_event;     // Its events cannot be pooled, so a report is of the one with most samples.
 
     // Fills in the events to open on this machine, or says why it cannot. NULL if it only reads.

@@ -47,7 +47,10 @@ struct memlens_name {
 struct memlens_ring {
     uint32_t tid; /* 0 if it is free. */
     uint32_t head, tail;
-    uint32_t padding[13];
+    uint32_t region;
+    uint32_t unnamed; /* How many open regions found no room for their names. */
+    uint32_t program; /* Tells a thread from what it was before an exec. */
+    uint32_t padding[10];
 };
 
 struct memlens_log {
@@ -62,12 +65,11 @@ struct memlens_log {
 
 struct memlens_thread {
     struct memlens_ring *ring;
-    uint32_t region;
-    uint32_t unnamed; /* How many open regions found no room for their names. */
+    uint32_t at_fork; /* The region that a child begins in. */
     uint32_t refused; /* It found no ring. */
 };
 
-/* Weak, so that all files of a program share them. */
+/* Weak, so that the files of a program share them. A library with its own finds the same rings. */
 extern struct memlens_log *memlens_log_;
 extern __thread struct memlens_thread memlens_thread_;
 __attribute__((weak)) struct memlens_log *memlens_log_;
@@ -77,38 +79,55 @@ __attribute__((weak)) __thread struct memlens_thread memlens_thread_;
 extern int memlens_clock_(int, long[2]) __asm__("clock_gettime");
 extern long memlens_syscall_(long, ...) __asm__("syscall");
 
-static __inline__ void memlens_claim_ring_(struct memlens_thread *thread)
+static __inline__ struct memlens_ring *memlens_claim_ring_(void)
 {
     const uint32_t tid = (uint32_t)memlens_syscall_(SYS_gettid);
-    unsigned i;
-    for (i = 0; i < MEMLENS_THREADS && !thread->ring; i++) {
-        uint32_t *owner = &memlens_log_->rings[i].tid;
-        if (__sync_bool_compare_and_swap(owner, 0, tid))
-            thread->ring = &memlens_log_->rings[i];
+    struct memlens_ring *const rings = memlens_log_->rings, *ring = NULL;
+    const uint32_t program = (uint32_t)(getauxval(AT_RANDOM) ^ getauxval(AT_ENTRY) >> 4);
+    uint32_t i;
+    for (i = 0; i < MEMLENS_THREADS && !ring; i++)
+        ring = __atomic_load_n(&rings[i].tid, __ATOMIC_ACQUIRE) == tid ? &rings[i] : NULL;
+    if (ring && ring->program == program)
+        return ring;
+    for (i = 0; i < MEMLENS_THREADS && !ring; i++)
+        ring = __sync_bool_compare_and_swap(&rings[i].tid, 0, tid) ? &rings[i] : NULL;
+    if (ring) {
+        ring->region = ring->unnamed = 0;
+        ring->program = program;
     }
-    thread->refused = !thread->ring;
+    return ring;
+}
+
+/* NULL where the mark is to be left out. */
+static __inline__ struct memlens_ring *memlens_own_ring_(void)
+{
+    struct memlens_thread *thread = &memlens_thread_;
+    if (__builtin_expect(!memlens_log_, 1))
+        return NULL;
+    if (!thread->ring && !thread->refused)
+        thread->refused = !(thread->ring = memlens_claim_ring_());
+    if (!thread->ring)
+        __atomic_fetch_add(&memlens_log_->dropped, 1, __ATOMIC_RELAXED);
+    return thread->ring;
 }
 
 /* The last free place in a ring says that the marks after it were dropped. */
-static __inline__ void memlens_mark_(struct memlens_thread *thread)
+static __inline__ void memlens_mark_(struct memlens_ring *ring)
 {
     const int monotonic = 1;
-    uint32_t room = 0, region;
+    const uint32_t room =
+        MEMLENS_MARKS - (ring->head - __atomic_load_n(&ring->tail, __ATOMIC_ACQUIRE));
+    const uint32_t region = room < 2 || ring->unnamed ? (uint32_t)MEMLENS_DROPPED : ring->region;
     long now[2];
-    if (!thread->ring && !thread->refused)
-        memlens_claim_ring_(thread);
-    if (thread->ring)
-        room = MEMLENS_MARKS -
-               (thread->ring->head - __atomic_load_n(&thread->ring->tail, __ATOMIC_ACQUIRE));
-    region = room < 2 || thread->unnamed ? (uint32_t)MEMLENS_DROPPED : thread->region;
     if (region == MEMLENS_DROPPED)
         __atomic_fetch_add(&memlens_log_->dropped, 1, __ATOMIC_RELAXED);
     if (!room)
         return;
     memlens_clock_(monotonic, now);
-    memlens_log_->marks[thread->ring - memlens_log_->rings][thread->ring->head % MEMLENS_MARKS] =
+
+    memlens_log_->marks[ring - memlens_log_->rings][ring->head % MEMLENS_MARKS] =
         ((uint64_t)now[0] * 1000000000 + (uint64_t)now[1]) << MEMLENS_TIME_SHIFT | region;
-    __atomic_store_n(&thread->ring->head, thread->ring->head + 1, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->head, ring->head + 1, __ATOMIC_RELEASE);
 }
 
 /* Two threads may each add the same name, which does no harm. */
@@ -137,27 +156,27 @@ static __inline__ uint32_t memlens_find_name_(uint32_t outer, const char *text)
 
 static __inline__ void memlens_region_begin(const char *name)
 {
-    if (__builtin_expect(memlens_log_ != NULL, 0)) {
-        struct memlens_thread *thread = &memlens_thread_;
+    struct memlens_ring *ring = memlens_own_ring_();
+    if (ring) {
         const uint32_t region =
-            thread->unnamed ? (uint32_t)MEMLENS_DROPPED : memlens_find_name_(thread->region, name);
+            ring->unnamed ? (uint32_t)MEMLENS_DROPPED : memlens_find_name_(ring->region, name);
         if (region == MEMLENS_DROPPED)
-            thread->unnamed++;
+            ring->unnamed++;
         else
-            thread->region = region;
-        memlens_mark_(thread);
+            ring->region = region;
+        memlens_mark_(ring);
     }
 }
 
 static __inline__ void memlens_region_end(void)
 {
-    if (__builtin_expect(memlens_log_ != NULL, 0)) {
-        struct memlens_thread *thread = &memlens_thread_;
-        if (thread->unnamed)
-            thread->unnamed--;
+    struct memlens_ring *ring = memlens_own_ring_();
+    if (ring) {
+        if (ring->unnamed)
+            ring->unnamed--;
         else
-            thread->region = memlens_log_->names[thread->region].outer;
-        memlens_mark_(thread);
+            ring->region = memlens_log_->names[ring->region].outer;
+        memlens_mark_(ring);
     }
 }
 
@@ -173,11 +192,19 @@ static __inline__ void memlens_leave_block_(const int *unused)
     __attribute__((cleanup(memlens_leave_block_), unused)) const int MEMLENS_VARIABLE_(__LINE__) = \
         (memlens_region_begin(name), 0)
 
+static __inline__ void memlens_before_fork_(void)
+{
+    memlens_thread_.at_fork = memlens_thread_.ring ? memlens_thread_.ring->region : 0;
+}
+
 static __inline__ void memlens_after_fork_(void)
 {
+    struct memlens_ring *ring;
     memlens_thread_.ring = NULL;
-    if (memlens_thread_.region)
-        memlens_mark_(&memlens_thread_);
+    if (memlens_thread_.at_fork && (ring = memlens_own_ring_())) {
+        ring->region = memlens_thread_.at_fork;
+        memlens_mark_(ring);
+    }
 }
 
 /* A process that outlives memlens may find some other file at the path, but none that is sealed. */
@@ -193,7 +220,7 @@ __attribute__((constructor(101))) static void memlens_open_log_(void)
     if (fcntl(fd, get_seals) > 1 && lseek(fd, 0, SEEK_END) == (off_t)sizeof *memlens_log_)
         log = mmap(NULL, sizeof *memlens_log_, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
-    if (log != MAP_FAILED && pthread_atfork(NULL, NULL, memlens_after_fork_) == 0)
+    if (log != MAP_FAILED && pthread_atfork(memlens_before_fork_, NULL, memlens_after_fork_) == 0)
         memlens_log_ = (struct memlens_log *)log;
 }
 

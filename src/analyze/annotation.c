@@ -2,6 +2,9 @@
 
 #include "analyze/ranking.h"
 #include "arch/disassembly.h"
+#include "base/order.h"
+
+#define FUNCTION_SIZE_MAX (16 << 20)
 
 static void instruction_clear(void *pointer)
 {
@@ -24,22 +27,19 @@ static void add_instruction(void *instructions, uint64_t offset, const char *tex
     g_array_append_val(instructions, instruction);
 }
 
-static int compare_offsets(const void *left, const void *right)
-{
-    const struct annotated_instruction *a = left, *b = right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
 static void add_cell(struct annotation *annotation, const struct cell *cell, GHashTable *most)
 {
-    const struct annotated_instruction key = {.offset =
-                                                  cell->site.offset - annotation->function->offset};
-    guint index;
-    if (!g_array_binary_search(annotation->instructions, &key, compare_offsets, &index)) {
-        add_instruction(annotation->instructions, key.offset, NULL);
-        g_array_sort(annotation->instructions, compare_offsets);
-        g_array_binary_search(annotation->instructions, &key, compare_offsets, &index);
-    }
+    const struct annotated_instruction key = {
+        .offset = cell->site.offset - annotation->function->offset, .level = LEVEL_UNKNOWN};
+    const size_t before = count_up_to(annotation->instructions->data, sizeof key,
+                                      annotation->instructions->len, key.offset);
+    const bool known =
+        before &&
+        g_array_index(annotation->instructions, struct annotated_instruction, before - 1).offset ==
+            key.offset;
+    const guint index = (guint)before - known;
+    if (!known)
+        g_array_insert_val(annotation->instructions, index, key);
     struct annotated_instruction *instruction =
         &g_array_index(annotation->instructions, struct annotated_instruction, index);
     part_add_cell(&instruction->part, cell);
@@ -66,7 +66,8 @@ struct annotation *annotation_create(const struct study *study, const struct pro
     g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (guint i = 0; i < profile->cells->len; i++) {
         const struct cell *cell = &g_array_index(profile->cells, struct cell, i);
-        if (cell->hidden || resolver_function(study->resolver, cell->site) != annotation->function)
+        if (cell->hidden || cell->site.offset - annotation->function->offset > FUNCTION_SIZE_MAX ||
+            resolver_function(study->resolver, cell->site) != annotation->function)
             continue;
         if (cell->precision == PRECISION_INSTRUCTION)
             add_cell(annotation, cell, most);

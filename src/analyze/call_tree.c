@@ -8,6 +8,7 @@
 #include "memlens/error.h"
 
 #define INLINE_DEPTH_MAX 32
+#define SHOWN_SHARE 0.005
 
 struct label {
     const char *name, *image;
@@ -208,6 +209,32 @@ static struct label label_of(const struct call_node *node)
     return (struct label){node->name, node->image, node->inlined};
 }
 
+// Goes up from one call of a function in the tree of callees, and so down in the tree of callers.
+struct climber {
+    uint32_t from, to;
+    double self, total;
+};
+
+// All go a step at a time, so that they can stop in branches that are too small to show.
+static void climb(struct builder *builder, GArray *climbers, const GPtrArray *nodes,
+                  const uint32_t *above)
+{
+    for (guint kept = 0; climbers->len; g_array_set_size(climbers, kept)) {
+        struct climber *all = &g_array_index(climbers, struct climber, 0);
+        kept = 0;
+        for (guint i = 0; i < climbers->len; i++) {
+            if (above[all[i].from] && call_tree_shows(builder->tree, node_at(builder, all[i].to)))
+                all[kept++] = all[i];
+        }
+        for (struct climber *each = all; each < all + kept; each++) {
+            each->from = above[each->from];
+            each->to = child_of(builder, each->to, label_of(nodes->pdata[each->from]));
+            node_at(builder, each->to)->self[AFTER] += each->self;
+            node_at(builder, each->to)->total[AFTER] += each->total;
+        }
+    }
+}
+
 // Turns a tree of callees into one of the callers of the costliest functions. A function that is on
 // a path twice counts once, by its outermost call, except for what was sampled in itself.
 static void invert(struct builder *builder)
@@ -228,6 +255,7 @@ static void invert(struct builder *builder)
     g_ptr_array_set_free_func(ranked, NULL);
     g_ptr_array_sort(ranked, costlier_itself_first);
     const unsigned top = builder->tree->request.top;
+    g_autoptr(GArray) climbers = g_array_new(false, false, sizeof(struct climber));
     const double least = top && top < ranked->len
                              ? ((const struct call_node *)ranked->pdata[top - 1])->self[AFTER]
                              : 0;
@@ -241,12 +269,9 @@ static void invert(struct builder *builder)
             outermost &= tops[each] != tops[i];
         const double total = outermost ? node->total[AFTER] : 0;
         function->total[AFTER] += total;
-        for (uint32_t each = above[i], at = tops[i]; each; each = above[each]) {
-            at = child_of(builder, at, label_of(nodes->pdata[each]));
-            node_at(builder, at)->self[AFTER] += node->self[AFTER];
-            node_at(builder, at)->total[AFTER] += total;
-        }
+        g_array_append_val(climbers, ((struct climber){i, tops[i], node->self[AFTER], total}));
     }
+    climb(builder, climbers, nodes, above);
     link_nodes(builder, false);
     GPtrArray *shown = builder->tree->root->children;
     while (shown && shown->len &&
@@ -303,4 +328,10 @@ bool call_tree_choose_metric(const char *name, const struct profile *profile, st
                     "%s does not add up along a path\n  choose a cost, a count or a sum", name);
     return column_possible(*metric, &profile->traits) ||
            FAIL(error, ERROR_FORMAT, "this recording does not measure %s", name);
+}
+
+bool call_tree_shows(const struct call_tree *tree, const struct call_node *node)
+{
+    return !tree->request.top ||
+           fmax(node->self[AFTER], node->total[AFTER]) >= SHOWN_SHARE * tree->root->total[AFTER];
 }

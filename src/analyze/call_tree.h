@@ -51,3 +51,6 @@ DEFINE_CLEANUP(call_tree)
 // sum.
 bool call_tree_choose_metric(const char *name, const struct profile *profile, struct column *metric,
                              GError **error);
+
+// With a `top`, small branches are left out.
+bool call_tree_shows(const struct call_tree *tree, const struct call_node *node);

@@ -98,6 +98,10 @@ void caveats_add_warnings(const struct study *study, const struct profile *profi
     if (log && allocations_header(log).full_at)
         sentences_add(warnings, "The log of allocations filled up, and heap memory has no names "
                                 "from then on. Record with --alloc-min.");
+    if (processes_dropped_data(study->processes))
+        sentences_add(warnings,
+                      "There were too many mappings to follow those of data, so from some time on "
+                      "data has no mapping, and no line is shared between processes.");
     paths_explain(study->paths, warnings);
     warn_of_images(study, profile, rows, warnings);
 }

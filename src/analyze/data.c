@@ -7,8 +7,6 @@
 #include <string.h>
 
 #define KERNEL_HALF (UINT64_C(1) << 63)
-#define PAGE_SIZE_LEAST 4096
-#define BLOCKS_MAX 300000
 #define ELEMENTS_APART_UP_TO 65536
 
 #define WRAPPERS                                                                                   \
@@ -25,32 +23,20 @@ enum datum_kind {
 #define ANY_ELEMENT (UINT64_C(1) << 63) // With the offset in a variable.
 #define NO_MEMBER UINT64_MAX
 
-struct blocks {
-    struct tuples *places;
-    GArray *scores; // Of float.
-};
-
 struct data {
     const struct recording *recording;
     struct processes *processes;
     struct resolver *resolver;
     const struct images *images;
-    const struct foresight *foresight;
+
     struct tuples *datums;
     GHashTable *objects;  // By id.
     GHashTable *wrappers; // Whether each function is one, plus one.
     GRegex *wrapper_names;
     GStringChunk *strings;
-    struct blocks blocks[2];
+
     struct allocations *allocations; // NULL until they are needed.
 };
-
-void foresight_clear(struct foresight *foresight)
-{
-
-    for (size_t i = 0; i < G_N_ELEMENTS(foresight->chosen); i++)
-        g_clear_pointer(&foresight->chosen[i], tuples_destroy);
-}
 
 static uint32_t intern(struct data *data, enum datum_kind kind, const void *pointer, uint64_t first,
                        uint64_t second)
@@ -59,22 +45,18 @@ static uint32_t intern(struct data *data, enum datum_kind kind, const void *poin
 }
 
 struct data *data_create(struct processes *processes, struct resolver *resolver,
-                         const struct images *images, const struct foresight *foresight)
+                         const struct images *images)
 {
     struct data *data = g_new(struct data, 1);
     *data = (struct data){NULL,
                           processes,
                           resolver,
                           images,
-                          foresight,
                           tuples_create(4),
                           g_hash_table_new_full(NULL, NULL, NULL, g_free),
                           g_hash_table_new(NULL, NULL),
                           g_regex_new(WRAPPERS, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL),
                           g_string_chunk_new(4096)};
-    for (size_t i = 0; i < G_N_ELEMENTS(data->blocks); i++)
-        data->blocks[i] =
-            (struct blocks){tuples_create(2), g_array_new(false, true, sizeof(float))};
     intern(data, DATUM_NAMED, "[no address]", 0, 0);
     return data;
 }
@@ -87,10 +69,6 @@ void data_destroy(struct data *data)
     g_hash_table_unref(data->wrappers);
     g_regex_unref(data->wrapper_names);
     g_string_chunk_free(data->strings);
-    for (size_t i = 0; i < G_N_ELEMENTS(data->blocks); i++) {
-        tuples_destroy(data->blocks[i].places);
-        g_array_unref(data->blocks[i].scores);
-    }
     g_free(data);
 }
 
@@ -103,7 +81,7 @@ void data_begin(struct data *data, const struct recording *recording)
 const struct area *data_area(const struct data *data, const struct raw_sample *raw,
                              const struct sample *sample)
 {
-    static const struct area kernel = {"[kernel]", .pid = KERNEL_PID};
+    static const struct area kernel = {"[kernel]", .pid = KERNEL_PID, .first = &kernel};
     return sample->address >= KERNEL_HALF ? &kernel
                                           : processes_area(data->processes, raw, sample->address);
 }
@@ -245,60 +223,4 @@ const struct object *data_object(struct data *data, uint32_t datum)
                                          : name_variable(data, site, words[3]);
     g_hash_table_insert(data->objects, GUINT_TO_POINTER(datum), object);
     return object;
-}
-
-uint32_t data_block(struct data *data, const struct raw_sample *raw, const struct sample *sample,
-                    bool page)
-{
-    const struct place_in_memory place = data_place(data, raw, sample);
-    const uint64_t size = page ? MAX(sample->page_size, PAGE_SIZE_LEAST) : LINE_SIZE;
-    const uint64_t words[] = {place.space, place.address / size * size};
-    if (data->foresight->chosen[page] && !tuples_has(data->foresight->chosen[page], words))
-        return BLOCK_OTHER;
-    struct blocks *blocks = &data->blocks[page];
-    const uint32_t index = tuples_intern(blocks->places, words);
-    if (index == blocks->scores->len)
-        g_array_set_size(blocks->scores, index + 1);
-    g_array_index(blocks->scores, float, index) += (float)sample->cost + 1;
-    return index < BLOCKS_MAX ? FIRST_BLOCK + index : BLOCK_OTHER;
-}
-
-struct place_in_memory data_block_place(const struct data *data, uint32_t block, bool page)
-{
-    const uint64_t *words = tuples_get(data->blocks[page].places, block - FIRST_BLOCK);
-    return (struct place_in_memory){words[0], words[1]};
-}
-
-static int descending(const void *left, const void *right)
-{
-    const float a = *(const float *)left, b = *(const float *)right;
-    return (a < b) - (a > b);
-}
-
-bool data_is_crowded(const struct data *data)
-{
-    return MAX(data->blocks[0].scores->len, data->blocks[1].scores->len) > BLOCKS_MAX;
-}
-
-void data_choose_blocks(const struct data *data, struct foresight *foresight)
-{
-    for (size_t page = 0; page < G_N_ELEMENTS(data->blocks); page++) {
-        const GArray *scores = data->blocks[page].scores;
-        if (scores->len <= BLOCKS_MAX)
-            continue;
-        g_autofree float *sorted = g_memdup2(scores->data, scores->len * sizeof(float));
-        qsort(sorted, scores->len, sizeof(float), descending);
-        const float least = sorted[BLOCKS_CHOSEN - 1];
-        size_t ties = 0;
-        for (size_t i = BLOCKS_CHOSEN; i > 0 && sorted[i - 1] == least; i--)
-            ties++;
-        foresight->chosen[page] = tuples_create(2);
-        for (guint i = 0; i < scores->len; i++) {
-            const float score = g_array_index(scores, float, i);
-            const bool tied = score == least && ties > 0;
-            ties -= tied;
-            if (score > least || tied)
-                tuples_intern(foresight->chosen[page], tuples_get(data->blocks[page].places, i));
-        }
-    }
 }

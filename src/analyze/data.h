@@ -1,4 +1,4 @@
-// Says what a sample's data address is: its mapping, its variable or allocation, its cache line.
+// Says what a sample's data address is: its mapping, its variable or allocation.
 #pragma once
 
 #include "memlens/sample.h"
@@ -6,7 +6,6 @@
 #include "resolve/resolver.h"
 
 #define LINE_SIZE 64
-#define BLOCKS_CHOSEN 100000
 
 // A datum that has been named.
 struct object {
@@ -23,14 +22,6 @@ struct place_in_memory {
     uint64_t address;
 };
 
-// What a first reading of a recording leaves for a second: the cache lines, and the pages, that get
-// a row each. NULL for all.
-struct foresight {
-    struct tuples *chosen[2];
-};
-
-void foresight_clear(struct foresight *foresight);
-
 enum detail_of_datum {
     DETAIL_OBJECT,
     DETAIL_MEMBER, // In a large array, all elements are one member.
@@ -41,7 +32,7 @@ struct data;
 
 // All arguments outlive it.
 struct data *data_create(struct processes *processes, struct resolver *resolver,
-                         const struct images *images, const struct foresight *foresight);
+                         const struct images *images);
 void data_destroy(struct data *data);
 
 // The samples that follow are this recording's.
@@ -60,17 +51,3 @@ uint32_t data_datum(struct data *data, const struct raw_sample *raw, const struc
 
 // 0 is the id of no address.
 const struct object *data_object(struct data *data, uint32_t datum);
-
-// An id for a cache line or a page, from FIRST_BLOCK on.
-enum {
-    BLOCK_NONE,
-    BLOCK_OTHER, // One of too many.
-    FIRST_BLOCK,
-};
-uint32_t data_block(struct data *data, const struct raw_sample *raw, const struct sample *sample,
-                    bool page);
-struct place_in_memory data_block_place(const struct data *data, uint32_t block, bool page);
-
-// Whether there were too many blocks to give each a row.
-bool data_is_crowded(const struct data *data);
-void data_choose_blocks(const struct data *data, struct foresight *foresight);

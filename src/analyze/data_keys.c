@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#define PAGE_SIZE_LEAST 4096
 #define NO_MAPPING 1 // As the word for an area. With no address it is 0.
 
 OF_SAMPLE(area_of)
@@ -12,6 +13,7 @@ OF_SAMPLE(area_of)
     if (!sample_has(sample, HAS_ADDRESS))
         return 0;
     const struct area *area = data_area(study->data, raw, sample);
+    area = area ? area->first : NULL;
     if (area)
         observer_see_page(study->observer, area, sample->page_size);
     return (uintptr_t)area ?: NO_MAPPING;
@@ -37,7 +39,7 @@ DESCRIBE(describe_mapping)
     json_object_set_new(members, "mapping", text_to_json(name));
     json_object_set_new(members, "mapping_start", text_to_json(start));
     json_object_set_new(members, "mapping_size",
-                        area ? json_integer((json_int_t)((area->end - area->start) & INT64_MAX))
+                        area ? json_integer((json_int_t)((area->reach - area->start) & INT64_MAX))
                              : json_null());
     json_object_set_new(members, "page_size",
                         pages.size ? json_integer((json_int_t)(pages.size & INT64_MAX))
@@ -45,7 +47,7 @@ DESCRIBE(describe_mapping)
     json_object_set_new(members, "huge_share",
                         isnan(pages.huge_share) ? json_null() : json_real(pages.huge_share));
     g_autofree char *size =
-        g_format_size_full(area ? area->end - area->start : 0, G_FORMAT_SIZE_IEC_UNITS);
+        g_format_size_full(area ? area->reach - area->start : 0, G_FORMAT_SIZE_IEC_UNITS);
     if (area)
         g_string_append_printf(label, " %s, %s", start, size);
     if (pages.size)
@@ -91,16 +93,24 @@ DESCRIBE(describe_member)
     return key_set_text(members, "member", ((const struct object *)(uintptr_t)value.first)->member);
 }
 
+static uint32_t block_of(const struct study *study, const struct raw_sample *raw,
+                         const struct sample *sample, bool page)
+{
+    if (!sample_has(sample, HAS_ADDRESS))
+        return BLOCK_NONE;
+    struct place_in_memory place = data_place(study->data, raw, sample);
+    place.address -= place.address % (page ? MAX(sample->page_size, PAGE_SIZE_LEAST) : LINE_SIZE);
+    return blocks_find(study->blocks[page], place, sample->cost);
+}
+
 OF_SAMPLE(page_of)
 {
-    return sample_has(sample, HAS_ADDRESS) ? data_block(study->data, raw, sample, true)
-                                           : BLOCK_NONE;
+    return block_of(study, raw, sample, true);
 }
 
 OF_SAMPLE(cacheline_of)
 {
-    return sample_has(sample, HAS_ADDRESS) ? data_block(study->data, raw, sample, false)
-                                           : BLOCK_NONE;
+    return block_of(study, raw, sample, false);
 }
 
 char *data_keys_place_text(struct place_in_memory place)
@@ -114,7 +124,7 @@ static char *describe_block(const struct study *study, uint64_t block, bool page
 {
     const char *name = page ? "page" : "cacheline";
     const struct place_in_memory place = block >= FIRST_BLOCK
-                                             ? data_block_place(study->data, (uint32_t)block, page)
+                                             ? blocks_place(study->blocks[page], (uint32_t)block)
                                              : (struct place_in_memory){KERNEL_PID, 0};
     json_object_set_new(members, "address_space",
                         place.space < KERNEL_PID ? json_integer((json_int_t)place.space)

@@ -76,13 +76,14 @@ static void find_small_pages(const struct search_for_findings *search)
         if (!g_hash_table_contains(sums, key))
             g_hash_table_insert(sums, key, g_memdup2(&(struct area_use){use->area}, sizeof *use));
         struct area_use *sum = g_hash_table_lookup(sums, key);
-        sum->tlb_cost += use->tlb_cost;
+        wide_add(&sum->tlb_cost, use->tlb_cost);
         sum->tlb_misses += use->tlb_misses;
     }
     for (g_hash_table_iter_init(&each, sums); g_hash_table_iter_next(&each, NULL, &value);) {
         const struct area_use *sum = value;
         const struct area *area = sum->area;
-        const double share = sum->tlb_cost / wide_value(search->profile->total.weighted_cost);
+        const double share =
+            wide_value(sum->tlb_cost) / wide_value(search->profile->total.weighted_cost);
         const bool anonymous = g_str_equal(area->name, ANONYMOUS_AREA);
         if (share < STAKE_MIN || sum->tlb_misses < SAMPLES_MIN || area->pid == KERNEL_PID)
             continue;

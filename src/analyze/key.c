@@ -285,10 +285,11 @@ static const struct key plain_keys[] = {
     {"file", "File", "file", 0, false, true, NULL, file_of, describe_file},
     {"image", "Image", "image", 0, false, false, NULL, image_of, describe_image},
     {"process", "Process", "process pid", PERF_SAMPLE_TID, false, false, process_of, key_as_sampled,
-     describe_process},
+     describe_process, true},
     {"thread", "Thread", "thread tid", PERF_SAMPLE_TID, false, false, thread_of, key_as_sampled,
-     describe_thread},
-    {"cpu", "CPU", "cpu", PERF_SAMPLE_CPU, false, false, cpu_of, key_as_sampled, describe_cpu},
+     describe_thread, true},
+    {"cpu", "CPU", "cpu", PERF_SAMPLE_CPU, false, false, cpu_of, key_as_sampled, describe_cpu,
+     true},
     {"caller", "Caller", "caller", PERF_SAMPLE_CALLCHAIN, false, false, caller_of,
      calling_function_of, describe_caller},
     {"region", "Region", "region", PERF_SAMPLE_TID, false, false, region_of, key_as_sampled,
@@ -298,19 +299,28 @@ static const struct key plain_keys[] = {
     {0},
 };
 
+static const struct key *const tables[] = {plain_keys, data_keys};
+
+const char *keys_all_names(void)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        for (const struct key *each = tables[i]; each->name; each++)
+            g_string_append_printf(names, " %s", each->name);
+    }
+    return g_intern_string(names->str + 1);
+}
+
 static bool add_key(struct keys *keys, const char *name, GError **error)
 {
     const struct key *key = NULL;
-    g_autoptr(GString) known = g_string_new(NULL);
-    static const struct key *const tables[] = {plain_keys, data_keys};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-        for (const struct key *each = tables[i]; each->name; each++) {
-            g_string_append_printf(known, " %s", each->name);
+        for (const struct key *each = tables[i]; each->name; each++)
             key = g_str_equal(each->name, name) ? each : key;
-        }
     }
     if (!key)
-        return FAIL(error, ERROR_USAGE, "there is no key '%s'\n  choose from:%s", name, known->str);
+        return FAIL(error, ERROR_USAGE, "there is no key '%s'\n  choose from: %s", name,
+                    keys_all_names());
     if (key->in_function && !add_key(keys, "image", error))
         return false;
     for (unsigned i = 0; i < keys->count; i++) {

@@ -1,4 +1,5 @@
-// What rows can be grouped by. A new key is an entry in key.c, and then shows in every format.
+// What rows can be grouped by. A new key is an entry in key.c or data_keys.c, and then shows in
+// every format.
 #pragma once
 
 #include "analyze/study.h"
@@ -24,6 +25,8 @@ struct key {
     struct key_value (*of_cell)(const struct study *study, const struct cell *cell, uint64_t word);
     // Sets the members that programs read, and returns the label that people read.
     char *(*describe)(const struct study *study, struct key_value value, json_t *members);
+
+    bool on_any_thread; // Its of_sample() changes nothing.
 };
 
 #define OF_SAMPLE(name)                                                                            \
@@ -51,6 +54,9 @@ struct key_value key_as_sampled(const struct study *study, const struct cell *ce
 
 // Appends the keys in a list such as "process,line". A key of code brings "image" with it.
 bool keys_add(struct keys *keys, const char *names, GError **error);
+
+// Between spaces. It is never freed.
+const char *keys_all_names(void);
 
 // NULL also where the cell's address is not known well enough to have a line.
 const struct location *key_location(const struct study *study, const struct cell *cell);

@@ -6,11 +6,12 @@
 
 #define DECAY 0.75 // Each second.
 
-// Cells multiply by the seconds, which only the timer's few samples can afford for ever.
+// Cells multiply by the seconds, so a file has them only where its histogram needs them.
 OF_SAMPLE(second_of)
 {
     const struct recording *recording = study_reading(study);
-    return !study->request->round && study->backend->vendor
+    const struct traits *traits = &((const struct profile *)study->profiles->pdata[0])->traits;
+    return !study->request->round && traits->can_have & HAS_METRIC(traits->latency)
                ? 0
                : (raw->time - MIN(raw->time, recording->first_time)) / NS_PER_SECOND;
 }
@@ -29,6 +30,7 @@ bool live_prepare(struct live *live, struct study_request *request, const char *
 {
     g_autoptr(GStrvBuilder) groupings = g_strv_builder_new();
     g_strv_builder_add(groupings, first ?: "line");
+    request->keeps_hidden = true;
     request->keys = (struct keys){1, {&second_key}};
     bool done = keys_add(&request->keys, first ?: "line", error);
     for (const char *const *name =
@@ -73,8 +75,7 @@ static bool age_cell(void *context, const struct profile *profile, struct cell *
 
 void live_age(struct live *live)
 {
-    const uint64_t first = live->study->recording->first_time,
-                   now = (uint64_t)g_get_monotonic_time() * 1000;
+    const uint64_t first = live->study->recording->first_time, now = now_in_ns();
     struct ageing ageing = {live->newest, first ? (now - MIN(now, first)) / NS_PER_SECOND : 0};
     for (guint i = 0; ageing.now > ageing.before && i < live->study->profiles->len; i++)
         profile_sift(live->study->profiles->pdata[i], age_cell, &ageing);
@@ -108,8 +109,7 @@ void live_refresh(struct live *live, unsigned rows)
     }
     const struct recording *recording = study->recording;
     const uint64_t since = live->forgets ? live->counted_time : recording->first_time,
-                   now = live->forgets ? (uint64_t)g_get_monotonic_time() * 1000
-                                       : recording->last_time;
+                   now = live->forgets ? now_in_ns() : recording->last_time;
     if (!live->forgets || now - since > NS_PER_SECOND / 2) {
         live->rate = since && now > since
                          ? (double)(recording->samples - (live->forgets ? live->counted : 0)) /

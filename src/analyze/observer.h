@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/data.h"
+#include "analyze/wide.h"
 #include "memlens/backend.h"
 #include "resolve/threads.h"
 
@@ -32,9 +33,10 @@ struct page_counts {
 
 struct area_use {
     const struct area *area;
-    struct page_counts pages[2]; // Of those given to observer_see_page(), and of TLB misses.
+    const struct area_use *namesake; // The one before it with its area's name, or NULL.
+    struct page_counts pages[2];     // Of those given to observer_see_page(), and of TLB misses.
     uint32_t tlb_misses;
-    double tlb_cost; // Weighted.
+    struct wide tlb_cost; // Weighted.
 };
 
 struct pages {
@@ -62,22 +64,31 @@ struct observer {
 struct observer *observer_create(enum observing observing);
 void observer_destroy(struct observer *observer);
 
-static inline bool observer_wants(const struct observer *observer, const struct sample *sample)
+// Each thread may count TLB misses in an observer of its own.
+void observer_see_tlb_miss(struct observer *observer, const struct area *area,
+                           const struct sample *sample, const struct traits *traits,
+                           uint64_t weight);
+void observer_absorb(struct observer *observer, const struct observer *from);
+
+static inline bool observer_wants(const struct observer *observer, const struct sample *sample,
+                                  const struct traits *traits)
 {
     return observer->observing == OBSERVE_ALL ||
-           (observer->observing &&
-            (sample->tlb_miss | sample->hitm | (sample->writes & sample->l1_miss) |
-             !sample_has(sample, HAS_L1_MISS)));
+           (observer->observing && (sample->hitm | (sample->writes & sample->l1_miss) |
+                                    (traits->cost_unit == COST_NANOSECONDS)));
 }
 
+// A sample, and of its record what finds its process.
 struct observation {
-    const struct raw_sample *raw;
-    const struct sample *sample;
-    const struct traits *traits;
+    struct sample sample;
     struct site site;
     uint64_t weight;
+    uint64_t order, time;
+    uint32_t pid, tid, cpu;
+    bool timer;
 };
 
+// These must come in file order.
 void observer_see(struct observer *observer, struct data *data, const struct threads *threads,
                   const struct observation *seen);
 

@@ -1,6 +1,5 @@
 #include "analyze/pipeline.h"
 
-#include "analyze/intake.h"
 #include "analyze/key.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
@@ -8,10 +7,22 @@
 
 #include <string.h>
 
-// Where the samples of one event go. Both are NULL for an event that is left out.
+#define LANES_BY_DEFAULT 4
+#define WARM_UP_FROM (100 << 20) // A smaller file is read too soon for it to pay.
+// Each of several lanes hands over its cells at this many, so that they are not all held twice.
+#define LANE_CELLS_MAX 100000
+
+// Where the samples of one event go. The decoder is NULL for an event that is left out.
 struct route {
     struct decoder *decoder;
-    struct profile *profile;
+    guint profile;
+};
+
+// What one thread has of its own. The first lane's are the study's.
+struct lane {
+    struct processes *processes;
+    struct observer *observer;
+    GPtrArray *profiles;
 };
 
 struct pipeline {
@@ -19,13 +30,18 @@ struct pipeline {
     struct recording *recording;
     const struct filter *filter;
     bool filters_samples;
+    bool follows_each; // Something needs each sample in turn, on one thread.
     struct keys sample_keys;
-
     struct code_source code;
-    struct intake intake;
     GArray *routes;        // By event.
     struct tuples *judged; // The cells that study_shows() was asked about.
     GByteArray *shown;     // What it said.
+
+    unsigned lane_count;
+    struct lane lanes[CREW_MAX];
+    GArray *observations[CREW_JOBS];
+    GMutex handing_over;
+    GPtrArray *handed; // Profiles with the cells that lanes have handed over.
 };
 
 static bool find_code(void *context, const struct raw_sample *sample, uint64_t address,
@@ -96,8 +112,8 @@ static bool may_pool(const struct profile *profile, const struct event *event,
            g_str_equal(own->period_unit, traits->period_unit);
 }
 
-static struct profile *join_profile(struct pipeline *pipeline, struct event *event,
-                                    const struct traits *traits)
+static guint join_profile(struct pipeline *pipeline, struct event *event,
+                          const struct traits *traits)
 {
     struct study *study = pipeline->study;
     struct profile *profile = NULL;
@@ -117,7 +133,9 @@ static struct profile *join_profile(struct pipeline *pipeline, struct event *eve
     profile->traits.can_have = can_have;
     g_ptr_array_add(profile->events, event);
     g_ptr_array_add(profile->units, UNCONST(traits->period_unit));
-    return profile;
+    guint index = 0;
+    g_ptr_array_find(study->profiles, profile, &index);
+    return index;
 }
 
 static bool add_routes(struct pipeline *pipeline, GError **error)
@@ -136,6 +154,48 @@ static bool add_routes(struct pipeline *pipeline, GError **error)
         }
         g_array_append_val(pipeline->routes, route);
     }
+    return true;
+}
+
+static unsigned count_lanes(const struct pipeline *pipeline)
+{
+    const struct study_request *request = pipeline->study->request;
+    bool alone = pipeline->follows_each || pipeline->study->backend->reads_code ||
+                 pipeline->filter->regions || request->round;
+    for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
+        alone |= !pipeline->sample_keys.list[i]->on_any_thread;
+    return alone ? 1
+                 : MIN(request->threads ?: MIN(g_get_num_processors(), LANES_BY_DEFAULT), CREW_MAX);
+}
+
+static void match_profiles(const struct pipeline *pipeline, GPtrArray *profiles)
+{
+    for (const GPtrArray *own = pipeline->study->profiles; profiles->len < own->len;)
+        g_ptr_array_add(profiles,
+                        profile_create(&((const struct profile *)own->pdata[profiles->len])->traits,
+                                       pipeline->sample_keys.count));
+}
+
+static bool on_prepare(void *context, unsigned *lanes, GError **error)
+{
+    struct pipeline *pipeline = context;
+    struct study *study = pipeline->study;
+    if (!add_routes(pipeline, error))
+        return false;
+    // Of all images, only the kernel takes long to open.
+    const struct image *kernel = images_kernel(study->images, pipeline->recording);
+    const struct perf_event_attr *first =
+        &((const struct event *)pipeline->recording->events->pdata[0])->attr;
+    if (kernel && !first->exclude_kernel && pipeline->recording->size > WARM_UP_FROM &&
+        (study->request->observing || keys_read_lines(&study->request->keys)))
+        resolver_warm_up(study->resolver, kernel);
+    for (*lanes = count_lanes(pipeline); pipeline->lane_count < *lanes; pipeline->lane_count++)
+        pipeline->lanes[pipeline->lane_count] =
+            (struct lane){processes_share(study->processes),
+                          observer_create(study->request->observing), profiles_create()};
+    for (unsigned i = 1; i < pipeline->lane_count; i++)
+        match_profiles(pipeline, pipeline->lanes[i].profiles);
+    match_profiles(pipeline, pipeline->handed);
     return true;
 }
 
@@ -194,76 +254,167 @@ static bool is_shown(struct pipeline *pipeline, const struct entry *entry)
     return pipeline->shown->data[index];
 }
 
-static void add_to_cell(struct pipeline *pipeline, const struct raw_sample *raw,
-                        struct entry *entry)
+// `path` gets the id of its callers.
+static bool follow(struct pipeline *pipeline, uint32_t event, const struct raw_sample *raw,
+                   const struct entry *entry, uint32_t *path, GError **error)
 {
     const struct study *study = pipeline->study;
-    const struct sample *sample = &entry->sample;
-    struct profile *profile = entry->profile;
-    if (G_UNLIKELY(study->questions))
+    const struct study_request *request = study->request;
+    struct timeline *timeline =
+        ((struct profile *)
+             study->profiles->pdata[g_array_index(pipeline->routes, struct route, event).profile])
+            ->timeline;
+    if (study->questions)
         ask_of_sample(study, raw, entry);
-    entry->path = study->request->keeps_paths
-                      ? paths_of_sample(study->paths, raw, entry->site, false)
-                      : NO_CALLER;
-    for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
-        entry->words[i] = pipeline->sample_keys.list[i]->of_sample(study, raw, sample);
-    if (sample->op != OP_STORE) { // Stores may be an event of their own, and add little to a cost.
-        profile->least_period = MIN(profile->least_period, raw->period);
-        profile->greatest_period = MAX(profile->greatest_period, raw->period);
-    }
-    if (observer_wants(study->observer, sample))
-        observer_see(
-            study->observer, study->data, study->threads,
-            &(struct observation){raw, sample, &profile->traits, entry->site, entry->weight});
-    if (profile->timeline && is_shown(pipeline, entry)) {
+    if (request->keeps_paths)
+        *path = paths_of_sample(study->paths, raw, entry->site, false);
+    if (timeline && is_shown(pipeline, entry)) {
         const uint64_t start = pipeline->recording->first_time + study_first_interval(study);
-        timeline_add(profile->timeline, raw->time - MIN(start, raw->time), entry->site, sample,
+        timeline_add(timeline, raw->time - MIN(start, raw->time), entry->site, &entry->sample,
                      entry->weight);
     }
-    intake_keep(&pipeline->intake);
+    return !request->sample || !is_shown(pipeline, entry) ||
+           request->sample(request->context, study, pipeline->recording->events->pdata[event], raw,
+                           entry, error);
 }
 
-static bool on_sample(void *context, uint32_t event, const struct raw_sample *raw, GError **error)
+static inline void observe(const struct lane *lane, GArray *observations,
+                           const struct raw_sample *raw, const struct entry *entry,
+                           const struct traits *traits)
 {
-    struct pipeline *pipeline = context;
+    const struct sample *sample = &entry->sample;
+    const struct area *area = sample->tlb_miss && sample_has(sample, HAS_ADDRESS)
+                                  ? processes_area(lane->processes, raw, sample->address)
+                                  : NULL;
+    if (area)
+        observer_see_tlb_miss(lane->observer, area->first, sample, traits, entry->weight);
+    if (observer_wants(lane->observer, sample, traits)) {
+        const struct observation seen = {
+            *sample,    entry->site, entry->weight,
+            raw->order, raw->time,   raw->pid,
+            raw->tid,   raw->cpu,    traits->cost_unit == COST_NANOSECONDS};
+        g_array_append_val(observations, seen);
+    }
+}
+
+static inline bool take_sample(struct pipeline *pipeline, const struct lane *lane,
+                               GArray *observations, uint32_t event, const struct raw_sample *raw,
+                               GError **error)
+{
     const struct study *study = pipeline->study;
-    if (G_UNLIKELY(event >= pipeline->routes->len) && !add_routes(pipeline, error))
-        return false;
     const struct route route = g_array_index(pipeline->routes, struct route, event);
     if (G_UNLIKELY(study->questions))
         resolver_note(
             study->resolver,
-            (struct question){ASKED_SITE, processes_locate(study->processes, raw, raw->ip)});
-    if (!route.profile || study->request->holds)
+            (struct question){ASKED_SITE, processes_locate(lane->processes, raw, raw->ip)});
+    if (!route.decoder)
         return true;
-    struct entry *entry = pipeline->intake.next;
-    entry->sample = (struct sample){.ip = raw->ip, .level = LEVEL_UNKNOWN};
+    struct profile *profile = lane->profiles->pdata[route.profile];
+    struct entry entry;
+    // It is copied, since gcc would clear it with a slow string instruction.
+    static const struct sample blank = {.level = LEVEL_UNKNOWN};
+    memcpy(&entry.sample, &blank, sizeof blank);
+    entry.sample.ip = raw->ip;
     const enum outcome outcome = pipeline->filters_samples && !passes(pipeline, raw)
                                      ? OUTCOME_FILTERED
-                                     : study->backend->decode(route.decoder, raw, &entry->sample);
-    route.profile->outcomes[outcome]++;
+                                     : study->backend->decode(route.decoder, raw, &entry.sample);
+    profile->outcomes[outcome]++;
     if (outcome != OUTCOME_USED)
         return true;
-    if (G_UNLIKELY(pipeline->recording->samples > SAMPLES_MAX))
+
+    entry.site = entry.sample.precision == PRECISION_NONE
+                     ? (struct site){images_unknown(study->images, false), 0}
+                     : processes_locate(lane->processes, raw, entry.sample.ip);
+    // Where the cost is the period, it is scaled already.
+    entry.weight = route.decoder->traits.cost_unit == COST_CYCLES ? raw->period : 1;
+    uint32_t path = NO_CALLER;
+    if (G_UNLIKELY(pipeline->follows_each) && !follow(pipeline, event, raw, &entry, &path, error))
+        return false;
+    if (G_UNLIKELY(study->request->sample))
+        return true;
+    // Stores may be an event of their own, and add little to a cost.
+    if (G_UNLIKELY(raw->period < profile->least_period || raw->period > profile->greatest_period) &&
+        entry.sample.op != OP_STORE) {
+        profile->least_period = MIN(profile->least_period, raw->period);
+        profile->greatest_period = MAX(profile->greatest_period, raw->period);
+    }
+    uint64_t *words = profile_add(profile, entry.site, &entry.sample, entry.weight, path);
+    // A hidden sample must not take a row from one that shows. A live view's filter may change.
+    const bool keyed = !pipeline->sample_keys.count || pipeline->lane_count > 1 ||
+                       study->request->keeps_hidden || is_shown(pipeline, &entry);
+    for (unsigned i = 0; i < pipeline->sample_keys.count; i++)
+        words[i] = keyed ? pipeline->sample_keys.list[i]->of_sample(study, raw, &entry.sample) : 0;
+    if (lane->observer->observing)
+        observe(lane, observations, raw, &entry, &route.decoder->traits);
+    return true;
+}
+
+static bool too_many_cells(GError **error)
+{
+    return FAIL(error, ERROR_LIMIT, "it has more than %d distinct keys\n  group by fewer",
+                CELLS_MAX);
+}
+
+static bool on_samples(void *context, unsigned index, unsigned slot, struct sample_walk *walk,
+                       GError **error)
+{
+    struct pipeline *pipeline = context;
+    const struct lane *lane = &pipeline->lanes[index];
+    for (struct raw_sample raw; !pipeline->study->request->holds && sample_walk_next(walk, &raw);) {
+        if (!take_sample(pipeline, lane, pipeline->observations[slot], walk->event, &raw, error))
+            return false;
+    }
+    bool fits = true;
+    for (guint i = 0; i < lane->profiles->len; i++) {
+        struct profile *profile = lane->profiles->pdata[i];
+        fits &= profile->cells->len <= CELLS_MAX;
+        if (pipeline->lane_count > 1 && profile->cells->len > LANE_CELLS_MAX) {
+            g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pipeline->handing_over);
+            fits &= profile_absorb(pipeline->handed->pdata[i], profile);
+        }
+    }
+    if (!index && !pipeline->study->request->round && pipeline->recording->samples > SAMPLES_MAX)
         return FAIL(error, ERROR_LIMIT, "it has more than %u samples", SAMPLES_MAX);
-    if (G_UNLIKELY(pipeline->intake.overflowed))
-        return FAIL(error, ERROR_LIMIT, "it has more than %d distinct keys\n  group by fewer",
-                    CELLS_MAX);
-    if (G_UNLIKELY(raw->chain_size && paths_count(study->paths) > PATHS_MAX))
+    if (paths_count(pipeline->study->paths) > PATHS_MAX)
         return FAIL(error, ERROR_LIMIT, "it has more than %d distinct calls in its chains",
                     PATHS_MAX);
-    entry->profile = route.profile;
-    entry->site = entry->sample.precision == PRECISION_NONE
-                      ? (struct site){images_unknown(study->images, false), 0}
-                      : processes_locate(study->processes, raw, entry->sample.ip);
-    // Where the cost is the period, it is scaled already.
-    entry->weight = route.profile->traits.cost_unit == COST_CYCLES ? raw->period : 1;
-    if (G_UNLIKELY(study->request->sample))
-        return !is_shown(pipeline, entry) ||
-               study->request->sample(study->request->context, study,
-                                      pipeline->recording->events->pdata[event], raw, entry, error);
-    add_to_cell(pipeline, raw, entry);
-    return true;
+    return fits || too_many_cells(error);
+}
+
+static void on_finish(void *context, unsigned slot)
+{
+    const struct pipeline *pipeline = context;
+    const struct study *study = pipeline->study;
+    GArray *observations = pipeline->observations[slot];
+    for (guint i = 0; i < observations->len; i++)
+        observer_see(study->observer, study->data, study->threads,
+                     &g_array_index(observations, struct observation, i));
+    g_array_set_size(observations, 0);
+}
+
+static void flush_profiles(const struct study *study)
+{
+    for (guint i = 0; i < study->profiles->len; i++)
+        profile_flush(study->profiles->pdata[i]);
+}
+
+static bool join_lanes(struct pipeline *pipeline)
+{
+    struct study *study = pipeline->study;
+    bool fits = true;
+    flush_profiles(study);
+    for (guint i = 0; i < pipeline->handed->len; i++)
+        fits &= profile_absorb(study->profiles->pdata[i], pipeline->handed->pdata[i]);
+    for (const struct lane *lane = pipeline->lanes + 1;
+         lane < pipeline->lanes + pipeline->lane_count; lane++) {
+        for (guint i = 0; i < lane->profiles->len; i++)
+            fits &= profile_absorb(study->profiles->pdata[i], lane->profiles->pdata[i]);
+        observer_absorb(study->observer, lane->observer);
+        g_ptr_array_unref(lane->profiles);
+        observer_destroy(lane->observer);
+        processes_destroy(lane->processes);
+    }
+    return fits;
 }
 
 static bool on_change(void *context, const struct change *change, GError **error)
@@ -279,11 +430,14 @@ static void on_passed(void *context, uint64_t order)
     const struct study *study = ((struct pipeline *)context)->study;
     processes_forget_before(study->processes, order);
     regions_forget_before(study->regions, order);
+    threads_forget_before(study->threads, order);
 }
 
 static void on_mark(void *context, const struct mark *mark)
 {
-    regions_mark(((struct pipeline *)context)->study->regions, mark);
+    const struct pipeline *pipeline = context;
+    if (pipeline->lane_count == 1) // Otherwise nothing asks for regions.
+        regions_mark(pipeline->study->regions, mark);
 }
 
 static bool on_round(void *context)
@@ -292,7 +446,7 @@ static bool on_round(void *context)
     const struct study_request *request = pipeline->study->request;
     if (!request->round || !add_routes(pipeline, NULL))
         return true;
-    intake_settle(&pipeline->intake);
+    flush_profiles(pipeline->study);
     return request->round(request->context, pipeline->study);
 }
 
@@ -306,12 +460,19 @@ bool pipeline_run(struct study *study, const char *path, struct recording *recor
 {
     const struct filter *filter = &study->request->filter;
 
+    const struct study_request *request = study->request;
+    g_autoptr(GPtrArray) handed = profiles_create();
     g_autoptr(tuples_t) judged = tuples_create(2);
     g_autoptr(GByteArray) shown = g_byte_array_new();
     struct pipeline pipeline = {
 
         .study = study,
         .recording = recording,
+        .follows_each = request->keeps_paths || request->keeps_questions ||
+                        request->timeline.most || request->sample,
+        .lane_count = 1,
+        .lanes = {{study->processes, study->observer, study->profiles}},
+        .handed = handed,
         .judged = judged,
         .shown = shown,
         .filter = filter,
@@ -322,15 +483,21 @@ bool pipeline_run(struct study *study, const char *path, struct recording *recor
         .code = {find_code, same_line, &pipeline},
         .routes = g_array_new(false, false, sizeof(struct route)),
     };
-    const struct visitor visitor = {&pipeline,   on_change, on_sample, on_passed,
-                                    on_progress, on_mark,   on_round};
-    intake_begin(&pipeline.intake);
-    const bool done = reader_read(path, recording, &visitor, error) && add_routes(&pipeline, error);
-    intake_end(&pipeline.intake);
+    const struct visitor visitor = {&pipeline, on_change,   on_prepare, on_samples, on_finish,
+                                    on_passed, on_progress, on_mark,    on_round};
+    g_mutex_init(&pipeline.handing_over);
+    for (unsigned slot = 0; slot < CREW_JOBS; slot++)
+        pipeline.observations[slot] = g_array_new(false, false, sizeof(struct observation));
+    bool done = reader_read(path, recording, &visitor, error) && add_routes(&pipeline, error);
+    done = join_lanes(&pipeline) ? done : done && too_many_cells(error);
+    for (unsigned slot = 0; slot < CREW_JOBS; slot++)
+        g_array_unref(pipeline.observations[slot]);
+    g_mutex_clear(&pipeline.handing_over);
     for (guint i = 0; i < pipeline.routes->len; i++) {
         const struct route *route = &g_array_index(pipeline.routes, struct route, i);
         if (route->decoder) {
-            study->backend->explain(route->decoder, route->profile->notes);
+            study->backend->explain(
+                route->decoder, ((struct profile *)study->profiles->pdata[route->profile])->notes);
             study->backend->destroy(route->decoder);
         }
     }

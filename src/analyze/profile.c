@@ -5,10 +5,6 @@
 #include <string.h>
 
 #define CACHE_LINE 64
-// Cells lie far apart in memory. Taking this many samples a step at a time lets their misses
-// overlap.
-#define AT_ONCE 32
-
 static void cell_clear(void *cell)
 {
     tally_clear(&((struct cell *)cell)->tally);
@@ -44,60 +40,72 @@ void profile_destroy(struct profile *profile)
     g_free(profile);
 }
 
+GPtrArray *profiles_create(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy);
+}
+
 static struct cell *cell_at(const GArray *cells, uint64_t index)
 {
     return &g_array_index(cells, struct cell, index);
 }
 
-static bool add_some(const struct entry *entries, size_t count)
+static void find_cells(struct profile *profile, uint32_t *indices)
 {
-    uint64_t words[AT_ONCE][PROFILE_WORDS + SAMPLE_KEYS_MAX], found[AT_ONCE];
-    struct profile *profile = entries[0].profile;
-    struct tuples *tuples = profile->tuples;
-    GArray *cells = profile->cells;
-    for (size_t i = 0; i < count; i++) {
-        const struct sample *sample = &entries[i].sample;
-        words[i][0] = entries[i].site.offset;
-        words[i][1] = (uint64_t)entries[i].path << 32 | entries[i].site.image->id << 8 |
-                      sample->precision << 6 | sample->op << 4 | sample->level;
-        memcpy(&words[i][PROFILE_WORDS], entries[i].words, sizeof entries[i].words);
-        found[i] = tuples_prefetch_slot(tuples, words[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t likely = tuples_prefetch_tuple(tuples, found[i]);
-        for (size_t at = 0; likely != UINT32_MAX && at < sizeof(struct tally) + CACHE_LINE - 1;
-             at += CACHE_LINE)
-            __builtin_prefetch((const char *)&cell_at(cells, likely)->tally +
-                               MIN(at, sizeof(struct tally) - 1));
-    }
-    for (size_t i = 0; i < count; i++) {
-        const struct sample *sample = &entries[i].sample;
-        const uint32_t index = tuples_intern(tuples, words[i]);
-        if (G_UNLIKELY(index == cells->len)) {
-            const struct cell cell = {entries[i].site, sample->precision,       sample->op,
-                                      sample->level,   .path = entries[i].path, .index = index};
-            g_array_append_val(cells, cell);
+    const struct pending *pending = profile->pending;
+    const unsigned count = profile->waiting;
+    tuples_intern_all(profile->tuples, pending->words, sizeof *pending, count, indices);
+    for (unsigned i = 0; i < count; i++) {
+        if (G_UNLIKELY(indices[i] == profile->cells->len)) {
+            const uint64_t packed = pending[i].words[1];
+            const struct cell cell = {{pending[i].image, pending[i].words[0]},
+                                      packed >> 6 & 3,
+                                      packed >> 4 & 3,
+                                      packed & 15,
+                                      .path = (uint32_t)(packed >> 32),
+                                      .index = indices[i]};
+            g_array_append_val(profile->cells, cell);
         }
-        tally_prefetch(&cell_at(cells, found[i] = index)->tally, sample);
+        // A sample that hit needs only the first two lines. Fetching the first again spares a
+        // branch.
+        const char *tally = (const char *)&cell_at(profile->cells, indices[i])->tally;
+        const size_t more = pending[i].addend.measured > 1 || pending[i].addend.cost ? SIZE_MAX : 0;
+        __builtin_prefetch(tally);
+        __builtin_prefetch(tally + CACHE_LINE);
+        __builtin_prefetch(tally +
+                           (more ? 2 * CACHE_LINE : offsetof(struct tally, metrics[1]) - 1));
+        __builtin_prefetch(tally + (more & 3 * CACHE_LINE));
+        __builtin_prefetch(tally + (more & (sizeof(struct tally) - 1)));
     }
-    for (size_t i = 0; i < count; i++)
-        tally_add(&cell_at(cells, found[i])->tally, &entries[i].sample, entries[i].weight);
-    return cells->len <= CELLS_MAX;
 }
 
-bool profiles_add(const struct entry *entries, size_t count)
+void profile_flush(struct profile *profile)
 {
-    bool fitted = true;
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < MIN(count, first + AT_ONCE) && entries[end].profile == entries[first].profile)
-            end++;
-        for (size_t i = end; i < MIN(count, end + AT_ONCE); i++) {
-            __builtin_prefetch(&entries[i]);
-            __builtin_prefetch(&entries[i].weight);
+    uint32_t indices[AT_ONCE];
+    find_cells(profile, indices);
+    // The values of all metrics are listed without a branch, since which a sample has cannot be
+    // predicted.
+    struct {
+        struct distribution *distribution;
+        uint32_t value;
+    } values[AT_ONCE * METRIC_COUNT];
+    unsigned count = 0;
+    for (unsigned i = 0; i < profile->waiting; i++) {
+        const struct addend *addend = &profile->pending[i].addend;
+        struct tally *tally = &cell_at(profile->cells, indices[i])->tally;
+        tally_add_sums(tally, addend);
+#pragma GCC unroll 5
+        for (unsigned metric = 0; metric < METRIC_COUNT; metric++) {
+            values[count].distribution = &tally->metrics[metric];
+            values[count].value = addend->metrics[metric];
+            count += addend->measured >> metric & 1;
         }
-        fitted &= add_some(entries + first, end - first);
     }
-    return fitted;
+    for (unsigned i = 0; i < count; i++)
+        distribution_prefetch(values[i].distribution, values[i].value);
+    for (unsigned i = 0; i < count; i++)
+        distribution_add(values[i].distribution, values[i].value);
+    profile->waiting = 0;
 }
 
 // Leaves `cell` empty.
@@ -123,6 +131,16 @@ static gboolean same_settings(const void *left, const void *right)
 
 bool profile_absorb(struct profile *profile, struct profile *from)
 {
+    profile_flush(from);
+    // The fewer are moved, so that the more are never held twice.
+    if (profile->cells->len < from->cells->len) {
+        GArray *cells = profile->cells;
+        struct tuples *tuples = profile->tuples;
+        profile->cells = from->cells;
+        profile->tuples = from->tuples;
+        from->cells = cells;
+        from->tuples = tuples;
+    }
     for (guint i = 0; i < from->cells->len; i++)
         take_cell(profile->cells, profile->tuples, cell_at(from->cells, i),
                   tuples_get(from->tuples, i));
@@ -135,10 +153,13 @@ bool profile_absorb(struct profile *profile, struct profile *from)
     }
     for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         profile->outcomes[outcome] += from->outcomes[outcome];
+    memset(from->outcomes, 0, sizeof from->outcomes);
+    g_array_set_size(from->cells, 0);
+    tuples_empty(from->tuples);
     profile->least_period = MIN(profile->least_period, from->least_period);
     profile->greatest_period = MAX(profile->greatest_period, from->greatest_period);
     sentences_add_all(profile->notes, from->notes);
-    if (profile->timeline)
+    if (from->timeline)
         timeline_absorb(profile->timeline, from->timeline);
     return profile->cells->len <= CELLS_MAX;
 }
@@ -158,4 +179,42 @@ void profile_sift(struct profile *profile,
     tuples_destroy(profile->tuples);
     profile->cells = cells;
     profile->tuples = tuples;
+}
+
+static int compare_cells(const void *left, const void *right, void *context)
+{
+    const struct tuples *tuples = context;
+    const uint64_t *a = tuples_get(tuples, *(const uint32_t *)left),
+                   *b = tuples_get(tuples, *(const uint32_t *)right);
+    const uint32_t first_image = (uint32_t)a[1] >> 8, second_image = (uint32_t)b[1] >> 8;
+    if (first_image != second_image)
+        return first_image < second_image ? -1 : 1;
+    for (unsigned i = 0; i < tuples_width(tuples); i++) {
+        if (a[i] != b[i])
+            return a[i] < b[i] ? -1 : 1;
+    }
+    return 0;
+}
+
+void profile_sort(struct profile *profile)
+{
+    const guint count = profile->cells->len;
+    g_autofree uint32_t *sources = g_new(uint32_t, count + 1);
+    for (guint i = 0; i < count; i++)
+        sources[i] = i;
+    qsort_r(sources, count, sizeof *sources, compare_cells, profile->tuples);
+    struct tuples *tuples = tuples_create(tuples_width(profile->tuples));
+    for (guint i = 0; i < count; i++)
+        tuples_intern(tuples, tuples_get(profile->tuples, sources[i]));
+    tuples_destroy(profile->tuples);
+    profile->tuples = tuples;
+    // In place, one cycle of the permutation after another.
+    for (guint first = 0; first < count; first++) {
+        const struct cell held = *cell_at(profile->cells, first);
+        for (guint at = first, next; sources[at] != at; at = next) {
+            next = sources[at];
+            *cell_at(profile->cells, at) = next == first ? held : *cell_at(profile->cells, next);
+            cell_at(profile->cells, at)->index = sources[at] = at;
+        }
+    }
 }

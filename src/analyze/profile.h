@@ -25,14 +25,15 @@ struct cell {
 
 #define PROFILE_WORDS 2 // Of a cell's tuple, before those of the keys.
 
+// Cells lie far apart in memory. Adding this many samples a step at a time lets their misses
+// overlap.
+#define AT_ONCE 48
+
 // A sample on its way to its cell.
-struct entry {
-    struct sample sample;
-    struct profile *profile;
-    struct site site;
-    uint64_t weight;
-    uint32_t path;
-    uint64_t words[SAMPLE_KEYS_MAX];
+struct pending {
+    uint64_t words[PROFILE_WORDS + SAMPLE_KEYS_MAX];
+    const struct image *image;
+    struct addend addend;
 };
 
 struct profile {
@@ -47,16 +48,39 @@ struct profile {
     struct timeline *timeline;              // If the study keeps one.
     GArray *cells;
     struct tuples *tuples;
+    unsigned waiting;
+    struct pending pending[AT_ONCE];
 };
 
 // Cells are told apart by `extra` more words.
 struct profile *profile_create(const struct traits *traits, unsigned extra);
 void profile_destroy(struct profile *profile);
 
-// Adds each entry to its cell. False if a profile then has more than CELLS_MAX.
-bool profiles_add(const struct entry *entries, size_t count);
+// An array that frees its profiles.
+GPtrArray *profiles_create(void);
 
-// Moves the cells of `from`, and adds its counts. False if there are then more than CELLS_MAX.
+// Adds the samples that wait to their cells.
+void profile_flush(struct profile *profile);
+
+// The caller fills in the result's extra words. The cells lack the sample until a flush.
+static inline uint64_t *profile_add(struct profile *profile, struct site site,
+                                    const struct sample *sample, uint64_t weight, uint32_t path)
+{
+    if (profile->waiting == AT_ONCE)
+        profile_flush(profile);
+    struct pending *pending = &profile->pending[profile->waiting++];
+    pending->words[0] = site.offset;
+    pending->words[1] = (uint64_t)path << 32 | site.image->id << 8 | sample->precision << 6 |
+                        sample->op << 4 | sample->level;
+    pending->image = site.image;
+    pending->addend = addend_of(sample, weight);
+    return pending->words + PROFILE_WORDS;
+}
+
+// Puts the cells in order of their code, so that no result depends on which thread met them first.
+void profile_sort(struct profile *profile);
+
+// Moves the cells and counts of `from`. False if there are then more than CELLS_MAX.
 bool profile_absorb(struct profile *profile, struct profile *from);
 
 // Drops the cells for which `keeps` is false. It may change those that it keeps.

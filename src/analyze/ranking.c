@@ -34,7 +34,7 @@ static int compare_batches(const void *left, const void *right)
                       (*(struct batch *const *)right)->bound);
 }
 
-// Ties go by cost, by samples, and then by which was sampled first.
+// Ties go by cost, by samples, and then by the place of their code.
 static int compare_rows(const void *left, const void *right)
 {
     const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
@@ -53,12 +53,12 @@ static double rank_of(const struct ranking *ranking, const struct tally *tally)
 }
 
 // A line costs no more than its function. So with a batch for each function, the lines of cheap
-// functions need not be looked up.
+// functions need not be looked up, nor their cells merged.
 static GPtrArray *make_batches(const struct ranking *ranking)
 {
     const struct ranking_request *request = &ranking->request;
-    const bool split = keys_in_function(&request->keys) && keys_read_lines(&request->keys) &&
-                       request->top && request->sort.measure->additive;
+    const bool split =
+        keys_in_function(&request->keys) && request->top && request->sort.measure->additive;
 
     GPtrArray *batches = g_ptr_array_new_with_free_func(batch_destroy);
     g_autoptr(GHashTable) by_function = g_hash_table_new(NULL, NULL);

@@ -1,5 +1,7 @@
 #include "analyze/sharing.h"
 
+#include "base/order.h"
+
 #include "base/text.h"
 
 #define THREAD_SAMPLES_MIN 5
@@ -11,8 +13,6 @@ struct toucher {
     uint64_t first_time, last_time;
     const struct touch *first;
 };
-
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int compare_touches(const void *left, const void *right)
 {
@@ -219,6 +219,13 @@ char *sharing_members(const struct study *study, const struct contended_line *li
         g_string_append_printf(text, "%s%s", i ? " and " : "", (const char *)names->pdata[i]);
     return g_string_free(g_string_append(text, names->len > MEMBERS_NAMED_MAX ? " and more" : ""),
                          false);
+}
+
+void sharing_ask(const struct study *study)
+{
+    g_autoptr(GArray) lines = sharing_find(study, BY_COST, 0);
+    for (guint i = 0; i < lines->len; i++)
+        g_free(sharing_members(study, &g_array_index(lines, struct contended_line, i)));
 }
 
 char *sharing_source(const struct study *study, const struct touch *touch, json_t *members)

@@ -20,6 +20,9 @@ enum sharing_order {
 // Of struct contended_line. A `top` of 0 is all.
 GArray *sharing_find(const struct study *study, enum sharing_order order, unsigned top);
 
+// Asks the resolver all that a view of them would, for an archive.
+void sharing_ask(const struct study *study);
+
 // The members that a line's threads use, such as "a.x and a.y". The caller frees it.
 char *sharing_members(const struct study *study, const struct contended_line *line);
 

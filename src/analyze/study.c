@@ -120,11 +120,6 @@ static bool check_fields(const struct study *study, GError **error)
     return study_require(study, wanted, error);
 }
 
-static GPtrArray *new_profiles(void)
-{
-    return g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy);
-}
-
 static bool read_recording(struct study *study, const char *path, GError **error)
 {
     struct recording *recording = recording_create();
@@ -138,10 +133,13 @@ static bool read_recording(struct study *study, const char *path, GError **error
     study->observer->run = study->recordings->len;
     study->recording = study->recordings->pdata[0];
     study->backend = NULL;
-    study->profiles = new_profiles();
+    study->profiles = profiles_create();
     if (!pipeline_run(study, path, recording, error))
         return false;
     choose_profiles(study);
+    study->seconds += (double)ranges_cover(study->request->filter.times,
+                                           recording->last_time - recording->first_time) /
+                      1e9;
     return check_fields(study, error);
 }
 
@@ -182,7 +180,7 @@ static bool merge_recording(struct study *study, const char *path, GError **erro
 }
 
 static struct study *read_once(const char *const *paths, const struct study_request *request,
-                               struct foresight foresight, GError **error)
+                               struct blocks *lines, struct blocks *pages, GError **error)
 {
     g_autoptr(study_t) study = g_new(struct study, 1);
     *study = (struct study){
@@ -192,14 +190,14 @@ static struct study *read_once(const char *const *paths, const struct study_requ
         .images = images_create(),
         .threads = threads_create(),
         .observer = observer_create(request->observing),
-        .foresight = foresight,
+        .blocks = {lines, pages},
         .objects = g_hash_table_new(g_str_hash, g_str_equal),
         .strings = g_string_chunk_new(4096),
     };
     study->resolver = resolver_create(study->images, &request->symbols);
     study->processes = processes_create(study->images);
     study->paths = paths_create(study->processes, study->resolver);
-    study->data = data_create(study->processes, study->resolver, study->images, &study->foresight);
+    study->data = data_create(study->processes, study->resolver, study->images);
     if (request->keeps_questions) {
         study->questions = g_array_new(false, false, sizeof(struct question));
         resolver_keep_questions(study->resolver, study->questions);
@@ -209,6 +207,8 @@ static struct study *read_once(const char *const *paths, const struct study_requ
         done = merge_recording(study, *paths, error);
     if (!done)
         return NULL;
+    for (guint i = 0; i < study->profiles->len; i++)
+        profile_sort(study->profiles->pdata[i]);
     study_total(study);
     return g_steal_pointer(&study);
 }
@@ -223,9 +223,8 @@ static bool can_read_again(const char *const *paths)
 struct study *study_create(const char *const *paths, const struct study_request *request,
                            GError **error)
 {
-    struct foresight foresight = {0};
-    struct study *study = read_once(paths, request, foresight, error);
-    if (!study || !data_is_crowded(study->data))
+    struct study *study = read_once(paths, request, blocks_create(), blocks_create(), error);
+    if (!study || !(blocks_are_crowded(study->blocks[0]) || blocks_are_crowded(study->blocks[1])))
         return study;
     if (!can_read_again(paths)) {
         recording_warn(study->recording,
@@ -233,9 +232,12 @@ struct study *study_create(const char *const *paths, const struct study_request 
                        "first have one. A file can be read twice, to find the costliest.");
         return study;
     }
-    data_choose_blocks(study->data, &foresight);
+    struct blocks *lines = g_steal_pointer(&study->blocks[0]),
+                  *pages = g_steal_pointer(&study->blocks[1]);
     study_destroy(study);
-    if ((study = read_once(paths, request, foresight, error)))
+    blocks_choose(lines);
+    blocks_choose(pages);
+    if ((study = read_once(paths, request, lines, pages, error)))
         sentences_add(study->recording->notes,
                       "There are too many cache lines or pages to give each a row, so only the "
                       "costliest %d have one.",
@@ -249,7 +251,8 @@ void study_destroy(struct study *study)
     g_hash_table_unref(study->objects);
     g_string_chunk_free(study->strings);
     g_ptr_array_unref(study->profiles);
-    foresight_clear(&study->foresight);
+    for (size_t i = 0; i < G_N_ELEMENTS(study->blocks); i++)
+        g_clear_pointer(&study->blocks[i], blocks_destroy);
     observer_destroy(study->observer);
     data_destroy(study->data);
     paths_destroy(study->paths);

@@ -1,6 +1,7 @@
 // The samples of one or more recordings, added up, and all that it takes to name them.
 #pragma once
 
+#include "analyze/blocks.h"
 #include "analyze/filter.h"
 #include "analyze/observer.h"
 #include "analyze/paths.h"
@@ -17,13 +18,22 @@ struct keys {
     const struct key *list[KEYS_MAX];
 };
 
+// A sample that has been decoded and placed.
+struct entry {
+    struct sample sample;
+    struct site site;
+    uint64_t weight;
+};
+
 struct study_request {
     struct keys keys; // All that any view of the study will group by.
     struct filter filter;
     struct symbol_options symbols;
     enum observing observing;
     struct timeline_request timeline;
-    bool holds; // While it is set, samples are passed over.
+    unsigned threads;  // At most. 0 for as many as pay.
+    bool holds;        // While it is set, samples are passed over.
+    bool keeps_hidden; // The filters on names may change, so hidden samples need their keys too.
     bool keeps_paths, keeps_questions;
 
     // These may be NULL. With no `total`, `done` is in bytes.
@@ -42,6 +52,7 @@ struct study {
     struct recording *recording; // The first, with the counts of all.
     GPtrArray *recordings;       // The last is the one that is being read.
     const struct backend *backend;
+    double seconds; // How much of all its recordings lies in the filter's spans of time.
     // At least one, the largest first. There are several where events must not be pooled, as with
     // the two PMUs of a hybrid CPU.
     GPtrArray *profiles;
@@ -53,7 +64,7 @@ struct study {
     struct paths *paths;
     struct data *data;
     struct observer *observer;
-    struct foresight foresight;
+    struct blocks *blocks[2]; // Cache lines, and pages.
     GArray *questions; // Of struct question, if the request keeps them: all that any view may ask.
     GHashTable *objects;   // The struct object that stands for each name.
     GStringChunk *strings; // Interns the text values of keys.

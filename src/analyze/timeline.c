@@ -96,7 +96,8 @@ void timeline_add(struct timeline *timeline, uint64_t time, struct site site,
     }
     struct interval *interval = interval_at(timeline, index);
     const double part = (double)sample->cost * (double)weight + WEIGHT_WITHOUT_COST;
-    tally_add(&interval->tally, sample, weight);
+    const struct addend addend = addend_of(sample, weight);
+    tally_add(&interval->tally, &addend);
     interval->weight += part;
     interval->kernel_weight += site.image->kernel ? part : 0;
     if (sample->cost || !interval->tally.cost)

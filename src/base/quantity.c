@@ -72,3 +72,19 @@ bool size_parse(const char *text, uint64_t *bytes, GError **error)
     return parse_with_unit(text, units, bytes) ||
            FAIL(error, ERROR_USAGE, "'%s' is no size, such as 500K, 200M or 2G", text);
 }
+
+uint64_t ranges_cover(const GArray *ranges, uint64_t end)
+{
+    uint64_t covered = 0;
+    for (uint64_t at = 0, next; ranges && at < end; at = next) {
+        next = end;
+        for (guint i = 0; i < ranges->len; i++) {
+            const struct range range = g_array_index(ranges, struct range, i);
+            next = MIN(next, range.first > at                       ? range.first
+                             : range.last >= at && range.last < end ? range.last + 1
+                                                                    : end);
+        }
+        covered += ranges_hold(ranges, at) ? next - at : 0;
+    }
+    return covered;
+}

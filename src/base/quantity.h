@@ -17,6 +17,15 @@ void ranges_add(GArray **ranges, struct range range);
 bool ranges_parse(GArray **ranges, const char *text, uint64_t max, GError **error);
 bool ranges_hold(const GArray *ranges, uint64_t value);
 
+// How many of the numbers under `end` are in any of the ranges. NULL holds none.
+uint64_t ranges_cover(const GArray *ranges, uint64_t end);
+
+// The time of CLOCK_MONOTONIC, to a microsecond.
+static inline uint64_t now_in_ns(void)
+{
+    return (uint64_t)g_get_monotonic_time() * 1000;
+}
+
 // Seconds, unless it ends in ms, s, m or h.
 bool duration_parse(const char *text, uint64_t *ns, GError **error);
 

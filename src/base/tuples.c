@@ -13,42 +13,33 @@ struct tuples {
     uint64_t *words;
 };
 
-static inline uint64_t hash_of(const struct tuples *tuples, const uint64_t *words)
+// The width is an argument of these, so that it can be a constant.
+static inline size_t home_of(const struct tuples *tuples, const uint64_t *words, unsigned width)
 {
     uint64_t hash = 0;
-    for (unsigned i = 0; i < tuples->width; i++)
+    for (unsigned i = 0; i < width; i++)
         hash = ((hash ^ (hash >> 29)) + words[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash;
+    return (size_t)(hash >> (64 - tuples->bits));
 }
 
-uint64_t tuples_prefetch_slot(const struct tuples *tuples, const uint64_t *words)
+static inline uint32_t *find_from(const struct tuples *tuples, size_t at, const uint64_t *words,
+                                  unsigned width)
 {
-    const uint64_t hash = hash_of(tuples, words);
-    __builtin_prefetch(&tuples->slots[hash >> (64 - tuples->bits)]);
-    return hash;
-}
-
-uint32_t tuples_prefetch_tuple(const struct tuples *tuples, uint64_t hash)
-{
-    const uint32_t slot = tuples->slots[hash >> (64 - tuples->bits)];
-    __builtin_prefetch(tuples_get(tuples, slot - (slot > 0)));
-    return slot - 1;
+    for (const size_t mask = ((size_t)1 << tuples->bits) - 1; tuples->slots[at];
+         at = (at + 1) & mask) {
+        const uint64_t *other = tuples->words + (size_t)(tuples->slots[at] - 1) * width;
+        uint64_t difference = 0;
+        for (unsigned i = 0; i < width; i++)
+            difference |= other[i] ^ words[i];
+        if (!difference)
+            break;
+    }
+    return &tuples->slots[at];
 }
 
 static inline uint32_t *find_slot(const struct tuples *tuples, const uint64_t *words)
 {
-    const uint64_t hash = hash_of(tuples, words);
-    const size_t mask = ((size_t)1 << tuples->bits) - 1;
-    for (size_t at = (size_t)(hash >> (64 - tuples->bits));; at = (at + 1) & mask) {
-        if (!tuples->slots[at])
-            return &tuples->slots[at];
-        const uint64_t *other = tuples_get(tuples, tuples->slots[at] - 1);
-        uint64_t difference = 0;
-        for (unsigned i = 0; i < tuples->width; i++)
-            difference |= other[i] ^ words[i];
-        if (!difference)
-            return &tuples->slots[at];
-    }
+    return find_from(tuples, home_of(tuples, words, tuples->width), words, tuples->width);
 }
 
 static void resize(struct tuples *tuples, unsigned bits)
@@ -108,4 +99,38 @@ uint32_t tuples_count(const struct tuples *tuples)
 unsigned tuples_width(const struct tuples *tuples)
 {
     return tuples->width;
+}
+
+static inline __attribute__((always_inline)) void intern_all(struct tuples *tuples,
+                                                             const char *first, size_t stride,
+                                                             unsigned count, uint32_t *indices,
+                                                             unsigned width)
+{
+    size_t homes[TUPLES_AT_ONCE_MAX];
+    for (unsigned i = 0; i < count; i++)
+        __builtin_prefetch(
+            &tuples->slots[homes[i] = home_of(tuples, (const void *)(first + i * stride), width)]);
+    for (unsigned i = 0; i < count; i++)
+        __builtin_prefetch(tuples->words + (size_t)(MAX(tuples->slots[homes[i]], 1) - 1) * width);
+    for (unsigned i = 0; i < count; i++)
+        indices[i] = *find_from(tuples, homes[i], (const void *)(first + i * stride), width) - 1;
+    for (unsigned i = 0; i < count; i++) {
+        if (G_UNLIKELY(indices[i] == UINT32_MAX))
+            indices[i] = tuples_intern(tuples, (const void *)(first + i * stride));
+    }
+}
+
+void tuples_intern_all(struct tuples *tuples, const uint64_t *words, size_t stride, unsigned count,
+                       uint32_t *indices)
+{
+    if (tuples->width == 2)
+        intern_all(tuples, (const char *)words, stride, count, indices, 2);
+    else
+        intern_all(tuples, (const char *)words, stride, count, indices, tuples->width);
+}
+
+void tuples_empty(struct tuples *tuples)
+{
+    tuples->count = 0;
+    resize(tuples, FIRST_BITS);
 }

@@ -4,6 +4,7 @@
 #include "memlens/cleanup.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct tuples;
@@ -19,10 +20,12 @@ bool tuples_has(const struct tuples *tuples, const uint64_t *words);
 uint32_t tuples_count(const struct tuples *tuples);
 unsigned tuples_width(const struct tuples *tuples);
 
-// Two steps that ask the CPU to fetch what tuples_intern() will read. The second, some time after
-// the first, also gives the likely index, or UINT32_MAX.
-uint64_t tuples_prefetch_slot(const struct tuples *tuples, const uint64_t *words);
-uint32_t tuples_prefetch_tuple(const struct tuples *tuples, uint64_t hash);
+#define TUPLES_AT_ONCE_MAX 64
+
+// The same for several, which are `stride` bytes apart. Their cache misses overlap.
+void tuples_intern_all(struct tuples *tuples, const uint64_t *words, size_t stride, unsigned count,
+                       uint32_t *indices);
+void tuples_empty(struct tuples *tuples);
 
 // Valid until the next new tuple.
 const uint64_t *tuples_get(const struct tuples *tuples, uint32_t index);

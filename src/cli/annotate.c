@@ -8,7 +8,9 @@ static bool show_annotations(struct table_options *options, const char *function
                              const char *const *paths, GError **error)
 {
     struct filter *filter = &options->view.request.filter;
-    g_strfreev(filter->functions);
+    if (filter->functions)
+        return FAIL(error, ERROR_USAGE,
+                    "annotate takes the function as its first operand, and no --function");
     filter->functions = g_strdupv((char *[]){UNCONST(function), NULL});
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(study_t) study = table_options_study(options, paths, warnings, error);

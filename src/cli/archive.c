@@ -1,9 +1,10 @@
 #include "analyze/caveats.h"
+#include "analyze/sharing.h"
+#include "base/output.h"
 #include "cli/cli.h"
 #include "cli/view.h"
 #include "memlens/error.h"
 #include "perfdata/splice.h"
-#include "record/output.h"
 #include "resolve/stored_names.h"
 
 static bool write_archive(struct view *view, const char *path, GError **error)
@@ -15,10 +16,13 @@ static bool write_archive(struct view *view, const char *path, GError **error)
         return FAIL(error, ERROR_USAGE,
                     "the recording must be a regular file, since it is read twice");
     view->request.keeps_questions = true;
+    view->request.observing = OBSERVE_ALL;
     keys_add(&view->request.keys, "line", NULL);
     g_autoptr(output_t) output = output_create(view->output, error);
     g_autoptr(study_t) study =
         output ? view_study(view, (const char *[]){path, NULL}, error) : NULL;
+    if (study)
+        sharing_ask(study);
     g_autoptr(GBytes) names = study ? stored_names_make(study->resolver, study->questions) : NULL;
     view_end_progress(view);
     if (!names || !splice_attachment(path, output->fd, ATTACHMENT_NAMES, names, error) ||

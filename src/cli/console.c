@@ -25,6 +25,7 @@ bool console_open(struct console *console, GError **error)
         return FAIL(error, ERROR_SYSTEM, "the terminal '%s' is unknown\n  set TERM",
                     g_getenv("TERM") ?: "");
     console->typed = g_string_new(NULL);
+    console->given = g_strdupv(console->filter->functions);
     console->screen.style.ascii |= !g_get_charset(NULL);
     raw();
     noecho();
@@ -41,6 +42,7 @@ void console_close(struct console *console)
     endwin();
     delscreen(g_steal_pointer(&console->terminal));
     g_string_free(console->typed, true);
+    g_strfreev(console->given);
 }
 
 static void paint(struct console *console)
@@ -78,7 +80,7 @@ static void edit_filter(struct console *console, int key)
         return;
     g_autofree char *pattern = g_strconcat("*", typed->str, "*", NULL);
     g_strfreev(console->filter->functions);
-    console->filter->functions = typed->len ? g_strdupv((char *[]){pattern, NULL}) : NULL;
+    console->filter->functions = g_strdupv(typed->len ? (char *[]){pattern, NULL} : console->given);
     console->screen.chosen = 0;
 }
 

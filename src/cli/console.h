@@ -8,6 +8,7 @@ struct console {
     struct filter *filter; // The study's.
     struct screen screen;
     void *terminal;
+    char **given; // The patterns of --function, while others are typed in their place.
     GString *typed;
     bool quit;
 };

@@ -100,6 +100,9 @@ int cli_export(int argc, char **argv)
         return cli_fail(error);
     if (g_strcmp0(format, "folded") == 0)
         export_folded(&view, cli_recordings(argv), metric, no_inlines, &error);
+    else if (metric || no_inlines)
+        g_set_error(&error, MEMLENS_ERROR, ERROR_USAGE,
+                    "--metric and --no-inline need --format folded");
     else if (!format || g_str_equal(format, "samples"))
         export_samples(&view, cli_recordings(argv), &error);
     else

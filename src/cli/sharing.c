@@ -32,6 +32,11 @@ static bool show_sharing(struct table_options *options, const char *const *paths
         return FAIL(error, ERROR_FORMAT,
                     "%s has no data addresses\n  record with memlens, perf mem or perf c2c",
                     paths[0]);
+    if (order != BY_COST &&
+        !(((const struct profile *)study->profiles->pdata[0])->traits.can_have & HAS_L1_MISS))
+        return FAIL(error, ERROR_FORMAT,
+                    "cannot sort by that: this %s recording does not measure it",
+                    study->backend->name);
     g_autoptr(GArray) lines = sharing_find(study, order, options->top);
     const struct style style = view_style(&options->view);
     g_autoptr(GString) out = g_string_new(NULL);

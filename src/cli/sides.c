@@ -86,24 +86,12 @@ bool sides_finish(struct sides *sides, const struct view *view, char *const *ope
     return split(sides, operands, pairs, error) && parse_work(sides->work_text, sides->work, error);
 }
 
-// In seconds, and only as far as the recording goes.
-static double length_of_window(const struct study *study)
-{
-    const uint64_t duration = study->recording->last_time - study->recording->first_time;
-    const GArray *spans = study->request->filter.times;
-    double length = 0;
-    for (guint i = 0; i < spans->len; i++) {
-        const struct range span = g_array_index(spans, struct range, i);
-        length += (double)(MIN(span.last, duration) - MIN(span.first, duration)) / 1e9;
-    }
-    return length;
-}
-
 GPtrArray *sides_study(struct sides *sides, struct view *view, bool merged, GError **error)
 {
     g_autoptr(GPtrArray) studies = g_ptr_array_new_with_free_func((GDestroyNotify)study_destroy);
     char **next = sides->paths;
     for (enum side side = BEFORE; side < SIDES; side++) {
+        double seconds = 0;
         const size_t step = merged ? sides->runs[side] : 1;
         for (size_t run = 0; run < sides->runs[side]; run += step, next += step) {
             g_autofree const char **paths = g_memdup2(next, (step + 1) * sizeof *next);
@@ -114,15 +102,15 @@ GPtrArray *sides_study(struct sides *sides, struct view *view, bool merged, GErr
             if (!study)
                 return NULL;
             g_ptr_array_add(studies, study);
-            if (sides->windows && !sides->work_text &&
-                !(sides->work[side] = length_of_window(study))) {
-                g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
-                            "%s ends before the span of %s begins", *paths,
-                            side == AFTER ? "--vs-time" : "--time");
-                return NULL;
-            }
+            seconds += study->seconds;
         }
-        sides->work[side] *= merged && !sides->windows ? (double)MAX(step, 1) : 1;
+        const double runs = (double)MAX(sides->runs[side], 1);
+        if (sides->windows && !sides->work_text && !(sides->work[side] = seconds / runs)) {
+            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "%s ends before the span of %s begins",
+                        next[-1], side == AFTER ? "--vs-time" : "--time");
+            return NULL;
+        }
+        sides->work[side] *= merged ? runs : 1;
     }
     return g_steal_pointer(&studies);
 }

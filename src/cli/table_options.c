@@ -18,24 +18,22 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
     const GOptionEntry entries[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file",
          "FILE"},
-        {"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text,
-         "Show this many rows (20); 0 for all", "N"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name,
          options->no_csv ? "text, markdown, html or json" : "text, markdown, html, csv or json",
          "FORMAT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},
         {0},
     };
-    const GOptionEntry by[] = {
-        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by,
-         "line, function, address, file, image, process, thread, cpu, op, level, caller, region, "
-         "mapping, object, "
-         "member, page, cacheline, cpu-node, memory-node",
-         "KEYS"},
-        {0},
-    };
+    const char *keys = keys_all_names();
+    const GOptionEntry by[] = {{"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->by, keys, "KEYS"},
+                               {0}};
+    const GOptionEntry top[] = {{"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text,
+                                 "Show this many rows (20); 0 for all", "N"},
+                                {0}};
     if (!options->fixed_key)
         g_option_context_add_main_entries(context, by, NULL);
+    if (!options->no_top)
+        g_option_context_add_main_entries(context, top, NULL);
     g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
     view_add_filters(&options->view, context, recording);
     view_add_symbol_options(&options->view, context);

@@ -8,7 +8,7 @@ struct table_options {
     struct view view;
     const struct format *format;
     unsigned top;
-    bool fixed_key, no_csv;             // The first is for a view with no --by.
+    bool fixed_key, no_top, no_csv;     // The first is for a view with no --by.
     char **by, *format_name, *top_text; // As the parser leaves them.
 };
 

@@ -10,8 +10,7 @@ static bool show_timeline(struct table_options *options, const char *const *path
                           const char *interval, GError **error)
 {
     struct timeline_request *request = &options->view.request.timeline;
-    request->most = options->top_text && options->top ? MIN(MAX(options->top, 2), INTERVALS_MAX)
-                                                      : DEFAULT_INTERVALS;
+    request->most = DEFAULT_INTERVALS;
     if (interval &&
         !(duration_parse(interval, &request->length, error) &&
           (request->length || FAIL(error, ERROR_USAGE, "--interval must be more than 0"))))
@@ -36,7 +35,7 @@ static bool show_timeline(struct table_options *options, const char *const *path
 
 int cli_timeline(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {.fixed_key = true};
+    g_auto(table_options_t) options = {.fixed_key = true, .no_top = true};
     g_autofree char *interval = NULL;
     const GOptionEntry entries[] = {
         {"interval", 0, 0, G_OPTION_ARG_STRING, &interval,

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -153,6 +154,8 @@ int cli_top(int argc, char **argv)
     const GOptionEntry entries[] = {
         {"by", 0, 0, G_OPTION_ARG_STRING, &by, "Group by these at first (line)", "KEYS"},
         {"sort", 0, 0, G_OPTION_ARG_STRING, &sort, "Sort by this at first (share)", "COLUMN"},
+        {"event", 0, 0, G_OPTION_ARG_FILENAME, &top.view.request.filter.event,
+         "Only events whose name holds this", "TEXT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &top.view.ascii, "Draw with ASCII only", NULL},
         {0},
     };
@@ -172,6 +175,13 @@ int cli_top(int argc, char **argv)
     bool done = cli_parse(context, &argc, &argv, &error);
     const bool browses = argc && !commands;
     record.all |= !argc && !record.pids && !record.cpus && !record.request.cgroup;
+    if (done && browses &&
+        (record.backend || record.period || record.ldlat || record.l3_miss_only || record.delay ||
+         record.duration || record.request.cgroup))
+        done =
+            FAIL(&error, ERROR_USAGE,
+                 "a recording takes no options that say how to sample\n  put -- before a command");
+    record.call_graph = by && strstr(by, "caller");
     if (browses) {
         top.view.pids = g_steal_pointer(&record.pids);
         top.view.cpus = g_steal_pointer(&record.cpus);

@@ -34,6 +34,7 @@ void view_clear(struct view *view)
         g_strfreev(lists[i]);
     filter_clear(&view->request.filter);
     g_free(view->output);
+    g_free(view->threads);
 }
 
 void view_add_filters(struct view *view, GOptionContext *context, bool recording)
@@ -56,6 +57,8 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
         {"cpu", 0, 0, LIST, &view->cpus, "Only these CPUs, such as 0-3,8", "CPUS"},
         {"user", 0, 0, G_OPTION_ARG_NONE, &view->user, "Only user code", NULL},
         {"kernel", 0, 0, G_OPTION_ARG_NONE, &view->kernel, "Only kernel code", NULL},
+        {"threads", 0, 0, G_OPTION_ARG_STRING, &view->threads,
+         "Read with at most this many threads (4)", "N"},
         {"event", 0, 0, G_OPTION_ARG_FILENAME, &filter->event, "Only events whose name holds this",
          "TEXT"},
         {0},
@@ -121,6 +124,10 @@ bool view_finish(struct view *view, GError **error)
     filter->user = view->user;
     filter->kernel = view->kernel;
     symbols->debuginfod = view->debuginfod;
+    uint64_t threads = 0;
+    if (!cli_parse_number("--threads", view->threads, 1, UINT16_MAX, &threads, error))
+        return false;
+    view->request.threads = (unsigned)threads;
     return add_numbers(&filter->pids, view->pids, error) &&
            add_numbers(&filter->cpus, view->cpus, error) &&
            add_each(filter, view->ops, filter_add_ops, error) &&

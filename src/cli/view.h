@@ -12,6 +12,7 @@ struct view {
 
     // As the parser leaves them, until view_finish().
     char **pids, **cpus, **ops, **levels, **times;
+    char *threads;
     gboolean user, kernel, debuginfod;
     int64_t progress_due; // When to show progress next, in microseconds.
     bool progress_shown;

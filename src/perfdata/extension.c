@@ -14,6 +14,7 @@
 
 // Keeps the manifest within one record, however long the command is.
 #define TEXT_SIZE_MAX 2048
+#define NOTES_SIZE_MAX 16384
 
 #define PART_SIZE 60000
 #define PACKER_SHARE (8 << 20) // Each thread that packs has at least this much.
@@ -51,7 +52,8 @@ static json_t *short_text(const char *text)
 static json_t *notes_to_json(const GPtrArray *notes)
 {
     json_t *array = json_array();
-    for (guint i = 0; notes && i < notes->len; i++)
+    for (guint i = 0; notes && i < notes->len && json_dumpb(array, NULL, 0, 0) < NOTES_SIZE_MAX;
+         i++)
         json_array_append_new(array, short_text(notes->pdata[i]));
     return array;
 }

@@ -32,15 +32,17 @@ struct shape {
     uint64_t masks[FIELD_COUNT];
     uint8_t offsets[FIELD_COUNT];
     uint8_t size;          // Of them all, with the header.
+    bool plain;            // It has no counts, chain, branches, registers or stack.
     uint64_t fixed_period; // For samples that have none. Otherwise 0.
 };
 
 struct layouts {
     struct recording *recording;
-    GHashTable *ids;        // A set of struct id_entry.
-    struct id_entry recent; // Samples come a ring at a time, so ids repeat.
-    GArray *shapes;         // By event.
+    GHashTable *ids; // A set of struct id_entry.
+
+    GArray *shapes; // By event.
     bool timed;
+    unsigned time_offset;
     // Where ids are, in words: from the start of a sample, and from the end of another record.
     // perf makes these the same for all events. Negative where there are none.
     int sample_id_word, trailer_id_word;
@@ -100,6 +102,9 @@ static struct shape shape_of(const struct perf_event_attr *attr)
     }
     if (!shape.masks[FIELD_PERIOD])
         shape.fixed_period = attr->freq ? 1 : MAX(attr->sample_period, 1);
+    shape.plain =
+        !(attr->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_BRANCH_STACK |
+                               PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER));
     return shape;
 }
 
@@ -128,6 +133,8 @@ bool layouts_add_event(struct layouts *layouts, struct cursor attr, struct curso
     const struct shape shape =
         shape_of(&recording_add_event(layouts->recording, &known, NULL, NULL)->attr);
     g_array_append_val(layouts->shapes, shape);
+    layouts->time_offset =
+        !index || layouts->time_offset == shape.offsets[FIELD_TIME] ? shape.offsets[FIELD_TIME] : 0;
     while (cursor_left(&ids) >= WORD) {
         struct id_entry *entry = g_new(struct id_entry, 1);
         *entry = (struct id_entry){cursor_u64(&ids), index};
@@ -147,20 +154,28 @@ bool layouts_timed(const struct layouts *layouts)
     return layouts->timed;
 }
 
-static bool find_sample_event(struct layouts *layouts, struct cursor cursor, uint32_t *event)
+unsigned layouts_time_offset(const struct layouts *layouts)
 {
-    *event = 0;
-    if (layouts->recording->events->len <= 1)
-        return layouts->recording->events->len == 1;
+    return layouts->time_offset;
+}
+
+// Samples come a ring at a time, so ids repeat.
+static bool find_shape(struct sample_walk *walk, struct cursor cursor)
+{
+    const struct layouts *layouts = walk->layouts;
+    if (walk->shape && layouts->shapes->len == 1)
+        return true;
     cursor_take_array(&cursor, (uint64_t)layouts->sample_id_word, WORD);
-    const uint64_t id = cursor_u64(&cursor);
-    if (id != layouts->recent.id) {
-        const struct id_entry *entry = g_hash_table_lookup(layouts->ids, &id);
-        if (!entry)
-            return id == 0; // Made up by perf, for the first event.
-        layouts->recent = *entry;
-    }
-    *event = layouts->recent.event;
+    const uint64_t id = layouts->shapes->len > 1 ? cursor_u64(&cursor) : 0;
+    if (walk->shape && id == walk->id)
+        return true;
+    const struct id_entry *entry = id ? g_hash_table_lookup(layouts->ids, &id) : NULL;
+    // An id of 0 is made up by perf, for the first event.
+    if ((id && !entry) || !layouts->shapes->len)
+        return false;
+    walk->id = id;
+    walk->event = entry ? entry->event : 0;
+    walk->shape = &g_array_index(layouts->shapes, struct shape, walk->event);
     return true;
 }
 
@@ -219,14 +234,10 @@ static uint64_t field_of(const uint8_t *record, const struct shape *shape, enum 
     return word & shape->masks[field];
 }
 
-// With all that it calls inlined, the cursor stays in registers.
-__attribute__((flatten)) bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record,
-                                                   struct raw_sample *sample, uint32_t *event)
+static inline bool parse_sample(const struct shape *shape, const uint8_t *record,
+                                struct raw_sample *sample, bool plain)
 {
     struct cursor cursor = cursor_in_record(record);
-    if (!find_sample_event(layouts, cursor, event))
-        return false;
-    const struct shape *shape = &g_array_index(layouts->shapes, struct shape, *event);
     const struct perf_event_attr *attr = shape->attr;
     const uint64_t type = attr->sample_type;
     if (!cursor_take(&cursor, shape->size - sizeof(struct perf_event_header)))
@@ -240,23 +251,43 @@ __attribute__((flatten)) bool layouts_parse_sample(struct layouts *layouts, cons
     sample->address = field_of(record, shape, FIELD_ADDR);
     sample->cpu = (uint32_t)field_of(record, shape, FIELD_CPU);
     sample->period = field_of(record, shape, FIELD_PERIOD) | shape->fixed_period;
-    if (type & PERF_SAMPLE_READ)
+    if (!plain && type & PERF_SAMPLE_READ)
         skip_counts(&cursor, attr->read_format);
-    sample->chain_size = word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
+    sample->chain_size = plain ? 0 : word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
     sample->chain = cursor_take_array(&cursor, sample->chain_size, WORD);
     sample->raw_size = type & PERF_SAMPLE_RAW ? cursor_u32(&cursor) : 0;
-    sample->raw = type & PERF_SAMPLE_RAW ? cursor_take(&cursor, sample->raw_size) : NULL;
-    if (type & PERF_SAMPLE_BRANCH_STACK)
+    sample->raw = cursor_take(&cursor, sample->raw_size);
+    if (!plain && type & PERF_SAMPLE_BRANCH_STACK)
         skip_branches(&cursor, attr->branch_sample_type);
     sample->registers = sample->stack = NULL;
-    sample->stack_size = 0;
-    parse_user_state(&cursor, attr, sample);
+    sample->registers_abi = sample->stack_size = 0;
+    if (!plain)
+        parse_user_state(&cursor, attr, sample);
     sample->weight = word_if(&cursor, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     sample->data_src = word_if(&cursor, type & PERF_SAMPLE_DATA_SRC);
     sample->physical = sample->page_size = 0;
     if (type & (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE))
         parse_page(&cursor, attr, sample);
     return !cursor.overrun;
+}
+
+// With all that it calls inlined, the cursor stays in registers, and a plain shape has code of its
+// own.
+__attribute__((flatten)) bool sample_walk_next(struct sample_walk *walk, struct raw_sample *sample)
+{
+    for (; walk->next < walk->end; walk->unreadable++) {
+        const uint8_t *record = walk->next;
+        walk->next += record_header(record).size;
+        prefetch_records(record);
+        if (find_shape(walk, cursor_in_record(record)) &&
+            (walk->shape->plain ? parse_sample(walk->shape, record, sample, true)
+                                : parse_sample(walk->shape, record, sample, false))) {
+            sample->order = walk->layouts->timed ? sample->time
+                                                 : walk->position - (uint64_t)(walk->end - record);
+            return true;
+        }
+    }
+    return false;
 }
 
 // Word 0 is the last one. 0 where the record is too short.

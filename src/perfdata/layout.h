@@ -23,9 +23,22 @@ struct event *layouts_event_with_id(const struct layouts *layouts, uint64_t id);
 // Whether samples and all other records carry a time.
 bool layouts_timed(const struct layouts *layouts);
 
-// Fills in all but `order`, and gives the index of the event. False for a damaged sample.
-bool layouts_parse_sample(struct layouts *layouts, const uint8_t *record, struct raw_sample *sample,
-                          uint32_t *event);
+// Where all events' samples have their time, in bytes. 0 if they have none, or not in one place.
+unsigned layouts_time_offset(const struct layouts *layouts);
+
+// Goes through samples that stand in a row. Several threads may, while no event is added.
+struct sample_walk {
+    const struct layouts *layouts;
+    const uint8_t *next, *end;
+    uint64_t position;   // Of `end`, in the stream.
+    uint64_t unreadable; // Those that it has passed over.
+
+    uint32_t event; // Of the last sample: an index in the recording's events.
+    uint64_t id;
+    const struct shape *shape;
+};
+
+bool sample_walk_next(struct sample_walk *walk, struct raw_sample *sample);
 
 // The time in the trailer of any other kernel record, or 0.
 uint64_t layouts_trailer_time(const struct layouts *layouts, const uint8_t *record);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/order.h"
+
 void memory_map_init(struct memory_map *map)
 {
     *map = (struct memory_map){g_array_new(false, false, sizeof(struct node_range)),
@@ -21,13 +23,20 @@ void memory_map_clear(struct memory_map *map)
 static int compare_ranges(const void *left, const void *right)
 {
     const struct node_range *a = left, *b = right;
-    return (a->first > b->first) - (a->first < b->first);
+    return ORDER(a->first, b->first);
+}
+
+static int compare_mappings(const void *left, const void *right)
+{
+    return ORDER(((const struct paged_mapping *)left)->pid,
+                 ((const struct paged_mapping *)right)->pid);
 }
 
 void memory_map_sort(struct memory_map *map)
 {
     g_array_sort(map->cpu_nodes, compare_ranges);
     g_array_sort(map->memory_nodes, compare_ranges);
+    g_array_sort(map->pages, compare_mappings);
 }
 
 static int compare_with_value(const void *value, const void *element)

@@ -19,7 +19,7 @@ struct paged_mapping {
 
 struct memory_map {
     GArray *cpu_nodes, *memory_nodes; // Of struct node_range. The second is by physical address.
-    GArray *pages;                    // Of struct paged_mapping.
+    GArray *pages;                    // Of struct paged_mapping, by process.
 };
 
 void memory_map_init(struct memory_map *map);

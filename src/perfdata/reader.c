@@ -127,7 +127,7 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
         reader->ended = reader->visitor->round && !reader->visitor->round(reader->visitor->context);
         return true;
     case RECORD_ATTR:
-        if (!read_attr(reader, run->bytes, error))
+        if (!rounds_settle(reader->rounds, error) || !read_attr(reader, run->bytes, error))
             return false;
         if (reader->events_completed)
             complete_events(reader);
@@ -191,7 +191,9 @@ static bool read_records(struct reader *reader, GError **error)
     enum stream_status status = STREAM_END;
     uint64_t shown = 0;
     struct run run;
-    while (!reader->ended && (status = stream_next(reader->stream, &run, error)) == STREAM_RUN) {
+    while (!reader->ended &&
+           (status = stream_next(reader->stream, layouts_time_offset(reader->layouts), &run,
+                                 error)) == STREAM_RUN) {
         if (!read_run(reader, &run, error))
             return false;
         if (reader->visitor->progress && run.position - shown >= PROGRESS_STEP) {
@@ -220,6 +222,7 @@ bool reader_read(const char *path, struct recording *recording, const struct vis
     reader.features = features_create(recording, reader.layouts);
     bool done = input_open(path, reader.layouts, reader.features, &reader.input, error);
     if (done) {
+        recording->size = reader.input.present;
         recording->modified = reader.input.modified;
         extension_read_closing(reader.input.fd,
                                (struct file_section){reader.input.offset, reader.input.present},

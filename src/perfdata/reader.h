@@ -1,7 +1,9 @@
 // Reads a perf.data file or pipe from start to end, in bounded memory.
 #pragma once
 
+#include "base/crew.h"
 #include "perfdata/change.h"
+#include "perfdata/layout.h"
 
 // Samples arrive in file order, which is time order only within one CPU. Changes arrive sorted,
 // each before any sample that is later than it. So a sample may be earlier than the last change,
@@ -9,9 +11,20 @@
 struct visitor {
     void *context;
     bool (*change)(void *context, const struct change *change, GError **error);
-    // `event` is an index in recording->events. By the first call, the recording knows its machine
-    // and events.
-    bool (*sample)(void *context, uint32_t event, const struct raw_sample *sample, GError **error);
+    // Before the first samples, and again after any further event. The recording then knows its
+    // machine and
+    // events. The first call may raise `lanes` from 1, to have samples on so many threads. May be
+    // NULL.
+    bool (*prepare)(void *context, unsigned *lanes, GError **error);
+
+    // No call but of this and of `finish` and `mark` is made meanwhile. `lane` tells the threads
+    // apart, and `slot`, which is under CREW_JOBS, the walks that are not yet finished.
+    bool (*samples)(void *context, unsigned lane, unsigned slot, struct sample_walk *walk,
+                    GError **error);
+
+    // After each of those, in file order and on the reader's thread. May be NULL.
+    void (*finish)(void *context, unsigned slot);
+
     // No further sample is earlier than `order`.
     void (*passed)(void *context, uint64_t order);
     // The rest may be NULL.

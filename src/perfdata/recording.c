@@ -112,6 +112,7 @@ void recording_absorb(struct recording *recording, const struct recording *other
     g_array_set_size(recording->counters, 0);
     g_array_append_vals(recording->memory.pages, other->memory.pages->data,
                         other->memory.pages->len);
+    memory_map_sort(&recording->memory);
     sentences_add_all(recording->notes, other->notes);
     sentences_add_all(recording->warnings, other->warnings);
     if (g_strcmp0(recording->machine.cpu_name, other->machine.cpu_name) != 0)

@@ -49,6 +49,7 @@ struct recording {
     struct memory_map memory;
     GArray *counters;       // Of struct counters, in order of time.
     GHashTable *regions;    // Their paths, such as "outer/inner", by number.
+    uint64_t size;          // Of its records. 0 for a pipe.
     int64_t modified;       // Of its file, in seconds since 1970. 0 for a pipe.
     bool compressed, piped; // For the writer only.
     bool synthetic;         // Made up by a program. Every output must say so.

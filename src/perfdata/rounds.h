@@ -16,5 +16,8 @@ bool rounds_add_samples(struct rounds *rounds, const struct run *run, GError **e
 bool rounds_add_change(struct rounds *rounds, const struct change *change, GError **error);
 bool rounds_end_round(struct rounds *rounds, GError **error);
 
+// Waits until the visitor is done with what it was handed.
+bool rounds_settle(struct rounds *rounds, GError **error);
+
 // Hands over all that is still held.
 bool rounds_finish(struct rounds *rounds, GError **error);

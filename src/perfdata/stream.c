@@ -10,6 +10,9 @@
 #define MAPPED_SIZE (4 << 20)
 #define MAPPED_ALIGNMENT (64 << 10) // No page is larger.
 
+#define RUN_SIZE_MAX (256 << 10) // A run is one job for a thread.
+#define PREFETCH_DISTANCE 4096
+
 struct block {
     unsigned users;
     uint8_t *bytes;
@@ -29,7 +32,6 @@ struct stream {
     uint64_t unread; // Of the input's limit.
     uint64_t received;
     uint64_t offset, mappable; // Of the first record, and how many bytes from there may be mapped.
-    size_t memory;
     uint64_t position;
     struct window outer, inner;
     ZSTD_DStream *zstd;
@@ -44,7 +46,6 @@ static struct block *take_block(struct stream *stream)
                               ? g_ptr_array_steal_index(stream->spares, stream->spares->len - 1)
                               : g_malloc(sizeof *block + BLOCK_SIZE);
     *block = (struct block){1, (uint8_t *)(block + 1), 0};
-    stream->memory += BLOCK_SIZE;
     return block;
 }
 
@@ -52,7 +53,6 @@ static void drop_block(struct stream *stream, struct block *block)
 {
     if (--block->users)
         return;
-    stream->memory -= block->mapped ?: BLOCK_SIZE;
     if (block->mapped) {
         munmap(block->bytes, block->mapped);
         g_free(block);
@@ -108,23 +108,30 @@ static uint64_t trailing_data_size(const uint8_t *record)
     }
 }
 
-// The size of the samples in a row that `bytes` begins with, as far as they are whole.
-static size_t samples_size(const uint8_t *bytes, size_t size)
+// Takes in the samples in a row that the run begins with, as far as they are whole.
+static void measure_samples(struct run *run, size_t size, unsigned time_offset)
 {
     size_t done = 0;
-    while (size - done >= sizeof(struct perf_event_header)) {
-        const struct perf_event_header header = record_header(bytes + done);
-        __builtin_prefetch(bytes + MIN(done + PREFETCH_DISTANCE, size));
+    uint64_t samples = 0, before_earliest = UINT64_MAX, latest = 0;
+    while (size - done >= sizeof(struct perf_event_header) && done < RUN_SIZE_MAX) {
+        const struct perf_event_header header = record_header(run->bytes + done);
+        __builtin_prefetch((const void *)((uintptr_t)run->bytes + done + PREFETCH_DISTANCE));
         if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
             header.size > size - done)
             break;
+        uint64_t time = 0;
+        if (time_offset && header.size >= time_offset + sizeof time)
+            memcpy(&time, run->bytes + done + time_offset, sizeof time);
+        before_earliest = MIN(before_earliest, time - 1); // A time of 0 is none.
+        latest = MAX(latest, time);
         done += header.size;
+        samples++;
     }
-    return done;
+    *run = (struct run){run->bytes, done, 0, run->block, samples, before_earliest + 1, latest};
 }
 
 // STREAM_END and STREAM_CUT only mean that the window needs more bytes.
-static enum stream_status take_run(struct window *window, struct run *run)
+static enum stream_status take_run(struct window *window, unsigned time_offset, struct run *run)
 {
     const size_t skipped = (size_t)MIN(window->skip, window->end - window->next);
     window->next += skipped;
@@ -140,9 +147,10 @@ static enum stream_status take_run(struct window *window, struct run *run)
     if (header.size > left)
         return STREAM_CUT;
 
-    const size_t size = header.type == PERF_RECORD_SAMPLE ? samples_size(bytes, left) : header.size;
-    *run = (struct run){.bytes = bytes, .size = size, .block = window->block};
-    window->next += size;
+    *run = (struct run){.bytes = bytes, .size = header.size, .block = window->block};
+    if (header.type == PERF_RECORD_SAMPLE)
+        measure_samples(run, left, time_offset);
+    window->next += run->size;
     window->skip = trailing_data_size(bytes);
     return STREAM_RUN;
 }
@@ -183,7 +191,6 @@ static size_t map_more(struct stream *stream)
     drop_block(stream, window->block);
     *window = (struct window){g_memdup2(&(struct block){1, bytes, size}, sizeof(struct block)),
                               before, size, window->skip};
-    stream->memory += size;
     stream->received += more;
     stream->unread -= more;
     lseek(stream->fd, (off_t)(stream->offset + stream->received), SEEK_SET);
@@ -208,10 +215,11 @@ static ssize_t receive(struct stream *stream, GError **error)
     return size;
 }
 
-static enum stream_status find_run(struct stream *stream, struct run *run, GError **error)
+static enum stream_status find_run(struct stream *stream, unsigned time_offset, struct run *run,
+                                   GError **error)
 {
     for (;;) {
-        const enum stream_status inner = take_run(&stream->inner, run);
+        const enum stream_status inner = take_run(&stream->inner, time_offset, run);
         if (inner == STREAM_RUN || inner == STREAM_DAMAGED)
             return inner;
         if (stream->decompressing) {
@@ -220,7 +228,7 @@ static enum stream_status find_run(struct stream *stream, struct run *run, GErro
             continue;
         }
 
-        const enum stream_status outer = take_run(&stream->outer, run);
+        const enum stream_status outer = take_run(&stream->outer, time_offset, run);
         if (outer == STREAM_RUN) {
             const uint32_t type = record_header(run->bytes).type;
             if (type != RECORD_COMPRESSED && type != RECORD_COMPRESSED2)
@@ -239,9 +247,10 @@ static enum stream_status find_run(struct stream *stream, struct run *run, GErro
     }
 }
 
-enum stream_status stream_next(struct stream *stream, struct run *run, GError **error)
+enum stream_status stream_next(struct stream *stream, unsigned time_offset, struct run *run,
+                               GError **error)
 {
-    const enum stream_status status = find_run(stream, run, error);
+    const enum stream_status status = find_run(stream, time_offset, run, error);
     if (status == STREAM_RUN) {
         run->position = stream->position;
         stream->position += run->size;
@@ -257,11 +266,6 @@ void stream_keep(const struct run *run)
 void stream_release(struct stream *stream, const struct run *run)
 {
     drop_block(stream, run->block);
-}
-
-size_t stream_memory(const struct stream *stream)
-{
-    return stream->memory;
 }
 
 uint64_t stream_consumed(const struct stream *stream)

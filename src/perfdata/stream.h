@@ -4,8 +4,6 @@
 
 #include "perfdata/input.h"
 
-#define PREFETCH_DISTANCE 4096 // How far ahead of a walk through records to fetch them.
-
 struct block;
 
 // One record, or several samples in a row.
@@ -14,6 +12,8 @@ struct run {
     size_t size;
     uint64_t position; // Grows with each byte, decompressed ones too.
     struct block *block;
+    uint64_t samples;
+    uint64_t earliest, latest; // Of their times, where stream_next() was told their place.
 };
 
 enum stream_status {
@@ -29,14 +29,13 @@ struct stream;
 struct stream *stream_create(const struct input *input);
 void stream_destroy(struct stream *stream);
 
-// The run is valid until the next call, unless it is kept.
-enum stream_status stream_next(struct stream *stream, struct run *run, GError **error);
+// `time_offset` is as layouts_time_offset() gives it. The run is valid until the next call, unless
+// it is kept.
+enum stream_status stream_next(struct stream *stream, unsigned time_offset, struct run *run,
+                               GError **error);
 
 void stream_keep(const struct run *run);
 void stream_release(struct stream *stream, const struct run *run);
-
-// The memory that kept runs take, in bytes.
-size_t stream_memory(const struct stream *stream);
 
 // How many bytes of the file's data have been made into records.
 uint64_t stream_consumed(const struct stream *stream);

@@ -198,6 +198,14 @@ void writer_add_attachment(struct writer *writer, const char *name, GBytes *cont
     extension_add_attachment(writer->buffer, name, content);
 }
 
+void writer_take_memory_map(struct writer *writer, const char *name, struct memory_map *map)
+{
+    g_autoptr(GBytes) text = memory_map_print(map);
+    if (g_bytes_get_size(text))
+        writer_add_attachment(writer, name, text);
+    memory_map_clear(map);
+}
+
 void writer_add_counters(struct writer *writer, const struct counters *counters)
 {
     extension_add(writer->buffer, EXTENSION_COUNTERS, counters, sizeof *counters);

@@ -30,6 +30,9 @@ void writer_add_build_id(struct writer *writer, const char *path, const struct b
 
 void writer_add_attachment(struct writer *writer, const char *name, GBytes *content);
 
+// Attaches it, unless it is empty, and clears it.
+void writer_take_memory_map(struct writer *writer, const char *name, struct memory_map *map);
+
 void writer_add_counters(struct writer *writer, const struct counters *counters);
 void writer_add_region(struct writer *writer, uint32_t number, const char *path);
 

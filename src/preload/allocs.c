@@ -56,7 +56,7 @@ static void add_event(enum alloc_kind kind, uint64_t time, uint64_t address, uin
 
 static bool enter(void)
 {
-    if (thread.busy || !header || header->full_at)
+    if (thread.busy || !header || header->full_at || header->closed)
         return false;
     return thread.busy = true;
 }
@@ -90,12 +90,22 @@ static bool needs_end(size_t size)
     return size >= (header->threshold ?: FREE_LOGGED_FROM);
 }
 
-// The program's own allocator, found on first use. Since glibc 2.34, dlsym() does not allocate.
-#define NEXT(name)                                                                                 \
-    ({                                                                                             \
-        static __typeof__(name) *next;                                                             \
-        next ?: (next = dlsym(RTLD_NEXT, #name));                                                  \
-    })
+// The program's own allocator. dlsym() may call free() once it has failed, so all are found at the
+// first call of any. Since glibc 2.34, it does not allocate when it succeeds.
+#define EACH_FUNCTION(DO)                                                                          \
+    DO(free)                                                                                       \
+    DO(malloc)                                                                                     \
+    DO(calloc) DO(realloc) DO(aligned_alloc) DO(memalign) DO(valloc) DO(posix_memalign) DO(mmap64)
+#define DECLARE(name) __typeof__(name) *name;
+#define FIND(name) next.name = dlsym(RTLD_NEXT, #name);
+
+static struct {
+    EACH_FUNCTION(DECLARE)
+} next;
+
+static void find_next(void){EACH_FUNCTION(FIND)}
+
+#define NEXT(name) (next.name ?: (find_next(), next.name))
 
 #define FOLLOW(expression, size)                                                                   \
     ({                                                                                             \
@@ -161,9 +171,7 @@ EXPORT void free(void *ptr)
 EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
     const bool entered = flags & MAP_ANONYMOUS && enter();
-    static __typeof__(mmap) *next;
-    next = next ?: dlsym(RTLD_NEXT, "mmap64");
-    return leave(entered, next(addr, len, prot, flags, fd, offset), len, THIS_CALL);
+    return leave(entered, NEXT(mmap64)(addr, len, prot, flags, fd, offset), len, THIS_CALL);
 }
 
 #ifdef __LP64__
@@ -173,7 +181,7 @@ EXPORT __typeof__(mmap) plain_mmap __asm__("mmap") __attribute__((alias("mmap64"
 EXPORT int munmap(void *addr, size_t len)
 {
     if (enter()) {
-        add_event(ALLOC_FREE, now(), (uintptr_t)addr, 0, 0);
+        add_event(ALLOC_FREE, now(), (uintptr_t)addr, 0, len);
         thread.busy = false;
     }
     return (int)syscall(SYS_munmap, addr, len);
@@ -193,6 +201,7 @@ static void begin(void)
 __attribute__((constructor)) static void open_log(void)
 {
     const int failure = errno;
+    find_next();
     const char *path = secure_getenv(ALLOC_LOG_VARIABLE);
     const int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     // A process that outlives the recorder may find some other file at that path.

@@ -69,6 +69,7 @@ char **alloc_log_offer(const struct alloc_log *log, char **environment)
 
 void alloc_log_keep(const struct alloc_log *log, struct writer *writer, GPtrArray *notes)
 {
+    __atomic_store_n(&((struct alloc_header *)log->shared.bytes)->closed, true, __ATOMIC_SEQ_CST);
     const uint64_t asked =
         __atomic_load_n(&((struct alloc_header *)log->shared.bytes)->chunks, __ATOMIC_RELAXED);
     const uint64_t chunks = MIN(asked, ALLOC_LOG_SIZE / ALLOC_CHUNK_SIZE - 1);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perfdata/format.h"
-#include "record/memory_facts.h"
+#include "record/page_watch.h"
 #include "record/region_log.h"
 #include "record/sieve.h"
 #include "record/witness.h"

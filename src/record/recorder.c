@@ -1,13 +1,14 @@
 #include "record/recorder.h"
 
 #include "base/files.h"
+#include "base/output.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
 #include "record/alloc_log.h"
 #include "record/drain.h"
 #include "record/events.h"
-#include "record/output.h"
+#include "record/nodes.h"
 #include "record/running.h"
 #include "record/system_counters.h"
 #include "record/workload.h"
@@ -51,11 +52,6 @@ void recorder_announce(const struct setup *setup, void (*say)(const char *line))
         say(setup->plan->notes->pdata[i]);
 }
 
-static uint64_t now(void)
-{
-    return (uint64_t)g_get_monotonic_time() * 1000;
-}
-
 static void take_signals(struct recorder *recorder)
 {
     struct signalfd_siginfo info;
@@ -88,11 +84,11 @@ static void add_counters(struct recorder *recorder)
 static bool sample_until_stopped(struct recorder *recorder, GError **error)
 {
     const struct record_request *request = recorder->request;
-    const uint64_t begin = now() + request->delay;
+    const uint64_t begin = now_in_ns() + request->delay;
     const uint64_t end = request->duration ? begin + request->duration : UINT64_MAX;
     bool begun = !request->delay;
-    for (uint64_t time = now(), flushed = time; !should_stop(recorder) && time < end;
-         time = now()) {
+    for (uint64_t time = now_in_ns(), flushed = time; !should_stop(recorder) && time < end;
+         time = now_in_ns()) {
         if (!begun && time >= begin) {
             events_start(recorder->events, false);
             begun = true;
@@ -100,11 +96,11 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
         const uint64_t wait = MIN((begun ? end : begin) - time, ROUND_NS);
         events_wait(recorder->events, recorder->signals, (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
-        if (now() - recorder->counted > NS_PER_SECOND - ROUND_NS / 2)
+        if (now_in_ns() - recorder->counted > NS_PER_SECOND - ROUND_NS / 2)
             add_counters(recorder);
-        if (now() - flushed < FLUSH_NS && !request->pipe)
+        if (now_in_ns() - flushed < FLUSH_NS && !request->pipe)
             continue;
-        flushed = now();
+        flushed = now_in_ns();
         if (!writer_flush(recorder->drain->writer, error))
             return false;
         if (request->pids && !running_any(recorder->host, request->pids))
@@ -154,7 +150,7 @@ static void describe_start(struct recorder *recorder)
     g_autoptr(GBytes) vdso = resolver_own_vdso();
     if (vdso)
         writer_add_attachment(drain->writer, ATTACHMENT_VDSO, vdso);
-    memory_facts_write_nodes(recorder->host, drain->writer);
+    nodes_describe(recorder->host, drain->writer);
     if (setup->request.kernel)
         running_describe_kernel(recorder->host, drain->writer);
     if (setup->request.scope == SCOPE_COMMAND)

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #define MEMLENS_REGION_LAYOUT_ONLY
+#include "base/quantity.h"
 #include "memlens/region.h"
 #include "record/shared_log.h"
 
@@ -50,7 +51,7 @@ static void drain_ring(struct region_log *log, unsigned index, uint32_t tid, str
     const uint32_t head = __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE),
                    waiting = head - __atomic_load_n(&ring->tail, __ATOMIC_RELAXED);
     // A mark has only the low bits of its time.
-    const uint64_t soon = ((uint64_t)g_get_monotonic_time() + 1) * 1000;
+    const uint64_t soon = now_in_ns() + 1000;
     struct mark marks[MARKS_AT_ONCE];
     size_t count = 0;
     for (uint32_t at = head - MIN(waiting, MEMLENS_MARKS); at != head;) {

@@ -5,6 +5,7 @@
 #include "resolve/resolver.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -138,6 +139,8 @@ static void describe_mappings(struct host *host, struct task task, struct witnes
         map.minor = (uint32_t)g_ascii_strtoull(dash + (*dash == ':'), NULL, 16);
         map.inode = g_ascii_strtoull(fields[4], NULL, 10);
         map.name = fields[5] && *g_strchug(fields[5]) ? fields[5] : "//anon";
+        if (strlen(map.name) >= PATH_MAX)
+            map.name = "//toolong"; // As the kernel has it.
         g_autofree char *inode = g_strconcat(fields[3], " ", fields[4], NULL);
         witness_see(witness, &map, inode);
         writer_add_change(writer, &map);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/quantity.h"
+
 // `name` is the start of a line.
 static uint64_t number_after(const char *text, const char *name, unsigned shift)
 {
@@ -39,7 +41,7 @@ struct counters system_counters_read(struct host *host)
                     *memory = host_read(host, "/proc/meminfo"),
                     *events = host_read(host, "/proc/vmstat");
     struct counters counters = {
-        (uint64_t)g_get_monotonic_time() * 1000,
+        now_in_ns(),
         {NOT_COUNTED, NOT_COUNTED, NOT_COUNTED, number_after(memory, "\nMemFree:", 10),
          number_after(memory, "\nCached:", 10), number_after(events, "\npgfault ", 0),
          number_after(events, "\nthp_fault_alloc ", 0),

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define HELD_MAX 4096
+#define FAILURES_TOLD 3
 
 // Where a process that makes code writes its map.
 struct jit {
@@ -136,7 +137,7 @@ void witness_see(struct witness *witness, struct change *map, const char *inode)
                         GINT_TO_POINTER(holds ? fd + 1 : 0));
 }
 
-static void keep_file(struct witness *witness, const struct image *image, uint64_t cache_size,
+static bool keep_file(struct witness *witness, const struct image *image, uint64_t cache_size,
                       GPtrArray *notes)
 {
     struct build_id id = image_build_id(image);
@@ -149,6 +150,7 @@ static void keep_file(struct witness *witness, const struct image *image, uint64
                       error->message);
     if (fd != held)
         close_held(GINT_TO_POINTER(fd + 1));
+    return !error;
 }
 
 // Anyone can write to /tmp, so only the map of the process's owner, or of root, is believed.
@@ -191,8 +193,12 @@ void witness_keep(struct witness *witness, const char *path, uint64_t cache_size
         sentences_add(notes, "No symbols were kept: %s.", error->message);
         return;
     }
-    for (guint i = 0; cache_size && i < sampled->files->len; i++)
-        keep_file(witness, sampled->files->pdata[i], cache_size, notes);
+    g_autoptr(GPtrArray) untold = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0, failures = 0; cache_size && i < sampled->files->len; i++)
+        failures += !keep_file(witness, sampled->files->pdata[i], cache_size,
+                               failures < FAILURES_TOLD ? notes : untold);
+    if (untold->len)
+        sentences_add(notes, "Nor were %u more files.", untold->len);
     GHashTableIter each;
     void *pid, *addresses;
     for (g_hash_table_iter_init(&each, sampled->addresses);

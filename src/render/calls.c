@@ -1,18 +1,9 @@
 #include "render/calls.h"
 
-#include <math.h>
-
 #include "base/text.h"
 #include "render/summary.h"
 
-#define SHOWN_SHARE 0.005
 #define JSON_DEPTH_MAX 400 // Parsers refuse much more.
-
-static bool is_shown(const struct call_tree *tree, const struct call_node *node)
-{
-    return !tree->request.top ||
-           fmax(node->self[AFTER], node->total[AFTER]) >= SHOWN_SHARE * tree->root->total[AFTER];
-}
 
 // Only a fork indents, so that a deep chain stays narrow.
 static void add_rows(struct grid *grid, const struct call_tree *tree,
@@ -21,7 +12,7 @@ static void add_rows(struct grid *grid, const struct call_tree *tree,
     const bool ascii = grid->style->ascii, top = parent == tree->root;
     g_autoptr(GPtrArray) shown = g_ptr_array_new();
     for (guint i = 0; parent->children && i < parent->children->len; i++) {
-        if (is_shown(tree, parent->children->pdata[i]))
+        if (call_tree_shows(tree, parent->children->pdata[i]))
             g_ptr_array_add(shown, parent->children->pdata[i]);
     }
     for (guint i = 0; i < shown->len; i++) {
@@ -66,7 +57,7 @@ static json_t *json_of_children(const struct call_tree *tree, const struct call_
     for (guint i = 0; parent->children && depth < JSON_DEPTH_MAX && i < parent->children->len;
          i++) {
         const struct call_node *node = parent->children->pdata[i];
-        if (is_shown(tree, node))
+        if (call_tree_shows(tree, node))
             json_array_append_new(
                 children, json_pack("{so so sb sf sf so}", "function", text_to_json(node->name),
                                     "image", text_to_json(node->image), "inlined", node->inlined,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define FORKS_MAX 64
+#define STARTS_TRIED_MAX 256 // In one class. Past that, no name is better than a long search.
 
 // Blocks are classed by the bits in their size, so that one that holds an address starts near it.
 enum {
@@ -112,9 +113,12 @@ static const struct entry *latest_block(const struct allocations *allocations, u
     const struct entry *latest = NULL;
     for (unsigned class = 0; class < CLASS_FREE; class ++) {
         struct entry key = {pid << 8 | class, address, time};
+        unsigned tries = 0;
         for (const struct entry *each; allocations->classes >> class & 1 &&
                                        (each = last_up_to(allocations, key)) &&
                                        address - each->start < UINT64_C(1) << class;) {
+            if (++tries > STARTS_TRIED_MAX)
+                return NULL;
             const bool in_time = each->time <= time;
             if (in_time && address - each->start < each->size &&
                 (!latest || each->time > latest->time))
@@ -139,7 +143,8 @@ const uint64_t *allocations_find(const struct allocations *allocations, uint32_t
             const struct entry *end = last_up_to(
                 allocations, (struct entry){(uint64_t)pid << 8 | CLASS_FREE, block->start, time});
             const uint64_t *stack = g_hash_table_lookup(allocations->stacks, &block->stack);
-            const bool freed = end && end->start == block->start && end->time > block->time;
+            const bool freed = end && end->start == block->start && end->time > block->time &&
+                               (!end->size || address - end->start < end->size);
             return stack && !freed ? stack + 1 : NULL;
         }
         if (!begin || !begin->size)

@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define AREAS_MAX 2000000
+#define AREAS_MAX 1000000
 #define GUARD_SIZE_MAX (64 << 10)
 #define USUAL_STACK_SIZE (8 << 20)
 
 struct areas {
-    GHashTable *all;   // A set.
-    GHashTable *files; // Their numbers.
+    GHashTable *all;    // A set.
+    GHashTable *firsts; // Likewise.
+    GHashTable *files;  // Their numbers.
     GStringChunk *strings;
 };
 
@@ -25,13 +26,26 @@ static guint hash_area(const void *pointer)
 
 static gboolean equal_areas(const void *a, const void *b)
 {
-    return memcmp(a, b, sizeof(struct area)) == 0;
+    return memcmp(a, b, offsetof(struct area, first)) == 0;
+}
+
+static guint hash_start(const void *area)
+{
+    return (guint)(((const struct area *)area)->start >> 12) * 31 +
+           ((const struct area *)area)->pid;
+}
+
+static gboolean equal_starts(const void *left, const void *right)
+{
+    const struct area *a = left, *b = right;
+    return a->start == b->start && a->pid == b->pid && a->name == b->name;
 }
 
 struct areas *areas_create(void)
 {
     struct areas *areas = g_new(struct areas, 1);
     *areas = (struct areas){g_hash_table_new_full(hash_area, equal_areas, g_free, NULL),
+                            g_hash_table_new(hash_start, equal_starts),
                             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                             g_string_chunk_new(4096)};
     return areas;
@@ -39,6 +53,7 @@ struct areas *areas_create(void)
 
 void areas_destroy(struct areas *areas)
 {
+    g_hash_table_unref(areas->firsts);
     g_hash_table_unref(areas->all);
     g_hash_table_unref(areas->files);
     g_string_chunk_free(areas->strings);
@@ -67,8 +82,7 @@ static uint64_t number_file(struct areas *areas, const struct change *map)
 const struct area *areas_intern(struct areas *areas, const struct change *map,
                                 const struct area *below)
 {
-    if (g_hash_table_size(areas->all) == AREAS_MAX)
-        return NULL;
+
     const bool anonymous = !*map->name || g_str_has_prefix(map->name, "//anon") ||
                            (g_str_has_prefix(map->name, "/anon_hugepage") && !map->shared);
     const char *name = !anonymous                    ? map->name
@@ -81,7 +95,18 @@ const struct area *areas_intern(struct areas *areas, const struct change *map,
                               map->shared ? map->page_offset : 0,
                               map->pid,
                               map->forbidden};
-    if (!g_hash_table_contains(areas->all, &area))
-        g_hash_table_add(areas->all, g_memdup2(&area, sizeof area));
-    return g_hash_table_lookup(areas->all, &area);
+    struct area *known = g_hash_table_lookup(areas->all, &area);
+    if (!known) {
+        g_hash_table_add(areas->all, known = g_memdup2(&area, sizeof area));
+        struct area *first = g_hash_table_lookup(areas->firsts, known) ?: known;
+        g_hash_table_add(areas->firsts, first);
+        known->first = first;
+        first->reach = MAX(first->reach, area.end);
+    }
+    return known;
+}
+
+bool areas_are_full(const struct areas *areas)
+{
+    return g_hash_table_size(areas->all) >= AREAS_MAX;
 }

@@ -12,6 +12,10 @@ struct area {
     uint64_t file, file_offset;
     uint32_t pid; // Of the process that made it.
     uint32_t forbidden;
+    // The kernel reports a mapping anew each time it grows. Of those with one name, process and
+    // start, this is the first, and only its `reach` counts: the greatest end of them all.
+    const struct area *first;
+    uint64_t reach;
 };
 
 struct areas;
@@ -19,7 +23,8 @@ struct areas;
 struct areas *areas_create(void);
 void areas_destroy(struct areas *areas);
 
-// `below` is the area that holds the byte before it, or NULL. The result lives as long as `areas`,
-// and is NULL once there are too many.
+bool areas_are_full(const struct areas *areas);
+
+// `below` is the area that holds the byte before it, or NULL. The result lives as long as `areas`.
 const struct area *areas_intern(struct areas *areas, const struct change *map,
                                 const struct area *below);

@@ -1,5 +1,6 @@
 #include "resolve/debug_info.h"
 
+#include "base/order.h"
 #include "resolve/line_table.h"
 #include "resolve/members.h"
 #include "resolve/scopes.h"
@@ -297,14 +298,7 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
 static bool find_in_listed(struct debug_info *info, uint64_t address, GArray *frames)
 {
     const struct unit_range *ranges = (const struct unit_range *)(void *)info->ranges->data;
-    size_t low = 0, high = info->ranges->len;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (ranges[middle].range.low <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = count_up_to(ranges, sizeof *ranges, info->ranges->len, address);
     while (low-- > 0 && ranges[low].reach > address) {
         if (address < ranges[low].range.high) {
             find_in_unit(info, ranges[low].unit, address, frames);
@@ -312,6 +306,17 @@ static bool find_in_listed(struct debug_info *info, uint64_t address, GArray *fr
         }
     }
     return false;
+}
+
+// libdwarf reads the headers of all units up to the one that it is asked for.
+void debug_info_warm_up(struct debug_info *info)
+{
+    uint64_t last = 0;
+    for (guint i = 0; i < info->ranges->len; i++)
+        last = MAX(last, g_array_index(info->ranges, struct unit_range, i).unit->offset);
+    g_autoptr(dwarf_entry_t) entry = last ? dwarf_file_entry_at(info->file, last) : NULL;
+    if (entry)
+        elf_file_release_pages(info->file->elf);
 }
 
 void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames)

@@ -9,6 +9,9 @@ struct debug_info;
 // It lives until the process exits: see line_workers.h.
 struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder);
 
+// Does the work that the first addresses would cause, whichever they are.
+void debug_info_warm_up(struct debug_info *info);
+
 // Sets `frames` to the chain at an address, outermost first. It is left empty with no line.
 void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames);
 

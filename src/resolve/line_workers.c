@@ -24,6 +24,7 @@ struct worker {
     pid_t pid; // 0 while there is none.
     int socket;
     const struct line_query *next, *end;
+    bool warming; // It owes the answer to a request without addresses.
     size_t asked; // How many from `next` on it is working on.
 };
 
@@ -90,6 +91,8 @@ static void answer_request(struct finder *finder, GHashTable *infos, struct curs
         g_hash_table_insert(infos, search.file, debug_info_create(search.file, finder));
     struct debug_info *info = g_hash_table_lookup(infos, search.file);
     g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
+    if (!cursor_left(&request))
+        debug_info_warm_up(info);
     while (cursor_left(&request)) {
         const uint64_t address = cursor_u64(&request), within = cursor_u64(&request);
         if (within == OF_CODE)
@@ -183,6 +186,23 @@ static void give_up(struct line_workers *workers, struct worker *worker)
     worker->asked = 0;
 }
 
+static void begin_request(GByteArray *message, const struct elf_file *file)
+{
+    add_text(g_byte_array_set_size(message, 0), file->path);
+    bytes_add(message, &file->build_id, sizeof file->build_id);
+}
+
+void line_workers_warm_up(struct line_workers *workers, const struct elf_file *file)
+{
+    g_autoptr(GByteArray) message = g_byte_array_new();
+    begin_request(message, file);
+    for (struct worker *worker = workers->list; worker < workers->list + WORKERS && !worker->pid;
+         worker++) {
+        start_worker(workers->finder, worker);
+        worker->warming = send_message(worker->socket, message);
+    }
+}
+
 static void send_chunk(struct line_workers *workers, struct worker *worker, GByteArray *message)
 {
     while (!worker->asked && worker->next < worker->end) {
@@ -191,8 +211,10 @@ static void send_chunk(struct line_workers *workers, struct worker *worker, GByt
             worker->next++;
             continue;
         }
-        add_text(g_byte_array_set_size(message, 0), file->path);
-        bytes_add(message, &file->build_id, sizeof file->build_id);
+        if (worker->warming && !receive_message(worker->socket, message))
+            stop_worker(worker);
+        worker->warming = false;
+        begin_request(message, file);
         for (const struct line_query *query = worker->next;
              query < worker->end && query->file == file && worker->asked < CHUNK_MAX;
              query++, worker->asked++)

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define DELETED " (deleted)"
 
@@ -85,13 +86,25 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
                      "on the machine that made the recording.");
 }
 
+// Anyone can write to /tmp.
+static bool is_own_map(uint32_t pid, const char *name)
+{
+    g_autofree char *process = g_strdup_printf("/proc/%u", pid),
+                    *path = g_strconcat("/tmp/", name, NULL);
+    struct stat owner, map;
+    return stat(process, &owner) == 0 && lstat(path, &map) == 0 && map.st_uid == owner.st_uid;
+}
+
 static void find_jit_map(struct sources *sources, const struct image *image, struct origin *origin)
 {
     g_autofree char *name = g_strdup_printf(ATTACHMENT_JIT_MAP, image->pid);
     GBytes *kept = recording_attachment(sources->recording, name);
     g_autoptr(GBytes) text = kept ? g_bytes_ref(kept) : NULL;
     char *const *roots = finder_options(sources->finder)->roots;
-    const bool here = origin_is_this_host(sources->recording) && !sources->recording->backend;
+    // Ours carry the map, unless they are still streaming.
+    const bool here = origin_is_this_host(sources->recording) &&
+                      (!sources->recording->backend ||
+                       (!sources->recording->size && is_own_map(image->pid, name)));
     for (char *const *root = roots; !text && (root ? *root != NULL : here); root++) {
         g_autofree char *path = g_strconcat(root ? *root : "", "/tmp/", name, NULL);
         text = file_read_regular(path, O_NOFOLLOW, SYMBOL_TEXT_SIZE_MAX);

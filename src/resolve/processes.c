@@ -28,20 +28,24 @@ struct cache_entry {
 };
 
 struct processes {
+    const struct processes *shared; // The one that knows them: itself, unless it has only a cache.
     struct images *images;
     struct areas *areas;
     GHashTable *newest; // By pid.
     GQueue dead;        // In order of death.
     uint64_t horizon;
     size_t mappings;
+    bool without_data; // There were too many mappings to follow those of data too.
     struct address_space *kernel;
-    uint64_t generation; // Grows with each change, which empties the cache.
+    uint64_t generation;                    // Grows with each change, which empties the cache.
+    const struct cache_entry *last[SPACES]; // Or NULL.
     struct cache_entry cache[SPACES][1 << CACHE_BITS];
 };
 
 struct processes *processes_create(struct images *images)
 {
     struct processes *processes = g_new0(struct processes, 1);
+    processes->shared = processes;
     processes->images = images;
     processes->areas = areas_create();
     processes->newest = g_hash_table_new(NULL, NULL);
@@ -81,11 +85,23 @@ void processes_reset(struct processes *processes)
 
 void processes_destroy(struct processes *processes)
 {
+    if (processes->shared != processes) {
+        g_free(processes);
+        return;
+    }
     processes_reset(processes);
     g_hash_table_unref(processes->newest);
     address_space_destroy(processes->kernel);
     areas_destroy(processes->areas);
     g_free(processes);
+}
+
+struct processes *processes_share(struct processes *processes)
+{
+    struct processes *other = g_new0(struct processes, 1);
+    other->shared = processes;
+    other->images = processes->images;
+    return other;
 }
 
 static struct process *newest_process(const struct processes *processes, uint32_t pid)
@@ -113,8 +129,9 @@ static struct process *begin_process(struct processes *processes, uint32_t pid, 
         .older = newest_process(processes, pid),
     };
     for (enum space space = CODE; space < SPACES; space++)
-        process->spaces[space] =
-            parent ? address_space_copy(parent->spaces[space]) : address_space_create();
+        process->spaces[space] = parent && (space == CODE || !processes->without_data)
+                                     ? address_space_copy(parent->spaces[space])
+                                     : address_space_create();
     if (process->older)
         process->older->newer = process;
     end_process(processes, process->older, order);
@@ -164,10 +181,28 @@ static void apply_exit(struct processes *processes, const struct change *change)
         end_process(processes, process, change->order);
 }
 
+void processes_drop_data(struct processes *processes)
+{
+    g_autoptr(GList) newest = g_hash_table_get_values(processes->newest);
+    for (const GList *link = newest; link; link = link->next) {
+        for (struct process *process = link->data; process; process = process->older) {
+            processes->mappings -= address_space_size(process->spaces[DATA]);
+            address_space_destroy(process->spaces[DATA]);
+            process->spaces[DATA] = address_space_create();
+        }
+    }
+    processes->without_data = true;
+}
+
+bool processes_dropped_data(const struct processes *processes)
+{
+    return processes->without_data;
+}
+
 bool processes_apply(struct processes *processes, const struct change *change, GError **error)
 {
     processes->generation++;
-    if (change->kind == CHANGE_MAP && !change->kernel && change->length)
+    if (change->kind == CHANGE_MAP && !change->kernel && change->length && !processes->without_data)
         apply_map(processes, change, DATA);
     if (change->kind == CHANGE_MAP && change->executable && change->length)
         apply_map(processes, change, CODE);
@@ -184,6 +219,9 @@ bool processes_apply(struct processes *processes, const struct change *change, G
     if (images_count(processes->images) > IMAGES_MAX)
         return FAIL(error, ERROR_LIMIT, "it has more than %d files and regions of code",
                     IMAGES_MAX);
+    if (!processes->without_data &&
+        (processes->mappings > MAPPINGS_MAX / 2 || areas_are_full(processes->areas)))
+        processes_drop_data(processes);
     if (processes->mappings > MAPPINGS_MAX)
         return FAIL(error, ERROR_LIMIT, "it has more than %d mappings at a time", MAPPINGS_MAX);
     return true;
@@ -239,23 +277,38 @@ static bool find_in_process(const struct process *process, enum space space, uin
     return true;
 }
 
-static inline const struct mapping *find(struct processes *processes, enum space space,
+static inline bool serves(const struct processes *processes, const struct cache_entry *entry,
+                          uint32_t pid, uint64_t address, uint64_t order)
+{
+    return entry && entry->generation == processes->shared->generation && entry->pid == pid &&
+           holds(&entry->mapping, address, order);
+}
+
+static const struct mapping *find_afresh(struct processes *processes, enum space space,
                                          uint32_t pid, uint64_t address, uint64_t order)
 {
+    const struct processes *shared = processes->shared;
     // Data is sparser than code.
     const uint64_t hash = ((address >> (space == CODE ? 16 : 24)) + ((uint64_t)pid << 32)) *
                           UINT64_C(0x9e3779b97f4a7c15);
     struct cache_entry *entry = &processes->cache[space][hash >> (64 - CACHE_BITS)];
-    if (entry->generation != processes->generation || entry->pid != pid ||
-        !holds(&entry->mapping, address, order)) {
+    if (!serves(processes, entry, pid, address, order)) {
         struct mapping found;
-        if (pid == KERNEL_PID && space == CODE ? !find_in(processes->kernel, address, order, &found)
-                                               : !find_in_process(process_at(processes, pid, order),
-                                                                  space, address, order, &found))
+        if (pid == KERNEL_PID && space == CODE
+                ? !find_in(shared->kernel, address, order, &found)
+                : !find_in_process(process_at(shared, pid, order), space, address, order, &found))
             return NULL;
-        *entry = (struct cache_entry){processes->generation, pid, found};
+        *entry = (struct cache_entry){shared->generation, pid, found};
     }
-    return &entry->mapping;
+    return &(processes->last[space] = entry)->mapping;
+}
+
+static inline const struct mapping *find(struct processes *processes, enum space space,
+                                         uint32_t pid, uint64_t address, uint64_t order)
+{
+    return serves(processes, processes->last[space], pid, address, order)
+               ? &processes->last[space]->mapping
+               : find_afresh(processes, space, pid, address, order);
 }
 
 static struct site site_in(const struct mapping *mapping, uint64_t address)

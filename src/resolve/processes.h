@@ -19,6 +19,10 @@ void processes_reset(struct processes *processes);
 // Changes must come in order. Fails if more than MAPPINGS_MAX would be in force.
 bool processes_apply(struct processes *processes, const struct change *change, GError **error);
 
+// From now on no address has an area. It happens by itself where there are too many.
+void processes_drop_data(struct processes *processes);
+bool processes_dropped_data(const struct processes *processes);
+
 // Frees what no sample from `order` on can need.
 void processes_forget_before(struct processes *processes, uint64_t order);
 
@@ -29,6 +33,10 @@ struct site processes_locate(struct processes *processes, const struct raw_sampl
 // The area of a data address in the sample's process, or NULL.
 const struct area *processes_area(struct processes *processes, const struct raw_sample *sample,
                                   uint64_t address);
+
+// For a further thread, while no change is applied. It serves only processes_locate() and
+// processes_area().
+struct processes *processes_share(struct processes *processes);
 
 // A file's variables lie near its code. Gives the address as an offset in each file whose code is
 // next to it, as if the whole file were mapped as its code is. Returns how many.

@@ -1,5 +1,7 @@
 #include "resolve/regions.h"
 
+#include "base/order.h"
+
 struct regions {
     GHashTable *threads; // By tid: a GArray of struct mark, in order of time.
 };
@@ -17,17 +19,9 @@ void regions_destroy(struct regions *regions)
     g_free(regions);
 }
 
-static guint count_up_to(const GArray *marks, uint64_t time)
+static guint marks_up_to(const GArray *marks, uint64_t time)
 {
-    guint low = 0, high = marks->len;
-    while (low < high) {
-        const guint middle = (low + high) / 2;
-        if (g_array_index(marks, struct mark, middle).time <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return (guint)count_up_to(marks->data, sizeof(struct mark), marks->len, time);
 }
 
 void regions_mark(struct regions *regions, const struct mark *mark)
@@ -47,13 +41,13 @@ void regions_apply(struct regions *regions, const struct change *change)
         return;
     GArray *marks = g_hash_table_lookup(regions->threads, GUINT_TO_POINTER(change->tid));
     const struct mark end = {change->order, change->tid, 0};
-    g_array_insert_val(marks, count_up_to(marks, end.time), end);
+    g_array_insert_val(marks, marks_up_to(marks, end.time), end);
 }
 
 static gboolean forget(G_GNUC_UNUSED void *tid, void *list, void *time)
 {
     GArray *marks = list;
-    const guint past = count_up_to(marks, *(const uint64_t *)time);
+    const guint past = marks_up_to(marks, *(const uint64_t *)time);
     if (past > marks->len / 2)
         g_array_remove_range(marks, 0, past - 1);
     return past && marks->len == 1 && !g_array_index(marks, struct mark, 0).region;
@@ -67,6 +61,6 @@ void regions_forget_before(struct regions *regions, uint64_t time)
 uint32_t regions_find(const struct regions *regions, uint32_t tid, uint64_t time)
 {
     const GArray *marks = g_hash_table_lookup(regions->threads, GUINT_TO_POINTER(tid));
-    const guint count = marks ? count_up_to(marks, time) : 0;
+    const guint count = marks ? marks_up_to(marks, time) : 0;
     return count ? g_array_index(marks, struct mark, count - 1).region : 0;
 }

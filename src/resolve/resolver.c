@@ -357,6 +357,13 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
     return place;
 }
 
+void resolver_warm_up(struct resolver *resolver, const struct image *image)
+{
+    const struct subject *subject = subject_of(resolver, image);
+    if (subject->debug)
+        line_workers_warm_up(resolver->workers, subject->debug);
+}
+
 void resolver_expect(struct resolver *resolver, struct site site)
 {
     place_of(resolver, site);

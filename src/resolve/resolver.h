@@ -78,6 +78,9 @@ DEFINE_CLEANUP(resolver)
 // around the site, or else the site alone. Opens no debug information.
 const struct function *resolver_function(struct resolver *resolver, struct site site);
 
+// Begins to open an image's debug information, alongside whatever comes next.
+void resolver_warm_up(struct resolver *resolver, const struct image *image);
+
 // Says that a site's location will be asked for. Many at once are found faster than one by one.
 void resolver_expect(struct resolver *resolver, struct site site);
 

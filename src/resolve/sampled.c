@@ -35,8 +35,7 @@ static void see(struct pass *pass, const struct raw_sample *sample, uint64_t add
     g_array_append_val(addresses, address);
 }
 
-static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct raw_sample *sample,
-                      G_GNUC_UNUSED GError **error)
+static void see_sample(void *context, const struct raw_sample *sample)
 {
     see(context, sample, sample->ip);
     const struct sampled *sampled = ((struct pass *)context)->sampled;
@@ -46,7 +45,7 @@ static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct 
         see(context, &(struct raw_sample){.order = sample->order, .misc = PERF_RECORD_MISC_KERNEL},
             sample->address);
     if (!sample->chain_size)
-        return true;
+        return;
     struct raw_sample caller = *sample;
     for (struct chain_walk walk = {sample}; chain_next(&walk);) {
         caller.misc = walk.mode;
@@ -54,6 +53,13 @@ static bool on_sample(void *context, G_GNUC_UNUSED uint32_t event, const struct 
         if (walk.mode == PERF_RECORD_MISC_KERNEL)
             see(context, &caller, walk.address + 1);
     }
+}
+
+static bool on_samples(void *context, G_GNUC_UNUSED unsigned lane, G_GNUC_UNUSED unsigned slot,
+                       struct sample_walk *walk, G_GNUC_UNUSED GError **error)
+{
+    for (struct raw_sample sample; sample_walk_next(walk, &sample);)
+        see_sample(context, &sample);
     return true;
 }
 
@@ -82,7 +88,8 @@ struct sampled *sampled_read(const char *path, GError **error)
     images_begin(sampled->images, sampled->recording);
     g_autoptr(tuples_t) seen = tuples_create(2);
     struct pass pass = {sampled, processes_create(sampled->images), seen};
-    const struct visitor visitor = {&pass, on_change, on_sample, on_passed};
+    processes_drop_data(pass.processes);
+    const struct visitor visitor = {&pass, on_change, .samples = on_samples, .passed = on_passed};
     const bool done = reader_read(path, sampled->recording, &visitor, error);
     processes_destroy(pass.processes);
     g_autoptr(GList) lists = g_hash_table_get_values(sampled->addresses);

@@ -1,5 +1,7 @@
 #include "resolve/symbols.h"
 
+#include "base/order.h"
+
 #include <setjmp.h>
 #include <string.h>
 
@@ -44,8 +46,6 @@ char *symbols_keep_text(struct symbols *symbols, const char *text, size_t size)
 {
     return g_string_chunk_insert_len(symbols->strings, text, (gssize)size);
 }
-
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 // Of aliases, the best name comes first: a public one, and then the longest, as perf chooses.
 static int compare_symbols(const void *left, const void *right)
@@ -95,15 +95,9 @@ const struct symbol *symbols_list(const struct symbols *symbols, size_t *count)
 
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 {
-    size_t low = 0, high;
-    const struct symbol *list = symbols_list(symbols, &high);
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (list[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t count;
+    const struct symbol *list = symbols_list(symbols, &count);
+    const size_t low = count_up_to(list, sizeof *list, count, address);
     const uint32_t index = holder_of(list, (uint32_t)low - 1, address);
     return index == NO_OUTER ? NULL : &list[index];
 }

@@ -16,6 +16,8 @@ void threads_reset(struct threads *threads);
 // Changes must come in order.
 void threads_apply(struct threads *threads, const struct change *change);
 
+void threads_forget_before(struct threads *threads, uint64_t order);
+
 // Equal names have the same id.
 uint32_t threads_name_id(const struct threads *threads, uint32_t tid, uint64_t order);
 

@@ -108,11 +108,23 @@ class Keys(Case):
             recording.sample(raw=ibs_load(10, address=HEAP + 64 * line))
         for _ in range(3):
             recording.sample(raw=ibs_load(500, address=HEAP + 64 * 300099))
+        recording.sample(raw=ibs_load(address=HEAP + (1 << 29)))
+        self.assertEqual(
+            self.counts(recording, "cacheline", "--level", "l1"), {hex(HEAP + (1 << 29)): 1}
+        )
         rows = self.report(recording.write(self.dir / "a"), "--by", "cacheline", "--top", 2)["rows"]
         self.assertEqual(
             [(row["cacheline"], row["cost"]) for row in rows],
             [("[all others]", 2001000), (hex(HEAP + 64 * 300099), 1510)],
         )
+
+    def test_a_mapping_that_grows_is_one_row(self):
+        recording = new_recording()
+        for size in 4096, 8192, 12288:
+            recording.data_mmap("//anon", 1 << 30, size)
+            recording.sample(raw=ibs_load(9, address=1 << 30))
+        (row,) = self.report(recording.write(self.dir / "a"), "--by", "mapping")["rows"]
+        self.assertEqual((row["samples"], row["mapping_size"]), (3, 12288))
 
     def test_nodes_and_pages_from_perf(self):
         fields = USUAL | ADDR | WEIGHT | DATA_SRC | PHYS_ADDR | DATA_PAGE_SIZE

@@ -80,6 +80,11 @@ class Live(Case):
         first, second = (line_of(FIXTURES / "memory.c", mark) for mark in ("// First", "// Second"))
         self.assertEqual(sorted(row["allocation_line"] for row in rows), [first, second, second])
 
+    def test_a_mapping_that_was_trimmed(self):
+        self.record(*TIMER, "--allocs", "--", memory(), "trim")
+        row = self.report("--by", "object")["rows"][0]
+        self.assertEqual(row["allocation_line"], line_of(FIXTURES / "memory.c", "// Trimmed"))
+
     def test_a_threshold_is_kept_and_stated(self):
         self.record(*TIMER, "--alloc-min", "1K", "--", memory(), "reuse")
         report = self.report("--by", "object")

@@ -98,6 +98,8 @@ class Timeline(Case):
         )["total"]
         self.assertAlmostEqual(total["change"], 3, places=5)
         self.assertEqual(total["verdict"], "regressed")
+        several = "a", "a", "a", "--time", "0-2", "--time", "1-3", "--vs-time", "4-"
+        self.assertRegex(self.memlens("flame", *several).stdout, r"<title>all .*\+30\d\.\d%")
         self.assertIn(
             "ends before",
             self.memlens("diff", "a", "--time", "0-3", "--vs-time", "9-", status=1).stderr,
@@ -176,6 +178,32 @@ class Live(Case):
             self.assertEqual(
                 {row["region"] for row in rows}, {"outer/first", "second", "outer/child"}
             )
+
+    def test_a_library_with_state_of_its_own(self):
+        (self.dir / "plugin.c").write_text(
+            "#include <memlens/region.h>\n"
+            '__attribute__((visibility("default"))) void work(void) { MEMLENS_REGION("plugin");'
+            " for (volatile int i = 0; i < 1000000; i++) {} }"
+        )
+        (self.dir / "main.c").write_text(
+            "#include <memlens/region.h>\nvoid work(void);\n"
+            'int main(void) { for (int i = 0; i < 100; i++) { MEMLENS_REGION("main"); work(); } }'
+        )
+        output_of(
+            "gcc",
+            "-shared",
+            "-fPIC",
+            "-fvisibility=hidden",
+            *INCLUDE,
+            "plugin.c",
+            "-o",
+            "plugin.so",
+            cwd=self.dir
+        )
+        output_of("gcc", *INCLUDE, "main.c", "./plugin.so", cwd=self.dir)
+        self.record("--backend", "timer", "--user", "--", "./a.out")
+        row = self.report("--by", "region")["rows"][0]
+        self.assertEqual((row["region"], row["share"] > 0.9), ("main/plugin", True))
 
     def test_dropped_marks_are_counted(self):
         program = compiled(FIXTURES / "regions.c", "-O2", "-pthread", *INCLUDE)

@@ -30,6 +30,9 @@ enum {
     RING_SAMPLES = 1700, // Half of a 512 KB ring, which is when a recorder wakes.
     SAMPLE_INTERVAL = 20000,
     START_TIME = 1000000000,
+    DEPTH_MAX = 127,
+    FIRST_CHILD = 100000,
+    LIBRARIES = 20,
 };
 
 #define SAMPLE_TYPE                                                                                \
@@ -51,7 +54,8 @@ struct sample_record {
 struct options {
     gint64 samples;
     int seed, cpus;
-    gboolean distinct;
+    int processes, depth;
+    gboolean distinct, compress;
     const char *binary, *output;
 };
 
@@ -62,12 +66,16 @@ struct generator {
     uint64_t bias;
     const struct options *options;
     uint64_t count;
+    uint32_t pid;
 };
 
-static struct recording *describe_recording(const char *binary, uint32_t cpus)
+static struct recording *describe_recording(const char *binary, const struct options *options)
 {
+    const uint32_t cpus = (uint32_t)options->cpus;
     struct recording *recording = recording_create();
     recording->synthetic = true;
+    recording->compressed = options->compress;
+    recording->piped = g_str_equal(options->output, "-");
     recording->backend = g_strdup("ibs");
     recording->command = g_strdup(binary);
     recording->machine = (struct machine){
@@ -86,7 +94,7 @@ static struct recording *describe_recording(const char *binary, uint32_t cpus)
         .size = PERF_ATTR_SIZE_VER7,
         .config = CONFIG_COUNT_OPS,
         .sample_period = SYNTHETIC_PERIOD,
-        .sample_type = SAMPLE_TYPE,
+        .sample_type = SAMPLE_TYPE | (options->depth ? PERF_SAMPLE_CALLCHAIN : 0),
         .sample_id_all = 1,
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
@@ -135,6 +143,45 @@ static const struct synthetic_site *draw_site(const struct generator *generator)
     return &sites[low];
 }
 
+// The callers are few at the root, and the nearest depend on the site, as in a real program.
+static void add_with_chain(const struct generator *generator, const struct sample_record *record,
+                           const struct synthetic_site *site)
+{
+    const struct synthetic_site *sites = (const void *)generator->sites->data;
+    const size_t depth = (size_t)generator->options->depth,
+                 before = offsetof(struct sample_record, registers);
+    uint64_t words[sizeof *record / 8 + DEPTH_MAX + 3], *chain = words + before / 8;
+    memcpy(words, record, before);
+    *chain++ = depth + 2;
+    *chain++ = record->ip >= SYNTHETIC_KERNEL_START ? (uint64_t)PERF_CONTEXT_KERNEL
+                                                    : (uint64_t)PERF_CONTEXT_USER;
+    *chain++ = record->ip;
+    const size_t branch = (size_t)(site - sites) * 4 + g_rand_int(generator->random) % 4;
+    for (size_t i = 0; i < depth; i++)
+        *chain++ = generator->bias +
+                   sites[((branch >> MIN(i, 31)) * 7919 + i) % generator->sites->len].address + 1;
+    memcpy(chain, &record->registers, sizeof *record - before);
+    struct perf_event_header header = record->header;
+    header.size = (uint16_t)(header.size + 8 * (depth + 3));
+    memcpy(words, &header, sizeof header);
+    writer_add_records(generator->writer, words, header.size);
+}
+
+// The process before it ends, and a child of the first takes over.
+static void replace_process(struct generator *generator, uint64_t time)
+{
+    if (generator->pid != PID)
+        writer_add_change(generator->writer, &(struct change){CHANGE_EXIT, time, generator->pid,
+                                                              generator->pid, PID, PID});
+    const uint32_t pid = generator->pid = MAX(generator->pid + 1, FIRST_CHILD);
+    writer_add_change(generator->writer, &(struct change){CHANGE_FORK, time, pid, pid, PID, PID});
+    for (uint64_t i = 1; i <= LIBRARIES; i++)
+        writer_add_change(generator->writer,
+                          &(struct change){CHANGE_MAP, time, pid, pid,
+                                           .name = "/synthetic/library.so", .start = i << 32,
+                                           .length = 1 << 20, .executable = i % 2});
+}
+
 static void add_sample(struct generator *generator, uint32_t cpu, uint64_t time)
 {
     const struct synthetic_site *site = draw_site(generator);
@@ -152,8 +199,8 @@ static void add_sample(struct generator *generator, uint32_t cpu, uint64_t time)
                    sizeof record},
         .id = FIRST_ID + cpu,
         .ip = ip,
-        .pid = PID,
-        .tid = PID + cpu,
+        .pid = generator->pid,
+        .tid = generator->pid == PID ? PID + cpu : generator->pid,
         .time = time,
         .address = op.address,
         .cpu = cpu,
@@ -162,17 +209,26 @@ static void add_sample(struct generator *generator, uint32_t cpu, uint64_t time)
         .weight = op.weight,
         .data_src = op.data_src,
     };
-    writer_add_records(generator->writer, &record, sizeof record);
+    if (generator->options->depth)
+        add_with_chain(generator, &record, site);
+    else
+        writer_add_records(generator->writer, &record, sizeof record);
 }
 
 // A round holds one CPU's samples after another's, all from the same stretch of time.
 static void add_rounds(struct generator *generator, uint64_t samples, uint32_t cpus)
 {
+    const uint64_t lifetime =
+        generator->options->processes ? samples / (uint64_t)generator->options->processes : 0;
     for (uint64_t start = START_TIME; samples; start += RING_SAMPLES * SAMPLE_INTERVAL) {
         const uint64_t count = MIN(samples, (uint64_t)RING_SAMPLES * cpus);
         for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-            for (uint64_t i = cpu; i < count; i += cpus)
-                add_sample(generator, cpu, start + i * SAMPLE_INTERVAL / cpus);
+            for (uint64_t i = cpu; i < count; i += cpus) {
+                const uint64_t time = start + i * SAMPLE_INTERVAL / cpus;
+                if (lifetime && generator->count % lifetime == 0)
+                    replace_process(generator, time);
+                add_sample(generator, cpu, time);
+            }
         }
         writer_end_round(generator->writer);
         samples -= count;
@@ -184,11 +240,11 @@ static bool write_recording(int fd, const struct options *options, const GArray 
 {
     const uint32_t cpus = (uint32_t)options->cpus;
     g_autofree char *binary = g_canonicalize_filename(options->binary, NULL);
-    g_autoptr(recording_t) recording = describe_recording(binary, cpus);
+    g_autoptr(recording_t) recording = describe_recording(binary, options);
     g_autoptr(writer_t) writer = writer_create(fd, recording);
     g_autoptr(GRand) random = g_rand_new_with_seed((guint32)options->seed);
     struct generator generator = {
-        .writer = writer, .sites = sites, .random = random, .options = options};
+        .writer = writer, .sites = sites, .random = random, .options = options, .pid = PID};
     if (!start_process(&generator, binary, cpus, error))
         return false;
     add_rounds(&generator, (uint64_t)options->samples, cpus);
@@ -205,6 +261,8 @@ static bool synthesize(const struct options *options, GError **error)
     g_autoptr(GArray) sites = synthetic_sites_parse(text, error);
     if (!sites)
         return false;
+    if (g_str_equal(options->output, "-"))
+        return write_recording(STDOUT_FILENO, options, sites, error);
     g_autofree char *draft = g_strconcat(options->output, ".XXXXXX", NULL);
     const int fd = g_mkstemp_full(draft, O_WRONLY, 0644);
     if (fd < 0)
@@ -223,6 +281,10 @@ static bool parse_options(int argc, char **argv, struct options *options, GError
     const GOptionEntry entries[] = {
         {"samples", 0, 0, G_OPTION_ARG_INT64, &options->samples, "Write N samples (200000)", "N"},
         {"seed", 0, 0, G_OPTION_ARG_INT, &options->seed, "The same seed gives the same file", "N"},
+        {"processes", 0, 0, G_OPTION_ARG_INT, &options->processes,
+         "N short-lived ones, with --cpus 1", "N"},
+        {"depth", 0, 0, G_OPTION_ARG_INT, &options->depth, "Call chains of N callers", "N"},
+        {"compress", 0, 0, G_OPTION_ARG_NONE, &options->compress, "With zstd", NULL},
         {"distinct", 0, 0, G_OPTION_ARG_NONE, &options->distinct,
          "A new cache line for each sample", NULL},
         {"cpus", 0, 0, G_OPTION_ARG_INT, &options->cpus, "Spread them over N CPUs (4)", "N"},
@@ -236,6 +298,10 @@ static bool parse_options(int argc, char **argv, struct options *options, GError
         return FAIL(error, ERROR_USAGE, "give a binary and an output file; see --help");
     if (options->samples < 0 || options->cpus < 1)
         return FAIL(error, ERROR_USAGE, "--samples must be 0 or more, and --cpus 1 or more");
+    if (options->depth < 0 || options->depth > DEPTH_MAX || options->processes < 0 ||
+        (options->processes && options->cpus > 1))
+        return FAIL(error, ERROR_USAGE, "--depth is at most %d, and --processes needs --cpus 1",
+                    DEPTH_MAX);
     options->binary = argv[1];
     options->output = argv[2];
     return true;

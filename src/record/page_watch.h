@@ -1,12 +1,9 @@
-// What samples do not tell about memory: the NUMA nodes, and which mappings got huge pages.
+// Learns which mappings got huge pages, by a look at sampled processes now and then. That can take
+// long, so it has a thread of its own.
 #pragma once
 
-#include "memlens/host.h"
 #include "perfdata/writer.h"
 
-void memory_facts_write_nodes(struct host *host, struct writer *writer);
-
-// Looks at sampled processes now and then. That can take long, so it has a thread of its own.
 struct page_watch;
 
 struct page_watch *page_watch_create(void);

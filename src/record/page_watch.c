@@ -1,12 +1,10 @@
-#include "record/memory_facts.h"
+#include "record/page_watch.h"
 
 #include "base/files.h"
 #include "base/quantity.h"
-#include "memlens/plan.h"
 
 #include <inttypes.h>
 
-#define NODES "/sys/devices/system/node"
 #define RESIDENT_MIN (2 << 20)
 #define SMAPS_SIZE_MAX (256 << 20)
 #define FIRST_LOOK_NS (NS_PER_SECOND / 50)
@@ -23,50 +21,6 @@ struct page_watch {
 struct visits {
     uint64_t first, due;
 };
-
-static void add_node(struct host *host, const char *name, uint64_t block, struct memory_map *map)
-{
-    const int32_t node = (int32_t)g_ascii_strtoull(name + strlen("node"), NULL, 10);
-    g_autofree char *folder = g_build_filename(NODES, name, NULL),
-                    *path = g_build_filename(folder, "cpulist", NULL);
-    g_autofree char *list = host_read(host, path);
-    g_autoptr(GArray) cpus = NULL;
-    ranges_parse(&cpus, list ?: "", CPU_MAX, NULL);
-    for (guint i = 0; cpus && i < cpus->len; i++) {
-        const struct range range = g_array_index(cpus, struct range, i);
-        g_array_append_val(map->cpu_nodes, ((struct node_range){range.first, range.last, node}));
-    }
-    g_auto(GStrv) names = host_list(host, folder);
-    for (char **each = names; block && *each; each++) {
-        guint64 number;
-        if (g_str_has_prefix(*each, "memory") &&
-            g_ascii_string_to_unsigned(*each + strlen("memory"), 10, 0, UINT32_MAX, &number, NULL))
-            g_array_append_val(
-                map->memory_nodes,
-                ((struct node_range){number * block, (number + 1) * block - 1, node}));
-    }
-}
-
-static void write_and_clear(struct memory_map *map, const char *name, struct writer *writer)
-{
-    g_autoptr(GBytes) text = memory_map_print(map);
-    if (g_bytes_get_size(text))
-        writer_add_attachment(writer, name, text);
-    memory_map_clear(map);
-}
-
-void memory_facts_write_nodes(struct host *host, struct writer *writer)
-{
-    g_autofree char *block = host_read(host, "/sys/devices/system/memory/block_size_bytes");
-    g_auto(GStrv) names = host_list(host, NODES);
-    struct memory_map map;
-    memory_map_init(&map);
-    for (char **name = names; *name; name++) {
-        if (g_str_has_prefix(*name, "node"))
-            add_node(host, *name, g_ascii_strtoull(block ?: "", NULL, 16), &map);
-    }
-    write_and_clear(&map, ATTACHMENT_NODES, writer);
-}
 
 static void look_at(void *pid, void *mappings)
 {
@@ -150,5 +104,5 @@ void page_watch_finish(struct page_watch *watch, struct writer *writer)
     g_autoptr(GList) all = g_hash_table_get_values(watch->mappings);
     for (const GList *link = all; link; link = link->next)
         g_array_append_vals(map.pages, link->data, 1);
-    write_and_clear(&map, ATTACHMENT_PAGES, writer);
+    writer_take_memory_map(writer, ATTACHMENT_PAGES, &map);
 }

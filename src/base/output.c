@@ -1,4 +1,4 @@
-#include "record/output.h"
+#include "base/output.h"
 
 #include "base/invoker.h"
 #include "memlens/error.h"

@@ -1,0 +1,89 @@
+"""How fast, and in how much memory, recordings are read."""
+
+import shlex
+from pathlib import Path
+
+from inputs import MIXES, addresses_in, sites_of, synthesize
+from measure import MEMLENS, ROOT, Command, output_of, run, show, show_memory
+
+MILLION = 1_000_000
+
+
+def perf_report(data: Path, vmlinux: Path, *options: object) -> Command:
+    return ["perf", "report", "-i", data, "-k", vmlinux, "--sort", "sym", "--stdio", *options]
+
+
+def report(scratch: Path, vmlinux: Path) -> None:
+    data = scratch / "large.data"
+    synthesize(vmlinux, addresses_in(vmlinux, 10000), 10 * MILLION, data)
+    cat = run(["cat", data])
+    perf = run(perf_report(data, vmlinux, "--mem-mode"))
+    for key, target in ("function", 0.05), ("line", 0.1):
+        ours = run([MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", key], 7)
+        show(f"report --by {key}", ours.seconds, "perf report", perf.seconds, target)
+        show(f"report --by {key}", ours.seconds, "cat", cat.seconds, 2)
+        show_memory(f"report --by {key}", ours, 400)
+
+
+def stream(scratch: Path, vmlinux: Path) -> None:
+    """The maker of the samples is slower than any view, so it is the view's CPU time that counts."""
+    sites = scratch / "sites"
+    sites.write_text(sites_of(addresses_in(vmlinux, 10000), MIXES))
+    for view, inputs in ("report", 1), ("diff", 2), ("flame", 1), ("timeline", 1):
+        usages = []
+        for samples in 10 * MILLION, 100 * MILLION:
+            maker = shlex.join(
+                map(str, [ROOT / "build/tests/synthesize", "--samples", samples, vmlinux, "-"])
+            )
+            pipes = f" <({maker} <{sites})" * inputs
+            command = f"exec {MEMLENS} {view} --vmlinux {shlex.quote(str(vmlinux))}{pipes}"
+            usages.append(run(["bash", "-c", command], 1))
+        show(f"{view}, CPU for 100M", usages[1].cpu_seconds, "for 10M", usages[0].cpu_seconds, 10)
+        show_memory(f"{view} of 100M", usages[1], 400)
+
+
+def servers(scratch: Path, vmlinux: Path) -> None:
+    data = scratch / "server.data"
+    cases: list[tuple[str, int, Command]] = [
+        ("256 CPUs", 10000, ["--cpus", 256]),
+        ("10,000 processes", 10000, ["--cpus", 1, "--processes", 10000]),
+        ("a million addresses", MILLION, []),
+        ("chains of 100 calls", 10000, ["--depth", 100]),
+        ("zstd", 10000, ["--compress"]),
+    ]
+    for name, count, options in cases:
+        chains = "--depth" in options
+        samples = MILLION // 4 if chains else 4 * MILLION
+        synthesize(vmlinux, addresses_in(vmlinux, count), samples, data, MIXES, *options)
+        extra = ["--call-graph", "callers"] if chains else []
+        ours = run([MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", "function", *extra])
+        perf = run(
+            perf_report(
+                data, vmlinux, *(["--no-children", "--no-inline"] if chains else ["--mem-mode"])
+            ),
+            1,
+        )
+        show(f"{name} ({ours.megabytes:.0f} MB)", ours.seconds, "perf report", perf.seconds, 1)
+
+
+def symbols(scratch: Path, vmlinux: Path) -> None:
+    data, listing = scratch / "kernel.data", scratch / "addresses"
+    addresses = addresses_in(vmlinux, 20000)
+    synthesize(vmlinux, addresses, 400_000, data, MIXES[1:2])
+    listing.write_text("".join(f"{address:#x}\n" for address in addresses))
+    llvm = run(["llvm-symbolizer", f"--obj={vmlinux}"], stdin=listing)
+    for top, target in (20, 0.5), (0, 1):
+        command = [MEMLENS, "report", data, "--vmlinux", vmlinux, "--top", top]
+        if output_of(*command).count("+0x") > top / 10 + 200 * (top == 0):
+            raise SystemExit("the report has too few lines to be worth timing")
+        ours = run(command)
+        show(f"report --top {top}", ours.seconds, "llvm-symbolizer", llvm.seconds, target)
+        show_memory(f"report --top {top}", ours, 400)
+
+
+def lines(scratch: Path) -> None:
+    data = scratch / "lines.data"
+    synthesize(MEMLENS, addresses_in(MEMLENS, 100), 10_000_000, data, MIXES[1:2], "--distinct")
+    show_memory(
+        "report --by cacheline", run([MEMLENS, "report", data, "--by", "cacheline"], 1), 1024
+    )

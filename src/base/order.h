@@ -1,0 +1,26 @@
+// What sorting and searching share.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+// For a comparison function.
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+// How many of `count` elements have a key of at most `value`. The keys ascend, and begin at
+// `first`, `stride` bytes apart.
+static inline size_t count_up_to(const void *first, size_t stride, size_t count, uint64_t value)
+{
+    size_t low = 0;
+    while (low < count) {
+        const size_t middle = (low + count) / 2;
+        uint64_t key;
+        memcpy(&key, (const char *)first + middle * stride, sizeof key);
+        if (key <= value)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
