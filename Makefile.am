@@ -32,10 +32,11 @@ libmemlens_a_SOURCES = \
 	src/analyze/observer.c src/analyze/observer.h src/analyze/paths.c src/analyze/paths.h \
 	src/analyze/pipeline.c src/analyze/pipeline.h src/analyze/pooling.c \
 	src/analyze/pooling.h src/analyze/profile.c src/analyze/profile.h src/analyze/ranking.c \
-	src/analyze/ranking.h src/analyze/report.c src/analyze/report.h src/analyze/sharing.c \
-	src/analyze/sharing.h src/analyze/shift.c src/analyze/shift.h src/analyze/statistics.c \
-	src/analyze/statistics.h src/analyze/study.c src/analyze/study.h src/analyze/tally.c \
-	src/analyze/tally.h src/analyze/timeline.c src/analyze/timeline.h src/analyze/wide.h \
+	src/analyze/ranking.h src/analyze/report.c src/analyze/report.h src/analyze/routes.c \
+	src/analyze/routes.h src/analyze/sharing.c src/analyze/sharing.h src/analyze/shift.c \
+	src/analyze/shift.h src/analyze/statistics.c src/analyze/statistics.h \
+	src/analyze/study.c src/analyze/study.h src/analyze/tally.c src/analyze/tally.h \
+	src/analyze/timeline.c src/analyze/timeline.h src/analyze/wide.h \
 	src/base/crew.c src/base/crew.h src/base/files.c src/base/files.h src/base/invoker.c \
 	src/base/invoker.h src/base/order.h src/base/output.c src/base/output.h \
 	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
@@ -87,13 +88,14 @@ libmemlens_a_SOURCES = \
 	src/resolve/line_table.c src/resolve/line_table.h src/resolve/line_workers.c \
 	src/resolve/line_workers.h src/resolve/members.c src/resolve/members.h \
 	src/resolve/module_files.c src/resolve/module_files.h src/resolve/origin.c \
-	src/resolve/origin.h src/resolve/processes.c src/resolve/processes.h \
-	src/resolve/regions.c src/resolve/regions.h src/resolve/relocation.c \
-	src/resolve/relocation.h src/resolve/resolver.c src/resolve/resolver.h \
-	src/resolve/sampled.c src/resolve/sampled.h src/resolve/scopes.c src/resolve/scopes.h \
-	src/resolve/source.c src/resolve/source.h src/resolve/stored_names.c \
-	src/resolve/stored_names.h src/resolve/symbol_text.c src/resolve/symbol_text.h \
-	src/resolve/symbols.c src/resolve/symbols.h src/resolve/threads.c src/resolve/threads.h
+	src/resolve/origin.h src/resolve/probe.c src/resolve/probe.h src/resolve/processes.c \
+	src/resolve/processes.h src/resolve/regions.c src/resolve/regions.h \
+	src/resolve/relocation.c src/resolve/relocation.h src/resolve/resolver.c \
+	src/resolve/resolver.h src/resolve/sampled.c src/resolve/sampled.h src/resolve/scopes.c \
+	src/resolve/scopes.h src/resolve/source.c src/resolve/source.h \
+	src/resolve/stored_names.c src/resolve/stored_names.h src/resolve/symbol_text.c \
+	src/resolve/symbol_text.h src/resolve/symbols.c src/resolve/symbols.h \
+	src/resolve/threads.c src/resolve/threads.h
 
 plot_scripts = plots/common.gp plots/cumulative.gp plots/heat.gp plots/histogram.gp \
 	plots/levels.gp plots/sites.gp
@@ -142,6 +144,12 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/unit.c tests/unit/unit.h
 tests_unit_tests_SOURCES += $(simulator)
 tests_unit_tests_LDADD = $(LDADD) -lcunit
+
+if FUZZER
+check_PROGRAMS += tests/fuzzer
+endif
+tests_fuzzer_SOURCES = tests/fuzz/fuzzer.c src/record/host_linux.c
+tests_fuzzer_LDFLAGS = -fsanitize=fuzzer
 
 demo-programs: examples/shop tests/synthesize
 test-programs: $(check_PROGRAMS)

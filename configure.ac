@@ -56,10 +56,11 @@ AC_SUBST([LIBRARY_CPPFLAGS],
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS=-Werror])
 AC_ARG_ENABLE([sanitizers],
-  [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
+  [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer, UBSan and libFuzzer (clang)])])
 AS_IF([test "$enable_sanitizers" = yes],
-  [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+  [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"])
 AC_SUBST([CHECK_CFLAGS])
+AM_CONDITIONAL([FUZZER], [test "$enable_sanitizers" = yes])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -26,7 +26,7 @@ def report(scratch: Path, vmlinux: Path) -> None:
 
 
 def stream(scratch: Path, vmlinux: Path) -> None:
-    """The maker of the samples is slower than any view, so it is the view's CPU time that counts."""
+    """The maker of the samples is slower than any view, so the view's CPU time is what counts."""
     sites = scratch / "sites"
     sites.write_text(sites_of(addresses_in(vmlinux, 10000), MIXES))
     for view, inputs in ("report", 1), ("diff", 2), ("flame", 1), ("timeline", 1):

@@ -70,10 +70,8 @@ def allocs(scratch: Path) -> None:
     ]
     recorder: Command = [MEMLENS, "record", "--no-cache", "-o", scratch / "a"]
     for command, target in workloads:
-        pairs = [
-            [run([*recorder, *extra, "--", *command], 1).seconds for extra in (["--allocs"], [])]
-            for _ in range(9)
-        ]
+        both: list[Command] = [[*recorder, "--allocs", "--", *command], [*recorder, "--", *command]]
+        pairs = [[run(each, 1).seconds for each in both] for _ in range(9)]
         ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[4]
         show(f"record --allocs -- {Path(str(command[0])).name}", ours, "record", plain, target)
 

@@ -63,7 +63,7 @@ struct decoder {
 };
 
 // To add a back end: make a folder in arch/, fill in one of these there, list it in
-// arch/backends.c, and give its metrics a column in docs/metrics.md.
+// arch/backends.c, and give its metrics a column in docs/reports.md.
 struct backend {
     const char *name;   // For --backend, JSON and the recording.
     const char *title;  // The heading of a report.

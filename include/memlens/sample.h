@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// docs/metrics.md defines each of these for each back end.
+// docs/reports.md defines each of these for each back end.
 enum metric {
     METRIC_LOAD_LATENCY,
     METRIC_TLB_REFILL,

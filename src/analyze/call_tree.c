@@ -150,9 +150,9 @@ static void add_run(struct builder *builder, const struct profile *profile, doub
         struct call_node *node = node_at(
             builder, enter_site(builder, enter_path(builder, cell->path), cell->site, inlines[i]));
         node->self[builder->side] +=
-            work * (!period   ? value
-                    : of_cost ? wide_value(cell->tally.weighted_cost) / period
-                              : value * mean_weight(&cell->tally) / period);
+            work * (period == 0 ? value
+                    : of_cost   ? wide_value(cell->tally.weighted_cost) / period
+                                : value * mean_weight(&cell->tally) / period);
         if (builder->side == AFTER) {
             node->latency += (double)cell->tally.metrics[profile->traits.latency].sum;
             node->latencies += cell->tally.metrics[profile->traits.latency].count;
@@ -262,7 +262,7 @@ static void invert(struct builder *builder)
     for (guint i = 1; i < nodes->len; i++) {
         const struct call_node *node = nodes->pdata[i];
         struct call_node *function = node_at(builder, tops[i]);
-        if (!function->self[AFTER] || function->self[AFTER] < least)
+        if (function->self[AFTER] == 0 || function->self[AFTER] < least)
             continue;
         bool outermost = true;
         for (uint32_t each = above[i]; each; each = above[each])
@@ -276,7 +276,7 @@ static void invert(struct builder *builder)
     GPtrArray *shown = builder->tree->root->children;
     while (shown && shown->len &&
            ((top && shown->len > top) ||
-            !((const struct call_node *)shown->pdata[shown->len - 1])->self[AFTER]))
+            ((const struct call_node *)shown->pdata[shown->len - 1])->self[AFTER] == 0))
         g_ptr_array_remove_index(shown, shown->len - 1);
 }
 
@@ -296,7 +296,8 @@ struct call_tree *call_tree_create(const struct contender *runs, size_t count,
                               ? wide_value(last->total.weighted_cost) / (double)last->total.cost
                               : mean_weight(&last->total);
     for (size_t run = 0; run < count; run++) {
-        g_autoptr(GArray) by_path = builder.by_path = g_array_new(false, true, sizeof(uint32_t));
+        g_autoptr(GArray) by_path = g_array_new(false, true, sizeof(uint32_t));
+        builder.by_path = by_path;
         builder.study = runs[run].study;
         builder.side = run + 1 < count ? BEFORE : AFTER;
         add_run(&builder, runs[run].profile, weighted ? period : 0);

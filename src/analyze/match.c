@@ -66,14 +66,13 @@ static char *describe_code(const struct key *key, const struct identity *identit
     if (g_str_equal(key->name, "line")) {
         json_object_set_new(members, "line",
                             identity->has_offset ? json_integer(identity->line) : json_null());
-        g_string_append_printf(label,
-                               identity->has_offset            ? ":%u"
-                               : strstr(identity->name, "+0x") ? ""
-                                                               : " (no line)",
-                               identity->line);
+        if (identity->has_offset)
+            g_string_append_printf(label, ":%u", identity->line);
+        else if (!strstr(identity->name, "+0x"))
+            g_string_append(label, " (no line)");
     } else if (g_str_equal(key->name, "address")) {
-        g_string_append_printf(label, identity->has_offset ? "+0x%" PRIx64 : "",
-                               (uint64_t)identity->offset);
+        if (identity->has_offset)
+            g_string_append_printf(label, "+0x%" PRIx64, (uint64_t)identity->offset);
         json_object_set_new(members, "address", text_to_json(label->str));
     }
     if (*identity->qualifier && identity->qualifier != identity->image)

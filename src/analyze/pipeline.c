@@ -1,6 +1,7 @@
 #include "analyze/pipeline.h"
 
 #include "analyze/key.h"
+#include "analyze/routes.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
 #include "resolve/processes.h"
@@ -11,12 +12,6 @@
 #define WARM_UP_FROM (100 << 20) // A smaller file is read too soon for it to pay.
 // Each of several lanes hands over its cells at this many, so that they are not all held twice.
 #define LANE_CELLS_MAX 100000
-
-// Where the samples of one event go. The decoder is NULL for an event that is left out.
-struct route {
-    struct decoder *decoder;
-    guint profile;
-};
 
 // What one thread has of its own. The first lane's are the study's.
 struct lane {
@@ -32,8 +27,7 @@ struct pipeline {
     bool filters_samples;
     bool follows_each; // Something needs each sample in turn, on one thread.
     struct keys sample_keys;
-    struct code_source code;
-    GArray *routes;        // By event.
+    struct routes routes;
     struct tuples *judged; // The cells that study_shows() was asked about.
     GByteArray *shown;     // What it said.
 
@@ -43,119 +37,6 @@ struct pipeline {
     GMutex handing_over;
     GPtrArray *handed; // Profiles with the cells that lanes have handed over.
 };
-
-static bool find_code(void *context, const struct raw_sample *sample, uint64_t address,
-                      struct code *code)
-{
-    const struct pipeline *pipeline = context;
-    const struct site site = processes_locate(pipeline->study->processes, sample, address);
-    if (!resolver_code(pipeline->study->resolver, site, code))
-        return false;
-
-    code->start += address - site.offset;
-    return true;
-}
-
-static const struct location *locate_line(const struct pipeline *pipeline,
-                                          const struct raw_sample *sample, uint64_t address)
-{
-    const struct site site = processes_locate(pipeline->study->processes, sample, address);
-
-    return resolver_location(pipeline->study->resolver, site);
-}
-
-static bool same_line(void *context, const struct raw_sample *sample, uint64_t first,
-                      uint64_t second)
-{
-    const struct location *location = locate_line(context, sample, first);
-    return location && location == locate_line(context, sample, second);
-}
-
-static bool claims(const struct pipeline *pipeline, const struct backend *backend,
-                   const struct event *event)
-{
-    const struct recording *recording = pipeline->recording;
-    const bool declared = g_strcmp0(recording->backend, backend->name) == 0;
-    return (!pipeline->filter->event || strstr(event->name, pipeline->filter->event)) &&
-           backend->claims(event, &recording->machine, declared);
-}
-
-static bool choose_backend(struct pipeline *pipeline, GError **error)
-{
-    const GPtrArray *events = pipeline->recording->events;
-    for (const struct backend *const *backend = backends; *backend; backend++) {
-        for (guint i = 0; i < events->len; i++) {
-            if (claims(pipeline, *backend, events->pdata[i])) {
-                pipeline->study->backend = *backend;
-                return true;
-            }
-        }
-    }
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (guint i = 0; i < events->len; i++)
-        g_string_append_printf(names, "\n  %s", ((const struct event *)events->pdata[i])->name);
-    return FAIL(error, ERROR_FORMAT, "no event's name holds '%s'. It has:%s",
-                pipeline->filter->event, names->str);
-}
-
-// Stores have no threshold, so they may stand beside any loads of their PMU.
-static bool may_pool(const struct profile *profile, const struct event *event,
-                     const struct traits *traits)
-{
-    const struct event *first = profile->events->pdata[0];
-    const struct traits *own = &profile->traits;
-    if (first->attr.type != event->attr.type)
-        return false;
-    if (own->op == OP_STORE || traits->op == OP_STORE)
-        return true;
-    return own->threshold == traits->threshold && own->l3_miss_only == traits->l3_miss_only &&
-           g_str_equal(own->period_unit, traits->period_unit);
-}
-
-static guint join_profile(struct pipeline *pipeline, struct event *event,
-                          const struct traits *traits)
-{
-    struct study *study = pipeline->study;
-    struct profile *profile = NULL;
-    for (guint i = 0; i < study->profiles->len && !profile && !study->backend->one_event; i++) {
-        if (may_pool(study->profiles->pdata[i], event, traits))
-            profile = study->profiles->pdata[i];
-    }
-    if (!profile) {
-        profile = profile_create(traits, pipeline->sample_keys.count);
-        profile->timeline =
-            study->request->timeline.most ? timeline_create(study->request->timeline) : NULL;
-        g_ptr_array_add(study->profiles, profile);
-    }
-    const uint32_t can_have = profile->traits.can_have | traits->can_have;
-    if (profile->traits.op == OP_STORE)
-        profile->traits = *traits;
-    profile->traits.can_have = can_have;
-    g_ptr_array_add(profile->events, event);
-    g_ptr_array_add(profile->units, UNCONST(traits->period_unit));
-    guint index = 0;
-    g_ptr_array_find(study->profiles, profile, &index);
-    return index;
-}
-
-static bool add_routes(struct pipeline *pipeline, GError **error)
-{
-    struct study *study = pipeline->study;
-    if (!study->backend && !choose_backend(pipeline, error))
-        return false;
-    g_assert(study->backend);
-    while (pipeline->routes->len < pipeline->recording->events->len) {
-        struct event *event = pipeline->recording->events->pdata[pipeline->routes->len];
-        struct route route = {0};
-        if (claims(pipeline, study->backend, event)) {
-            route.decoder =
-                study->backend->create(event, &pipeline->recording->machine, &pipeline->code);
-            route.profile = join_profile(pipeline, event, &route.decoder->traits);
-        }
-        g_array_append_val(pipeline->routes, route);
-    }
-    return true;
-}
 
 static unsigned count_lanes(const struct pipeline *pipeline)
 {
@@ -180,7 +61,7 @@ static bool on_prepare(void *context, unsigned *lanes, GError **error)
 {
     struct pipeline *pipeline = context;
     struct study *study = pipeline->study;
-    if (!add_routes(pipeline, error))
+    if (!routes_add(&pipeline->routes, error))
         return false;
     // Of all images, only the kernel takes long to open.
     const struct image *kernel = images_kernel(study->images, pipeline->recording);
@@ -261,8 +142,7 @@ static bool follow(struct pipeline *pipeline, uint32_t event, const struct raw_s
     const struct study *study = pipeline->study;
     const struct study_request *request = study->request;
     struct timeline *timeline =
-        ((struct profile *)
-             study->profiles->pdata[g_array_index(pipeline->routes, struct route, event).profile])
+        ((struct profile *)study->profiles->pdata[route_of(&pipeline->routes, event).profile])
             ->timeline;
     if (study->questions)
         ask_of_sample(study, raw, entry);
@@ -302,7 +182,7 @@ static inline bool take_sample(struct pipeline *pipeline, const struct lane *lan
                                GError **error)
 {
     const struct study *study = pipeline->study;
-    const struct route route = g_array_index(pipeline->routes, struct route, event);
+    const struct route route = route_of(&pipeline->routes, event);
     if (G_UNLIKELY(study->questions))
         resolver_note(
             study->resolver,
@@ -369,8 +249,9 @@ static bool on_samples(void *context, unsigned index, unsigned slot, struct samp
         struct profile *profile = lane->profiles->pdata[i];
         fits &= profile->cells->len <= CELLS_MAX;
         if (pipeline->lane_count > 1 && profile->cells->len > LANE_CELLS_MAX) {
-            g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pipeline->handing_over);
+            g_mutex_lock(&pipeline->handing_over);
             fits &= profile_absorb(pipeline->handed->pdata[i], profile);
+            g_mutex_unlock(&pipeline->handing_over);
         }
     }
     if (!index && !pipeline->study->request->round && pipeline->recording->samples > SAMPLES_MAX)
@@ -444,7 +325,7 @@ static bool on_round(void *context)
 {
     struct pipeline *pipeline = context;
     const struct study_request *request = pipeline->study->request;
-    if (!request->round || !add_routes(pipeline, NULL))
+    if (!request->round || !routes_add(&pipeline->routes, NULL))
         return true;
     flush_profiles(pipeline->study);
     return request->round(request->context, pipeline->study);
@@ -458,14 +339,12 @@ static void on_progress(void *context, uint64_t bytes, uint64_t total)
 bool pipeline_run(struct study *study, const char *path, struct recording *recording,
                   GError **error)
 {
-    const struct filter *filter = &study->request->filter;
-
     const struct study_request *request = study->request;
+    const struct filter *filter = &request->filter;
     g_autoptr(GPtrArray) handed = profiles_create();
     g_autoptr(tuples_t) judged = tuples_create(2);
     g_autoptr(GByteArray) shown = g_byte_array_new();
     struct pipeline pipeline = {
-
         .study = study,
         .recording = recording,
         .follows_each = request->keeps_paths || request->keeps_questions ||
@@ -479,29 +358,19 @@ bool pipeline_run(struct study *study, const char *path, struct recording *recor
         .filters_samples = filter->user != filter->kernel || filter->pids || filter->cpus ||
                            filter->times || filter->comms || filter->regions,
         .sample_keys = keys_of_samples(&study->request->keys),
-
-        .code = {find_code, same_line, &pipeline},
-        .routes = g_array_new(false, false, sizeof(struct route)),
     };
+    routes_init(&pipeline.routes, study, recording, pipeline.sample_keys.count);
     const struct visitor visitor = {&pipeline, on_change,   on_prepare, on_samples, on_finish,
                                     on_passed, on_progress, on_mark,    on_round};
     g_mutex_init(&pipeline.handing_over);
     for (unsigned slot = 0; slot < CREW_JOBS; slot++)
         pipeline.observations[slot] = g_array_new(false, false, sizeof(struct observation));
-    bool done = reader_read(path, recording, &visitor, error) && add_routes(&pipeline, error);
+    bool done =
+        reader_read(path, recording, &visitor, error) && routes_add(&pipeline.routes, error);
     done = join_lanes(&pipeline) ? done : done && too_many_cells(error);
     for (unsigned slot = 0; slot < CREW_JOBS; slot++)
         g_array_unref(pipeline.observations[slot]);
     g_mutex_clear(&pipeline.handing_over);
-    for (guint i = 0; i < pipeline.routes->len; i++) {
-        const struct route *route = &g_array_index(pipeline.routes, struct route, i);
-        if (route->decoder) {
-            study->backend->explain(
-                route->decoder, ((struct profile *)study->profiles->pdata[route->profile])->notes);
-            study->backend->destroy(route->decoder);
-        }
-    }
-    g_array_unref(pipeline.routes);
-
+    routes_clear(&pipeline.routes);
     return done;
 }

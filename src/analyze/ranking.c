@@ -137,7 +137,7 @@ struct ranking *ranking_create(const struct study *study, const struct profile *
     *ranking = (struct ranking){study, profile, *request,
                                 g_ptr_array_new_with_free_func(row_destroy), false};
     g_autoptr(GPtrArray) batches = make_batches(ranking);
-    double bar = request->floor ?: -1;
+    double bar = request->floor > 0 ? request->floor : -1;
     for (guint i = 0, expected = 0; i < batches->len; i++) {
         const struct batch *batch = batches->pdata[i];
         // The margin covers rounding in the sum that made the bound.

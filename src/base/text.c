@@ -4,7 +4,7 @@ char *text_printable(const char *text, bool ascii)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     GString *result = g_string_new(NULL);
-    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
+    for (const char *next = valid; *next; next = g_utf8_find_next_char(next, NULL)) {
         const gunichar character = g_utf8_get_char(next);
         if (g_unichar_isprint(character) && (character < 0x80 || !ascii))
             g_string_append_unichar(result, character);
@@ -18,6 +18,12 @@ char *text_markup(const char *text)
 {
     g_autofree char *printable = text_printable(text, false);
     return g_markup_escape_text(printable, -1);
+}
+
+char *text_after_mark(char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return g_str_has_prefix(text, mark) ? text + strlen(mark) : text;
 }
 
 json_t *text_to_json(const char *text)

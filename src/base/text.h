@@ -12,6 +12,9 @@ char *text_printable(const char *text, bool ascii);
 // Printable, and escaped for XML or HTML.
 char *text_markup(const char *text);
 
+// Passes over a byte order mark, which some editors put before a file's text.
+char *text_after_mark(char *text);
+
 // A JSON string, or null for NULL.
 json_t *text_to_json(const char *text);
 

@@ -33,11 +33,12 @@ static bool export_samples(struct view *view, const char *const *paths, GError *
     g_autoptr(GString) out = g_string_new(NULL);
     g_autoptr(sample_table_t) table = sample_table_create(out);
     struct export export = {.table = table, .out = out};
-    view->request.sample = on_sample;
-    view->request.context = &export;
+    struct study_request request = view->request;
+    request.sample = on_sample;
+    request.context = &export;
     if (!sink_open(&export.sink, view->output, error))
         return false;
-    g_autoptr(study_t) study = view_study(view, paths, error);
+    g_autoptr(study_t) study = view_study_with(view, &request, paths, error);
     view_end_progress(view);
     if (export.failure) {
         g_clear_error(error);

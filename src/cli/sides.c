@@ -105,7 +105,7 @@ GPtrArray *sides_study(struct sides *sides, struct view *view, bool merged, GErr
             seconds += study->seconds;
         }
         const double runs = (double)MAX(sides->runs[side], 1);
-        if (sides->windows && !sides->work_text && !(sides->work[side] = seconds / runs)) {
+        if (sides->windows && !sides->work_text && (sides->work[side] = seconds / runs) == 0) {
             g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "%s ends before the span of %s begins",
                         next[-1], side == AFTER ? "--vs-time" : "--time");
             return NULL;

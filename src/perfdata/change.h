@@ -3,6 +3,8 @@
 
 #include "perfdata/recording.h"
 
+#define KERNEL_MAP_PREFIX "[kernel.kallsyms]"
+
 #define KERNEL_PID UINT32_MAX
 #define NO_PARENT (UINT32_MAX - 1) // For a process that was there before the recording.
 

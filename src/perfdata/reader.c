@@ -216,8 +216,8 @@ static bool read_records(struct reader *reader, GError **error)
 bool reader_read(const char *path, struct recording *recording, const struct visitor *visitor,
                  GError **error)
 {
-    struct reader reader = {.recording = recording, .visitor = visitor};
-    g_autoptr(GByteArray) attachment = reader.attachment = g_byte_array_new();
+    g_autoptr(GByteArray) attachment = g_byte_array_new();
+    struct reader reader = {.recording = recording, .visitor = visitor, .attachment = attachment};
     reader.layouts = layouts_create(recording);
     reader.features = features_create(recording, reader.layouts);
     bool done = input_open(path, reader.layouts, reader.features, &reader.input, error);

@@ -12,7 +12,7 @@
 #include "record/running.h"
 #include "record/system_counters.h"
 #include "record/workload.h"
-#include "resolve/resolver.h"
+#include "resolve/probe.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -147,7 +147,7 @@ static void describe_start(struct recorder *recorder)
     const struct setup *setup = recorder->setup;
     struct drain *drain = recorder->drain;
     events_start(recorder->events, true);
-    g_autoptr(GBytes) vdso = resolver_own_vdso();
+    g_autoptr(GBytes) vdso = probe_own_vdso();
     if (vdso)
         writer_add_attachment(drain->writer, ATTACHMENT_VDSO, vdso);
     nodes_describe(recorder->host, drain->writer);

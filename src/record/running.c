@@ -2,7 +2,7 @@
 
 #include "base/quantity.h"
 #include "memlens/error.h"
-#include "resolve/resolver.h"
+#include "resolve/probe.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -195,7 +195,7 @@ static void describe_kernel_map(struct writer *writer, struct change *map, const
     map->kind = CHANGE_MAP;
     map->pid = KERNEL_PID;
     map->kernel = map->executable = true;
-    if (resolver_read_note_file(notes, &map->build_id))
+    if (probe_note_file(notes, &map->build_id))
         writer_add_build_id(writer, listed_as, &map->build_id, true);
     writer_add_change(writer, map);
 }

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "resolve/cache.h"
+#include "resolve/probe.h"
 #include "resolve/sampled.h"
 #include "resolve/symbol_text.h"
 
@@ -87,7 +88,7 @@ static int open_matching(const char *path, struct build_id *id)
     const int fd = file_open_regular(path, 0);
     g_autofree char *same = file_path_of(fd);
     struct build_id own;
-    if (fd >= 0 && resolver_read_build_id(same, &own) && (!id->size || build_id_equal(id, &own))) {
+    if (fd >= 0 && probe_build_id(same, &own) && (!id->size || build_id_equal(id, &own))) {
         *id = own;
         return fd;
     }

@@ -124,7 +124,7 @@ static json_t *json_of_frames(const struct detail *detail, struct source_files *
 static char *data_of(const struct document *document)
 {
     const struct detail *details = (const void *)document->details->data,
-                        *end = details + document->details->len;
+                        *end = details ? details + document->details->len : NULL;
     g_autoptr(source_files_t) sources = source_files_create(
         details < end ? details->study->request->symbols.source_directories : NULL);
     for (const struct detail *detail = details; detail < end && detail->cell; detail++)

@@ -17,7 +17,7 @@ static unsigned character_width(const char *text)
 unsigned style_width(const char *text)
 {
     unsigned width = 0;
-    for (; *text; text = g_utf8_next_char(text))
+    for (; *text; text = g_utf8_find_next_char(text, NULL))
         width += character_width(text);
     return width;
 }
@@ -55,7 +55,7 @@ void style_title(GString *out, const struct style *style, const char *title)
 static const char *fitting_end(const char *text, unsigned width)
 {
     for (unsigned used = 0; *text && (used += character_width(text)) <= width;)
-        text = g_utf8_next_char(text);
+        text = g_utf8_find_next_char(text, NULL);
     return text;
 }
 
@@ -88,7 +88,7 @@ char *style_shorten(const struct style *style, const char *text, unsigned width)
     const unsigned tail = (width - 1) / 2;
     const char *end = fitting_end(text, whole - tail);
     if (style_width(end) > tail)
-        end = g_utf8_next_char(end);
+        end = g_utf8_find_next_char(end, NULL);
     return g_strdup_printf("%.*s%s%s", (int)(fitting_end(text, width - 1 - tail) - text), text,
                            dots, end);
 }

@@ -4,7 +4,6 @@
 
 #include "perfdata/change.h"
 
-#define KERNEL_MAP_PREFIX "[kernel.kallsyms]"
 #define KERNEL_STATICS_SIZE (256 << 20) // Its variables lie within this of its start.
 
 enum image_kind {

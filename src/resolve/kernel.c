@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "resolve/elf_symbols.h"
 #include "resolve/module_files.h"
+#include "resolve/probe.h"
 #include "resolve/symbol_text.h"
 
 #include <errno.h>
@@ -90,7 +91,7 @@ static bool is_running(const struct recording *recording, const struct build_id 
     struct utsname names;
     struct build_id running = {0};
     uname(&names);
-    resolver_read_note_file("/sys/kernel/notes", &running);
+    probe_note_file("/sys/kernel/notes", &running);
     return origin_is_this_host(recording) &&
            g_strcmp0(recording->machine.release ?: names.release, names.release) == 0 &&
            (!id->size || build_id_equal(id, &running));

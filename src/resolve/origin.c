@@ -1,6 +1,7 @@
 #include "resolve/origin.h"
 
 #include "base/files.h"
+#include "resolve/probe.h"
 #include "resolve/symbol_text.h"
 
 #include <fcntl.h>
@@ -69,7 +70,7 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
 {
     struct search search = {.id = image_build_id(image)};
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_VDSO);
-    g_autoptr(GBytes) own = resolver_own_vdso();
+    g_autoptr(GBytes) own = probe_own_vdso();
     if (kept || own)
         search.file =
             finder_adopt(sources->finder, elf_file_from_bytes(image->path, kept ?: own, NULL));

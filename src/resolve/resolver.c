@@ -1,6 +1,5 @@
 #include "resolve/resolver.h"
 
-#include "base/files.h"
 #include "base/tuples.h"
 #include "base/unpack.h"
 #include "resolve/elf_symbols.h"
@@ -9,10 +8,8 @@
 #include "resolve/stored_names.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 
 #define MINI_DEBUG_SIZE_MAX (256 << 20)
-#define NOTES_SIZE_MAX 65536
 
 // What is known of one image. Each part is made when it is first needed.
 struct subject {
@@ -486,27 +483,4 @@ struct trouble resolver_trouble(struct resolver *resolver, const struct image *i
                         ? line_workers_problem(resolver->workers, subject->debug)
                         : origin->no_lines;
     return trouble;
-}
-
-bool resolver_read_build_id(const char *path, struct build_id *id)
-{
-    g_autoptr(elf_file_t) file = elf_file_open(path, NULL);
-    if (file)
-        *id = file->build_id;
-    return file && id->size;
-}
-
-bool resolver_read_note_file(const char *path, struct build_id *id)
-{
-    g_autoptr(GBytes) notes = file_read_regular(path, 0, NOTES_SIZE_MAX);
-    return notes && build_id_from_notes(g_bytes_get_data(notes, NULL), g_bytes_get_size(notes), id);
-}
-
-// The section headers are the last thing in it.
-GBytes *resolver_own_vdso(void)
-{
-    const Elf64_Ehdr *header = (const void *)(uintptr_t)getauxval(AT_SYSINFO_EHDR);
-    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
-        return NULL;
-    return g_bytes_new(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
 }

@@ -106,12 +106,3 @@ void resolver_keep_questions(struct resolver *resolver, GArray *questions);
 void resolver_note(struct resolver *resolver, struct question question);
 
 struct trouble resolver_trouble(struct resolver *resolver, const struct image *image);
-
-// Reads the build id of the ELF file at `path`. False if it is no such file, or has none.
-bool resolver_read_build_id(const char *path, struct build_id *id);
-
-// The same from bare notes, as sysfs has them for the kernel and its modules.
-bool resolver_read_note_file(const char *path, struct build_id *id);
-
-// A copy of this process's vDSO, or NULL.
-GBytes *resolver_own_vdso(void);

@@ -1,6 +1,7 @@
 #include "resolve/source.h"
 
 #include "base/files.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -62,9 +63,9 @@ const char *source_files_line(struct source_files *files, const char *path, uint
         lines = g_ptr_array_new();
         g_hash_table_insert(files->lines, g_strdup(path), lines);
         g_autoptr(GBytes) content = find_source(files, path);
-        char *rest =
-            content ? g_string_chunk_insert(files->text, g_bytes_get_data(content, NULL)) : NULL;
-        rest += rest && g_str_has_prefix(rest, "\xef\xbb\xbf") ? 3 : 0;
+        char *rest = content ? text_after_mark(g_string_chunk_insert(
+                                   files->text, g_bytes_get_data(content, NULL)))
+                             : NULL;
         while (rest && *rest)
             g_ptr_array_add(lines, g_strchomp(strsep(&rest, "\n")));
     }

@@ -1,10 +1,11 @@
 #include "resolve/symbol_text.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #define BLANKS " \t\r"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 // kallsyms has no sizes. The next symbol may be far away, as after the last of a module.
 #define KERNEL_FUNCTION_SIZE_MAX (256 << 10)
@@ -14,14 +15,15 @@ static char *keep_text(struct symbols *symbols, GBytes *bytes)
 {
     size_t size;
     const char *text = g_bytes_get_data(bytes, &size);
-    char *copy = symbols_keep_text(symbols, text ?: "", size);
-    return copy + (g_str_has_prefix(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    return text_after_mark(symbols_keep_text(symbols, text ?: "", size));
 }
 
 static char *next_word(char **rest)
 {
-    *rest += *rest ? strspn(*rest, BLANKS) : 0;
-    return *rest && **rest ? strsep(rest, BLANKS) : NULL;
+    if (!*rest)
+        return NULL;
+    *rest += strspn(*rest, BLANKS);
+    return **rest ? strsep(rest, BLANKS) : NULL;
 }
 
 static bool next_hex(char **rest, uint64_t *number)
@@ -67,7 +69,8 @@ static void add_kernel_symbol(struct kallsyms *kallsyms, char *line)
     symbols_add(kallsyms->symbols, &symbol);
     // Those that begin with two underscores mostly mark the ends of sections.
     symbol.binding = strchr("bBdDrR", type[0]) && !g_str_has_prefix(symbol.name, "__") &&
-                             !g_str_equal(symbol.name, "_end")
+                             !g_str_equal(symbol.name, "_end") &&
+                             !g_str_equal(symbol.name, "_etext")
                          ? BINDING_LOCAL
                          : BINDING_NONE;
     if (!symbol.owner && !strchr("tTwW", type[0]))
@@ -116,8 +119,6 @@ static void print_kernel_symbol(GString *out, const struct symbol *symbol)
 GBytes *kallsyms_excerpt(const struct kallsyms *kallsyms, const GArray *addresses)
 {
     GString *out = g_string_new(NULL);
-    g_string_printf(out, "%" PRIx64 " ? _text\n%" PRIx64 " ? _stext\n%" PRIx64 " ? _etext\n",
-                    kallsyms->text, kallsyms->stext, kallsyms->etext);
     const struct symbol *last = NULL, *last_variable = NULL;
     for (guint i = 0; i < addresses->len; i++) {
         const uint64_t address = g_array_index(addresses, uint64_t, i);
@@ -135,6 +136,8 @@ GBytes *kallsyms_excerpt(const struct kallsyms *kallsyms, const GArray *addresse
         }
         print_kernel_symbol(out, last = symbol);
     }
+    g_string_append_printf(out, "%" PRIx64 " ? _text\n%" PRIx64 " ? _stext\n%" PRIx64 " ? _etext\n",
+                           kallsyms->text, kallsyms->stext, kallsyms->etext);
     return g_string_free_to_bytes(out);
 }
 

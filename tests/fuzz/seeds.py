@@ -1,0 +1,139 @@
+"""Fills the current folder with what fuzzer.c reads, and with a folder of seeds for each target."""
+
+import json
+import platform
+import struct
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support import perfdata as p  # noqa: E402
+from support.harness import ROOT  # noqa: E402
+
+VIEWS = 14
+KERNEL_TEXT, MODULE, HEAP, JIT = 0xFFFFFFFF81000000, 0xFFFFFFFFC0000000, 0x7F0000000000, 0x1000
+DATA = p.BASE + 0x100000
+FIELDS = p.USUAL | p.ADDR | p.CALLCHAIN | p.PHYS_ADDR | p.DATA_PAGE_SIZE
+
+KALLSYMS = f"""{KERNEL_TEXT:x} T _text
+{KERNEL_TEXT:x} T _stext
+{KERNEL_TEXT + 16:x} t walk.isra.0
+{KERNEL_TEXT + 0x800:x} T _etext
+{KERNEL_TEXT + 0x900:x} d jiffies
+{MODULE:x} t lookup\t[my_fs]
+{MODULE + 64:x} t bpf_prog_1\t[bpf]
+""".encode()
+JIT_MAP = b"1000 20 LFoo;::bar\r\n0x1010 40 JS:*f /a.js:1\n"
+PAGES = f"cpus 0 0 1\ncpus 1 2 3\nmemory 1 0 ffff\npages 1 {HEAP:x} {HEAP + 2**24:x} 1000 0 1000\n"
+FRAMES = [["main", "a.c", 9, 1], ["inner", "a.h", 3, 2]]
+APP = {
+    "sites": {
+        f"{at:x}": {"function": "main", "start": "0", "address": f"{at:x}", "frames": FRAMES}
+        for at in (0, 16, 0x3F)
+    },
+    "code": {"0": "SIsHSIsASIkGww=="},
+    "variables": {"100000": {"name": "table", "size": "100"}},
+    "members": {"100008": {"path": "[].next", "element": "10"}},
+}
+NAMES = json.dumps({"version": 1, "images": {"u 0 0  /app": APP}})
+OPTIONS = (
+    "line,thread dc_miss.p99 5 1-3,8 0.5-2 l3,dram load m*n? a/b 100ms misses 10,20.5 5% 10% 1-2 "
+    "0-1000 20 it's 0-1 65536 128 1.5m 200M"
+)
+
+
+def allocations():
+    def event(kind, time=10**9, address=0, stack=0, size=0):
+        return p.words(time, address, stack, size | kind << 56)
+
+    events = [
+        event(1, size=1),
+        event(2),
+        event(3, address=p.BASE + 0x40, stack=7),
+        event(4, address=HEAP, stack=7, size=1 << 20),
+        event(5, 2 * 10**9, HEAP),
+        event(1, size=2),
+        event(2, 10**9 + 9000, size=1),
+    ]
+    return p.words(2, 0, 0, 1).ljust(4096, b"\0") + b"".join(events)
+
+
+def extension(kind, payload):
+    header = b"memlens\0" + struct.pack("<HHI", kind, 1, len(payload))
+    return p.record(65, header + p.padded(payload))
+
+
+def recording(event, cpuid, measured):
+    r = p.Recording(event, cpuid=cpuid, host="host", release="0.0")
+    r.kernel_mmap("[kernel.kallsyms]_text", KERNEL_TEXT, 1 << 20, KERNEL_TEXT)
+    r.kernel_mmap("[my_fs]", MODULE, 64)
+    r.comm("app", is_exec=True)
+    r.mmap("/app", length=DATA - p.BASE)
+    r.mmap("//anon", JIT, 0x1000)
+    r.data_mmap("/app", DATA, 0x1000, DATA - p.BASE)
+    r.data_mmap("//anon", HEAP, 1 << 24)
+    r.data_mmap("/shm", HEAP + (1 << 24), 1 << 12, inode=5, shared=True)
+    r.fork(2, 1)
+    r.fork(1, 1, tid=3)
+    r.records += [extension(6, b"\1\0\0\0a/b"), extension(7, p.words(r.time, 1 | 1 << 32))]
+    for i in range(12):
+        ip = [p.BASE, p.BASE + 16, JIT, KERNEL_TEXT + 20, MODULE, p.BASE][i % 6]
+        address = [HEAP + 8 * i, DATA + 8, HEAP + (1 << 24), KERNEL_TEXT + 0x900][i % 4]
+        mode = p.EXACT | (p.KERNEL if ip >> 63 else p.USER)
+        chain = 2**64 - (128 if ip >> 63 else 512), ip, p.BASE + 0x40
+        thread = {"pid": 1 + i // 10, "tid": [1, 3][i % 2], "cpu": i % 4}
+        r.time += 10**8
+        r.sample(ip, address=address, misc=mode, chain=chain, **thread, **measured(i, address))
+        if i % 5 == 4:
+            r.records.append(extension(5, p.words(r.time, *range(i, 8 * i + 1, i))))
+            r.end_round()
+    r.add(2, p.words(1, 3))
+    r.add(4, struct.pack("<IIIIQ", 2, 1, 2, 1, 0), pid=2)
+    return r
+
+
+def ibs(i, address):
+    return {"raw": p.ibs_load(100 * (i % 4), 30 * (i % 3), address=address, physical=4096 * i)}
+
+
+def pebs(i, _):
+    return {"weight": 40 * i + 30 | 50 << 32, "data_src": [0x11868100242, 0x10668800842][i % 2]}
+
+
+def write(target, seeds):
+    Path(target).mkdir(exist_ok=True)
+    for i, seed in enumerate(seeds):
+        (Path(target) / f"seed-{i}").write_bytes(seed)
+
+
+def main():
+    amd = recording(p.Event(11, 1 << 19, FIELDS | p.RAW), p.ZEN4, ibs)
+    loads = p.Event(4, 0x1CD, FIELDS | p.WEIGHT_STRUCT | p.DATA_SRC, config1=30, precise=2)
+    intel = recording(loads, p.SAPPHIRE, pebs)
+    Path("base.data").write_bytes(amd.pipe_bytes())
+    Path("sysfs/ibs_op/format").mkdir(parents=True, exist_ok=True)
+    for name, text in ("type", "11"), ("format/cnt_ctl", "config:19"):
+        Path("sysfs/ibs_op", name).write_text(text)
+
+    files = [amd.pipe_bytes(), intel.file_bytes()]
+    # A zstd frame of one raw block, which stays readable when it is mutated.
+    body = b"".join(amd.records)
+    frame = b"\x28\xb5\x2f\xfd\0\x58" + (len(body) << 3 | 1).to_bytes(3, "little") + body
+    amd.records = [p.record(81, frame)]
+    files.append(amd.file_bytes())
+    # A recording of the running kernel would have all of /proc/kallsyms read at each try.
+    release = platform.release().encode()
+    for path in (ROOT / "tests/recordings").glob("*.data"):
+        files.append(path.read_bytes().replace(release, release[::-1]))
+    write("recording", [bytes([view]) + file for view in range(VIEWS) for file in files])
+    texts = NAMES.encode(), allocations(), PAGES.encode(), KALLSYMS, JIT_MAP
+    write(
+        "attachment", [bytes([v, i]) + text for v in range(VIEWS) for i, text in enumerate(texts)]
+    )
+    write("kallsyms", [KALLSYMS])
+    write("jit", [JIT_MAP])
+    write("option", [bytes([i]) + word.encode() for i, word in enumerate(OPTIONS.split())])
+
+
+main()
