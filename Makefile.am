@@ -107,7 +107,19 @@ pkginclude_HEADERS = include/memlens/region.h
 
 plotsdir = $(pkgdatadir)/plots
 dist_plots_DATA = $(plot_scripts)
-EXTRA_DIST = $(page_files) LICENSE
+dist_man_MANS = man/memlens.1
+nobase_dist_doc_DATA = README.md LICENSE \
+	docs/data.md docs/dc_miss.svg docs/development.md docs/diff.md docs/format.md \
+	docs/hardware.md docs/json.md docs/performance.md docs/plots.md docs/recording.md \
+	docs/reports.md docs/symbols.md docs/timer.md docs/views.md
+
+bashdir = $(datadir)/bash-completion/completions
+dist_bash_DATA = completions/memlens
+zshdir = $(datadir)/zsh/site-functions
+dist_zsh_DATA = completions/_memlens
+
+EXTRA_DIST = $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c $(srcdir)/examples/*.c \
+	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings
 
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c

@@ -1,5 +1,7 @@
 #include "perfdata/stream.h"
 
+#include "memlens/error.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -9,6 +11,10 @@
 // A file is mapped instead, which saves a copy of it. Mapped pages count as our memory.
 #define MAPPED_SIZE (4 << 20)
 #define MAPPED_ALIGNMENT (64 << 10) // No page is larger.
+
+// Real recordings pack by under 100 to 1, and zstd can do 30,000.
+#define PACKING_RATIO_MAX 1000
+#define UNPACKED_FREELY (64 << 20)
 
 #define RUN_SIZE_MAX (256 << 10) // A run is one job for a thread.
 #define PREFETCH_DISTANCE 4096
@@ -37,6 +43,7 @@ struct stream {
     ZSTD_DStream *zstd;
     ZSTD_inBuffer compressed; // Points into the outer window, which waits until it is used up.
     bool decompressing;
+    uint64_t unpacked;
     GPtrArray *spares; // Blocks with no user.
 };
 
@@ -171,6 +178,7 @@ static bool decompress(struct stream *stream)
     ZSTD_outBuffer out = {stream->inner.block->bytes, BLOCK_SIZE, stream->inner.end};
     if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &stream->compressed)))
         return false;
+    stream->unpacked += out.pos - stream->inner.end;
     stream->inner.end = out.pos;
     stream->decompressing = stream->compressed.pos < stream->compressed.size || out.pos == out.size;
     return true;
@@ -225,7 +233,11 @@ static enum stream_status find_run(struct stream *stream, unsigned time_offset, 
         if (stream->decompressing) {
             if (!decompress(stream))
                 return STREAM_DAMAGED;
-            continue;
+            if (stream->unpacked <= UNPACKED_FREELY + PACKING_RATIO_MAX * stream_consumed(stream))
+                continue;
+            g_set_error(error, MEMLENS_ERROR, ERROR_LIMIT,
+                        "it unpacks to more than %d times its size", PACKING_RATIO_MAX);
+            return STREAM_FAILED;
         }
 
         const enum stream_status outer = take_run(&stream->outer, time_offset, run);

@@ -29,10 +29,10 @@ static gboolean equal_areas(const void *a, const void *b)
     return memcmp(a, b, offsetof(struct area, first)) == 0;
 }
 
-static guint hash_start(const void *area)
+static guint hash_start(const void *pointer)
 {
-    return (guint)(((const struct area *)area)->start >> 12) * 31 +
-           ((const struct area *)area)->pid;
+    const struct area *area = pointer;
+    return hash_area(&(struct area){.name = area->name, .start = area->start, .pid = area->pid});
 }
 
 static gboolean equal_starts(const void *left, const void *right)

@@ -61,9 +61,10 @@ static const struct command options[] = {
     {cli_record, "--dry-run --sysfs sysfs -a --max-size="},
 };
 
-static void run(const struct command *command, const char *value)
+static void run(const struct command *command, const char *more, const char *value)
 {
-    g_auto(GStrv) words = g_strsplit(command->words, " ", 0);
+    g_autofree char *line = g_strconcat(command->words, more, NULL);
+    g_auto(GStrv) words = g_strsplit(line, " ", 0);
     const guint count = g_strv_length(words);
     g_autofree char *last = g_strconcat(words[count - 1], value, NULL);
     g_autofree char **argv = g_new0(char *, count + 2); // The parser rearranges it.
@@ -73,16 +74,17 @@ static void run(const struct command *command, const char *value)
     g_assert_cmpint(status, <=, STATUS_UNDECIDED);
 }
 
-static void view(uint8_t choice, const uint8_t *data, size_t size)
+static void view(uint8_t choice, const char *more, const uint8_t *data, size_t size)
 {
     g_assert_true(g_file_set_contents_full("input", (const char *)data, (gssize)size,
                                            G_FILE_SET_CONTENTS_NONE, 0600, NULL));
-    run(&views[choice % G_N_ELEMENTS(views)], "");
+    run(&views[choice % G_N_ELEMENTS(views)], more, "");
 }
 
+// A file that has lost its end names no kernel. Without a list, it would be given /proc/kallsyms.
 static void fuzz_recording(const uint8_t *data, size_t size)
 {
-    view(data[0], data + 1, size - 1);
+    view(data[0], " --kallsyms base.kallsyms", data + 1, size - 1);
 }
 
 // In a recording these are packed, and would not outlive a mutation. The second byte picks the
@@ -99,7 +101,7 @@ static void fuzz_attachment(const uint8_t *data, size_t size)
     extension_add_attachment(file, names[data[1] % G_N_ELEMENTS(names)], content);
     g_byte_array_append(file, bytes + PIPE_HEADER_SIZE,
                         (guint)g_bytes_get_size(base) - PIPE_HEADER_SIZE);
-    view(data[0], file->data, file->len);
+    view(data[0], "", file->data, file->len);
 }
 
 static GArray *starts_of(const struct symbols *symbols)
@@ -146,7 +148,7 @@ static void fuzz_jit(const uint8_t *data, size_t size)
 static void fuzz_option(const uint8_t *data, size_t size)
 {
     g_autofree char *value = g_strndup((const char *)data + 1, size - 1);
-    run(&options[data[0] % G_N_ELEMENTS(options)], value);
+    run(&options[data[0] % G_N_ELEMENTS(options)], "", value);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -112,6 +112,7 @@ def main():
     loads = p.Event(4, 0x1CD, FIELDS | p.WEIGHT_STRUCT | p.DATA_SRC, config1=30, precise=2)
     intel = recording(loads, p.SAPPHIRE, pebs)
     Path("base.data").write_bytes(amd.pipe_bytes())
+    Path("base.kallsyms").write_bytes(KALLSYMS)
     Path("sysfs/ibs_op/format").mkdir(parents=True, exist_ok=True)
     for name, text in ("type", "11"), ("format/cnt_ctl", "config:19"):
         Path("sysfs/ibs_op", name).write_text(text)
