@@ -1,5 +1,6 @@
 #include "analyze/data.h"
 
+#include "base/text.h"
 #include "base/tuples.h"
 #include "resolve/allocations.h"
 #include "resolve/symbols.h"
@@ -165,17 +166,10 @@ uint32_t data_datum(struct data *data, const struct raw_sample *raw, const struc
                   : intern(data, DATUM_NAMED, area ? area->name : "[unknown]", 0, 0);
 }
 
-static const char *take_interned(const struct data *data, char *text)
-{
-    const char *interned = g_string_chunk_insert_const(data->strings, text);
-    g_free(text);
-    return interned;
-}
-
 static struct object name_variable(const struct data *data, struct site site, uint64_t within)
 {
     const struct variable variable = resolver_variable(data->resolver, site);
-    const char *name = take_interned(data, symbol_readable_name(variable.name ?: ""));
+    const char *name = text_take_interned(data->strings, symbol_readable_name(variable.name ?: ""));
     if (within == NO_MEMBER)
         return (struct object){"global", name, name};
     const uint64_t offset = within & ~ANY_ELEMENT;
@@ -187,7 +181,8 @@ static struct object name_variable(const struct data *data, struct site site, ui
         g_string_append(member, path);
     else
         g_string_append_printf(member, "+0x%" G_GINT64_MODIFIER "x", offset);
-    return (struct object){"global", name, take_interned(data, g_string_free(member, false))};
+    return (struct object){"global", name,
+                           text_take_interned(data->strings, g_string_free(member, false))};
 }
 
 static struct object name_allocation(const struct data *data, struct site site)
@@ -201,7 +196,7 @@ static struct object name_allocation(const struct data *data, struct site site)
         depth++;
     const struct frame *frame = location ? &location->frames[depth] : NULL;
     g_autofree char *file = frame ? g_path_get_basename(frame->file) : NULL;
-    const char *name = take_interned(data, frame ? g_strdup_printf("heap at %s:%u (%s)", file, frame->line, frame->function ?: function->name ?: site.image->name)
+    const char *name = text_take_interned(data->strings, frame ? g_strdup_printf("heap at %s:%u (%s)", file, frame->line, frame->function ?: function->name ?: site.image->name)
         : g_strdup_printf("heap at %s+0x%" G_GINT64_MODIFIER "x", function->name ?: site.image->name, site.offset - (function->name ? function->offset : 0)));
     return (struct object){"heap", name, name, frame ? frame->file : NULL, frame ? frame->line : 0};
 }

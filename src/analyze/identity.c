@@ -1,6 +1,7 @@
 #include "analyze/identity.h"
 
 #include "analyze/shift.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -47,13 +48,6 @@ char *identity_fold(const char *name)
     return g_strndup(name, length);
 }
 
-static const char *take_interned(const struct naming *naming, char *text)
-{
-    const char *interned = g_string_chunk_insert_const(naming->strings, text);
-    g_free(text);
-    return interned;
-}
-
 // Offsets mean the same in two runs only if they have the same build of the image.
 static GHashTable *find_rebuilt_images(const struct naming *naming)
 {
@@ -83,10 +77,10 @@ static void name_by_symbols(const struct naming *naming)
         const char *image = cell->site.image->name;
         const bool steady = !g_hash_table_contains(rebuilt, image);
         identity->image = g_string_chunk_insert_const(naming->strings, image);
-        identity->name = take_interned(
-            naming, function->name ? identity_fold(function->name)
-                    : steady       ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
-                                   : g_strconcat(image, " (no names)", NULL));
+        identity->name = text_take_interned(
+            naming->strings, function->name ? identity_fold(function->name)
+                             : steady ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
+                                      : g_strconcat(image, " (no names)", NULL));
         if (g_str_equal(naming->key, "address") && (function->name || steady) &&
             cell->precision == PRECISION_INSTRUCTION) {
             identity->has_offset = true;
@@ -117,11 +111,12 @@ static void name_by_lines(const struct naming *naming)
         const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
         identity->file = inner ? g_string_chunk_insert_const(naming->strings, inner->file) : NULL;
         if (by_file) {
-            identity->name = take_interned(naming, inner ? g_path_get_basename(inner->file)
-                                                         : g_strdup("[unknown]"));
+            identity->name = text_take_interned(
+                naming->strings, inner ? g_path_get_basename(inner->file) : g_strdup("[unknown]"));
             identity->image = "";
         } else if (inner) {
-            identity->name = inner->function ? take_interned(naming, identity_fold(inner->function))
+            identity->name = inner->function ? text_take_interned(naming->strings,
+                                                                  identity_fold(inner->function))
                                              : identity->name;
             identity->has_offset = true;
             identity->offset = (int64_t)inner->line - inner->declared;
@@ -285,8 +280,8 @@ static void qualify(const struct naming *naming)
         const struct distinction *distinction = g_hash_table_lookup(table, identity->name);
         const bool by_file = distinction->file_depth && identity->file &&
                              !g_hash_table_contains(fileless, identity->name);
-        identity->qualifier = take_interned(
-            naming,
+        identity->qualifier = text_take_interned(
+            naming->strings,
             g_strconcat(distinction->by_image ? identity->image : "",
                         distinction->by_image && by_file ? " " : "",
                         by_file ? path_end(identity->file, distinction->file_depth) : "", NULL));

@@ -26,6 +26,13 @@ char *text_after_mark(char *text)
     return g_str_has_prefix(text, mark) ? text + strlen(mark) : text;
 }
 
+const char *text_take_interned(GStringChunk *strings, char *text)
+{
+    const char *interned = g_string_chunk_insert_const(strings, text);
+    g_free(text);
+    return interned;
+}
+
 json_t *text_to_json(const char *text)
 {
     if (!text)

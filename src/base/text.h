@@ -15,6 +15,9 @@ char *text_markup(const char *text);
 // Passes over a byte order mark, which some editors put before a file's text.
 char *text_after_mark(char *text);
 
+// Frees `text`, and gives the one copy of it that `strings` has.
+const char *text_take_interned(GStringChunk *strings, char *text);
+
 // A JSON string, or null for NULL.
 json_t *text_to_json(const char *text);
 
