@@ -41,12 +41,12 @@ AC_SEARCH_LIBS([rust_demangle_callback], [iberty], [],
   [MEMLENS_MISSING([libiberty], [libiberty-dev], [binutils-devel])])
 AC_CHECK_HEADERS([libiberty/demangle.h])
 
-dnl Release 20210528 has no pkg-config file.
+dnl Release 20210528 has no pkg-config file, and Debian 13's names a folder that is not there.
 PKG_CHECK_MODULES([LIBDWARF], [libdwarf], [], [
   AC_CHECK_HEADER([libdwarf/libdwarf.h], [],
     [MEMLENS_MISSING([libdwarf], [libdwarf-dev], [libdwarf-devel])])
-  LIBDWARF_CFLAGS=-I/usr/include/libdwarf
   LIBDWARF_LIBS=-ldwarf])
+LIBDWARF_CFLAGS="$LIBDWARF_CFLAGS -I/usr/include/libdwarf"
 LIBS="$LIBDWARF_LIBS $LIBS"
 
 dnl Our warnings are not for other people's headers.
