@@ -8,10 +8,11 @@
 enum {
     FINDINGS_MAX = 5,
     SAMPLES_MIN = 20,
-    BEYOND_L2_CYCLES = 60,
-    MANY_REQUESTS = 8,
-    FOOTPRINT_MIN = 4 << 20, // Twice the largest common L2.
 };
+
+#define BEYOND_L2_CYCLES 60
+#define MANY_REQUESTS 8
+#define FOOTPRINT_MIN (4 << 20) // Twice the largest common L2.
 
 #define STAKE_MIN 0.05
 #define SHARING_STAKE_MIN 0.02

@@ -7,8 +7,9 @@
 enum {
     LINES_MAX = 512, // From the declaration on.
     SHIFT_MAX = 32,
-    SAMPLES_MIN = 30,
 };
+
+#define SAMPLES_MIN 30
 
 // Of the function's samples, how many more must find a partner, and how many must have one then.
 #define GAIN_MIN 0.25

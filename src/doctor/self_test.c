@@ -11,11 +11,12 @@
 enum {
     SAMPLES_MIN = 50,
     COST_RATIO_MIN = 5,
-    MISS_LATENCY_MIN = 50, // Even the largest L3, which may hold the whole chase, is slower.
-    MISS_LATENCY_MAX = 5000,
     // The chases are a few million operations each. This gives some thousand samples of them.
     HARDWARE_PERIOD = 4016,
 };
+
+#define MISS_LATENCY_MIN 50 // Even the largest L3, which may hold the whole chase, is slower.
+#define MISS_LATENCY_MAX 5000
 
 #define MOST 0.8
 #define NEARLY_ALL 0.98

@@ -16,9 +16,10 @@ enum {
     ROW = 17,
     HEAD = 62,
     FOOT = 44,
-    CHARACTER = 7,
-    KEY_STEPS = 5,
 };
+
+#define CHARACTER 7
+#define KEY_STEPS 5
 
 #define NARROWEST 0.1
 #define QUICK_CYCLES 8.0 // The ends of the scale of latency.
