@@ -37,10 +37,10 @@ libmemlens_a_SOURCES = \
 	src/analyze/shift.h src/analyze/statistics.c src/analyze/statistics.h \
 	src/analyze/study.c src/analyze/study.h src/analyze/tally.c src/analyze/tally.h \
 	src/analyze/timeline.c src/analyze/timeline.h src/analyze/wide.h \
-	src/base/crew.c src/base/crew.h src/base/files.c src/base/files.h src/base/invoker.c \
-	src/base/invoker.h src/base/order.h src/base/output.c src/base/output.h \
-	src/base/quantity.c src/base/quantity.h src/base/text.c src/base/text.h \
-	src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \
+	src/base/crew.c src/base/crew.h src/base/files.c src/base/files.h src/base/heap.c \
+	src/base/heap.h src/base/invoker.c src/base/invoker.h src/base/order.h src/base/output.c \
+	src/base/output.h src/base/quantity.c src/base/quantity.h src/base/text.c \
+	src/base/text.h src/base/tuples.c src/base/tuples.h src/base/unpack.c src/base/unpack.h \
 	src/cli/annotate.c src/cli/archive.c src/cli/cli.c src/cli/cli.h src/cli/console.c \
 	src/cli/console.h src/cli/diff.c src/cli/doctor.c src/cli/export.c src/cli/flame.c \
 	src/cli/plot.c src/cli/record.c src/cli/record.h src/cli/report.c src/cli/report.h \

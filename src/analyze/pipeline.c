@@ -2,6 +2,7 @@
 
 #include "analyze/key.h"
 #include "analyze/routes.h"
+#include "base/heap.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
 #include "resolve/processes.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 
 #define LANES_BY_DEFAULT 4
-#define WARM_UP_FROM (100 << 20) // A smaller file is read too soon for it to pay.
+#define LARGE_FILE (100 << 20) // A smaller one is read too soon for preparations to pay.
 // Each of several lanes hands over its cells at this many, so that they are not all held twice.
 #define LANE_CELLS_MAX 100000
 
@@ -57,19 +58,26 @@ static void match_profiles(const struct pipeline *pipeline, GPtrArray *profiles)
                                        pipeline->sample_keys.count));
 }
 
+static void prepare_for_large_file(const struct pipeline *pipeline)
+{
+    const struct study *study = pipeline->study;
+    const bool by_line = keys_read_lines(&study->request->keys);
+    // Of all images, only the kernel takes long to open.
+    const struct image *kernel = images_kernel(study->images, pipeline->recording);
+    const struct event *first = pipeline->recording->events->pdata[0];
+    if (kernel && !first->attr.exclude_kernel && (study->request->observing || by_line))
+        resolver_warm_up(study->resolver, kernel, !by_line);
+    heap_prefer_huge_pages();
+}
+
 static bool on_prepare(void *context, unsigned *lanes, GError **error)
 {
     struct pipeline *pipeline = context;
     struct study *study = pipeline->study;
+    if (!pipeline->routes.list->len && pipeline->recording->size > LARGE_FILE)
+        prepare_for_large_file(pipeline);
     if (!routes_add(&pipeline->routes, error))
         return false;
-    // Of all images, only the kernel takes long to open.
-    const struct image *kernel = images_kernel(study->images, pipeline->recording);
-    const struct perf_event_attr *first =
-        &((const struct event *)pipeline->recording->events->pdata[0])->attr;
-    if (kernel && !first->exclude_kernel && pipeline->recording->size > WARM_UP_FROM &&
-        (study->request->observing || keys_read_lines(&study->request->keys)))
-        resolver_warm_up(study->resolver, kernel);
     for (*lanes = count_lanes(pipeline); pipeline->lane_count < *lanes; pipeline->lane_count++)
         pipeline->lanes[pipeline->lane_count] =
             (struct lane){processes_share(study->processes),

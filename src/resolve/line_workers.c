@@ -16,6 +16,7 @@
 #define WORKERS 2
 // Neighbouring addresses go to one worker, which then parses their unit once.
 #define STRIPE_BITS 17
+#define FEW_QUERIES 64
 #define CHUNK_MAX 256
 #define CHUNK_SECONDS_MAX 120
 #define MESSAGE_SIZE_MAX (256 << 20)
@@ -31,6 +32,7 @@ struct worker {
 struct line_workers {
     struct finder *finder;
     struct worker list[WORKERS];
+    unsigned in_use;
     GHashTable *problems; // By file.
     GHashTable *crashed;  // A set of files.
 };
@@ -159,6 +161,7 @@ struct line_workers *line_workers_create(struct finder *finder)
 {
     struct line_workers *workers = g_new(struct line_workers, 1);
     *workers = (struct line_workers){.finder = finder,
+                                     .in_use = WORKERS,
                                      .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                      .crashed = g_hash_table_new(NULL, NULL)};
     return workers;
@@ -192,12 +195,13 @@ static void begin_request(GByteArray *message, const struct elf_file *file)
     bytes_add(message, &file->build_id, sizeof file->build_id);
 }
 
-void line_workers_warm_up(struct line_workers *workers, const struct elf_file *file)
+void line_workers_warm_up(struct line_workers *workers, const struct elf_file *file, bool for_few)
 {
+    workers->in_use = for_few ? 1 : WORKERS;
     g_autoptr(GByteArray) message = g_byte_array_new();
     begin_request(message, file);
-    for (struct worker *worker = workers->list; worker < workers->list + WORKERS && !worker->pid;
-         worker++) {
+    for (struct worker *worker = workers->list;
+         worker < workers->list + workers->in_use && !worker->pid; worker++) {
         start_worker(workers->finder, worker);
         worker->warming = send_message(worker->socket, message);
     }
@@ -272,10 +276,12 @@ void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer
                       void *context)
 {
     g_array_sort(queries, compare_queries);
+    if (queries->len > FEW_QUERIES)
+        workers->in_use = WORKERS;
     const struct line_query *next = (const void *)queries->data, *end = next + queries->len;
     for (unsigned i = 0; i < WORKERS; i++) {
         workers->list[i].next = next;
-        while (next < end && worker_for(next) == i)
+        while (next < end && (workers->in_use == 1 || worker_for(next) == i))
             next++;
         workers->list[i].end = next;
     }

@@ -23,8 +23,9 @@ struct line_workers;
 struct line_workers *line_workers_create(struct finder *finder);
 void line_workers_destroy(struct line_workers *workers);
 
-// Has them open a file, and does not wait. Call it before anything is asked.
-void line_workers_warm_up(struct line_workers *workers, const struct elf_file *file);
+// Has them open a file, and does not wait. Call it before anything is asked. For few lines, one
+// process is enough.
+void line_workers_warm_up(struct line_workers *workers, const struct elf_file *file, bool for_few);
 
 // Answers each of `queries`, in any order, but for those in a file that libdwarf fails on.
 void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer,

@@ -354,11 +354,11 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
     return place;
 }
 
-void resolver_warm_up(struct resolver *resolver, const struct image *image)
+void resolver_warm_up(struct resolver *resolver, const struct image *image, bool for_few_lines)
 {
     const struct subject *subject = subject_of(resolver, image);
     if (subject->debug)
-        line_workers_warm_up(resolver->workers, subject->debug);
+        line_workers_warm_up(resolver->workers, subject->debug, for_few_lines);
 }
 
 void resolver_expect(struct resolver *resolver, struct site site)

@@ -79,7 +79,7 @@ DEFINE_CLEANUP(resolver)
 const struct function *resolver_function(struct resolver *resolver, struct site site);
 
 // Begins to open an image's debug information, alongside whatever comes next.
-void resolver_warm_up(struct resolver *resolver, const struct image *image);
+void resolver_warm_up(struct resolver *resolver, const struct image *image, bool for_few_lines);
 
 // Says that a site's location will be asked for. Many at once are found faster than one by one.
 void resolver_expect(struct resolver *resolver, struct site site);

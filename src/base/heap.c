@@ -1,0 +1,25 @@
+#include "base/heap.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    STRETCH = 64 << 20, // Only what is touched takes memory.
+    USUAL_MMAP_MAX = 65536,
+};
+
+// glibc has this as a tunable, which only the environment can set. So the heap is grown by one
+// block, which is advised and then left for it to hand out.
+void heap_prefer_huge_pages(void)
+{
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_TRIM_THRESHOLD, 2 * STRETCH);
+    mallopt(M_MMAP_MAX, 0);
+    void *stretch = aligned_alloc(HUGE_PAGE, STRETCH);
+    mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
+    if (stretch)
+        madvise(stretch, STRETCH, MADV_HUGEPAGE);
+    free(stretch);
+}
