@@ -39,14 +39,24 @@ def run_once(command: Command, stdin: Optional[Path] = None) -> Usage:
     )
 
 
-def run(command: Command, times: int = 3, stdin: Optional[Path] = None) -> Usage:
-    """The median of each figure."""
-    runs = [run_once(command, stdin) for _ in range(times)]
+def median_of(runs: Sequence[Usage]) -> Usage:
     return Usage(
         statistics.median(each.seconds for each in runs),
         statistics.median(each.cpu_seconds for each in runs),
         statistics.median(each.megabytes for each in runs),
     )
+
+
+def run(command: Command, times: int = 3) -> Usage:
+    return median_of([run_once(command) for _ in range(times)])
+
+
+def run_in_turn(
+    commands: Sequence[Command], times: int, stdin: Optional[Path] = None
+) -> list[Usage]:
+    """One of each, and so again, so that a machine whose speed drifts treats them alike."""
+    rounds = [[run_once(command, stdin) for command in commands] for _ in range(times)]
+    return [median_of(runs) for runs in zip(*rounds)]
 
 
 def show(what: str, ours: float, peer: str, theirs: float, target: Optional[float]) -> None:

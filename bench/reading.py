@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from inputs import MIXES, addresses_in, sites_of, synthesize
-from measure import MEMLENS, ROOT, Command, output_of, run, show, show_memory
+from measure import MEMLENS, ROOT, Command, output_of, run, run_in_turn, show, show_memory
 
 MILLION = 1_000_000
 
@@ -16,10 +16,12 @@ def perf_report(data: Path, vmlinux: Path, *options: object) -> Command:
 def report(scratch: Path, vmlinux: Path) -> None:
     data = scratch / "large.data"
     synthesize(vmlinux, addresses_in(vmlinux, 10000), 10 * MILLION, data)
-    cat = run(["cat", data])
-    perf = run(perf_report(data, vmlinux, "--mem-mode"))
-    for key, target in ("function", 0.05), ("line", 0.1):
-        ours = run([MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", key], 7)
+    targets = {"function": 0.05, "line": 0.1}
+    reports = [[MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", key] for key in targets]
+    cat, perf, *usages = run_in_turn(
+        [["cat", data], perf_report(data, vmlinux, "--mem-mode"), *reports], 9
+    )
+    for (key, target), ours in zip(targets.items(), usages):
         show(f"report --by {key}", ours.seconds, "perf report", perf.seconds, target)
         show(f"report --by {key}", ours.seconds, "cat", cat.seconds, 2)
         show_memory(f"report --by {key}", ours, 400)
@@ -71,12 +73,13 @@ def symbols(scratch: Path, vmlinux: Path) -> None:
     addresses = addresses_in(vmlinux, 20000)
     synthesize(vmlinux, addresses, 400_000, data, MIXES[1:2])
     listing.write_text("".join(f"{address:#x}\n" for address in addresses))
-    llvm = run(["llvm-symbolizer", f"--obj={vmlinux}"], stdin=listing)
-    for top, target in (20, 0.5), (0, 1):
-        command = [MEMLENS, "report", data, "--vmlinux", vmlinux, "--top", top]
+    targets = {20: 0.5, 0: 1}
+    reports = [[MEMLENS, "report", data, "--vmlinux", vmlinux, "--top", top] for top in targets]
+    for top, command in zip(targets, reports):
         if output_of(*command).count("+0x") > top / 10 + 200 * (top == 0):
             raise SystemExit("the report has too few lines to be worth timing")
-        ours = run(command)
+    llvm, *usages = run_in_turn([["llvm-symbolizer", f"--obj={vmlinux}"], *reports], 9, listing)
+    for (top, target), ours in zip(targets.items(), usages):
         show(f"report --top {top}", ours.seconds, "llvm-symbolizer", llvm.seconds, target)
         show_memory(f"report --top {top}", ours, 400)
 
