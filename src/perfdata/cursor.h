@@ -12,9 +12,11 @@ struct cursor {
     bool overrun;
 };
 
+// NULL, as for a section that is missing, is no bytes.
 static inline struct cursor cursor_over(const void *bytes, size_t size)
 {
-    return (struct cursor){bytes, (const uint8_t *)bytes + size, false};
+    const uint8_t *const start = bytes ? bytes : "";
+    return (struct cursor){start, start + (bytes ? size : 0), false};
 }
 
 // What follows the header of a whole record.

@@ -26,7 +26,7 @@ static struct span span_at(const struct elf_file *file, uint64_t offset, uint64_
 
 bool build_id_from_notes(const void *notes, size_t size, struct build_id *id)
 {
-    for (struct cursor cursor = cursor_over(notes, size); notes && !cursor.overrun;) {
+    for (struct cursor cursor = cursor_over(notes, size); !cursor.overrun;) {
         Elf32_Nhdr note;
         cursor_copy(&cursor, &note, sizeof note);
         const uint8_t *name = cursor_take(&cursor, (note.n_namesz + UINT64_C(3)) / 4 * 4);

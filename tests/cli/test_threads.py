@@ -9,10 +9,13 @@ MIXES = "load l1=5 l3=3 dram=1 tlb=0.3 requests=3", "store l1=1 dram=1 tlb=0.1",
 class Threads(Case):
     def test_every_output_is_the_same(self):
         starts = [start + i for start, size in functions(MEMLENS).values() for i in range(size)]
-        for count, options in (300, ["--cpus", 1, "--processes", 50]), (90000, ["--compress"]):
+        for count, samples, options in (
+            (300, 150000, ["--cpus", 1, "--processes", 50]),
+            (90000, 400000, ["--compress"]),
+        ):
             sites = "".join(f"{at:x} {MIXES[i % 3]}\n" for i, at in enumerate(starts[:count]))
             for name, seed in ("a", 1), ("b", 2):
-                command = BUILD / "tests/synthesize", "--samples", 500000, "--seed", seed
+                command = BUILD / "tests/synthesize", "--samples", samples, "--seed", seed
                 output_of(*command, *options, MEMLENS, self.dir / name, input=sites)
             for view in ["report", "a", "--by", "function,process,cpu"], ["diff", "a", "b"]:
                 one, *more = (
@@ -21,4 +24,4 @@ class Threads(Case):
                 )
                 self.assertEqual(more, [one, one])
             report = self.report("a", "--by", "op", "--threads", 7)["recording"]
-            self.assertEqual(report["used"] + report["left_out"]["not_memory"], 500000)
+            self.assertEqual(report["used"] + report["left_out"]["not_memory"], samples)

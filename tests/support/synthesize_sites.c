@@ -69,7 +69,7 @@ static bool parse_site(const char *line, struct synthetic_site *site, GError **e
 GArray *synthetic_sites_parse(const char *text, GError **error)
 {
     g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct synthetic_site));
-    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    g_auto(GStrv) lines = g_strsplit_set(text, "\n", 0);
     double shares = 0;
     for (unsigned i = 0; lines[i]; i++) {
         const char *line = g_strstrip(lines[i]);
