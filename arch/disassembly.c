@@ -5,7 +5,7 @@
 #define SIZE_MAX_SHOWN (1 << 20)
 
 void disassemble(const struct code *code, const char *arch,
-                 void (*take)(void *context, uint64_t offset, const char *text), void *context)
+                 void (*take)(void *context, const struct disassembled *each), void *context)
 {
     const bool wide = !arch || g_str_equal(arch, "x86_64");
     if (!wide && !g_str_has_suffix(arch, "86"))
@@ -29,12 +29,18 @@ void disassemble(const struct code *code, const char *arch,
          offset += decoded.length) {
         // A jump within the function shows its target's offset. One that leaves it shows the
         // distance.
-        const bool leaves = decoded.raw.imm[0].is_relative &&
-                            offset + decoded.length + decoded.raw.imm[0].value.u >= code->size;
-        if (ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
-                &formatter, &decoded, operands, decoded.operand_count_visible, text, sizeof text,
-                leaves ? ZYDIS_RUNTIME_ADDRESS_NONE : offset, NULL)))
-            take(context, offset, text);
+        const uint64_t target = offset + decoded.length + decoded.raw.imm[0].value.u;
+        const bool relative = decoded.raw.imm[0].is_relative,
+                   leaves = relative && target >= code->size;
+        if (relative && decoded.raw.imm[0].size == 32 && !decoded.raw.imm[0].value.u) {
+            g_snprintf(text, sizeof text, "%s (set when it is loaded)",
+                       ZydisMnemonicGetString(decoded.mnemonic));
+            take(context, &(struct disassembled){offset, text});
+        } else if (ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+                       &formatter, &decoded, operands, decoded.operand_count_visible, text,
+                       sizeof text, leaves ? ZYDIS_RUNTIME_ADDRESS_NONE : offset, NULL))) {
+            take(context, &(struct disassembled){offset, text, leaves, target});
+        }
     }
 }
 

@@ -7,7 +7,14 @@
 // top.
 bool code_is_frameless(const struct code *code);
 
-// Gives each instruction with its offset in the function, in AT&T syntax. `arch` is as `uname -m`
-// prints it, or NULL. For one that is not x86 it gives none.
+struct disassembled {
+    uint64_t offset;  // In the function.
+    const char *text; // In AT&T syntax.
+    bool leaves; // It is a call or jump to another function, which is at `target` from this one's
+                 // start.
+    uint64_t target;
+};
+
+// `arch` is as `uname -m` prints it, or NULL. For one that is not x86 it gives no instruction.
 void disassemble(const struct code *code, const char *arch,
-                 void (*take)(void *context, uint64_t offset, const char *text), void *context);
+                 void (*take)(void *context, const struct disassembled *each), void *context);

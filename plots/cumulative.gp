@@ -1,8 +1,11 @@
 # Columns: a value, and then the percentage of each recording's values that are no greater.
 
 if (logarithmic) {
+    # By default it starts at the power of ten below the least value.
+    stats data using ((sum [i = 1:|labels|] column(i + 1)) > 0 ? $1 : high) nooutput
+    first = low > 0 ? low : STATS_min > 10 ? 10**floor(log10(STATS_min - 1)) : 1
     set logscale x
-    set xrange [(low > 1 ? low : 1):(high > 10 ? high : 10)]
+    set xrange [first:(high > 10 ? high : 10)]
 } else {
     set xrange [low:high]
 }

@@ -20,11 +20,22 @@ void annotation_destroy(struct annotation *annotation)
     g_free(annotation);
 }
 
-static void add_instruction(void *instructions, uint64_t offset, const char *text)
+struct listing {
+    struct resolver *resolver;
+    struct site start;
+    GArray *instructions;
+};
+
+static void add_instruction(void *context, const struct disassembled *each)
 {
-    const struct annotated_instruction instruction = {offset, g_strdup(text),
-                                                      .level = LEVEL_UNKNOWN};
-    g_array_append_val(instructions, instruction);
+    const struct listing *listing = context;
+    const struct site target = {listing->start.image, listing->start.offset + each->target};
+    const char *callee = each->leaves ? resolver_function(listing->resolver, target)->name : NULL;
+    const struct annotated_instruction instruction = {
+        each->offset,
+        callee ? g_strdup_printf("%s <%s>", each->text, callee) : g_strdup(each->text),
+        .level = LEVEL_UNKNOWN};
+    g_array_append_val(listing->instructions, instruction);
 }
 
 static void add_cell(struct annotation *annotation, const struct cell *cell, GHashTable *most)
@@ -61,8 +72,9 @@ struct annotation *annotation_create(const struct study *study, const struct pro
     g_array_set_clear_func(annotation->instructions, instruction_clear);
     struct code code;
     if (resolver_code(study->resolver, site, &code))
-        disassemble(&code, study->recording->machine.arch, add_instruction,
-                    annotation->instructions);
+        disassemble(
+            &code, study->recording->machine.arch, add_instruction,
+            &(struct listing){study->resolver, {site.image, code.start}, annotation->instructions});
     g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (guint i = 0; i < profile->cells->len; i++) {
         const struct cell *cell = &g_array_index(profile->cells, struct cell, i);

@@ -68,8 +68,9 @@ static void warn_of_images(const struct study *study, const struct profile *prof
         const struct trouble trouble = resolver_trouble(study->resolver, entry->image);
         const char *name = entry->image->name;
         if (entry->nameless > NOTABLE_SHARE || (entry->shown_nameless && trouble.unusable))
-            sentences_add(warnings, "No names for %.1f%% of the cost, in %s: %s",
-                          100 * entry->nameless, name, trouble.names);
+            sentences_add(warnings, "No names for %s%.1f%% of the cost, in %s: %s",
+                          entry->nameless < 0.001 ? "under " : "",
+                          100 * MAX(entry->nameless, 0.001), name, trouble.names);
         else if (lines && entry->whole > NOTABLE_SHARE && trouble.lines)
             sentences_add(warnings, "No lines for %.1f%% of the cost, in %s: %s",
                           100 * entry->whole, name, trouble.lines);
@@ -102,6 +103,8 @@ void caveats_add_warnings(const struct study *study, const struct profile *profi
         sentences_add(warnings,
                       "There were too many mappings to follow those of data, so from some time on "
                       "data has no mapping, and no line is shared between processes.");
+    if (study->request->filter.levels && !(profile->traits.can_have & HAS_L1_MISS))
+        sentences_add(warnings, "This recording has no memory levels for --level to choose from.");
     paths_explain(study->paths, warnings);
     warn_of_images(study, profile, rows, warnings);
 }

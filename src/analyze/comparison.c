@@ -222,9 +222,7 @@ static void add_notes(struct comparison *comparison)
         sentences_add(comparison->notes,
                       "The spans last %.3g s and %.3g s, and each second does the same work (see "
                       "--work). Figures are %s, for one second.",
-                      request->work[BEFORE], request->work[AFTER],
-                      comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS ? "ns"
-                                                                                        : unit);
+                      request->work[BEFORE], request->work[AFTER], unit);
     else if (request->work[BEFORE] == 1 && request->work[AFTER] == 1)
         sentences_add(comparison->notes,
                       "Every run did the same work (see --work). Figures are a run's %s.", unit);
@@ -232,8 +230,7 @@ static void add_notes(struct comparison *comparison)
         sentences_add(
             comparison->notes,
             "A run did %g units of work before and %g after. Figures are %s, for one unit.",
-            request->work[BEFORE], request->work[AFTER],
-            comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS ? "ns" : unit);
+            request->work[BEFORE], request->work[AFTER], unit);
     g_autofree char *covered =
         isnan(comparison->deviation)
             ? g_strdup("sampling noise alone, since there is one run a side")

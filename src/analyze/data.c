@@ -196,8 +196,13 @@ static struct object name_allocation(const struct data *data, struct site site)
         depth++;
     const struct frame *frame = location ? &location->frames[depth] : NULL;
     g_autofree char *file = frame ? g_path_get_basename(frame->file) : NULL;
-    const char *name = text_take_interned(data->strings, frame ? g_strdup_printf("heap at %s:%u (%s)", file, frame->line, frame->function ?: function->name ?: site.image->name)
-        : g_strdup_printf("heap at %s+0x%" G_GINT64_MODIFIER "x", function->name ?: site.image->name, site.offset - (function->name ? function->offset : 0)));
+    const char *outer = function->name ?: site.image->name;
+    const uint64_t within = site.offset - (function->name ? function->offset : 0);
+    const char *name = text_take_interned(
+        data->strings,
+        frame ? g_strdup_printf("heap at %s:%u (%s)", file, frame->line,
+                                frame->function ? frame->function : outer)
+              : g_strdup_printf("heap at %s+0x%" G_GINT64_MODIFIER "x", outer, within));
     return (struct object){"heap", name, name, frame ? frame->file : NULL, frame ? frame->line : 0};
 }
 

@@ -18,6 +18,7 @@ enum {
 #define SHARING_STAKE_MIN 0.02
 #define TIMER_STAKE_MIN 0.10
 #define ONE_REQUEST 1.5
+#define MISALIGNED_MIN 0.75 // Half of the 32-byte loads of memcmp() cross a line by chance.
 
 #define CHAIN_ADVICE                                                                               \
     "Follow several chains at once, prefetch the next node, or pack the nodes into an array."
@@ -134,7 +135,7 @@ static void judge_line(const struct search_for_findings *search, const struct ra
             g_strdup_printf("%u of its %u samples are atomic operations.", counts[COUNT_LOCKED],
                             counts[COUNT_SAMPLES]),
             "Do fewer of them: count in each thread and add up later, or batch the updates.");
-    else if (counts[COUNT_MISALIGNED] >= counts[COUNT_SAMPLES] / 2)
+    else if (counts[COUNT_MISALIGNED] >= MISALIGNED_MIN * counts[COUNT_SAMPLES])
         add(search, "misaligned", row->share, "misaligned accesses at ", where,
             g_strdup_printf("%u of its %u samples cross an alignment boundary.",
                             counts[COUNT_MISALIGNED], counts[COUNT_SAMPLES]),

@@ -9,6 +9,9 @@
 #define PATH_DEPTH_MAX 8
 // A function with fewer samples may be missing from a run by chance.
 #define VANISHED_SAMPLES_MIN 10
+// The parts of an image's samples that lack a name or a line, where a run has them and where not.
+#define LACKING_FEW 0.01
+#define LACKING_MANY 0.10
 
 struct naming {
     const struct contender *runs;
@@ -66,22 +69,67 @@ static GHashTable *find_rebuilt_images(const struct naming *naming)
     return rebuilt;
 }
 
+struct coverage {
+    double samples, lacking;
+};
+
+// The images that have names, or lines, in one run and not in another, as when a debug file is
+// missing. Their rows would all seem to be added or removed.
+static GHashTable *find_uneven_images(const struct naming *naming, bool of_lines)
+{
+    g_autoptr(GHashTable) images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    const struct cell *cell;
+    G_GNUC_UNUSED const struct identity *identity;
+    FOR_EACH_CELL (naming, run, cell, identity) {
+        struct resolver *resolver = naming->runs[run].study->resolver;
+        struct coverage *runs = g_hash_table_lookup(images, cell->site.image->name);
+        if (!runs)
+            g_hash_table_insert(images, cell->site.image->name,
+                                runs = g_new0(struct coverage, naming->count));
+        const bool lacking = of_lines ? !resolver_location(resolver, cell->site)
+                                      : !resolver_function(resolver, cell->site)->name;
+        // An image with debug information may still have code that it does not cover.
+        const struct trouble trouble =
+            lacking ? resolver_trouble(resolver, cell->site.image) : (struct trouble){0};
+        runs[run].samples += cell->tally.counts[COUNT_SAMPLES];
+        runs[run].lacking +=
+            trouble.unusable || trouble.lines ? cell->tally.counts[COUNT_SAMPLES] : 0;
+    }
+    GHashTable *uneven = g_hash_table_new(g_str_hash, g_str_equal);
+    GHashTableIter each;
+    void *name, *runs;
+    for (g_hash_table_iter_init(&each, images); g_hash_table_iter_next(&each, &name, &runs);) {
+        bool few = false, many = false;
+        for (size_t run = 0; run < naming->count; run++) {
+            const struct coverage own = ((const struct coverage *)runs)[run];
+            few |= own.lacking < LACKING_FEW * own.samples;
+            many |= own.lacking > LACKING_MANY * own.samples;
+        }
+        if (few && many)
+            g_hash_table_add(uneven, name);
+    }
+    return uneven;
+}
+
 static void name_by_symbols(const struct naming *naming)
 {
-    g_autoptr(GHashTable) rebuilt = find_rebuilt_images(naming);
+    g_autoptr(GHashTable) rebuilt = find_rebuilt_images(naming),
+                          uneven = find_uneven_images(naming, false);
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
         const struct function *function =
             resolver_function(naming->runs[run].study->resolver, cell->site);
         const char *image = cell->site.image->name;
-        const bool steady = !g_hash_table_contains(rebuilt, image);
+        const bool even = !g_hash_table_contains(uneven, image);
+        const bool named = even && function->name,
+                   steady = even && !g_hash_table_contains(rebuilt, image);
         identity->image = g_string_chunk_insert_const(naming->strings, image);
         identity->name = text_take_interned(
-            naming->strings, function->name ? identity_fold(function->name)
+            naming->strings, named    ? identity_fold(function->name)
                              : steady ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
-                                      : g_strconcat(image, " (no names)", NULL));
-        if (g_str_equal(naming->key, "address") && (function->name || steady) &&
+                                      : g_strconcat(image, NO_NAMES, NULL));
+        if (g_str_equal(naming->key, "address") && (named || steady) &&
             cell->precision == PRECISION_INSTRUCTION) {
             identity->has_offset = true;
             identity->offset = (int64_t)(cell->site.offset - function->offset);
@@ -104,10 +152,13 @@ static void name_by_lines(const struct naming *naming)
 {
     const bool by_file = g_str_equal(naming->key, "file");
     expect_lines(naming, NULL);
+    g_autoptr(GHashTable) uneven = find_uneven_images(naming, true);
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_CELL (naming, run, cell, identity) {
-        const struct location *location = key_location(naming->runs[run].study, cell);
+        const struct location *location = g_hash_table_contains(uneven, cell->site.image->name)
+                                              ? NULL
+                                              : key_location(naming->runs[run].study, cell);
         const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
         identity->file = inner ? g_string_chunk_insert_const(naming->strings, inner->file) : NULL;
         if (by_file) {

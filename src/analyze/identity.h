@@ -3,6 +3,8 @@
 
 #include "analyze/key.h"
 
+#define NO_NAMES " (no names)" // After the name of an image that is one row.
+
 // One recording's part in a comparison.
 struct contender {
     const struct study *study;

@@ -61,6 +61,9 @@ const char *keys_all_names(void);
 // NULL also where the cell's address is not known well enough to have a line.
 const struct location *key_location(const struct study *study, const struct cell *cell);
 
+// Of the column of one of them.
+const char *keys_heading(const struct keys *keys, unsigned index);
+
 bool keys_in_function(const struct keys *keys);
 bool keys_read_lines(const struct keys *keys);
 

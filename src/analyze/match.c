@@ -68,7 +68,7 @@ static char *describe_code(const struct key *key, const struct identity *identit
                             identity->has_offset ? json_integer(identity->line) : json_null());
         if (identity->has_offset)
             g_string_append_printf(label, ":%u", identity->line);
-        else if (!strstr(identity->name, "+0x"))
+        else if (!strstr(identity->name, "+0x") && !g_str_has_suffix(identity->name, NO_NAMES))
             g_string_append(label, " (no line)");
     } else if (g_str_equal(key->name, "address")) {
         if (identity->has_offset)

@@ -42,10 +42,15 @@ struct contender *pooling_line_up(const GPtrArray *studies, const struct profile
         }
         if (difference) {
             const struct profile *other = study->profiles->pdata[0];
+            const bool alike = study->backend == first->backend;
             g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
                         "%s (%s) and %s (%s) have different %s\n  record both in the same way",
-                        first->path, ((const struct event *)model->events->pdata[0])->name,
-                        study->path, ((const struct event *)other->events->pdata[0])->name,
+                        first->path,
+                        alike ? ((const struct event *)model->events->pdata[0])->name
+                              : first->backend->name,
+                        study->path,
+                        alike ? ((const struct event *)other->events->pdata[0])->name
+                              : study->backend->name,
                         difference);
             return NULL;
         }

@@ -17,7 +17,11 @@ struct toucher {
 static int compare_touches(const void *left, const void *right)
 {
     const struct touch *a = *(struct touch *const *)left, *b = *(struct touch *const *)right;
-    return ORDER(a->run, b->run) ?: ORDER(a->place.space, b->place.space) ?: ORDER(a->place.address, b->place.address) ?: ORDER(a->tid, b->tid) ?: ORDER(a->site.image->id, b->site.image->id) ?: ORDER(a->site.offset, b->site.offset);
+    const int by_space = ORDER(a->run, b->run) ?: ORDER(a->place.space, b->place.space);
+    const int by_user = ORDER(a->place.address, b->place.address) ?: ORDER(a->tid, b->tid);
+    const int by_site =
+        ORDER(a->site.image->id, b->site.image->id) ?: ORDER(a->site.offset, b->site.offset);
+    return by_space ? by_space : by_user ? by_user : by_site;
 }
 
 static void line_clear(void *line)
@@ -173,8 +177,11 @@ static int compare_lines(const void *left, const void *right, void *context)
 {
     const struct contended_line *a = left, *b = right;
     const enum sharing_order order = *(const enum sharing_order *)context;
-    return (order == BY_HITM ? ORDER(b->hitm, a->hitm) : order == BY_STORE_MISSES ? ORDER(b->store_misses, a->store_misses) : 0)
-               ?: ORDER(b->share, a->share) ?: ORDER(b->samples, a->samples);
+    const int first = order == BY_HITM           ? ORDER(b->hitm, a->hitm)
+                      : order == BY_STORE_MISSES ? ORDER(b->store_misses, a->store_misses)
+                                                 : 0;
+    const int second = ORDER(b->share, a->share) ?: ORDER(b->samples, a->samples);
+    return first ?: second;
 }
 
 GArray *sharing_find(const struct study *study, enum sharing_order order, unsigned top)

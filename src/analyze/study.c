@@ -28,6 +28,16 @@ uint64_t study_first_interval(const struct study *study)
     return first;
 }
 
+// One with no name goes by what a report calls it.
+static bool has_wanted_function(const struct study *study, const struct cell *cell)
+{
+    char *const *patterns = study->request->filter.functions;
+    const struct function *function = resolver_function(study->resolver, cell->site);
+    g_autofree char *label = function->name ? NULL : key_describe_function(function);
+    return label ? g_strv_contains((const char *const *)patterns, label)
+                 : filter_matches_function(patterns, function->name);
+}
+
 bool study_shows(const struct study *study, const struct cell *cell)
 {
     const struct filter *filter = &study->request->filter;
@@ -36,9 +46,7 @@ bool study_shows(const struct study *study, const struct cell *cell)
            (!filter->levels || filter->levels & 1U << cell->level) &&
            (filter_matches(filter->images, image->name) ||
             filter_matches(filter->images, image->path)) &&
-           (!filter->functions ||
-            filter_matches_function(filter->functions,
-                                    resolver_function(study->resolver, cell->site)->name));
+           (!filter->functions || has_wanted_function(study, cell));
 }
 
 static void total_profile(const struct study *study, struct profile *profile)

@@ -65,7 +65,7 @@ int cli_diff(int argc, char **argv)
         {"min-effect", 0, 0, G_OPTION_ARG_STRING, &least, "The least change that matters (5%)",
          "PERCENT"},
         {"fail-above", 0, 0, G_OPTION_ARG_STRING, &limit,
-         "Exit with 3 above this, or 4 if that is not known", "PERCENT"},
+         "Exit with 3 if surely above this, 4 if too noisy", "PERCENT"},
         {0},
     };
     g_autoptr(GOptionContext) context = cli_context(

@@ -122,6 +122,8 @@ static bool write_charts(const struct plot_options *options, const GPtrArray *ch
             return false;
         g_string_append_printf(said, " %s.%s", chart->name, gnuplot ? look.format : "gp");
     }
+    if (!(runs[0].profile->traits.can_have & HAS_METRIC(runs[0].profile->traits.latency)))
+        g_string_append(said, "\n  histograms need latencies, which this recording does not have");
     if (!gnuplot)
         g_string_append(said,
                         "\n  gnuplot is missing, so there are only scripts and data\n  install "

@@ -1,6 +1,15 @@
 #include "cli/cli.h"
 #include "cli/record.h"
 #include "cli/report.h"
+#include "memlens/error.h"
+
+// In every other view, -o is where the report goes.
+static bool check_output(const char *path, GError **error)
+{
+    return !g_regex_match_simple("\\.(html|json|csv|md|txt)$", path, 0, 0) ||
+           FAIL(error, ERROR_USAGE, "-o names the recording\n  for the report, put > %s at the end",
+                path);
+}
 
 int cli_run(int argc, char **argv)
 {
@@ -21,6 +30,7 @@ int cli_run(int argc, char **argv)
     report.call_graph = g_strdup(
         record.call_graph && g_strcmp0(report.table.format_name, "csv") != 0 ? "callers" : NULL);
     if (!record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||
+        !check_output(record.request.output, &error) ||
         !record_and_tell(&record.request, &status, &error) ||
         !report_print(&report, (const char *[]){record.request.output, NULL}, &error))
         return cli_fail(error);

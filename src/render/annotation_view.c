@@ -1,5 +1,6 @@
 #include "render/views.h"
 
+#include "analyze/key.h"
 #include "base/text.h"
 #include "render/json.h"
 #include "resolve/source.h"
@@ -114,8 +115,9 @@ struct document *document_of_annotations(const struct study *study, const GPtrAr
         source_files_create(study->request->symbols.source_directories);
     for (guint i = 0; i < annotations->len; i++) {
         const struct annotation *annotation = annotations->pdata[i];
-        g_autofree char *heading = g_strconcat(annotation->function->name, ", in ",
-                                               annotation->function->image->name, NULL);
+        g_autofree char *name = key_describe_function(annotation->function);
+        g_autofree char *heading =
+            g_strconcat(name, ", in ", annotation->function->image->name, NULL);
         document_add_section(document, heading,
                              grid_of_annotation(annotation, profile, sources, style));
     }
@@ -134,6 +136,7 @@ void render_annotations_json(GString *out, const struct study *study, const GPtr
     json_t *functions = json_array();
     for (guint i = 0; i < annotations->len; i++) {
         const struct annotation *annotation = annotations->pdata[i];
+        g_autofree char *name = key_describe_function(annotation->function);
         json_t *rows = json_array();
         for (guint k = 0; k < annotation->instructions->len; k++) {
             const struct annotated_instruction *each = instruction_at(annotation, k);
@@ -152,9 +155,8 @@ void render_annotations_json(GString *out, const struct study *study, const GPtr
         }
         json_array_append_new(
             functions,
-            json_pack("{so so so so}", "function", text_to_json(annotation->function->name),
-                      "image", text_to_json(annotation->function->image->name), "rows", rows,
-                      "unattributed",
+            json_pack("{so so so so}", "function", text_to_json(name), "image",
+                      text_to_json(annotation->function->image->name), "rows", rows, "unattributed",
                       json_with_figures(json_object(), profile, &annotation->unattributed)));
     }
     json_take_view(out, json_pack("{so}", "functions", functions), study, warnings);

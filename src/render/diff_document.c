@@ -23,9 +23,7 @@ static char *interval_of(const struct judgement *judgement)
 
 static char *amount_of(const struct comparison *comparison, double value)
 {
-    const bool per_work =
-        comparison->request.work[BEFORE] != 1 || comparison->request.work[AFTER] != 1;
-    if (comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS && !per_work)
+    if (comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS)
         return style_duration(value);
     return style_amount(value);
 }
@@ -154,7 +152,7 @@ static void add_table(struct document *document, const struct comparison *compar
     const bool shows_image = needs_image_column(comparison, keys);
     document->table = grid_create(style);
     for (unsigned i = !shows_image; i < keys->count; i++)
-        grid_add_labels(document->table, keys->list[i]->heading);
+        grid_add_labels(document->table, keys_heading(keys, i));
     static const char *const headings[] = {"Before", "After", "Change", "95% Interval", "Verdict"};
     for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
         grid_add_figures(document->table, headings[i], headings[i], false);

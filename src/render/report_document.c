@@ -17,7 +17,7 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
     const struct keys *keys = &ranking->request.keys;
     struct grid *grid = grid_create(style);
     for (unsigned i = 0; i < keys->count; i++)
-        grid_add_labels(grid, keys->list[i]->heading);
+        grid_add_labels(grid, keys_heading(keys, i));
     for (unsigned i = 0; i < count; i++) {
         g_autofree char *heading = column_heading(columns[i], traits, false);
         g_autofree char *brief = column_heading(columns[i], traits, true);

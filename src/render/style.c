@@ -106,6 +106,9 @@ char *style_duration(double ns)
 {
     if (ns >= 0.9995e9)
         return g_strdup_printf("%.2f s", ns / 1e9);
+    if (ns > 0 && ns < 1e5)
+        return ns < 100 ? g_strdup_printf("%.2g ns", ns)
+                        : g_strdup_printf("%.*f us", ns >= 1e4 ? 1 : 2, ns / 1e3);
     return g_strdup_printf("%.*f ms", ns >= 1e8 ? 0 : ns >= 1e7 ? 1 : 2, ns / 1e6);
 }
 

@@ -234,7 +234,8 @@ static struct frame read_origin(struct debug_info *info, struct dwarf_file *file
             file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
         if (!entry)
             break;
-        linkage = linkage ?: dwarf_file_text(file, entry, DW_AT_linkage_name) ?: dwarf_file_text(file, entry, DW_AT_MIPS_linkage_name);
+        linkage = linkage ?: dwarf_file_text(file, entry, DW_AT_linkage_name);
+        linkage = linkage ?: dwarf_file_text(file, entry, DW_AT_MIPS_linkage_name);
         name = name ?: dwarf_file_text(file, entry, DW_AT_name);
         declared = declared ?: dwarf_file_number(file, entry, DW_AT_decl_line);
         offset = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &shared)

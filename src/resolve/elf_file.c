@@ -254,6 +254,14 @@ struct span elf_file_code(const struct elf_file *file, uint64_t address)
         if (within < segment->p_filesz)
             return span_at(file, segment->p_offset + within, segment->p_filesz - within);
     }
+    GElf_Shdr header;
+    for (guint i = 0;
+         file->header.e_type == ET_REL && gelf_getshdr(elf_getscn(file->elf, i), &header); i++) {
+        const uint64_t within = address - elf_file_section_address(file, i);
+        if (header.sh_type == SHT_PROGBITS && header.sh_flags & SHF_EXECINSTR &&
+            within < header.sh_size)
+            return span_at(file, header.sh_offset + within, header.sh_size - within);
+    }
     return (struct span){0};
 }
 

@@ -52,7 +52,7 @@ const char *elf_file_debug_link(struct elf_file *file, uint32_t *checksum);
 // The address of a file offset. False where no executable segment holds it.
 bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
 
-// The bytes from an address to the end of its executable segment.
+// The bytes from an address to the end of its executable segment, or in a module its section.
 struct span elf_file_code(const struct elf_file *file, uint64_t address);
 
 // Mapped pages count as our memory until they are given back. They come again when touched.

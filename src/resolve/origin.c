@@ -137,3 +137,26 @@ void origin_of_user_image(struct sources *sources, const struct image *image, st
         origin->no_names = g_strdup("no recorded mapping holds these addresses, or the hardware "
                                     "gave none.");
 }
+
+bool origin_address(const struct origin *origin, uint64_t offset, uint64_t *address)
+{
+    *address = offset + origin->bias;
+    return origin->file &&
+           (!origin->has_segments || elf_file_address(origin->file, offset, address));
+}
+
+uint64_t origin_data_bias(const struct origin *origin)
+{
+    const GArray *segments = origin->file->segments;
+    const GElf_Phdr *code = (const void *)segments->data;
+    return origin->has_segments && segments->len ? code->p_vaddr - code->p_offset : origin->bias;
+}
+
+const struct symbol *origin_listed(const struct origin *origin, uint64_t address)
+{
+    const struct symbol *symbol = origin->listed ? symbols_find(origin->listed, address) : NULL;
+    return symbol && (g_strcmp0(origin->owner, "*") == 0 ||
+                      g_strcmp0(origin->owner, symbol->owner) == 0)
+               ? symbol
+               : NULL;
+}

@@ -35,3 +35,12 @@ bool origin_is_this_host(const struct recording *recording);
 // For user code: a file, the vDSO, or what a JIT made.
 void origin_of_user_image(struct sources *sources, const struct image *image,
                           struct origin *origin);
+
+// The address that the file's symbols and lines use.
+bool origin_address(const struct origin *origin, uint64_t offset, uint64_t *address);
+
+// What to add to an offset for the address of data in the file, which there must be.
+uint64_t origin_data_bias(const struct origin *origin);
+
+// The image's listed symbol at an address of run time, or NULL.
+const struct symbol *origin_listed(const struct origin *origin, uint64_t address);

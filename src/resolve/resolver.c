@@ -14,7 +14,8 @@
 // What is known of one image. Each part is made when it is first needed.
 struct subject {
     const struct image *image;
-    const struct stored_image *stored; // In an archive, it has all the answers.
+    const struct stored_image *archived; // What an archive has of it, or NULL.
+    const struct stored_image *stored;   // The same, where that gives all the answers.
     struct origin origin;
     struct elf_file *debug;
     struct symbols *symbols, *unwound, *variables;
@@ -158,11 +159,20 @@ static GHashTable *functions_of(struct resolver *resolver, const struct image *i
 {
     const struct build_id id = image_build_id(image);
     g_autofree char *text = build_id_text(&id);
-    g_autofree char *build = image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_BPF || image->narrow ? g_strdup_printf("%u", image->id) : g_strdup_printf("%d %d %s %s %s", image->kind, image->kernel, text, image->path, id.size ? "" : image->recording->machine.release ?: "");
+    const char *release = id.size ? NULL : image->recording->machine.release;
+    const bool unique = image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_BPF || image->narrow;
+    g_autofree char *build = unique ? g_strdup_printf("%u", image->id)
+                                    : g_strdup_printf("%d %d %s %s %s", image->kind, image->kernel,
+                                                      text, image->path, release ? release : "");
     if (!g_hash_table_contains(resolver->builds, build))
         g_hash_table_insert(resolver->builds, g_strdup(build),
                             g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free));
     return g_hash_table_lookup(resolver->builds, build);
+}
+
+static bool names_places(const struct symbol_options *options)
+{
+    return options->vmlinux || options->debug_directories || options->roots || options->debuginfod;
 }
 
 static struct subject *subject_of(struct resolver *resolver, const struct image *image)
@@ -179,8 +189,10 @@ static struct subject *subject_of(struct resolver *resolver, const struct image 
     subject->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 
     struct sources *sources = sources_of(resolver, image->recording);
-    subject->stored = sources->stored ? stored_names_find(sources->stored, image) : NULL;
-    if (subject->stored || image->kind == IMAGE_BPF)
+    subject->stored = subject->archived =
+        sources->stored ? stored_names_find(sources->stored, image) : NULL;
+    if ((subject->stored && !names_places(finder_options(resolver->finder))) ||
+        image->kind == IMAGE_BPF)
         return subject;
     if (image->kernel)
         origin_of_kernel_image(sources, images_kernel(resolver->images, image->recording), image,
@@ -189,16 +201,11 @@ static struct subject *subject_of(struct resolver *resolver, const struct image 
         origin_of_user_image(sources, image, &subject->origin);
     if (subject->origin.file)
         subject->debug = finder_debug(resolver->finder, subject->origin.file, image->path);
+    // A debug file that was asked for wins over an archive, unless it may be of another build.
+    if (subject->stored && subject->debug && elf_file_has_debug(subject->debug, "line") &&
+        (!subject->origin.doubt || stored_image_trouble(subject->stored).lines))
+        subject->stored = NULL;
     return subject;
-}
-
-// The address that the file's symbols and lines use.
-static bool address_in_file(const struct subject *subject, uint64_t offset, uint64_t *address)
-{
-    const struct origin *origin = &subject->origin;
-    *address = offset + origin->bias;
-    return origin->file &&
-           (!origin->has_segments || elf_file_address(origin->file, offset, address));
 }
 
 // Fedora strips a binary, and packs the symbols of its other functions into one section.
@@ -239,16 +246,6 @@ static const struct symbol *find_in_file(struct resolver *resolver, struct subje
     return unwound && (!symbol || unwound->start > symbol->start) ? unwound : symbol;
 }
 
-static const struct symbol *find_listed(const struct subject *subject, uint64_t address)
-{
-    const struct origin *origin = &subject->origin;
-    const struct symbol *symbol = origin->listed ? symbols_find(origin->listed, address) : NULL;
-    return symbol && (g_strcmp0(origin->owner, "*") == 0 ||
-                      g_strcmp0(origin->owner, symbol->owner) == 0)
-               ? symbol
-               : NULL;
-}
-
 // The symbol around a site, with its bounds as offsets. It has no name where there is none.
 static struct symbol symbol_around(struct resolver *resolver, struct subject *subject,
                                    uint64_t offset)
@@ -258,8 +255,8 @@ static struct symbol symbol_around(struct resolver *resolver, struct subject *su
     if (subject->image->kind == IMAGE_BPF)
         return (struct symbol){.name = subject->image->path};
     uint64_t address = subject->image->base + offset;
-    const struct symbol *found = find_listed(subject, address);
-    if (!found && address_in_file(subject, offset, &address))
+    const struct symbol *found = origin_listed(&subject->origin, address);
+    if (!found && origin_address(&subject->origin, offset, &address))
         found = find_in_file(resolver, subject, address);
     if (!found)
         return (struct symbol){.start = offset, .end = offset};
@@ -293,7 +290,7 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
 static bool layout_holds(struct resolver *resolver, struct subject *subject, uint64_t offset,
                          uint64_t address)
 {
-    const struct symbol *listed = find_listed(subject, subject->image->base + offset);
+    const struct symbol *listed = origin_listed(&subject->origin, subject->image->base + offset);
     if (subject->image->kind != IMAGE_MODULE || !listed)
         return true;
     const uint64_t start = listed->start - subject->image->base + subject->origin.bias;
@@ -347,7 +344,7 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
     if (subject->stored) {
         g_autoptr(GArray) frames = stored_image_frames(subject->stored, site.offset);
         take_answer(resolver, &query, frames);
-    } else if (address_in_file(subject, site.offset, &query.address) &&
+    } else if (origin_address(&subject->origin, site.offset, &query.address) &&
                layout_holds(resolver, subject, site.offset, query.address)) {
         g_array_append_val(resolver->queries, query);
     }
@@ -357,7 +354,7 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
 void resolver_warm_up(struct resolver *resolver, const struct image *image, bool for_few_lines)
 {
     const struct subject *subject = subject_of(resolver, image);
-    if (subject->debug)
+    if (subject->debug && !subject->stored)
         line_workers_warm_up(resolver->workers, subject->debug, for_few_lines);
 }
 
@@ -384,31 +381,26 @@ uint64_t resolver_address(struct resolver *resolver, struct site site)
         return stored_image_address(subject->stored, site.offset);
     if (site.image->kind == IMAGE_MODULE)
         return site.offset;
-    return address_in_file(subject, site.offset, &address) ? address
-                                                           : site.image->base + site.offset;
+    return origin_address(&subject->origin, site.offset, &address) ? address
+                                                                   : site.image->base + site.offset;
 }
 
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code)
 {
     struct subject *subject = subject_of(resolver, site.image);
-    if (subject->stored)
-        return stored_image_code(subject->stored, site.offset, code);
+    const bool kept = subject->archived && stored_image_code(subject->archived, site.offset, code);
+    if (kept)
+        resolver_note(resolver, (struct question){ASKED_CODE, {site.image, code->start}});
+    if (kept || subject->stored)
+        return kept;
     const struct symbol symbol = symbol_around(resolver, subject, site.offset);
     uint64_t address;
-    if (!address_in_file(subject, symbol.start, &address))
+    if (!origin_address(&subject->origin, symbol.start, &address))
         return false;
     const struct span span = elf_file_code(subject->origin.file, address);
     *code = (struct code){span.bytes, MIN(span.size, symbol.end - symbol.start), symbol.start};
     resolver_note(resolver, (struct question){ASKED_CODE, {site.image, symbol.start}});
     return code->size > 0;
-}
-
-// What to add to an offset for the address of data in the file.
-static uint64_t data_bias(const struct origin *origin)
-{
-    const GArray *segments = origin->file->segments;
-    const GElf_Phdr *code = (const void *)segments->data;
-    return origin->has_segments && segments->len ? code->p_vaddr - code->p_offset : origin->bias;
 }
 
 static struct variable find_variable(struct subject *subject, uint64_t offset)
@@ -422,7 +414,7 @@ static struct variable find_variable(struct subject *subject, uint64_t offset)
         symbols_sort(subject->variables);
     }
     const struct symbols *table = subject->variables ?: origin->listed_variables;
-    const uint64_t bias = origin->file ? data_bias(origin) : subject->image->base;
+    const uint64_t bias = origin->file ? origin_data_bias(origin) : subject->image->base;
     const struct symbol *symbol = table ? symbols_find(table, offset + bias) : NULL;
     return symbol
                ? (struct variable){symbol->name, symbol->start - bias, symbol->end - symbol->start}
@@ -459,8 +451,9 @@ struct member resolver_member(struct resolver *resolver, struct site variable, u
     if (!known && subject->debug) {
         g_hash_table_add(subject->members, known = g_memdup2(&fresh, sizeof fresh));
         g_autoptr(GArray) queries = g_array_new(false, false, sizeof(struct line_query));
-        const struct line_query query = {
-            subject->debug, variable.offset + data_bias(&subject->origin), within, &known->member};
+        const struct line_query query = {subject->debug,
+                                         variable.offset + origin_data_bias(&subject->origin),
+                                         within, &known->member};
         line_workers_ask(resolver->workers, g_array_append_val(queries, query), take_member,
                          resolver);
     }

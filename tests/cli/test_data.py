@@ -272,6 +272,13 @@ class Findings(Case):
                 self.assertEqual(self.kinds(self.loads(**hit)), [kind])
                 self.assertEqual(self.kinds(self.loads(**near)), [])
 
+    def test_wide_loads_that_cross_a_line_by_chance_are_not_misaligned(self):
+        recording = new_recording()
+        for i in range(100):
+            bits = MISALIGNED if i < 55 else 0
+            recording.sample(raw=ibs_load(300, requests=4, address=HEAP, bits=bits))
+        self.assertEqual(self.kinds(recording), [])
+
     def test_false_sharing_and_not_true(self):
         self.assertEqual(self.kinds(contend(new_recording())), ["false_sharing"])
         self.assertEqual(self.kinds(contend(new_recording(), 0)), [])
@@ -318,3 +325,7 @@ class Annotation(Case):
         self.assertIn(
             "no function named nothing", self.memlens("annotate", "nothing", status=1).stderr
         )
+        output_of("strip", binary)
+        label = self.report("--by", "function")["rows"][0]["function"]
+        (function,) = self.json("annotate", label)["functions"]
+        self.assertEqual((function["function"], len(function["rows"])), (label, len(instructions)))

@@ -241,6 +241,22 @@ class Matching(Diff):
             self.verdicts(before, "archive"), [("lookup", "unchanged"), ("main", "unchanged")]
         )
 
+    def test_what_only_one_side_can_name_is_not_added(self):
+        data = self.side("app")
+        self.memlens("archive", data, "-o", "whole")
+        for strip, name in ("--strip-debug", "lineless"), ("--strip-all", "nameless"):
+            output_of("strip", strip, self.dir / "app/app")
+            self.memlens("archive", data, "-o", name)
+        for other, key, functions_shown in (
+            ("lineless", "line", ["lookup", "main"]),
+            ("nameless", "line", ["app (no names)"]),
+            ("nameless", "function", ["app (no names)"]),
+        ):
+            self.assertEqual(
+                self.verdicts("whole", other, "--by", key, "--fail-above", "10%"),
+                [(name, "unchanged") for name in functions_shown],
+            )
+
     def test_suffixes_fold_and_statics_stay_apart(self):
         static = 'static long f(long *p) __asm__("{}");'
         static += "__attribute__((used, noipa)) static long f(long *p) {{ return *p; }}"

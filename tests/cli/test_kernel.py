@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import re
 import shutil
 import struct
 
@@ -92,6 +93,26 @@ class StandIns(Case):
         self.vmlinux = shutil.move(self.vmlinux, self.dir / "elsewhere")
         self.module.unlink()
         self.check_lines("archive")
+
+    def test_debug_files_give_an_archive_what_it_lacks(self):
+        (self.dir / "kallsyms").write_text(self.kallsyms)
+        self.memlens("archive", "--kallsyms", "kallsyms", "-o", "archive")
+        self.assertEqual({row["line"] for row in self.report("archive")["rows"]}, {None})
+        self.check_lines("archive", "--vmlinux", self.vmlinux)
+
+    def test_code_is_as_objdump_has_it(self):
+        for image, binary, callee in (
+            ("vmlinux", self.vmlinux, "<walk.cold>"),
+            ("my_fs", self.module, "set when it is loaded"),
+        ):
+            listing = output_of("objdump", "--disassemble=walk", "--no-show-raw-insn", binary)
+            starts = [int(at, 16) for at in re.findall(r"(?m)^ *(\w+):\t", listing)]
+            (function,) = self.json(
+                "annotate", "walk", "--image", image, "--vmlinux", self.vmlinux
+            )["functions"]
+            code = {row["offset"]: row["instruction"] for row in function["rows"]}
+            self.assertEqual([at for at in code if code[at]], [at - starts[0] for at in starts])
+            self.assertIn(callee, str(code))
 
     def test_distributions_and_packed_modules(self):
         packers = {"": bytes, ".xz": lzma.compress, ".gz": gzip.compress, ".debug": bytes}
