@@ -1,5 +1,6 @@
 # Columns: the start of a bin, and then its value in each recording.
 
+stats data using (sum [i = 1:|labels|] column(i + 1)) nooutput
 set xrange [low:high]
 if (logarithmic) {
     set logscale y
@@ -7,6 +8,9 @@ if (logarithmic) {
     set format y (normalised ? '%g' : '%.0s%c')
 } else {
     set yrange [0:*]
+}
+if (STATS_max == 0) {
+    set yrange [1:10] # All samples lie beyond the axis.
 }
 
 # marks[] holds each recording's p50, p90 and p99, or -1.

@@ -87,6 +87,11 @@ class Plots(Figures):
             output_of("gnuplot", figures[0].with_suffix(".gp").name, cwd=self.dir / "out")
             self.assertTrue(figures[0].read_bytes().startswith(start))
 
+    def test_a_range_that_holds_no_sample(self):
+        need("gnuplot")
+        self.memlens("plot", "a", "-o", "out", "--range", "2000-3000")
+        self.assertIn("400 beyond the axis", (self.dir / "out/dc_miss.svg").read_text())
+
     def test_labels_stay_text(self):
         need("gnuplot")
         self.memlens(
