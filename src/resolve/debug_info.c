@@ -197,6 +197,7 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
     unit->parsed = true;
     if (++info->units_parsed % UNITS_BETWEEN_RELEASES == 0)
         elf_file_release_pages(file->elf);
+    dwarf_file_approach(file, unit->offset);
     g_autoptr(dwarf_entry_t) entry = dwarf_file_entry_at(file, unit->offset);
     if (!entry) {
         unit->broken = true;

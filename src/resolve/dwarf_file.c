@@ -158,14 +158,30 @@ bool dwarf_file_ok(struct dwarf_file *file, int status)
     return status == DW_DLV_OK;
 }
 
-Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file)
+// Returns the offset of the unit after that, or 0 at the end, where libdwarf starts afresh.
+static uint64_t step_to_unit(struct dwarf_file *file)
 {
     Dwarf_Unsigned next;
     Dwarf_Half type;
+    return dwarf_file_ok(file,
+                         dwarf_next_cu_header_d(file->debug, true, NULL, NULL, NULL, NULL, NULL,
+                                                NULL, NULL, NULL, &next, &type, &file->error))
+               ? next
+               : 0;
+}
+
+void dwarf_file_approach(struct dwarf_file *file, uint64_t offset)
+{
+    while (file->approached <= offset && (file->approached = step_to_unit(file)))
+        continue;
+}
+
+Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file)
+{
+    if (file->approached)
+        dwarf_file_approach(file, UINT64_MAX);
     Dwarf_Die unit = NULL;
-    while (!unit && dwarf_file_ok(file, dwarf_next_cu_header_d(file->debug, true, NULL, NULL, NULL,
-                                                               NULL, NULL, NULL, NULL, NULL, &next,
-                                                               &type, &file->error)))
+    while (!unit && step_to_unit(file))
         unit = dwarf_file_step(file, NULL);
     return unit;
 }

@@ -13,6 +13,7 @@ struct dwarf_file {
     unsigned failures;
     char *failure; // libdwarf's words for the first.
     struct elf_file *elf;
+    uint64_t approached; // The end of the unit that dwarf_file_approach() stands on, or 0.
 };
 
 struct address_range {
@@ -26,6 +27,10 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, bool split);
 bool dwarf_file_ok(struct dwarf_file *file, int status);
 
 void dwarf_file_fail(struct dwarf_file *file, const char *reason);
+
+// Speeds up dwarf_file_entry_at() from that offset on, for which libdwarf searches all earlier
+// units.
+void dwarf_file_approach(struct dwarf_file *file, uint64_t offset);
 
 // Steps through the units, and gives NULL after the last.
 Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file);
