@@ -10,7 +10,7 @@
 #include <string.h>
 
 #define LANES_BY_DEFAULT 4
-#define LARGE_FILE (100 << 20) // A smaller one is read too soon for preparations to pay.
+#define LARGE_FILE (32 << 20) // A smaller one is read too soon for preparations to pay.
 // Each of several lanes hands over its cells at this many, so that they are not all held twice.
 #define LANE_CELLS_MAX 100000
 
