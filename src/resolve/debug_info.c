@@ -133,6 +133,7 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     }
     struct dwarf_file *other = dwarf_file_create(elf, split);
     g_ptr_array_add(info->others, other);
+    dwarf_file_rewind(info->file);
     if (other->debug)
         dwarf_file_ok(other,
                       dwarf_set_tied_dbg(split ? other->debug : info->file->debug,
@@ -197,7 +198,8 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
     unit->parsed = true;
     if (++info->units_parsed % UNITS_BETWEEN_RELEASES == 0)
         elf_file_release_pages(file->elf);
-    dwarf_file_approach(file, unit->offset);
+    if (!info->others->len)
+        dwarf_file_approach(file, unit->offset);
     g_autoptr(dwarf_entry_t) entry = dwarf_file_entry_at(file, unit->offset);
     if (!entry) {
         unit->broken = true;

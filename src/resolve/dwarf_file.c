@@ -176,10 +176,15 @@ void dwarf_file_approach(struct dwarf_file *file, uint64_t offset)
         continue;
 }
 
-Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file)
+void dwarf_file_rewind(struct dwarf_file *file)
 {
     if (file->approached)
         dwarf_file_approach(file, UINT64_MAX);
+}
+
+Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file)
+{
+    dwarf_file_rewind(file);
     Dwarf_Die unit = NULL;
     while (!unit && step_to_unit(file))
         unit = dwarf_file_step(file, NULL);

@@ -32,6 +32,9 @@ void dwarf_file_fail(struct dwarf_file *file, const char *reason);
 // units.
 void dwarf_file_approach(struct dwarf_file *file, uint64_t offset);
 
+// Undoes that. A tied file needs it, since libdwarf looks for a skeleton only in the units ahead.
+void dwarf_file_rewind(struct dwarf_file *file);
+
 // Steps through the units, and gives NULL after the last.
 Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file);
 
