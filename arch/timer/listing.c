@@ -1,5 +1,7 @@
 #include "arch/timer/listing.h"
 
+#include "base/order.h"
+
 #include <Zydis/Zydis.h>
 
 // A symbol in a damaged file can be of any size.
@@ -99,7 +101,7 @@ static int compare_targets(const void *left, const void *right)
 {
     const struct instruction *a = *(struct instruction *const *)left;
     const struct instruction *b = *(struct instruction *const *)right;
-    return (a->target > b->target) - (a->target < b->target);
+    return ORDER(a->target, b->target);
 }
 
 static void end_flow_at_padding(struct listing *listing)

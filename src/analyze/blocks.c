@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/order.h"
 #include "base/tuples.h"
 
 #define ROWS_MAX 300000
@@ -31,7 +32,7 @@ void blocks_destroy(struct blocks *blocks)
 static int descending(const void *left, const void *right)
 {
     const float a = *(const float *)left, b = *(const float *)right;
-    return (a < b) - (a > b);
+    return ORDER(b, a);
 }
 
 // The first `fixed` keep their ids. Of the rest, the `most` costliest stay.

@@ -5,6 +5,7 @@
 
 #include "analyze/caveats.h"
 #include "analyze/pooling.h"
+#include "base/order.h"
 #include "memlens/error.h"
 
 #define INLINE_DEPTH_MAX 32
@@ -164,16 +165,14 @@ static int larger_first(const void *left, const void *right)
 {
     const struct call_node *a = *(struct call_node *const *)left,
                            *b = *(struct call_node *const *)right;
-    return (a->total[AFTER] < b->total[AFTER]) - (a->total[AFTER] > b->total[AFTER])
-               ?: strcmp(a->name, b->name);
+    return ORDER(b->total[AFTER], a->total[AFTER]) ?: strcmp(a->name, b->name);
 }
 
 static int costlier_itself_first(const void *left, const void *right)
 {
     const struct call_node *a = *(struct call_node *const *)left,
                            *b = *(struct call_node *const *)right;
-    return (a->self[AFTER] < b->self[AFTER]) - (a->self[AFTER] > b->self[AFTER])
-               ?: larger_first(left, right);
+    return ORDER(b->self[AFTER], a->self[AFTER]) ?: larger_first(left, right);
 }
 
 // A child comes after its parent among the nodes.

@@ -1,5 +1,6 @@
 #include "analyze/caveats.h"
 
+#include "base/order.h"
 #include "base/text.h"
 #include "resolve/allocations.h"
 
@@ -23,7 +24,7 @@ bool caveats_periods_differ(const struct profile *profile)
 static int costlier_first(const void *left, const void *right)
 {
     const struct image_share *a = left, *b = right;
-    return (a->whole < b->whole) - (a->whole > b->whole);
+    return ORDER(b->whole, a->whole);
 }
 
 static GArray *share_by_image(const struct study *study, const struct profile *profile,

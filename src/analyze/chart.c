@@ -3,6 +3,7 @@
 #include "analyze/bins.h"
 #include "analyze/column.h"
 #include "analyze/match.h"
+#include "base/order.h"
 #include "memlens/error.h"
 
 #include <math.h>
@@ -191,7 +192,7 @@ static int larger_first(const void *left, const void *right, void *charter)
 {
     const double a = largest_share(*(struct match *const *)left, charter),
                  b = largest_share(*(struct match *const *)right, charter);
-    return (a < b) - (a > b);
+    return ORDER(b, a);
 }
 
 static void add_sites(const struct charter *charter)

@@ -2,6 +2,7 @@
 
 #include "analyze/caveats.h"
 #include "analyze/pooling.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "memlens/error.h"
 
@@ -122,7 +123,7 @@ static int compare_differences(const void *left, const void *right)
     const double sign = first == CHANGE_INCONCLUSIVE ? 1 : -1;
     const double x = fabs(a->values[AFTER] + sign * a->values[BEFORE]),
                  y = fabs(b->values[AFTER] + sign * b->values[BEFORE]);
-    return (x < y) - (x > y);
+    return ORDER(y, x);
 }
 
 static void judge(struct comparison *comparison)

@@ -2,6 +2,7 @@
 
 #include "analyze/ranking.h"
 #include "analyze/sharing.h"
+#include "base/order.h"
 
 #include <inttypes.h>
 
@@ -190,7 +191,7 @@ static void find_large_footprints(const struct search_for_findings *search)
 static int larger_first(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    return (a->share < b->share) - (a->share > b->share) ?: strcmp(a->title, b->title);
+    return ORDER(b->share, a->share) ?: strcmp(a->title, b->title);
 }
 
 GArray *findings_create(const struct study *study, const struct profile *profile)

@@ -1,5 +1,7 @@
 #include "analyze/ranking.h"
 
+#include "base/order.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -25,7 +27,7 @@ static void batch_destroy(void *batch)
 
 static int descending(double a, double b)
 {
-    return (a < b) - (a > b);
+    return ORDER(b, a);
 }
 
 static int compare_batches(const void *left, const void *right)

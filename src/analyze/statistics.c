@@ -1,5 +1,7 @@
 #include "analyze/statistics.h"
 
+#include "base/order.h"
+
 #include <glib.h>
 #include <math.h>
 
@@ -171,7 +173,7 @@ static enum change_verdict verdict_for(const struct judgement *judgement, bool f
 static int ascending(const void *left, const void *right)
 {
     const double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 double statistics_judge(const struct trial *trial, struct judgement *judgements)

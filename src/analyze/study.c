@@ -3,6 +3,7 @@
 #include "analyze/key.h"
 #include "analyze/pipeline.h"
 #include "analyze/pooling.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "memlens/error.h"
 
@@ -85,7 +86,7 @@ static int larger_first(const void *left, const void *right)
 {
     const uint64_t a = samples_of(*(struct profile *const *)left);
     const uint64_t b = samples_of(*(struct profile *const *)right);
-    return (a < b) - (a > b);
+    return ORDER(b, a);
 }
 
 static void choose_profiles(struct study *study)

@@ -1,5 +1,7 @@
 #include "perfdata/rounds.h"
 
+#include "base/order.h"
+
 #include <inttypes.h>
 
 // Some recorders mark no rounds. Past these limits the oldest records go on without waiting.
@@ -56,7 +58,7 @@ static int compare_changes(const void *left, const void *right, G_GNUC_UNUSED vo
     const struct held_change *a = left, *b = right;
     if (a->change.order != b->change.order)
         return a->change.order < b->change.order ? -1 : 1;
-    return (a->serial > b->serial) - (a->serial < b->serial);
+    return ORDER(a->serial, b->serial);
 }
 
 struct rounds *rounds_create(struct recording *recording, struct layouts *layouts,

@@ -1,5 +1,6 @@
 #include "record/running.h"
 
+#include "base/order.h"
 #include "base/quantity.h"
 #include "memlens/error.h"
 #include "resolve/probe.h"
@@ -203,7 +204,7 @@ static void describe_kernel_map(struct writer *writer, struct change *map, const
 static int compare_starts(const void *left, const void *right)
 {
     const struct change *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
+    return ORDER(a->start, b->start);
 }
 
 // Since Linux 6.4 a module's size includes data that lies elsewhere, so it may seem to overlap

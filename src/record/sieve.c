@@ -1,5 +1,6 @@
 #include "record/sieve.h"
 
+#include "base/order.h"
 #include "perfdata/cursor.h"
 #include "record/running.h"
 
@@ -90,7 +91,7 @@ static bool is_workload(const struct sieve *sieve, uint32_t tid, uint64_t time)
 static int compare_orders(const void *left, const void *right)
 {
     const struct change *a = left, *b = right;
-    return (a->order > b->order) - (a->order < b->order);
+    return ORDER(a->order, b->order);
 }
 
 void sieve_settle(struct sieve *sieve)

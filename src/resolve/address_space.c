@@ -1,5 +1,7 @@
 #include "resolve/address_space.h"
 
+#include "base/order.h"
+
 struct address_space {
     GTree *live; // A set of struct mapping that do not overlap, by their ends.
     GQueue dead; // In order of death. Samples lag little, so a search from the tail is short.
@@ -8,7 +10,7 @@ struct address_space {
 static int compare_ends(const void *left, const void *right, G_GNUC_UNUSED void *unused)
 {
     const struct mapping *a = left, *b = right;
-    return (a->end > b->end) - (a->end < b->end);
+    return ORDER(a->end, b->end);
 }
 
 struct address_space *address_space_create(void)

@@ -1,5 +1,7 @@
 #include "resolve/allocations.h"
 
+#include "base/order.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -31,8 +33,7 @@ static int compare_entries(const void *left, const void *right)
     const struct entry *a = left, *b = right;
     if (a->group != b->group)
         return a->group < b->group ? -1 : 1;
-    return a->start != b->start ? (a->start > b->start) - (a->start < b->start)
-                                : (a->time > b->time) - (a->time < b->time);
+    return a->start != b->start ? ORDER(a->start, b->start) : ORDER(a->time, b->time);
 }
 
 static void add_frame(struct allocations *allocations, const struct alloc_event *event)

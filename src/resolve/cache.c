@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/invoker.h"
+#include "base/order.h"
 #include "memlens/error.h"
 #include "resolve/elf_file.h"
 
@@ -34,8 +35,7 @@ static int newer_first(const void *left, const void *right)
 {
     const struct timespec *a = &((const struct entry *)left)->used;
     const struct timespec *b = &((const struct entry *)right)->used;
-    return a->tv_sec != b->tv_sec ? (a->tv_sec < b->tv_sec) - (a->tv_sec > b->tv_sec)
-                                  : (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
+    return a->tv_sec != b->tv_sec ? ORDER(b->tv_sec, a->tv_sec) : ORDER(b->tv_nsec, a->tv_nsec);
 }
 
 static void trim(const char *directory, uint64_t size_max)

@@ -57,7 +57,7 @@ static int compare_ranges(const void *left, const void *right)
     const struct unit_range *a = left, *b = right;
     if (a->range.low != b->range.low)
         return a->range.low < b->range.low ? -1 : 1;
-    return (a->unit->offset < b->unit->offset) - (a->unit->offset > b->unit->offset);
+    return ORDER(b->unit->offset, a->unit->offset);
 }
 
 static void sort_ranges(struct debug_info *info)

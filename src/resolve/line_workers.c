@@ -1,5 +1,6 @@
 #include "resolve/line_workers.h"
 
+#include "base/order.h"
 #include "perfdata/bytes.h"
 #include "perfdata/cursor.h"
 #include "resolve/debug_info.h"
@@ -269,7 +270,7 @@ static int compare_queries(const void *left, const void *right)
         return worker_for(a) < worker_for(b) ? -1 : 1;
     if (a->file != b->file)
         return (uintptr_t)a->file < (uintptr_t)b->file ? -1 : 1;
-    return (a->address > b->address) - (a->address < b->address);
+    return ORDER(a->address, b->address);
 }
 
 void line_workers_ask(struct line_workers *workers, GArray *queries, line_answer *answer,

@@ -1,5 +1,6 @@
 #include "resolve/sampled.h"
 
+#include "base/order.h"
 #include "base/tuples.h"
 #include "perfdata/chain.h"
 #include "perfdata/reader.h"
@@ -76,7 +77,7 @@ static void on_passed(void *context, uint64_t order)
 static int compare_addresses(const void *left, const void *right)
 {
     const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 struct sampled *sampled_read(const char *path, GError **error)

@@ -1,5 +1,7 @@
 #include "resolve/scopes.h"
 
+#include "base/order.h"
+
 #define NESTING_MAX 256
 
 struct call_range {
@@ -71,7 +73,7 @@ static void add_functions(struct scopes *scopes, Dwarf_Die parent, unsigned nest
 static int compare_functions(const void *left, const void *right)
 {
     const struct function_range *a = left, *b = right;
-    return (a->range.low > b->range.low) - (a->range.low < b->range.low);
+    return ORDER(a->range.low, b->range.low);
 }
 
 static int compare_with_address(const void *address, const void *function)

@@ -1,5 +1,6 @@
 #include "resolve/symbol_text.h"
 
+#include "base/order.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -144,7 +145,7 @@ GBytes *kallsyms_excerpt(const struct kallsyms *kallsyms, const GArray *addresse
 static int compare_ends(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
-    return (a->end > b->end) - (a->end < b->end);
+    return ORDER(a->end, b->end);
 }
 
 struct symbols *jit_map_parse(GBytes *text)
