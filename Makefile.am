@@ -171,6 +171,7 @@ libmemlens_a_SOURCES = \
 	src/session/worker.c src/session/worker.h \
 	src/symbolize/archive.c src/symbolize/archive.h \
 	src/symbolize/archive_writer.c src/symbolize/archive_writer.h \
+	src/symbolize/common/access.c src/symbolize/common/access.h \
 	src/symbolize/common/cache.c src/symbolize/common/cache.h \
 	src/symbolize/common/download.c src/symbolize/common/download.h \
 	src/symbolize/common/elf_file.c src/symbolize/common/elf_file.h \

@@ -3,6 +3,7 @@
 // live as long as the resolver. Several threads may make lookups at once.
 #pragma once
 
+#include "symbolize/common/access.h"
 #include "symbolize/common/types.h"
 
 // One call to the resolver, kept so that an archive can store its result.
@@ -12,7 +13,8 @@ struct lookup {
         LOOKUP_CODE,
         LOOKUP_UNPATCHED,
         LOOKUP_VARIABLE,
-        LOOKUP_MEMBER
+        LOOKUP_MEMBER,
+        LOOKUP_ACCESS, // With the layout of its type.
     } kind;
     struct site site;
     uint64_t within;
@@ -57,6 +59,16 @@ struct variable resolver_variable(struct resolver *resolver, struct site site);
 
 // The first call for a file reads all its debug information.
 struct member resolver_member(struct resolver *resolver, struct site variable, uint64_t within);
+
+// Says that a site's access will be asked for. Many at once are found faster than one by one.
+void resolver_expect_access(struct resolver *resolver, struct site site);
+
+// What the instruction that starts at a site accesses. Never NULL. The first call for a function
+// analyses all of it, which takes milliseconds.
+const struct typed_access *resolver_access(struct resolver *resolver, struct site site);
+
+// The members of the type of that access. NULL unless it `is_record`.
+const struct type_layout *resolver_layout(struct resolver *resolver, struct site site);
 
 // From now on, appends each new struct lookup to `lookups`, which an archive must answer. Call it
 // before starting threads.
