@@ -114,6 +114,7 @@ libmemlens_a_SOURCES = \
 	src/process/regions.c src/process/regions.h \
 	src/process/threads.c src/process/threads.h \
 	src/process/vma.c src/process/vma.h \
+	src/query/accesses.c src/query/accesses.h \
 	src/query/code_keys.c src/query/code_keys.h \
 	src/query/column.c src/query/column.h \
 	src/query/context_keys.c \
