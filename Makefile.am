@@ -176,31 +176,51 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/cache.c src/symbolize/common/cache.h \
 	src/symbolize/common/download.c src/symbolize/common/download.h \
 	src/symbolize/common/elf_file.c src/symbolize/common/elf_file.h \
+	src/symbolize/common/elf_symbols.c src/symbolize/common/elf_symbols.h \
 	src/symbolize/common/finder.c src/symbolize/common/finder.h \
+	src/symbolize/common/patch_sites.c src/symbolize/common/patch_sites.h \
 	src/symbolize/common/relocation.c src/symbolize/common/relocation.h \
 	src/symbolize/common/symbols.c src/symbolize/common/symbols.h \
 	src/symbolize/common/types.h \
 	src/symbolize/data_objects.c src/symbolize/data_objects.h \
 	src/symbolize/dwarf/debug_info.c src/symbolize/dwarf/debug_info.h \
+	src/symbolize/dwarf/definitions.c src/symbolize/dwarf/definitions.h \
 	src/symbolize/dwarf/dwarf_file.c src/symbolize/dwarf/dwarf_file.h \
+	src/symbolize/dwarf/entries.c src/symbolize/dwarf/entries.h \
 	src/symbolize/dwarf/helpers.c src/symbolize/dwarf/helpers.h \
 	src/symbolize/dwarf/line_program.c src/symbolize/dwarf/line_program.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
-	src/symbolize/dwarf/members.c src/symbolize/dwarf/members.h \
+	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
 	src/symbolize/dwarf/numbers.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
 	src/symbolize/dwarf/scopes.c src/symbolize/dwarf/scopes.h \
 	src/symbolize/dwarf/skim.c src/symbolize/dwarf/skim.h \
-	src/symbolize/elf_symbols.c src/symbolize/elf_symbols.h \
+	src/symbolize/dwarf/type_layout.c src/symbolize/dwarf/type_layout.h \
+	src/symbolize/dwarf/type_names.c src/symbolize/dwarf/type_names.h \
+	src/symbolize/dwarf/type_table.c src/symbolize/dwarf/type_table.h \
+	src/symbolize/dwarf/typed_code.c src/symbolize/dwarf/typed_code.h \
+	src/symbolize/dwarf/variables.c src/symbolize/dwarf/variables.h \
 	src/symbolize/image_symbols.c src/symbolize/image_symbols.h \
 	src/symbolize/kernel.c src/symbolize/kernel.h \
 	src/symbolize/module_files.c src/symbolize/module_files.h \
 	src/symbolize/origin.c src/symbolize/origin.h \
-	src/symbolize/patch_sites.c src/symbolize/patch_sites.h \
 	src/symbolize/probe.c src/symbolize/probe.h \
 	src/symbolize/resolver.c src/symbolize/resolver.h \
 	src/symbolize/source.c src/symbolize/source.h \
 	src/symbolize/symbol_text.c src/symbolize/symbol_text.h \
+	src/symbolize/types/analysis.c src/symbolize/types/analysis.h \
+	src/symbolize/types/answer.c src/symbolize/types/answer.h \
+	src/symbolize/types/flow_graph.c src/symbolize/types/flow_graph.h \
+	src/symbolize/types/function_info.h \
+	src/symbolize/types/image_facts.c src/symbolize/types/image_facts.h \
+	src/symbolize/types/late_names.c src/symbolize/types/late_names.h \
+	src/symbolize/types/member_name.c src/symbolize/types/member_name.h \
+	src/symbolize/types/member_path.c src/symbolize/types/member_path.h \
+	src/symbolize/types/seed_sets.c src/symbolize/types/seed_sets.h \
+	src/symbolize/types/state.c src/symbolize/types/state.h \
+	src/symbolize/types/transfer.c src/symbolize/types/transfer.h \
+	src/symbolize/types/type.c src/symbolize/types/type.h \
+	src/symbolize/types/value.c src/symbolize/types/value.h \
 	src/views/annotate/annotation.c src/views/annotate/annotation.h \
 	src/views/annotate/output.c src/views/annotate/output.h \
 	src/views/calls/call_tree.c src/views/calls/call_tree.h \
@@ -238,6 +258,7 @@ libmemlens_a_SOURCES = \
 	src/views/top/screen.c src/views/top/screen.h \
 	src/views/values.c src/views/values.h \
 	src/x86/disassembly.c src/x86/disassembly.h \
+	src/x86/effect.c src/x86/effect.h \
 	src/x86/listing.c src/x86/listing.h \
 	src/x86/operand.c src/x86/operand.h \
 	src/x86/probing.c src/x86/probing.h

@@ -7,7 +7,8 @@
 #define VARIABLE_BIAS (UINT64_C(1) << 62)
 
 struct archived_image {
-    const json_t *sites, *members, *unpatched; // By offset.
+    const json_t *sites, *members, *unpatched, *accesses; // By offset.
+    const json_t *layouts;
     struct symbols *variables;
     struct symbol_status status;
     struct symbols *code; // A symbol's name is the function's bytes.
@@ -45,6 +46,8 @@ static struct archived_image *parse_image(json_t *object)
                    .doubt = text_of(object, "doubt")},
         .code = symbols_create(),
         .members = json_object_get(object, "members"),
+        .accesses = json_object_get(object, "accesses"),
+        .layouts = json_object_get(object, "layouts"),
         .unpatched = json_object_get(object, "unpatched"),
         .variables = symbols_create(),
     };
@@ -176,6 +179,69 @@ struct member archived_image_member(const struct archived_image *image, uint64_t
     const json_t *member = value_at(image->members, offset);
     return (struct member){text_of(member, "path") ?: "",
                            (uint32_t)hex_of(json_object_get(member, "element"))};
+}
+
+static uint64_t number_at(const json_t *array, size_t index, uint64_t most)
+{
+    const json_int_t number = json_integer_value(json_array_get(array, index));
+    return number < 0 ? 0 : MIN((uint64_t)number, most);
+}
+
+static const char *text_at(const json_t *array, size_t index)
+{
+    return json_string_value(json_array_get(array, index));
+}
+
+void archived_image_access(const struct archived_image *image, uint64_t offset,
+                           struct typed_access *access)
+{
+    const json_t *stored = value_at(image->accesses, offset);
+    for (unsigned reason = TYPED + 1; reason < UNTYPED_COUNT; reason++) {
+        if (g_strcmp0(json_string_value(stored), untyped_names[reason].word) == 0)
+            access->untyped = reason;
+    }
+    if (!text_at(stored, 0))
+        return;
+    const char *use = text_at(stored, 6) ?: "";
+    *access = (struct typed_access){TYPED,
+                                    text_at(stored, 0),
+                                    text_at(stored, 1),
+                                    number_at(stored, 2, TYPE_SIZE_MAX),
+                                    number_at(stored, 3, TYPE_SIZE_MAX),
+                                    (uint32_t)number_at(stored, 4, UINT32_MAX),
+                                    hex_of(json_array_get(stored, 5)),
+                                    json_is_integer(json_array_get(stored, 7)),
+                                    strchr(use, 'r'),
+                                    strchr(use, 'w')};
+}
+
+struct type_layout *archived_image_layout(const struct archived_image *image, uint64_t offset)
+{
+    const json_t *index = json_array_get(value_at(image->accesses, offset), 7);
+    const json_t *stored =
+        index ? json_array_get(image->layouts, (size_t)json_integer_value(index)) : NULL;
+    if (!json_is_integer(index) || !text_at(stored, 0) || !text_at(stored, 1))
+        return NULL;
+    const json_t *members = json_array_get(stored, 4);
+    const uint32_t count = (uint32_t)json_array_size(members);
+    struct type_layout *layout = g_malloc(sizeof *layout + count * sizeof *layout->members);
+    *layout = (struct type_layout){text_at(stored, 0), text_at(stored, 1),
+                                   number_at(stored, 2, TYPE_SIZE_MAX),
+                                   (uint32_t)number_at(stored, 3, UINT32_MAX) ?: 1, count};
+    for (uint32_t i = 0; i < count; i++) {
+        const json_t *each = json_array_get(members, i);
+        layout->members[i] =
+            (struct layout_member){text_at(each, 0),
+                                   text_at(each, 1) ?: "",
+                                   number_at(each, 2, TYPE_SIZE_MAX),
+                                   number_at(each, 3, TYPE_SIZE_MAX),
+                                   (uint32_t)number_at(each, 4, UINT32_MAX) ?: 1,
+                                   (uint32_t)number_at(each, 5, 7),
+                                   (uint32_t)number_at(each, 6, BIT_FIELD_SIZE_MAX),
+                                   json_is_true(json_array_get(each, 7)),
+                                   json_is_true(json_array_get(each, 8))};
+    }
+    return layout;
 }
 
 struct symbol_status archived_image_status(const struct archived_image *image)

@@ -2,6 +2,7 @@
 // docs/format.md describes the text.
 #pragma once
 
+#include "symbolize/common/access.h"
 #include "symbolize/common/symbols.h"
 #include "symbolize/common/types.h"
 
@@ -23,6 +24,13 @@ bool archived_image_is_unpatched(const struct archived_image *image, uint64_t of
 struct variable archived_image_variable(const struct archived_image *image, uint64_t offset);
 struct member archived_image_member(const struct archived_image *image, uint64_t offset);
 struct symbol_status archived_image_status(const struct archived_image *image);
+
+// Leaves `access` alone where the archive has none.
+void archived_image_access(const struct archived_image *image, uint64_t offset,
+                           struct typed_access *access);
+
+// NULL where it has none. The caller frees it, but not its text.
+struct type_layout *archived_image_layout(const struct archived_image *image, uint64_t offset);
 
 // An image's key in the JSON text. The caller frees it.
 char *archive_key(const struct image *image);

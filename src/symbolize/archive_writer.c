@@ -1,5 +1,6 @@
 #include "symbolize/archive_writer.h"
 
+#include "base/intern_table.h"
 #include "base/text.h"
 #include "symbolize/archive.h"
 
@@ -58,7 +59,44 @@ static void set_at(json_t *image, const char *table, uint64_t offset, json_t *va
     json_decref(value);
 }
 
-static void answer(json_t *images, struct resolver *resolver, struct lookup lookup)
+static json_t *json_of_layout(const struct type_layout *layout)
+{
+    json_t *members = json_array();
+    for (const struct layout_member *each = layout->members; each < layout->members + layout->count;
+         each++)
+        json_array_append_new(
+            members,
+            json_pack("[ooIIIiibb]", text_to_json(each->name), text_to_json(each->type),
+                      (json_int_t)each->offset, (json_int_t)each->size, (json_int_t)each->alignment,
+                      (int)each->bit_offset, (int)each->bit_size, each->is_base, each->is_fixed));
+    return json_pack("[osIIo]", text_to_json(layout->name), layout->keyword,
+                     (json_int_t)layout->size, (json_int_t)layout->alignment, members);
+}
+
+// `indices` has one more than the index of each layout that an image has so far.
+static json_t *json_of_access(json_t *image, struct intern_table *indices,
+                              struct resolver *resolver, struct site site)
+{
+    const struct typed_access *access = resolver_access(resolver, site);
+    if (access->untyped || !image)
+        return json_string(untyped_names[access->untyped].word);
+    const struct type_layout *layout = resolver_layout(resolver, site);
+    uint64_t *index = intern_table_at(indices, (uint64_t[]){(uintptr_t)image, (uintptr_t)layout});
+    if (layout && !*index) {
+        if (!json_object_get(image, "layouts"))
+            json_object_set_new(image, "layouts", json_array());
+        json_array_append_new(json_object_get(image, "layouts"), json_of_layout(layout));
+        *index = json_array_size(json_object_get(image, "layouts"));
+    }
+    return json_pack("[ooIIIoso]", text_to_json(access->type), text_to_json(access->member),
+                     (json_int_t)access->type_size, (json_int_t)access->offset,
+                     (json_int_t)access->width, json_hex(access->bits),
+                     access->writes ? access->reads ? "rw" : "w" : "r",
+                     layout ? json_integer((json_int_t)*index - 1) : json_null());
+}
+
+static void answer(json_t *images, struct intern_table *layouts, struct resolver *resolver,
+                   struct lookup lookup)
 {
     const struct site site = lookup.site;
     struct code code;
@@ -75,6 +113,9 @@ static void answer(json_t *images, struct resolver *resolver, struct lookup look
         set_at(object_for(images, resolver, site.image), "members", site.offset + lookup.within,
                json_pack("{so so}", "path", text_to_json(member.path), "element",
                          json_hex(member.element)));
+    } else if (lookup.kind == LOOKUP_ACCESS) {
+        json_t *image = object_for(images, resolver, site.image);
+        set_at(image, "accesses", site.offset, json_of_access(image, layouts, resolver, site));
     } else if (lookup.kind == LOOKUP_UNPATCHED) {
         set_at(object_for(images, resolver, site.image), "unpatched", site.offset, json_true());
     } else if (resolver_code(resolver, site, &code)) {
@@ -88,11 +129,15 @@ GBytes *archive_make(struct resolver *resolver, const GArray *lookups)
     json_t *images = json_object();
     json_auto_t *document = json_pack("{si so}", "version", NAMES_VERSION, "images", images);
     for (guint i = 0; i < lookups->len; i++) {
-        if (g_array_index(lookups, struct lookup, i).kind == LOOKUP_SITE)
-            resolver_expect(resolver, g_array_index(lookups, struct lookup, i).site);
+        const struct lookup lookup = g_array_index(lookups, struct lookup, i);
+        if (lookup.kind == LOOKUP_SITE)
+            resolver_expect(resolver, lookup.site);
+        if (lookup.kind == LOOKUP_ACCESS)
+            resolver_expect_layout(resolver, lookup.site);
     }
+    g_autoptr(intern_table_t) layouts = intern_table_create_with_values(2, sizeof(uint64_t));
     for (guint i = 0; i < lookups->len; i++)
-        answer(images, resolver, g_array_index(lookups, struct lookup, i));
+        answer(images, layouts, resolver, g_array_index(lookups, struct lookup, i));
     char *text = json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS);
     return g_bytes_new_take(text, strlen(text));
 }

@@ -1,8 +1,8 @@
 #include "symbolize/image_symbols.h"
 
 #include "base/unpack.h"
-#include "symbolize/elf_symbols.h"
-#include "symbolize/patch_sites.h"
+#include "symbolize/common/elf_symbols.h"
+#include "symbolize/common/patch_sites.h"
 
 #define MINI_DEBUG_SIZE_MAX (256 << 20)
 

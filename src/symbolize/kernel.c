@@ -1,7 +1,7 @@
 #include "symbolize/kernel.h"
 
 #include "base/files.h"
-#include "symbolize/elf_symbols.h"
+#include "symbolize/common/elf_symbols.h"
 #include "symbolize/module_files.h"
 #include "symbolize/probe.h"
 #include "symbolize/symbol_text.h"

@@ -19,6 +19,7 @@ struct known_image {
     GHashTable *functions; // By offset.
     GHashTable *members;   // Of struct known_member, by offset.
     GHashTable *places;    // Of struct place, by offset.
+    GHashTable *accesses;  // Of struct known_access, by offset.
 };
 
 struct known_member {
@@ -29,6 +30,13 @@ struct known_member {
 struct place {
     uint64_t offset;
     const struct location *location;
+};
+
+struct known_access {
+    uint64_t offset;
+    const struct typed_access *access;
+    const struct type_layout *layout;
+    bool layout_asked;
 };
 
 struct resolver {
@@ -60,6 +68,7 @@ static void known_image_destroy(void *pointer)
     image_symbols_clear(&known->symbols);
     g_hash_table_unref(known->places);
     g_hash_table_unref(known->members);
+    g_hash_table_unref(known->accesses);
     g_free(known);
 }
 
@@ -171,6 +180,7 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
     known->symbols = (struct image_symbols){image, resolver->finder};
     known->functions = functions_of(resolver, image);
     known->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    known->accesses = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     known->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 
     struct sources *sources = sources_of(resolver, image->recording);
@@ -359,6 +369,80 @@ struct member resolver_member(struct resolver *resolver, struct site variable, u
         ask_helpers(resolver);
     }
     return cached ? cached->member : fresh.member;
+}
+
+static void queue_type_query(struct resolver *resolver, struct site site, enum query_kind kind,
+                             void *result)
+{
+    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
+    struct dwarf_query query = {symbols->debug, kind, .result = result,
+                                .code = symbols->origin.file};
+    if (symbols->debug && origin_address(&symbols->origin, site.offset, &query.address) &&
+        image_symbols_layout_holds(symbols, site.offset, query.address))
+        g_array_append_val(resolver->queries, query);
+}
+
+static struct known_access *access_of(struct resolver *resolver, struct site site)
+{
+    const struct known_image *known = known_image_of(resolver, site.image);
+    note(resolver, (struct lookup){LOOKUP_ACCESS, site});
+    struct known_access *cached = g_hash_table_lookup(known->accesses, &site.offset);
+    if (cached)
+        return cached;
+    // An archive has the types of code that the debug file, if that is preferred, may lack.
+    struct typed_access access = {UNTYPED_NO_DEBUG_INFO};
+    if (known->archived)
+        archived_image_access(known->archived, site.offset, &access);
+    cached = g_new(struct known_access, 1);
+    *cached = (struct known_access){site.offset, result_pool_access(&resolver->pool, &access)};
+    g_hash_table_insert(known->accesses, &cached->offset, cached);
+    if (!known->symbols.stored && access.untyped == UNTYPED_NO_DEBUG_INFO)
+        queue_type_query(resolver, site, QUERY_ACCESS, &cached->access);
+    return cached;
+}
+
+void resolver_expect_access(struct resolver *resolver, struct site site)
+{
+    LOCK(resolver);
+    access_of(resolver, site);
+}
+
+const struct typed_access *resolver_access(struct resolver *resolver, struct site site)
+{
+    LOCK(resolver);
+    const struct known_access *cached = access_of(resolver, site);
+    ask_helpers(resolver);
+    return cached->access;
+}
+
+static struct known_access *layout_of(struct resolver *resolver, struct site site)
+{
+    struct known_access *cached = access_of(resolver, site);
+    if (cached->layout_asked)
+        return cached;
+    cached->layout_asked = true;
+    const struct known_image *known = known_image_of(resolver, site.image);
+    g_autofree struct type_layout *stored =
+        known->archived ? archived_image_layout(known->archived, site.offset) : NULL;
+    if (stored)
+        cached->layout = result_pool_layout(&resolver->pool, stored);
+    else if (!known->symbols.stored)
+        queue_type_query(resolver, site, QUERY_LAYOUT, &cached->layout);
+    return cached;
+}
+
+void resolver_expect_layout(struct resolver *resolver, struct site site)
+{
+    LOCK(resolver);
+    layout_of(resolver, site);
+}
+
+const struct type_layout *resolver_layout(struct resolver *resolver, struct site site)
+{
+    LOCK(resolver);
+    const struct known_access *cached = layout_of(resolver, site);
+    ask_helpers(resolver);
+    return cached->layout;
 }
 
 struct symbol_status resolver_status(struct resolver *resolver, const struct image *image)

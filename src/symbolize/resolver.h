@@ -68,6 +68,7 @@ void resolver_expect_access(struct resolver *resolver, struct site site);
 const struct typed_access *resolver_access(struct resolver *resolver, struct site site);
 
 // The members of the type of that access. NULL unless it `is_record`.
+void resolver_expect_layout(struct resolver *resolver, struct site site);
 const struct type_layout *resolver_layout(struct resolver *resolver, struct site site);
 
 // From now on, appends each new struct lookup to `lookups`, which an archive must answer. Call it

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// No size or offset is larger.
+#define TYPE_SIZE_MAX (UINT64_C(1) << 48)
+#define BIT_FIELD_SIZE_MAX 128
+
 // Why an access has no type.
 enum untyped {
     TYPED,

@@ -9,6 +9,10 @@ struct span {
     size_t size;
 };
 
+struct address_range {
+    uint64_t low, high;
+};
+
 struct elf_file {
     char *path;
     Elf *elf;

@@ -54,14 +54,17 @@ void relocation_apply(Elf *elf, const GArray *addresses, Elf_Scn *section, uint8
         GElf_Rela entry;
         GElf_Sym symbol;
         for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
-            // The tables of patch sites hold distances.
+            // Code, and the tables of patch sites, hold distances.
             const bool relative =
-                file.e_machine == EM_X86_64 && GELF_R_TYPE(entry.r_info) == R_X86_64_PC32;
+                file.e_machine == EM_X86_64 && (GELF_R_TYPE(entry.r_info) == R_X86_64_PC32 ||
+                                                GELF_R_TYPE(entry.r_info) == R_X86_64_PLT32);
             const size_t width = relative ? 4 : width_of(file.e_machine, GELF_R_TYPE(entry.r_info));
             if (width > size || entry.r_offset > size - width ||
                 !gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
                 continue;
-            const uint64_t value = (symbol.st_shndx < addresses->len
+            const uint64_t value = (symbol.st_shndx == SHN_UNDEF && GELF_R_SYM(entry.r_info)
+                                        ? relocation_undefined_address(GELF_R_SYM(entry.r_info))
+                                    : symbol.st_shndx < addresses->len
                                         ? g_array_index(addresses, uint64_t, symbol.st_shndx)
                                         : 0) +
                                    symbol.st_value + (uint64_t)entry.r_addend -

@@ -3,7 +3,6 @@
 #include "base/order.h"
 #include "symbolize/common/symbols.h"
 #include "symbolize/dwarf/line_table.h"
-#include "symbolize/dwarf/members.h"
 #include "symbolize/dwarf/scopes.h"
 
 #define ORIGIN_HOPS_MAX 8
@@ -11,8 +10,9 @@
 
 struct unit {
     uint64_t offset; // Of its header.
-    bool parsed;
-    bool broken; // A line without its inline chain would pass for a line of the function.
+    bool listed, parsed;
+    bool broken;         // A line without its inline chain would pass for a line of the function.
+    uint64_t root, base; // The offset of its entry in `entries`, or 0, and its low address.
     struct line_table *lines;
     struct scopes *scopes;      // NULL for assembly.
     struct dwarf_file *entries; // The file that its entries are in.
@@ -28,20 +28,17 @@ struct unit_range {
 struct debug_info {
     struct finder *finder;
     GStringChunk *strings;
-    struct dwarf_file *file;
-    struct dwarf_file *reader; // For units: a VIEW_ONE_UNIT where possible, and else `file`.
-    struct span section;       // .debug_info.
-    struct dwarf_file *shared; // From dwz, or NULL.
-    GPtrArray *others;         // Of struct dwarf_file: that, and the split ones.
+    struct entries entries;
+    struct dwarf_file *reader; // For units: a VIEW_ONE_UNIT where possible, and else the whole.
+    GPtrArray *others;         // Of struct dwarf_file: the one from dwz, and the split ones.
     GHashTable *units;         // By offset.
     GArray *ranges;            // By address.
-    struct members *members;   // NULL until it is needed.
     bool all_units_listed;
     unsigned units_parsed;
     char *problem;
 };
 
-static void add_range(struct debug_info *info, uint64_t offset, struct address_range range)
+static struct unit *unit_at(const struct debug_info *info, uint64_t offset)
 {
     struct unit *unit = g_hash_table_lookup(info->units, &offset);
     if (!unit) {
@@ -49,6 +46,13 @@ static void add_range(struct debug_info *info, uint64_t offset, struct address_r
         *unit = (struct unit){.offset = offset, .entries = info->reader};
         g_hash_table_insert(info->units, &unit->offset, unit);
     }
+    return unit;
+}
+
+static void add_range(struct debug_info *info, uint64_t offset, struct address_range range)
+{
+    struct unit *unit = unit_at(info, offset);
+    unit->listed = true;
     const struct unit_range entry = {range, 0, unit};
     g_array_append_val(info->ranges, entry);
 }
@@ -70,12 +74,12 @@ static void sort_ranges(struct debug_info *info)
         struct unit_range *each = &g_array_index(info->ranges, struct unit_range, i);
         each->reach = reach = MAX(reach, each->range.high);
     }
-    elf_file_release_pages(info->file->elf);
+    elf_file_release_pages(info->entries.whole->elf);
 }
 
 static void list_indexed_units(struct debug_info *info)
 {
-    struct dwarf_file *file = info->file;
+    struct dwarf_file *file = info->entries.whole;
     Dwarf_Arange *list;
     Dwarf_Signed count;
     if (!dwarf_file_ok(file, dwarf_get_aranges(file->debug, &list, &count, &file->error)))
@@ -101,18 +105,18 @@ static void list_all_units(struct debug_info *info)
 {
     struct dwarf_file *file = info->reader;
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct address_range));
-    for (uint64_t offset = 0, count = 1; offset < info->section.size;
-         offset = dwarf_unit_end(info->section, offset), count++) {
+    for (uint64_t offset = 0, count = 1; offset < info->entries.section.size;
+         offset = dwarf_unit_end(info->entries.section, offset), count++) {
         if (count % UNITS_BETWEEN_RELEASES == 0)
             elf_file_release_pages(file->elf);
-        if (g_hash_table_contains(info->units, &offset))
+        if (unit_at(info, offset)->listed)
             continue;
-        dwarf_file_show_unit(file, info->section, offset);
+        dwarf_file_show_unit(file, info->entries.section, offset);
         dwarf_file_approach(file, offset);
         g_autoptr(dwarf_entry_t) entry = dwarf_file_unit_at(file, offset);
         if (!entry)
             break;
-        dwarf_file_ranges(file, entry, dwarf_file_low_address(file, entry), ranges);
+        dwarf_file_ranges(file, entry, dwarf_file_address(file, entry, DW_AT_low_pc), ranges);
         for (guint i = 0; i < ranges->len; i++)
             add_range(info, offset, g_array_index(ranges, struct address_range, i));
     }
@@ -145,11 +149,11 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     }
     struct dwarf_file *other = dwarf_file_create(elf, split ? VIEW_SPLIT : VIEW_WHOLE);
     g_ptr_array_add(info->others, other);
-    dwarf_file_rewind(info->file);
+    dwarf_file_rewind(info->entries.whole);
     if (other->debug)
-        dwarf_file_ok(other,
-                      dwarf_set_tied_dbg(split ? other->debug : info->file->debug,
-                                         split ? info->file->debug : other->debug, &other->error));
+        dwarf_file_ok(other, dwarf_set_tied_dbg(split ? other->debug : info->entries.whole->debug,
+                                                split ? info->entries.whole->debug : other->debug,
+                                                &other->error));
     return other;
 }
 
@@ -159,21 +163,22 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder
     *info = (struct debug_info){
         .finder = finder,
         .strings = g_string_chunk_new(4096),
-        .file = dwarf_file_create(elf, VIEW_WHOLE),
+        .entries = {dwarf_file_create(elf, VIEW_WHOLE)},
         .others = g_ptr_array_new(),
         .units = g_hash_table_new(g_int64_hash, g_int64_equal),
         .ranges = g_array_new(false, false, sizeof(struct unit_range)),
     };
-    if (!info->file->debug) {
+    if (!info->entries.whole->debug) {
         info->all_units_listed = true;
-        complain_of(info, info->file);
+        complain_of(info, info->entries.whole);
         return info;
     }
     struct elf_file *shared = finder_shared_debug(finder, elf);
-    info->shared = shared ? open_other(info, shared, false) : NULL;
-    info->section = elf_file_section(elf, ".debug_info");
-    const bool self_contained = info->section.bytes && !shared && !elf_file_has_debug(elf, "addr");
-    info->reader = self_contained ? dwarf_file_create(elf, VIEW_ONE_UNIT) : info->file;
+    info->entries.shared = shared ? open_other(info, shared, false) : NULL;
+    info->entries.section = elf_file_section(elf, ".debug_info");
+    const bool self_contained =
+        info->entries.section.bytes && !shared && !elf_file_has_debug(elf, "addr");
+    info->reader = self_contained ? dwarf_file_create(elf, VIEW_ONE_UNIT) : info->entries.whole;
     list_indexed_units(info);
     return info;
 }
@@ -207,9 +212,13 @@ static uint64_t find_split_unit(struct dwarf_file *split, Dwarf_Die skeleton)
     return offset;
 }
 
-static void parse_unit(struct debug_info *info, struct unit *unit)
+// Shows it to the reader, too.
+static void open_unit(struct debug_info *info, struct unit *unit)
 {
     struct dwarf_file *file = info->reader;
+    dwarf_file_show_unit(file, info->entries.section, unit->offset);
+    if (unit->parsed)
+        return;
     unit->parsed = true;
     if (++info->units_parsed % UNITS_BETWEEN_RELEASES == 0)
         elf_file_release_pages(file->elf);
@@ -220,7 +229,6 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
         unit->broken = true;
         return;
     }
-    unit->lines = line_table_create(file, entry, info->strings);
     uint64_t offset = dwarf_file_offset(file, entry);
     const char *split_name = dwarf_file_text(file, entry, DW_AT_dwo_name)
                                  ?: dwarf_file_text(file, entry, DW_AT_GNU_dwo_name);
@@ -235,8 +243,10 @@ static void parse_unit(struct debug_info *info, struct unit *unit)
                                            "package, beside %s.",
                                            split_name, file->elf->path));
     }
+    unit->root = offset;
+    unit->base = dwarf_file_address(file, entry, DW_AT_low_pc);
     if (offset && dwarf_file_number(file, entry, DW_AT_language) != DW_LANG_Mips_Assembler)
-        unit->scopes = scopes_create(unit->entries, offset, dwarf_file_low_address(file, entry));
+        unit->scopes = scopes_create(unit->entries, offset, unit->base);
 }
 
 // Gives a frame's `function` and `declared`.
@@ -247,9 +257,9 @@ static struct frame read_origin(struct debug_info *info, struct dwarf_file *file
     uint64_t offset = call->origin, declared = 0;
     bool shared = call->origin_shared;
     for (unsigned hop = 0; offset && hop < ORIGIN_HOPS_MAX && !(linkage && declared); hop++) {
-        file = shared                                        ? info->shared
+        file = shared                                        ? info->entries.shared
                : offset >= file->start && offset < file->end ? file
-                                                             : info->file;
+                                                             : info->entries.whole;
         g_autoptr(dwarf_entry_t) entry =
             file && file->debug ? dwarf_file_entry_at(file, offset) : NULL;
         if (!entry)
@@ -284,11 +294,14 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
                          GArray *frames)
 {
     const unsigned reader_failures = info->reader->failures;
-    dwarf_file_show_unit(info->reader, info->section, unit->offset);
-    if (!unit->parsed)
-        parse_unit(info, unit);
+    open_unit(info, unit);
+    g_autoptr(dwarf_entry_t) root =
+        unit->lines || unit->broken ? NULL : dwarf_file_unit_at(info->reader, unit->offset);
+    if (root)
+        unit->lines = line_table_create(info->reader, root, info->strings);
     const unsigned failures = unit->entries->failures;
-    const struct line_row *row = unit->broken ? NULL : line_table_find(unit->lines, address);
+    const struct line_row *row =
+        unit->broken || !unit->lines ? NULL : line_table_find(unit->lines, address);
     const struct inlined_call *call =
         row && unit->scopes ? scopes_find(unit->scopes, address) : NULL;
     unit->broken |= unit->entries->failures > failures;
@@ -316,18 +329,28 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
     }
 }
 
-// Returns whether any unit claims the address.
-static bool find_in_listed(struct debug_info *info, uint64_t address, GArray *frames)
+static struct unit *listed_unit_around(const struct debug_info *info, uint64_t address)
 {
     const struct unit_range *ranges = (const struct unit_range *)(void *)info->ranges->data;
     size_t low = count_up_to(ranges, sizeof *ranges, info->ranges->len, address);
     while (low-- > 0 && ranges[low].reach > address) {
-        if (address < ranges[low].range.high) {
-            find_in_unit(info, ranges[low].unit, address, frames);
-            return true;
-        }
+        if (address < ranges[low].range.high)
+            return ranges[low].unit;
     }
-    return false;
+    return NULL;
+}
+
+static struct unit *unit_around(struct debug_info *info, uint64_t address)
+{
+    struct unit *unit = listed_unit_around(info, address);
+    if (unit || info->all_units_listed)
+        return unit;
+    const unsigned failures = info->reader->failures;
+    list_all_units(info);
+    unit = listed_unit_around(info, address);
+    if (!unit && info->reader->failures > failures)
+        complain_of(info, info->reader);
+    return unit;
 }
 
 // libdwarf reads the headers of all units up to the one that it is asked for.
@@ -337,29 +360,45 @@ void debug_info_warm_up(struct debug_info *info)
     for (guint i = 0; i < info->ranges->len; i++)
         last = MAX(last, g_array_index(info->ranges, struct unit_range, i).unit->offset);
     g_autoptr(dwarf_entry_t) entry =
-        last && !info->reader->one_unit ? dwarf_file_unit_at(info->file, last) : NULL;
+        last && !info->reader->one_unit ? dwarf_file_unit_at(info->entries.whole, last) : NULL;
     if (entry)
-        elf_file_release_pages(info->file->elf);
+        elf_file_release_pages(info->entries.whole->elf);
 }
 
 void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames)
 {
     g_array_set_size(frames, 0);
-    if (find_in_listed(info, address, frames) || info->all_units_listed)
-        return;
-    const unsigned failures = info->reader->failures;
-    list_all_units(info);
-    if (!find_in_listed(info, address, frames) && info->reader->failures > failures)
-        complain_of(info, info->reader);
+    struct unit *unit = unit_around(info, address);
+    if (unit)
+        find_in_unit(info, unit, address, frames);
 }
 
-uint64_t debug_info_find_member(struct debug_info *info, uint64_t variable, uint64_t within,
-                                GString *path)
+struct function_entry debug_info_function(struct debug_info *info, uint64_t address)
 {
-    if (!info->file->debug)
-        return 0;
-    info->members = info->members ?: members_create(info->file, info->shared);
-    return members_describe(info->members, variable, within, path);
+    struct unit *unit = unit_around(info, address);
+    if (unit)
+        open_unit(info, unit);
+    const uint64_t entry = unit && unit->scopes ? scopes_function(unit->scopes, address) : 0;
+    return entry ? (struct function_entry){{unit->entries, unit->offset, entry},
+                                           {unit->entries, unit->offset, unit->root},
+                                           unit->base}
+                 : (struct function_entry){0};
+}
+
+bool debug_info_next_unit(struct debug_info *info, uint64_t *cursor, struct entry_ref *root)
+{
+    if (*cursor >= info->entries.section.size)
+        return false;
+    struct unit *unit = unit_at(info, *cursor);
+    open_unit(info, unit);
+    *root = (struct entry_ref){unit->entries, unit->offset, unit->root};
+    *cursor = dwarf_unit_end(info->entries.section, *cursor);
+    return true;
+}
+
+const struct entries *debug_info_entries(const struct debug_info *info)
+{
+    return &info->entries;
 }
 
 const char *debug_info_problem(const struct debug_info *info)

@@ -3,6 +3,7 @@
 
 #include "symbolize/common/finder.h"
 #include "symbolize/common/types.h"
+#include "symbolize/dwarf/entries.h"
 
 struct debug_info;
 
@@ -15,9 +16,17 @@ void debug_info_warm_up(struct debug_info *info);
 // Sets `frames` to the chain at an address, outermost first. It is left empty with no line.
 void debug_info_find(struct debug_info *info, uint64_t address, GArray *frames);
 
-// As members_describe(). The first call reads every unit.
-uint64_t debug_info_find_member(struct debug_info *info, uint64_t variable, uint64_t within,
-                                GString *path);
+struct function_entry {
+    struct entry_ref entry, unit; // Both are none for an address in no function.
+    uint64_t base;                // The unit's low address.
+};
+
+struct function_entry debug_info_function(struct debug_info *info, uint64_t address);
+
+// Gives the root of the unit at `cursor`, which begins as 0, and steps on. False at the end.
+bool debug_info_next_unit(struct debug_info *info, uint64_t *cursor, struct entry_ref *root);
+
+const struct entries *debug_info_entries(const struct debug_info *info);
 
 // Why some address had no line although it should have, or NULL.
 const char *debug_info_problem(const struct debug_info *info);

@@ -27,34 +27,31 @@ typedef Dwarf_Endianness byte_order;
 #endif
 
 #define REASON_SIZE_MAX 120
+#define IN_DEBUG_TYPES (UINT64_C(1) << 62) // With an offset in that section, which DWARF 4 has.
+#define SECTIONS_MAX 12
 
 // Only what lines, inline chains and types need, so that nothing else is ever unpacked or
 // relocated.
-static const char *const plain_sections[] = {
-    ".debug_info",
-    ".debug_abbrev",
-    ".debug_str",
-    ".debug_line",
-    ".debug_line_str",
-    ".debug_ranges",
-    ".debug_rnglists",
-    ".debug_addr",
-    ".debug_str_offsets",
-    ".debug_aranges",
-    NULL,
+static const char *const plain_sections[SECTIONS_MAX] = {
+    ".debug_info",        ".debug_abbrev",  ".debug_str",      ".debug_line",
+    ".debug_line_str",    ".debug_ranges",  ".debug_rnglists", ".debug_addr",
+    ".debug_str_offsets", ".debug_aranges", ".debug_types",    NULL,
 };
-static const char *const split_sections[] = {
-    ".debug_info.dwo",        ".debug_abbrev.dwo",   ".debug_str.dwo",  ".debug_line.dwo",
-    ".debug_str_offsets.dwo", ".debug_rnglists.dwo", ".debug_cu_index", NULL,
+static const char *const split_sections[SECTIONS_MAX] = {
+    ".debug_info.dwo",        ".debug_abbrev.dwo",
+    ".debug_str.dwo",         ".debug_line.dwo",
+    ".debug_str_offsets.dwo", ".debug_rnglists.dwo",
+    ".debug_cu_index",        ".debug_types.dwo",
+    ".debug_tu_index",        NULL,
 };
 
 struct dwarf_access {
     access_interface interface;
     struct elf_file *elf;
     unsigned count; // The first section is the null one.
-    const char *names[G_N_ELEMENTS(plain_sections)];
-    const uint8_t *bytes[G_N_ELEMENTS(plain_sections)]; // NULL until loaded.
-    size_t sizes[G_N_ELEMENTS(plain_sections)];
+    const char *names[SECTIONS_MAX];
+    const uint8_t *bytes[SECTIONS_MAX]; // NULL until loaded.
+    size_t sizes[SECTIONS_MAX];
 };
 
 typedef struct Dwarf_Attribute_s dwarf_attribute_t;
@@ -145,6 +142,7 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
     *file = (struct dwarf_file){.elf = elf,
                                 .access = access,
                                 .one_unit = view == VIEW_ONE_UNIT,
+                                .split = view == VIEW_SPLIT,
                                 .end = view == VIEW_ONE_UNIT ? 0 : UINT64_MAX};
     for (const char *const *name = view == VIEW_SPLIT ? split_sections : plain_sections; *name;
          name++) {
@@ -239,8 +237,8 @@ Dwarf_Die dwarf_file_next_unit(struct dwarf_file *file)
 Dwarf_Die dwarf_file_entry_at(struct dwarf_file *file, uint64_t offset)
 {
     Dwarf_Die entry;
-    const int status =
-        dwarf_offdie_b(file->debug, offset - file->start, true, &entry, &file->error);
+    const int status = dwarf_offdie_b(file->debug, (offset & ~IN_DEBUG_TYPES) - file->start,
+                                      !(offset & IN_DEBUG_TYPES), &entry, &file->error);
     return dwarf_file_ok(file, status) ? entry : NULL;
 }
 
@@ -266,7 +264,9 @@ Dwarf_Die dwarf_file_step(struct dwarf_file *file, Dwarf_Die entry)
 {
     g_autoptr(dwarf_entry_t) from = entry;
     g_autoptr(dwarf_entry_t) next = NULL;
-    if (!dwarf_file_ok(file, dwarf_siblingof_b(file->debug, from, true, &next, &file->error)))
+    if (!dwarf_file_ok(file, dwarf_siblingof_b(file->debug, from,
+                                               !from || dwarf_get_die_infotypes_flag(from), &next,
+                                               &file->error)))
         return next = NULL;
     // A damaged sibling may point backwards.
     return !from || dwarf_file_offset(file, next) > dwarf_file_offset(file, from)
@@ -280,11 +280,26 @@ unsigned dwarf_file_tag(struct dwarf_file *file, Dwarf_Die entry)
     return dwarf_file_ok(file, dwarf_tag(entry, &tag, &file->error)) ? tag : 0;
 }
 
+// What to add to libdwarf's offset of an entry in the same unit.
+static uint64_t start_for(const struct dwarf_file *file, Dwarf_Die entry)
+{
+    return dwarf_get_die_infotypes_flag(entry) ? file->start : IN_DEBUG_TYPES;
+}
+
+uint64_t dwarf_file_unit_of(struct dwarf_file *file, Dwarf_Die entry)
+{
+    Dwarf_Off offset;
+    return dwarf_file_ok(file, dwarf_CU_dieoffset_given_die(entry, &offset, &file->error))
+               ? start_for(file, entry) + offset
+               : 0;
+}
+
 uint64_t dwarf_file_offset(struct dwarf_file *file, Dwarf_Die entry)
 {
     Dwarf_Off offset;
-    return dwarf_file_ok(file, dwarf_dieoffset(entry, &offset, &file->error)) ? file->start + offset
-                                                                              : 0;
+    return dwarf_file_ok(file, dwarf_dieoffset(entry, &offset, &file->error))
+               ? start_for(file, entry) + offset
+               : 0;
 }
 
 static Dwarf_Attribute attribute_of(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
@@ -298,19 +313,28 @@ static Dwarf_Attribute attribute_of(struct dwarf_file *file, Dwarf_Die entry, Dw
     return attribute;
 }
 
+bool dwarf_file_constant(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                         uint64_t *number)
+{
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    Dwarf_Unsigned value = 0;
+    const bool is_signed = form == DW_FORM_implicit_const || form == DW_FORM_sdata;
+    const bool found =
+        (is_signed || form == DW_FORM_data1 || form == DW_FORM_data2 || form == DW_FORM_data4 ||
+         form == DW_FORM_data8 || form == DW_FORM_udata) &&
+        dwarf_file_ok(file, is_signed
+                                ? dwarf_formsdata(attribute, (Dwarf_Signed *)&value, &file->error)
+                                : dwarf_formudata(attribute, &value, &file->error));
+    *number = found ? value : *number;
+    return found;
+}
+
 uint64_t dwarf_file_number(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
-    Dwarf_Half form;
-    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
-    Dwarf_Unsigned number;
-    Dwarf_Signed constant;
-    if (attribute && (form == DW_FORM_implicit_const || form == DW_FORM_sdata))
-        return dwarf_file_ok(file, dwarf_formsdata(attribute, &constant, &file->error))
-                   ? (uint64_t)constant
-                   : 0;
-    return attribute && dwarf_file_ok(file, dwarf_formudata(attribute, &number, &file->error))
-               ? number
-               : 0;
+    uint64_t number = 0;
+    dwarf_file_constant(file, entry, name, &number);
+    return number;
 }
 
 const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
@@ -322,13 +346,24 @@ const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half
                : NULL;
 }
 
-uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry)
+uint64_t dwarf_file_address(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
-    Dwarf_Addr low;
-    return dwarf_file_ok(file, dwarf_lowpc(entry, &low, &file->error)) ? low : 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, NULL);
+    Dwarf_Addr address;
+    return attribute && dwarf_file_ok(file, dwarf_formaddr(attribute, &address, &file->error))
+               ? address
+               : 0;
 }
 
-uint64_t dwarf_file_place(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
+uint64_t dwarf_file_indexed_address(struct dwarf_file *file, Dwarf_Die entry, uint64_t index)
+{
+    Dwarf_Addr address;
+    return dwarf_file_ok(file, dwarf_debug_addr_index_to_addr(entry, index, &address, &file->error))
+               ? address
+               : 0;
+}
+
+struct span dwarf_file_expression(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
     Dwarf_Half form = 0;
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
@@ -342,28 +377,38 @@ uint64_t dwarf_file_place(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half n
         size = block->bl_len;
         expression = block->bl_data;
         dwarf_dealloc(file->debug, block, DW_DLA_BLOCK);
-    } else if (name != DW_AT_location) {
-        return dwarf_file_number(file, entry, name);
     }
-    const uint8_t *bytes = expression;
-    Dwarf_Addr address = 0;
-    if (size < 2 || size > 1 + sizeof address)
-        return 0;
-    if (bytes[0] == DW_OP_addr) {
-        memcpy(&address, bytes + 1, (size_t)size - 1);
-        return address;
-    }
-    Dwarf_Unsigned index = 0;
-    for (size_t i = (size_t)size; --i > 0;)
-        index = index << 7 | (bytes[i] & 0x7f);
-    if (bytes[0] == DW_OP_plus_uconst)
-        return index;
-    if (name != DW_AT_location)
-        dwarf_file_fail(file, "a member has no fixed place");
-    return bytes[0] == DW_OP_addrx && dwarf_file_ok(file, dwarf_debug_addr_index_to_addr(
-                                                              entry, index, &address, &file->error))
-               ? address
-               : 0;
+    return (struct span){expression, (size_t)size};
+}
+
+unsigned dwarf_file_count_children(struct dwarf_file *file, Dwarf_Die entry)
+{
+    unsigned count = 0;
+    for (Dwarf_Die child = dwarf_file_child(file, entry); child;
+         child = dwarf_file_step(file, child))
+        count++;
+    return count;
+}
+
+static uint64_t language_of(struct dwarf_file *file, Dwarf_Die entry)
+{
+    g_autoptr(dwarf_entry_t) unit = dwarf_file_entry_at(file, dwarf_file_unit_of(file, entry));
+    return unit ? dwarf_file_number(file, unit, DW_AT_language) : 0;
+}
+
+bool dwarf_file_is_c(struct dwarf_file *file, Dwarf_Die entry)
+{
+    const uint64_t language = language_of(file, entry);
+    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+           language == DW_LANG_C11;
+}
+
+bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry)
+{
+    const uint64_t language = language_of(file, entry);
+    return language == DW_LANG_Fortran77 || language == DW_LANG_Fortran90 ||
+           language == DW_LANG_Fortran95 || language == DW_LANG_Fortran03 ||
+           language == DW_LANG_Fortran08;
 }
 
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
@@ -392,6 +437,44 @@ bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_H
     return offset_in(file, attribute, form, offset);
 }
 
+bool dwarf_file_location_list(struct dwarf_file *file, Dwarf_Die entry, struct location_list *list)
+{
+    static const char *const names[2][2] = {{".debug_loc", ".debug_loclists"},
+                                            {".debug_loc.dwo", ".debug_loclists.dwo"}};
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, DW_AT_location, &form);
+    if (!offset_in(file, attribute, form, &list->value) ||
+        dwarf_get_version_of_die(entry, &list->version, &list->offset_size) != DW_DLV_OK)
+        return false;
+    struct span *section = &file->location_lists[list->version >= 5];
+    if (!section->bytes)
+        *section = elf_file_section(file->elf, names[file->split][list->version >= 5]);
+    Dwarf_Debug_Fission_Per_CU parts = {0};
+    if (file->split)
+        dwarf_file_ok(file, dwarf_get_debugfission_for_die(entry, &parts, &file->error));
+    const size_t start = (size_t)MIN(parts.pcu_offset[DW_SECT_LOCLISTS], section->size);
+    list->indexed = form == DW_FORM_loclistx;
+    list->lists =
+        section->bytes ? (struct span){section->bytes + start, section->size - start} : *section;
+    return true;
+}
+
+uint64_t dwarf_file_type_unit_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                                        struct dwarf_file *whole)
+{
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    g_autoptr(dwarf_entry_t) type = NULL;
+    Dwarf_Sig8 signature;
+    Dwarf_Bool is_info;
+    return form == DW_FORM_ref_sig8 &&
+                   dwarf_file_ok(file, dwarf_formsig8(attribute, &signature, &file->error)) &&
+                   dwarf_file_ok(whole, dwarf_find_die_given_sig8(whole->debug, &signature, &type,
+                                                                  &is_info, &whole->error))
+               ? dwarf_file_offset(whole, type)
+               : 0;
+}
+
 uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                               bool *shared)
 {
@@ -401,7 +484,7 @@ uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Ha
     Dwarf_Off offset;
     return attribute && form != DW_FORM_ref_sig8 &&
                    dwarf_file_ok(file, dwarf_global_formref(attribute, &offset, &file->error))
-               ? offset + (form == DW_FORM_ref_addr ? 0 : file->start)
+               ? offset + (form == DW_FORM_ref_addr || *shared ? 0 : start_for(file, entry))
                : 0;
 }
 
@@ -490,7 +573,7 @@ void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, 
     enum Dwarf_Form_Class class;
     if (has_high &&
         dwarf_file_ok(file, dwarf_highpc_b(entry, &high, &form, &class, &file->error))) {
-        const uint64_t low = dwarf_file_low_address(file, entry);
+        const uint64_t low = dwarf_file_address(file, entry, DW_AT_low_pc);
         add_range(ranges, low, class == DW_FORM_CLASS_CONSTANT ? low + high : high);
     }
     g_autoptr(dwarf_attribute_t) attribute =

@@ -15,9 +15,10 @@ struct dwarf_file {
     struct elf_file *elf;
     uint64_t approached; // The end of the unit that dwarf_file_approach() stands on, or 0.
     struct dwarf_access *access;
-    bool one_unit;
+    bool one_unit, split;
     uint64_t start, end;                          // The part of .debug_info that libdwarf sees.
     struct span unit, abbreviations, range_lists; // Only with `one_unit`.
+    struct span location_lists[2];                // Of DWARF 4 and 5, once they are needed.
 };
 
 enum dwarf_view {
@@ -26,10 +27,6 @@ enum dwarf_view {
     // To reach a unit, libdwarf parses the abbreviations of all units before it, and keeps them.
     // This view shows it one unit at a time. It is only for files without .debug_addr.
     VIEW_ONE_UNIT,
-};
-
-struct address_range {
-    uint64_t low, high;
 };
 
 // `elf` outlives the result, whose `debug` is NULL on failure.
@@ -67,10 +64,34 @@ unsigned dwarf_file_tag(struct dwarf_file *file, Dwarf_Die entry);
 uint64_t dwarf_file_offset(struct dwarf_file *file, Dwarf_Die entry);
 uint64_t dwarf_file_number(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
-uint64_t dwarf_file_low_address(struct dwarf_file *file, Dwarf_Die entry);
+uint64_t dwarf_file_address(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
+struct span dwarf_file_expression(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
-// The fixed address of a variable, or the offset of a member.
-uint64_t dwarf_file_place(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
+// The offset of the root of an entry's unit.
+uint64_t dwarf_file_unit_of(struct dwarf_file *file, Dwarf_Die entry);
+
+// An entry of .debug_addr, for the unit of `entry`.
+uint64_t dwarf_file_indexed_address(struct dwarf_file *file, Dwarf_Die entry, uint64_t index);
+
+unsigned dwarf_file_count_children(struct dwarf_file *file, Dwarf_Die entry);
+
+// The language of an entry's unit.
+bool dwarf_file_is_c(struct dwarf_file *file, Dwarf_Die entry);
+bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry);
+
+// Leaves `number` alone, and returns false, unless the attribute is there and is a constant.
+bool dwarf_file_constant(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                         uint64_t *number);
+
+struct location_list {
+    struct span lists; // The section, or in a .dwp package the unit's part of it.
+    uint64_t value;    // An offset in that, or with `indexed` an index into its table of offsets.
+    bool indexed;
+    uint16_t version, offset_size;
+};
+
+// For an entry whose DW_AT_location is no expression.
+bool dwarf_file_location_list(struct dwarf_file *file, Dwarf_Die entry, struct location_list *list);
 
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
@@ -82,6 +103,11 @@ bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_H
 // shares among several.
 uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                               bool *shared);
+
+// For a reference by signature: the offset of the type in `whole`, which has all units. Otherwise
+// 0.
+uint64_t dwarf_file_type_unit_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                                        struct dwarf_file *whole);
 
 // Sets `ranges` to the entry's code, as struct address_range. `base` is its unit's low address.
 void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges);

@@ -33,7 +33,8 @@ struct dwarf_helpers {
     struct helper list[HELPERS];
     unsigned in_use;
     GHashTable *problems; // By file.
-    GHashTable *crashed;  // A set of files.
+    // Sets of files. A crash over the types in one, which is the second set, spares its lines.
+    GHashTable *crashed[2];
 };
 
 static bool send_message(int socket, const GByteArray *message)
@@ -65,26 +66,37 @@ static bool receive_message(int socket, GByteArray *message)
            receive_all(socket, g_byte_array_set_size(message, size)->data, size);
 }
 
-// A request is a path, a build id and queries. The reply is their answers, then any problem.
-static void answer_request(struct finder *finder, GHashTable *infos, struct cursor request,
-                           GByteArray *answer)
+static struct elf_file *take_file(struct finder *finder, struct cursor *request)
 {
     struct search search = {0};
-    const char *path = message_take_text(&request);
-    cursor_copy(&request, &search.id, sizeof search.id);
+    const char *path = message_take_text(request);
+    cursor_copy(request, &search.id, sizeof search.id);
     finder_try(finder, &search, "%s", path);
     if (!search.file)
         _exit(EXIT_FAILURE);
-    if (!g_hash_table_contains(infos, search.file))
-        g_hash_table_insert(infos, search.file, debug_info_create(search.file, finder));
-    struct debug_info *info = g_hash_table_lookup(infos, search.file);
+    return search.file;
+}
+
+// A request is the path and build id of the debug file and of the code's file, and then queries.
+// The reply is their answers, then any problem.
+static void answer_request(struct finder *finder, GHashTable *sources, struct cursor request,
+                           GByteArray *answer)
+{
+    struct elf_file *file = take_file(finder, &request);
+    struct query_source *source = g_hash_table_lookup(sources, file);
+    if (!source) {
+        g_hash_table_insert(sources, file, source = g_new(struct query_source, 1));
+        source->info = debug_info_create(file, finder);
+        source->typed = typed_code_create(source->info);
+    }
+    source->code = take_file(finder, &request);
     if (!cursor_left(&request))
-        debug_info_warm_up(info);
+        debug_info_warm_up(source->info);
     for (struct dwarf_query query; cursor_left(&request);) {
         cursor_copy(&request, &query, sizeof query);
-        query_types[query.kind].answer(info, &query, answer);
+        query_types[query.kind].answer(source, &query, answer);
     }
-    message_add_text(answer, debug_info_problem(info));
+    message_add_text(answer, debug_info_problem(source->info));
 }
 
 // The helper's main loop. Its memory is freed when it exits.
@@ -95,14 +107,14 @@ G_GNUC_NORETURN static void serve(struct finder *finder, int socket)
     dup2(STDOUT_FILENO, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    GHashTable *infos = g_hash_table_new(NULL, NULL);
+    GHashTable *sources = g_hash_table_new(NULL, NULL);
     GByteArray *request = g_byte_array_new(), *answer = g_byte_array_new();
     do {
         alarm(0);
         if (!receive_message(STDIN_FILENO, request))
             break;
         alarm(CHUNK_SECONDS_MAX);
-        answer_request(finder, infos, cursor_over(request->data, request->len),
+        answer_request(finder, sources, cursor_over(request->data, request->len),
                        g_byte_array_set_size(answer, 0));
     } while (send_message(STDIN_FILENO, answer));
     _exit(EXIT_SUCCESS);
@@ -136,10 +148,11 @@ static void stop_helper(struct helper *helper)
 struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
 {
     struct dwarf_helpers *helpers = g_new(struct dwarf_helpers, 1);
-    *helpers = (struct dwarf_helpers){.finder = finder,
-                                      .in_use = HELPERS,
-                                      .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                                      .crashed = g_hash_table_new(NULL, NULL)};
+    *helpers = (struct dwarf_helpers){
+        .finder = finder,
+        .in_use = HELPERS,
+        .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
     return helpers;
 }
 
@@ -154,14 +167,15 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
     for (unsigned i = 0; i < HELPERS; i++)
         stop_helper(&helpers->list[i]);
     g_hash_table_unref(helpers->problems);
-    g_hash_table_unref(helpers->crashed);
+    g_hash_table_unref(helpers->crashed[0]);
+    g_hash_table_unref(helpers->crashed[1]);
     g_free(helpers);
 }
 
 static void give_up(struct dwarf_helpers *helpers, struct helper *helper)
 {
     const struct elf_file *file = helper->next->file;
-    g_hash_table_add(helpers->crashed, UNCONST(file));
+    g_hash_table_add(helpers->crashed[helper->next->code != NULL], UNCONST(file));
     g_hash_table_insert(
         helpers->problems, UNCONST(file),
         helper->pid
@@ -171,17 +185,22 @@ static void give_up(struct dwarf_helpers *helpers, struct helper *helper)
     helper->asked = 0;
 }
 
-static void begin_request(GByteArray *message, const struct elf_file *file)
+static void begin_request(GByteArray *message, const struct elf_file *file,
+                          const struct elf_file *code)
 {
-    message_add_text(g_byte_array_set_size(message, 0), file->path);
-    bytes_add(message, &file->build_id, sizeof file->build_id);
+    const struct elf_file *const files[] = {file, code ?: file};
+    g_byte_array_set_size(message, 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        message_add_text(message, files[i]->path);
+        bytes_add(message, &files[i]->build_id, sizeof files[i]->build_id);
+    }
 }
 
 void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file *file, bool for_few)
 {
     helpers->in_use = for_few ? 1 : HELPERS;
     g_autoptr(GByteArray) message = g_byte_array_new();
-    begin_request(message, file);
+    begin_request(message, file, NULL);
     for (struct helper *helper = helpers->list;
          helper < helpers->list + helpers->in_use && !helper->warming; helper++) {
         start_helper(helpers->finder, helper);
@@ -193,16 +212,17 @@ static void send_chunk(struct dwarf_helpers *helpers, struct helper *helper, GBy
 {
     while (!helper->asked && helper->next < helper->end) {
         const struct elf_file *file = helper->next->file;
-        if (g_hash_table_contains(helpers->crashed, file)) {
+        if (g_hash_table_contains(helpers->crashed[helper->next->code != NULL], file)) {
             helper->next++;
             continue;
         }
         if (helper->warming && !receive_message(helper->socket, message))
             stop_helper(helper);
         helper->warming = false;
-        begin_request(message, file);
+        begin_request(message, file, helper->next->code);
         for (const struct dwarf_query *query = helper->next;
-             query < helper->end && query->file == file && helper->asked < CHUNK_MAX;
+             query < helper->end && query->file == file && query->code == helper->next->code &&
+             helper->asked < CHUNK_MAX;
              query++, helper->asked++)
             bytes_add(message, query, sizeof *query);
         start_helper(helpers->finder, helper);
@@ -241,7 +261,7 @@ static int compare_queries(const void *left, const void *right)
         return helper_for(a) < helper_for(b) ? -1 : 1;
     if (a->file != b->file)
         return (uintptr_t)a->file < (uintptr_t)b->file ? -1 : 1;
-    return ORDER(a->address, b->address);
+    return ORDER((uintptr_t)a->code, (uintptr_t)b->code) ?: ORDER(a->address, b->address);
 }
 
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool)

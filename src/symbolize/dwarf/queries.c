@@ -26,13 +26,15 @@ struct result_pool result_pool_create(void)
 {
     return (struct result_pool){
         g_string_chunk_new(1 << 16),
-        g_hash_table_new_full(hash_location, equal_locations, g_free, NULL)};
+        g_hash_table_new_full(hash_location, equal_locations, g_free, NULL),
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL)};
 }
 
 void result_pool_clear(struct result_pool *pool)
 {
     g_string_chunk_free(pool->strings);
     g_hash_table_unref(pool->locations);
+    g_hash_table_unref(pool->blocks);
 }
 
 static const char *intern(struct result_pool *pool, const char *text)
@@ -57,6 +59,49 @@ const struct location *result_pool_location(struct result_pool *pool, const stru
     return known ?: g_steal_pointer(&location);
 }
 
+// Takes over a block, whose padding must be zeros.
+static const void *intern_block(struct result_pool *pool, void *block, size_t size)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new_take(block, size);
+    if (!g_hash_table_contains(pool->blocks, bytes))
+        g_hash_table_add(pool->blocks, g_bytes_ref(bytes));
+    return g_bytes_get_data(g_hash_table_lookup(pool->blocks, bytes), NULL);
+}
+
+const struct typed_access *result_pool_access(struct result_pool *pool,
+                                              const struct typed_access *access)
+{
+    struct typed_access *copy = g_new0(struct typed_access, 1);
+    copy->untyped = access->untyped;
+    copy->type = intern(pool, access->type);
+    copy->member = intern(pool, access->member);
+    copy->type_size = access->type_size;
+    copy->offset = access->offset;
+    copy->width = access->width;
+    copy->bits = access->bits;
+    copy->is_record = access->is_record;
+    copy->reads = access->reads;
+    copy->writes = access->writes;
+    return intern_block(pool, copy, sizeof *copy);
+}
+
+const struct type_layout *result_pool_layout(struct result_pool *pool,
+                                             const struct type_layout *layout)
+{
+    const size_t size = sizeof *layout + layout->count * sizeof *layout->members;
+    struct type_layout *copy = g_malloc0(size);
+    *copy = (struct type_layout){intern(pool, layout->name), intern(pool, layout->keyword),
+                                 layout->size, layout->alignment, layout->count};
+    for (uint32_t i = 0; i < layout->count; i++) {
+        struct layout_member *member = &copy->members[i];
+        memcpy(member, &layout->members[i],
+               offsetof(struct layout_member, is_fixed) + sizeof(bool));
+        member->name = intern(pool, member->name);
+        member->type = intern(pool, member->type);
+    }
+    return intern_block(pool, copy, size);
+}
+
 void message_add_text(GByteArray *message, const char *text)
 {
     const uint32_t size = text ? (uint32_t)strlen(text) + 1 : 0;
@@ -70,11 +115,11 @@ const char *message_take_text(struct cursor *cursor)
     return size ? cursor_text(cursor, size) : NULL;
 }
 
-static void answer_location(struct debug_info *info, const struct dwarf_query *query,
+static void answer_location(const struct query_source *source, const struct dwarf_query *query,
                             GByteArray *message)
 {
     g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
-    debug_info_find(info, query->address, frames);
+    debug_info_find(source->info, query->address, frames);
     bytes_add_u32(message, frames->len);
     for (guint i = 0; i < frames->len; i++) {
         const struct frame *frame = &g_array_index(frames, struct frame, i);
@@ -99,11 +144,11 @@ static void read_location(struct cursor *message, struct result_pool *pool, void
         result_pool_location(pool, (void *)frames->data, frames->len);
 }
 
-static void answer_member(struct debug_info *info, const struct dwarf_query *query,
+static void answer_member(const struct query_source *source, const struct dwarf_query *query,
                           GByteArray *message)
 {
     g_autoptr(GString) path = g_string_new(NULL);
-    const uint64_t element = debug_info_find_member(info, query->address, query->within, path);
+    const uint64_t element = typed_code_member(source->typed, query->address, query->within, path);
     message_add_text(message, path->str);
     bytes_add_u32(message, element <= UINT32_MAX ? (uint32_t)element : 0);
 }
@@ -114,7 +159,61 @@ static void read_member(struct cursor *message, struct result_pool *pool, void *
     *(struct member *)result = (struct member){path, cursor_u32(message)};
 }
 
+// A struct crosses as its bytes, followed by the text that its pointers stand for.
+static void answer_access(const struct query_source *source, const struct dwarf_query *query,
+                          GByteArray *message)
+{
+    const struct typed_access access =
+        typed_code_access(source->typed, source->code, query->address);
+    bytes_add(message, &access, sizeof access);
+    message_add_text(message, access.type);
+    message_add_text(message, access.member);
+}
+
+static void read_access(struct cursor *message, struct result_pool *pool, void *result)
+{
+    struct typed_access access;
+    cursor_copy(message, &access, sizeof access);
+    access.type = message_take_text(message);
+    access.member = message_take_text(message);
+    if (access.untyped < UNTYPED_COUNT && !access.untyped == (access.type != NULL))
+        *(const struct typed_access **)result = result_pool_access(pool, &access);
+}
+
+static void answer_layout(const struct query_source *source, const struct dwarf_query *query,
+                          GByteArray *message)
+{
+    g_autofree struct type_layout *layout =
+        typed_code_layout(source->typed, source->code, query->address);
+    const size_t size = layout ? sizeof *layout + layout->count * sizeof *layout->members : 0;
+    bytes_add_u64(message, size);
+    bytes_add(message, layout, size);
+    for (uint32_t i = 0; layout && i <= layout->count; i++) {
+        message_add_text(message, i ? layout->members[i - 1].name : layout->name);
+        message_add_text(message, i ? layout->members[i - 1].type : layout->keyword);
+    }
+}
+
+static void read_layout(struct cursor *message, struct result_pool *pool, void *result)
+{
+    const uint64_t size = cursor_u64(message);
+    const uint8_t *bytes = cursor_take(message, size);
+    if (!bytes || size < sizeof(struct type_layout))
+        return;
+    g_autofree struct type_layout *layout = g_memdup2(bytes, (size_t)size);
+    layout->count = (uint32_t)((size - sizeof *layout) / sizeof *layout->members);
+    layout->name = message_take_text(message) ?: "";
+    layout->keyword = message_take_text(message) ?: "";
+    for (uint32_t i = 0; i < layout->count; i++) {
+        layout->members[i].name = message_take_text(message);
+        layout->members[i].type = message_take_text(message) ?: "";
+    }
+    *(const struct type_layout **)result = result_pool_layout(pool, layout);
+}
+
 const struct query_type query_types[] = {
     [QUERY_LOCATION] = {answer_location, read_location},
     [QUERY_MEMBER] = {answer_member, read_member, .one_helper = true},
+    [QUERY_ACCESS] = {answer_access, read_access},
+    [QUERY_LAYOUT] = {answer_layout, read_layout},
 };

@@ -3,29 +3,41 @@
 #pragma once
 
 #include "perfdata/cursor.h"
-#include "symbolize/dwarf/debug_info.h"
+#include "symbolize/dwarf/typed_code.h"
 
 enum query_kind {
     QUERY_LOCATION, // Of the code at `address`. The result is a const struct location *.
     QUERY_MEMBER, // At offset `within` in the variable at `address`. The result is a struct member.
+    QUERY_ACCESS, // Of the instruction at `address`. The result is a const struct typed_access *.
+    QUERY_LAYOUT, // Of the type of that. The result is a const struct type_layout *.
 };
 
 struct dwarf_query {
     const struct elf_file *file;
     enum query_kind kind;
     uint64_t address, within;
-    void *result; // Where the answer is stored. It is left alone if libdwarf fails.
+    void *result;                // Where the answer is stored. It is left alone if libdwarf fails.
+    const struct elf_file *code; // The file with the instructions, for the kinds that read them.
 };
 
-// Owns what results point to. Equal strings, and equal locations, are stored once.
+// What a helper has opened for the queries of one file.
+struct query_source {
+    struct debug_info *info;
+    struct typed_code *typed;
+    struct elf_file *code;
+};
+
+// Owns what results point to. Equal ones are stored once.
 struct result_pool {
     GStringChunk *strings;
     GHashTable *locations; // A set.
+    GHashTable *blocks;    // A set of GBytes: accesses and layouts.
 };
 
 struct query_type {
     // The first runs in the helper, and the second reads its bytes in the main process.
-    void (*answer)(struct debug_info *info, const struct dwarf_query *query, GByteArray *message);
+    void (*answer)(const struct query_source *source, const struct dwarf_query *query,
+                   GByteArray *message);
     void (*read)(struct cursor *message, struct result_pool *pool, void *result);
     bool one_helper; // It needs an index of the whole file, which only one helper should build.
 };
@@ -38,6 +50,12 @@ void result_pool_clear(struct result_pool *pool);
 // Copies frames and their strings. NULL for a depth of 0.
 const struct location *result_pool_location(struct result_pool *pool, const struct frame *frames,
                                             uint32_t depth);
+
+// These copy it and its strings too.
+const struct typed_access *result_pool_access(struct result_pool *pool,
+                                              const struct typed_access *access);
+const struct type_layout *result_pool_layout(struct result_pool *pool,
+                                             const struct type_layout *layout);
 
 // The text may be NULL.
 void message_add_text(GByteArray *message, const char *text);

@@ -66,7 +66,7 @@ static bool add_skimmed_functions(struct scopes *scopes)
 {
     struct dwarf_file *file = scopes->file;
     g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
-    if (!file->one_unit || !skim_functions(file->unit, file->abbreviations, offsets))
+    if (!file->one_unit || !skim_unit(file->unit, file->abbreviations, SKIM_FUNCTIONS, offsets))
         return false;
     for (guint i = 0; i < offsets->len; i++) {
         g_autoptr(dwarf_entry_t) entry =
@@ -156,6 +156,12 @@ static void add_calls(struct scopes *scopes, Dwarf_Die parent, const struct inli
                  tag == DW_TAG_catch_block)
             add_calls(scopes, entry, outer, ranges, nesting + 1);
     }
+}
+
+uint64_t scopes_function(struct scopes *scopes, uint64_t address)
+{
+    const struct function_range *function = find_function(scopes, address);
+    return function ? function->entry : 0;
 }
 
 const struct inlined_call *scopes_find(struct scopes *scopes, uint64_t address)

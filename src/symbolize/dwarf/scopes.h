@@ -17,5 +17,8 @@ struct scopes;
 // `base` is the unit's low address. Nothing is read until it is asked for.
 struct scopes *scopes_create(struct dwarf_file *file, uint64_t unit_offset, uint64_t base);
 
+// The offset of the entry of the function around an address, or 0.
+uint64_t scopes_function(struct scopes *scopes, uint64_t address);
+
 // The innermost call at an address, or NULL if it is in no function.
 const struct inlined_call *scopes_find(struct scopes *scopes, uint64_t address);

@@ -10,7 +10,7 @@
 
 // How to step over an entry: runs of bytes of known size, around attributes whose size varies.
 struct abbreviation {
-    bool has_code;
+    bool is_wanted;
     uint8_t varying, forms[VARYING_MAX];
     uint32_t runs[VARYING_MAX + 1];
 };
@@ -42,20 +42,25 @@ static int size_of_form(uint64_t form, uint8_t address_size)
 }
 
 // Compilers number abbreviations from 1 in order. Returns one more than the last, or 0.
-static size_t read_abbreviations(struct cursor *cursor, uint8_t address_size,
+static size_t read_abbreviations(struct cursor *cursor, uint8_t address_size, enum skim_for wanted,
                                  struct abbreviation *table)
 {
     size_t count = 1;
     for (uint64_t code; (code = take_leb128(cursor, false)); count++) {
         if (code != count || count == ABBREVIATIONS_MAX)
             return 0;
-        const bool function = take_leb128(cursor, false) == DW_TAG_subprogram;
+        const uint64_t tag = take_leb128(cursor, false);
         take_byte(cursor); // Whether it has children.
         struct abbreviation *each = &table[count];
         *each = (struct abbreviation){0};
         for (uint64_t name, form;
              name = take_leb128(cursor, false), (form = take_leb128(cursor, false));) {
-            each->has_code |= function && (name == DW_AT_high_pc || name == DW_AT_ranges);
+            each->is_wanted |=
+                wanted == SKIM_FUNCTIONS
+                    ? tag == DW_TAG_subprogram && (name == DW_AT_high_pc || name == DW_AT_ranges)
+                    : tag == DW_TAG_variable &&
+                          (name == DW_AT_declaration ||
+                           (name == DW_AT_location && form == DW_FORM_exprloc));
             if (form == DW_FORM_implicit_const)
                 take_leb128(cursor, true);
             const int size = size_of_form(form, address_size);
@@ -82,7 +87,7 @@ static void skip_varying(struct cursor *cursor, uint8_t form)
         cursor_take(cursor, form == DW_FORM_block1 ? take_byte(cursor) : UINT64_MAX);
 }
 
-bool skim_functions(struct span unit, struct span abbreviations, GArray *offsets)
+bool skim_unit(struct span unit, struct span abbreviations, enum skim_for wanted, GArray *offsets)
 {
     struct cursor cursor = cursor_over(unit.bytes, unit.size);
     const uint32_t length = cursor_u32(&cursor);
@@ -96,14 +101,14 @@ bool skim_functions(struct span unit, struct span abbreviations, GArray *offsets
     address_size = version == 5 ? address_size : take_byte(&cursor);
     struct abbreviation table[ABBREVIATIONS_MAX];
     table[0] = (struct abbreviation){0}; // Code 0 ends a list of children.
-    const size_t count = read_abbreviations(&definitions, address_size, table);
+    const size_t count = read_abbreviations(&definitions, address_size, wanted, table);
     while (cursor_left(&cursor)) {
         const uint64_t offset = unit.size - cursor_left(&cursor),
                        code = take_leb128(&cursor, false);
         if (code >= count)
             return false;
         const struct abbreviation *each = &table[code];
-        if (each->has_code)
+        if (each->is_wanted)
             g_array_append_val(offsets, offset);
         cursor_take(&cursor, each->runs[0]);
         for (unsigned i = 0; i < each->varying; i++) {

@@ -1,7 +1,6 @@
-#include "symbolize/patch_sites.h"
+#include "symbolize/common/patch_sites.h"
 
-#include "base/intern_table.h"
-#include "symbolize/elf_symbols.h"
+#include "symbolize/common/elf_symbols.h"
 
 #include <string.h>
 
@@ -111,6 +110,16 @@ static bool add_jump_labels(const struct patch_sites *sites, struct elf_file *fi
         add_range(sites, follow(table, at + 4), 1);
     }
     return true;
+}
+
+void patch_sites_list_jump_labels(struct elf_file *file, struct intern_table *targets)
+{
+    struct table table;
+    if (!find_jump_table(file, &table))
+        return;
+    for (size_t at = 0; at + JUMP_ENTRY_SIZE <= table.span.size; at += JUMP_ENTRY_SIZE)
+        *(uint64_t *)intern_table_at(targets, &(uint64_t){follow(table, at)}) =
+            follow(table, at + 4);
 }
 
 struct patch_sites *patch_sites_read(struct elf_file *file)

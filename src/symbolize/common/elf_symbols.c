@@ -1,4 +1,4 @@
-#include "symbolize/elf_symbols.h"
+#include "symbolize/common/elf_symbols.h"
 
 #include "perfdata/cursor.h"
 

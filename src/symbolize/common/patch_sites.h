@@ -6,6 +6,7 @@
 // prefix of the same access.
 #pragma once
 
+#include "base/intern_table.h"
 #include "symbolize/common/elf_file.h"
 
 struct patch_sites;
@@ -16,3 +17,6 @@ void patch_sites_destroy(struct patch_sites *sites);
 // Whether patching may change what runs just before this address of the file. It is true of every
 // address if the file's tables are not understood.
 bool patch_sites_affect(const struct patch_sites *sites, uint64_t address);
+
+// Gives each address that the kernel may turn into a jump its target, as a uint64_t.
+void patch_sites_list_jump_labels(struct elf_file *file, struct intern_table *targets);

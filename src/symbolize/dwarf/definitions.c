@@ -1,0 +1,163 @@
+#include "symbolize/dwarf/definitions.h"
+
+#include "base/intern_table.h"
+#include "symbolize/dwarf/locations.h"
+#include "symbolize/dwarf/skim.h"
+
+#define NESTING_MAX 32
+#define FEW_BYTES_MAX (32 << 20) // Of .debug_info, which takes about a second.
+
+struct index {
+    struct intern_table *by_address; // Of struct entry_ref.
+    struct intern_table *by_name;    // The same, for declarations. Names are interned.
+    GHashTable *classes;             // Of GArray. NULL if they are not wanted.
+};
+
+struct definitions {
+    const struct entries *entries;
+    bool (*next_unit)(void *context, uint64_t *cursor, struct entry_ref *unit);
+    void *context;
+    struct entry_ref unit; // The last that was asked for.
+    struct index of_unit, of_file;
+    GHashTable *classes; // NULL until they are needed.
+};
+
+static struct intern_table *ref_table_create(void)
+{
+    return intern_table_create_with_values(1, sizeof(struct entry_ref));
+}
+
+struct definitions *definitions_create(const struct entries *entries,
+                                       bool (*next_unit)(void *context, uint64_t *cursor,
+                                                         struct entry_ref *unit),
+                                       void *context)
+{
+    struct definitions *definitions = g_new(struct definitions, 1);
+    *definitions = (struct definitions){entries, next_unit, context,
+                                        .of_unit = {ref_table_create(), ref_table_create()}};
+    return definitions;
+}
+
+static void add_variable(const struct index *index, struct entry_ref unit, Dwarf_Die entry)
+{
+    struct dwarf_file *file = unit.file;
+    uint64_t key = locations_address(file, entry);
+    struct intern_table *table = index->by_address;
+    if (!key && index->by_name && dwarf_file_has(file, entry, DW_AT_declaration)) {
+        key = (uintptr_t)g_intern_string(dwarf_file_text(file, entry, DW_AT_linkage_name)
+                                             ?: dwarf_file_text(file, entry, DW_AT_name));
+        table = index->by_name;
+    }
+    if (key)
+        *(struct entry_ref *)intern_table_at(table, &key) = entries_ref(unit, entry);
+}
+
+static void add_class(const struct index *index, struct entry_ref unit, Dwarf_Die entry)
+{
+    const char *name = dwarf_file_has(unit.file, entry, DW_AT_declaration)
+                           ? NULL
+                           : g_intern_string(dwarf_file_text(unit.file, entry, DW_AT_name));
+    if (!name)
+        return;
+    if (!g_hash_table_contains(index->classes, name))
+        g_hash_table_insert(index->classes, UNCONST(name),
+                            g_array_new(false, false, sizeof(struct entry_ref)));
+    const struct entry_ref ref = entries_ref(unit, entry);
+    g_array_append_val(g_hash_table_lookup(index->classes, name), ref);
+}
+
+static void add_children(const struct index *index, struct entry_ref unit, Dwarf_Die parent,
+                         unsigned nesting)
+{
+    FOR_EACH_CHILD (child, unit.file, parent) {
+        const unsigned tag = dwarf_file_tag(unit.file, child);
+        const bool is_class = tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
+        bool descends = tag == DW_TAG_namespace || tag == DW_TAG_module;
+        if (index->classes) {
+            if (is_class)
+                add_class(index, unit, child);
+            descends = (descends || is_class) &&
+                       g_strcmp0(dwarf_file_text(unit.file, child, DW_AT_name), "std") != 0;
+        } else if (tag == DW_TAG_variable) {
+            add_variable(index, unit, child);
+        } else {
+            descends |= tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
+                        tag == DW_TAG_common_block;
+        }
+        if (descends && nesting < NESTING_MAX)
+            add_children(index, unit, child, nesting + 1);
+    }
+}
+
+static void add_unit(const struct definitions *definitions, const struct index *index,
+                     struct entry_ref unit)
+{
+    g_autoptr(dwarf_entry_t) root = entries_open(definitions->entries, unit);
+    struct dwarf_file *file = unit.file;
+    g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
+    if (!root || (index->classes && dwarf_file_is_c(file, root)))
+        return;
+    if (index->classes || !file->one_unit ||
+        !skim_unit(file->unit, file->abbreviations, SKIM_VARIABLES, offsets)) {
+        add_children(index, unit, root, 0);
+        return;
+    }
+    for (guint i = 0; i < offsets->len; i++) {
+        g_autoptr(dwarf_entry_t) entry =
+            dwarf_file_entry_at(file, file->start + g_array_index(offsets, uint64_t, i));
+        if (entry)
+            add_variable(index, unit, entry);
+    }
+}
+
+static void add_all_units(const struct definitions *definitions, const struct index *index)
+{
+    struct entry_ref unit;
+    for (uint64_t cursor = 0; definitions->next_unit(definitions->context, &cursor, &unit);)
+        add_unit(definitions, index, unit);
+}
+
+static struct entry_ref look_up(const struct intern_table *table, uint64_t key)
+{
+    const uint32_t index = intern_table_find(table, &key);
+    return index == INTERN_NONE ? (struct entry_ref){0}
+                                : *(const struct entry_ref *)intern_table_value(table, index);
+}
+
+struct entry_ref definitions_in_unit(struct definitions *definitions, struct entry_ref unit,
+                                     uint64_t address, const char *symbol)
+{
+    const struct index *index = &definitions->of_unit;
+    if (unit.file != definitions->unit.file || unit.offset != definitions->unit.offset) {
+        definitions->unit = unit;
+        intern_table_empty(index->by_address);
+        intern_table_empty(index->by_name);
+        add_unit(definitions, index, unit);
+    }
+    const struct entry_ref defined = look_up(index->by_address, address);
+    return defined.offset ? defined : look_up(index->by_name, (uintptr_t)g_intern_string(symbol));
+}
+
+struct entry_ref definitions_of_variable(struct definitions *definitions, uint64_t address)
+{
+    if (!definitions->of_file.by_address) {
+        definitions->of_file.by_address = ref_table_create();
+        add_all_units(definitions, &definitions->of_file);
+    }
+    return look_up(definitions->of_file.by_address, address);
+}
+
+const GArray *definitions_of_class(struct definitions *definitions, const char *name)
+{
+    if (!definitions->classes) {
+        definitions->classes = g_hash_table_new(NULL, NULL);
+        if (definitions_are_few(definitions))
+            add_all_units(definitions, &(struct index){.classes = definitions->classes});
+    }
+    return g_hash_table_lookup(definitions->classes, name);
+}
+
+bool definitions_are_few(const struct definitions *definitions)
+{
+    return definitions->entries->section.size <= FEW_BYTES_MAX;
+}

@@ -1,0 +1,26 @@
+// Finds the entries of global variables, and of classes that other units only declare.
+#pragma once
+
+#include "symbolize/dwarf/entries.h"
+
+struct definitions;
+
+// `next_unit` steps a cursor, which begins as 0, through the units. It gives the entry of each,
+// which may be none, and false at the end. The result lives until the process exits.
+struct definitions *definitions_create(const struct entries *entries,
+                                       bool (*next_unit)(void *context, uint64_t *cursor,
+                                                         struct entry_ref *unit),
+                                       void *context);
+
+// The variable that starts at an address, or else is declared by this symbol's name, in one unit.
+struct entry_ref definitions_in_unit(struct definitions *definitions, struct entry_ref unit,
+                                     uint64_t address, const char *symbol);
+
+// The first call of either of these reads every unit.
+struct entry_ref definitions_of_variable(struct definitions *definitions, uint64_t address);
+
+// Of struct entry_ref, for a name without namespaces. NULL if there are none, or the file is large.
+const GArray *definitions_of_class(struct definitions *definitions, const char *name);
+
+// Whether reading every unit is quick enough to do unasked.
+bool definitions_are_few(const struct definitions *definitions);

@@ -1,0 +1,22 @@
+// Reads types from their entries, each once.
+#pragma once
+
+#include "symbolize/dwarf/definitions.h"
+#include "symbolize/types/type.h"
+
+struct type_table;
+
+// The arguments outlive it.
+struct type_table *type_table_create(const struct entries *entries,
+                                     struct definitions *definitions);
+void type_table_destroy(struct type_table *table);
+
+// Roughly the bytes that it holds.
+size_t type_table_size(const struct type_table *table);
+
+// Never NULL. The entry may also be a function's, for its signature.
+const struct type *type_table_read(struct type_table *table, struct entry_ref ref);
+
+// The entry of a record that it has read, and that of a field's type, with its typedefs.
+struct entry_ref type_table_entry(const struct type *type);
+struct entry_ref type_table_field_entry(const struct type *type, const struct field *field);

@@ -1,0 +1,155 @@
+#include "symbolize/dwarf/typed_code.h"
+
+#include "symbolize/dwarf/type_layout.h"
+#include "symbolize/dwarf/variables.h"
+#include "symbolize/types/analysis.h"
+#include "symbolize/types/member_name.h"
+
+#define TYPES_SIZE_MAX (8 << 20) // Each unit has its own, so they are dropped now and then.
+
+struct typed_code {
+    struct debug_info *info;
+    const struct entries *entries;
+    struct definitions *definitions;
+    struct type_table *types;
+    struct image_facts *image; // NULL until it is needed.
+
+    // Of the last function.
+    struct function_entry function;
+    struct analysis *analysis;
+    struct intern_table *callees, *variables;
+};
+
+static bool next_unit(void *info, uint64_t *cursor, struct entry_ref *unit)
+{
+    return debug_info_next_unit(info, cursor, unit);
+}
+
+struct typed_code *typed_code_create(struct debug_info *info)
+{
+    struct typed_code *typed = g_new(struct typed_code, 1);
+    const struct entries *entries = debug_info_entries(info);
+    *typed = (struct typed_code){
+        info, entries, definitions_create(entries, next_unit, info),
+        .callees = intern_table_create_with_values(1, sizeof(struct entry_ref)),
+        .variables = intern_table_create_with_values(1, sizeof(struct global_variable))};
+    typed->types = type_table_create(entries, typed->definitions);
+    return typed;
+}
+
+static struct global_variable read_variable(const struct typed_code *typed,
+                                            const struct symbol *symbol)
+{
+    g_autofree char *unversioned = g_strndup(symbol->name, strcspn(symbol->name, "@"));
+    struct entry_ref entry =
+        definitions_in_unit(typed->definitions, typed->function.unit, symbol->start, unversioned);
+    // clang declares no variable of another unit. What a compiler makes up is described nowhere.
+    if (!entry.offset && definitions_are_few(typed->definitions) && !strchr(unversioned, '.') &&
+        !g_str_has_prefix(unversioned, "_ZT") && !g_str_has_prefix(unversioned, "_ZG"))
+        entry = definitions_of_variable(typed->definitions, symbol->start);
+    const struct declared declared = entries_declared(typed->entries, entry);
+    g_autofree char *name = symbol_readable_name(unversioned);
+    return (struct global_variable){entry.offset ? type_table_read(typed->types, declared.type)
+                                                 : NULL,
+                                    g_intern_string(name), symbol->start};
+}
+
+static struct global_variable variable_at(void *context, uint64_t address)
+{
+    const struct typed_code *typed = context;
+    const struct symbol *symbol = image_facts_variable(typed->image, address);
+    if (!symbol)
+        return (struct global_variable){0};
+    struct global_variable *known = intern_table_at(typed->variables, &symbol->start);
+    if (!known->name)
+        *known = read_variable(typed, symbol);
+    return *known;
+}
+
+static struct callee callee_of(void *context, uint64_t call, uint64_t next, uint64_t target)
+{
+    const struct typed_code *typed = context;
+    struct entry_ref ref = *(const struct entry_ref *)intern_table_at(typed->callees, &next);
+    if (!ref.offset)
+        ref = *(const struct entry_ref *)intern_table_at(typed->callees, &(uint64_t){~call});
+    if (!ref.offset)
+        ref = debug_info_function(typed->info, target).entry;
+    Dwarf_Die entry = entries_open(typed->entries, ref);
+    if (!entry)
+        return (struct callee){0};
+    // Only a function that other files can call must keep its parameters as they are declared.
+    const bool external = dwarf_file_has(ref.file, entry, DW_AT_external) &&
+                          !dwarf_file_has(ref.file, entry, DW_AT_calling_convention);
+    dwarf_dealloc_die(entry);
+    const struct type *signature = type_table_read(typed->types, ref);
+    return (struct callee){signature->kind == TYPE_FUNCTION ? signature : NULL,
+                           entries_declared(typed->entries, ref).never_returns, !external};
+}
+
+static struct analysis *analyse(struct typed_code *typed)
+{
+    const struct function_entry *function = &typed->function;
+    g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct address_range)),
+                      seeds = g_array_new(false, false, sizeof(struct seed));
+    struct function_info info = {typed->image, ranges, seeds, true, typed, variable_at, callee_of};
+    struct list_bases bases = {function->base};
+    struct dwarf_file *file = function->entry.file;
+    Dwarf_Die unit = entries_open(typed->entries, function->unit),
+              entry = unit ? entries_open(typed->entries, function->entry) : NULL;
+    if (entry) {
+        dwarf_file_section_offset(file, unit, DW_AT_loclists_base, &bases.offsets);
+        info.saves_registers = dwarf_file_number(file, unit, DW_AT_language) != DW_LANG_Go;
+        dwarf_file_ranges(file, entry, bases.address, ranges);
+    }
+    g_clear_pointer(&entry, dwarf_dealloc_die);
+    g_clear_pointer(&unit, dwarf_dealloc_die);
+    variables_read(typed->entries, typed->types, function->entry, bases, seeds, typed->callees);
+    return analysis_create(&info);
+}
+
+static struct answer answer_for(struct typed_code *typed, struct elf_file *code, uint64_t address)
+{
+    const struct function_entry function = debug_info_function(typed->info, address);
+    if (!function.entry.offset || code->header.e_machine != EM_X86_64 ||
+        code->header.e_ident[EI_CLASS] != ELFCLASS64)
+        return (struct answer){{UNTYPED_NO_DEBUG_INFO}};
+    typed->image = typed->image ?: image_facts_create(code, typed->entries->whole->elf);
+    if (function.entry.file != typed->function.entry.file ||
+        function.entry.offset != typed->function.entry.offset) {
+        g_clear_pointer(&typed->analysis, analysis_destroy);
+        intern_table_empty(typed->callees);
+        intern_table_empty(typed->variables);
+        if (type_table_size(typed->types) > TYPES_SIZE_MAX) {
+            type_table_destroy(typed->types);
+            typed->types = type_table_create(typed->entries, typed->definitions);
+        }
+        typed->function = function;
+        typed->analysis = analyse(typed);
+    }
+    return analysis_answer(typed->analysis, address);
+}
+
+struct typed_access typed_code_access(struct typed_code *typed, struct elf_file *code,
+                                      uint64_t address)
+{
+    return answer_for(typed, code, address).access;
+}
+
+struct type_layout *typed_code_layout(struct typed_code *typed, struct elf_file *code,
+                                      uint64_t address)
+{
+    const struct answer answer = answer_for(typed, code, address);
+    return answer.access.is_record ? type_layout_create(typed->entries, answer.type) : NULL;
+}
+
+uint64_t typed_code_member(struct typed_code *typed, uint64_t start, uint64_t offset, GString *path)
+{
+    const struct entry_ref variable = definitions_of_variable(typed->definitions, start);
+    const struct type *type =
+        type_table_read(typed->types, entries_declared(typed->entries, variable).type);
+    member_name_in_variable(type, offset, path);
+    const bool is_array = type->kind == TYPE_ARRAY;
+    while (type->kind == TYPE_ARRAY)
+        type = type->target;
+    return is_array ? type->size : 0;
+}

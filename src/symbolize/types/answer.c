@@ -1,0 +1,124 @@
+#include "symbolize/types/answer.h"
+
+#include "symbolize/types/member_name.h"
+
+#define CANARY_OFFSET 0x28
+#define LOOK_AHEAD 6
+
+static struct answer untyped(enum untyped reason)
+{
+    return (struct answer){{reason}};
+}
+
+static bool mentions(const struct effect *effect, enum place place)
+{
+    return effect->target == place || effect->source == place ||
+           effect->overwritten & 1U << place ||
+           (effect->memory.width &&
+            (effect->memory.base == place || effect->memory.index == place));
+}
+
+// A bit-field is loaded with its neighbours. Only the shift and the mask that follow single it out.
+static uint64_t bits_used(const struct flow_graph *graph, uint32_t node)
+{
+    const struct effect *load = &graph->nodes[node].effect;
+    const uint64_t all =
+        load->memory.width < 8 ? (UINT64_C(1) << 8 * load->memory.width) - 1 : UINT64_MAX;
+    if (load->kind != EFFECT_MOVE || load->target >= PLACE_REGISTERS)
+        return load->bits & all;
+    uint64_t bits = all, shift = 0;
+    for (unsigned i = 0; i < LOOK_AHEAD && graph->nodes[node].successors[0] == node + 1; i++) {
+        const struct effect *next = &graph->nodes[++node].effect;
+        if (next->kind >= EFFECT_CALL)
+            break;
+        if (!mentions(next, load->target))
+            continue;
+        if (next->target != load->target)
+            break;
+        if (next->kind == EFFECT_SHIFT_RIGHT && (shift += next->constant) < 64)
+            bits &= UINT64_MAX << shift;
+        else if (next->kind == EFFECT_MASK)
+            return bits & next->constant << shift;
+        else
+            break;
+    }
+    return bits == all ? 0 : bits;
+}
+
+static enum untyped reason_for(const struct transfer *transfer, const struct value *address)
+{
+    const struct image_facts *image = transfer->function->image;
+    switch (address->kind) {
+    case VALUE_FRAME:
+    case VALUE_UNSET:
+        return UNTYPED_STACK;
+    case VALUE_CONFLICT:
+        return UNTYPED_CONTRADICTION;
+    case VALUE_THREAD:
+        return address->offset == CANARY_OFFSET && !address->stride ? UNTYPED_CANARY
+               : !address->offset && !address->stride               ? UNTYPED_COMPILER_DATA
+                                                                    : UNTYPED_POINTER;
+    case VALUE_STATIC:
+        return image_facts_read_only(image, address->offset).size &&
+                       !image_facts_variable(image, address->offset)
+                   ? UNTYPED_COMPILER_DATA
+                   : UNTYPED_POINTER;
+    default:
+        return UNTYPED_POINTER;
+    }
+}
+
+static struct answer answer_for(const struct transfer *transfer, uint32_t node, enum place base,
+                                const struct state *state)
+{
+    const struct memory_operand *memory = &transfer->graph->nodes[node].effect.memory;
+    const struct value object = transfer_object(transfer, node, base, state);
+    if (!value_is_typed(&object) || object.type->kind == TYPE_FUNCTION)
+        return untyped(base == PLACE_SP ? UNTYPED_STACK : reason_for(transfer, &object));
+    struct access_shape shape = {memory->width, bits_used(transfer->graph, node), memory->is_float};
+    // With no known count, it has one member only in an array, or through a pointer to a scalar.
+    const struct value *count = &state->registers[PLACE_CX];
+    const bool counted = value_is_constant(count) && count->offset && count->offset < UINT16_MAX;
+    shape.width *= memory->repeats && counted ? count->offset : 1;
+    struct member_path path;
+    member_path_find(object.type, object.offset,
+                     object.stride
+                         ?: memory->repeats && !counted ? memory->width
+                                                        : 0,
+                     &shape, &path);
+    if (!member_path_fits(&path))
+        return untyped(transfer_address(transfer, node, base, state).kind == VALUE_FRAME
+                           ? UNTYPED_STACK
+                       : path.end == END_DECLARED ? UNTYPED_DECLARED
+                                                  : UNTYPED_MISFIT);
+    const struct path_step *root = member_name_root(&path), *last = &path.steps[path.depth - 1];
+    const bool bit_fields = path.end == END_ONE_OF && last->type->kind == TYPE_STRUCT;
+    return (struct answer){{.type = member_type_name(root->type),
+                            .member = member_name(&path, object.object),
+                            .type_size = root->type->size,
+                            .offset = root->offset,
+                            .width = (uint32_t)shape.width,
+                            .bits = bit_fields ? shape.bits : 0,
+                            .is_record = type_is_record(root->type) && !root->type->declared_only,
+                            .reads = memory->reads,
+                            .writes = memory->writes},
+                           root->type};
+}
+
+struct answer answer_at(const struct transfer *transfer, uint32_t node, const struct state *state)
+{
+    const struct effect *effect = &transfer->graph->nodes[node].effect;
+    if (!effect->memory.width)
+        return untyped((effect->kind >= EFFECT_PUSH && effect->kind <= EFFECT_CALL) ||
+                               effect->kind == EFFECT_RETURN
+                           ? UNTYPED_STACK
+                           : UNTYPED_NO_ACCESS);
+    const struct answer answer = answer_for(transfer, node, effect->memory.base, state);
+    if (effect->memory.second == PLACE_NONE || answer.access.untyped)
+        return answer;
+    // A sample of a copy may be of either side.
+    const struct answer other = answer_for(transfer, node, effect->memory.second, state);
+    return other.access.type == answer.access.type && other.access.member == answer.access.member
+               ? answer
+               : untyped(other.access.untyped ?: UNTYPED_INEXACT);
+}

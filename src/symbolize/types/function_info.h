@@ -1,0 +1,46 @@
+// What the debug information says of one function: the input of its analysis.
+#pragma once
+
+#include "symbolize/types/image_facts.h"
+#include "symbolize/types/type.h"
+
+#define BASE_CALL_FRAME PLACE_OTHER // The stack pointer before the call of the function.
+
+// What one location of a variable says, over a range of code.
+struct seed {
+    uint64_t low, high; // An empty range holds at its address.
+    enum {
+        SEED_REGISTER, // `base` points `offset` bytes into a `type`.
+        SEED_WORD,     // The word at `base` plus `at` does.
+        SEED_OBJECT,   // A `type` lies at `base` plus `at`.
+    } kind;
+    enum place base;
+    bool in_body; // `base` is the stack pointer as it is after the prologue.
+    uint64_t at, offset;
+    const struct type *type;
+    const char *name; // Of a SEED_OBJECT. Interned, or NULL.
+};
+
+struct global_variable {
+    const struct type *type; // NULL if it is not known.
+    const char *name;        // Interned. NULL if there is no variable.
+    uint64_t start;
+};
+
+struct callee {
+    const struct type *signature; // NULL if it is not known.
+    bool never_returns;
+    bool may_be_rewritten; // The compiler may have changed its parameters.
+};
+
+struct function_info {
+    const struct image_facts *image;
+    GArray *ranges;       // Of struct address_range. The first begins at the entry point.
+    GArray *seeds;        // Of struct seed.
+    bool saves_registers; // Its calls keep rbx and r12 to r15. Those of Go do not.
+
+    void *context;
+    struct global_variable (*variable_at)(void *context, uint64_t address);
+    // For the direct call or tail call from `call` up to `next`.
+    struct callee (*callee_of)(void *context, uint64_t call, uint64_t next, uint64_t target);
+};

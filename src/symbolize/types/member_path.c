@@ -1,0 +1,190 @@
+#include "symbolize/types/member_path.h"
+
+#include <glib.h>
+
+#define VECTOR_WIDTH_MIN 16
+#define UNION_TRIES_MAX 200
+
+struct descent {
+    const struct access_shape *shape;
+    unsigned tries;
+};
+
+static enum path_end descend(struct descent *descent, uint64_t stride, struct member_path *path);
+
+static enum path_end enter(struct descent *descent, struct path_step step, uint64_t stride,
+                           struct member_path *path)
+{
+    if (path->depth == TYPE_DEPTH_MAX)
+        return END_MISFIT;
+    path->steps[path->depth++] = step;
+    return descend(descent, stride, path);
+}
+
+static enum path_end enter_array(struct descent *descent, uint64_t stride, struct member_path *path)
+{
+    const struct path_step at = path->steps[path->depth - 1];
+    const struct type *element = at.type->target;
+    const uint64_t width = descent->shape->width;
+    if (!element->size)
+        return END_MISFIT;
+    if (stride && stride % element->size == 0) {
+        // A compiler turns next[i - 1] into an offset in the last element of what comes before.
+        if (at.type->count > 1 && at.offset / element->size == at.type->count - 1)
+            return END_MISFIT;
+        if (width > element->size && width < VECTOR_WIDTH_MIN && element->size == 1)
+            return END_MISFIT;
+        stride = 0;
+    }
+    return enter(descent, (struct path_step){element, NULL, at.offset % element->size}, stride,
+                 path);
+}
+
+static bool uses_bits(const struct field *field, uint64_t offset, uint64_t bits)
+{
+    for (unsigned bit = 0; bit < 64; bit++) {
+        if (bits >> bit & 1 &&
+            (offset - field->offset) * 8 + bit - field->bit_offset < field->bit_size)
+            return true;
+    }
+    return false;
+}
+
+static enum path_end enter_struct(struct descent *descent, uint64_t stride,
+                                  struct member_path *path)
+{
+    const struct path_step at = path->steps[path->depth - 1];
+    const struct access_shape *shape = descent->shape;
+    bool any_bit_field = false;
+    uint64_t touched = 0, used = 0; // The second is without those that the bits rule out.
+    path->first = type_first_field_at(at.type, at.offset);
+    for (uint32_t i = 0; i < CHOSEN_MAX && path->first + i < at.type->field_count; i++) {
+        const struct field *field = &at.type->fields[path->first + i];
+        if (field->offset >= at.offset + shape->width)
+            break;
+        const uint64_t size = type_field_size(at.type, field);
+        if (!size || (field->offset <= at.offset && at.offset - field->offset >= size))
+            continue;
+        // A class may put its own members in the padding at the end of its base.
+        if (touched && field->offset <= at.offset && !field->bit_size && !any_bit_field)
+            touched = used = 0;
+        const struct field whole = {field->offset, .bit_size = (uint32_t)MIN(size, 1 << 20) * 8};
+        touched |= UINT64_C(1) << i;
+        if (uses_bits(field->bit_size ? field : &whole, at.offset, shape->bits))
+            used |= UINT64_C(1) << i;
+        any_bit_field |= field->bit_size > 0;
+    }
+    path->chosen = any_bit_field && used ? used : touched;
+    if (!path->chosen)
+        return stride ? END_MISFIT : END_PADDING;
+    const struct field *field = &at.type->fields[path->first + (uint32_t)__builtin_ctzll(path->chosen)];
+    if (__builtin_popcountll(path->chosen) == 1 && !field->bit_size && field->offset <= at.offset)
+        return enter(
+            descent,
+            (struct path_step){type_of_field(at.type, field), field, at.offset - field->offset},
+            stride, path);
+    path->exact = any_bit_field && !shape->is_float;
+    return stride ? END_MISFIT : any_bit_field ? END_ONE_OF : END_SPAN;
+}
+
+static const char *last_name(const struct member_path *path)
+{
+    const struct field *field = path->end == END_WHOLE ? path->steps[path->depth - 1].field : NULL;
+    return field ? field->name : NULL;
+}
+
+// Members that match the access's width and register class win over those that only hold it.
+static enum path_end enter_union(struct descent *descent, uint64_t stride, struct member_path *path)
+{
+    const struct path_step at = path->steps[path->depth - 1];
+    struct member_path best = {END_MISFIT};
+    uint64_t chosen = 0;
+    bool one_name = true;
+    const struct type *pointee = NULL;
+    for (uint32_t i = 0; i < at.type->field_count; i++) {
+        const struct field *field = &at.type->fields[i];
+        const struct type *type = type_of_field(at.type, field);
+        if (i == CHOSEN_MAX || ++descent->tries > UNION_TRIES_MAX) {
+            path->chosen = 0;
+            return stride ? END_MISFIT : END_ONE_OF;
+        }
+        if (at.offset >= type->size && !type_is_open(type))
+            continue;
+        struct member_path each = *path;
+        each.end = enter(descent, (struct path_step){type, field, at.offset}, stride, &each);
+        if (!member_path_fits(&each) || each.end == END_PADDING || each.exact < best.exact)
+            continue;
+        if (!chosen || each.exact > best.exact) {
+            best = each;
+            chosen = 0;
+            one_name = true;
+            pointee = NULL;
+        }
+        chosen |= UINT64_C(1) << i;
+        // The kernel's struct_group() declares the same members twice.
+        one_name &= last_name(&each) && last_name(&each) == last_name(&best);
+        if (each.pointee)
+            pointee = !pointee || type_equal(pointee, each.pointee) ? each.pointee : &void_type;
+    }
+    if (chosen && (one_name || __builtin_popcountll(chosen) == 1)) {
+        *path = best;
+        path->pointee = pointee;
+        return best.end;
+    }
+    path->first = 0;
+    path->chosen = chosen;
+    path->exact = best.exact;
+    path->pointee = pointee;
+    return chosen ? END_ONE_OF : stride ? END_MISFIT : END_PADDING;
+}
+
+static enum path_end descend(struct descent *descent, uint64_t stride, struct member_path *path)
+{
+    const struct path_step at = path->steps[path->depth - 1];
+    if (at.type->kind == TYPE_ARRAY)
+        return enter_array(descent, stride, path);
+    if (type_is_record(at.type))
+        type_fields(at.type);
+    if (type_is_record(at.type) && !at.type->declared_only)
+        return at.type->kind == TYPE_UNION ? enter_union(descent, stride, path)
+                                           : enter_struct(descent, stride, path);
+    if (stride)
+        return END_MISFIT;
+    path->exact = type_is_scalar(at.type) && !at.offset && descent->shape->width == at.type->size &&
+                  descent->shape->is_float == (at.type->kind == TYPE_FLOAT);
+    path->pointee = path->exact && at.type->kind == TYPE_POINTER ? at.type->target : NULL;
+    return END_WHOLE;
+}
+
+// A pointer to a scalar may point into an array. So may one to a struct, but what follows a struct
+// is as often a payload, so there it takes a stride to say so.
+static bool fit_root(const struct type *root, uint64_t *offset, uint64_t *stride, uint64_t width)
+{
+    const bool strided = *stride != 0;
+    type_step_through(root, offset, stride);
+    if ((int64_t)*offset < 0 || (!root->size && !type_is_open(root)))
+        return false;
+    if (type_is_scalar(root)) {
+        *offset %= root->size;
+        return *offset + width <= root->size ||
+               (!*offset && width >= VECTOR_WIDTH_MIN && root->size > 1);
+    }
+    return *offset + width <= root->size || type_is_open(root) ||
+           (strided && !*stride && width >= VECTOR_WIDTH_MIN);
+}
+
+void member_path_find(const struct type *root, uint64_t offset, uint64_t stride,
+                      const struct access_shape *shape, struct member_path *path)
+{
+    if (type_is_record(root))
+        type_fields(root);
+    const bool fits = fit_root(root, &offset, &stride, shape->width);
+    path->exact = false;
+    path->pointee = NULL;
+    path->width = shape->width;
+    path->depth = 1;
+    path->steps[0] = (struct path_step){root, NULL, offset};
+    path->end = root->declared_only ? END_DECLARED
+                : fits              ? descend(&(struct descent){shape}, stride, path)
+                                    : END_MISFIT;
+}

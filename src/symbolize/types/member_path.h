@@ -1,0 +1,47 @@
+// Follows an access from a type down to the member that it touches.
+#pragma once
+
+#include "symbolize/types/type.h"
+
+struct access_shape {
+    uint64_t width;
+    uint64_t bits; // The only bits that it uses, or 0 for all.
+    bool is_float;
+};
+
+struct path_step {
+    const struct type *type;
+    const struct field *field; // That led here. NULL for the root, and for an array's element.
+    uint64_t offset;           // Of the access, in `type`.
+};
+
+enum path_end {
+    END_MISFIT,
+    END_DECLARED,
+    END_WHOLE,   // At a scalar, or at something that cannot be taken apart.
+    END_PADDING, // Between the members of the last step.
+    END_SPAN,    // It covers all the chosen fields of the last step.
+    END_ONE_OF,  // It uses one of them: they are bit-fields, or members of a union.
+};
+
+#define CHOSEN_MAX 64
+
+struct member_path {
+    enum path_end end;
+    bool exact;                 // It ends at a scalar of the access's width and register class.
+    const struct type *pointee; // What the pointer there points to, or NULL if it is none.
+    uint32_t first;             // The chosen fields are those from this index on...
+    uint64_t chosen;            // ...that have a bit here.
+    uint64_t width;             // Of the access.
+    unsigned depth;             // At least 1.
+    struct path_step steps[TYPE_DEPTH_MAX];
+};
+
+// The access is at `offset` plus any multiple of `stride`. The offset may be negative.
+void member_path_find(const struct type *root, uint64_t offset, uint64_t stride,
+                      const struct access_shape *shape, struct member_path *path);
+
+static inline bool member_path_fits(const struct member_path *path)
+{
+    return path->end >= END_WHOLE;
+}

@@ -1,0 +1,56 @@
+// Runs one instruction on what is known of the registers and the stack.
+#pragma once
+
+#include "base/intern_table.h"
+#include "symbolize/types/seed_sets.h"
+#include "symbolize/types/state.h"
+
+// At `node`, an unknown turned out to be this pointer.
+struct naming {
+    uint32_t node, unknown;
+    struct value pointer;
+};
+
+// What the instructions of one function share.
+struct transfer {
+    const struct function_info *function;
+    const struct flow_graph *graph;
+    const struct seed_sets *seeds;
+    uint32_t prologue_end;        // The instruction that makes room in the frame, or NO_NODE_INDEX.
+    struct value body_stack;      // The stack pointer after that.
+    struct intern_table *escaped; // Anchors and offsets that a callee may write to, with sizes.
+    GArray *namings;              // Of struct naming. NULL unless they are wanted.
+};
+
+// Unknowns are numbered by the instruction where they first appear.
+#define UNKNOWNS_PER_NODE 32
+static inline uint32_t unknown_number(uint32_t node, unsigned index)
+{
+    return (node + 1) * UNKNOWNS_PER_NODE + index;
+}
+
+// These two are called before an instruction runs. The first applies its seeds.
+void transfer_seed(const struct transfer *transfer, uint32_t node, struct state *state);
+void transfer_claim(const struct transfer *transfer, uint32_t node, enum place place,
+                    const struct value *claim, struct state *state);
+
+void transfer_run(struct transfer *transfer, uint32_t node, struct state *state);
+
+// The value of an operand, before the instruction runs.
+struct value transfer_read(const struct transfer *transfer, uint32_t node, enum place place,
+                           const struct state *state);
+
+// A VALUE_STATIC as a pointer into its variable, where that has a type. Others stay as they are.
+struct value transfer_resolve(const struct transfer *transfer, const struct value *value);
+
+// As value_merge(), which cannot tell the variables at two addresses apart.
+struct value transfer_merge(const struct transfer *transfer, const struct value *a,
+                            const struct value *b);
+
+// The address of the memory operand, with `base` as its base register.
+struct value transfer_address(const struct transfer *transfer, uint32_t node, enum place base,
+                              const struct state *state);
+
+// A pointer to the object at that address, from variables and seeds, or else the address.
+struct value transfer_object(const struct transfer *transfer, uint32_t node, enum place base,
+                             const struct state *state);

@@ -1,0 +1,79 @@
+// What is known of the number in a register or stack slot, and the arithmetic on it.
+#pragma once
+
+#include "symbolize/types/type.h"
+
+// Each is `offset` plus any multiple of `stride`, from the start that its kind gives.
+enum __attribute__((packed)) value_kind {
+    VALUE_NUMBER,   // From 0. With a stride of 1 nothing is known.
+    VALUE_STATIC,   // From 0 too, and it is an address in the image.
+    VALUE_FRAME,    // From a place in the stack frame, which `anchor` identifies.
+    VALUE_THREAD,   // From the base of thread-local or per-CPU data.
+    VALUE_POINTER,  // From the start of a `type`.
+    VALUE_TABLE,    // An entry of `stride` bytes, of the table at `offset`, plus `anchor`.
+    VALUE_CONFLICT, // Variables give it types that do not agree.
+    VALUE_UNSET,    // The stack pointer, in code that nothing is seen to reach.
+};
+
+// A value equals `factor` times some unknown, plus `delta`. Copies share the unknown, so a type
+// that one of them gains holds for all. It also shows that x + 8x is a multiple of 9.
+struct identity {
+    uint32_t unknown; // 0 if there is none.
+    uint64_t factor, delta;
+};
+
+// Offsets wrap around, so they may stand for negative numbers.
+struct value {
+    enum value_kind kind;
+    uint64_t offset, stride, anchor;
+    const struct type *type;
+    const char *object; // What a pointer points to, such as "symbol.name[]". Interned, or NULL.
+    struct identity identity;
+};
+
+static inline struct value value_unknown(void)
+{
+    return (struct value){VALUE_NUMBER, .stride = 1};
+}
+
+static inline struct value value_constant(uint64_t number)
+{
+    return (struct value){VALUE_NUMBER, number};
+}
+
+static inline struct value value_pointer(const struct type *type, uint64_t offset)
+{
+    return (struct value){VALUE_POINTER, offset, .type = type};
+}
+
+static inline bool value_is_constant(const struct value *value)
+{
+    return value->kind == VALUE_NUMBER && !value->stride;
+}
+
+static inline bool value_is_typed(const struct value *value)
+{
+    return value->kind == VALUE_POINTER && value->type->kind != TYPE_VOID;
+}
+
+bool value_equal(const struct value *a, const struct value *b);
+
+// Gives it an identity of its own, unless it has one.
+void value_identify(struct value *value, uint32_t unknown);
+
+struct value value_add(struct value a, struct value b);
+struct value value_subtract(struct value a, struct value b);
+struct value value_multiply(struct value value, uint64_t factor);
+
+// What holds whichever of the two it is.
+struct value value_merge(const struct value *a, const struct value *b);
+
+// For two pointers that one register is said to be: whether the first holds all of the second.
+bool value_covers(const struct value *outer, const struct value *inner);
+
+// For the same: whether the objects that they point to lie apart, so that both can be true.
+bool value_lies_apart(const struct value *a, const struct value *b);
+
+// What is known of a pointer, once a variable says that it is `claim`. The variable wins, unless
+// what is known says the same and more.
+struct value value_claim(const struct value *known, const struct value *claim);
