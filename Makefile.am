@@ -302,7 +302,8 @@ libmemlens_allocs_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-saniti
 libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc -Wl,--as-needed $(LDFLAGS) -o $@
 libmemlens_allocs_so_LDADD =
 
-check_PROGRAMS = examples/shop tests/synthesize tests/unit-tests tests/memlens-simulated
+check_PROGRAMS = examples/shop tests/synthesize tests/unit-tests tests/memlens-simulated \
+	tests/list_accesses
 
 examples_shop_SOURCES = examples/shop.c
 examples_shop_CFLAGS = $(AM_CFLAGS) -g -fno-sanitize=all
@@ -310,6 +311,8 @@ examples_shop_CFLAGS = $(AM_CFLAGS) -g -fno-sanitize=all
 tests_synthesize_SOURCES = \
 	tests/support/synthesize.c tests/support/synthesize.h tests/support/synthesize_binary.c \
 	tests/support/synthesize_op.c tests/support/synthesize_sites.c
+
+tests_list_accesses_SOURCES = tests/support/list_accesses.c src/record/host_linux.c
 
 simulator = \
 	tests/support/pmu/counters.c tests/support/pmu/events.c tests/support/pmu/hardware.c \

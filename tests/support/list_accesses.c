@@ -1,0 +1,143 @@
+// Prints what each memory instruction accesses, for tests and benchmarks:
+//
+//   list_accesses BINARY               every function of an x86-64 program
+//   list_accesses RECORDING VMLINUX    the sampled functions of the kernel itself
+//
+// A line has these fields, between tabs: address, function, why it has no type (or the word for
+// TYPED), type, member, the type's size, offset, width, and the instruction.
+#include "session/session.h"
+#include "symbolize/common/elf_file.h"
+#include "symbolize/resolver.h"
+#include "x86/disassembly.h"
+#include "x86/listing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct line {
+    struct site site;
+    char *instruction;
+};
+
+struct walk {
+    struct site start;
+    const struct listing *listing;
+    GArray *lines;
+};
+
+static void add_line(void *context, const struct disassembled *each)
+{
+    const struct walk *walk = context;
+    const struct instruction *instruction = listing_around(walk->listing, each->offset);
+    if (!instruction || instruction->access == ACCESS_NONE)
+        return;
+    const struct line line = {{walk->start.image, walk->start.offset + each->offset},
+                              g_strdup(each->text)};
+    g_array_append_val(walk->lines, line);
+}
+
+static void add_function(struct resolver *resolver, struct site site, GArray *lines)
+{
+    struct code code;
+    if (!resolver_code(resolver, site, &code))
+        return;
+    struct listing *listing = listing_create(&code, true);
+    disassemble(&code, NULL, add_line, &(struct walk){{site.image, code.start}, listing, lines});
+    listing_destroy(listing);
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+    const struct site *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+// The sites are in one image. A function is printed once, however many of them it holds.
+static void print_functions(struct resolver *resolver, GArray *sites)
+{
+    g_array_sort(sites, compare_sites);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct line));
+    for (guint i = 0; i < sites->len; i++) {
+        const struct site site = g_array_index(sites, struct site, i);
+        if (g_hash_table_add(seen, UNCONST(resolver_function(resolver, site))))
+            add_function(resolver, site, lines);
+    }
+    for (guint i = 0; i < lines->len; i++)
+        resolver_expect_access(resolver, g_array_index(lines, struct line, i).site);
+    for (guint i = 0; i < lines->len; i++) {
+        const struct line *line = &g_array_index(lines, struct line, i);
+        const struct typed_access *access = resolver_access(resolver, line->site);
+        const char *function = resolver_function(resolver, line->site)->name;
+        printf("%" PRIx64 "\t%s\t%s\t%s\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu32 "\t%s\n",
+               resolver_address(resolver, line->site), function ?: "",
+               untyped_names[access->untyped].word, access->type ?: "", access->member ?: "",
+               access->type_size, access->offset, access->width, line->instruction);
+        g_free(line->instruction);
+    }
+}
+
+static void find_functions(const struct elf_file *file, const struct image *image, GArray *sites)
+{
+    Elf_Data *table = elf_getdata(elf_file_find(file, ".symtab"), NULL);
+    GElf_Sym symbol;
+    GElf_Shdr section;
+    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_size ||
+            !gelf_getshdr(elf_getscn(file->elf, symbol.st_shndx), &section))
+            continue;
+        const struct site site = {image, symbol.st_value - section.sh_addr + section.sh_offset};
+        g_array_append_val(sites, site);
+    }
+}
+
+static void list_binary(const struct elf_file *file, GArray *sites)
+{
+    static const struct symbol_options no_options;
+    struct recording *recording = recording_create();
+    struct images *images = images_create();
+    images_begin(images, recording);
+    g_autofree char *path = g_canonicalize_filename(file->path, NULL);
+    const struct sideband map = {SIDEBAND_MAP, .name = path, .executable = true,
+                                 .build_id = file->build_id};
+    find_functions(file, images_intern(images, &map, &(uint64_t){0}), sites);
+    struct resolver *resolver = resolver_create(images, &no_options);
+    print_functions(resolver, sites);
+    resolver_destroy(resolver);
+    images_destroy(images);
+    recording_destroy(recording);
+}
+
+static bool list_kernel(const char *path, char *vmlinux, GArray *sites, GError **error)
+{
+    struct session_request request = {.symbols = {.vmlinux = (char *[]){vmlinux, NULL}}};
+    const char *const paths[] = {path, NULL};
+    g_autoptr(session_t) session = session_create(paths, &request, error);
+    if (!session)
+        return false;
+    const struct profile *profile = session->profiles->pdata[0];
+    FOR_EACH_CELL (cell, profile->cells) {
+        if (cell->site.image->kind == IMAGE_KERNEL)
+            g_array_append_val(sites, cell->site);
+    }
+    print_functions(session->catalog.resolver, sites);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2 || argc > 3) {
+        fputs("usage: list_accesses BINARY | RECORDING VMLINUX\n", stderr);
+        return 2;
+    }
+    g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct site));
+    g_autoptr(elf_file_t) file = elf_file_open(argv[1], NULL);
+    g_autoptr(GError) error = NULL;
+    if (file) {
+        list_binary(file, sites);
+    } else if (!list_kernel(argv[1], argv[2], sites, &error)) {
+        fprintf(stderr, "list_accesses: %s\n", error->message);
+        return 1;
+    }
+    return 0;
+}
