@@ -128,6 +128,8 @@ static enum effect_kind kind_of(const ZydisDecodedInstruction *decoded, struct e
     case ZYDIS_MNEMONIC_POP:
     case ZYDIS_MNEMONIC_POPFQ:
         return EFFECT_POP;
+    case ZYDIS_MNEMONIC_CMP:
+        return EFFECT_COMPARE;
     case ZYDIS_MNEMONIC_LEAVE:
         return EFFECT_LEAVE;
     case ZYDIS_MNEMONIC_UD2:

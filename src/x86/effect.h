@@ -38,6 +38,7 @@ enum __attribute__((packed)) effect_kind {
     EFFECT_SHIFT_RIGHT, // target >>= constant
     EFFECT_MASK,        // target &= constant
     EFFECT_CHOOSE,      // target = target or source (CMOV)
+    EFFECT_COMPARE,
     EFFECT_PUSH,
     EFFECT_POP,
     EFFECT_LEAVE,

@@ -47,7 +47,8 @@ static bool merge_states(struct solver *solver, struct state *into, const struct
         struct slot *slot = i < PLACE_REGISTERS ? NULL : &into->slots[i - PLACE_REGISTERS];
         struct value *value = slot ? &slot->value : &into->registers[i];
         const struct value *other =
-            slot ? state_load(from, &(struct value){VALUE_FRAME, slot->offset, 0, slot->anchor})
+            slot ? state_load(from,
+                              &(struct value){VALUE_FRAME, .offset = slot->offset, 0, slot->anchor})
                  : &from->registers[i];
         if (other && !value_equal(value, other)) {
             const struct value merged = transfer_merge(&solver->transfer, value, other);
@@ -100,7 +101,10 @@ static struct jump_table *table_of(const struct solver *solver, const struct val
     *table = (struct jump_table){*entry, g_array_new(false, false, sizeof(uint32_t)), *state, true};
     g_ptr_array_add(solver->tables, table);
     const struct image_facts *image = solver->transfer.function->image;
-    const struct span bytes = image_facts_read_only(image, entry->offset);
+    // Entries count from the table's start, which a constant in the index may have hidden.
+    const struct span bytes = image_facts_read_only(
+        image,
+        entry->offset - entry->anchor < 4 * TABLE_ENTRIES_MAX ? entry->anchor : entry->offset);
     for (size_t at = 0; at + entry->stride <= bytes.size && table->targets->len < TABLE_ENTRIES_MAX;
          at += entry->stride) {
         uint64_t word = 0;
@@ -159,7 +163,8 @@ static bool run_block(struct solver *solver, uint32_t node, struct answer *answe
         if (at->effect.kind == EFFECT_JUMP && at->effect.source != PLACE_CONSTANT)
             resolved = jump_indirectly(solver, node, &state);
         transfer_run(transfer, node, &state);
-        const bool goes_on = at->successors[0] == node + 1 && !solver->visits[node + 1].begins_block;
+        const bool goes_on =
+            at->successors[0] == node + 1 && !solver->visits[node + 1].begins_block;
         for (size_t k = goes_on; !answers && k < G_N_ELEMENTS(at->successors); k++) {
             if (at->successors[k] != NO_NODE_INDEX)
                 flow_into(solver, at->successors[k], &state);
@@ -206,10 +211,11 @@ static bool solve(struct solver *solver)
     for (uint32_t i = 0; i < graph->count; i++) {
         g_free(solver->visits[i].state);
         solver->visits[i] = (struct visit){.begins_block = graph->nodes[i].is_target,
-                                         .is_join = graph->nodes[i].predecessors > 1};
+                                           .is_join = graph->nodes[i].predecessors > 1};
     }
     struct state state;
-    state_init(&state, (struct value){VALUE_FRAME, -sizeof(uint64_t), .anchor = CALL_FRAME});
+    state_init(&state,
+               (struct value){VALUE_FRAME, .offset = -sizeof(uint64_t), .anchor = CALL_FRAME});
     start_at(solver, graph->entry, &state);
     // Exception handlers are reached from outside, with nothing known but where the frame is.
     state_init(&state, (struct value){VALUE_UNSET});

@@ -91,6 +91,13 @@ static struct answer answer_for(const struct transfer *transfer, uint32_t node, 
                            ? UNTYPED_STACK
                        : path.end == END_DECLARED ? UNTYPED_DECLARED
                                                   : UNTYPED_MISFIT);
+    for (unsigned i = path.depth; object.may_be_head && i-- > 1;) {
+        if (type_is_list_links(path.steps[i].type) &&
+            path.steps[i].offset + shape.width <= path.steps[i].type->size) {
+            member_path_find(path.steps[i].type, path.steps[i].offset, 0, &shape, &path);
+            break;
+        }
+    }
     const struct path_step *root = member_name_root(&path), *last = &path.steps[path.depth - 1];
     const bool bit_fields = path.end == END_ONE_OF && last->type->kind == TYPE_STRUCT;
     return (struct answer){{.type = member_type_name(root->type),

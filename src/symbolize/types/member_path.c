@@ -29,8 +29,8 @@ static enum path_end enter_array(struct descent *descent, uint64_t stride, struc
     if (!element->size)
         return END_MISFIT;
     if (stride && stride % element->size == 0) {
-        // A compiler turns next[i - 1] into an offset in the last element of what comes before.
-        if (at.type->count > 1 && at.offset / element->size == at.type->count - 1)
+        // A compiler turns next[i - 3] into an offset late in whatever comes before `next`.
+        if (at.type->count > 1 && at.offset / element->size > at.type->count / 4)
             return END_MISFIT;
         if (width > element->size && width < VECTOR_WIDTH_MIN && element->size == 1)
             return END_MISFIT;
@@ -77,7 +77,8 @@ static enum path_end enter_struct(struct descent *descent, uint64_t stride,
     path->chosen = any_bit_field && used ? used : touched;
     if (!path->chosen)
         return stride ? END_MISFIT : END_PADDING;
-    const struct field *field = &at.type->fields[path->first + (uint32_t)__builtin_ctzll(path->chosen)];
+    const struct field *field =
+        &at.type->fields[path->first + (uint32_t)__builtin_ctzll(path->chosen)];
     if (__builtin_popcountll(path->chosen) == 1 && !field->bit_size && field->offset <= at.offset)
         return enter(
             descent,
@@ -156,12 +157,16 @@ static enum path_end descend(struct descent *descent, uint64_t stride, struct me
     return END_WHOLE;
 }
 
-// A pointer to a scalar may point into an array. So may one to a struct, but what follows a struct
-// is as often a payload, so there it takes a stride to say so.
+// A pointer to a scalar, or to a union of them, may point into an array. So may one to a struct,
+// but what follows a struct is as often a payload, so there it takes a stride to say so.
 static bool fit_root(const struct type *root, uint64_t *offset, uint64_t *stride, uint64_t width)
 {
     const bool strided = *stride != 0;
     type_step_through(root, offset, stride);
+    // Further before a string, there is often a header.
+    if ((type_is_scalar(root) && width == root->size && (width > 1 || *offset == UINT64_MAX)) ||
+        (root->kind == TYPE_UNION && root->size == sizeof(uint64_t)))
+        type_step_through(root, offset, &(uint64_t){root->size});
     if ((int64_t)*offset < 0 || (!root->size && !type_is_open(root)))
         return false;
     if (type_is_scalar(root)) {

@@ -27,7 +27,7 @@ struct value transfer_resolve(const struct transfer *transfer, const struct valu
     if (!variable.type ||
         (value->stride && variable.type->size && value->stride % variable.type->size == 0))
         return *value;
-    return (struct value){VALUE_POINTER,  value->offset - variable.start,
+    return (struct value){VALUE_POINTER,  .offset = value->offset - variable.start,
                           value->stride,  0,
                           variable.type,  variable.name,
                           value->identity};
@@ -86,7 +86,7 @@ static void suggest(const struct transfer *transfer, uint32_t node, enum place p
 {
     const struct value *value = &state->registers[place];
     const struct value claim = value_pointer(pointee, 0);
-    if (type_is_record(pointee) && !type_is_empty(pointee) && !value_is_typed(value) &&
+    if (pointee->kind != TYPE_VOID && !type_is_empty(pointee) && !value_is_typed(value) &&
         (value->kind == VALUE_POINTER || (value->kind == VALUE_NUMBER && value->stride == 1)))
         transfer_claim(transfer, node, place, &claim, state);
 }
@@ -108,9 +108,9 @@ struct value transfer_address(const struct transfer *transfer, uint32_t node, en
                                                         ? state->registers[memory->index]
                                                         : value_unknown(),
                                                     memory->scale));
-    address =
-        value_add(address, memory->relative ? (struct value){VALUE_STATIC, memory->displacement}
-                                            : constant_of(transfer, memory->displacement));
+    address = value_add(address, memory->relative
+                                     ? (struct value){VALUE_STATIC, .offset = memory->displacement}
+                                     : constant_of(transfer, memory->displacement));
     return memory->per_thread ? value_add(address, (struct value){VALUE_THREAD}) : address;
 }
 
@@ -147,7 +147,7 @@ static struct value object_in_frame(const struct transfer *transfer, uint32_t no
             distance >= seed->type->size ||
             (address->stride && address->stride % seed->type->size == 0))
             continue;
-        const struct value each = {VALUE_POINTER, distance,  address->stride, 0,
+        const struct value each = {VALUE_POINTER, .offset = distance, address->stride, 0,
                                    seed->type,    seed->name};
         if (found.kind != VALUE_POINTER)
             found = each;
@@ -182,7 +182,7 @@ struct value transfer_object(const struct transfer *transfer, uint32_t node, enu
             ? image_facts_thread_address(transfer->function->image, address.offset)
             : 0;
     if (variable)
-        address = (struct value){VALUE_STATIC, variable, address.stride};
+        address = (struct value){VALUE_STATIC, .offset = variable, address.stride};
     if (address.kind == VALUE_FRAME)
         return object_in_frame(transfer, node, &address, state);
     if (address.kind == VALUE_POINTER && !address.stride && address.offset >= address.type->size)
@@ -215,7 +215,7 @@ static struct value load_static(const struct transfer *transfer, const struct va
     const struct image_facts *image = transfer->function->image;
     const struct got_slot slot = image_facts_got_slot(image, address->offset);
     if (slot.kind == SLOT_ADDRESS && size == WORD && !address->stride)
-        return (struct value){VALUE_STATIC, slot.address};
+        return (struct value){VALUE_STATIC, .offset = slot.address};
     const struct symbol *symbol =
         image_facts_is_kernel(image) ? image_facts_variable(image, address->offset) : NULL;
     if (symbol && (g_str_equal(symbol->name, "this_cpu_off") ||
@@ -223,7 +223,7 @@ static struct value load_static(const struct transfer *transfer, const struct va
         return (struct value){VALUE_THREAD};
     if (address->stride == size && size >= 4 && !value_is_typed(&loaded) &&
         image_facts_read_only(image, address->offset).size)
-        return (struct value){VALUE_TABLE, address->offset, size};
+        return (struct value){VALUE_TABLE, .offset = address->offset, size};
     return loaded;
 }
 
@@ -237,7 +237,8 @@ static struct value load(const struct transfer *transfer, uint32_t node, const s
         const char *name = NULL;
         const struct type *pointee = declared_pointee(&object, &name);
         if (pointee)
-            loaded = (struct value){VALUE_POINTER, .type = pointee, .object = name};
+            loaded = (struct value){VALUE_POINTER, .may_be_head = type_is_list_links(pointee),
+                                    .type = pointee, .object = name};
     }
     if (address.kind == VALUE_STATIC)
         loaded = load_static(transfer, &address, memory->width, loaded);
@@ -379,7 +380,8 @@ static void suggest_arguments(const struct transfer *transfer, uint32_t node,
         const struct type *type = type_of_field(signature, &parameters[i]);
         if (!type_is_scalar(type) || type->size > WORD)
             return;
-        if (type->kind == TYPE_POINTER)
+        // Anything may be passed as bytes.
+        if (type->kind == TYPE_POINTER && type->target->size != 1)
             suggest(transfer, node, arguments[used], type->target, state);
         used += type->kind != TYPE_FLOAT;
     }
@@ -407,16 +409,27 @@ static struct value call(const struct transfer *transfer, uint32_t node, unsigne
     *overwritten = transfer->function->saves_registers ? CALLER_SAVED : ALL_BUT_FRAME;
     for (uint32_t i = 0; i < transfer->escaped->count && state->slot_count; i++) {
         const uint64_t *key = intern_table_get(transfer->escaped, i);
-        state_clobber(state, &(struct value){VALUE_FRAME, key[1], .anchor = key[0]},
+        state_clobber(state, &(struct value){VALUE_FRAME, .offset = key[1], .anchor = key[0]},
                       *(const uint64_t *)intern_table_value(transfer->escaped, i));
     }
     const struct got_slot slot =
         image_facts_got_slot(transfer->function->image, state->registers[PLACE_DI].offset);
     if (at->special.kind == FUNCTION_TLS_GET_ADDR && slot.kind == SLOT_TLS_MODULE)
-        return (struct value){VALUE_STATIC, slot.address};
+        return (struct value){VALUE_STATIC, .offset = slot.address};
     return signature && signature->target->kind == TYPE_POINTER
                ? value_pointer(signature->target->target, 0)
                : value_unknown();
+}
+
+static void note_comparison(struct state *state, enum place place)
+{
+    if (place >= PLACE_REGISTERS || !state->registers[place].may_be_head)
+        return;
+    const uint32_t unknown = state->registers[place].identity.unknown;
+    for (unsigned i = 0; i < PLACE_REGISTERS; i++) {
+        if (i == place || (unknown && state->registers[i].identity.unknown == unknown))
+            state->registers[i].may_be_head = false;
+    }
 }
 
 static struct value pop(struct state *state)
@@ -445,6 +458,9 @@ void transfer_run(struct transfer *transfer, uint32_t node, struct state *state)
     if (effect->kind >= EFFECT_MOVE && effect->kind <= EFFECT_CHOOSE) {
         target = effect->target;
         result = narrowed(computed(transfer, node, state), effect->size);
+    } else if (effect->kind == EFFECT_COMPARE) {
+        note_comparison(state, effect->target);
+        note_comparison(state, effect->source);
     } else if (effect->kind == EFFECT_PUSH) {
         push(state, transfer_read(transfer, node, effect->source, state));
     } else if (effect->kind == EFFECT_POP || effect->kind == EFFECT_LEAVE) {

@@ -56,6 +56,15 @@ bool type_is_empty(const struct type *type)
     return is_empty(type, 0);
 }
 
+bool type_is_list_links(const struct type *type)
+{
+    const struct field *fields =
+        type->kind == TYPE_STRUCT && type->size == 2 * sizeof(uint64_t) ? type_fields(type) : NULL;
+    return fields && type->field_count == 2 &&
+           type_equal(type_of_field(type, &fields[0])->target, type) &&
+           type_equal(type_of_field(type, &fields[1])->target, type);
+}
+
 bool type_is_open(const struct type *type)
 {
     for (unsigned depth = 0; depth < TYPE_DEPTH_MAX; depth++) {

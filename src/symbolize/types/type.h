@@ -79,6 +79,9 @@ bool type_equal(const struct type *a, const struct type *b);
 // A class with no members, which may share its address with anything.
 bool type_is_empty(const struct type *type);
 
+// Two pointers to its own type, as in the kernel's list_head.
+bool type_is_list_links(const struct type *type);
+
 // Whether it is, or ends with, an array of open length.
 bool type_is_open(const struct type *type);
 

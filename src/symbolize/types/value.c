@@ -24,9 +24,9 @@ static bool same_identity(const struct identity *a, const struct identity *b)
 
 bool value_equal(const struct value *a, const struct value *b)
 {
-    return a->kind == b->kind && a->offset == b->offset && a->stride == b->stride &&
-           a->anchor == b->anchor && a->type == b->type && a->object == b->object &&
-           same_identity(&a->identity, &b->identity);
+    return a->kind == b->kind && a->may_be_head == b->may_be_head && a->offset == b->offset &&
+           a->stride == b->stride && a->anchor == b->anchor && a->type == b->type &&
+           a->object == b->object && same_identity(&a->identity, &b->identity);
 }
 
 void value_identify(struct value *value, uint32_t unknown)
@@ -40,7 +40,7 @@ void value_identify(struct value *value, uint32_t unknown)
 
 static struct value number_of(struct identity identity)
 {
-    return identity.factor ? (struct value){VALUE_NUMBER, identity.delta,
+    return identity.factor ? (struct value){VALUE_NUMBER, .offset = identity.delta,
                                             magnitude(identity.factor), .identity = identity}
                            : value_constant(identity.delta);
 }
@@ -67,6 +67,9 @@ struct value value_add(struct value a, struct value b)
         return number_of((struct identity){a.identity.unknown,
                                            a.identity.factor + b.identity.factor,
                                            a.identity.delta + b.identity.delta});
+    // An index such as i - 4 is not negative, so it does not lead to what lies before the array.
+    if (a.kind != VALUE_NUMBER && b.kind == VALUE_NUMBER && b.stride && (int64_t)b.offset < 0)
+        b.offset = (b.stride - -b.offset % b.stride) % b.stride;
     a.offset += a.kind == VALUE_UNSET || a.kind == VALUE_CONFLICT ? 0 : b.offset;
     a.stride = common_divisor(a.stride, b.stride);
     if (value_is_constant(&b) && a.identity.unknown)
@@ -98,7 +101,8 @@ struct value value_multiply(struct value value, uint64_t factor)
     if (value.identity.unknown)
         return number_of((struct identity){value.identity.unknown, value.identity.factor * factor,
                                            value.identity.delta * factor});
-    return (struct value){VALUE_NUMBER, value.offset * factor, magnitude(value.stride * factor)};
+    return (struct value){VALUE_NUMBER, .offset = value.offset * factor,
+                          magnitude(value.stride * factor)};
 }
 
 static bool is_no_pointer(const struct value *value)
@@ -162,6 +166,7 @@ static struct value merge_meanings(const struct value *a, const struct value *b)
 struct value value_merge(const struct value *a, const struct value *b)
 {
     struct value merged = merge_meanings(a, b);
+    merged.may_be_head = a->may_be_head || b->may_be_head;
     merged.identity =
         same_identity(&a->identity, &b->identity) ? a->identity : (struct identity){0};
     return merged;
@@ -184,6 +189,7 @@ struct value value_claim(const struct value *known, const struct value *claim)
 {
     struct value result = *claim;
     result.identity = known->identity;
+    result.may_be_head = known->may_be_head;
     if (known->kind != VALUE_POINTER || claim->kind != VALUE_POINTER)
         return result;
     if (value_covers(known, claim))

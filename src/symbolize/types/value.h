@@ -29,6 +29,9 @@ struct value {
     const struct type *type;
     const char *object; // What a pointer points to, such as "symbol.name[]". Interned, or NULL.
     struct identity identity;
+    // It was loaded from the links of a circular list, and has not been compared since. So it may
+    // lead to the list's head, which is in no element, whatever a variable says.
+    bool may_be_head;
 };
 
 static inline struct value value_unknown(void)
@@ -38,12 +41,12 @@ static inline struct value value_unknown(void)
 
 static inline struct value value_constant(uint64_t number)
 {
-    return (struct value){VALUE_NUMBER, number};
+    return (struct value){VALUE_NUMBER, .offset = number};
 }
 
 static inline struct value value_pointer(const struct type *type, uint64_t offset)
 {
-    return (struct value){VALUE_POINTER, offset, .type = type};
+    return (struct value){VALUE_POINTER, .offset = offset, .type = type};
 }
 
 static inline bool value_is_constant(const struct value *value)
