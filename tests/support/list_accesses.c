@@ -108,9 +108,9 @@ static void list_binary(const struct elf_file *file, GArray *sites)
     recording_destroy(recording);
 }
 
-static bool list_kernel(const char *path, char *vmlinux, GArray *sites, GError **error)
+static bool list_kernel(const char *path, const char *vmlinux, GArray *sites, GError **error)
 {
-    struct session_request request = {.symbols = {.vmlinux = (char *[]){vmlinux, NULL}}};
+    struct session_request request = {.symbols = {.vmlinux = (char *[]){UNCONST(vmlinux), NULL}}};
     const char *const paths[] = {path, NULL};
     g_autoptr(session_t) session = session_create(paths, &request, error);
     if (!session)
