@@ -284,7 +284,8 @@ dist_bash_DATA = completions/memlens
 zshdir = $(datadir)/zsh/site-functions
 dist_zsh_DATA = completions/_memlens
 
-EXTRA_DIST = $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c $(srcdir)/examples/*.c \
+EXTRA_DIST = $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c bench/json.cpp \
+	bench/layouts.gdb $(srcdir)/examples/*.c \
 	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings
 
 bin_PROGRAMS = memlens
@@ -337,7 +338,7 @@ endif
 tests_fuzzer_SOURCES = tests/fuzz/fuzzer.c src/record/host_linux.c
 tests_fuzzer_LDFLAGS = -fsanitize=fuzzer
 
-demo-programs: examples/shop tests/synthesize
+demo-programs: examples/shop tests/synthesize tests/list_accesses
 test-programs: $(check_PROGRAMS)
 
 check-local: all

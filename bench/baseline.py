@@ -26,13 +26,13 @@ VIEWS = (
 )
 
 
-def build_release() -> Path:
+def build_release(commit: str = RELEASE) -> Path:
     """Builds it under build/, where later runs find it."""
-    folder = ROOT / "build" / f"release-{RELEASE}"
+    folder = ROOT / "build" / f"release-{commit}"
     if not (folder / "build/memlens").exists():
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile() as archive:
-            output_of("git", "-C", ROOT, "archive", "-o", archive.name, RELEASE)
+            output_of("git", "-C", ROOT, "archive", "-o", archive.name, commit)
             output_of("tar", "-C", folder, "-xf", archive.name)
         output_of(folder / "scripts/build", "build", "all")
     return folder / "build/memlens"

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from measure import MEMLENS, ROOT, output_of, show
+from measure import MEMLENS, ROOT, output_of, show, verdict
 
 SECONDS = 3
 # The true miss rate of each workload's threads, from how it is built.
@@ -22,10 +22,6 @@ TRUTH = {
     "stride": [1.0],
     "threads": [0.0, 1.0],
 }
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def measure(program: Path, workload: str) -> tuple[float, list[Any], str]:

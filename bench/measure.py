@@ -59,21 +59,20 @@ def run_in_turn(
     return [median_of(runs) for runs in zip(*rounds)]
 
 
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
 def show(what: str, ours: float, peer: str, theirs: float, target: Optional[float]) -> None:
-    verdict = (
-        ""
-        if target is None
-        else f", target {target:.3g}: {'met' if ours <= target * theirs else 'MISSED'}"
-    )
+    goal = "" if target is None else f", target {target:.3g}: {verdict(ours <= target * theirs)}"
     print(
-        f"{what}: {ours:.3f} s, {peer} {theirs:.3f} s, ratio {ours / theirs:.3f}{verdict}",
-        flush=True,
+        f"{what}: {ours:.3f} s, {peer} {theirs:.3f} s, ratio {ours / theirs:.3f}{goal}", flush=True
     )
 
 
 def show_memory(what: str, ours: Usage, limit: float) -> None:
-    verdict = "met" if ours.megabytes <= limit else "MISSED"
-    print(f"{what}: {ours.megabytes:.0f} MB, target {limit:.0f} MB: {verdict}", flush=True)
+    met = verdict(ours.megabytes <= limit)
+    print(f"{what}: {ours.megabytes:.0f} MB, target {limit:.0f} MB: {met}", flush=True)
 
 
 def output_of(*command: object, text: str = "") -> str:

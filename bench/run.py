@@ -1,26 +1,32 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|record|latency|allocs|lines|marks|top
+       python3 bench/run.py types|trace LINUX_SOURCE
+       python3 bench/run.py kernel_types RECORDING VMLINUX
+       python3 bench/run.py redis REDIS_SERVER
 
 Run scripts/demo first, which builds what this needs. docs/performance.md has the method.
 """
 
+import inspect
 import sys
 import tempfile
 from pathlib import Path
+from typing import Callable
 
 import baseline
+import data_types
 import latency
 import reading
 import recording
+import traced_types
 
-OVER_A_KERNEL = (
+# Each takes a scratch folder, and then the paths on the command line.
+BENCHMARKS: list[Callable[..., None]] = [
     baseline.report,
     baseline.addresses,
     reading.stream,
     reading.servers,
     reading.symbols,
-)
-ALONE = (
     baseline.timer,
     recording.record,
     latency.latency,
@@ -28,20 +34,20 @@ ALONE = (
     reading.lines,
     recording.marks,
     recording.top,
-)
+    data_types.types,
+    traced_types.trace,
+    data_types.kernel_types,
+    data_types.redis,
+]
 
 
 def main(arguments: list[str]) -> None:
-    over_a_kernel = {each.__name__: each for each in OVER_A_KERNEL}
-    alone = {each.__name__: each for each in ALONE}
+    named = {each.__name__: each for each in BENCHMARKS}
+    benchmark = named.get(arguments[0]) if arguments else None
+    if not benchmark or len(arguments) != len(inspect.signature(benchmark).parameters):
+        raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory(prefix="memlens-bench-") as folder:
-        match arguments:
-            case [name] if name in alone:
-                alone[name](Path(folder))
-            case [name, vmlinux] if name in over_a_kernel:
-                over_a_kernel[name](Path(folder), Path(vmlinux))
-            case _:
-                raise SystemExit(__doc__)
+        benchmark(Path(folder), *map(Path, arguments[1:]))
 
 
 if __name__ == "__main__":
