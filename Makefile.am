@@ -248,6 +248,7 @@ libmemlens_a_SOURCES = \
 	src/views/report/json.c \
 	src/views/report/output.c src/views/report/output.h \
 	src/views/report/report.c src/views/report/report.h \
+	src/views/report/untyped.c src/views/report/untyped.h \
 	src/views/report/verdict.c src/views/report/verdict.h \
 	src/views/sharing/output.c src/views/sharing/output.h \
 	src/views/sharing/sharing.c src/views/sharing/sharing.h \

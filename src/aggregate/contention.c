@@ -101,7 +101,7 @@ static void add_touch(struct contention *contention, const struct batch *batch,
         touch->time = touch->first_time = raw->time;
         touch->cpu = raw->cpu;
         touch->size = MAX(sample->size, 1);
-        touch->exact = sample->precision <= PRECISION_LINE;
+        touch->precision = sample->precision;
     }
     touch->samples++;
     touch->first_time = MIN(touch->first_time, raw->time);

@@ -20,7 +20,8 @@ struct touch {
     struct locator *locator; // It also tells recordings apart.
     uint64_t time;
     uint8_t size;
-    bool many_cpus, exact;
+    bool many_cpus;
+    enum precision precision;
 };
 
 struct contention {

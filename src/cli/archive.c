@@ -4,6 +4,7 @@
 #include "cli/view.h"
 #include "memlens/error.h"
 #include "perfdata/splice.h"
+#include "query/accesses.h"
 #include "symbolize/archive_writer.h"
 #include "views/caveats.h"
 #include "views/sharing/sharing.h"
@@ -23,8 +24,11 @@ static void look_up_all(const struct session *session)
     const struct keys *keys = &session->request->keys;
     for (guint i = 0; i < session->profiles->len; i++) {
         const struct profile *profile = session->profiles->pdata[i];
+        cells_expect_accesses(catalog->resolver, profile->cells);
         FOR_EACH_CELL (cell, profile->cells) {
             resolver_note(catalog->resolver, (struct lookup){LOOKUP_SITE, cell->site});
+            if (precision_has_access(cell->precision))
+                resolver_note(catalog->resolver, (struct lookup){LOOKUP_ACCESS, cell->site});
             key_of_cell(keys->list[keys->count - 1], catalog, profile, cell);
         }
     }
@@ -70,8 +74,8 @@ int cli_archive(int argc, char **argv)
     };
     g_autoptr(GOptionContext) context = cli_context(
         "[FILE] -o OUT",
-        "Copies a recording, with the function, file, line and inline chain of every sampled\n"
-        "address. The copy gives the same report on any machine, and needs no other file.",
+        "Copies a recording, with the function, file, line, inline chain and type of every\n"
+        "sampled address. The copy gives the same report on any machine, and needs no other file.",
         "Example:\n"
         "  memlens archive before.data --vmlinux build/vmlinux -o before.archive\n");
     g_option_context_add_main_entries(context, entries, NULL);

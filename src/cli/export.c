@@ -34,10 +34,7 @@ static void keep_export(G_GNUC_UNUSED void *export)
 static bool write_rows(void *self, const struct batch *batch, GError **error)
 {
     struct export *export = self;
-    for (unsigned i = 0; i < batch->count; i++) {
-        if (!batch->hidden[i])
-            sample_table_add(export->table, export->out, batch, i);
-    }
+    sample_table_add(export->table, export->out, batch);
     if (export->out->len < PIECE_SIZE)
         return true;
     if (!sink_write(&export->sink, export->out->str, export->out->len, &export->failure))

@@ -89,6 +89,7 @@ int cli_report(int argc, char **argv)
         "FILE is " DEFAULT_RECORDING " by default, and - is standard input.",
         "Examples:\n"
         "  memlens report --by function --sort dc_miss.p99\n"
+        "  memlens report --by member --type order\n"
         "  memlens report --function hash_lookup --level dram\n"
         "  memlens report perf.data --vmlinux vmlinux --format json --top 0\n");
     report_options_add(&options, context, false);

@@ -19,7 +19,10 @@ static bool parse_order(const char *text, enum sharing_order *order, GError **er
 static bool show_sharing(struct table_options *options, const char *const *paths,
                          enum sharing_order order, GError **error)
 {
-    const struct filter *filter = &options->view.request.filter;
+    struct filter *filter = &options->view.request.filter;
+    // These two choose among the lines, which keep all their accesses.
+    g_auto(GStrv) types = g_steal_pointer(&filter->types),
+                  objects = g_steal_pointer(&filter->objects);
     if (filter_tests_names(filter))
         return FAIL(error, ERROR_USAGE,
                     "sharing must see all accesses to a line, so it takes no --function, --image, "
@@ -38,7 +41,8 @@ static bool show_sharing(struct table_options *options, const char *const *paths
         return FAIL(error, ERROR_FORMAT,
                     "cannot sort by that: this %s recording does not measure it",
                     session->backend->name);
-    g_autoptr(GArray) lines = sharing_find(session, order, options->top);
+    g_autoptr(GArray) lines = sharing_find_matching(
+        session, order, options->top, &(const struct filter){.types = types, .objects = objects});
     sharing_write(table_options_output(options), session, lines, warnings);
     return table_options_print(options, warnings, error);
 }

@@ -47,3 +47,13 @@ const char *access_label(const struct typed_access *access)
                        access->untyped == UNTYPED_COMPILER_DATA;
     return known ? access->member ?: access_type_label(access) : NULL;
 }
+
+const char *access_member(const struct typed_access *access, const struct object *object)
+{
+    return g_str_equal(object->kind, "global") ? object->member : access->member;
+}
+
+const char *access_untyped_word(const struct typed_access *access)
+{
+    return access->untyped ? untyped_names[access->untyped].word : NULL;
+}

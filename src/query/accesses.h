@@ -24,3 +24,10 @@ const char *access_type_label(const struct typed_access *access);
 
 // Its member, or else its type, or else a label such as "[spill]". NULL if nothing is known.
 const char *access_label(const struct typed_access *access);
+
+// The member, for a sample that also has an object. A global's own name, such as "queues[1].tail",
+// says more than its type's. NULL if there is neither.
+const char *access_member(const struct typed_access *access, const struct object *object);
+
+// Why it has no type, as a word for programs. NULL if it has one.
+const char *access_untyped_word(const struct typed_access *access);

@@ -1,6 +1,7 @@
 #include "query/data_keys.h"
 
 #include "aggregate/vma_uses.h"
+#include "query/accesses.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -80,9 +81,32 @@ DESCRIBE(describe_object)
     return key_set_text(fields, "object", object->name);
 }
 
+OF_CELL(member_of)
+{
+    const struct object *object = data_objects_name(catalog->objects, (uint32_t)word);
+    const struct typed_access *access = cell_access(catalog->resolver, cell);
+    // With no address, the object's name says nothing.
+    const char *name = access_member(access, object) ?: word ? NULL : access_label(access);
+    return (struct key_value){key_intern(catalog, name ?: object->member), 0};
+}
+
 DESCRIBE(describe_member)
 {
-    return key_set_text(fields, "member", ((const struct object *)pointer_in(value.first))->member);
+    return key_set_text(fields, "member", pointer_in(value.first));
+}
+
+OF_CELL(type_of)
+{
+    const struct typed_access *access = cell_access(catalog->resolver, cell);
+    return (struct key_value){word_of(access->type), access->untyped};
+}
+
+DESCRIBE(describe_type)
+{
+    const struct typed_access access = {(enum untyped)value.second, pointer_in(value.first)};
+    fields_set_text(fields, "type", access.type);
+    fields_set_text(fields, "untyped", access_untyped_word(&access));
+    return g_strdup(access_type_label(&access));
 }
 
 // A hidden sample must not take a row from one that shows.
@@ -198,7 +222,14 @@ const struct key data_keys[] = {
      describe_object,
      {object_id_of, NEEDS_DATA, .is_id = true},
      .field_names = {"object", "object_kind", "allocation_file", "allocation_line"}},
-    {"member", "Member", object_of, describe_member, {member_id_of, NEEDS_DATA, .is_id = true}},
+    {"type", "Type", type_of, describe_type, .reads_accesses = true,
+     .field_names = {"type", "untyped"}},
+    {"member",
+     "Member",
+     member_of,
+     describe_member,
+     {member_id_of, NEEDS_DATA, .is_id = true},
+     .reads_accesses = true},
     {"page",
      "Page",
      key_as_sampled,

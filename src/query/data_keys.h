@@ -1,4 +1,4 @@
-// The keys that go by a sample's data address.
+// The keys that go by the data that a sample accessed.
 #pragma once
 
 #include "query/key.h"

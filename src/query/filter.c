@@ -1,6 +1,7 @@
 #include "query/filter.h"
 
 #include "memlens/error.h"
+#include "query/accesses.h"
 #include "query/code_keys.h"
 
 #include <string.h>
@@ -14,6 +15,8 @@ void filter_clear(struct filter *filter)
     g_strfreev(filter->images);
     g_strfreev(filter->functions);
     g_strfreev(filter->regions);
+    g_strfreev(filter->types);
+    g_strfreev(filter->objects);
     g_free(filter->event);
 }
 
@@ -112,14 +115,40 @@ static bool matches_function_at(char *const *patterns, struct resolver *resolver
                  : filter_matches_function(patterns, function->name);
 }
 
-bool filter_hides(const struct filter *filter, struct resolver *resolver, struct site site,
-                  enum op op, enum level level)
+bool filter_matches_object(const struct filter *filter, const struct object *object)
 {
-    return (filter->ops && !(filter->ops & 1U << op)) ||
-           (filter->levels && !(filter->levels & 1U << level)) ||
-           (filter->images && !filter_matches(filter->images, site.image->name) &&
-            !filter_matches(filter->images, site.image->path)) ||
-           (filter->functions && !matches_function_at(filter->functions, resolver, site));
+    return filter_matches(filter->objects, object->name);
+}
+
+// What has no type goes by its whole label, so that * means any type.
+static bool matches_type(char *const *patterns, const struct typed_access *access)
+{
+    return access->type ? filter_matches(patterns, access->type)
+                        : g_strv_contains((const char *const *)patterns, access_type_label(access));
+}
+
+// The tests that need no debug information.
+static bool hides_at_once(const struct filter *filter, struct resolver *resolver,
+                          const struct cell *cell)
+{
+    const struct image *image = cell->site.image;
+    return (filter->ops && !(filter->ops & 1U << cell->op)) ||
+           (filter->levels && !(filter->levels & 1U << cell->level)) ||
+           (filter->images && !filter_matches(filter->images, image->name) &&
+            !filter_matches(filter->images, image->path)) ||
+           (filter->functions && !matches_function_at(filter->functions, resolver, cell->site));
+}
+
+bool filter_hides(const struct filter *filter, struct resolver *resolver, const struct cell *cell)
+{
+    return hides_at_once(filter, resolver, cell) ||
+           (filter->types && !matches_type(filter->types, cell_access(resolver, cell)));
+}
+
+void filter_expect(const struct filter *filter, struct resolver *resolver, const struct cell *cell)
+{
+    if (filter->types && !hides_at_once(filter, resolver, cell))
+        cell_expect_access(resolver, cell);
 }
 
 uint64_t filter_first_time(const struct filter *filter)

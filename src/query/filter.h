@@ -1,6 +1,7 @@
 // Which samples a view is about. Values of one filter are alternatives, and all filters must hold.
 #pragma once
 
+#include "aggregate/cells.h"
 #include "base/quantity.h"
 #include "process/locator.h"
 #include "symbolize/resolver.h"
@@ -9,7 +10,7 @@
 struct filter {
     GArray *pids, *cpus; // Of struct range.
     GArray *times;       // Of struct range, in ns since the first sample.
-    char **comms, **images, **functions, **regions;
+    char **comms, **images, **functions, **regions, **types, **objects;
     uint32_t ops, levels; // A bit for each value that is wanted.
     bool user, kernel;
     char *event; // Part of an event's name.
@@ -27,14 +28,19 @@ bool filter_require_fields(uint64_t present, uint64_t wanted, GError **error);
 unsigned filter_samples(const struct filter *filter, struct locator *locator,
                         struct raw_sample *raws, unsigned count);
 
-// The rest of it is the filter on names: of images, functions, operations and levels.
+// Tests a name that `--by object` gives. It needs a decoded sample's address.
+bool filter_matches_object(const struct filter *filter, const struct object *object);
+
+// The rest of it is the filter on names: of images, functions, types, operations and levels.
 static inline bool filter_tests_names(const struct filter *filter)
 {
-    return filter->functions || filter->images || filter->ops || filter->levels;
+    return filter->functions || filter->images || filter->types || filter->ops || filter->levels;
 }
 
-bool filter_hides(const struct filter *filter, struct resolver *resolver, struct site site,
-                  enum op op, enum level level);
+// Reads the cell's site, precision, operation and level. Call filter_expect() for many cells first,
+// so that their types are found together.
+bool filter_hides(const struct filter *filter, struct resolver *resolver, const struct cell *cell);
+void filter_expect(const struct filter *filter, struct resolver *resolver, const struct cell *cell);
 
 // The start of its earliest span of time, or 0.
 uint64_t filter_first_time(const struct filter *filter);

@@ -24,6 +24,7 @@ struct key {
     uint64_t fields;              // The PERF_SAMPLE_* bits that the samples must have.
     bool in_function;             // Its rows never span functions.
     bool reads_lines;             // It needs debug information, which is slow.
+    bool reads_accesses;          // It calls cell_access(), which is slower still.
     struct collection collection; // A collector whose result describe() needs, if any.
     // The fields that describe() sets, in the order of CSV's columns. Leave it out if there is only
     // one, with the key's name.

@@ -86,3 +86,11 @@ bool keys_read_lines(const struct keys *keys)
         any |= keys->list[i]->reads_lines;
     return any;
 }
+
+bool keys_read_accesses(const struct keys *keys)
+{
+    bool any = false;
+    for (unsigned i = 0; i < keys->count; i++)
+        any |= keys->list[i]->reads_accesses;
+    return any;
+}

@@ -21,3 +21,4 @@ const char *keys_heading(const struct keys *keys, unsigned index);
 
 bool keys_in_function(const struct keys *keys);
 bool keys_read_lines(const struct keys *keys);
+bool keys_read_accesses(const struct keys *keys);

@@ -1,6 +1,7 @@
 #include "query/ranking.h"
 
 #include "base/order.h"
+#include "query/accesses.h"
 
 #include <math.h>
 
@@ -78,11 +79,18 @@ static void make_groups(const struct ranker *ranker)
     g_array_sort(ranker->groups, compare_groups);
 }
 
-static void expect_lines(const struct ranker *ranker, uint32_t first)
+static void expect_names(const struct ranker *ranker, uint32_t first)
 {
-    unsigned left = keys_read_lines(&ranker->ranking->request.keys) ? EXPECTED_CELLS : 0;
-    for (uint32_t i = first; i != NO_CELL && left--; i = ranker->next[i])
-        resolver_expect(ranker->ranking->catalog->resolver, cells_at(ranker->cells, i)->site);
+    struct resolver *resolver = ranker->ranking->catalog->resolver;
+    const struct keys *keys = &ranker->ranking->request.keys;
+    const bool lines = keys_read_lines(keys), accesses = keys_read_accesses(keys);
+    unsigned left = lines || accesses ? EXPECTED_CELLS : 0;
+    for (uint32_t i = first; i != NO_CELL && left--; i = ranker->next[i]) {
+        if (lines)
+            resolver_expect(resolver, cells_at(ranker->cells, i)->site);
+        if (accesses)
+            cell_expect_access(resolver, cells_at(ranker->cells, i));
+    }
 }
 
 static void find_values(const struct ranking *ranking, const struct cell *cell,
@@ -123,7 +131,7 @@ static void add_candidates(const struct ranker *ranker, const struct group *grou
     for (uint32_t i = group->first, done = 0, next; i != NO_CELL; i = next, done++) {
         const struct cell *cell = cells_at(ranker->cells, i);
         if (done % EXPECTED_CELLS == 0)
-            expect_lines(ranker, i);
+            expect_names(ranker, i);
         if (done % EXPECTED_CELLS == 0 && done)
             progress_show(ranking->catalog->progress, "Naming", done, group->count);
         union {
@@ -171,7 +179,7 @@ static void choose_candidates(const struct ranker *ranker)
             progress_show(ranker->ranking->catalog->progress, "Naming", i, count);
         for (const guint end = expected == i ? MIN(i + i / 4 + 4, count) : 0; expected < end;
              expected++)
-            expect_lines(ranker, groups[expected].first);
+            expect_names(ranker, groups[expected].first);
         add_candidates(ranker, &groups[i]);
         if (request->top && ranker->candidates->len > request->top + request->top / 8) {
             sort_and_cut(ranker);
@@ -179,6 +187,57 @@ static void choose_candidates(const struct ranker *ranker)
         }
     }
     sort_and_cut(ranker);
+}
+
+// What a cell adds to its row: its cost, or in a row without one, such as of stores, its samples.
+static double part_of_row(const struct sums *part, const struct row *row)
+{
+    return row->tally.sums.cost ? wide_value(part->weighted_cost) : (double)part->weight;
+}
+
+// A majority vote in two passes (Boyer and Moore). The first finds the only member that can have
+// over half, and the second counts.
+static void name_member(const struct ranker *ranker, const struct candidate *candidate,
+                        struct row *row)
+{
+    struct ranking *ranking = ranker->ranking;
+    const char *leader = NULL;
+    double lead = 0, votes = 0;
+    for (unsigned pass = 0; pass < 2; pass++) {
+        for (uint32_t i = candidate->last; i != NO_CELL; i = ranker->next[i]) {
+            const struct cell *cell = cells_at(ranker->cells, i);
+            const double part = part_of_row(&cell->tally.sums, row);
+            if (part <= 0)
+                continue;
+            const struct typed_access *access = cell_access(ranking->catalog->resolver, cell);
+            if (pass) {
+                votes += access->member == leader ? part : 0;
+                ranking->untyped[access->untyped] +=
+                    profile_share(ranking->profile, &cell->tally.sums);
+            } else if ((lead += access->member == leader ? part : -part) < 0) {
+                leader = access->member;
+                lead = -lead;
+            }
+        }
+    }
+    row->member = 2 * votes > part_of_row(&row->tally.sums, row) ? leader : NULL;
+}
+
+static void name_members(const struct ranker *ranker)
+{
+    const struct ranking *ranking = ranker->ranking;
+    const struct candidate *candidates = (const void *)ranker->candidates->data;
+    guint count = 0;
+    for (; count < ranking->rows->len && fmax(candidates[count].rank, 0) >= ranking->request.floor;
+         count++) {
+        for (uint32_t i = candidates[count].last; i != NO_CELL; i = ranker->next[i]) {
+            const struct cell *cell = cells_at(ranker->cells, i);
+            if (part_of_row(&cell->tally.sums, ranking->rows->pdata[count]) > 0)
+                cell_expect_access(ranking->catalog->resolver, cell);
+        }
+    }
+    for (guint i = 0; i < count; i++)
+        name_member(ranker, &candidates[i], ranking->rows->pdata[i]);
 }
 
 struct ranking *ranking_create(const struct catalog *catalog, const struct profile *profile,
@@ -203,6 +262,8 @@ struct ranking *ranking_create(const struct catalog *catalog, const struct profi
         add_cells(&ranker, candidate, &row->tally);
         g_ptr_array_add(ranking->rows, row);
     }
+    if (request->names_members)
+        name_members(&ranker);
     return ranking;
 }
 
@@ -218,7 +279,16 @@ char **ranking_describe(const struct ranking *ranking, const struct row *row, GA
     char **labels = g_new0(char *, keys->count + 1);
     for (unsigned i = 0; i < keys->count; i++)
         labels[i] = keys->list[i]->describe(ranking->catalog, row->values[i], fields);
+    if (ranking->request.names_members)
+        fields_set_text(fields, "member", row->member);
     return labels;
+}
+
+char *ranking_place(const struct ranking *ranking, const struct row *row)
+{
+    g_auto(GStrv) labels = ranking_describe(ranking, row, NULL);
+    return g_strconcat(labels[ranking->request.keys.count - 1], row->member ? " on " : NULL,
+                       row->member, NULL);
 }
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column)

@@ -10,6 +10,7 @@ struct row {
     const struct cell *cell; // The costliest of those in it.
     double rank;             // Its figure in the column that is sorted by.
     double share;
+    const char *member; // With `names_members`: the one that has most of its cost, or NULL.
 };
 
 struct ranking_request {
@@ -18,6 +19,7 @@ struct ranking_request {
     unsigned top;                           // 0 for all rows.
     bool (*wants)(const struct cell *cell); // NULL for all cells.
     double floor;                           // Rows that rank under this may be left out.
+    bool names_members;                     // Of the rows that are kept, unless under `floor`.
 };
 
 struct ranking {
@@ -26,6 +28,8 @@ struct ranking {
     struct ranking_request request;
     GPtrArray *rows; // Of struct row, greatest first.
     bool cut;        // There are more.
+    // With `names_members`: the share of the cost that those rows have, by why it has no type.
+    double untyped[UNTYPED_COUNT];
 };
 
 struct ranking *ranking_create(const struct catalog *catalog, const struct profile *profile,
@@ -36,5 +40,8 @@ DEFINE_CLEANUP(ranking)
 // Sets the row's fields in `fields`, which may be NULL, and returns a label for each key, for
 // g_strfreev().
 char **ranking_describe(const struct ranking *ranking, const struct row *row, GArray *fields);
+
+// The label of its last key, with its member if it has one. The caller frees it.
+char *ranking_place(const struct ranking *ranking, const struct row *row);
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column);

@@ -13,8 +13,9 @@ void session_total(const struct session *session)
     for (guint i = 0; i < session->profiles->len; i++) {
         struct profile *profile = session->profiles->pdata[i];
         FOR_EACH_CELL (cell, profile->cells)
-            cell->hidden = filter_hides(&session->request->filter, session->catalog.resolver,
-                                        cell->site, cell->op, cell->level);
+            filter_expect(&session->request->filter, session->catalog.resolver, cell);
+        FOR_EACH_CELL (cell, profile->cells)
+            cell->hidden = filter_hides(&session->request->filter, session->catalog.resolver, cell);
         profile_total(profile);
     }
 }
@@ -116,7 +117,8 @@ static void plan_collections(struct session *session, bool first_reading)
     struct cells_options *options = &session->cells_options;
     *options = (struct cells_options){.detail = request->detail};
     bool in_order = false;
-    session->needs = request->needs | (request->filter.regions ? NEEDS_REGIONS : 0);
+    session->needs = request->needs | (request->filter.regions ? NEEDS_REGIONS : 0) |
+                     (request->filter.objects ? NEEDS_VMAS : 0);
     for (unsigned i = 0; i < request->keys.count; i++) {
         const struct sample_key *key = &request->keys.list[i]->of_samples;
         if (!key->of_batch)

@@ -21,6 +21,7 @@ struct worker {
     GPtrArray *decoders, *profiles; // By event, and as in the session. NULL until they are needed.
     struct collections collections; // Those that span profiles.
     struct intern_table *verdicts;  // Of the filter on names: 1 to show, and 2 to hide.
+    GArray *object_verdicts;        // The same of the filter on objects, by their ids.
 
     struct raw_sample raws[BATCH_SIZE];
     struct sample samples[BATCH_SIZE];
@@ -70,6 +71,7 @@ struct worker *worker_create(struct workers *workers)
     worker->decoders = g_ptr_array_new();
     worker->profiles = g_ptr_array_new();
     worker->verdicts = intern_table_create_with_values(2, sizeof(uint64_t));
+    worker->object_verdicts = g_array_new(false, true, sizeof(uint8_t));
     collections_init(&worker->collections, &session->collections, true);
     return worker;
 }
@@ -84,6 +86,7 @@ void worker_destroy(struct worker *worker)
     g_ptr_array_unref(worker->profiles);
     collections_clear(&worker->collections);
     intern_table_destroy(worker->verdicts);
+    g_array_unref(worker->object_verdicts);
     code_cache_destroy(worker->code);
     callchain_reader_destroy(worker->callchain_reader);
     locator_destroy(worker->locator);
@@ -122,6 +125,33 @@ static struct decoder *own_decoder(const struct worker *worker, uint32_t event)
                                                                   code_cache_source(worker->code));
 }
 
+// Moves the samples that pass the filter on objects to the front, and returns how many.
+static unsigned apply_object_filter(const struct worker *worker, struct sample *samples,
+                                    unsigned count, uint64_t *outcomes)
+{
+    const struct session *session = worker->shared->session;
+    struct data_objects *objects = session->catalog.objects;
+    unsigned passed = 0;
+    for (unsigned i = 0; i < count; i++) {
+        const uint32_t id = data_objects_find(objects, worker->locator, &samples[i], DETAIL_OBJECT);
+        if (id >= worker->object_verdicts->len)
+            g_array_set_size(worker->object_verdicts, id + 1);
+        uint8_t *verdict = &g_array_index(worker->object_verdicts, uint8_t, id);
+        if (!*verdict)
+            *verdict =
+                filter_matches_object(&session->request->filter, data_objects_name(objects, id))
+                    ? 1
+                    : 2;
+        if (*verdict == 1) {
+            samples[passed++] = samples[i];
+        } else if (!samples[i].timed) {
+            outcomes[OUTCOME_USED]--;
+            outcomes[OUTCOME_FILTERED]++;
+        }
+    }
+    return passed;
+}
+
 // Filters and decodes samples of one event. Returns how many it has put in `samples`.
 static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned count,
                        struct sample *samples)
@@ -136,8 +166,9 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
     // Timed loads are no samples, whether they pass or not.
     profile->outcomes[decoder->traits.miss_threshold ? OUTCOME_TIMED : OUTCOME_FILTERED] +=
         count - passed;
-    const unsigned used =
-        session->backend->decode(decoder, raws, passed, samples, profile->outcomes);
+    unsigned used = session->backend->decode(decoder, raws, passed, samples, profile->outcomes);
+    if (session->request->filter.objects)
+        used = apply_object_filter(worker, samples, used, profile->outcomes);
     uint32_t least = profile->least_weight, greatest = profile->greatest_weight;
     // An event of stores has a period of its own, and adds nothing to the cost.
     for (unsigned i = 0; decoder->traits.op != OP_STORE && i < used; i++) {
@@ -149,19 +180,29 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
     return used;
 }
 
+static uint64_t *verdict_on(const struct worker *worker, unsigned index, struct cell *cell)
+{
+    const struct sample *sample = &worker->samples[index];
+    *cell = (struct cell){worker->sites[index], sample->precision, sample->op, sample->level};
+    return intern_table_at(worker->verdicts, (uint64_t[]){(uint64_t)cell->site.image->id << 24 |
+                                                              (uint64_t)cell->precision << 16 |
+                                                              (uint64_t)cell->op << 8 | cell->level,
+                                                          cell->site.offset});
+}
+
 static void apply_name_filter(struct worker *worker, unsigned count)
 {
     const struct session *session = worker->shared->session;
+    const struct filter *filter = &session->request->filter;
+    struct cell cell;
+    for (unsigned i = 0; filter->types && i < count; i++) {
+        if (!*verdict_on(worker, i, &cell))
+            filter_expect(filter, session->catalog.resolver, &cell);
+    }
     for (unsigned i = 0; i < count; i++) {
-        const struct sample *sample = &worker->samples[i];
-        const struct site site = worker->sites[i];
-        uint64_t *verdict = intern_table_at(
-            worker->verdicts,
-            (uint64_t[]){(uint64_t)site.image->id << 16 | (uint64_t)sample->op << 8 | sample->level,
-                         site.offset});
+        uint64_t *verdict = verdict_on(worker, i, &cell);
         if (!*verdict)
-            *verdict = 1U + filter_hides(&session->request->filter, session->catalog.resolver, site,
-                                         sample->op, sample->level);
+            *verdict = 1U + filter_hides(filter, session->catalog.resolver, &cell);
         worker->hidden[i] = *verdict == 2;
     }
 }

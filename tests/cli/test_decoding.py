@@ -244,7 +244,7 @@ class DataSource(Decoding):
         self.check(
             self.pebs(config=0x2CD, cpuid="GenuineIntel,6,62,4", **store), store_latency=None
         )
-        self.assertTrue(self.memlens("export", "r").stdout.endswith(",recorded\n"))
+        self.assertIn(",origin,type,", self.memlens("export", "r").stdout)
         for config in 0x2CD, 0x6D0:
             row = self.pebs(config=config, cpuid=SAPPHIRE, **store)
             self.check(row, store_latency=50, load_latency=None, instr_latency=None, cost=None)

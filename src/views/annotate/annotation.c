@@ -1,6 +1,7 @@
 #include "views/annotate/annotation.h"
 
 #include "base/order.h"
+#include "query/accesses.h"
 #include "query/ranking.h"
 #include "x86/disassembly.h"
 
@@ -38,7 +39,8 @@ static void add_instruction(void *context, const struct disassembled *each)
     g_array_append_val(listing->instructions, instruction);
 }
 
-static void add_cell(struct annotation *annotation, const struct cell *cell, GHashTable *most)
+static void add_cell(struct annotation *annotation, struct resolver *resolver,
+                     const struct cell *cell, GHashTable *most)
 {
     const struct annotated_instruction key = {
         .offset = cell->site.offset - annotation->function->offset, .level = LEVEL_UNKNOWN};
@@ -54,6 +56,8 @@ static void add_cell(struct annotation *annotation, const struct cell *cell, GHa
     struct annotated_instruction *instruction =
         &g_array_index(annotation->instructions, struct annotated_instruction, index);
     part_add_cell(&instruction->part, cell);
+    if (precision_has_access(cell->precision))
+        instruction->access = cell_access(resolver, cell);
     instruction->likely += cell->precision == PRECISION_LIKELY ? cell->tally.sums.samples : 0;
     const struct cell *leader = g_hash_table_lookup(most, &cell->site.offset);
     if (!leader || cell->tally.sums.cost > leader->tally.sums.cost ||
@@ -79,15 +83,19 @@ struct annotation *annotation_create(const struct session *session, const struct
                                       {site.image, code.start},
                                       annotation->instructions});
     g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
+    g_autoptr(GPtrArray) cells = g_ptr_array_new();
     FOR_EACH_CELL (cell, profile->cells) {
         if (cell->hidden || cell->site.offset - annotation->function->offset > FUNCTION_SIZE_MAX ||
             resolver_function(session->catalog.resolver, cell->site) != annotation->function)
             continue;
+        cell_expect_access(session->catalog.resolver, cell);
         if (cell_has_address(cell))
-            add_cell(annotation, cell, most);
+            g_ptr_array_add(cells, cell);
         else
             tally_add_packed(&annotation->unattributed, &cell->tally);
     }
+    for (guint i = 0; i < cells->len; i++)
+        add_cell(annotation, session->catalog.resolver, cells->pdata[i], most);
     for (unsigned pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < annotation->instructions->len; i++) {
             struct annotated_instruction *each =

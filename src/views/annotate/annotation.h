@@ -7,6 +7,7 @@ struct annotated_instruction {
     uint64_t offset; // In the function.
     char *text;      // NULL where its code is not at hand.
     const struct location *location;
+    const struct typed_access *access; // NULL unless samples tell that it made an access.
     struct part part;
     enum level level; // That served most of its cost.
     uint32_t likely;  // Of its samples, those with PRECISION_LIKELY.

@@ -1,5 +1,6 @@
 #include "views/annotate/output.h"
 
+#include "query/accesses.h"
 #include "query/code_keys.h"
 #include "session/session.h"
 #include "views/summary.h"
@@ -108,9 +109,10 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
                            : instruction->likely == instruction->part.tally.sums.samples
                                ? "(likely) "
                                : "(partly likely) ";
+        const char *data = instruction->access ? access_label(instruction->access) : NULL;
         add_row(&listing,
-                g_strdup_printf(INSTRUCTION_OFFSET "%s%s", instruction->offset, mark,
-                                instruction->text ?: "(no code)"),
+                g_strdup_printf(INSTRUCTION_OFFSET "%s%s%s%s", instruction->offset, mark,
+                                instruction->text ?: "(no code)", data ? "  # " : "", data ?: ""),
                 &instruction->part.tally, instruction->level);
     }
     if (has_figures(&annotation->unattributed))
@@ -133,18 +135,21 @@ static void write_json(GString *out, const struct session *session, const GPtrAr
         for (guint k = 0; k < annotation->instructions->len; k++) {
             const struct annotated_instruction *each = instruction_at(annotation, k);
             const struct frame *frame = frame_of(each);
+            const struct typed_access *access = each->access ?: &(const struct typed_access){0};
             json_array_append_new(
                 rows,
                 json_with_figures(
                     json_pack(
-                        "{sI so so so so ss? sI}", "offset", (json_int_t)each->offset,
+                        "{sI so so so so ss? sI so so ss?}", "offset", (json_int_t)each->offset,
                         "instruction", text_to_json(each->text), "file",
                         text_to_json(frame ? frame->file : NULL), "line",
                         frame ? json_integer(frame->line) : json_null(), "source",
                         text_to_json(frame ? source_files_line(sources, frame->file, frame->line)
                                            : NULL),
                         "level", each->level == LEVEL_UNKNOWN ? NULL : level_names[each->level],
-                        "likely_samples", (json_int_t)each->likely),
+                        "likely_samples", (json_int_t)each->likely, "type",
+                        text_to_json(access->type), "member", text_to_json(access->member),
+                        "untyped", access_untyped_word(access)),
                     profile, &each->part.tally));
         }
         json_array_append_new(

@@ -1,5 +1,6 @@
 #include "views/diff/match.h"
 
+#include "query/accesses.h"
 #include "views/diff/shift.h"
 
 #include <inttypes.h>
@@ -54,6 +55,11 @@ static char *describe_plain(const struct key *key, const struct diff_input *run,
         &run->session->catalog, key_of_cell(key, &run->session->catalog, run->profile, cell), own);
     const struct field *field = fields_find(own, key->name);
     fields_set(fields, *field);
+    const struct field *untyped = fields_find(own, "untyped");
+    if (untyped) { // Each reason for having no type has its own row.
+        fields_set(fields, *untyped);
+        return g_steal_pointer(&label);
+    }
     return field->type == FIELD_TEXT     ? g_strdup(field->text)
            : field->type == FIELD_ABSENT ? g_strdup("[unknown]")
                                          : g_steal_pointer(&label);
@@ -129,6 +135,8 @@ static void add_run(struct matcher *matcher, size_t run)
 {
     const struct session *session = matcher->runs[run].session;
     const struct cells *cells = matcher->runs[run].profile->cells;
+    if (keys_read_accesses(matcher->keys))
+        cells_expect_accesses(session->catalog.resolver, cells);
     FOR_EACH_CELL (cell, cells) {
         if (cell->hidden)
             continue;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "query/accesses.h"
 #include "query/column.h"
 #include "views/values.h"
 
@@ -51,6 +52,7 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     table->timing = traits->miss_threshold;
     g_string_append(out, table->timing ? "cache_miss," : "");
     csv_add_timing_names(out, traits);
+    g_string_append(out, "type,member,untyped,");
     csv_end_row(out);
     return table;
 }
@@ -96,8 +98,25 @@ static const char *place_of(struct sample_table *table, const struct session *se
     return table->places->pdata[index];
 }
 
-void sample_table_add(struct sample_table *table, GString *out, const struct batch *batch,
-                      unsigned index)
+// `object` is the sample's, without a member.
+static void add_access(struct sample_table *table, GString *out, const struct batch *batch,
+                       unsigned index, const struct object *object)
+{
+    const struct catalog *catalog = batch->catalog;
+    const struct sample *sample = &batch->samples[index];
+    const struct typed_access *access =
+        cell_access(catalog->resolver, &(struct cell){batch->sites[index], sample->precision});
+    if (g_str_equal(object->kind, "global"))
+        object =
+            data_objects_name(catalog->objects, data_objects_find(catalog->objects, batch->locator,
+                                                                  sample, DETAIL_MEMBER));
+    add_text(table, out, access->type);
+    add_text(table, out, access_member(access, object));
+    add_text(table, out, access_untyped_word(access));
+}
+
+static void add_row(struct sample_table *table, GString *out, const struct batch *batch,
+                    unsigned index)
 {
     const struct session *session = table->session;
     const struct sample *sample = &batch->samples[index];
@@ -124,12 +143,10 @@ void sample_table_add(struct sample_table *table, GString *out, const struct bat
     add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
     add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
     add_number(out, addressed, "0x", sample->address);
-    add_text(table, out,
-             addressed ? data_objects_name(session->catalog.objects,
-                                           data_objects_find(session->catalog.objects,
-                                                             batch->locator, sample, DETAIL_OBJECT))
-                             ->name
-                       : NULL);
+    const struct object *object = data_objects_name(
+        session->catalog.objects,
+        data_objects_find(session->catalog.objects, batch->locator, sample, DETAIL_OBJECT));
+    add_text(table, out, addressed ? object->name : NULL);
     add_number(out, sample_has(sample, HAS_COST), "", sample->cost);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (!metric_names[metric].optional)
@@ -154,5 +171,19 @@ void sample_table_add(struct sample_table *table, GString *out, const struct bat
     } else if (table->timing) {
         g_string_append(out, ",,,");
     }
+    add_access(table, out, batch, index, object);
     csv_end_row(out);
+}
+
+void sample_table_add(struct sample_table *table, GString *out, const struct batch *batch)
+{
+    for (unsigned i = 0; i < batch->count; i++) {
+        if (!batch->hidden[i])
+            cell_expect_access(batch->catalog->resolver,
+                               &(struct cell){batch->sites[i], batch->samples[i].precision});
+    }
+    for (unsigned i = 0; i < batch->count; i++) {
+        if (!batch->hidden[i])
+            add_row(table, out, batch, i);
+    }
 }

@@ -10,6 +10,5 @@ struct sample_table;
 struct sample_table *sample_table_create(GString *out, const struct session *session);
 void sample_table_destroy(struct sample_table *table);
 
-// Appends a row for the batch's sample number `index`.
-void sample_table_add(struct sample_table *table, GString *out, const struct batch *batch,
-                      unsigned index);
+// Appends a row for each sample that is not hidden.
+void sample_table_add(struct sample_table *table, GString *out, const struct batch *batch);

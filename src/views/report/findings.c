@@ -38,8 +38,7 @@ static void judge_line(const struct findings_search *search, const struct rankin
     const uint32_t *counts = row->tally.counts, samples = row->tally.sums.samples;
     if (samples < FINDING_SAMPLES_MIN || row->share < STAKE_MIN)
         return;
-    g_auto(GStrv) labels = ranking_describe(lines, row, NULL);
-    const char *where = labels[lines->request.keys.count - 1];
+    g_autofree char *where = ranking_place(lines, row);
     // Where stores are an event of their own, it may not tell of locks, and has any number of
     // samples.
     const uint32_t telling = search->profile->traits.op ? counts[COUNT_LOADS] : samples;
@@ -99,8 +98,10 @@ GArray *findings_create(const struct session *session, const struct profile *pro
     }
     if (!filter->levels)
         find_remote_memory(&search);
-    struct ranking_request request = {
-        .sort = column_named("share"), .top = 2 * FINDINGS_MAX, .floor = STAKE_MIN};
+    struct ranking_request request = {.sort = column_named("share"),
+                                      .top = 2 * FINDINGS_MAX,
+                                      .floor = STAKE_MIN,
+                                      .names_members = true};
     keys_add(&request.keys, "line", NULL);
     g_autoptr(ranking_t) lines = ranking_create(&session->catalog, profile, &request);
     for (guint i = 0; i < lines->rows->len; i++)

@@ -52,7 +52,8 @@ void find_slow_hits(const struct findings_search *search)
     struct ranking_request request = {.sort = {&measure},
                                       .top = SLOW_HIT_LINES_MAX,
                                       .wants = is_load_in_l1,
-                                      .floor = SLOW_HIT_LINE_STAKE_MIN};
+                                      .floor = SLOW_HIT_LINE_STAKE_MIN,
+                                      .names_members = true};
     keys_add(&request.keys, "line", NULL);
     g_autoptr(ranking_t) lines =
         ranking_create(&search->session->catalog, search->profile, &request);
@@ -65,9 +66,9 @@ void find_slow_hits(const struct findings_search *search)
         if (row->rank < SLOW_HIT_LINE_STAKE_MIN ||
             wide_value(row->tally.hit_latency) < SLOW_HIT_CYCLES * own_weight)
             continue;
-        g_auto(GStrv) labels = ranking_describe(lines, row, NULL);
-        g_string_append_printf(places, "%s%s (%.0f%%)", places->len ? ", " : "",
-                               labels[lines->request.keys.count - 1], 100 * row->rank);
+        g_autofree char *place = ranking_place(lines, row);
+        g_string_append_printf(places, "%s%s (%.0f%%)", places->len ? ", " : "", place,
+                               100 * row->rank);
         share += row->rank;
         latency += wide_value(row->tally.hit_latency);
         weight += own_weight;

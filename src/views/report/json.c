@@ -2,6 +2,8 @@
 #include "views/report/output.h"
 #include "views/values.h"
 
+#include <math.h>
+
 static json_t *json_of_rows(const struct ranking *ranking)
 {
     json_t *rows = json_array();
@@ -96,6 +98,16 @@ static json_t *json_of_findings(const GArray *findings)
     return array;
 }
 
+static json_t *json_of_untyped(struct untyped_share untyped)
+{
+    if (isnan(untyped.share))
+        return json_null();
+    return json_pack("{sf ss ss? sf}", "share", untyped.share, "share_of",
+                     untyped.of_rows ? "rows" : "cost", "reason",
+                     untyped.reason ? untyped_names[untyped.reason].word : NULL, "reason_share",
+                     untyped.reason_share);
+}
+
 json_t *json_of_report(const struct report *report)
 {
     const struct profile *profile = report->profile;
@@ -106,7 +118,7 @@ json_t *json_of_report(const struct report *report)
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
         json_object_set_new(averages, average_names[average],
                             json_figure(report->averages[average], FIGURE_MEAN));
-    return json_pack("{si so so so so sb so so so so so* so so so}", "schema", JSON_SCHEMA,
+    return json_pack("{si so so so so sb so so so so so* so so so so}", "schema", JSON_SCHEMA,
                      "recording", json_of_recording(report), "metrics",
                      json_of_metrics(&profile->total, &profile->traits, true), "total",
                      json_with_figures(json_object(), profile, &profile->total), "rows",
@@ -114,5 +126,6 @@ json_t *json_of_report(const struct report *report)
                      json_of_levels(report), "store_misses", json_of_rows(report->store_misses),
                      "whole_run_averages", averages, "findings", json_of_findings(report->findings),
                      "call_graph", report->calls ? calls_json(report->calls) : NULL, "notes", notes,
-                     "warnings", warnings, "undecoded", json_of_rows(report->undecoded));
+                     "warnings", warnings, "undecoded", json_of_rows(report->undecoded), "untyped",
+                     json_of_untyped(report->untyped));
 }

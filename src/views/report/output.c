@@ -29,6 +29,10 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
     for (guint i = 0; i < ranking->rows->len; i++) {
         const struct row *row = ranking->rows->pdata[i];
         g_autofree char **labels = ranking_describe(ranking, row, NULL);
+        if (row->member) {
+            g_free(labels[keys->count - 1]);
+            labels[keys->count - 1] = ranking_place(ranking, row);
+        }
         if (document)
             document_add_detail(document, g_strjoinv(", ", labels), NULL);
         for (char **label = labels; *label; label++)

@@ -103,14 +103,19 @@ static struct report *report_create(const struct session *session, const struct 
                        !column_equal(request->sort, column_named("cpu_time"));
     const struct ranking_request undecoded = {session->request->keys, column_named("cpu_time"),
                                               request->top, .wants = is_undecoded};
+    const struct keys *keys = &session->request->keys;
     const struct ranking_request rows = {
-        .keys = session->request->keys,
+        .keys = *keys,
         .sort = request->sort.measure ? request->sort : default_sort(profile),
         .top = request->top,
         .wants = apart ? is_decoded : NULL,
+        .names_members =
+            keys_in_function(keys) && keys_read_lines(keys) && !keys_read_accesses(keys),
     };
-    struct ranking_request stores = {
-        .sort = column_named("store_misses"), .top = STORE_MISS_ROWS, .wants = has_store_misses};
+    struct ranking_request stores = {.sort = column_named("store_misses"),
+                                     .top = STORE_MISS_ROWS,
+                                     .wants = has_store_misses,
+                                     .names_members = rows.names_members};
     keys_add(&stores.keys, "line", NULL);
 
     struct report *report = g_new(struct report, 1);
@@ -140,6 +145,8 @@ static struct report *report_create(const struct session *session, const struct 
     find_averages(report);
     caveats_add_warnings(session, profile, report->rows->rows, report->warnings);
     caveats_add_notes(session, profile, report->notes);
+    report->untyped = untyped_share_of(report->rows);
+    untyped_add_notes(report->untyped, profile, report->notes);
     return report;
 }
 

@@ -4,6 +4,7 @@
 #include "query/ranking.h"
 #include "views/calls/call_tree.h"
 #include "views/report/findings.h"
+#include "views/report/untyped.h"
 
 struct report_request {
     struct column sort; // All zeros for the default.
@@ -20,6 +21,7 @@ struct report {
     struct ranking *undecoded;       // By the same keys: a timer's CPU time.
     struct ranking *store_misses;    // By line.
     struct call_tree *calls, *flame; // Each NULL unless it was asked for.
+    struct untyped_share untyped;
     GArray *findings;
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.

@@ -30,7 +30,9 @@ static struct grid *grid_of_line(const struct session *session, const struct con
     for (guint i = 0; i < line->touches->len; i++) {
         const struct touch *touch = line->touches->pdata[i];
         grid_take_cell(grid, g_strdup_printf("+%u", (unsigned)(touch->place.address % LINE_SIZE)));
-        grid_take_cell(grid, g_strdup(touch_object(touch, session->catalog.objects)->member));
+        grid_take_cell(grid,
+                       g_strdup(sharing_member(session, touch)
+                                    ?: touch_object(touch, session->catalog.objects)->member));
         grid_take_cell(grid, g_strdup_printf("%s (%u)", thread_of(session, touch), touch->tid));
         grid_take_cell(grid, sharing_source(session, touch, NULL));
         take_count(grid, touch->samples - touch->writes);
@@ -69,6 +71,10 @@ static json_t *json_of_offsets(const struct session *session, const struct conte
                                                      "object", text_to_json(object->name), "member",
                                                      text_to_json(object->member), "accesses",
                                                      accesses = json_array()));
+        const char *member = sharing_member(session, touch);
+        if (member) // Another access to this offset may have had none.
+            json_object_set_new(json_array_get(offsets, json_array_size(offsets) - 1), "member",
+                                text_to_json(member));
         json_t *access =
             json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(session, touch)), "tid",
                       (json_int_t)touch->tid, "reads", (json_int_t)(touch->samples - touch->writes),
@@ -106,6 +112,7 @@ static void write_json(GString *out, const struct session *session, const GArray
 void sharing_write(struct output *output, const struct session *session, const GArray *lines,
                    const GPtrArray *warnings)
 {
+    sharing_expect_members(session, lines);
     if (output->format == FORMAT_JSON) {
         write_json(output->text, session, lines, warnings);
         return;

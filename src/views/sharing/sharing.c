@@ -3,6 +3,7 @@
 #include "base/order.h"
 
 #include "base/text.h"
+#include "query/accesses.h"
 
 #define THREAD_SAMPLES_MIN 5
 #define HITM_MIN 2
@@ -19,10 +20,20 @@ static void line_clear(void *line)
     g_ptr_array_unref(((struct contended_line *)line)->touches);
 }
 
+static bool has_line(const struct touch *touch)
+{
+    return touch->precision <= PRECISION_LINE;
+}
+
+static struct cell cell_of(const struct touch *touch)
+{
+    return (struct cell){touch->site, touch->precision};
+}
+
 static bool on_one_line(const struct session *session, const struct touch *a, const struct touch *b)
 {
     const struct location *location =
-        a->exact && b->exact ? resolver_location(session->catalog.resolver, a->site) : NULL;
+        has_line(a) && has_line(b) ? resolver_location(session->catalog.resolver, a->site) : NULL;
     return location && location == resolver_location(session->catalog.resolver, b->site);
 }
 
@@ -181,7 +192,38 @@ void sharing_prepare(struct session_request *request)
     request->detail = CELLS_SUMS;
 }
 
+void sharing_expect_members(const struct session *session, const GArray *lines)
+{
+    for (guint i = 0; i < lines->len; i++) {
+        const GPtrArray *touches = g_array_index(lines, struct contended_line, i).touches;
+        for (guint k = 0; k < touches->len; k++) {
+            const struct cell cell = cell_of(touches->pdata[k]);
+            cell_expect_access(session->catalog.resolver, &cell);
+        }
+    }
+}
+
+static bool line_matches(const struct session *session, const struct contended_line *line,
+                         const struct filter *filter)
+{
+    for (guint i = 0; i < line->touches->len; i++) {
+        const struct touch *touch = line->touches->pdata[i];
+        const struct cell cell = cell_of(touch);
+        if (!filter_hides(filter, session->catalog.resolver, &cell) &&
+            (!filter->objects ||
+             filter_matches_object(filter, touch_object(touch, session->catalog.objects))))
+            return true;
+    }
+    return false;
+}
+
 GArray *sharing_find(const struct session *session, enum sharing_order order, unsigned top)
+{
+    return sharing_find_matching(session, order, top, &(const struct filter){0});
+}
+
+GArray *sharing_find_matching(const struct session *session, enum sharing_order order, unsigned top,
+                              const struct filter *filter)
 {
     g_autoptr(GPtrArray) sorted =
         contention_shared_touches(collections_result(&session->collections, &contention_collector));
@@ -196,11 +238,24 @@ GArray *sharing_find(const struct session *session, enum sharing_order order, un
         if (end - first > 1)
             judge_line(session, touches + first, end - first, lines);
     }
+    if (filter->types)
+        sharing_expect_members(session, lines);
+    for (guint i = lines->len; i-- > 0;) {
+        if (!line_matches(session, &g_array_index(lines, struct contended_line, i), filter))
+            g_array_remove_index_fast(lines, i);
+    }
     g_array_sort_with_data(lines, compare_lines, &order);
     g_array_set_size(lines, MIN(lines->len, top ?: lines->len));
     for (guint i = 0; i < lines->len; i++)
         fold_touches(session, &g_array_index(lines, struct contended_line, i));
     return lines;
+}
+
+const char *sharing_member(const struct session *session, const struct touch *touch)
+{
+    const struct cell cell = cell_of(touch);
+    return access_member(cell_access(session->catalog.resolver, &cell),
+                         touch_object(touch, session->catalog.objects));
 }
 
 char *sharing_members(const struct session *session, const struct contended_line *line)
@@ -209,11 +264,13 @@ char *sharing_members(const struct session *session, const struct contended_line
     for (guint i = 0; i < line->touches->len; i++) {
         const struct touch *touch = line->touches->pdata[i];
         const struct object *object = touch_object(touch, session->catalog.objects);
+        const char *member = sharing_member(session, touch);
+        // The offset tells apart the same member of neighbouring objects.
         if (g_str_equal(object->kind, "global"))
-            sentences_add(names, "%s", object->member);
+            sentences_add(names, "%s", member);
         else
-            sentences_add(names, "%s, offset %u", object->name,
-                          (unsigned)(touch->place.address % LINE_SIZE));
+            sentences_add(names, "%s%s%s, offset %u", member ?: "", member ? " in " : "",
+                          object->name, (unsigned)(touch->place.address % LINE_SIZE));
     }
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < MIN(names->len, MEMBERS_NAMED_MAX); i++)
@@ -232,5 +289,5 @@ void sharing_ask(const struct session *session)
 char *sharing_source(const struct session *session, const struct touch *touch, GArray *fields)
 {
     return key_describe_site(&session->catalog, touch->site,
-                             touch->exact ? PRECISION_INSTRUCTION : PRECISION_FUNCTION, fields);
+                             has_line(touch) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION, fields);
 }

@@ -24,8 +24,18 @@ void sharing_prepare(struct session_request *request);
 // Of struct contended_line. A `top` of 0 is all.
 GArray *sharing_find(const struct session *session, enum sharing_order order, unsigned top);
 
+// The same, but only lines in which some access passes the filter's tests of types and objects.
+GArray *sharing_find_matching(const struct session *session, enum sharing_order order, unsigned top,
+                              const struct filter *filter);
+
 // Asks the resolver all that a view of them would, for an archive.
 void sharing_ask(const struct session *session);
+
+// Says that the members of these lines will be asked for, so that they are found together.
+void sharing_expect_members(const struct session *session, const GArray *lines);
+
+// The member that a touch uses. NULL if only its object is known.
+const char *sharing_member(const struct session *session, const struct touch *touch);
 
 // The members that a line's threads use, such as "a.x and a.y". The caller frees it.
 char *sharing_members(const struct session *session, const struct contended_line *line);
