@@ -284,11 +284,24 @@ char **ranking_describe(const struct ranking *ranking, const struct row *row, GA
     return labels;
 }
 
+char *row_member_suffix(const struct row *row)
+{
+    GString *suffix = g_string_new(row->member ? " on " : "");
+    unsigned depth = 0;
+    for (const char *at = row->member ?: ""; *at; at++) {
+        depth -= *at == '>' && depth;
+        if (!depth)
+            g_string_append_c(suffix, *at);
+        depth += *at == '<';
+    }
+    return g_string_free(suffix, false);
+}
+
 char *ranking_place(const struct ranking *ranking, const struct row *row)
 {
     g_auto(GStrv) labels = ranking_describe(ranking, row, NULL);
-    return g_strconcat(labels[ranking->request.keys.count - 1], row->member ? " on " : NULL,
-                       row->member, NULL);
+    g_autofree char *suffix = row_member_suffix(row);
+    return g_strconcat(labels[ranking->request.keys.count - 1], suffix, NULL);
 }
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column)

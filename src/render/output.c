@@ -15,6 +15,7 @@ bool format_parse(const char *name, enum format *format, GError **error)
 
 void output_init(struct output *output, enum format format, struct style style)
 {
+    style.width = format == FORMAT_TEXT ? style.width : ANY_WIDTH;
     *output = (struct output){format, style, g_string_new(NULL),
                               g_ptr_array_new_with_free_func((GDestroyNotify)document_destroy)};
 }

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from support.binaries import recording_of
+from support.binaries import functions, recording_of
 from support.harness import FIXTURES, Case, compiled, output_of
 from support.perfdata import BASE, Event, ibs_event, ibs_load, ibs_raw
 
@@ -147,7 +147,7 @@ class Keys(Orders):
 class Filters(Orders):
     def test_type(self):
         path = self.plant("-g")
-        for patterns, functions in [
+        for patterns, wanted in [
             (["order"], ["price_of"]),
             (["ac*", "d?uble"], ["balance_of", "number_at"]),
             (["*"], ["price_of", "balance_of", "number_at"]),
@@ -155,7 +155,7 @@ class Filters(Orders):
             (["ord"], []),
         ]:
             options = [f"--type={pattern}" for pattern in patterns]
-            expected = {function: PLANTED[function] for function in functions}
+            expected = {function: PLANTED[function] for function in wanted}
             self.assertEqual(self.counts(path, "function", *options), expected)
             self.assertEqual(len(self.csv("export", path, *options)), sum(expected.values()))
 
@@ -192,6 +192,14 @@ class Views(Orders):
                 page = self.memlens("report", path, "--format", format).stdout
                 shown = re.search(r"value\\?_of:\d+ on (order\.\w+)", page)
                 self.assertEqual(shown and shown[1], member)
+
+    def test_a_narrow_terminal_keeps_the_line_and_the_member(self):
+        binary = compiled(FIXTURES / "boxes.cc", "-O2", "-g", compiler="g++")
+        (name,) = (name for name in functions(binary) if name.startswith("label_of"))
+        path = recording_of(binary, [access(binary, name) - BASE]).write(self.dir / "a.data")
+        text = self.memlens("report", path, env={"COLUMNS": "80"}).stdout
+        self.assertRegex(text, r"label_of\w+…\w+terminal:\d+ on Box<>\.label")
+        self.assertRegex(self.report(path)["rows"][0]["member"], r"^Box<Box<long.*>\.label$")
 
     def test_findings(self):
         self.begin("-g")

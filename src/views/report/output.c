@@ -1,15 +1,33 @@
 #include "views/report/output.h"
 
+#include "base/text.h"
 #include "views/calls/output.h"
 #include "views/figures.h"
 #include "views/summary.h"
 #include "views/values.h"
+
+#define IMAGE_WIDTH_USUAL 12
+#define PLACE_WIDTH_MIN 36
 
 static void take_figure(struct grid *grid, const struct profile *profile, const struct tally *tally,
                         struct column column)
 {
     const double value = column_value(column, &profile->traits, tally, &profile->total);
     grid_take_figure(grid, summary_figure(value, column.measure->kind, &profile->traits), value);
+}
+
+// The grid cuts the middle out of a long label, and that would now be the line number. So the place
+// is cut here, before the member is added.
+static void add_member(const struct style *style, const struct row *row, char **label)
+{
+    g_autofree char *whole = *label, *suffix = row_member_suffix(row);
+    g_autofree char *printable = text_printable(whole, style->ascii);
+    const unsigned taken = IMAGE_WIDTH_USUAL + style_width(suffix);
+    const unsigned room = MAX(style->width - MIN(style->width, taken), PLACE_WIDTH_MIN);
+    g_autofree char *place = style->width != ANY_WIDTH && style_width(printable) > room
+                                 ? style_shorten(style, printable, room)
+                                 : g_strdup(whole);
+    *label = g_strconcat(place, suffix, NULL);
 }
 
 struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking,
@@ -29,10 +47,8 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
     for (guint i = 0; i < ranking->rows->len; i++) {
         const struct row *row = ranking->rows->pdata[i];
         g_autofree char **labels = ranking_describe(ranking, row, NULL);
-        if (row->member) {
-            g_free(labels[keys->count - 1]);
-            labels[keys->count - 1] = ranking_place(ranking, row);
-        }
+        if (row->member)
+            add_member(style, row, &labels[keys->count - 1]);
         if (document)
             document_add_detail(document, g_strjoinv(", ", labels), NULL);
         for (char **label = labels; *label; label++)
