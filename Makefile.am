@@ -70,6 +70,7 @@ libmemlens_a_SOURCES = \
 	src/cli/doctor.c \
 	src/cli/export.c \
 	src/cli/flame.c \
+	src/cli/layout.c \
 	src/cli/plot.c \
 	src/cli/record.c src/cli/record.h \
 	src/cli/report.c src/cli/report.h \
@@ -236,6 +237,13 @@ libmemlens_a_SOURCES = \
 	src/views/diff/statistics.c src/views/diff/statistics.h \
 	src/views/export/samples.c src/views/export/samples.h \
 	src/views/figures.c src/views/figures.h \
+	src/views/layout/arrangement.c src/views/layout/arrangement.h \
+	src/views/layout/choice.c src/views/layout/choice.h \
+	src/views/layout/json.c src/views/layout/json.h \
+	src/views/layout/output.c src/views/layout/output.h \
+	src/views/layout/proposal.c src/views/layout/proposal.h \
+	src/views/layout/rivals.c src/views/layout/rivals.h \
+	src/views/layout/usage.c src/views/layout/usage.h \
 	src/views/plot/chart.c src/views/plot/chart.h \
 	src/views/plot/script.c src/views/plot/script.h \
 	src/views/report/csv.c \
@@ -243,6 +251,7 @@ libmemlens_a_SOURCES = \
 	src/views/report/findings.c src/views/report/findings.h \
 	src/views/report/findings_data.c \
 	src/views/report/findings_hardware.c \
+	src/views/report/findings_layout.c \
 	src/views/report/findings_search.h \
 	src/views/report/findings_timer.c \
 	src/views/report/json.c \
@@ -277,7 +286,8 @@ dist_plots_DATA = $(plot_scripts)
 dist_man_MANS = man/memlens.1
 nobase_dist_doc_DATA = README.md LICENSE \
 	docs/data.md docs/dc_miss.svg docs/development.md docs/diff.md docs/format.md \
-	docs/hardware.md docs/json.md docs/latency.md docs/performance.md docs/plots.md docs/recording.md \
+	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
+	docs/performance.md docs/plots.md docs/recording.md \
 	docs/reports.md docs/symbols.md docs/timer.md docs/views.md
 
 bashdir = $(datadir)/bash-completion/completions

@@ -25,6 +25,7 @@ enum {
     COMMAND(run, "Record a command, and then report")                                              \
     COMMAND(annotate, "Show a function's source and instructions, with the cost of each access")   \
     COMMAND(sharing, "List the cache lines that threads contend for")                              \
+    COMMAND(layout, "Show the cost of a struct's members, and propose a better order")             \
     COMMAND(top, "Show what waits for memory now, or browse a recording")                          \
     COMMAND(timeline, "Show cost and latency over time")                                           \
     COMMAND(flame, "Draw call paths by their memory cost")                                         \

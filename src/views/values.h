@@ -16,7 +16,7 @@ json_t *json_of_timed_loads(const struct profile *profile);
 json_t *json_with_fields(json_t *object, const GArray *fields);
 json_t *json_with_figures(json_t *object, const struct profile *profile, const struct tally *tally);
 
-// Appends the document, with the members that `sharing`, `annotate` and `timeline` all have.
+// Appends the document, with the members that `sharing`, `annotate` and the like all have.
 void json_take_view(GString *out, json_t *document, const struct session *session,
                     const GPtrArray *warnings);
 // Appends the first of an array of documents, with the rest as its "other_pmus", and frees them.

@@ -198,7 +198,7 @@ class CutFiles(Case):
     def test_every_view_names_the_cut(self):
         self.cut(ibs_event(), ZEN4, 50, raw=ibs_load(200))
         views = ["report", "timeline", "sharing", "annotate a+0x0", "diff r", "flame", "export"]
-        for view in *views, "plot -o p", "archive -o a":
+        for view in *views, "layout", "plot -o p", "archive -o a":
             done = self.memlens(*view.split(), "r", status=None)
             self.assertIn("cut short", done.stderr, view)
         self.assertIn("incomplete", self.memlens("flame", "r").stdout)

@@ -106,6 +106,8 @@ GArray *findings_create(const struct session *session, const struct profile *pro
     g_autoptr(ranking_t) lines = ranking_create(&session->catalog, profile, &request);
     for (guint i = 0; i < lines->rows->len; i++)
         judge_line(&search, lines, lines->rows->pdata[i], footprints);
+    if (footprints) // No filter hides members.
+        find_layouts(&search, lines, footprints);
     g_array_sort(search.findings, larger_first);
     return g_array_set_size(search.findings, MIN(search.findings->len, FINDINGS_MAX));
 }

@@ -37,6 +37,10 @@ void find_slow_hits(const struct findings_search *search);
 void judge_line_by_hardware(const struct findings_search *search, const struct ranking *lines,
                             const struct row *row, const char *where);
 
+// findings_layout.c: about the order of a struct's members. `lines` are the costliest.
+void find_layouts(const struct findings_search *search, const struct ranking *lines,
+                  const GArray *footprints);
+
 // findings_timer.c: from access patterns and timed loads. `footprints` are of struct footprint.
 void judge_line_by_pattern(const struct findings_search *search, const GArray *footprints,
                            const struct row *row, const char *where);

@@ -1,0 +1,92 @@
+#include "aggregate/footprint.h"
+#include "cli/cli.h"
+#include "cli/table_options.h"
+#include "memlens/error.h"
+#include "perfdata/format.h"
+#include "views/caveats.h"
+#include "views/layout/choice.h"
+#include "views/layout/output.h"
+#include "views/sharing/sharing.h"
+
+#include <stdio.h>
+
+// A type's name has no dot or slash, outside a template's arguments. That a file exists proves
+// nothing, since a program often has the name of its main struct.
+static bool is_recording(const char *operand)
+{
+    if (g_str_equal(operand, "-") || strcspn(operand, "./") < strcspn(operand, "<"))
+        return true;
+    FILE *file = g_file_test(operand, G_FILE_TEST_IS_REGULAR) ? fopen(operand, "re") : NULL;
+    uint64_t magic = 0;
+    const bool found = file && fread(&magic, sizeof magic, 1, file) && magic == PERF_MAGIC;
+    if (file)
+        fclose(file);
+    return found;
+}
+
+static bool show_layouts(struct table_options *options, char *const *operands, const char *top_text,
+                         GError **error)
+{
+    if (*operands && layout_is_keyword(*operands) && !*++operands)
+        return FAIL(error, ERROR_USAGE, "give a name after '%s'", operands[-1]);
+    const char *name = *operands && !is_recording(*operands) ? *operands++ : NULL;
+    uint64_t top = name ? 0 : 1;
+    if (!cli_parse_number("--top", top_text, 0, INT32_MAX, &top, error))
+        return false;
+    struct session_request *request = &options->view.request;
+    sharing_prepare(request);
+    request->detail = CELLS_WHOLE;
+    collections_add(&request->collections, &footprint_collector, NULL);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(session_t) session =
+        table_options_session(options, cli_recordings(operands), warnings, error);
+    if (!session)
+        return false;
+    caveats_add_one_pmu(session, warnings);
+    const struct profile *profile = session->profiles->pdata[0];
+    g_autoptr(GPtrArray) usages = type_usages_create(&session->catalog, profile, 0);
+    g_autoptr(GPtrArray) chosen = layout_choose(usages, name, (unsigned)top, error);
+    if (!chosen) {
+        cli_warn(warnings); // They may name the file that is missing.
+        return false;
+    }
+    // The lines were collected before the filters on names, and so would not add up with the rest.
+    g_autoptr(GArray) contended =
+        filter_tests_names(&request->filter) ? NULL : sharing_find(session, BY_COST, 0);
+    g_autoptr(GArray) footprints =
+        footprints_estimate(collections_result(&profile->collections, &footprint_collector));
+    g_autoptr(GPtrArray) proposals =
+        g_ptr_array_new_with_free_func((GDestroyNotify)proposal_destroy);
+    const struct layout_view view = {
+        {session, profile, contended, footprints}, usages, proposals, warnings};
+    for (guint i = 0; i < chosen->len; i++)
+        g_ptr_array_add(proposals, proposal_create(&view.evidence, chosen->pdata[i]));
+    layout_write(table_options_output(options), &view);
+    return table_options_print(options, warnings, error);
+}
+
+int cli_layout(int argc, char **argv)
+{
+    g_auto(table_options_t) options = {.fixed_key = true, .no_top = true, .no_csv = true};
+    g_autofree char *top = NULL;
+    const GOptionEntry entries[] = {
+        {"top", 0, 0, G_OPTION_ARG_STRING, &top,
+         "Without a TYPE, show this many structs (1); 0 for all", "N"},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = cli_context(
+        "[TYPE] [FILE...]",
+        "Shows a struct's members, holes and cache lines, with the cost of each member, and\n"
+        "proposes a better order. Without a TYPE, it shows the costliest struct.",
+        "Examples:\n"
+        "  memlens record -- ./app && memlens layout\n"
+        "  memlens layout struct inode perf.data --vmlinux vmlinux\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    table_options_add(&options, context, false);
+    g_autoptr(GError) error = NULL;
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        !table_options_finish(&options, "function", &error) ||
+        !show_layouts(&options, argv, top, &error))
+        return cli_fail(error);
+    return STATUS_DONE;
+}

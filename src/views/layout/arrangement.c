@@ -1,0 +1,234 @@
+#include "views/layout/arrangement.h"
+
+#include "base/order.h"
+#include "symbolize/data_objects.h"
+
+#define FILLERS_TRIED 256       // For each hole, so that a huge struct takes linear time.
+#define SIZE_LIMIT (1ULL << 40) // With this, no count of bits overflows.
+
+// Members that move as one: a single member, or a run of bit-fields.
+struct unit {
+    uint32_t first, count;
+    uint32_t alignment; // Of its start, which is 1 for bit-fields.
+    struct wish wish;
+    bool large, placed;
+};
+
+struct packer {
+    const struct type_layout *layout;
+    struct arrangement *result;
+    uint64_t end; // In bits, like all positions here.
+};
+
+static uint64_t round_up(uint64_t value, uint64_t step)
+{
+    return (value + step - 1) / step * step;
+}
+
+static uint64_t start_of(const struct layout_member *member)
+{
+    return 8 * member->offset + member->bit_offset;
+}
+
+static uint64_t bits_of(const struct layout_member *member)
+{
+    return member->bit_size ?: 8 * member->size;
+}
+
+// A bit-field takes the next free bit, unless it would then cross a boundary of its declared type.
+static uint64_t next_start(const struct layout_member *member, uint64_t end)
+{
+    const uint64_t step = 8 * (uint64_t)MAX(member->alignment, 1);
+    return member->bit_size && end % step + member->bit_size <= step ? end : round_up(end, step);
+}
+
+static uint64_t padded_size(uint64_t end, uint32_t alignment)
+{
+    return round_up(round_up(end, 8) / 8, MAX(alignment, 1));
+}
+
+static struct arrangement *arrangement_empty(const struct type_layout *layout)
+{
+    return g_malloc0(sizeof(struct arrangement) + layout->count * sizeof(struct placement));
+}
+
+static void put(struct packer *packer, uint32_t index, uint64_t start, bool starts_line)
+{
+    const uint64_t bits = bits_of(&packer->layout->members[index]);
+    packer->result->placements[packer->result->count++] = (struct placement){
+        index, start / 8, (start % 8 + bits + 7) / 8, (uint32_t)(start % 8), starts_line};
+    packer->end = MAX(packer->end, start + bits);
+}
+
+struct arrangement *arrangement_present(const struct type_layout *layout)
+{
+    struct packer packer = {layout, arrangement_empty(layout)};
+    for (uint32_t i = 0; i < layout->count; i++)
+        put(&packer, i, start_of(&layout->members[i]), false);
+    packer.result->size = layout->size;
+    return packer.result;
+}
+
+uint64_t arrangement_hole(const struct arrangement *arrangement, const struct type_layout *layout,
+                          uint32_t index, uint64_t *end)
+{
+    const struct placement *at = &arrangement->placements[index];
+    const bool last = index == arrangement->count;
+    const uint64_t start = last ? 8 * arrangement->size : 8 * at->offset + at->bit_offset;
+    const uint64_t hole = start - MIN(start, *end);
+    if (!last)
+        *end = MAX(*end, start + bits_of(&layout->members[at->member]));
+    return hole;
+}
+
+// The members from `first` up to `end` may move.
+struct movable {
+    uint32_t first, end;
+    uint64_t start; // The first bit that is free for them.
+};
+
+static struct movable movable_of(const struct type_layout *layout)
+{
+    struct movable movable = {0, layout->count};
+    const struct layout_member *members = layout->members;
+    for (; movable.first < movable.end && members[movable.first].is_fixed; movable.first++)
+        movable.start = MAX(movable.start,
+                            start_of(&members[movable.first]) + bits_of(&members[movable.first]));
+    while (movable.first < movable.end && members[movable.end - 1].is_fixed)
+        movable.end--;
+    // C++ may put members in the padding at the end of a base class.
+    if (movable.first < movable.end)
+        movable.start = MIN(movable.start, start_of(&members[movable.first]));
+    return movable;
+}
+
+bool layout_can_be_reordered(const struct type_layout *layout)
+{
+    const struct movable movable = movable_of(layout);
+    uint64_t end = movable.start;
+    for (uint32_t i = movable.first; i < layout->count; i++) {
+        const struct layout_member *member = &layout->members[i];
+        if ((member->is_fixed && i < movable.end) || member->is_base || member->size > SIZE_LIMIT ||
+            member->offset > SIZE_LIMIT || member->alignment > MAX(layout->alignment, 1) ||
+            start_of(member) != next_start(member, end))
+            return false;
+        end = start_of(member) + bits_of(member);
+    }
+    // A struct that needs no alignment is packed or all bytes, and so most likely a fixed format.
+    return layout->alignment > 1 && padded_size(end, layout->alignment) == layout->size;
+}
+
+static GArray *units_of(const struct type_layout *layout, struct movable movable,
+                        const struct wish *wishes)
+{
+    GArray *units = g_array_new(false, false, sizeof(struct unit));
+    for (uint32_t i = movable.first; i < movable.end; i++) {
+        const struct layout_member *member = &layout->members[i];
+        if (!member->bit_size || i == movable.first || !member[-1].bit_size) {
+            const struct unit unit = {i, 0, member->bit_size ? 1 : member->alignment, wishes[i],
+                                      member->size > LINE_SIZE};
+            g_array_append_val(units, unit);
+        }
+        struct unit *unit = &g_array_index(units, struct unit, units->len - 1);
+        unit->count++;
+        unit->wish = (struct wish){MIN(unit->wish.heat, wishes[i].heat),
+                                   MAX(unit->wish.group, wishes[i].group)};
+    }
+    return units;
+}
+
+// Falling alignment leaves no holes. Cold members keep their order, unless `*tight` is set.
+static int compare_units(const void *left, const void *right, void *tight)
+{
+    const struct unit *a = left, *b = right;
+    const bool cold = a->wish.heat == HEAT_COLD;
+    const int kind = ORDER(cold, b->wish.heat == HEAT_COLD) ?: ORDER(a->wish.group, b->wish.group);
+    const int heat = ORDER(a->wish.heat, b->wish.heat);
+    const int shape = ORDER(a->large, b->large) ?: ORDER(b->alignment, a->alignment);
+    return kind ?: heat ?: cold && !*(const bool *)tight ? 0 : shape;
+}
+
+static uint64_t end_after(const struct packer *packer, const struct unit *unit)
+{
+    uint64_t end = packer->end;
+    for (uint32_t i = unit->first; i < unit->first + unit->count; i++)
+        end = next_start(&packer->layout->members[i], end) + bits_of(&packer->layout->members[i]);
+    return end;
+}
+
+static void put_unit(struct packer *packer, struct unit *unit, bool starts_line)
+{
+    if (starts_line)
+        packer->end = round_up(packer->end, 8ULL * LINE_SIZE);
+    for (uint32_t i = unit->first; i < unit->first + unit->count; i++)
+        put(packer, i, next_start(&packer->layout->members[i], packer->end), starts_line);
+    unit->placed = true;
+}
+
+// Puts later units that are cold, or of `group`, in the room up to `limit`.
+static void fill_hole(struct packer *packer, GArray *units, guint from, uint32_t group,
+                      uint64_t limit)
+{
+    for (guint i = from; i < MIN(units->len, from + FILLERS_TRIED) && packer->end < limit; i++) {
+        struct unit *unit = &g_array_index(units, struct unit, i);
+        if (!unit->placed && (unit->wish.heat == HEAT_COLD || unit->wish.group == group) &&
+            end_after(packer, unit) <= limit)
+            put_unit(packer, unit, false);
+    }
+}
+
+// Debug information does not tell where the data of a base class ends. A member that is at least
+// as aligned as the present first one has the same offset wherever that is, so it goes first.
+static void put_after_base(struct packer *packer, GArray *units, uint32_t first)
+{
+    const struct layout_member *present = &packer->layout->members[first];
+    for (guint i = 0; i < units->len; i++) {
+        struct unit *unit = &g_array_index(units, struct unit, i);
+        if (unit->first == first ||
+            (!unit->wish.group && !present->bit_size && unit->alignment >= present->alignment &&
+             !packer->layout->members[unit->first].bit_size)) {
+            put_unit(packer, unit, false);
+            return;
+        }
+    }
+}
+
+static struct arrangement *arrange(const struct type_layout *layout, const struct wish *wishes,
+                                   bool tight)
+{
+    const struct movable movable = movable_of(layout);
+    g_autoptr(GArray) units = units_of(layout, movable, wishes);
+    g_array_sort_with_data(units, compare_units, &tight);
+    struct packer packer = {layout, arrangement_empty(layout)};
+    for (uint32_t i = 0; i < movable.first; i++)
+        put(&packer, i, start_of(&layout->members[i]), false);
+    packer.end = movable.start;
+    if (units->len && movable.first && layout->members[movable.first - 1].is_base)
+        put_after_base(&packer, units, movable.first);
+    uint32_t group = 0, alignment = layout->alignment;
+    for (guint i = 0; i < units->len; i++) {
+        struct unit *unit = &g_array_index(units, struct unit, i);
+        if (unit->placed)
+            continue;
+        const struct layout_member *member = &layout->members[unit->first];
+        // A bit-field cannot be given an alignment.
+        const bool starts_line = unit->wish.group > group && !member->bit_size;
+        const uint64_t from = starts_line ? round_up(packer.end, 8ULL * LINE_SIZE) : packer.end;
+        fill_hole(&packer, units, i + 1, group, next_start(member, from));
+        put_unit(&packer, unit, starts_line && member->alignment < LINE_SIZE);
+        group = starts_line ? unit->wish.group : group;
+        alignment = MAX(alignment, starts_line ? LINE_SIZE : 1);
+    }
+    for (uint32_t i = movable.end; i < layout->count; i++)
+        put(&packer, i, next_start(&layout->members[i], packer.end), false);
+    packer.result->size = padded_size(packer.end, alignment);
+    return packer.result;
+}
+
+struct arrangement *arrangement_create(const struct type_layout *layout, const struct wish *wishes)
+{
+    g_autofree struct arrangement *gentle = arrange(layout, wishes, false),
+                                  *tight = arrange(layout, wishes, true);
+    return gentle->size <= MAX(layout->size, tight->size) ? g_steal_pointer(&gentle)
+                                                          : g_steal_pointer(&tight);
+}

@@ -1,0 +1,82 @@
+#include "views/layout/json.h"
+
+#include "query/code_keys.h"
+#include "views/values.h"
+
+static json_t *json_of_placement(const struct type_layout *layout,
+                                 const struct arrangement *arrangement, uint32_t index,
+                                 uint64_t *end)
+{
+    const struct placement *place = &arrangement->placements[index];
+    const struct layout_member *member = &layout->members[place->member];
+    return json_pack("{so so so so so so so}", "name", text_to_json(member->name), "type",
+                     text_to_json(member->type), "offset", json_count(place->offset), "size",
+                     json_count(place->size), "bit_offset",
+                     member->bit_size ? json_count(place->bit_offset) : json_null(), "bit_size",
+                     member->bit_size ? json_count(member->bit_size) : json_null(),
+                     "hole_bits_before",
+                     json_count(arrangement_hole(arrangement, layout, index, end)));
+}
+
+static json_t *json_with_usage(json_t *object, const struct profile *profile,
+                               const struct member_usage *usage)
+{
+    json_object_update_new(object, json_pack("{so so}", "reads", json_count(usage->reads), "writes",
+                                             json_count(usage->writes)));
+    return json_with_figures(object, profile, usage->tally ?: &(const struct tally){0});
+}
+
+static json_t *json_of_proposal(const struct proposal *proposal)
+{
+    const struct type_layout *layout = proposal->usage->layout;
+    json_t *members = json_array(), *separated = json_array();
+    uint64_t end = 0;
+    for (uint32_t i = 0; i < layout->count; i++) {
+        const struct placement *place = &proposal->after->placements[i];
+        json_t *member = json_of_placement(layout, proposal->after, i, &end);
+        json_object_update_new(member,
+                               json_pack("{so so}", "index", json_count(place->member), "alignas",
+                                         place->starts_line ? json_count(LINE_SIZE) : json_null()));
+        json_array_append_new(members, member);
+    }
+    for (guint i = 0; i < proposal->separated->len; i++) {
+        const struct rivalry *pair = &g_array_index(proposal->separated, struct rivalry, i);
+        json_array_append_new(
+            separated,
+            json_pack("{so so}", "written",
+                      text_to_json(layout_member_label(&layout->members[pair->written])), "other",
+                      text_to_json(layout_member_label(&layout->members[pair->other]))));
+    }
+    return json_pack("{so so so so so}", "size", json_count(proposal->after->size), "hot_lines",
+                     json_count(proposal->lines_after), "share", json_finite(proposal->share),
+                     "separated", separated, "members", members);
+}
+
+json_t *json_of_layout(const struct layout_evidence *evidence, const struct proposal *proposal)
+{
+    const struct type_usage *usage = proposal->usage;
+    const struct type_layout *layout = usage->layout;
+    json_t *members = json_array();
+    uint64_t end = 0;
+    for (uint32_t i = 0; i < layout->count; i++) {
+        json_t *member = json_of_placement(layout, proposal->before, i, &end);
+        json_object_update_new(member, json_pack("{sb sb sb}", "base", layout->members[i].is_base,
+                                                 "fixed", layout->members[i].is_fixed, "hot",
+                                                 proposal->wishes[i].heat == HEAT_HOT));
+        json_array_append_new(members,
+                              json_with_usage(member, evidence->profile, &usage->members[i]));
+    }
+    g_autofree char *function = key_describe_function(
+        resolver_function(evidence->session->catalog.resolver, usage->costliest->site));
+    return json_pack(
+        "{so ss so so so so so so so so so so ss?}", "type", text_to_json(layout->name), "keyword",
+        layout->keyword, "size", json_count(layout->size), "alignment",
+        json_count(layout->alignment), "padding_bits",
+        json_count(arrangement_hole(proposal->before, layout, layout->count, &end)), "share",
+        json_finite(profile_share(evidence->profile, &usage->sums)), "samples",
+        json_count(usage->sums.samples), "function", text_to_json(function), "hot_lines",
+        json_count(proposal->lines_before), "members", members, "unplaced",
+        json_with_usage(json_object(), evidence->profile, &usage->unplaced), "proposal",
+        proposal->obstacle ? json_null() : json_of_proposal(proposal), "no_proposal",
+        obstacle_names[proposal->obstacle].word);
+}

@@ -1,0 +1,269 @@
+#include "views/layout/output.h"
+
+#include "query/code_keys.h"
+#include "views/layout/json.h"
+#include "views/summary.h"
+#include "views/values.h"
+
+#include <inttypes.h>
+
+#define OTHERS_NAMED_MAX 5
+
+struct member_grid {
+    struct grid *grid;
+    const struct profile *profile;
+    const struct proposal *proposal;
+    bool proposed; // It shows the new order, with the old offsets and no figures.
+    unsigned column_count;
+    struct column columns[4]; // Reads and writes come after the first two.
+};
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+// As in C, where the name of an array or of a pointer to a function goes within its type.
+static char *declaration_of(const struct layout_member *member, bool starts_line)
+{
+    const char *type = member->type ?: "?";
+    GString *text = g_string_new(type);
+    if (member->name) {
+        const char *after_template = strrchr(type, '>') ?: type;
+        const char *pointer = strstr(after_template, "(*");
+        const char *at = pointer ? pointer + 1 + strspn(pointer + 1, "*")
+                                 : after_template + strcspn(after_template, "[");
+        g_autofree char *name =
+            g_strconcat(at > type && strchr("*& ", at[-1]) ? "" : " ", member->name, NULL);
+        g_string_insert(text, at - type, name);
+    }
+    if (member->bit_size)
+        g_string_append_printf(text, ":%u", member->bit_size);
+    g_string_prepend(text, starts_line ? "alignas(" G_STRINGIFY(LINE_SIZE) ") " : "");
+    return g_string_free(g_string_append(text, member->is_base ? " (base class)" : ""), false);
+}
+
+static void end_row(struct grid *grid)
+{
+    while (grid->cells->len % grid->count)
+        grid_take_cell(grid, g_strdup(""));
+}
+
+static void add_remark(struct grid *grid, char *text)
+{
+    grid_take_cell(grid, text);
+    end_row(grid);
+}
+
+static void add_hole(struct grid *grid, uint64_t bits, const char *what)
+{
+    const uint64_t count = bits % 8 ? bits : bits / 8;
+    if (bits)
+        add_remark(grid, g_strdup_printf("  /* %s of %" PRIu64 " %s%s */", what, count,
+                                         bits % 8 ? "bit" : "byte", plural(count)));
+}
+
+static void add_figures(const struct member_grid *table, const struct member_usage *usage)
+{
+    const struct profile *profile = table->profile;
+    for (unsigned i = 0; (usage->tally || usage->reads || usage->writes) && i < table->column_count;
+         i++) {
+        const struct column column = table->columns[i];
+        grid_take_cell(table->grid,
+                       usage->tally ? summary_figure(column_value(column, &profile->traits,
+                                                                  usage->tally, &profile->total),
+                                                     column.measure->kind, &profile->traits)
+                                    : g_strdup(""));
+        if (i == 1) {
+            grid_take_cell(table->grid, g_strdup_printf("%u", usage->reads));
+            grid_take_cell(table->grid, g_strdup_printf("%u", usage->writes));
+        }
+    }
+    end_row(table->grid);
+}
+
+static char *offset_text(const struct layout_member *member, const struct placement *place)
+{
+    return member->bit_size ? g_strdup_printf("%" PRIu64 ":%u", place->offset, place->bit_offset)
+                            : g_strdup_printf("%" PRIu64, place->offset);
+}
+
+static void add_member(const struct member_grid *table, const struct placement *place)
+{
+    const struct proposal *proposal = table->proposal;
+    const struct layout_member *member = &proposal->usage->layout->members[place->member];
+    g_autofree char *declaration = declaration_of(member, place->starts_line);
+    grid_take_cell(table->grid,
+                   g_strconcat(proposal->wishes[place->member].heat == HEAT_HOT ? "> " : "  ",
+                               declaration, NULL));
+    grid_take_cell(table->grid, offset_text(member, place));
+    grid_take_cell(table->grid, g_strdup_printf("%" PRIu64, place->size));
+    if (table->proposed)
+        grid_take_cell(table->grid,
+                       offset_text(member, &proposal->before->placements[place->member]));
+    else
+        add_figures(table, &proposal->usage->members[place->member]);
+}
+
+static void add_members(const struct member_grid *table, const struct arrangement *arrangement)
+{
+    const struct type_layout *layout = table->proposal->usage->layout;
+    uint64_t end = 0, line = 0;
+    for (uint32_t i = 0; i < arrangement->count; i++) {
+        const struct placement *place = &arrangement->placements[i];
+        add_hole(table->grid, arrangement_hole(arrangement, layout, i, &end), "hole");
+        if (place->offset / LINE_SIZE > line) {
+            line = place->offset / LINE_SIZE;
+            add_remark(table->grid,
+                       g_strdup_printf("--- cache line %" PRIu64 ", at %" PRIu64 " ---", line,
+                                       line * LINE_SIZE));
+        }
+        add_member(table, place);
+    }
+    add_hole(table->grid, arrangement_hole(arrangement, layout, arrangement->count, &end),
+             "padding");
+}
+
+static struct grid *grid_of_present(const struct profile *profile, const struct proposal *proposal,
+                                    const struct style *style)
+{
+    const struct traits *traits = &profile->traits;
+    struct member_grid table = {grid_create(style), profile, proposal};
+    const struct column wanted[] = {column_named(traits->can_have & HAS_COST ? "cost" : "samples"),
+                                    column_named("share"), column_named("miss_rate"),
+                                    column_of(traits->latency, "mean")};
+    grid_add_columns(table.grid, (const char *[]){"Member", "Offset", "Size"}, 1, 3);
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        if (i > 1 && !column_possible(wanted[i], traits))
+            continue;
+        g_autofree char *heading = column_heading(wanted[i], traits, false),
+                        *brief = column_heading(wanted[i], traits, true);
+        grid_add_figures(table.grid, heading, brief, false);
+        table.columns[table.column_count++] = wanted[i];
+        if (i == 1)
+            grid_add_columns(table.grid, (const char *[]){"Reads", "Writes"}, 0, 2);
+    }
+    add_members(&table, proposal->before);
+    if (proposal->usage->unplaced.tally) {
+        for (unsigned i = 0; i < 3; i++)
+            grid_take_cell(table.grid, g_strdup(i ? "" : "  (at no one member)"));
+        add_figures(&table, &proposal->usage->unplaced);
+    }
+    return table.grid;
+}
+
+static struct grid *grid_of_proposed(const struct proposal *proposal, const struct style *style)
+{
+    const struct member_grid table = {grid_create(style), .proposal = proposal, .proposed = true};
+    grid_add_columns(table.grid, (const char *[]){"Member", "Offset", "Size", "Was at"}, 1, 4);
+    add_members(&table, proposal->after);
+    return table.grid;
+}
+
+static void add_type(struct document *document, const struct layout_evidence *evidence,
+                     const struct proposal *proposal, const struct style *style)
+{
+    const struct type_usage *usage = proposal->usage;
+    const struct type_layout *layout = usage->layout;
+    g_autofree char *share = style_percent(profile_share(evidence->profile, &usage->sums));
+    g_autofree char *samples = style_count(usage->sums.samples);
+    g_autofree char *function = key_describe_function(
+        resolver_function(evidence->session->catalog.resolver, usage->costliest->site));
+    g_autofree char *heading =
+        g_strdup_printf("%s %s: %" PRIu64 " byte%s, %s of the cost", layout->keyword, layout->name,
+                        layout->size, plural(layout->size), share);
+    GPtrArray *sentences = document_add_section(
+        document, heading, grid_of_present(evidence->profile, proposal, style));
+    sentences_add(sentences, "It has %s sample%s, and its costliest access is in %s.", samples,
+                  plural(usage->sums.samples), function);
+    for (uint32_t i = 0; i < layout->count; i++) {
+        if (usage->members[i].indexed)
+            sentences_add(sentences, "An array longer than a cache line is never counted as hot, "
+                                     "since the index is not known.");
+    }
+    if (proposal->obstacle) {
+        sentences_add(sentences, "No order is proposed. %s",
+                      obstacle_names[proposal->obstacle].sentence);
+        return;
+    }
+    g_autofree char *title = g_strconcat("Proposed order for ", layout->name, NULL);
+    sentences = document_add_section(document, title, grid_of_proposed(proposal, style));
+    g_ptr_array_add(sentences, proposal_describe(proposal));
+}
+
+static bool is_shown(const struct layout_view *view, const struct type_usage *usage)
+{
+    for (guint i = 0; i < view->proposals->len; i++) {
+        if (((const struct proposal *)view->proposals->pdata[i])->usage == usage)
+            return true;
+    }
+    return false;
+}
+
+static void add_others(const struct layout_view *view, GPtrArray *notes)
+{
+    g_autoptr(GString) others = g_string_new(NULL);
+    for (guint i = 0, named = 0; i < view->usages->len && named < OTHERS_NAMED_MAX; i++) {
+        const struct type_usage *usage = view->usages->pdata[i];
+        g_autofree char *share = style_percent(profile_share(view->evidence.profile, &usage->sums));
+        if (!is_shown(view, usage))
+            g_string_append_printf(others, "%s%s (%s)", named++ ? ", " : "", usage->layout->name,
+                                   share);
+    }
+    if (others->len)
+        sentences_add(notes, "The costliest of the other structs: %s.", others->str);
+}
+
+static void add_notes(const struct layout_view *view, GPtrArray *notes)
+{
+    sentences_add(notes, "Reads and Writes count samples. A hot member, marked >, has 1%% or more "
+                         "of its struct's cost or samples, or threads contend for its line.");
+    if (view->evidence.profile->traits.infers_access)
+        sentences_add(notes,
+                      "The timer sees mostly the first miss of each cache line, so a member that "
+                      "is used just after its neighbour may look cold. After a change, record "
+                      "again: such a member then shows.");
+    if (!view->evidence.contended)
+        sentences_add(notes, "With this filter, contention between threads was not looked for.");
+    for (guint i = 0; i < view->proposals->len; i++) {
+        const struct proposal *proposal = view->proposals->pdata[i];
+        if (!proposal->obstacle)
+            sentences_add(notes,
+                          "malloc() aligns to only 16 bytes; aligned_alloc() and alignas(64) give "
+                          "a whole line. Check that nothing relies on the present order, such as a "
+                          "cast to the first member, an initializer without names, or an ABI.");
+        for (guint k = 0; k < i; k++) {
+            const char *name = proposal->usage->layout->name;
+            if (g_str_equal(
+                    name,
+                    ((const struct proposal *)view->proposals->pdata[k])->usage->layout->name))
+                sentences_add(notes, "Different types are named %s, and each is shown alone.",
+                              name);
+        }
+    }
+    add_others(view, notes);
+}
+
+static void write_json(GString *out, const struct layout_view *view)
+{
+    json_t *types = json_array();
+    for (guint i = 0; i < view->proposals->len; i++)
+        json_array_append_new(types, json_of_layout(&view->evidence, view->proposals->pdata[i]));
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    add_notes(view, notes);
+    json_take_view(out, json_pack("{so so}", "types", types, "notes", json_of_sentences(notes)),
+                   view->evidence.session, view->warnings);
+}
+
+void layout_write(struct output *output, const struct layout_view *view)
+{
+    if (output->format == FORMAT_JSON) {
+        write_json(output->text, view);
+        return;
+    }
+    struct document *document = summary_of_profile(output, "Struct Layout", view->evidence.session,
+                                                   view->evidence.profile, view->warnings);
+    for (guint i = 0; i < view->proposals->len; i++)
+        add_type(document, &view->evidence, view->proposals->pdata[i], &output->style);
+    add_notes(view, document_add_section(document, "Notes", NULL));
+}

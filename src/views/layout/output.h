@@ -1,0 +1,14 @@
+// Shows structs with their members' figures, and the orders that are proposed for them.
+#pragma once
+
+#include "render/output.h"
+#include "views/layout/proposal.h"
+
+struct layout_view {
+    struct layout_evidence evidence;
+    const GPtrArray *usages;    // Of every struct that has samples.
+    const GPtrArray *proposals; // Of those to show.
+    const GPtrArray *warnings;
+};
+
+void layout_write(struct output *output, const struct layout_view *view);

@@ -1,0 +1,54 @@
+// Decides whether the samples support another order of a struct's members. docs/layout.md gives the
+// rules.
+#pragma once
+
+#include "views/layout/rivals.h"
+
+// What is known beside the cells.
+struct layout_evidence {
+    const struct session *session;
+    const struct profile *profile;
+    const GArray *contended;  // From sharing_find(), or NULL.
+    const GArray *footprints; // From footprints_estimate(), or NULL.
+};
+
+// Why no order is proposed.
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_UNION,
+    OBSTACLE_FEW_SAMPLES,
+    OBSTACLE_UNEXPLAINED,
+    OBSTACLE_NO_FEWER_LINES,
+    OBSTACLE_SMALL_GAIN,
+    OBSTACLE_CACHED,
+    OBSTACLE_COUNT,
+};
+
+// For each: a word for JSON, and a sentence for people.
+extern const struct obstacle_name {
+    const char *word, *sentence;
+} obstacle_names[OBSTACLE_COUNT];
+
+struct proposal {
+    const struct type_usage *usage;
+    struct wish *wishes; // One for each member.
+    struct arrangement *before;
+    uint64_t lines_before; // The cache lines of the hot members.
+
+    enum obstacle obstacle; // The rest holds only with OBSTACLE_NONE.
+    struct arrangement *after;
+    uint64_t lines_after;
+    GArray *separated; // Of struct rivalry: those that no longer share a line.
+    double share;      // Of all cost: that of the lines which it saves, or of the rivals.
+};
+
+struct proposal *proposal_create(const struct layout_evidence *evidence,
+                                 const struct type_usage *usage);
+void proposal_destroy(struct proposal *proposal);
+DEFINE_CLEANUP(proposal)
+
+// What the new order gains, in sentences. The caller frees it.
+char *proposal_describe(const struct proposal *proposal);
+
+// Its name, or else its type. It is never NULL.
+const char *layout_member_label(const struct layout_member *member);

@@ -1,0 +1,19 @@
+// Finds the members of a struct that share a cache line to their harm: one thread writes one of
+// them, while another thread uses the other in the same object.
+#pragma once
+
+#include "views/layout/arrangement.h"
+#include "views/layout/usage.h"
+
+struct rivalry {
+    uint32_t written, other; // Members.
+};
+
+struct rivals {
+    GArray *pairs; // Of struct rivalry.
+    double share;  // Of the cost: their accesses in the contended lines.
+};
+
+// `lines` are from sharing_find(). It sets the heat and group in the wishes of those members.
+struct rivals rivals_find(const struct session *session, const struct type_usage *usage,
+                          const GArray *lines, struct wish *wishes);

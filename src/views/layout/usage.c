@@ -1,0 +1,190 @@
+#include "views/layout/usage.h"
+
+#include "base/order.h"
+#include "query/accesses.h"
+
+static guint hash_site(const void *site)
+{
+    return (guint)((const struct site *)site)->offset;
+}
+
+static gboolean same_site(const void *left, const void *right)
+{
+    const struct site *a = left, *b = right;
+    return a->image == b->image && a->offset == b->offset;
+}
+
+static struct type_usage *usage_create(const struct type_layout *layout, const struct cell *cell)
+{
+    struct type_usage *usage = g_new(struct type_usage, 1);
+    *usage =
+        (struct type_usage){layout, cell, .members = g_new0(struct member_usage, layout->count + 1),
+                            .spans = g_array_new(false, false, sizeof(struct span)),
+                            .sites = g_hash_table_new(hash_site, same_site)};
+    return usage;
+}
+
+static void member_clear(struct member_usage *member)
+{
+    if (member->tally)
+        tally_clear(member->tally);
+    g_free(member->tally);
+}
+
+static void usage_destroy(void *pointer)
+{
+    struct type_usage *usage = pointer;
+    for (uint32_t i = 0; i < usage->layout->count; i++)
+        member_clear(&usage->members[i]);
+    member_clear(&usage->unplaced);
+    g_free(usage->members);
+    g_array_unref(usage->spans);
+    g_hash_table_unref(usage->sites);
+    g_free(usage);
+}
+
+// Whether the path of an access, such as "value.text.size", begins with this member of its type.
+static bool is_named(const struct typed_access *access, const struct layout_member *member)
+{
+    g_autofree char *start = g_strconcat(access->type, ".", member->name, NULL);
+    return member->name && g_str_has_prefix(access->member, start) &&
+           strchr(".[", access->member[strlen(start)]);
+}
+
+static bool touches(const struct type_layout *layout, const struct typed_access *access,
+                    const struct layout_member *member)
+{
+    const bool open_ended = !member->size && member == &layout->members[layout->count - 1];
+    if (!access->member || access->offset + MAX(access->width, 1) <= member->offset ||
+        (!open_ended && (!member->size || access->offset >= member->offset + member->size)))
+        return false;
+    if (g_str_equal(layout->keyword, "union"))
+        return is_named(access, member);
+    if (!member->bit_size || !access->bits)
+        return true;
+    const uint64_t first = 8 * member->offset + member->bit_offset;
+    for (uint64_t bit = 0; bit < 64; bit++) {
+        if (access->bits >> bit & 1 && 8 * access->offset + bit - first < member->bit_size)
+            return true;
+    }
+    return false;
+}
+
+const struct layout_member *layout_member_of(const struct type_layout *layout,
+                                             const struct typed_access *access)
+{
+    for (uint32_t i = 0; i < layout->count; i++) {
+        if (touches(layout, access, &layout->members[i]))
+            return &layout->members[i];
+    }
+    return NULL;
+}
+
+static void add_span(struct type_usage *usage, uint32_t index, const struct typed_access *access,
+                     const struct sums *sums)
+{
+    const struct layout_member *member = &usage->layout->members[index];
+    struct span span = {index, 0, member->size};
+    if (member->size > LINE_SIZE && strchr(access->member, '[')) {
+        usage->members[index].indexed = true;
+        return;
+    }
+    if (!strchr(access->member, '[') || !member->size) {
+        span.offset = MAX(access->offset, member->offset) - member->offset;
+        const uint64_t end = access->offset + MAX(access->width, 1) - member->offset;
+        span.size = MIN(end, member->size ?: end) - span.offset;
+    }
+    for (guint i = 0; i < usage->spans->len; i++) {
+        struct span *known = &g_array_index(usage->spans, struct span, i);
+        if (known->member == index && known->offset == span.offset) {
+            known->size = MAX(known->size, span.size);
+            sums_merge(&known->sums, sums);
+            return;
+        }
+    }
+    span.sums = *sums;
+    g_array_append_val(usage->spans, span);
+}
+
+static void count_access(struct member_usage *member, const struct typed_access *access,
+                         const struct cell *cell, bool begins_here)
+{
+    member->reads += access->reads ? cell->tally.sums.samples : 0;
+    member->writes += access->writes ? cell->tally.sums.samples : 0;
+    if (begins_here)
+        tally_add_packed(member->tally = member->tally ?: g_new0(struct tally, 1), &cell->tally);
+}
+
+static void add_cell(struct type_usage *usage, const struct profile *profile,
+                     const struct cell *cell, const struct typed_access *access)
+{
+    sums_merge(&usage->sums, &cell->tally.sums);
+    g_hash_table_add(usage->sites, UNCONST(&cell->site));
+    if (profile_share(profile, &cell->tally.sums) >
+        profile_share(profile, &usage->costliest->tally.sums))
+        usage->costliest = cell;
+    bool placed = false;
+    for (uint32_t i = 0; i < usage->layout->count; i++) {
+        if (!touches(usage->layout, access, &usage->layout->members[i]))
+            continue;
+        count_access(&usage->members[i], access, cell, !placed);
+        add_span(usage, i, access, &cell->tally.sums);
+        placed = true;
+    }
+    if (!placed)
+        count_access(&usage->unplaced, access, cell, true);
+}
+
+// The cells of one site follow each other.
+static GPtrArray *choose_cells(const struct profile *profile, double floor)
+{
+    GPtrArray *chosen = g_ptr_array_new();
+    const struct cell *const last = cells_at(profile->cells, cells_count(profile->cells));
+    for (const struct cell *cell = cells_at(profile->cells, 0), *end; cell < last; cell = end) {
+        struct sums sums = {0};
+        for (end = cell; end < last && same_site(&end->site, &cell->site); end++) {
+            if (!end->hidden)
+                sums_merge(&sums, &end->tally.sums);
+        }
+        if (profile_share(profile, &sums) < floor &&
+            sums.samples < floor * profile->total.sums.samples)
+            continue;
+        for (; cell < end; cell++) {
+            if (!cell->hidden && precision_has_access(cell->precision))
+                g_ptr_array_add(chosen, UNCONST(cell));
+        }
+    }
+    return chosen;
+}
+
+static int costlier_first(const void *left, const void *right, void *profile)
+{
+    const struct type_usage *a = *(struct type_usage *const *)left,
+                            *b = *(struct type_usage *const *)right;
+    return ORDER(profile_share(profile, &b->sums), profile_share(profile, &a->sums))
+               ?: ORDER(b->sums.samples, a->sums.samples);
+}
+
+GPtrArray *type_usages_create(const struct catalog *catalog, const struct profile *profile,
+                              double floor)
+{
+    g_autoptr(GPtrArray) cells = choose_cells(profile, floor);
+    for (guint i = 0; i < cells->len; i++)
+        cell_expect_access(catalog->resolver, cells->pdata[i]);
+    GPtrArray *usages = g_ptr_array_new_with_free_func(usage_destroy);
+    g_autoptr(GHashTable) by_layout = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < cells->len; i++) {
+        const struct cell *cell = cells->pdata[i];
+        const struct type_layout *layout = resolver_layout(catalog->resolver, cell->site);
+        if (!layout)
+            continue;
+        struct type_usage *usage = g_hash_table_lookup(by_layout, layout);
+        if (!usage) {
+            g_ptr_array_add(usages, usage = usage_create(layout, cell));
+            g_hash_table_insert(by_layout, UNCONST(layout), usage);
+        }
+        add_cell(usage, profile, cell, cell_access(catalog->resolver, cell));
+    }
+    g_ptr_array_sort_with_data(usages, costlier_first, UNCONST(profile));
+    return usages;
+}

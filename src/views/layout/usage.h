@@ -1,0 +1,36 @@
+// Adds up a profile's samples by struct, and within a struct by member.
+#pragma once
+
+#include "session/session.h"
+
+// Bytes of one member that are accessed together. A struct within a struct may have several.
+struct span {
+    uint32_t member;
+    uint64_t offset, size; // From the start of the member.
+    struct sums sums;      // Of all accesses that touch it.
+};
+
+struct member_usage {
+    struct tally *tally; // Of the accesses that begin in it. NULL if there are none.
+    uint32_t reads, writes;
+    bool indexed; // It has an array longer than a cache line, and any element may have been used.
+};
+
+struct type_usage {
+    const struct type_layout *layout;
+    const struct cell *costliest;
+    struct sums sums;
+    struct member_usage *members; // One for each of the layout.
+    struct member_usage unplaced; // Accesses that name no member.
+    GArray *spans;
+    GHashTable *sites; // The set of struct site that access it.
+};
+
+// Of struct type_usage, the costliest first. Two types of one name but of different layouts are two
+// entries. It leaves out the sites that have less than `floor` of both the cost and the samples.
+GPtrArray *type_usages_create(const struct catalog *catalog, const struct profile *profile,
+                              double floor);
+
+// The first member that an access touches, or NULL.
+const struct layout_member *layout_member_of(const struct type_layout *layout,
+                                             const struct typed_access *access);
