@@ -7,6 +7,7 @@
 
 #define EXPECTED_CELLS 8192 // At most, at a time, so that progress shows.
 #define NO_CELL UINT32_MAX
+#define MEMBER_SHARE_MIN 0.01
 
 // Cells whose rows no other group adds to: those of one function, or else all.
 struct group {
@@ -223,21 +224,31 @@ static void name_member(const struct ranker *ranker, const struct candidate *can
     row->member = 2 * votes > part_of_row(&row->tally.sums, row) ? leader : NULL;
 }
 
+// Each function takes milliseconds to analyse, so rows that hardly matter get no member.
+static bool needs_member(const struct ranking *ranking, const struct row *row)
+{
+    return fmax(row->rank, 0) >= ranking->request.floor &&
+           (row->share >= MEMBER_SHARE_MIN || !row->tally.sums.cost);
+}
+
 static void name_members(const struct ranker *ranker)
 {
     const struct ranking *ranking = ranker->ranking;
     const struct candidate *candidates = (const void *)ranker->candidates->data;
-    guint count = 0;
-    for (; count < ranking->rows->len && fmax(candidates[count].rank, 0) >= ranking->request.floor;
-         count++) {
-        for (uint32_t i = candidates[count].last; i != NO_CELL; i = ranker->next[i]) {
+    struct row *const *rows = (struct row *const *)ranking->rows->pdata;
+    for (guint r = 0; r < ranking->rows->len; r++) {
+        if (!needs_member(ranking, rows[r]))
+            continue;
+        for (uint32_t i = candidates[r].last; i != NO_CELL; i = ranker->next[i]) {
             const struct cell *cell = cells_at(ranker->cells, i);
-            if (part_of_row(&cell->tally.sums, ranking->rows->pdata[count]) > 0)
+            if (part_of_row(&cell->tally.sums, rows[r]) > 0)
                 cell_expect_access(ranking->catalog->resolver, cell);
         }
     }
-    for (guint i = 0; i < count; i++)
-        name_member(ranker, &candidates[i], ranking->rows->pdata[i]);
+    for (guint r = 0; r < ranking->rows->len; r++) {
+        if (needs_member(ranking, rows[r]))
+            name_member(ranker, &candidates[r], rows[r]);
+    }
 }
 
 struct ranking *ranking_create(const struct catalog *catalog, const struct profile *profile,

@@ -19,7 +19,7 @@ struct ranking_request {
     unsigned top;                           // 0 for all rows.
     bool (*wants)(const struct cell *cell); // NULL for all cells.
     double floor;                           // Rows that rank under this may be left out.
-    bool names_members;                     // Of the rows that are kept, unless under `floor`.
+    bool names_members;                     // Of the rows that are kept, and not too cheap.
 };
 
 struct ranking {

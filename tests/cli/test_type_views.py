@@ -193,6 +193,12 @@ class Views(Orders):
                 shown = re.search(r"value\\?_of:\d+ on (order\.\w+)", page)
                 self.assertEqual(shown and shown[1], member)
 
+    def test_a_cheap_line_is_not_analysed(self):
+        path = self.plant("-g", counts={"price_of": 200, "at_address": 1, "balance_of": 1})
+        report = self.report(path)
+        self.assertEqual([row["member"] for row in report["rows"]], ["order.price", None, None])
+        self.assertEqual((report["untyped"]["share"], report["untyped"]["share_of"]), (0, "rows"))
+
     def test_a_narrow_terminal_keeps_the_line_and_the_member(self):
         binary = compiled(FIXTURES / "boxes.cc", "-O2", "-g", compiler="g++")
         (name,) = (name for name in functions(binary) if name.startswith("label_of"))

@@ -46,6 +46,6 @@ void untyped_add_notes(struct untyped_share untyped, const struct profile *profi
     g_autofree char *share = style_percent(untyped.share),
                     *part = style_percent(untyped.reason_share);
     sentences_add(notes, "%s of the cost%s has no type. The main reason, for %s: %s.", share,
-                  untyped.of_rows ? " in these rows" : "", part,
+                  untyped.of_rows ? " in rows of 1% or more" : "", part,
                   untyped_names[untyped.reason].phrase);
 }

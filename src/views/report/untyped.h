@@ -7,7 +7,7 @@ struct untyped_share {
     double share;        // NAN where no types were looked up.
     enum untyped reason; // The one with the largest part of it. TYPED if the share is 0.
     double reason_share; // That part, as a share of the same whole.
-    bool of_rows;        // The whole is the cost of the rows shown, not all the cost.
+    bool of_rows;        // The whole is the cost of the rows that name members, not all the cost.
 };
 
 // Of all the cost if the keys need every type anyway, and else of the rows that name their members.
