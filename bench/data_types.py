@@ -70,16 +70,18 @@ def types(scratch: Path, linux: Path) -> None:
         show_coverage(program.name, sites, (0.88, members), perf)
 
 
-def time_reports(data: Path, symbols: Command) -> None:
-    report = ["report", data, *symbols]
-    commands: list[Command] = [[build_release(BEFORE_TYPES), *report], [MEMLENS, *report]]
-    old, new = run_in_turn(commands, ROUNDS)
+def time_default_report(*arguments: object) -> None:
+    programs = build_release(BEFORE_TYPES), MEMLENS
+    old, new = run_in_turn([[program, "report", *arguments] for program in programs], 3 * ROUNDS)
     show("the default report", new.seconds, BEFORE_TYPES, old.seconds, 1.1)
-    ours = run([MEMLENS, *report, "--by", "member"], ROUNDS)
+
+
+def time_by_member(data: Path, vmlinux: Path) -> None:
+    ours = run([MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", "member"], ROUNDS)
     show_memory("report --by member", ours, 400)
     if PERF:
-        flat = "--stdio", "--no-children", "-g", "none"
-        theirs = run([PERF, "report", "-i", data, *symbols, *flat, "-s", "type,typeoff"], ROUNDS)
+        view = "--stdio", "--no-children", "-g", "none", "-s", "type,typeoff"
+        theirs = run([PERF, "report", "-i", data, "--vmlinux", vmlinux, *view], ROUNDS)
         peer = f"perf ({theirs.megabytes:.0f} MB)"
         show("report --by member", ours.seconds, peer, theirs.seconds, 1)
 
@@ -89,7 +91,8 @@ def kernel_types(scratch: Path, data: Path, vmlinux: Path) -> None:
     exact = scratch / "exact.data"
     perf = perf_counts(vmlinux, sites, exact, "--vmlinux", vmlinux) if PERF else None
     show_coverage("the kernel's sampled functions", sites, (0.92, 0.74), perf)
-    time_reports(data, ["--vmlinux", vmlinux])
+    time_by_member(data, vmlinux)
+    time_default_report(data, "--vmlinux", vmlinux)
 
 
 def record_redis(server: Path, data: Path) -> None:
@@ -119,3 +122,4 @@ def redis(scratch: Path, server: Path) -> None:
     print(f"Redis: {share:.1%} of its own cost has a member, target 70%: {verdict(share >= 0.7)}")
     for row in rest[:5]:
         print(f"  no member: {row['member']} {row['cost'] / total:.1%}")
+    time_default_report(data)
