@@ -148,10 +148,8 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
          name++) {
         access->names[access->count] = *name;
         access->sizes[access->count] = elf_file_section_size(elf, *name);
-        if (file->one_unit && g_str_equal(*name, ".debug_rnglists"))
-            file->range_lists = elf_file_section(elf, *name);
-        else
-            access->count += access->sizes[access->count] > 0;
+        access->count += access->sizes[access->count] > 0 &&
+                         !(file->one_unit && g_str_equal(*name, ".debug_rnglists"));
     }
     if (file->one_unit)
         file->abbreviations = elf_file_section(elf, ".debug_abbrev");
@@ -437,25 +435,37 @@ bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_H
     return offset_in(file, attribute, form, offset);
 }
 
+// The section, or in a .dwp package the unit's part of it.
+static struct span lists_of_unit(struct dwarf_file *file, Dwarf_Die entry, enum lists kind)
+{
+    static const struct {
+        const char *names[2];
+        unsigned column;
+    } sections[LISTS_COUNT] = {
+        [LISTS_OF_OLD_LOCATIONS] = {{".debug_loc", ".debug_loc.dwo"}, DW_SECT_LOCLISTS},
+        [LISTS_OF_LOCATIONS] = {{".debug_loclists", ".debug_loclists.dwo"}, DW_SECT_LOCLISTS},
+        [LISTS_OF_RANGES] = {{".debug_rnglists", ".debug_rnglists.dwo"}, DW_SECT_RNGLISTS},
+    };
+    struct span *section = &file->lists[kind];
+    if (!section->bytes)
+        *section = elf_file_section(file->elf, sections[kind].names[file->split]);
+    Dwarf_Debug_Fission_Per_CU parts = {0};
+    if (file->split)
+        dwarf_file_ok(file, dwarf_get_debugfission_for_die(entry, &parts, &file->error));
+    const size_t start = (size_t)MIN(parts.pcu_offset[sections[kind].column], section->size);
+    return section->bytes ? (struct span){section->bytes + start, section->size - start} : *section;
+}
+
 bool dwarf_file_location_list(struct dwarf_file *file, Dwarf_Die entry, struct location_list *list)
 {
-    static const char *const names[2][2] = {{".debug_loc", ".debug_loclists"},
-                                            {".debug_loc.dwo", ".debug_loclists.dwo"}};
     Dwarf_Half form = 0;
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, DW_AT_location, &form);
     if (!offset_in(file, attribute, form, &list->value) ||
         dwarf_get_version_of_die(entry, &list->version, &list->offset_size) != DW_DLV_OK)
         return false;
-    struct span *section = &file->location_lists[list->version >= 5];
-    if (!section->bytes)
-        *section = elf_file_section(file->elf, names[file->split][list->version >= 5]);
-    Dwarf_Debug_Fission_Per_CU parts = {0};
-    if (file->split)
-        dwarf_file_ok(file, dwarf_get_debugfission_for_die(entry, &parts, &file->error));
-    const size_t start = (size_t)MIN(parts.pcu_offset[DW_SECT_LOCLISTS], section->size);
     list->indexed = form == DW_FORM_loclistx;
-    list->lists =
-        section->bytes ? (struct span){section->bytes + start, section->size - start} : *section;
+    list->lists = lists_of_unit(file, entry,
+                                list->version >= 5 ? LISTS_OF_LOCATIONS : LISTS_OF_OLD_LOCATIONS);
     return true;
 }
 
@@ -496,48 +506,47 @@ static void add_range(GArray *ranges, uint64_t low, uint64_t high)
         g_array_append_val(ranges, range);
 }
 
-static void add_range_list(struct dwarf_file *file, Dwarf_Attribute attribute, Dwarf_Half form,
-                           uint64_t value, GArray *ranges)
+// The offset that DW_FORM_rnglistx stands for, in `lists`.
+static uint64_t indexed_list(struct dwarf_file *file, Dwarf_Die entry, struct cursor lists,
+                             uint64_t index, uint16_t offset_size)
 {
-    Dwarf_Rnglists_Head head;
-    Dwarf_Unsigned count, offset;
-    if (!dwarf_file_ok(file, dwarf_rnglists_get_rle_head(attribute, form, value, &head, &count,
-                                                         &offset, &file->error)))
-        return;
-    for (Dwarf_Unsigned i = 0; i < count; i++) {
-        unsigned length, kind;
-        Dwarf_Unsigned raw_low, raw_high, low, high;
-        Dwarf_Bool unavailable = false;
-        if (dwarf_file_ok(file, dwarf_get_rnglists_entry_fields_a(head, i, &length, &kind, &raw_low,
-                                                                  &raw_high, &unavailable, &low,
-                                                                  &high, &file->error)) &&
-            !unavailable && kind != DW_RLE_end_of_list && kind != DW_RLE_base_address &&
-            kind != DW_RLE_base_addressx)
-            add_range(ranges, low, high);
+    const uint64_t unit = dwarf_file_unit_of(file, entry);
+    if (!file->split && unit != file->lists_unit) {
+        g_autoptr(dwarf_entry_t) root = dwarf_file_entry_at(file, unit);
+        file->lists_unit = unit;
+        if (root)
+            dwarf_file_section_offset(file, root, DW_AT_rnglists_base, &file->lists_base);
     }
-    dwarf_dealloc_rnglists_head(head);
+    const uint64_t table = file->split ? LISTS_HEADER_SIZE : file->lists_base;
+    cursor_take(&lists, table + index * offset_size);
+    return table + take_number(&lists, offset_size);
 }
 
-// libdwarf would index the range lists of all units each time that one unit is opened.
-static void read_range_list(struct dwarf_file *file, Dwarf_Die entry, uint64_t offset,
+// libdwarf would index the range lists of all units each time that one unit is opened, and some
+// versions find no addresses for those of a split unit.
+static void read_range_list(struct dwarf_file *file, Dwarf_Die entry, struct cursor list,
                             uint64_t base, GArray *ranges)
 {
-    struct cursor list = cursor_over(file->range_lists.bytes, file->range_lists.size);
     Dwarf_Half size = 0;
     dwarf_file_ok(file, dwarf_get_die_address_size(entry, &size, &file->error));
-    cursor_take(&list, offset);
     for (uint8_t kind; (kind = take_byte(&list)) != DW_RLE_end_of_list;) {
         const uint64_t first =
-            kind == DW_RLE_offset_pair ? take_leb128(&list, false) : take_number(&list, size);
-        if (kind == DW_RLE_base_address)
+            kind <= DW_RLE_startx_length
+                ? dwarf_file_indexed_address(file, entry, take_leb128(&list, false))
+            : kind == DW_RLE_offset_pair ? base + take_leb128(&list, false)
+                                         : take_number(&list, size);
+        if (kind == DW_RLE_base_address || kind == DW_RLE_base_addressx)
             base = first;
         else if (kind == DW_RLE_offset_pair)
-            add_range(ranges, base + first, base + take_leb128(&list, false));
-        else if (kind == DW_RLE_start_length)
+            add_range(ranges, first, base + take_leb128(&list, false));
+        else if (kind == DW_RLE_start_length || kind == DW_RLE_startx_length)
             add_range(ranges, first, first + take_leb128(&list, false));
         else if (kind == DW_RLE_start_end)
             add_range(ranges, first, take_number(&list, size));
-        else // The other kinds need .debug_addr.
+        else if (kind == DW_RLE_startx_endx)
+            add_range(ranges, first,
+                      dwarf_file_indexed_address(file, entry, take_leb128(&list, false)));
+        else
             cursor_take(&list, UINT64_MAX);
     }
     if (list.overrun)
@@ -582,10 +591,14 @@ void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, 
     if (!offset_in(file, attribute, form, &value) ||
         dwarf_get_version_of_die(entry, &version, &offset_size) != DW_DLV_OK)
         return;
-    if (version >= 5 && file->one_unit)
-        read_range_list(file, entry, value, base, ranges);
-    else if (version >= 5)
-        add_range_list(file, attribute, form, value, ranges);
-    else
+    if (version < 5) {
         add_old_ranges(file, entry, value, base, ranges);
+        return;
+    }
+    const struct span lists = lists_of_unit(file, entry, LISTS_OF_RANGES);
+    struct cursor list = cursor_over(lists.bytes, lists.size);
+    cursor_take(&list, form == DW_FORM_rnglistx
+                           ? indexed_list(file, entry, list, value, offset_size)
+                           : value);
+    read_range_list(file, entry, list, base, ranges);
 }

@@ -7,6 +7,15 @@
 #include <dwarf.h>
 #include <libdwarf.h>
 
+#define LISTS_HEADER_SIZE 12 // A split unit's table of offsets follows it.
+
+enum lists {
+    LISTS_OF_OLD_LOCATIONS, // Before DWARF 5.
+    LISTS_OF_LOCATIONS,
+    LISTS_OF_RANGES,
+    LISTS_COUNT,
+};
+
 struct dwarf_file {
     Dwarf_Debug debug;
     Dwarf_Error error; // Every call takes its address, and its status goes to dwarf_file_ok().
@@ -16,9 +25,10 @@ struct dwarf_file {
     uint64_t approached; // The end of the unit that dwarf_file_approach() stands on, or 0.
     struct dwarf_access *access;
     bool one_unit, split;
-    uint64_t start, end;                          // The part of .debug_info that libdwarf sees.
-    struct span unit, abbreviations, range_lists; // Only with `one_unit`.
-    struct span location_lists[2];                // Of DWARF 4 and 5, once they are needed.
+    uint64_t start, end;             // The part of .debug_info that libdwarf sees.
+    struct span unit, abbreviations; // Only with `one_unit`.
+    struct span lists[LISTS_COUNT];  // Their sections, once they are needed.
+    uint64_t lists_unit, lists_base; // The root of the last unit, and its DW_AT_rnglists_base.
 };
 
 enum dwarf_view {

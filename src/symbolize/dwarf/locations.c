@@ -6,7 +6,6 @@
 #include "symbolize/types/image_facts.h"
 
 #define ADDRESS_SIZE 8
-#define LISTS_HEADER_SIZE 12
 
 static uint64_t indexed_address(struct dwarf_file *file, Dwarf_Die entry, struct cursor *cursor)
 {

@@ -119,14 +119,17 @@ static struct description describe(const struct type_table *table, struct entry_
     return found;
 }
 
-static struct entry_ref first_template_type(const struct type_table *table, struct entry_ref ref)
+// The type of the first child with this tag, and this name unless that is NULL.
+static struct entry_ref type_of_child(const struct type_table *table, struct entry_ref ref,
+                                      unsigned tag, const char *name)
 {
     struct entry_ref found = {0};
     g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, ref);
     if (!entry)
         return found;
     FOR_EACH_CHILD (child, ref.file, entry) {
-        if (!found.offset && dwarf_file_tag(ref.file, child) == DW_TAG_template_type_parameter)
+        if (!found.offset && dwarf_file_tag(ref.file, child) == tag &&
+            (!name || g_strcmp0(dwarf_file_text(ref.file, child, DW_AT_name), name) == 0))
             found = entries_follow(table->entries, ref, child, DW_AT_type);
     }
     return found;
@@ -146,7 +149,8 @@ static const struct type *make_record(struct type_table *table, struct entry_ref
     // The containers of libstdc++ keep a value in such a buffer of bytes.
     if (name && (g_str_has_prefix(name, "__gnu_cxx::__aligned_membuf<") ||
                  g_str_has_prefix(name, "__gnu_cxx::__aligned_buffer<")))
-        return read_type(table, first_template_type(table, ref), depth + 1);
+        return read_type(table, type_of_child(table, ref, DW_TAG_template_type_parameter, NULL),
+                         depth + 1);
     return new_type(table, ref,
                     (struct type){found->tag == DW_TAG_union_type ? TYPE_UNION : TYPE_STRUCT, name,
                                   found->size, .alignment = found->alignment,
@@ -334,8 +338,13 @@ static void read_fields(struct type_reader *reader, struct type *type)
 static const struct type *node_pointer(struct type_table *table, const struct read_type *iterator,
                                        const struct type *pointer)
 {
-    const struct type *links = pointer->target,
-                      *value = read_type(table, first_template_type(table, iterator->ref), 0);
+    // g++ leaves out the template argument of some of them.
+    const struct entry_ref reference =
+        type_of_child(table, iterator->ref, DW_TAG_typedef, "reference");
+    const struct type *links = pointer->target, *value = read_type(table, reference, 0)->target;
+    if (!reference.offset)
+        value = read_type(
+            table, type_of_child(table, iterator->ref, DW_TAG_template_type_parameter, NULL), 0);
     const char *name = iterator->type.name, *arguments = strchr(name, '<');
     if (!arguments || !links->size || !value->size ||
         type_alignment(value) > (links->size & -links->size))

@@ -18,6 +18,18 @@ static bool mentions(const struct effect *effect, enum place place)
             (effect->memory.base == place || effect->memory.index == place));
 }
 
+// To change a bit-field, code loads its word, masks the field out, and stores the word again.
+static bool is_stored_back(const struct flow_graph *graph, uint32_t node, const struct effect *load)
+{
+    for (unsigned i = 0; i < LOOK_AHEAD && graph->nodes[node].successors[0] == node + 1; i++) {
+        const struct memory_operand *memory = &graph->nodes[++node].effect.memory;
+        if (memory->writes && memory->base == load->memory.base &&
+            memory->displacement == load->memory.displacement)
+            return true;
+    }
+    return false;
+}
+
 // A bit-field is loaded with its neighbours. Only the shift and the mask that follow single it out.
 static uint64_t bits_used(const struct flow_graph *graph, uint32_t node)
 {
@@ -38,7 +50,8 @@ static uint64_t bits_used(const struct flow_graph *graph, uint32_t node)
         if (next->kind == EFFECT_SHIFT_RIGHT && (shift += next->constant) < 64)
             bits &= UINT64_MAX << shift;
         else if (next->kind == EFFECT_MASK)
-            return bits & next->constant << shift;
+            return is_stored_back(graph, node, load) ? bits & ~next->constant
+                                                     : bits & next->constant << shift;
         else
             break;
     }
