@@ -19,6 +19,7 @@ from measure import MEMLENS, Command, output_of, run, run_in_turn, show, show_me
 
 PERF = os.environ.get("MEMLENS_BENCH_PERF")
 BEFORE_TYPES = "a8522b1"
+NOT_DATA = "[spill]", "[stack]", "[jump table, constant or GOT]"
 REDIS_LOAD = "set,get,incr,lpush,rpop,sadd,hset,zadd,zpopmin,lrange_100"
 
 
@@ -120,6 +121,8 @@ def redis(scratch: Path, server: Path) -> None:
     rest = [row for row in rows if not re.match(r"\w+(\[\d*\])*\.", row["member"])]
     share = 1 - sum(row["cost"] or 0 for row in rest) / total
     print(f"Redis: {share:.1%} of its own cost has a member, target 70%: {verdict(share >= 0.7)}")
+    data_cost = total - sum(row["cost"] or 0 for row in rest if row["member"] in NOT_DATA)
+    print(f"  without the stack and the compiler's tables: {share * total / data_cost:.1%}")
     for row in rest[:5]:
         print(f"  no member: {row['member']} {row['cost'] / total:.1%}")
     time_default_report(data)

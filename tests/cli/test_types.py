@@ -91,11 +91,13 @@ class SharedCases(Case):
                     for number, line in enumerate(source.read_text().splitlines(), 1)
                     if (found := re.search(r"truth: (\S+)", line))
                 }
-                binary = compiled(source, "-O2", "-g", compiler=compiler)
+                standard = ["-std=c++17"] if "++" in compiler else []
+                binary = compiled(source, "-O2", "-g", *standard, compiler=compiler)
                 self.record("--backend", "timer", "--", binary)
                 costliest = {}
                 for row in self.report("--by", "line,type,member", "--function", "*t_*")["rows"]:
-                    costliest.setdefault(row["function"], row)
+                    if re.match(r"(\w+::)?t_", row["function"]):
+                        costliest.setdefault(row["function"], row)
                 # A global keeps the name of its variable.
                 named = {row["member"].replace("table[]", "entry") for row in costliest.values()}
                 typed = {

@@ -178,11 +178,31 @@ static bool fit_root(const struct type *root, uint64_t *offset, uint64_t *stride
            (strided && !*stride && width >= VECTOR_WIDTH_MIN);
 }
 
+// A compiler turns tail[i] into tail[j - 1], whose offset lies one element before the array. If
+// that is a flexible array, and no member before it can be indexed, nothing else fits the stride.
+static bool is_just_before_flexible_array(const struct type *root, uint64_t offset, uint64_t stride)
+{
+    if (root->kind != TYPE_STRUCT || !root->field_count || stride < sizeof(uint64_t))
+        return false;
+    const struct field *tail = &root->fields[root->field_count - 1];
+    const struct type *array = type_of_field(root, tail);
+    if (array->kind != TYPE_ARRAY || array->count || array->target->size != stride ||
+        offset >= tail->offset || tail->offset - offset > stride)
+        return false;
+    for (const struct field *field = root->fields; field < tail; field++) {
+        if (!type_is_scalar(type_of_field(root, field)))
+            return false;
+    }
+    return true;
+}
+
 void member_path_find(const struct type *root, uint64_t offset, uint64_t stride,
                       const struct access_shape *shape, struct member_path *path)
 {
     if (type_is_record(root))
         type_fields(root);
+    if (is_just_before_flexible_array(root, offset, stride))
+        offset += stride;
     const bool fits = fit_root(root, &offset, &stride, shape->width);
     path->exact = false;
     path->pointee = NULL;
