@@ -89,7 +89,8 @@ uint64_t elf_symbols_value(const struct elf_file *file, const char *name)
     GElf_Shdr header = {0};
     Elf_Data *data = elf_getdata(next_of_type(file, NULL, SHT_SYMTAB, &header), NULL);
     GElf_Sym entry;
-    for (int i = 0; gelf_getsym(data, i, &entry); i++) {
+    // The local symbols come first, and sh_info is their number.
+    for (int i = (int)MIN(header.sh_info, INT_MAX); gelf_getsym(data, i, &entry); i++) {
         if (GELF_ST_BIND(entry.st_info) == STB_GLOBAL &&
             g_strcmp0(elf_strptr(file->elf, header.sh_link, entry.st_name), name) == 0)
             return entry.st_value;

@@ -3,6 +3,7 @@
 #include "base/order.h"
 
 #include <setjmp.h>
+#include <stdlib.h>
 #include <string.h>
 
 #ifdef HAVE_LIBIBERTY_DEMANGLE_H
@@ -12,6 +13,8 @@
 #endif
 
 #define NO_OUTER UINT32_MAX
+#define DIGIT_BITS 11 // Of the radix sort.
+#define DIGITS (1U << DIGIT_BITS)
 
 // A name can refer back to its own parts, and so grow without bound as it is demangled.
 #define DEMANGLED_SIZE_MAX 65536
@@ -48,16 +51,68 @@ char *symbols_keep_text(struct symbols *symbols, const char *text, size_t size)
 }
 
 // Of aliases, the best name comes first: a public one, and then the longest, as perf chooses.
-static int compare_symbols(const void *left, const void *right)
+static int compare_aliases(const struct symbol *a, const struct symbol *b)
 {
-    const struct symbol *a = left, *b = right;
-    if (a->start != b->start)
-        return ORDER(a->start, b->start);
     const char *first = a->name ?: "", *second = b->name ?: "";
     return ORDER(b->sized, a->sized)
                ?: ORDER(b->binding, a->binding)
                ?: ORDER(strspn(first, "_"), strspn(second, "_"))
                ?: ORDER(strcspn(second, "@"), strcspn(first, "@")) ?: strcmp(first, second);
+}
+
+static int compare_indexes(const void *left, const void *right, void *symbols)
+{
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    const struct symbol *list = symbols;
+    return compare_aliases(&list[a], &list[b]) ?: ORDER(a, b);
+}
+
+// The indexes of the symbols, by start. A radix sort takes a fraction of the time of qsort().
+static uint32_t *order_by_start(const struct symbol *list, uint32_t count)
+{
+    g_autofree uint64_t *starts = g_new(uint64_t, count);
+    uint32_t *order = g_new(uint32_t, count), *spare = g_new(uint32_t, count);
+    uint64_t varying = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        order[i] = i;
+        starts[i] = list[i].start;
+        varying |= starts[i] ^ starts[0];
+    }
+    for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
+        if ((varying >> shift) % DIGITS == 0)
+            continue;
+        uint32_t next[DIGITS + 1] = {0};
+        for (uint32_t i = 0; i < count; i++)
+            next[(starts[i] >> shift) % DIGITS + 1]++;
+        for (unsigned digit = 1; digit < DIGITS; digit++)
+            next[digit] += next[digit - 1];
+        for (uint32_t i = 0; i < count; i++)
+            spare[next[(starts[order[i]] >> shift) % DIGITS]++] = order[i];
+        uint32_t *const sorted = spare;
+        spare = order;
+        order = sorted;
+    }
+    g_free(spare);
+    return order;
+}
+
+static void sort_list(struct symbol *list, uint32_t count)
+{
+    g_autofree uint32_t *order = order_by_start(list, count);
+    for (uint32_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && list[order[end]].start == list[order[first]].start;)
+            end++;
+        if (end - first > 1)
+            qsort_r(order + first, end - first, sizeof *order, compare_indexes, list);
+    }
+    // Move the symbols along each cycle of the permutation, so that no second list is needed.
+    for (uint32_t first = 0; first < count; first++) {
+        const struct symbol displaced = list[first];
+        for (uint32_t to = first, from; (from = order[to]) != to; to = from) {
+            list[to] = from == first ? displaced : list[from];
+            order[to] = to;
+        }
+    }
 }
 
 static uint32_t holder_of(const struct symbol *list, uint32_t index, uint64_t address)
@@ -69,8 +124,8 @@ static uint32_t holder_of(const struct symbol *list, uint32_t index, uint64_t ad
 
 void symbols_sort(struct symbols *symbols)
 {
-    g_array_sort(symbols->list, compare_symbols);
     struct symbol *list = (struct symbol *)(void *)symbols->list->data;
+    sort_list(list, symbols->list->len);
     uint32_t kept = 0;
     for (guint i = 0; i < symbols->list->len; i++) {
         struct symbol symbol = list[i];

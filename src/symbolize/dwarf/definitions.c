@@ -10,6 +10,7 @@
 struct index {
     struct intern_table *by_address; // Of struct entry_ref.
     struct intern_table *by_name;    // The same, for declarations. Names are interned.
+    struct intern_table *by_symbol;  // The same, by address and name. The first stays. May be NULL.
     GHashTable *classes;             // Of GArray. NULL if they are not wanted.
 };
 
@@ -19,8 +20,15 @@ struct definitions {
     void *context;
     struct entry_ref unit; // The last that was asked for.
     struct index of_unit, of_file;
+    uint64_t cursor;     // The units before it are in `of_file`.
     GHashTable *classes; // NULL until they are needed.
 };
+
+// Whether reading every unit is quick enough to do unasked.
+static bool is_small(const struct definitions *definitions)
+{
+    return definitions->entries->section.size <= FEW_BYTES_MAX;
+}
 
 static struct intern_table *ref_table_create(void)
 {
@@ -35,13 +43,29 @@ struct definitions *definitions_create(const struct entries *entries,
     struct definitions *definitions = g_new(struct definitions, 1);
     *definitions = (struct definitions){entries, next_unit, context,
                                         .of_unit = {ref_table_create(), ref_table_create()}};
+    definitions->of_file.by_address = ref_table_create();
+    if (is_small(definitions))
+        definitions->of_file.by_symbol =
+            intern_table_create_with_values(2, sizeof(struct entry_ref));
     return definitions;
 }
 
-static void add_variable(const struct index *index, struct entry_ref unit, Dwarf_Die entry)
+static void add_symbol(const struct entries *entries, const struct index *index, uint64_t address,
+                       struct entry_ref ref)
+{
+    const char *name = entries_declared(entries, ref).name;
+    struct entry_ref *first =
+        intern_table_at(index->by_symbol, (uint64_t[]){address, (uintptr_t)name});
+    *first = first->offset ? *first : ref;
+}
+
+static void add_variable(const struct entries *entries, const struct index *index,
+                         struct entry_ref unit, Dwarf_Die entry)
 {
     struct dwarf_file *file = unit.file;
     uint64_t key = locations_address(file, entry);
+    if (key && index->by_symbol)
+        add_symbol(entries, index, key, entries_ref(unit, entry));
     struct intern_table *table = index->by_address;
     if (!key && index->by_name && dwarf_file_has(file, entry, DW_AT_declaration)) {
         key = (uintptr_t)g_intern_string(dwarf_file_text(file, entry, DW_AT_linkage_name)
@@ -66,8 +90,8 @@ static void add_class(const struct index *index, struct entry_ref unit, Dwarf_Di
     g_array_append_val(g_hash_table_lookup(index->classes, name), ref);
 }
 
-static void add_children(const struct index *index, struct entry_ref unit, Dwarf_Die parent,
-                         unsigned nesting)
+static void add_children(const struct entries *entries, const struct index *index,
+                         struct entry_ref unit, Dwarf_Die parent, unsigned nesting)
 {
     FOR_EACH_CHILD (child, unit.file, parent) {
         const unsigned tag = dwarf_file_tag(unit.file, child);
@@ -79,13 +103,13 @@ static void add_children(const struct index *index, struct entry_ref unit, Dwarf
             descends = (descends || is_class) &&
                        g_strcmp0(dwarf_file_text(unit.file, child, DW_AT_name), "std") != 0;
         } else if (tag == DW_TAG_variable) {
-            add_variable(index, unit, child);
+            add_variable(entries, index, unit, child);
         } else {
             descends |= tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
                         tag == DW_TAG_common_block;
         }
         if (descends && nesting < NESTING_MAX)
-            add_children(index, unit, child, nesting + 1);
+            add_children(entries, index, unit, child, nesting + 1);
     }
 }
 
@@ -99,14 +123,14 @@ static void add_unit(const struct definitions *definitions, const struct index *
         return;
     if (index->classes || !file->one_unit ||
         !skim_unit(file->unit, file->abbreviations, SKIM_VARIABLES, offsets)) {
-        add_children(index, unit, root, 0);
+        add_children(definitions->entries, index, unit, root, 0);
         return;
     }
     for (guint i = 0; i < offsets->len; i++) {
         g_autoptr(dwarf_entry_t) entry =
             dwarf_file_entry_at(file, file->start + g_array_index(offsets, uint64_t, i));
         if (entry)
-            add_variable(index, unit, entry);
+            add_variable(definitions->entries, index, unit, entry);
     }
 }
 
@@ -117,9 +141,9 @@ static void add_all_units(const struct definitions *definitions, const struct in
         add_unit(definitions, index, unit);
 }
 
-static struct entry_ref look_up(const struct intern_table *table, uint64_t key)
+static struct entry_ref look_up(const struct intern_table *table, const uint64_t *key)
 {
-    const uint32_t index = intern_table_find(table, &key);
+    const uint32_t index = intern_table_find(table, key);
     return index == INTERN_NONE ? (struct entry_ref){0}
                                 : *(const struct entry_ref *)intern_table_value(table, index);
 }
@@ -134,30 +158,49 @@ struct entry_ref definitions_in_unit(struct definitions *definitions, struct ent
         intern_table_empty(index->by_name);
         add_unit(definitions, index, unit);
     }
-    const struct entry_ref defined = look_up(index->by_address, address);
-    return defined.offset ? defined : look_up(index->by_name, (uintptr_t)g_intern_string(symbol));
+    const struct entry_ref defined = look_up(index->by_address, &address);
+    return defined.offset
+               ? defined
+               : look_up(index->by_name, &(uint64_t){(uintptr_t)g_intern_string(symbol)});
+}
+
+// False if all are in the index already.
+static bool add_next_unit(struct definitions *definitions)
+{
+    struct entry_ref unit;
+    const bool found = definitions->next_unit(definitions->context, &definitions->cursor, &unit);
+    if (found)
+        add_unit(definitions, &definitions->of_file, unit);
+    return found;
 }
 
 struct entry_ref definitions_of_variable(struct definitions *definitions, uint64_t address)
 {
-    if (!definitions->of_file.by_address) {
-        definitions->of_file.by_address = ref_table_create();
-        add_all_units(definitions, &definitions->of_file);
-    }
-    return look_up(definitions->of_file.by_address, address);
+    while (add_next_unit(definitions))
+        continue;
+    return look_up(definitions->of_file.by_address, &address);
+}
+
+struct entry_ref definitions_of_symbol(struct definitions *definitions, uint64_t address,
+                                       const char *symbol)
+{
+    if (!is_small(definitions))
+        return (struct entry_ref){0};
+    const uint64_t key[] = {address, (uintptr_t)g_intern_string(symbol)};
+    do {
+        const struct entry_ref named = look_up(definitions->of_file.by_symbol, key);
+        if (named.offset)
+            return named;
+    } while (add_next_unit(definitions));
+    return definitions_of_variable(definitions, address);
 }
 
 const GArray *definitions_of_class(struct definitions *definitions, const char *name)
 {
     if (!definitions->classes) {
         definitions->classes = g_hash_table_new(NULL, NULL);
-        if (definitions_are_few(definitions))
+        if (is_small(definitions))
             add_all_units(definitions, &(struct index){.classes = definitions->classes});
     }
     return g_hash_table_lookup(definitions->classes, name);
-}
-
-bool definitions_are_few(const struct definitions *definitions)
-{
-    return definitions->entries->section.size <= FEW_BYTES_MAX;
 }

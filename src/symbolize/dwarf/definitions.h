@@ -16,11 +16,14 @@ struct definitions *definitions_create(const struct entries *entries,
 struct entry_ref definitions_in_unit(struct definitions *definitions, struct entry_ref unit,
                                      uint64_t address, const char *symbol);
 
-// The first call of either of these reads every unit.
+// The first call reads every unit.
 struct entry_ref definitions_of_variable(struct definitions *definitions, uint64_t address);
 
-// Of struct entry_ref, for a name without namespaces. NULL if there are none, or the file is large.
-const GArray *definitions_of_class(struct definitions *definitions, const char *name);
+// The same, but it stops at the first unit that defines a variable of this name there. It finds
+// nothing in a large file.
+struct entry_ref definitions_of_symbol(struct definitions *definitions, uint64_t address,
+                                       const char *symbol);
 
-// Whether reading every unit is quick enough to do unasked.
-bool definitions_are_few(const struct definitions *definitions);
+// Of struct entry_ref, for a name without namespaces. NULL if there are none, or the file is large.
+// The first call reads every unit.
+const GArray *definitions_of_class(struct definitions *definitions, const char *name);

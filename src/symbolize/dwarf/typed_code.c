@@ -44,9 +44,9 @@ static struct global_variable read_variable(const struct typed_code *typed,
     struct entry_ref entry =
         definitions_in_unit(typed->definitions, typed->function.unit, symbol->start, unversioned);
     // clang declares no variable of another unit. What a compiler makes up is described nowhere.
-    if (!entry.offset && definitions_are_few(typed->definitions) && !strchr(unversioned, '.') &&
-        !g_str_has_prefix(unversioned, "_ZT") && !g_str_has_prefix(unversioned, "_ZG"))
-        entry = definitions_of_variable(typed->definitions, symbol->start);
+    if (!entry.offset && !strchr(unversioned, '.') && !g_str_has_prefix(unversioned, "_ZT") &&
+        !g_str_has_prefix(unversioned, "_ZG"))
+        entry = definitions_of_symbol(typed->definitions, symbol->start, unversioned);
     const struct declared declared = entries_declared(typed->entries, entry);
     g_autofree char *name = symbol_readable_name(unversioned);
     return (struct global_variable){entry.offset ? type_table_read(typed->types, declared.type)
@@ -72,7 +72,7 @@ static struct callee callee_of(void *context, uint64_t call, uint64_t next, uint
     struct entry_ref ref = *(const struct entry_ref *)intern_table_at(typed->callees, &next);
     if (!ref.offset)
         ref = *(const struct entry_ref *)intern_table_at(typed->callees, &(uint64_t){~call});
-    if (!ref.offset)
+    if (!ref.offset && target)
         ref = debug_info_function(typed->info, target).entry;
     Dwarf_Die entry = entries_open(typed->entries, ref);
     if (!entry)

@@ -68,6 +68,8 @@ static void link_node(const struct flow_graph *graph, const struct function_info
         if (node->special.kind == FUNCTION_ORDINARY)
             node->callee =
                 function->callee_of(function->context, effect->address, next, effect->constant);
+        else if (node->special.kind == FUNCTION_WITHOUT_DWARF) // The call site may declare it.
+            node->callee = function->callee_of(function->context, effect->address, next, 0);
         node->exits = jumps;
     }
     node->exits |= effect->kind == EFFECT_RETURN || (jumps && !direct);

@@ -41,6 +41,6 @@ struct function_info {
 
     void *context;
     struct global_variable (*variable_at)(void *context, uint64_t address);
-    // For the direct call or tail call from `call` up to `next`.
+    // For the direct call or tail call from `call` up to `next`. `target` may be 0, for none.
     struct callee (*callee_of)(void *context, uint64_t call, uint64_t next, uint64_t target);
 };

@@ -9,6 +9,7 @@
 // Below this, a per-CPU offset cannot be told from a member's offset or a small number.
 #define PER_CPU_OFFSET_MIN 4096
 #define RETPOLINE "__x86_indirect_thunk_"
+#define STATIC_CALL_TRAMPOLINE "__SCT__"
 
 struct section {
     uint64_t address, size;
@@ -26,34 +27,59 @@ struct image_facts {
     struct intern_table *slots, *functions, *jump_labels;
 };
 
+// What follows `prefix` in `name`, or NULL. A kernel has so many names that strncmp() is too slow.
+static const char *after_prefix(const char *name, const char *prefix)
+{
+    for (; *prefix; name++, prefix++) {
+        if (*name != *prefix)
+            return NULL;
+    }
+    return name;
+}
+
+// A version or "@plt" may follow.
+static bool is_named(const char *name, const char *wanted)
+{
+    const char *rest = after_prefix(name, wanted);
+    return rest && (!*rest || *rest == '@');
+}
+
 static struct special_function special_function_named(const char *name)
 {
-    // Calls that the compiler makes up have no declaration to say that they never return.
-    static const char *const endless[] = {"__stack_chk_fail",
-                                          "_Unwind_Resume",
-                                          "__cxa_throw",
-                                          "__cxa_rethrow",
-                                          "_ZSt9terminatev",
-                                          "__clang_call_terminate",
-                                          "__assert_fail",
-                                          "abort",
-                                          "exit",
-                                          NULL};
+    static const struct {
+        const char *name;
+        struct special_function function;
+    } known[] = {
+        {"__fentry__", {FUNCTION_KEEPS_REGISTERS}},
+        {"__tls_get_addr", {FUNCTION_TLS_GET_ADDR}},
+        // Calls that the compiler makes up have no declaration to say that they never return.
+        {"__stack_chk_fail", {FUNCTION_NEVER_RETURNS}},
+        {"_Unwind_Resume", {FUNCTION_NEVER_RETURNS}},
+        {"__cxa_throw", {FUNCTION_NEVER_RETURNS}},
+        {"__cxa_rethrow", {FUNCTION_NEVER_RETURNS}},
+        {"_ZSt9terminatev", {FUNCTION_NEVER_RETURNS}},
+        {"__clang_call_terminate", {FUNCTION_NEVER_RETURNS}},
+        {"__assert_fail", {FUNCTION_NEVER_RETURNS}},
+        {"abort", {FUNCTION_NEVER_RETURNS}},
+        {"exit", {FUNCTION_NEVER_RETURNS}},
+    };
     static const char *const registers[PLACE_REGISTERS] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
                                                            "rbp", "rsp", "r8",  "r9",  "r10", "r11",
                                                            "r12", "r13", "r14", "r15"};
     if (name[0] != '_' && name[0] != 'a' && name[0] != 'e')
         return (struct special_function){FUNCTION_ORDINARY};
-    char stem[32];
-    g_strlcpy(stem, name, MIN(sizeof stem, strcspn(name, "@") + 1));
-    for (unsigned i = 0; i < PLACE_REGISTERS && g_str_has_prefix(stem, RETPOLINE); i++) {
-        if (g_str_equal(stem + strlen(RETPOLINE), registers[i]))
+    if (after_prefix(name, STATIC_CALL_TRAMPOLINE))
+        return (struct special_function){FUNCTION_WITHOUT_DWARF};
+    const char *through = after_prefix(name, RETPOLINE);
+    for (unsigned i = 0; through && i < PLACE_REGISTERS; i++) {
+        if (is_named(through, registers[i]))
             return (struct special_function){FUNCTION_RETPOLINE, (enum place)i};
     }
-    return (struct special_function){g_str_equal(stem, "__fentry__") ? FUNCTION_KEEPS_REGISTERS
-                                     : g_str_equal(stem, "__tls_get_addr") ? FUNCTION_TLS_GET_ADDR
-                                     : g_strv_contains(endless, stem)      ? FUNCTION_NEVER_RETURNS
-                                                                           : FUNCTION_ORDINARY};
+    for (size_t i = 0; i < G_N_ELEMENTS(known); i++) {
+        if (is_named(name, known[i].name))
+            return known[i].function;
+    }
+    return (struct special_function){FUNCTION_ORDINARY};
 }
 
 static void add_function(const struct image_facts *facts, uint64_t address, const char *name)

@@ -26,6 +26,7 @@ struct special_function {
         FUNCTION_KEEPS_REGISTERS,
         FUNCTION_RETPOLINE, // It calls what `through` points to.
         FUNCTION_TLS_GET_ADDR,
+        FUNCTION_WITHOUT_DWARF, // No unit defines it, so a search would read them all in vain.
     } kind;
     enum place through;
 };
