@@ -3,8 +3,10 @@
 #include "base/order.h"
 #include "symbolize/common/symbols.h"
 #include "symbolize/dwarf/line_table.h"
+#include "symbolize/dwarf/numbers.h"
 #include "symbolize/dwarf/scopes.h"
 
+#define ARANGES_VERSION 2
 #define ORIGIN_HOPS_MAX 8
 #define UNITS_BETWEEN_RELEASES 32
 
@@ -77,26 +79,36 @@ static void sort_ranges(struct debug_info *info)
     elf_file_release_pages(info->entries.whole->elf);
 }
 
+// One unit's part of .debug_aranges, after its length.
+static void add_indexed_unit(struct debug_info *info, struct cursor set, bool is_64_bit)
+{
+    const uint16_t version = (uint16_t)take_number(&set, sizeof version);
+    const uint64_t offset = is_64_bit ? cursor_u64(&set) : cursor_u32(&set);
+    const uint8_t size = take_byte(&set), segment_size = take_byte(&set);
+    if (version != ARANGES_VERSION || (size != 4 && size != 8) || segment_size ||
+        offset >= info->entries.section.size)
+        return;
+    const unsigned header_size = is_64_bit ? 24 : 12;
+    cursor_take(&set, -header_size % (2U * size)); // Pairs are aligned to their own size.
+    while (cursor_left(&set) >= 2U * size) {
+        const uint64_t start = take_number(&set, size), length = take_number(&set, size);
+        if (start > 1 && start + length > start)
+            add_range(info, offset, (struct address_range){start, start + length});
+    }
+}
+
+// libdwarf would also read the header of each unit, and so touch pages all over a large file.
 static void list_indexed_units(struct debug_info *info)
 {
-    struct dwarf_file *file = info->entries.whole;
-    Dwarf_Arange *list;
-    Dwarf_Signed count;
-    if (!dwarf_file_ok(file, dwarf_get_aranges(file->debug, &list, &count, &file->error)))
-        return;
-    for (Dwarf_Signed i = 0; i < count; i++) {
-        Dwarf_Unsigned segment, segment_size, length;
-        Dwarf_Addr start;
-        Dwarf_Off root, offset;
-        if (dwarf_file_ok(file, dwarf_get_arange_info_b(list[i], &segment, &segment_size, &start,
-                                                        &length, &root, &file->error)) &&
-            dwarf_file_ok(file,
-                          dwarf_get_arange_cu_header_offset(list[i], &offset, &file->error)) &&
-            start > 1 && start + length > start)
-            add_range(info, offset, (struct address_range){start, start + length});
-        dwarf_dealloc(file->debug, list[i], DW_DLA_ARANGE);
+    const struct span index = elf_file_section(info->entries.whole->elf, ".debug_aranges");
+    for (struct cursor sets = cursor_over(index.bytes, index.size); cursor_left(&sets);) {
+        const uint32_t first = cursor_u32(&sets);
+        const uint64_t length = first == LENGTH_IS_64_BIT ? cursor_u64(&sets) : first;
+        const uint8_t *set = cursor_take(&sets, length);
+        if (!set)
+            break;
+        add_indexed_unit(info, cursor_over(set, (size_t)length), first == LENGTH_IS_64_BIT);
     }
-    dwarf_dealloc(file->debug, list, DW_DLA_LIST);
     sort_ranges(info);
 }
 
@@ -179,6 +191,10 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder
     const bool self_contained =
         info->entries.section.bytes && !shared && !elf_file_has_debug(elf, "addr");
     info->reader = self_contained ? dwarf_file_create(elf, VIEW_ONE_UNIT) : info->entries.whole;
+    // This makes libdwarf load .debug_info, without which dwarf_file_unit_at() crashes.
+    dwarf_file_approach(info->reader, 0);
+    if (shared)
+        dwarf_file_rewind(info->reader);
     list_indexed_units(info);
     return info;
 }

@@ -33,9 +33,17 @@ typedef Dwarf_Endianness byte_order;
 // Only what lines, inline chains and types need, so that nothing else is ever unpacked or
 // relocated.
 static const char *const plain_sections[SECTIONS_MAX] = {
-    ".debug_info",        ".debug_abbrev",  ".debug_str",      ".debug_line",
-    ".debug_line_str",    ".debug_ranges",  ".debug_rnglists", ".debug_addr",
-    ".debug_str_offsets", ".debug_aranges", ".debug_types",    NULL,
+    ".debug_info",
+    ".debug_abbrev",
+    ".debug_str",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_addr",
+    ".debug_str_offsets",
+    ".debug_types",
+    NULL,
 };
 static const char *const split_sections[SECTIONS_MAX] = {
     ".debug_info.dwo",        ".debug_abbrev.dwo",

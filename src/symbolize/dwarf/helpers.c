@@ -24,8 +24,9 @@ struct helper {
     pid_t pid; // 0 while there is none.
     int socket;
     const struct dwarf_query *next, *end;
-    bool warming; // Its reply to a warm-up request has not been read yet.
-    size_t asked; // How many from `next` on it is working on.
+    bool warming;       // Its reply to a warm-up request has not been read yet.
+    size_t asked;       // How many from `next` on it is working on.
+    GHashTable *opened; // The set of files that it has been asked about.
 };
 
 struct dwarf_helpers {
@@ -153,6 +154,8 @@ struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
         .in_use = HELPERS,
         .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
+    for (unsigned i = 0; i < HELPERS; i++)
+        helpers->list[i].opened = g_hash_table_new(NULL, NULL);
     return helpers;
 }
 
@@ -164,8 +167,10 @@ void dwarf_helpers_start(struct dwarf_helpers *helpers)
 
 void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
 {
-    for (unsigned i = 0; i < HELPERS; i++)
+    for (unsigned i = 0; i < HELPERS; i++) {
         stop_helper(&helpers->list[i]);
+        g_hash_table_unref(helpers->list[i].opened);
+    }
     g_hash_table_unref(helpers->problems);
     g_hash_table_unref(helpers->crashed[0]);
     g_hash_table_unref(helpers->crashed[1]);
@@ -219,6 +224,7 @@ static void send_chunk(struct dwarf_helpers *helpers, struct helper *helper, GBy
         if (helper->warming && !receive_message(helper->socket, message))
             stop_helper(helper);
         helper->warming = false;
+        g_hash_table_add(helper->opened, UNCONST(file));
         begin_request(message, file, helper->next->code);
         for (const struct dwarf_query *query = helper->next;
              query < helper->end && query->file == file && query->code == helper->next->code &&
@@ -264,6 +270,26 @@ static int compare_queries(const void *left, const void *right)
     return ORDER((uintptr_t)a->code, (uintptr_t)b->code) ?: ORDER(a->address, b->address);
 }
 
+static bool can_take(const struct helper *idle, const struct dwarf_query *query)
+{
+    return query->code && g_hash_table_contains(idle->opened, query->file);
+}
+
+// If one helper has all the queries, and they are of several files, the other takes those about
+// types in the first or the last file, provided that it has that file open.
+static void share_queries(struct helper *busy, struct helper *idle)
+{
+    const struct dwarf_query *first = busy->next, *end = busy->end;
+    if (idle->next != idle->end || first == end || first->file == end[-1].file)
+        return;
+    while (busy->end[-1].file == end[-1].file && can_take(idle, &busy->end[-1]))
+        busy->end--;
+    while (busy->end == end && busy->next->file == first->file && can_take(idle, busy->next))
+        busy->next++;
+    idle->next = busy->end == end ? first : busy->end;
+    idle->end = busy->end == end ? busy->next : end;
+}
+
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool)
 {
     g_array_sort(queries, compare_queries);
@@ -276,6 +302,8 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
             next++;
         helpers->list[i].end = next;
     }
+    for (unsigned i = 0; i < HELPERS; i++)
+        share_queries(&helpers->list[i], &helpers->list[(i + 1) % HELPERS]);
     g_autoptr(GByteArray) message = g_byte_array_new();
     for (bool busy = true; busy;) {
         struct pollfd polls[HELPERS];
