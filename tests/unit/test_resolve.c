@@ -65,6 +65,28 @@ TEST(aliases_labels_and_nested_symbols)
     }
 }
 
+TEST(symbols_are_sorted_whichever_bits_of_their_addresses_differ)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (unsigned shift = 0; shift <= 48; shift++) {
+        g_autoptr(symbols_t) symbols = symbols_create();
+        g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
+        for (unsigned i = 0; i < 1000; i++) {
+            const unsigned number = (unsigned)g_rand_int_range(random, 1, 1 << 16);
+            const uint64_t start = (uint64_t)number << shift;
+            g_hash_table_add(numbers, GUINT_TO_POINTER(number));
+            symbols_add(symbols,
+                        &(struct symbol){start, start + 1, "f", NULL, BINDING_LOCAL, true});
+        }
+        symbols_sort(symbols);
+        size_t count;
+        const struct symbol *list = symbols_list(symbols, &count);
+        CHECK_NUMBER(count, g_hash_table_size(numbers));
+        for (size_t i = 1; i < count; i++)
+            CHECK_NUMBER(list[i - 1].start < list[i].start, true);
+    }
+}
+
 // The readable names are those of c++filt and rustfilt.
 TEST(names_are_demangled)
 {

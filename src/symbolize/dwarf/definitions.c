@@ -72,7 +72,7 @@ static void add_variable(const struct entries *entries, const struct index *inde
                                              ?: dwarf_file_text(file, entry, DW_AT_name));
         table = index->by_name;
     }
-    if (key)
+    if (key && table)
         *(struct entry_ref *)intern_table_at(table, &key) = entries_ref(unit, entry);
 }
 
