@@ -222,6 +222,13 @@ libmemlens_a_SOURCES = \
 	src/symbolize/types/transfer.c src/symbolize/types/transfer.h \
 	src/symbolize/types/type.c src/symbolize/types/type.h \
 	src/symbolize/types/value.c src/symbolize/types/value.h \
+	src/symbolize/unwind/entries.c src/symbolize/unwind/entries.h \
+	src/symbolize/unwind/expression.c src/symbolize/unwind/expression.h \
+	src/symbolize/unwind/program.c src/symbolize/unwind/program.h \
+	src/symbolize/unwind/rule.h \
+	src/symbolize/unwind/state.h \
+	src/symbolize/unwind/table.c src/symbolize/unwind/table.h \
+	src/symbolize/unwind/unwinder.c src/symbolize/unwind/unwinder.h \
 	src/views/annotate/annotation.c src/views/annotate/annotation.h \
 	src/views/annotate/output.c src/views/annotate/output.h \
 	src/views/calls/call_tree.c src/views/calls/call_tree.h \
