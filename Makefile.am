@@ -91,10 +91,13 @@ libmemlens_a_SOURCES = \
 	src/perfdata/chain.h \
 	src/perfdata/counters.h \
 	src/perfdata/cursor.h \
+	src/perfdata/deferred_chains.c src/perfdata/deferred_chains.h \
+	src/perfdata/directory.c src/perfdata/directory.h \
 	src/perfdata/extension.c src/perfdata/extension.h \
 	src/perfdata/feature_reader.c src/perfdata/feature_reader.h \
 	src/perfdata/feature_writer.c src/perfdata/feature_writer.h \
 	src/perfdata/format.h \
+	src/perfdata/group_counts.c src/perfdata/group_counts.h \
 	src/perfdata/input.c src/perfdata/input.h \
 	src/perfdata/memory_map.c src/perfdata/memory_map.h \
 	src/perfdata/ordered_events.c src/perfdata/ordered_events.h \

@@ -3,6 +3,8 @@
 #include "cli/cli.h"
 #include "cli/view.h"
 #include "memlens/error.h"
+#include "perfdata/extension.h"
+#include "perfdata/input.h"
 #include "perfdata/splice.h"
 #include "query/accesses.h"
 #include "symbolize/archive_writer.h"
@@ -40,9 +42,9 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     if (!view->output)
         return FAIL(error, ERROR_USAGE, "give the archive a name, with -o");
     if (g_str_equal(path, "-") ||
-        (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR)))
+        (g_file_test(path, G_FILE_TEST_EXISTS) && !input_can_read_again(path)))
         return FAIL(error, ERROR_USAGE,
-                    "the recording must be a regular file, since it is read twice");
+                    "the recording must be a regular file or a directory, since it is read twice");
     view->request.keeps_lookups = true;
     view->request.needs = NEEDS_CALLCHAINS;
     sharing_prepare(&view->request);
@@ -56,7 +58,11 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     g_autoptr(GBytes) names =
         session ? archive_make(session->catalog.resolver, session->lookups) : NULL;
     view_end_progress(view);
-    if (!names || !splice_attachment(path, output->fd, ATTACHMENT_NAMES, names, error) ||
+    if (!names)
+        return false;
+    g_autoptr(GByteArray) attachments = g_byte_array_new();
+    extension_add_attachment(attachments, ATTACHMENT_NAMES, names);
+    if (!splice_attachments(path, output->fd, attachments, error) ||
         !output_commit(output, false, error))
         return false;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);

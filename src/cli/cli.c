@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "memlens/error.h"
+#include "perfdata/input.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -81,11 +82,26 @@ const char *const *cli_recordings(char *const *operands)
     return *operands ? (const char *const *)operands : fallback;
 }
 
-bool cli_check_distinct(const char *input, const char *output, GError **error)
+static bool is_same_file(const char *first, const char *second)
 {
     struct stat a, b;
-    if (output && stat(input, &a) == 0 && stat(output, &b) == 0 && a.st_dev == b.st_dev &&
-        a.st_ino == b.st_ino)
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+// perf's directories hold "data", "data.0" and so on.
+static bool is_part_of(const char *input, const char *output)
+{
+    g_autofree char *header = input_header_path(input), *name = g_path_get_basename(output),
+                    *folder = g_path_get_dirname(output),
+                    *beside = g_build_filename(folder, "data", NULL);
+    return g_regex_match_simple("^data(\\.[0-9]+)?$", name, 0, 0) &&
+           g_file_test(output, G_FILE_TEST_EXISTS) && is_same_file(header, beside);
+}
+
+bool cli_check_distinct(const char *input, const char *output, GError **error)
+{
+    if (output && (is_same_file(input, output) || is_part_of(input, output)))
         return FAIL(error, ERROR_USAGE, "%s is the recording itself\n  give -o another file",
                     output);
     return true;

@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "cli/table_options.h"
 #include "memlens/error.h"
-#include "perfdata/format.h"
+#include "perfdata/input.h"
 #include "views/caveats.h"
 #include "views/layout/choice.h"
 #include "views/layout/output.h"
@@ -16,7 +16,8 @@ static bool is_recording(const char *operand)
 {
     if (g_str_equal(operand, "-") || strcspn(operand, "./") < strcspn(operand, "<"))
         return true;
-    FILE *file = g_file_test(operand, G_FILE_TEST_IS_REGULAR) ? fopen(operand, "re") : NULL;
+    g_autofree char *path = input_header_path(operand);
+    FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "re") : NULL;
     uint64_t magic = 0;
     const bool found = file && fread(&magic, sizeof magic, 1, file) && magic == PERF_MAGIC;
     if (file)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -24,6 +25,7 @@ struct file_header {
 
 // Types from RECORD_ATTR on are written by tools, and have no sample_id trailer.
 enum record_type {
+    RECORD_CALLCHAIN_DEFERRED = 22, // The kernel's, but newer than the headers that we build with.
     RECORD_ATTR = 64,
     RECORD_EXTENSION = 65, // Once HEADER_EVENT_TYPE, and the only type that perf skips.
     RECORD_TRACING_DATA = 66,
@@ -54,6 +56,22 @@ enum feature {
     FEATURE_PMU_CAPS = 31,
     FEATURE_BITS = 256,
 };
+
+#define DIR_SINGLE_FILE 0 // In FEATURE_DIR_FORMAT: no records are in other files.
+
+static inline bool has_feature(const struct file_header *header, unsigned feature)
+{
+    return header->features[feature / 64] >> feature % 64 & 1;
+}
+
+// Where a feature's file_section is, in the table that follows the data.
+static inline uint64_t feature_entry(const struct file_header *header, unsigned feature)
+{
+    uint64_t offset = header->data.offset + header->data.size;
+    for (unsigned earlier = 0; earlier < feature; earlier++)
+        offset += has_feature(header, earlier) ? sizeof(struct file_section) : 0;
+    return offset;
+}
 
 enum {
     MISC_BUILD_ID_SIZE = 1 << 15,       // RECORD_BUILD_ID: the id's length byte is valid.

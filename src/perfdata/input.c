@@ -139,11 +139,6 @@ static bool read_events(int fd, const struct file_header *header,
     return true;
 }
 
-static bool has_feature(const struct file_header *header, unsigned feature)
-{
-    return header->features[feature / 64] >> feature % 64 & 1;
-}
-
 // Reads those that it can. False if any is missing or damaged.
 static bool read_features(int fd, const struct file_header *header, uint64_t file_size,
                           struct features *features)
@@ -167,6 +162,23 @@ static bool read_features(int fd, const struct file_header *header, uint64_t fil
     return whole;
 }
 
+// The section holds a version. That of `perf record --kcore` is 0, and all its records are in one
+// file. An unfinished recording has no sections.
+static bool has_numbered_files(int fd, const struct file_header *header, const char *path)
+{
+    if (!has_feature(header, FEATURE_DIR_FORMAT))
+        return false;
+    struct file_section section;
+    uint64_t version;
+    if (header->data.size &&
+        pread(fd, &section, sizeof section, (off_t)feature_entry(header, FEATURE_DIR_FORMAT)) ==
+            sizeof section &&
+        pread(fd, &version, sizeof version, (off_t)section.offset) == sizeof version)
+        return version != DIR_SINGLE_FILE;
+    g_autofree char *first = g_strconcat(path, ".0", NULL);
+    return g_file_test(first, G_FILE_TEST_EXISTS);
+}
+
 static bool read_file_header(struct input *input, struct sample_parser *sample_parser,
                              struct features *features, GError **error)
 {
@@ -179,9 +191,13 @@ static bool read_file_header(struct input *input, struct sample_parser *sample_p
         return FAIL(error, ERROR_FORMAT, "it is cut short within its header");
     if (header.size < sizeof header || header.data.offset < sizeof header)
         return FAIL(error, ERROR_FORMAT, "its header is damaged");
-    if (has_feature(&header, FEATURE_DIR_FORMAT))
-        return FAIL(error, ERROR_FORMAT,
-                    "its samples are in other files\n  record without perf's --threads");
+    if (has_numbered_files(input->fd, &header, input->path)) {
+        if (!input_can_read_again(input->path))
+            return FAIL(error, ERROR_FORMAT,
+                        "its samples are in other files\n"
+                        "  name the directory that perf record --threads wrote");
+        input->directory = g_path_get_dirname(input->path);
+    }
     if (!read_events(input->fd, &header, sample_parser, error))
         return false;
 
@@ -223,18 +239,40 @@ static bool read_header(struct input *input, struct sample_parser *sample_parser
            read_file_header(input, sample_parser, features, error);
 }
 
+char *input_header_path(const char *path)
+{
+    g_autofree char *within = g_build_filename(path, "data", NULL);
+    return g_strdup(!g_str_equal(path, "-") && g_file_test(within, G_FILE_TEST_IS_REGULAR) ? within
+                                                                                           : path);
+}
+
 bool input_open(const char *path, struct sample_parser *sample_parser, struct features *features,
                 struct input *input, GError **error)
 {
+    g_autofree char *file = input_header_path(path);
     *input = (struct input){
         .fd = g_str_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                     : open(path, O_RDONLY | O_CLOEXEC),
+                                     : open(file, O_RDONLY | O_CLOEXEC),
         .limit = TO_END_OF_FILE,
     };
     if (input->fd < 0)
         return fail_with_errno(error);
+    input->path = g_steal_pointer(&file);
     if (read_header(input, sample_parser, features, error))
         return true;
-    close(input->fd);
+    input_close(input);
     return false;
+}
+
+void input_close(struct input *input)
+{
+    close(input->fd);
+    g_free(input->path);
+    g_free(input->directory);
+}
+
+bool input_can_read_again(const char *path)
+{
+    return !g_str_equal(path, "-") &&
+           g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR);
 }

@@ -14,11 +14,20 @@ struct input {
     int64_t modified;  // As in struct recording.
     bool unfinished;   // perf never wrote the size of the data.
     bool features_lost;
+    char *path;      // Of the file with the header, which may be within a directory.
+    char *directory; // Where numbered files have further records, or NULL. See directory.h.
 };
 
-// "-" is standard input. On success, the caller closes input->fd.
+// "-" is standard input. On success, the caller calls input_close().
 bool input_open(const char *path, struct sample_parser *sample_parser, struct features *features,
                 struct input *input, GError **error);
+void input_close(struct input *input);
+
+// For a directory of perf's, the file in it that has the header. Otherwise a copy of `path`.
+char *input_header_path(const char *path);
+
+// Whether `path` is a file or directory that can be read more than once, unlike a pipe.
+bool input_can_read_again(const char *path);
 
 // Reads what there is, up to `size` bytes. Returns how many, or -1 with `error` set.
 ssize_t input_read_some(int fd, void *buffer, size_t size, GError **error);

@@ -38,6 +38,8 @@ bool ordered_events_add_samples(struct ordered_events *queue, const struct run *
                                 GError **error);
 bool ordered_events_add_sideband(struct ordered_events *queue, const struct sideband *record,
                                  GError **error);
+// A RECORD_CALLCHAIN_DEFERRED. Samples wait for theirs, for a while.
+void ordered_events_add_chain(struct ordered_events *queue, const struct run *run);
 
 // Sets `horizon` to a timestamp that no further sample is earlier than.
 bool ordered_events_end_round(struct ordered_events *queue, uint64_t *horizon, GError **error);

@@ -1,11 +1,11 @@
 #include "perfdata/reader.h"
 
 #include "memlens/error.h"
+#include "perfdata/directory.h"
 #include "perfdata/extension.h"
 #include "perfdata/throttling.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #define PROGRESS_STEP (8 << 20)
 
@@ -16,6 +16,8 @@ struct reader {
     struct features *features;
     struct input input;
     struct stream *stream;
+    struct directory *directory; // Or NULL. Its records follow those of the stream.
+    uint64_t shown;              // The position at which progress was last shown.
     struct ordered_events *queue;
     GByteArray *attachment; // The parts so far of one that spans records.
     guint events_completed;
@@ -109,7 +111,12 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
     case PERF_RECORD_SAMPLE:
         complete_events(reader);
         return ordered_events_add_samples(reader->queue, run, error);
+    case RECORD_CALLCHAIN_DEFERRED:
+        ordered_events_add_chain(reader->queue, run);
+        return true;
     case RECORD_FINISHED_ROUND: {
+        if (reader->directory) // A round of one file says nothing of the others.
+            return true;
         uint64_t horizon;
         if (!ordered_events_end_round(reader->queue, &horizon, error))
             return false;
@@ -172,28 +179,53 @@ static void judge_ending(struct reader *reader, enum stream_status status)
     else
         recording->complete = true;
 
+    if (reader->directory && !directory_is_whole(reader->directory, recording))
+        recording->complete = false;
     if (reader->damaged_sideband)
         recording_warn(recording, "%" PRIu64 " damaged mapping or process records were skipped.",
                        reader->damaged_sideband);
 }
 
+static void show_progress(struct reader *reader, const struct run *run)
+{
+    if (run->position - reader->shown < PROGRESS_STEP)
+        return;
+    reader->shown = run->position;
+    reader->visitor->progress(reader->visitor->context,
+                              stream_consumed(reader->stream) +
+                                  (reader->directory ? directory_consumed(reader->directory) : 0),
+                              reader->recording->size);
+}
+
+// `position` is where the stream has ended.
+static bool read_directory(struct reader *reader, uint64_t position, GError **error)
+{
+    enum stream_status status;
+    struct run run;
+    while ((status = directory_next(reader->directory, reader->sample_parser, &run, error)) ==
+           STREAM_RUN) {
+        run.position += position;
+        if (!read_run(reader, &run, error))
+            return false;
+        show_progress(reader, &run);
+    }
+    return status == STREAM_END;
+}
+
 static bool read_records(struct reader *reader, GError **error)
 {
     enum stream_status status = STREAM_END;
-    uint64_t shown = 0;
+    uint64_t position = 0;
     struct run run;
     while (!reader->ended &&
            (status = stream_next(reader->stream, sample_parser_time_offset(reader->sample_parser),
                                  &run, error)) == STREAM_RUN) {
         if (!read_run(reader, &run, error))
             return false;
-        if (run.position - shown >= PROGRESS_STEP) {
-            shown = run.position;
-            reader->visitor->progress(reader->visitor->context, stream_consumed(reader->stream),
-                                      reader->input.present);
-        }
+        position = run.position + run.size;
+        show_progress(reader, &run);
     }
-    if (status == STREAM_FAILED)
+    if (status == STREAM_FAILED || (reader->directory && !read_directory(reader, position, error)))
         return false;
     if (!reader->recording->events->len)
         return FAIL(error, ERROR_FORMAT, "it ends before it says what was sampled");
@@ -202,6 +234,26 @@ static bool read_records(struct reader *reader, GError **error)
     reader->recording->throttled_time = throttling_time(reader->throttles);
     judge_ending(reader, status);
     return ordered_events_finish(reader->queue, error);
+}
+
+static bool read_input(struct reader *reader, GError **error)
+{
+    struct recording *recording = reader->recording;
+    const struct input *input = &reader->input;
+    if (input->directory && !(reader->directory = directory_open(input->directory, error)))
+        return false;
+    recording->size = input->present + (reader->directory ? directory_size(reader->directory) : 0);
+    recording->modified = input->modified;
+    extension_read_closing(input->fd, (struct file_section){input->offset, input->present},
+                           recording);
+    reader->stream = stream_create(input);
+    reader->queue = ordered_events_create(recording, reader->sample_parser, reader->visitor);
+    bool done = read_records(reader, error);
+    done = reader->visitor->wait(reader->visitor->context, done ? error : NULL) && done;
+    ordered_events_destroy(reader->queue);
+    stream_destroy(reader->stream);
+    g_clear_pointer(&reader->directory, directory_destroy);
+    return done;
 }
 
 bool reader_read(const char *path, struct recording *recording, const struct visitor *visitor,
@@ -217,18 +269,8 @@ bool reader_read(const char *path, struct recording *recording, const struct vis
     reader.features = features_create(recording, reader.sample_parser);
     bool done = input_open(path, reader.sample_parser, reader.features, &reader.input, error);
     if (done) {
-        recording->size = reader.input.present;
-        recording->modified = reader.input.modified;
-        extension_read_closing(reader.input.fd,
-                               (struct file_section){reader.input.offset, reader.input.present},
-                               recording);
-        reader.stream = stream_create(&reader.input);
-        reader.queue = ordered_events_create(recording, reader.sample_parser, visitor);
-        done = read_records(&reader, error);
-        done = visitor->wait(visitor->context, done ? error : NULL) && done;
-        ordered_events_destroy(reader.queue);
-        stream_destroy(reader.stream);
-        close(reader.input.fd);
+        done = read_input(&reader, error);
+        input_close(&reader.input);
     }
     features_destroy(reader.features);
     sample_parser_destroy(reader.sample_parser);

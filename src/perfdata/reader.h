@@ -1,4 +1,5 @@
-// Reads a perf.data file or pipe from start to end, in bounded memory. It starts no thread.
+// Reads a perf.data file, directory or pipe from start to end, in bounded memory. It starts no
+// thread.
 #pragma once
 
 #include "perfdata/ordered_events.h"

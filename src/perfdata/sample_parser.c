@@ -145,10 +145,24 @@ bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor 
     return true;
 }
 
-struct event *sample_parser_event_with_id(const struct sample_parser *sample_parser, uint64_t id)
+uint32_t sample_parser_event_index(const struct sample_parser *sample_parser, uint64_t id)
 {
     const struct id_entry *entry = g_hash_table_lookup(sample_parser->ids, &id);
-    return entry ? sample_parser->recording->events->pdata[entry->event] : NULL;
+    return entry ? entry->event : NO_EVENT;
+}
+
+struct event *sample_parser_event_with_id(const struct sample_parser *sample_parser, uint64_t id)
+{
+    const uint32_t index = sample_parser_event_index(sample_parser, id);
+    return index == NO_EVENT ? NULL : sample_parser->recording->events->pdata[index];
+}
+
+struct cursor sample_parser_counts(const struct sample_parser *sample_parser, uint32_t event,
+                                   const uint8_t *record)
+{
+    struct cursor cursor = cursor_over(record, record_header(record).size);
+    cursor_take(&cursor, g_array_index(sample_parser->shapes, struct shape, event).size);
+    return cursor;
 }
 
 bool sample_parser_timed(const struct sample_parser *sample_parser)
@@ -274,11 +288,24 @@ static inline bool parse_sample(const struct shape *shape, const uint8_t *record
     return !cursor.overrun;
 }
 
+static unsigned hand_out_completed(struct sample_walk *walk, struct raw_sample *samples,
+                                   unsigned room)
+{
+    const GArray *all = walk->completed->samples;
+    const unsigned count = MIN(room, all->len - walk->handed_out);
+    for (unsigned i = 0; i < count; i++)
+        samples[i] = g_array_index(all, struct raw_sample, walk->handed_out++);
+    walk->unreadable = walk->completed->unreadable;
+    return count;
+}
+
 // With all that it calls inlined, the cursor stays in registers, and a plain shape has code of its
 // own.
 __attribute__((flatten)) unsigned sample_walk_parse(struct sample_walk *walk,
                                                     struct raw_sample *samples, unsigned room)
 {
+    if (walk->completed)
+        return hand_out_completed(walk, samples, room);
     struct sample_walk own = *walk; // A copy can stay in registers.
     const bool timed = own.sample_parser->timed;
     struct raw_sample *sample = samples;

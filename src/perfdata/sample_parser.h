@@ -8,7 +8,17 @@
 #define EVENTS_MAX 4096
 #define EVENT_IDS_MAX (4 << 20)
 
+#define NO_EVENT UINT32_MAX
+
 struct block;
+
+// The samples of a run, where they need more than their own records: a deferred chain, or the
+// earlier counts of a group.
+struct completed_samples {
+    GArray *samples;   // Of struct raw_sample.
+    GPtrArray *chains; // The memory that they point into, beside the run.
+    uint64_t unreadable;
+};
 
 // One record, or several samples in a row.
 struct run {
@@ -18,6 +28,7 @@ struct run {
     struct block *block;
     uint64_t samples;
     uint64_t earliest, latest; // Of their times, where stream_next() was told their place.
+    struct completed_samples *completed; // Or NULL. stream_release() frees it.
 };
 
 struct sample_parser;
@@ -32,6 +43,13 @@ bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor 
 // NULL for an unknown id.
 struct event *sample_parser_event_with_id(const struct sample_parser *sample_parser, uint64_t id);
 
+// The same as an index in the recording's events, or NO_EVENT.
+uint32_t sample_parser_event_index(const struct sample_parser *sample_parser, uint64_t id);
+
+// From the PERF_SAMPLE_READ field to the end of a sample of this event, which has been parsed.
+struct cursor sample_parser_counts(const struct sample_parser *sample_parser, uint32_t event,
+                                   const uint8_t *record);
+
 // Whether samples and all other records carry a time.
 bool sample_parser_timed(const struct sample_parser *sample_parser);
 
@@ -42,8 +60,10 @@ unsigned sample_parser_time_offset(const struct sample_parser *sample_parser);
 struct sample_walk {
     const struct sample_parser *sample_parser;
     const uint8_t *next, *end;
-    uint64_t position;   // Of `end`, in the stream.
-    uint64_t unreadable; // Those that it has passed over.
+    uint64_t position;                         // Of `end`, in the stream.
+    uint64_t unreadable;                       // Those that it has passed over.
+    const struct completed_samples *completed; // If it is not NULL, they are handed out instead.
+    guint handed_out;
 
     // Of the last sample.
     uint32_t event;
@@ -55,7 +75,7 @@ static inline struct sample_walk sample_walk_over(const struct sample_parser *pa
                                                   const struct run *run)
 {
     return (struct sample_walk){parser, run->bytes, run->bytes + run->size,
-                                run->position + run->size};
+                                run->position + run->size, .completed = run->completed};
 }
 
 // The parse stage. Takes apart up to `room` samples, and returns how many: 0 at the end.

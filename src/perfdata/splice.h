@@ -1,10 +1,9 @@
-// Copies a recording of any maker, with one more attachment.
+// Copies a recording of any maker, with more attachments. A directory becomes one file.
 #pragma once
 
 #include <glib.h>
 #include <stdbool.h>
 
-// The attachment goes before all other records, so that a reader has it by the first sample. The
-// file at `path` must have been read without a failure.
-bool splice_attachment(const char *path, int out, const char *name, GBytes *content,
-                       GError **error);
+// `attachments` are records from extension_add_attachment(). They go before all other records, so
+// that a reader has them by the first sample. `path` must have been read without a failure.
+bool splice_attachments(const char *path, int out, const GByteArray *attachments, GError **error);

@@ -284,6 +284,11 @@ void stream_keep(const struct run *run)
 void stream_release(const struct run *run)
 {
     drop_block(run->block);
+    if (run->completed) {
+        g_array_unref(run->completed->samples);
+        g_ptr_array_unref(run->completed->chains);
+        g_free(run->completed);
+    }
 }
 
 uint64_t stream_consumed(const struct stream *stream)

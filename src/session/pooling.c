@@ -1,11 +1,14 @@
 #include "session/pooling.h"
 
 #include "memlens/error.h"
+#include "perfdata/group_counts.h"
 
 bool pooling_claims(const struct backend *backend, const struct recording *recording,
                     const struct event *event, const char *wanted)
 {
+    // A member of a group has only counts. A back end that pools would take them for accesses.
     return (!wanted || strstr(event->name, wanted)) &&
+           (backend->one_event || !event_is_only_counted(&event->attr)) &&
            backend->claims(event, &recording->machine,
                            g_strcmp0(recording->backend, backend->name) == 0);
 }

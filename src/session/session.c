@@ -5,6 +5,7 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "memlens/error.h"
+#include "perfdata/input.h"
 #include "session/pipeline.h"
 #include "session/pooling.h"
 
@@ -154,7 +155,7 @@ static void input_clear(void *pointer)
 
 static bool can_read_again(const char *const *paths)
 {
-    while (*paths && !g_str_equal(*paths, "-") && g_file_test(*paths, G_FILE_TEST_IS_REGULAR))
+    while (*paths && input_can_read_again(*paths))
         paths++;
     return !*paths;
 }

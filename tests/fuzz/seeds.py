@@ -101,6 +101,18 @@ def pebs(i, _):
     return {"weight": 40 * i + 30 | 50 << 32, "data_src": [0x11868100242, 0x10668800842][i % 2]}
 
 
+def group_with_deferred_chains():
+    events = p.group(p.Event(fields=FIELDS, flags=3 << 38), p.Event(1, 2, FIELDS))
+    r = recording(events[0], p.ZEN4, lambda i, _: {"counts": (1000 * i, i // 2)})
+    r.events = events
+    for cookie in 5, 6:
+        chain = 2**64 - 128, KERNEL_TEXT + 20, 2**64 - 640, cookie
+        r.sample(KERNEL_TEXT + 20, misc=p.KERNEL, chain=chain, counts=(10**5, 2 * cookie))
+        r.end_round()
+        r.deferred_chain(5, (p.BASE + 16, p.BASE + 0x40))
+    return r
+
+
 def write(target, seeds):
     Path(target).mkdir(exist_ok=True)
     for i, seed in enumerate(seeds):
@@ -117,7 +129,7 @@ def main():
     for name, text in ("type", "11"), ("format/cnt_ctl", "config:19"):
         Path("sysfs/ibs_op", name).write_text(text)
 
-    files = [amd.pipe_bytes(), intel.file_bytes()]
+    files = [amd.pipe_bytes(), intel.file_bytes(), group_with_deferred_chains().file_bytes()]
     # A zstd frame of one raw block, which stays readable when it is mutated.
     body = b"".join(amd.records)
     frame = b"\x28\xb5\x2f\xfd\0\x58" + (len(body) << 3 | 1).to_bytes(3, "little") + body

@@ -30,12 +30,22 @@ def record(kind, body=b"", misc=0):
 
 
 class Event:
-    def __init__(self, type=1, config=0, fields=USUAL, period=1000, config1=0, precise=0):
+    def __init__(self, type=1, config=0, fields=USUAL, period=1000, config1=0, precise=0, flags=0):
         self.fields, self.period = fields, period
-        flags = 1 << 18 | precise << 15
+        flags |= 1 << 18 | precise << 15
         self.attr = struct.pack(
             "<IIQQQQQIIQ", type, 128, config, period, fields, 0, flags, 0, 0, config1
         ).ljust(128, b"\0")
+
+
+def group(*events, inherit=False):
+    """Makes the first event sample, and read the counts of all, with their ids."""
+    for event in events:
+        event.fields |= READ
+        period = event.period if event is events[0] else 0
+        flags = struct.unpack_from("<Q", event.attr, 40)[0] | inherit << 1
+        event.attr = event.attr[:16] + words(period, event.fields, 12, flags) + event.attr[48:]
+    return events
 
 
 def ibs_event(config=1 << 19, **options):
@@ -114,6 +124,9 @@ class Recording:
     def fork(self, pid, parent, tid=None, time=None):
         self.add(7, struct.pack("<IIIIQ", pid, parent, tid or pid, parent, 0), 0, pid, time)
 
+    def deferred_chain(self, cookie, chain):
+        self.add(22, words(cookie, len(chain), *chain), USER)
+
     def end_round(self):
         self.records.append(record(68))
 
@@ -134,6 +147,7 @@ class Recording:
         physical=0,
         page_size=0,
         chain=(77, 88),
+        counts=(),
     ):
         parts = [
             (IDENTIFIER, words(event + 1)),
@@ -143,6 +157,7 @@ class Recording:
             (ADDR, words(address)),
             (CPU, words(cpu)),
             (PERIOD, words(period or self.events[event].period)),
+            (READ, words(len(counts)) + b"".join(words(n, i + 1) for i, n in enumerate(counts))),
             (CALLCHAIN, words(len(chain), *chain)),
             (RAW, struct.pack("<I", len(raw)) + raw),
             (WEIGHT | WEIGHT_STRUCT, words(weight)),
