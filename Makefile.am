@@ -55,6 +55,7 @@ libmemlens_a_SOURCES = \
 	src/base/intern_table.c src/base/intern_table.h \
 	src/base/invoker.c src/base/invoker.h \
 	src/base/order.h \
+	src/base/names.c src/base/names.h \
 	src/base/output.c src/base/output.h \
 	src/base/proc_files.c src/base/proc_files.h \
 	src/base/quantity.c src/base/quantity.h \
@@ -125,6 +126,7 @@ libmemlens_a_SOURCES = \
 	src/query/data_keys.c src/query/data_keys.h \
 	src/query/fields.c src/query/fields.h \
 	src/query/filter.c src/query/filter.h \
+	src/query/function_names.c src/query/function_names.h \
 	src/query/key.c src/query/key.h \
 	src/query/keys.c src/query/keys.h \
 	src/query/ranking.c src/query/ranking.h \
@@ -182,6 +184,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/elf_file.c src/symbolize/common/elf_file.h \
 	src/symbolize/common/elf_symbols.c src/symbolize/common/elf_symbols.h \
 	src/symbolize/common/finder.c src/symbolize/common/finder.h \
+	src/symbolize/common/go_table.c src/symbolize/common/go_table.h \
 	src/symbolize/common/patch_sites.c src/symbolize/common/patch_sites.h \
 	src/symbolize/common/relocation.c src/symbolize/common/relocation.h \
 	src/symbolize/common/symbols.c src/symbolize/common/symbols.h \
@@ -348,6 +351,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/planted_samples.c tests/unit/planted_samples.h tests/unit/test_collectors.c \
 	tests/unit/test_latency.c tests/unit/test_decoders.c tests/unit/test_perfdata.c \
 	tests/unit/test_distribution.c tests/unit/test_resolve.c tests/unit/test_simulator.c \
+	tests/unit/test_names.c \
 	tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/test_verdict.c \
 	tests/unit/unit.c tests/unit/unit.h
 tests_unit_tests_SOURCES += $(simulator)

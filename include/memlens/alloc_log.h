@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define ALLOC_LIBRARY "libmemlens-allocs.so"
+
 #define ALLOC_LOG_VARIABLE "MEMLENS_ALLOC_LOG" // Its path.
 #define ALLOC_LOG_SIZE (UINT64_C(512) << 20)
 #define ALLOC_FRAMES 10

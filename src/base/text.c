@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#define ELLIPSIS 0x2026
+
 char *text_printable(const char *text, bool ascii)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
@@ -8,6 +10,8 @@ char *text_printable(const char *text, bool ascii)
         const gunichar character = g_utf8_get_char(next);
         if (g_unichar_isprint(character) && (character < 0x80 || !ascii))
             g_string_append_unichar(result, character);
+        else if (character == ELLIPSIS)
+            g_string_append(result, "...");
         else
             g_string_append_printf(result, character < 0x100 ? "\\x%02x" : "\\u%04x", character);
     }

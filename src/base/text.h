@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 // Valid UTF-8 with no control or direction characters: those become escapes such as \x1b. So does
-// all that is not ASCII, if `ascii` is set.
+// all that is not ASCII, if `ascii` is set, except that an ellipsis becomes three dots.
 char *text_printable(const char *text, bool ascii);
 
 // Printable, and escaped for XML or HTML.

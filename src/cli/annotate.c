@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "cli/table_options.h"
 #include "memlens/error.h"
+#include "query/function_names.h"
 #include "views/annotate/output.h"
 #include "views/caveats.h"
 
@@ -19,11 +20,14 @@ static bool show_annotations(struct table_options *options, const char *function
     caveats_add_one_pmu(session, warnings);
     g_autoptr(GPtrArray) annotations =
         annotations_create(session, session->profiles->pdata[0], options->top);
-    if (!annotations->len)
+    const struct profile *profile = session->profiles->pdata[0];
+    if (!annotations->len) {
+        g_autofree char *missing =
+            function_name_suggest(function, session->catalog.resolver, profile->cells);
         return FAIL(error, ERROR_FORMAT,
-                    "no function named %s has samples\n  memlens report --by function lists those "
-                    "that have; a name may hold *",
-                    function);
+                    "%s\n  memlens report --by function lists the functions; a name may hold *",
+                    missing ?: "No sample of that function passes the other filters.");
+    }
     annotations_write(table_options_output(options), session, annotations, warnings);
     return table_options_print(options, warnings, error);
 }

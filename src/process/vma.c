@@ -78,16 +78,24 @@ static uint64_t number_file(struct vmas *vmas, const struct sideband *map)
     return GPOINTER_TO_UINT(g_hash_table_lookup(vmas->files, key));
 }
 
+// The kernel names memory that has no file after the hidden file that backs it.
+static const char *name_of(const struct sideband *map, const struct vma *below)
+{
+    const bool huge = g_str_has_prefix(map->name, "/anon_hugepage");
+    if (!*map->name || g_str_has_prefix(map->name, "//anon") ||
+        ((huge || g_str_equal(map->name, "/dev/zero")) && !map->shared))
+        return is_thread_stack(map, below) ? "[thread stack]" : ANONYMOUS_VMA;
+    if (huge || g_str_has_prefix(map->name, "/dev/zero"))
+        return "[shared memory]";
+    if (g_pattern_match_simple("/SYSV???????? (deleted)", map->name))
+        return "[System V shared memory]";
+    return g_str_equal(map->name, "/memfd:memlens (deleted)") ? OWN_VMA : map->name;
+}
+
 const struct vma *vmas_intern(struct vmas *vmas, const struct sideband *map,
                               const struct vma *below)
 {
-
-    const bool anonymous = !*map->name || g_str_has_prefix(map->name, "//anon") ||
-                           (g_str_has_prefix(map->name, "/anon_hugepage") && !map->shared);
-    const char *name = !anonymous                    ? map->name
-                       : is_thread_stack(map, below) ? "[thread stack]"
-                                                     : ANONYMOUS_VMA;
-    const struct vma vma = {g_string_chunk_insert_const(vmas->strings, name),
+    const struct vma vma = {g_string_chunk_insert_const(vmas->strings, name_of(map, below)),
                             map->start,
                             map->start + map->length,
                             map->shared ? number_file(vmas, map) : 0,

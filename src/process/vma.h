@@ -4,6 +4,7 @@
 #include "perfdata/sideband.h"
 
 #define ANONYMOUS_VMA "[anon]"
+#define OWN_VMA "[memlens]" // What memlens itself keeps in the profiled program.
 
 struct vma {
     const char *name; // A path, or such as "[heap]" or "[thread stack]". Interned.

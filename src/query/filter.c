@@ -3,6 +3,7 @@
 #include "memlens/error.h"
 #include "query/accesses.h"
 #include "query/code_keys.h"
+#include "query/function_names.h"
 
 #include <string.h>
 
@@ -28,19 +29,6 @@ static bool filter_matches(char *const *patterns, const char *name)
             return true;
     }
     return !patterns;
-}
-
-// A pattern also matches a name without its parameter list, or its suffix such as ".isra.0".
-static bool filter_matches_function(char *const *patterns, const char *name)
-{
-    if (filter_matches(patterns, name))
-        return true;
-    for (const char *end = name; name && *end && (end = strpbrk(end + 1, "(."));) {
-        g_autofree char *stem = g_strndup(name, (size_t)(end - name));
-        if (filter_matches(patterns, stem))
-            return true;
-    }
-    return false;
 }
 
 // A pattern also matches the regions within one, and a region wherever it is nested.
@@ -112,7 +100,7 @@ static bool matches_function_at(char *const *patterns, struct resolver *resolver
     const struct function *function = resolver_function(resolver, site);
     g_autofree char *label = function->name ? NULL : key_describe_function(function);
     return label ? g_strv_contains((const char *const *)patterns, label)
-                 : filter_matches_function(patterns, function->name);
+                 : function_name_matches(patterns, function->name);
 }
 
 bool filter_matches_object(const struct filter *filter, const struct object *object)

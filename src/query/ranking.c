@@ -1,5 +1,6 @@
 #include "query/ranking.h"
 
+#include "base/names.h"
 #include "base/order.h"
 #include "query/accesses.h"
 
@@ -297,22 +298,17 @@ char **ranking_describe(const struct ranking *ranking, const struct row *row, GA
 
 char *row_member_suffix(const struct row *row)
 {
-    GString *suffix = g_string_new(row->member ? " on " : "");
-    unsigned depth = 0;
-    for (const char *at = row->member ?: ""; *at; at++) {
-        depth -= *at == '>' && depth;
-        if (!depth)
-            g_string_append_c(suffix, *at);
-        depth += *at == '<';
-    }
-    return g_string_free(suffix, false);
+    g_autofree char *member = name_fold(row->member ?: "");
+    const char *scope = g_strrstr_len(member, (gssize)strcspn(member, "<."), "::");
+    return g_strconcat(*member ? " on " : "", scope ? scope + 2 : member, NULL);
 }
 
 char *ranking_place(const struct ranking *ranking, const struct row *row)
 {
     g_auto(GStrv) labels = ranking_describe(ranking, row, NULL);
     g_autofree char *suffix = row_member_suffix(row);
-    return g_strconcat(labels[ranking->request.keys.count - 1], suffix, NULL);
+    g_autofree char *label = name_fold(labels[ranking->request.keys.count - 1]);
+    return g_strconcat(label, suffix, NULL);
 }
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column)

@@ -41,11 +41,11 @@ DEFINE_CLEANUP(ranking)
 // g_strfreev().
 char **ranking_describe(const struct ranking *ranking, const struct row *row, GArray *fields);
 
-// What follows a row's label, such as " on order.price", or "". Template arguments are left out, as
-// in " on std::pair<>.first". The caller frees it.
+// What follows a row's label, such as " on order.price", or "". The type is folded, and has no
+// namespace. The caller frees it.
 char *row_member_suffix(const struct row *row);
 
-// The label of its last key, with that suffix. The caller frees it.
+// The label of its last key, folded, with that suffix. The caller frees it.
 char *ranking_place(const struct ranking *ranking, const struct row *row);
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column);

@@ -11,8 +11,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define LIBRARY "libmemlens-allocs.so"
-
 struct alloc_log {
     char *library;
     struct shared_log shared;
@@ -26,7 +24,7 @@ static char *find_library(void)
     const char *const places[] = {".", "../lib/memlens", PACKAGE_LIBRARY_DIRECTORY};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         g_autofree char *folder = g_canonicalize_filename(places[i], directory);
-        g_autofree char *path = g_build_filename(folder, LIBRARY, NULL);
+        g_autofree char *path = g_build_filename(folder, ALLOC_LIBRARY, NULL);
         if (access(path, R_OK) == 0)
             return g_steal_pointer(&path);
     }
@@ -38,7 +36,8 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
     g_autofree char *library = find_library();
     if (!library || strpbrk(library, ": ")) {
         g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM,
-                    "--allocs needs " LIBRARY ", beside memlens or in " PACKAGE_LIBRARY_DIRECTORY
+                    "--allocs needs " ALLOC_LIBRARY
+                    ", beside memlens or in " PACKAGE_LIBRARY_DIRECTORY
                     ", and at a path with no space or colon");
         return NULL;
     }

@@ -1,5 +1,6 @@
 #include "render/flame.h"
 
+#include "base/names.h"
 #include "base/text.h"
 #include "render/embed.h"
 
@@ -78,11 +79,11 @@ static unsigned colour_of(const struct flame *flame, const struct flame_frame *f
 }
 
 static void draw_frame(GString *out, const struct flame *flame, const struct flame_frame *frame,
-                       double x, unsigned y, double width)
+                       const char *folded, double x, unsigned y, double width)
 {
     const unsigned room = (unsigned)(fmax(width - 6, 0) / CHARACTER);
     g_autofree char *tooltip = text_markup(frame->tooltip), *name = text_markup(frame->name),
-                    *printable = text_printable(frame->name, false);
+                    *printable = text_printable(folded, false), *whole_label = text_markup(folded);
     g_autofree char *start = g_utf8_substring(
         printable, 0, MIN((glong)room - 1, g_utf8_strlen(printable, -1)) * (room > 2));
     g_autofree char *cut = g_strconcat(start, *start ? "…" : "", NULL);
@@ -90,9 +91,11 @@ static void draw_frame(GString *out, const struct flame *flame, const struct fla
         text_markup(g_utf8_strlen(printable, -1) <= (glong)room ? printable : cut);
     g_string_append_printf(
         out,
-        "<g class=\"frame\" data-name=\"%s\"><title>%s</title><rect x=\"%.3f\" y=\"%u\" "
+        "<g class=\"frame\" data-name=\"%s\" data-label=\"%s\"><title>%s</title><rect x=\"%.3f\" "
+        "y=\"%u\" "
         "width=\"%.3f\" height=\"%d\" fill=\"#%06x\"/><text x=\"%.1f\" y=\"%u\">%s</text></g>\n",
-        name, tooltip, x, y, width, ROW - 1, colour_of(flame, frame), x + 3, y + ROW - 5, label);
+        name, whole_label, tooltip, x, y, width, ROW - 1, colour_of(flame, frame), x + 3,
+        y + ROW - 5, label);
 }
 
 static void draw_key(GString *out, const struct flame *flame, unsigned y)
@@ -149,12 +152,17 @@ void flame_draw(GString *out, const struct flame *flame, const char *caption)
         WIDTH - MARGIN, MARGIN, height - FOOT + 14);
     g_autofree double *next_x = g_new0(double, depth + 2); // For each level.
     next_x[0] = MARGIN;
+    g_auto(GStrv) labels = g_new0(char *, flame->frames->len + 1);
+    for (const struct flame_frame *frame = frames; frame < end; frame++)
+        labels[frame - frames] = g_strdup(flame_shows(frame->value, total) ? frame->name : "");
+    names_fold(labels, flame->frames->len, 1);
     for (const struct flame_frame *frame = frames; frame < end; frame++) {
         const double x = next_x[frame->level], width = width_of(frame->value, total);
         next_x[frame->level] += width;
         next_x[frame->level + 1] = x;
         if (flame_shows(frame->value, total))
-            draw_frame(out, flame, frame, x, HEAD + (depth - 1 - frame->level) * ROW, width);
+            draw_frame(out, flame, frame, labels[frame - frames], x,
+                       HEAD + (depth - 1 - frame->level) * ROW, width);
     }
     draw_key(out, flame, height - 9);
     g_string_append_printf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_script);

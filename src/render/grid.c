@@ -1,5 +1,6 @@
 #include "render/grid.h"
 
+#include "base/names.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -76,6 +77,20 @@ void grid_take_figure(struct grid *grid, char *text, double value)
     g_free(text);
     column->width = MAX(column->width, style_width(printable));
     g_ptr_array_add(grid->cells, printable);
+}
+
+void grid_fold_names(struct grid *grid)
+{
+    char **cells = (char **)grid->cells->pdata;
+    for (unsigned i = 0; grid->cells->len && i < grid->count && grid->columns[i].label; i++) {
+        names_fold(cells + i, grid->cells->len / grid->count, grid->count);
+        grid->columns[i].width = 0;
+        for (guint k = i; k < grid->cells->len; k += grid->count) {
+            g_autofree char *folded = cells[k];
+            cells[k] = text_printable(folded, grid->style->ascii);
+            grid->columns[i].width = MAX(grid->columns[i].width, style_width(cells[k]));
+        }
+    }
 }
 
 // Line 1 is the lower one, and the only one of a heading that is not broken.

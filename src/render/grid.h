@@ -36,4 +36,7 @@ void grid_add_columns(struct grid *grid, const char *const *headings, size_t lab
 void grid_take_cell(struct grid *grid, char *text);
 void grid_take_figure(struct grid *grid, char *text, double value);
 
+// For a full grid whose labels are names of functions or types. See names_fold().
+void grid_fold_names(struct grid *grid);
+
 void grid_draw(const struct grid *grid, GString *out);

@@ -2,6 +2,7 @@
 
 #include "base/intern_table.h"
 #include "base/text.h"
+#include "memlens/alloc_log.h"
 #include "process/allocations.h"
 #include "symbolize/common/symbols.h"
 
@@ -104,13 +105,17 @@ uint32_t data_objects_find_static(struct data_objects *objects, struct locator *
     unsigned index = locator_statics(locator, sample->raw, sample->address, sites);
     while (!variable.name && index > 0)
         variable = resolver_variable(objects->resolver, sites[--index]);
+    const bool is_ours = variable.name && g_str_equal(sites[index].image->name, ALLOC_LIBRARY);
+    if (is_ours)
+        variable.name = NULL;
     const uint64_t within =
         variable.name ? offset_within(objects, sites[index], &variable, detail) : 0;
     const struct vma *vma = locator_vma(locator, sample->raw, sample->address);
+    const char *mapping = is_ours ? OWN_VMA : vma ? vma->name : "[unknown]";
     pthread_mutex_lock(&objects->lock);
     const uint32_t id =
         variable.name ? intern(objects, ID_VARIABLE, sites[index].image, variable.offset, within)
-                      : intern(objects, ID_MAPPING, vma ? vma->name : "[unknown]", 0, 0);
+                      : intern(objects, ID_MAPPING, mapping, 0, 0);
     pthread_mutex_unlock(&objects->lock);
     return id;
 }

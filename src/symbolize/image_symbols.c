@@ -13,6 +13,7 @@ void image_symbols_clear(struct image_symbols *tables)
     g_free(tables->origin.doubt);
     g_clear_pointer(&tables->functions, symbols_destroy);
     g_clear_pointer(&tables->patch_sites, patch_sites_destroy);
+    g_free(tables->go_table);
     g_clear_pointer(&tables->unwound, symbols_destroy);
     g_clear_pointer(&tables->variables, symbols_destroy);
 }
@@ -29,6 +30,15 @@ static void add_mini_debug_info(struct image_symbols *tables)
         elf_symbols_add(file, tables->functions);
 }
 
+const struct go_table *image_symbols_go_table(struct image_symbols *tables)
+{
+    const bool has_lines = tables->debug && elf_file_has_debug(tables->debug, "line");
+    if (!tables->go_table_sought && tables->origin.file && !has_lines)
+        tables->go_table = go_table_find(tables->origin.file);
+    tables->go_table_sought = true;
+    return tables->go_table;
+}
+
 static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t address,
                                          uint64_t *run)
 {
@@ -39,6 +49,8 @@ static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t 
         if (tables->debug && tables->debug != file)
             elf_symbols_add(tables->debug, tables->functions);
         add_mini_debug_info(tables);
+        if (image_symbols_go_table(tables))
+            go_table_add_functions(tables->go_table, tables->functions);
         elf_symbols_add_stubs(file, tables->functions);
         symbols_sort(tables->functions);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolize/archive.h"
+#include "symbolize/common/go_table.h"
 #include "symbolize/origin.h"
 
 struct image_symbols {
@@ -12,6 +13,8 @@ struct image_symbols {
     struct elf_file *debug;
     struct symbols *functions, *unwound, *variables;
     struct patch_sites *patch_sites;
+    struct go_table *go_table;
+    bool go_table_sought;
 };
 
 void image_symbols_clear(struct image_symbols *tables);
@@ -19,6 +22,9 @@ void image_symbols_clear(struct image_symbols *tables);
 // The symbol around an offset, with its bounds as offsets. It has no name where there is none.
 // Sets `run` to a number of bytes from `offset` on that give the same result.
 struct symbol image_symbols_function(struct image_symbols *tables, uint64_t offset, uint64_t *run);
+
+// The names and lines of a Go program that has no DWARF. NULL for any other image.
+const struct go_table *image_symbols_go_table(struct image_symbols *tables);
 
 // We lay a module out as the kernel does. Where kallsyms says otherwise, its lines would be wrong.
 bool image_symbols_layout_holds(struct image_symbols *tables, uint64_t offset, uint64_t address);

@@ -235,7 +235,9 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
     struct known_image *known = known_image_of(resolver, site.image);
     note(resolver, (struct lookup){LOOKUP_SITE, site});
     struct place *place = g_hash_table_lookup(known->places, &site.offset);
-    if (place || (!known->symbols.stored && !known->symbols.debug))
+    const struct go_table *go =
+        known->symbols.stored ? NULL : image_symbols_go_table(&known->symbols);
+    if (place || (!known->symbols.stored && !known->symbols.debug && !go))
         return place;
     place = g_new(struct place, 1);
     *place = (struct place){site.offset, NULL};
@@ -243,6 +245,9 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
     struct dwarf_query query = {known->symbols.debug, QUERY_LOCATION, .result = &place->location};
     if (known->symbols.stored) {
         g_autoptr(GArray) frames = archived_image_frames(known->symbols.stored, site.offset);
+        place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
+    } else if (go && origin_address(&known->symbols.origin, site.offset, &query.address)) {
+        g_autoptr(GArray) frames = go_table_frames(go, query.address);
         place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
     } else if (origin_address(&known->symbols.origin, site.offset, &query.address) &&
                image_symbols_layout_holds(&known->symbols, site.offset, query.address)) {
@@ -460,6 +465,7 @@ struct symbol_status resolver_status(struct resolver *resolver, const struct ima
                             "package, or pass --debug-dir or --debuginfod.";
     status.lines = known->symbols.debug && elf_file_has_debug(known->symbols.debug, "line")
                        ? dwarf_helpers_problem(resolver->helpers, known->symbols.debug)
-                       : origin->no_lines;
+                   : known->symbols.go_table ? NULL
+                                             : origin->no_lines;
     return status;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "perfdata/shortfall.h"
 #include "process/allocations.h"
+#include "query/function_names.h"
 #include "render/style.h"
 
 #include <inttypes.h>
@@ -189,6 +190,12 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
                       "data has no mapping, and no line is shared between processes.");
     if (session->request->filter.levels && !traits_know_levels(&profile->traits))
         sentences_add(warnings, "This recording has no memory levels for --level to choose from.");
+    for (char **name = session->request->filter.functions; name && *name; name++) {
+        g_autofree char *missing =
+            function_name_suggest(*name, session->catalog.resolver, profile->cells);
+        if (missing)
+            sentences_add(warnings, "%s", missing);
+    }
     callchains_explain(session->catalog.callchains, warnings);
     warn_of_images(session, profile, rows, warnings);
 }

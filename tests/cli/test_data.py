@@ -50,6 +50,19 @@ class Keys(Case):
             row[key]: row["samples"] for row in self.report(path, "--by", key, *options)["rows"]
         }
 
+    def test_memory_with_a_hidden_file_is_not_named_after_it(self):
+        names = {
+            "/dev/zero (deleted)": "[shared memory]",
+            "/SYSV0052e2c1 (deleted)": "[System V shared memory]",
+            "/memfd:memlens (deleted)": "[memlens]",
+        }
+        recording = new_recording()
+        for i, name in enumerate(names, 1):
+            recording.data_mmap(name, HEAP + (i << 32), 1 << 20)
+            recording.sample(BASE, raw=ibs_load(address=HEAP + (i << 32)))
+        for key in "mapping", "object":
+            self.assertEqual(set(self.counts(recording, key)), set(names.values()))
+
     def test_members_for_each_compiler_and_in_an_archive(self):
         for compiler, flag in ("gcc", "-gdwarf-2"), ("gcc", "-gdwarf-5"), ("clang", "-gdwarf-5"):
             built = compiled(FIXTURES / "memory.c", "-D_GNU_SOURCE", "-O1", flag, compiler=compiler)
@@ -323,7 +336,7 @@ class Annotation(Case):
             self.memlens("annotate", "hammer").stdout, r"lock .* 400 .* 200 .* local DRAM"
         )
         self.assertIn(
-            "no function named nothing", self.memlens("annotate", "nothing", status=1).stderr
+            "No function named nothing", self.memlens("annotate", "nothing", status=1).stderr
         )
         output_of("strip", binary)
         label = self.report("--by", "function")["rows"][0]["function"]

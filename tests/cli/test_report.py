@@ -8,7 +8,7 @@ import random
 import re
 import subprocess
 
-from support.binaries import address_of, build_id, functions
+from support.binaries import address_of, build_id, functions, recording_of
 from support.harness import BUILD, FIXTURES, MEMLENS, Case, compiled, output_of
 from support.perfdata import BASE, EXACT, KERNEL, Recording, ibs_event, ibs_load, ibs_raw
 
@@ -264,3 +264,28 @@ class Synthetic(Case):
                 for name in ("DcMissLat", "TlbRefillLat", "OpDcMissOpenMemReqs", "TagToRetCtr")
             ],
         )
+
+
+class LongNames(Case):
+    def setUp(self):
+        super().setUp()
+        binary = compiled(FIXTURES / "templates.cc", "-O0", "-g", compiler="g++")
+        starts = [start for start, _ in functions(binary).values()]
+        self.path = recording_of(binary, starts).write(self.dir / "a.data")
+
+    def test_a_table_keeps_methods_and_rows_apart(self):
+        view = "report", self.path, "--by", "function", "--top", 0
+        whole = {row["function"] for row in self.json(*view)["rows"]}
+        table = [line.split(" │ ") for line in self.memlens(*view).stdout.splitlines()]
+        shown = {row[1].strip() for row in table if row[0].startswith("templates")}
+        self.assertEqual(len(shown), len(whole))
+        self.assertIn("std::vector<…>::_M_range_check", shown)
+        self.assertLess(sum(map(len, shown)), sum(map(len, whole)) / 2)
+
+    def test_a_bare_or_mistyped_method(self):
+        (row,) = self.report(self.path, "--function", "_M_range_check")["rows"]
+        self.assertRegex(row["function"], r"^std::vector<int, .*::_M_range_check\(")
+        hint = "Did you mean std::vector<…>::_M_range_check"
+        done = self.memlens("report", self.path, "--function", "range_check")
+        self.assertIn(hint, " ".join((done.stdout + done.stderr).split()))
+        self.assertIn(hint, self.memlens("annotate", "_M_range_chek", self.path, status=1).stderr)

@@ -204,7 +204,7 @@ class Views(Orders):
         (name,) = (name for name in functions(binary) if name.startswith("label_of"))
         path = recording_of(binary, [access(binary, name) - BASE]).write(self.dir / "a.data")
         text = self.memlens("report", path, env={"COLUMNS": "80"}).stdout
-        self.assertRegex(text, r"label_of\w+…\w+terminal:\d+ on Box<>\.label")
+        self.assertRegex(text, r"label_of\w+…\w+terminal:\d+ on Box<.*>\.label")
         self.assertRegex(self.report(path)["rows"][0]["member"], r"^Box<Box<long.*>\.label$")
 
     def test_findings(self):

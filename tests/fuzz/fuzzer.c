@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "perfdata/extension.h"
 #include "perfdata/recording.h"
+#include "symbolize/common/go_table.h"
 #include "symbolize/symbol_text.h"
 
 #include <stdlib.h>
@@ -145,6 +146,24 @@ static void fuzz_jit(const uint8_t *data, size_t size)
     check_same_names(whole, kept, addresses);
 }
 
+// The bytes are a whole ELF file.
+static void fuzz_go(const uint8_t *data, size_t size)
+{
+    g_autoptr(GBytes) content = g_bytes_new(data, size);
+    g_autoptr(elf_file_t) file = elf_file_from_bytes("", content, NULL);
+    g_autofree struct go_table *table = file ? go_table_find(file) : NULL;
+    if (!table)
+        return;
+    g_autoptr(symbols_t) functions = symbols_create();
+    go_table_add_functions(table, functions);
+    symbols_sort(functions);
+    g_autoptr(GArray) starts = starts_of(functions);
+    for (guint i = 0; i < starts->len; i++) {
+        for (uint64_t offset = 0; offset < 16; offset += 5)
+            g_array_unref(go_table_frames(table, g_array_index(starts, uint64_t, i) + offset));
+    }
+}
+
 static void fuzz_option(const uint8_t *data, size_t size)
 {
     g_autofree char *value = g_strndup((const char *)data + 1, size - 1);
@@ -159,6 +178,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } targets[] = {{"recording", fuzz_recording},
                    {"attachment", fuzz_attachment},
                    {"kallsyms", fuzz_kallsyms},
+                   {"go", fuzz_go},
                    {"jit", fuzz_jit},
                    {"option", fuzz_option}};
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);

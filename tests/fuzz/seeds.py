@@ -1,5 +1,6 @@
 """Fills the current folder with what fuzzer.c reads, and with a folder of seeds for each target."""
 
+import itertools
 import json
 import platform
 import struct
@@ -119,6 +120,29 @@ def write(target, seeds):
         (Path(target) / f"seed-{i}").write_bytes(seed)
 
 
+def go_program():
+    """An ELF file with the tables of Go 1.20 for one function, into which another is inlined."""
+    names, files = b"main.outer\0main.inner\0\0\0", b"a.go\0\0\0\0"
+    # The file, the line, and the inlined call of each address.
+    values = b"\0" + b"\2\x20\0" + b"\x16\4\2\x1c\0" + b"\0\4\2\x1c\0" + b"\0\0"
+    function = struct.pack("<10I4B", 0, 0, 0, 0, 0, 1, 4, 3, 0, 9, 0, 0, 0, 4)
+    functions = struct.pack("<4I", 0, 16, 32, 0) + function + struct.pack("<7i", 0, 0, 9, *[0] * 4)
+    parts = names, bytes(4), files, values, functions
+    offsets = itertools.accumulate([72, *map(len, parts[:-1])])
+    table = struct.pack("<I4B8Q", 0xFFFFFFF1, 0, 0, 1, 8, 1, 1, 0, *offsets) + b"".join(parts)
+    module = struct.pack("<41Q", 0x2000, 0x2048, *[0] * 20, 0x1000, *[0] * 17, 0x3148)
+    inlined = struct.pack("<4I", 0, 11, 0, 3)
+    sections = [(0x2000, 2, table), (0x3000, 3, module + inlined), (0, 0, b"\0.gopclntab\0")]
+    body, headers = b"", bytes(64)
+    for address, flags, content in sections:
+        kind, name = 1 if address else 3, address == 0x2000
+        place = address, 64 + len(body), len(content)
+        headers += struct.pack("<IIQQQQIIQQ", name, kind, flags, *place, 0, 0, 8, 0)
+        body += content + bytes(-len(content) % 8)
+    header = struct.pack("<HHIQQQIHHHHHH", 2, 62, 1, 0, 0, 64 + len(body), 0, 64, 0, 0, 64, 4, 3)
+    return b"\x7fELF\2\1\1" + bytes(9) + header + body + headers
+
+
 def main():
     amd = recording(p.Event(11, 1 << 19, FIELDS | p.RAW), p.ZEN4, ibs)
     loads = p.Event(4, 0x1CD, FIELDS | p.WEIGHT_STRUCT | p.DATA_SRC, config1=30, precise=2)
@@ -145,6 +169,7 @@ def main():
         "attachment", [bytes([v, i]) + text for v in range(VIEWS) for i, text in enumerate(texts)]
     )
     write("kallsyms", [KALLSYMS])
+    write("go", [go_program()])
     write("jit", [JIT_MAP])
     write("option", [bytes([i]) + word.encode() for i, word in enumerate(OPTIONS.split())])
 

@@ -7,7 +7,9 @@
     const frames = [...graph.querySelectorAll('.frame') ].map(group => {
         const [title, rect, text] = group.children;
         const [x, y, size] = [ 'x', 'y', 'width' ].map(name => Number(rect.getAttribute(name)));
-        return {group, title, rect, text, x, y, size, name : group.getAttribute('data-name') ?? ''};
+        const [name, label] =
+            [ 'data-name', 'data-label' ].map(key => group.getAttribute(key) ?? '');
+        return {group, title, rect, text, x, y, size, name, label};
     });
 
     /** @type {(chosen: typeof frames[0]) => void} */
@@ -17,13 +19,13 @@
             const overlap = Math.min(frame.x + frame.size, chosen.x + chosen.size) -
                             Math.max(frame.x, chosen.x);
             const x = margin + Math.max(frame.x - chosen.x, 0) * scale, size = overlap * scale;
-            const room = Math.floor((size - 6) / character), letters = [...frame.name ];
+            const room = Math.floor((size - 6) / character), letters = [...frame.label ];
             frame.group.setAttribute('display', overlap > 0.01 ? 'inline' : 'none');
             frame.group.classList.toggle('above', frame.y > chosen.y);
             frame.rect.setAttribute('x', String(x));
             frame.rect.setAttribute('width', String(Math.max(size, 0)));
             frame.text.setAttribute('x', String(x + 3));
-            frame.text.textContent = letters.length <= room ? frame.name
+            frame.text.textContent = letters.length <= room ? frame.label
                                      : room > 2 ? letters.slice(0, room - 1).join('') + '\u2026'
                                                 : '';
         }

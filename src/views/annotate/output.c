@@ -1,5 +1,6 @@
 #include "views/annotate/output.h"
 
+#include "base/names.h"
 #include "query/accesses.h"
 #include "query/code_keys.h"
 #include "session/session.h"
@@ -173,11 +174,14 @@ void annotations_write(struct output *output, const struct session *session,
         summary_of_profile(output, "Annotated Source", session, profile, warnings);
     g_autoptr(source_files_t) sources =
         source_files_create(session->request->symbols.source_directories);
+    g_auto(GStrv) names = g_new0(char *, annotations->len + 1);
+    for (guint i = 0; i < annotations->len; i++)
+        names[i] = key_describe_function(((struct annotation *)annotations->pdata[i])->function);
+    names_fold(names, annotations->len, 1);
     for (guint i = 0; i < annotations->len; i++) {
         const struct annotation *annotation = annotations->pdata[i];
-        g_autofree char *name = key_describe_function(annotation->function);
         g_autofree char *heading =
-            g_strconcat(name, ", in ", annotation->function->image->name, NULL);
+            g_strconcat(names[i], ", in ", annotation->function->image->name, NULL);
         document_add_section(document, heading,
                              grid_of_annotation(annotation, profile, sources, &output->style));
     }

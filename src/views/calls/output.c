@@ -46,6 +46,7 @@ struct grid *calls_grid(const struct call_tree *tree, const struct style *style)
     g_autofree char *heading = column_heading(tree->request.metric, tree->traits, false);
     grid_add_columns(grid, (const char *[]){"Function", "Self", "Total", heading}, 1, 4);
     add_rows(grid, tree, tree->root, "");
+    grid_fold_names(grid);
     return grid;
 }
 

@@ -1,5 +1,6 @@
 #include "views/diff/output.h"
 
+#include "base/names.h"
 #include "views/figures.h"
 #include "views/summary.h"
 #include "views/values.h"
@@ -184,9 +185,11 @@ static void add_table(struct document *document, const struct comparison *compar
                            (verdict == CHANGE_REGRESSED || verdict == CHANGE_IMPROVED));
         if (explained && !reasons)
             reasons = document_add_section(document, "What Changed", NULL);
+        g_autofree char *title = name_fold(detail->title);
         if (explained && reasons->len < EXPLAINED_MAX)
-            sentences_add(reasons, "%s: %s.", detail->title, detail->text);
+            sentences_add(reasons, "%s: %s.", title, detail->text);
     }
+    grid_fold_names(document->table);
 }
 
 static void add_document(struct output *output, const struct comparison *comparison)

@@ -1,5 +1,6 @@
 #include "views/layout/output.h"
 
+#include "base/names.h"
 #include "query/code_keys.h"
 #include "views/layout/json.h"
 #include "views/summary.h"
@@ -167,8 +168,9 @@ static void add_type(struct document *document, const struct layout_evidence *ev
     const struct type_layout *layout = usage->layout;
     g_autofree char *share = style_percent(profile_share(evidence->profile, &usage->sums));
     g_autofree char *samples = style_count(usage->sums.samples);
-    g_autofree char *function = key_describe_function(
+    g_autofree char *whole_name = key_describe_function(
         resolver_function(evidence->session->catalog.resolver, usage->costliest->site));
+    g_autofree char *function = name_fold(whole_name);
     g_autofree char *heading =
         g_strdup_printf("%s %s: %" PRIu64 " byte%s, %s of the cost", layout->keyword, layout->name,
                         layout->size, plural(layout->size), share);

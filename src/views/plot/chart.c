@@ -2,6 +2,7 @@
 
 #include "aggregate/bins.h"
 #include "aggregate/timeline.h"
+#include "base/names.h"
 #include "base/order.h"
 #include "memlens/error.h"
 #include "query/column.h"
@@ -224,6 +225,7 @@ static void add_sites(const struct chart_builder *builder)
                 100 *
                 sums_share(&match->parts[run].tally.sums, &builder->runs[run].profile->total.sums);
     }
+    names_fold((char **)chart->labels->pdata, chart->labels->len, 1);
 }
 
 GPtrArray *charts_create(const struct diff_input *runs, size_t count,

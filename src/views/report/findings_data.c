@@ -39,6 +39,8 @@ void find_small_pages(const struct findings_search *search)
     for (g_hash_table_iter_init(&each, uses->by_vma);
          g_hash_table_iter_next(&each, NULL, &value);) {
         const struct vma_use *use = value;
+        if (g_str_equal(use->vma->name, OWN_VMA))
+            continue;
         void *key = g_str_equal(use->vma->name, ANONYMOUS_VMA) ? UNCONST(use->vma)
                                                                : UNCONST(use->vma->name);
         if (!g_hash_table_contains(sums, key))

@@ -1,5 +1,6 @@
 #include "views/report/output.h"
 
+#include "base/names.h"
 #include "base/text.h"
 #include "views/calls/output.h"
 #include "views/figures.h"
@@ -44,15 +45,26 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
         g_autofree char *brief = column_heading(columns[i], traits, true);
         grid_add_figures(grid, heading, brief, column_equal(columns[i], ranking->request.sort));
     }
-    for (guint i = 0; i < ranking->rows->len; i++) {
+    const guint rows = ranking->rows->len;
+    g_autofree char **all_labels = g_new(char *, (size_t)rows * keys->count);
+    for (guint i = 0; i < rows; i++) {
         const struct row *row = ranking->rows->pdata[i];
         g_autofree char **labels = ranking_describe(ranking, row, NULL);
+        memcpy(all_labels + (size_t)i * keys->count, labels, keys->count * sizeof *labels);
+        if (document) {
+            g_autofree char *title = g_strjoinv(", ", labels), *suffix = row_member_suffix(row);
+            document_add_detail(document, g_strconcat(title, suffix, NULL), NULL);
+        }
+    }
+    for (unsigned k = 0; rows && k < keys->count; k++)
+        names_fold(all_labels + k, rows, keys->count);
+    for (guint i = 0; i < rows; i++) {
+        const struct row *row = ranking->rows->pdata[i];
+        char **labels = all_labels + (size_t)i * keys->count;
         if (row->member)
             add_member(style, row, &labels[keys->count - 1]);
-        if (document)
-            document_add_detail(document, g_strjoinv(", ", labels), NULL);
-        for (char **label = labels; *label; label++)
-            grid_take_cell(grid, *label);
+        for (unsigned k = 0; k < keys->count; k++)
+            grid_take_cell(grid, labels[k]);
         for (unsigned k = 0; k < count; k++)
             take_figure(grid, ranking->profile, &row->tally, columns[k]);
     }

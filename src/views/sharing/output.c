@@ -40,6 +40,7 @@ static struct grid *grid_of_line(const struct session *session, const struct con
         if (hardware)
             take_count(grid, touch->hitm);
     }
+    grid_fold_names(grid);
     return grid;
 }
 
@@ -142,5 +143,7 @@ void sharing_write(struct output *output, const struct session *session, const G
         document_add_section(document, heading,
                              grid_of_line(session, line, &output->style, hardware));
     }
+    if (document->table)
+        grid_fold_names(document->table);
     add_notes(session, document_add_section(document, "Notes", NULL));
 }

@@ -56,6 +56,7 @@ static struct grid *grid_of_rows(const GArray *rows, const struct profile *profi
                     row->figures[k]);
         }
     }
+    grid_fold_names(grid);
     return grid;
 }
 

@@ -1,5 +1,6 @@
 #include "views/top/screen.h"
 
+#include "base/names.h"
 #include "base/text.h"
 #include "render/histogram.h"
 #include "views/annotate/output.h"
@@ -77,8 +78,8 @@ static void add_plot(GPtrArray *lines, const struct screen *screen, const struct
     const struct bins bins =
         latencies ? bins_cut(values, bins_reach(values), room) : live_history(live, row, room);
     g_auto(GStrv) labels = ranking_describe(live->ranking, row, NULL);
-    g_autofree char *title =
-        text_printable(labels[live->ranking->request.keys.count - 1], screen->style.ascii);
+    g_autofree char *label = name_fold(labels[live->ranking->request.keys.count - 1]);
+    g_autofree char *title = text_printable(label, screen->style.ascii);
     const struct metric_names *names = metric_names_for(traits->latency, traits);
     g_autofree char *axis = latencies ? g_strdup_printf("%s (%s)", names->title, names->unit)
                                       : g_strdup(live->forgets ? "Seconds ago" : "Seconds");
