@@ -129,7 +129,9 @@ libmemlens_a_SOURCES = \
 	src/query/function_names.c src/query/function_names.h \
 	src/query/key.c src/query/key.h \
 	src/query/keys.c src/query/keys.h \
+	src/query/own_key.c src/query/own_key.h \
 	src/query/ranking.c src/query/ranking.h \
+	src/query/under.c src/query/under.h \
 	src/record/alloc_log.c src/record/alloc_log.h \
 	src/record/coverage.c src/record/coverage.h \
 	src/record/drain.c src/record/drain.h \
@@ -211,6 +213,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/kernel.c src/symbolize/kernel.h \
 	src/symbolize/module_files.c src/symbolize/module_files.h \
 	src/symbolize/origin.c src/symbolize/origin.h \
+	src/symbolize/own_code.c src/symbolize/own_code.h \
 	src/symbolize/probe.c src/symbolize/probe.h \
 	src/symbolize/resolver.c src/symbolize/resolver.h \
 	src/symbolize/source.c src/symbolize/source.h \
@@ -268,6 +271,7 @@ libmemlens_a_SOURCES = \
 	src/views/report/findings_search.h \
 	src/views/report/findings_timer.c \
 	src/views/report/json.c \
+	src/views/report/library_share.c src/views/report/library_share.h \
 	src/views/report/output.c src/views/report/output.h \
 	src/views/report/report.c src/views/report/report.h \
 	src/views/report/untyped.c src/views/report/untyped.h \
@@ -300,8 +304,8 @@ dist_man_MANS = man/memlens.1
 nobase_dist_doc_DATA = README.md LICENSE \
 	docs/data.md docs/dc_miss.svg docs/development.md docs/diff.md docs/format.md \
 	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
-	docs/performance.md docs/plots.md docs/recording.md \
-	docs/reports.md docs/symbols.md docs/timer.md docs/views.md
+	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
+	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md
 
 bashdir = $(datadir)/bash-completion/completions
 dist_bash_DATA = completions/memlens

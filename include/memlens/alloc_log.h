@@ -7,7 +7,7 @@
 
 #define ALLOC_LOG_VARIABLE "MEMLENS_ALLOC_LOG" // Its path.
 #define ALLOC_LOG_SIZE (UINT64_C(512) << 20)
-#define ALLOC_FRAMES 10
+#define ALLOC_FRAMES 16
 
 enum alloc_kind {
     ALLOC_NOTHING,

@@ -212,20 +212,25 @@ uint32_t callchains_count(struct callchains *callchains)
     return count;
 }
 
-struct site callchains_site(const struct callchains *callchains, uint32_t chain)
+struct site callchains_site(struct callchains *callchains, uint32_t chain)
 {
+    pthread_mutex_lock(&callchains->lock);
     const uint64_t *words = intern_table_get(callchains->calls, chain);
     const struct site call = {(const void *)(uintptr_t)words[1], words[2]},
                       next = {call.image, call.offset + 1};
+    pthread_mutex_unlock(&callchains->lock);
     // The kernel's chains do not mark an interrupted address, which may be a function's first.
     const struct function *function =
         call.image->kernel ? resolver_function(callchains->resolver, next) : NULL;
     return function && function->name && function->offset == next.offset ? next : call;
 }
 
-uint32_t callchains_outer(const struct callchains *callchains, uint32_t chain)
+uint32_t callchains_outer(struct callchains *callchains, uint32_t chain)
 {
-    return (uint32_t)intern_table_get(callchains->calls, chain)[0];
+    pthread_mutex_lock(&callchains->lock);
+    const uint32_t outer = (uint32_t)intern_table_get(callchains->calls, chain)[0];
+    pthread_mutex_unlock(&callchains->lock);
+    return outer;
 }
 
 static int most_broken_first(const void *left, const void *right)

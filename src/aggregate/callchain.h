@@ -27,10 +27,9 @@ uint32_t callchain_read(struct callchain_reader *reader, const struct raw_sample
 // Ids are under this.
 uint32_t callchains_count(struct callchains *callchains);
 
-// The rest are for when no other thread reads chains.
-
 // The innermost call of a chain, and the chain that leads to that.
-struct site callchains_site(const struct callchains *callchains, uint32_t chain);
-uint32_t callchains_outer(const struct callchains *callchains, uint32_t chain);
+struct site callchains_site(struct callchains *callchains, uint32_t chain);
+uint32_t callchains_outer(struct callchains *callchains, uint32_t chain);
 
+// For when no other thread reads chains.
 void callchains_explain(const struct callchains *callchains, GPtrArray *warnings);

@@ -27,6 +27,7 @@ struct catalog {
     struct callchains *callchains;
     struct blocks *blocks[2]; // Cache lines, and pages.
     bool can_read_again;      // The recordings are files, and this is their first reading.
+    struct own_code *own;
 
     // For use after the last sample.
     const struct vma_uses *vma_uses; // NULL unless they were collected.

@@ -27,6 +27,12 @@ static inline bool cell_has_address(const struct cell *cell)
            (cell->precision == PRECISION_UNDECODED && cell->site.image->kernel);
 }
 
+// Whether its site is known well enough to stand for a line.
+static inline bool cell_has_line(const struct cell *cell)
+{
+    return cell->precision == PRECISION_LINE || cell_has_address(cell);
+}
+
 // A way to tell samples apart that their site does not settle, such as their thread.
 struct sample_key {
     void (*of_batch)(const struct batch *batch, uint64_t *words); // A word for each sample.

@@ -58,6 +58,12 @@ void profile_absorb(struct profile *profile, struct profile *from);
 // Adds up `total` and `levels`, and counts the samples of hidden cells as filtered.
 void profile_total(struct profile *profile);
 
+static inline bool profile_has_chains(const struct profile *profile)
+{
+    const struct event *event = profile->events->pdata[0];
+    return event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+}
+
 static inline double profile_share(const struct profile *profile, const struct sums *sums)
 {
     return sums_share(sums, &profile->total.sums);

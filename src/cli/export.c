@@ -43,7 +43,8 @@ static bool write_rows(void *self, const struct batch *batch, GError **error)
     return true;
 }
 
-static const struct collector export_collector = {NEEDS_VMAS | NEEDS_REGIONS | NEEDS_NAME_FILTER,
+static const struct collector export_collector = {NEEDS_CALLCHAINS | NEEDS_VMAS | NEEDS_REGIONS |
+                                                      NEEDS_NAME_FILTER,
                                                   true,
                                                   share_export,
                                                   keep_export,

@@ -29,7 +29,8 @@ void view_clear(struct view *view)
                       symbols->kallsyms,
                       symbols->roots,
                       symbols->debug_directories,
-                      symbols->source_directories};
+                      symbols->source_directories,
+                      symbols->own};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_strfreev(lists[i]);
     filter_clear(&view->request.filter);
@@ -45,6 +46,7 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
         {"image", 0, 0, LIST, &filter->images, "Only this program, library or module", "NAME"},
         {"function", 0, 0, LIST, &filter->functions, "Only this function; names may hold * and ?",
          "NAME"},
+        {"under", 0, 0, LIST, &filter->under, "Only this function, and all that it calls", "NAME"},
         {"type", 0, 0, LIST, &filter->types, "Only accesses to this type, such as a struct",
          "NAME"},
         {"object", 0, 0, LIST, &filter->objects, "Only this variable, allocation or mapping",
@@ -85,11 +87,18 @@ void view_add_symbol_options(struct view *view, GOptionContext *context)
          "DIR"},
         {"source-dir", 0, 0, LIST, &symbols->source_directories, "Where source files have moved to",
          "DIR"},
+        {"own", 0, 0, LIST, &symbols->own,
+         "The sources or images that are yours; !GLOB leaves some out", "GLOB"},
         {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &view->debuginfod,
          "Fetch what is missing from $DEBUGINFOD_URLS", NULL},
         {0},
     };
     g_option_context_add_main_entries(context, entries, NULL);
+}
+
+bool view_wants_chains(const struct view *view, const char *by)
+{
+    return view->request.filter.under || (by && (strstr(by, "caller") || strstr(by, "own-line")));
 }
 
 static bool add_numbers(GArray **ranges, char *const *texts, GError **error)

@@ -17,6 +17,8 @@
 #define EXPORT __attribute__((visibility("default")))
 #define STACK_BITS 15
 #define WALKED_FULLY_FROM 65536
+// A smaller block's walk ends after so many long functions. That gets out of Rust's format!().
+#define SMALL_BLOCK_FUNCTIONS 5
 // Freeing a smaller block is not logged: the next allocation at its address replaces it.
 #define FREE_LOGGED_FROM 4096
 
@@ -67,14 +69,16 @@ static inline __attribute__((always_inline)) void *leave(bool entered, void *blo
     const int failure = errno;
     if (entered && block && block != MAP_FAILED && size >= header->threshold) {
         uintptr_t frames[ALLOC_FRAMES];
-        const unsigned count = stack_walk(call.back, call.stack, frames, ALLOC_FRAMES,
-                                          size < WALKED_FULLY_FROM ? 2 : ALLOC_FRAMES);
+        const unsigned count =
+            stack_walk(call.back, call.stack, frames, ALLOC_FRAMES,
+                       size < WALKED_FULLY_FROM ? SMALL_BLOCK_FUNCTIONS : ALLOC_FRAMES);
         uint64_t hash = 0;
         for (unsigned i = 0; i < count; i++)
             hash = ((hash ^ hash >> 31) + frames[i]) * UINT64_C(0x9e3779b97f4a7c15);
         uint32_t *known = &known_stacks[hash >> (64 - STACK_BITS)];
         if (__atomic_load_n(known, __ATOMIC_RELAXED) != (uint32_t)(hash >> STACK_BITS)) {
-            for (unsigned i = 0; i < count; i++)
+            // The innermost come last, so that they win in a reader that keeps fewer frames.
+            for (unsigned i = count; i-- > 0;)
                 add_event(ALLOC_FRAME, 0, frames[i], hash, i);
             __atomic_store_n(known, (uint32_t)(hash >> STACK_BITS), __ATOMIC_RELAXED);
         }

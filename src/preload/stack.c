@@ -1,11 +1,13 @@
 #include "preload/stack.h"
 
+#include "memlens/alloc_log.h"
+
 #include <unwind.h>
 
 #define TABLE_BITS 15
 #define WAYS 4
 #define ADDRESS_BITS 48
-#define LEARN_FRAMES 10
+#define LEARN_FRAMES ALLOC_FRAMES
 // A frame's size may vary, with alloca(). Looking no further than this stays on the stack.
 #define FRAME_SIZE_MAX 1024
 #define END_OF_WALK 1 // As a size.

@@ -56,9 +56,7 @@ DESCRIBE(describe_function)
 
 const struct location *key_location(const struct catalog *catalog, const struct cell *cell)
 {
-    return cell->precision == PRECISION_LINE || cell_has_address(cell)
-               ? resolver_location(catalog->resolver, cell->site)
-               : NULL;
+    return cell_has_line(cell) ? resolver_location(catalog->resolver, cell->site) : NULL;
 }
 
 OF_CELL(address_of)

@@ -18,6 +18,7 @@ void filter_clear(struct filter *filter)
     g_strfreev(filter->regions);
     g_strfreev(filter->types);
     g_strfreev(filter->objects);
+    g_strfreev(filter->under);
     g_free(filter->event);
 }
 
@@ -46,7 +47,8 @@ static bool filter_matches_region(char *const *patterns, const char *path)
 uint64_t filter_fields(const struct filter *filter)
 {
     return (filter->pids || filter->comms ? PERF_SAMPLE_TID : 0U) |
-           (filter->cpus ? PERF_SAMPLE_CPU : 0U) | (filter->times ? PERF_SAMPLE_TIME : 0U);
+           (filter->cpus ? PERF_SAMPLE_CPU : 0U) | (filter->times ? PERF_SAMPLE_TIME : 0U) |
+           (filter->under ? PERF_SAMPLE_CALLCHAIN : 0U);
 }
 
 bool filter_require_fields(uint64_t present, uint64_t wanted, GError **error)
@@ -101,6 +103,19 @@ static bool matches_function_at(char *const *patterns, struct resolver *resolver
     g_autofree char *label = function->name ? NULL : key_describe_function(function);
     return label ? g_strv_contains((const char *const *)patterns, label)
                  : function_name_matches(patterns, function->name);
+}
+
+bool filter_is_under(const struct filter *filter, struct resolver *resolver, struct site site,
+                     bool inlines)
+{
+    if (matches_function_at(filter->under, resolver, site))
+        return true;
+    const struct location *location = inlines ? resolver_location(resolver, site) : NULL;
+    for (uint32_t i = 1; location && i < location->depth; i++) {
+        if (function_name_matches(filter->under, location->frames[i].function))
+            return true;
+    }
+    return false;
 }
 
 bool filter_matches_object(const struct filter *filter, const struct object *object)

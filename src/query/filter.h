@@ -10,7 +10,7 @@
 struct filter {
     GArray *pids, *cpus; // Of struct range.
     GArray *times;       // Of struct range, in ns since the first sample.
-    char **comms, **images, **functions, **regions, **types, **objects;
+    char **comms, **images, **functions, **regions, **types, **objects, **under;
     uint32_t ops, levels; // A bit for each value that is wanted.
     bool user, kernel;
     char *event; // Part of an event's name.
@@ -30,6 +30,10 @@ unsigned filter_samples(const struct filter *filter, struct locator *locator,
 
 // Tests a name that `--by object` gives. It needs a decoded sample's address.
 bool filter_matches_object(const struct filter *filter, const struct object *object);
+
+// Whether the site's function is one of `under`, or with `inlines` one that is inlined there.
+bool filter_is_under(const struct filter *filter, struct resolver *resolver, struct site site,
+                     bool inlines);
 
 // The rest of it is the filter on names: of images, functions, types, operations and levels.
 static inline bool filter_tests_names(const struct filter *filter)

@@ -3,6 +3,7 @@
 #include "base/names.h"
 #include "base/order.h"
 #include "query/accesses.h"
+#include "query/own_key.h"
 
 #include <math.h>
 
@@ -57,7 +58,7 @@ static void make_groups(const struct ranker *ranker)
     const bool split =
         keys_in_function(&request->keys) && request->top && request->sort.measure->additive;
     // Timed loads have no chain, and would make a row of their own, with no caller.
-    bool needs_chains = false;
+    bool needs_chains = keys_have_own_line(&request->keys) && profile_has_chains(ranking->profile);
     for (unsigned k = 0; k < request->keys.count; k++)
         needs_chains |= (request->keys.list[k]->fields & PERF_SAMPLE_CALLCHAIN) != 0;
     g_autoptr(intern_table_t) functions = intern_table_create(1);
@@ -88,7 +89,8 @@ static void expect_names(const struct ranker *ranker, uint32_t first)
     const bool lines = keys_read_lines(keys), accesses = keys_read_accesses(keys);
     unsigned left = lines || accesses ? EXPECTED_CELLS : 0;
     for (uint32_t i = first; i != NO_CELL && left--; i = ranker->next[i]) {
-        if (lines)
+        if (keys_read_lines_in(keys, ranker->ranking->catalog,
+                               cells_at(ranker->cells, i)->site.image))
             resolver_expect(resolver, cells_at(ranker->cells, i)->site);
         if (accesses)
             cell_expect_access(resolver, cells_at(ranker->cells, i));

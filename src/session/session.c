@@ -170,12 +170,14 @@ static struct session *read_once(const char *const *paths, const struct session_
                                 .images = images_create(), .vmas = vmas_create()};
     g_array_set_clear_func(session->inputs, input_clear);
     struct resolver *resolver = resolver_create(session->images, &request->symbols);
+    struct own_code *own = own_code_create(resolver, request->symbols.own);
     session->catalog = (struct catalog){resolver,
                                         threads_create(),
-                                        data_objects_create(resolver),
+                                        data_objects_create(resolver, own),
                                         callchains_create(resolver),
                                         {lines ?: blocks_create(), pages ?: blocks_create()},
                                         !lines && can_read_again(paths),
+                                        own,
                                         .strings = g_string_chunk_new(4096),
                                         .progress = &request->progress};
     plan_collections(session, !lines);
@@ -236,6 +238,7 @@ void session_destroy(struct session *session)
     for (size_t i = 0; i < G_N_ELEMENTS(catalog->blocks); i++)
         g_clear_pointer(&catalog->blocks[i], blocks_destroy);
     data_objects_destroy(catalog->objects);
+    own_code_destroy(catalog->own);
     callchains_destroy(catalog->callchains);
     resolver_destroy(catalog->resolver);
     g_array_unref(session->inputs);

@@ -1,6 +1,7 @@
 #include "session/worker.h"
 
 #include "memlens/error.h"
+#include "query/under.h"
 #include "session/code_cache.h"
 
 // Samples of one profile for one collector, as a range of the arrays of struct deferred.
@@ -18,6 +19,7 @@ struct worker {
     struct locator *locator;
     struct callchain_reader *callchain_reader;
     struct code_cache *code;
+    struct under *under;
     GPtrArray *decoders, *profiles; // By event, and as in the session. NULL until they are needed.
     struct collections collections; // Those that span profiles.
     struct intern_table *verdicts;  // Of the filter on names: 1 to show, and 2 to hide.
@@ -68,6 +70,7 @@ struct worker *worker_create(struct workers *workers)
     worker->callchain_reader =
         callchain_reader_create(session->catalog.callchains, worker->locator);
     worker->code = code_cache_create(worker->locator, session->catalog.resolver, workers->listings);
+    worker->under = under_create(&session->request->filter, &session->catalog);
     worker->decoders = g_ptr_array_new();
     worker->profiles = g_ptr_array_new();
     worker->verdicts = intern_table_create_with_values(2, sizeof(uint64_t));
@@ -87,6 +90,7 @@ void worker_destroy(struct worker *worker)
     collections_clear(&worker->collections);
     intern_table_destroy(worker->verdicts);
     g_array_unref(worker->object_verdicts);
+    under_destroy(worker->under);
     code_cache_destroy(worker->code);
     callchain_reader_destroy(worker->callchain_reader);
     locator_destroy(worker->locator);
@@ -207,15 +211,43 @@ static void apply_name_filter(struct worker *worker, unsigned count)
     }
 }
 
-static void locate(struct worker *worker, unsigned count)
+// Moves the samples that pass --under to the front, and returns how many. Timed loads have no
+// chain, so none of them passes.
+static unsigned apply_under_filter(struct worker *worker, unsigned count, uint64_t *outcomes)
+{
+    const bool keeps_chains = worker->shared->session->needs & NEEDS_CALLCHAINS;
+    unsigned passed = 0;
+    for (unsigned i = 0; i < count; i++) {
+        const struct sample *sample = &worker->samples[i];
+        if (sample->timed)
+            continue;
+        if (under_holds(worker->under, &(struct cell){worker->sites[i], sample->precision},
+                        worker->callchains[i])) {
+            worker->callchains[passed] = keeps_chains ? worker->callchains[i] : NO_CALLER;
+            worker->sites[passed] = worker->sites[i];
+            worker->samples[passed++] = *sample;
+        } else {
+            outcomes[OUTCOME_USED]--;
+            outcomes[OUTCOME_FILTERED]++;
+        }
+    }
+    return passed;
+}
+
+// Returns how many samples are left.
+static unsigned locate(struct worker *worker, guint profile, unsigned count)
 {
     const struct session *session = worker->shared->session;
+    const bool under = session->request->filter.under;
     locator_sites(worker->locator, worker->samples, count, worker->sites);
-    for (unsigned i = 0; session->needs & NEEDS_CALLCHAINS && i < count; i++)
+    for (unsigned i = 0; (under || session->needs & NEEDS_CALLCHAINS) && i < count; i++)
         worker->callchains[i] = callchain_read(worker->callchain_reader, worker->samples[i].raw,
                                                worker->sites[i], false);
+    if (under && count)
+        count = apply_under_filter(worker, count, own_profile(worker, profile)->outcomes);
     if (session->needs & NEEDS_NAME_FILTER && filter_tests_names(&session->request->filter))
         apply_name_filter(worker, count);
+    return count;
 }
 
 static void defer(const struct batch *batch, const struct collection *collection,
@@ -313,7 +345,7 @@ static bool take_parsed(struct worker *worker, unsigned count, struct deferred *
                 used += decode(worker, worker->raws + next, end - next, worker->samples + used);
             }
         }
-        locate(worker, used);
+        used = locate(worker, profile, used);
         if (used && !collect(worker, profile, used, deferred, error))
             return false;
     }

@@ -10,11 +10,6 @@
 
 #define ELEMENTS_APART_UP_TO 65536
 
-#define WRAPPERS                                                                                   \
-    "^(operator new|std::|__gnu_cxx::|__rust_|alloc::)|^[^(]* "                                    \
-    "(std|__gnu_cxx)::|(^|[^a-z]|m|c|re|z|p|x)alloc(array)?[0-9]?(_n)?(\\(|\\.|$)|(memalign|strn?" \
-    "dup|memdup2?)$"
-
 // The first word of an id's key. What the other three hold is said beside it.
 enum id_kind {
     ID_MAPPING,  // Interned text.
@@ -30,8 +25,9 @@ struct data_objects {
     pthread_mutex_t lock;
     struct intern_table *ids; // Each one's value is its struct object *, once it is named.
     GHashTable *by_name;
-    GHashTable *wrappers; // Whether each function is one.
-    GRegex *wrapper_names;
+    struct own_code *own;
+    struct intern_table
+        *stacks; // By an allocation's frames, process and first image: its id, or 0.
     GStringChunk *strings;
     GHashTable *allocations; // By recording. NULL for one whose log is damaged.
 };
@@ -49,7 +45,7 @@ static void allocations_destroy_any(void *allocations)
         allocations_destroy(allocations);
 }
 
-struct data_objects *data_objects_create(struct resolver *resolver)
+struct data_objects *data_objects_create(struct resolver *resolver, struct own_code *own)
 {
     struct data_objects *objects = g_new(struct data_objects, 1);
     *objects =
@@ -57,8 +53,8 @@ struct data_objects *data_objects_create(struct resolver *resolver)
                               PTHREAD_MUTEX_INITIALIZER,
                               intern_table_create_with_values(4, sizeof(struct object *)),
                               g_hash_table_new(g_str_hash, g_str_equal),
-                              g_hash_table_new(NULL, NULL),
-                              g_regex_new(WRAPPERS, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL),
+                              own,
+                              intern_table_create_with_values(3, sizeof(uint64_t)),
                               g_string_chunk_new(4096),
                               g_hash_table_new_full(NULL, NULL, NULL, allocations_destroy_any)};
     intern(objects, ID_MAPPING, "[no address]", 0, 0);
@@ -72,18 +68,9 @@ void data_objects_destroy(struct data_objects *objects)
     intern_table_destroy(objects->ids);
     g_hash_table_unref(objects->allocations);
     g_hash_table_unref(objects->by_name);
-    g_hash_table_unref(objects->wrappers);
-    g_regex_unref(objects->wrapper_names);
+    intern_table_destroy(objects->stacks);
     g_string_chunk_free(objects->strings);
     g_free(objects);
-}
-
-static bool is_wrapper(const struct data_objects *objects, const char *name)
-{
-    if (name && !g_hash_table_contains(objects->wrappers, name))
-        g_hash_table_insert(objects->wrappers, UNCONST(name),
-                            GINT_TO_POINTER(g_regex_match(objects->wrapper_names, name, 0, NULL)));
-    return g_hash_table_lookup(objects->wrappers, name) != NULL;
 }
 
 static uint64_t offset_within(const struct data_objects *objects, struct site site,
@@ -136,6 +123,29 @@ static const struct allocations *allocations_for(struct data_objects *objects,
     return may_be_heap ? allocations : NULL;
 }
 
+// The call that names a block: the nearest in the user's own code, or else the nearest outside an
+// allocator.
+static struct site choose_call(const struct data_objects *objects, struct locator *locator,
+                               const struct raw_sample *raw, const uint64_t *frames)
+{
+    struct site calls[ALLOC_FRAMES];
+    unsigned count = 0;
+    do {
+        calls[count] = locator_site(locator, raw, PERF_RECORD_MISC_USER, frames[count] - 1);
+        // An archive keeps them all, since it may be read with another --own.
+        resolver_note(objects->resolver, (struct lookup){LOOKUP_SITE, calls[count]});
+    } while (calls[count++].image->kind == IMAGE_FILE && count < ALLOC_FRAMES && frames[count]);
+    for (unsigned i = 0; i < count; i++) {
+        if (own_code_find(objects->own, calls[i], OWN_ALLOCATION))
+            return calls[i];
+    }
+    unsigned i = 0;
+    while (i + 1 < count && own_code_is_allocator(
+                                objects->own, resolver_function(objects->resolver, calls[i])->name))
+        i++;
+    return calls[i];
+}
+
 uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *locator,
                                 const struct raw_sample *raw, uint64_t address, uint32_t id)
 {
@@ -148,12 +158,14 @@ uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *lo
     if (!frames)
         return id;
     pthread_mutex_lock(&objects->lock);
-    struct site site = locator_site(locator, raw, PERF_RECORD_MISC_USER, frames[0] - 1);
-    for (unsigned i = 1; i < ALLOC_FRAMES && frames[i] && site.image->kind == IMAGE_FILE &&
-                         is_wrapper(objects, resolver_function(objects->resolver, site)->name);
-         i++)
-        site = locator_site(locator, raw, PERF_RECORD_MISC_USER, frames[i] - 1);
-    id = intern(objects, ID_HEAP, site.image, site.offset, 0);
+    const struct site first = locator_site(locator, raw, PERF_RECORD_MISC_USER, frames[0] - 1);
+    uint64_t *known = intern_table_at(objects->stacks,
+                                      (uint64_t[]){(uintptr_t)frames, raw->pid, first.image->id});
+    if (!*known) {
+        const struct site call = choose_call(objects, locator, raw, frames);
+        *known = intern(objects, ID_HEAP, call.image, call.offset, 0);
+    }
+    id = (uint32_t)*known;
     pthread_mutex_unlock(&objects->lock);
     return id;
 }
@@ -192,12 +204,8 @@ static struct object name_allocation(const struct data_objects *objects, struct 
 {
     const struct function *function = resolver_function(objects->resolver, site);
     const struct location *location = resolver_location(objects->resolver, site);
-    uint32_t depth = 0;
-    while (location && depth + 1 < location->depth &&
-           !is_wrapper(objects, location->frames[depth + 1].function) &&
-           !strstr(location->frames[depth + 1].file, "/include/c++/"))
-        depth++;
-    const struct frame *frame = location ? &location->frames[depth] : NULL;
+    const struct own_line *own = own_code_find(objects->own, site, OWN_ALLOCATION);
+    const struct frame *frame = !location ? NULL : own ? &own->frame : location->frames;
     g_autofree char *file = frame ? g_path_get_basename(frame->file) : NULL;
     const char *outer = function->name ?: site.image->name;
     const uint64_t within = site.offset - (function->name ? function->offset : 0);

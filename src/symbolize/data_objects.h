@@ -3,7 +3,7 @@
 #pragma once
 
 #include "process/locator.h"
-#include "symbolize/resolver.h"
+#include "symbolize/own_code.h"
 
 #define LINE_SIZE 64
 
@@ -23,7 +23,7 @@ enum object_detail {
 
 struct data_objects;
 
-struct data_objects *data_objects_create(struct resolver *resolver);
+struct data_objects *data_objects_create(struct resolver *resolver, struct own_code *own);
 void data_objects_destroy(struct data_objects *objects);
 
 // The id of what a sample accessed, or 0 if it has no address.

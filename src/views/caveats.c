@@ -6,6 +6,7 @@
 #include "perfdata/shortfall.h"
 #include "process/allocations.h"
 #include "query/function_names.h"
+#include "query/own_key.h"
 #include "render/style.h"
 
 #include <inttypes.h>
@@ -64,15 +65,18 @@ static GArray *share_by_image(const struct session *session, const struct profil
 static void warn_of_images(const struct session *session, const struct profile *profile,
                            const GPtrArray *rows, GPtrArray *warnings)
 {
-    const bool names = keys_in_function(&session->request->keys),
-               lines = keys_read_lines(&session->request->keys);
-    if (!names && !lines && !session->request->filter.functions)
+    const struct keys *keys = &session->request->keys;
+    const struct filter *filter = &session->request->filter;
+    const bool names = keys_in_function(keys) || filter->functions || filter->under;
+    if (!names && !keys_read_lines(keys))
         return;
     const char *whole = profile_cpu_time(profile, &profile->total.sums) ? "time" : "cost";
     g_autoptr(GArray) shares = share_by_image(session, profile, rows);
     for (guint i = 0; i < shares->len; i++) {
         const struct image_share *entry = &g_array_index(shares, struct image_share, i);
-        if (!entry->image)
+        const bool lines =
+            entry->image && keys_read_lines_in(keys, &session->catalog, entry->image);
+        if (!entry->image || (!names && !lines))
             continue;
         const struct symbol_status status =
             resolver_status(session->catalog.resolver, entry->image);

@@ -61,11 +61,11 @@ static void add_histograms(GArray *figures, const struct tally *const *tallies,
     }
 }
 
-static void add_excerpts(GArray *excerpts, const struct location *location,
+static void add_excerpts(GArray *excerpts, const struct frame *frames, uint32_t depth,
                          struct source_files *sources)
 {
-    for (uint32_t i = 0; location && i < location->depth; i++) {
-        const struct frame *frame = &location->frames[i];
+    for (uint32_t i = 0; i < depth; i++) {
+        const struct frame *frame = &frames[i];
         const struct excerpt excerpt = {
             g_strdup_printf("%s %s, at %s:%u", i ? "inlined:" : "The costliest place is in",
                             frame->function ?: "assembly", frame->file, frame->line),
@@ -97,8 +97,11 @@ void figures_add(struct document *document, const struct output *output,
     for (guint i = 0; i < document->details->len; i++) {
         const struct detail *detail = &g_array_index(document->details, struct detail, i);
         add_histograms(detail->figures, rows[i].tallies, traits, synthetic, BINS_MAX);
-        if (rows[i].cell)
-            add_excerpts(detail->excerpts, key_location(&rows[i].session->catalog, rows[i].cell),
-                         sources);
+        const struct location *location =
+            rows[i].cell ? key_location(&rows[i].session->catalog, rows[i].cell) : NULL;
+        if (rows[i].own && rows[i].own->frame.file)
+            add_excerpts(detail->excerpts, &rows[i].own->frame, 1, sources);
+        if (location)
+            add_excerpts(detail->excerpts, location->frames, location->depth, sources);
     }
 }

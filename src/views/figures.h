@@ -8,7 +8,8 @@
 struct row_samples {
     const struct tally *tallies[2]; // Before and after. The second is NULL outside a comparison.
     const struct session *session;
-    const struct cell *cell; // Whose source lines to show, or NULL.
+    const struct cell *cell;    // Whose source lines to show, or NULL.
+    const struct own_line *own; // With the key `own-line`. Otherwise NULL.
 };
 
 // `rows` has one entry for each of the document's details.

@@ -59,7 +59,8 @@ struct planted *planted_create(guint32 seed, unsigned count)
     struct catalog *catalog = &planted->catalog;
     catalog->threads = threads_create();
     catalog->resolver = resolver_create(planted->images, &no_options);
-    catalog->objects = data_objects_create(catalog->resolver);
+    catalog->own = own_code_create(catalog->resolver, NULL);
+    catalog->objects = data_objects_create(catalog->resolver, catalog->own);
     planted->history =
         history_create(planted->recording, planted->images, catalog->threads, planted->vmas);
     for (uint32_t pid = FIRST_PID; pid < FIRST_PID + 2; pid++) {
@@ -78,6 +79,7 @@ void planted_destroy(struct planted *planted)
     locator_destroy(planted->locator);
     history_destroy(planted->history);
     data_objects_destroy(planted->catalog.objects);
+    own_code_destroy(planted->catalog.own);
     resolver_destroy(planted->catalog.resolver);
     threads_destroy(planted->catalog.threads);
     vmas_destroy(planted->vmas);

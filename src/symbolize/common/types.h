@@ -42,6 +42,7 @@ struct symbol_options {
     char **vmlinux, **kallsyms, **debug_directories;
     char **roots; // Copies of the recording machine's file system.
     char **source_directories;
+    char **own; // Globs that say which code is the user's.
     bool debuginfod;
 };
 

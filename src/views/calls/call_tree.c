@@ -14,6 +14,8 @@
 struct label {
     const char *name, *image;
     bool inlined;
+    struct call_line
+        call; // While the tree is built, a function has a node for each line that calls it.
 };
 
 struct builder {
@@ -31,6 +33,7 @@ struct builder {
 static void node_destroy(void *node)
 {
     g_clear_pointer(&((struct call_node *)node)->children, g_ptr_array_unref);
+    g_clear_pointer(&((struct call_node *)node)->calls, g_array_unref);
     g_free(node);
 }
 
@@ -39,18 +42,44 @@ static struct call_node *node_at(const struct builder *builder, uint32_t index)
     return builder->tree->nodes->pdata[index];
 }
 
+static void add_call(struct call_node *node, struct call_line call)
+{
+    if (!call.file)
+        return;
+    node->calls = node->calls ?: g_array_new(false, false, sizeof call);
+    for (guint i = 0; i < node->calls->len; i++) {
+        struct call_line *each = &g_array_index(node->calls, struct call_line, i);
+        if (each->file == call.file && each->line == call.line) {
+            each->total += call.total;
+            return;
+        }
+    }
+    g_array_append_val(node->calls, call);
+}
+
+// Gives `to` the line that calls `from`, which is a node of the tree as it was first built.
+static void pass_call(struct call_node *to, const struct call_node *from, double total)
+{
+    if (from->calls) {
+        const struct call_line *call = &g_array_index(from->calls, struct call_line, 0);
+        add_call(to, (struct call_line){call->file, call->line, total});
+    }
+}
+
 static uint32_t child_of(struct builder *builder, uint32_t parent, struct label label)
 {
     // Between builds, a function may be inlined in one only, and a program may be renamed.
     const bool loose = builder->tree->compares;
     const uint32_t index = intern_table_add(
         builder->steps, (uint64_t[]){(uint64_t)parent << 1 | (label.inlined && !loose),
-                                     (uintptr_t)label.name, loose ? 0 : (uintptr_t)label.image});
+                                     (uintptr_t)label.name, loose ? 0 : (uintptr_t)label.image,
+                                     (uintptr_t)label.call.file, label.call.line});
     if (index == builder->tree->nodes->len) {
         g_ptr_array_add(builder->tree->nodes,
                         g_memdup2(&(struct call_node){label.name, label.image, label.inlined},
                                   sizeof(struct call_node)));
         g_array_append_val(builder->parents, parent);
+        add_call(node_at(builder, index), label.call);
     }
     return index;
 }
@@ -70,19 +99,43 @@ static const char *name_of(struct builder *builder, const struct function *funct
     return name;
 }
 
-static uint32_t enter_site(struct builder *builder, uint32_t node, struct site site, bool inlines)
+// `frame` may be NULL.
+static struct call_line call_at(const struct builder *builder, const struct frame *frame)
 {
+    if (!frame || !frame->line || !builder->tree->request.call_lines)
+        return (struct call_line){0};
+    return (struct call_line){g_string_chunk_insert_const(builder->tree->strings, frame->file),
+                              frame->line};
+}
+
+// The innermost call of a path.
+static struct call_line last_call(const struct builder *builder, uint32_t path)
+{
+    const struct catalog *catalog = &builder->session->catalog;
+    const struct location *location =
+        path && builder->tree->request.call_lines
+            ? resolver_location(catalog->resolver, callchains_site(catalog->callchains, path))
+            : NULL;
+    return call_at(builder, location ? &location->frames[location->depth - 1] : NULL);
+}
+
+static uint32_t enter_path(struct builder *builder, uint32_t path);
+
+// The node of a site that `path` leads to.
+static uint32_t enter_site(struct builder *builder, uint32_t path, struct site site, bool inlines)
+{
+    uint32_t node = enter_path(builder, path);
     struct resolver *resolver = builder->session->catalog.resolver;
     const char *image = g_string_chunk_insert_const(builder->tree->strings, site.image->name);
-    node =
-        child_of(builder, node,
-                 (struct label){name_of(builder, resolver_function(resolver, site), NULL), image});
+    node = child_of(builder, node,
+                    (struct label){name_of(builder, resolver_function(resolver, site), NULL), image,
+                                   false, last_call(builder, path)});
     const struct location *location = inlines ? resolver_location(resolver, site) : NULL;
     for (uint32_t i = 1; location && i < MIN(location->depth, INLINE_DEPTH_MAX); i++)
         node = child_of(
             builder, node,
             (struct label){name_of(builder, NULL, location->frames[i].function ?: "[inlined]"),
-                           image, true});
+                           image, true, call_at(builder, &location->frames[i - 1])});
     return node;
 }
 
@@ -90,11 +143,11 @@ static uint32_t enter_path(struct builder *builder, uint32_t path)
 {
     if (path >= builder->by_path->len)
         g_array_set_size(builder->by_path, path + 1);
-    const struct callchains *paths = builder->session->catalog.callchains;
+    struct callchains *paths = builder->session->catalog.callchains;
     if (path && !g_array_index(builder->by_path, uint32_t, path)) {
         const uint32_t node =
-            enter_site(builder, enter_path(builder, callchains_outer(paths, path)),
-                       callchains_site(paths, path), !builder->tree->request.no_inlines);
+            enter_site(builder, callchains_outer(paths, path), callchains_site(paths, path),
+                       !builder->tree->request.no_inlines);
         g_array_index(builder->by_path, uint32_t, path) = node;
     }
     return g_array_index(builder->by_path, uint32_t, path);
@@ -150,9 +203,9 @@ static void add_run(struct builder *builder, const struct profile *profile, doub
         const double value = column_of_cell(request->metric, profile, cell);
         if (cell->hidden || !(value > 0))
             continue;
-        struct call_node *node = node_at(
-            builder, enter_site(builder, enter_path(builder, cell_callchain(profile->cells, cell)),
-                                cell->site, inlines[i]));
+        struct call_node *node =
+            node_at(builder, enter_site(builder, cell_callchain(profile->cells, cell), cell->site,
+                                        inlines[i]));
         node->self[builder->side] +=
             work * (period == 0 ? value
                     : of_cost   ? wide_value(cell->tally.sums.weighted_cost) / period
@@ -180,6 +233,12 @@ static int costlier_itself_first(const void *left, const void *right)
     return ORDER(b->self[AFTER], a->self[AFTER]) ?: larger_first(left, right);
 }
 
+static int larger_call_first(const void *left, const void *right)
+{
+    const struct call_line *a = left, *b = right;
+    return ORDER(b->total, a->total) ?: strcmp(a->file, b->file) ?: ORDER(a->line, b->line);
+}
+
 // A child comes after its parent among the nodes.
 static void link_nodes(const struct builder *builder, bool sums)
 {
@@ -192,6 +251,8 @@ static void link_nodes(const struct builder *builder, bool sums)
         }
         if (node->children)
             g_ptr_array_sort(node->children, sums ? larger_first : costlier_itself_first);
+        if (node->calls)
+            g_array_sort(node->calls, larger_call_first);
         if (!i)
             return;
         parent->latency += node->latency;
@@ -203,7 +264,7 @@ static void link_nodes(const struct builder *builder, bool sums)
 static void begin_tree(struct builder *builder)
 {
     builder->tree->nodes = g_ptr_array_new_with_free_func(node_destroy);
-    builder->steps = intern_table_create(3);
+    builder->steps = intern_table_create(5);
     builder->parents = g_array_new(false, false, sizeof(uint32_t));
     builder->tree->root = node_at(builder, child_of(builder, 0, (struct label){"all", ""}));
 }
@@ -211,6 +272,23 @@ static void begin_tree(struct builder *builder)
 static struct label label_of(const struct call_node *node)
 {
     return (struct label){node->name, node->image, node->inlined};
+}
+
+// Makes one node of those that differ only in the line that calls them.
+static void merge_calls(struct builder *builder)
+{
+    g_autoptr(GPtrArray) nodes = builder->tree->nodes;
+    g_autoptr(GArray) parents = builder->parents;
+    intern_table_destroy(builder->steps);
+    begin_tree(builder);
+    g_autofree uint32_t *merged = g_new0(uint32_t, nodes->len);
+    for (guint i = 1; i < nodes->len; i++) {
+        const struct call_node *from = nodes->pdata[i];
+        merged[i] = child_of(builder, merged[g_array_index(parents, uint32_t, i)], label_of(from));
+        node_at(builder, merged[i])->self[AFTER] += from->self[AFTER];
+        pass_call(node_at(builder, merged[i]), from, from->total[AFTER]);
+    }
+    link_nodes(builder, true);
 }
 
 // Goes up from one call of a function in the tree of callees, and so down in the tree of callers.
@@ -231,10 +309,12 @@ static void climb(struct builder *builder, GArray *climbers, const GPtrArray *no
                 all[kept++] = all[i];
         }
         for (struct climber *each = all; each < all + kept; each++) {
+            const struct call_node *callee = nodes->pdata[each->from];
             each->from = above[each->from];
             each->to = child_of(builder, each->to, label_of(nodes->pdata[each->from]));
             node_at(builder, each->to)->self[AFTER] += each->self;
             node_at(builder, each->to)->total[AFTER] += each->total;
+            pass_call(node_at(builder, each->to), callee, each->total);
         }
     }
 }
@@ -309,6 +389,8 @@ struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
     link_nodes(&builder, true);
     if (request->direction == CALLERS)
         invert(&builder);
+    else if (request->call_lines)
+        merge_calls(&builder);
     intern_table_destroy(builder.steps);
     g_array_unref(builder.parents);
     return tree;

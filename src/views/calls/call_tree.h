@@ -20,6 +20,14 @@ struct call_tree_request {
     bool no_inlines;
     double floor;       // A sampled function with less than this share shows no inlined frames.
     double work[SIDES]; // Of a comparison.
+    bool call_lines;    // Find the `calls` of each node.
+};
+
+// A source line that makes a call.
+struct call_line {
+    const char *file;
+    uint32_t line;
+    double total;
 };
 
 struct call_node {
@@ -29,6 +37,9 @@ struct call_node {
     double latency;                   // The weighted sum over the samples in `total`.
     uint64_t latencies;               // The sum of their weights.
     GPtrArray *children;              // The largest first, or NULL.
+    // Of struct call_line, the largest first, or NULL: where the call between it and its parent is
+    // made. That is in the parent for CALLEES, and in the node itself for CALLERS.
+    GArray *calls;
 };
 
 struct call_tree {

@@ -6,6 +6,25 @@
 #include <math.h>
 
 #define JSON_DEPTH_MAX 400 // Parsers refuse much more.
+#define CALL_LINES_SHOWN 3
+
+// Such as "book.c:57, 60, hash.h:9".
+static char *lines_of_calls(const struct call_node *node)
+{
+    GString *text = g_string_new(NULL);
+    const guint count = node->calls ? node->calls->len : 0;
+    for (guint i = 0; i < MIN(count, CALL_LINES_SHOWN); i++) {
+        const struct call_line *call = &g_array_index(node->calls, struct call_line, i);
+        g_autofree char *file = g_path_get_basename(call->file);
+        g_string_append(text, i ? ", " : "");
+        if (!i || call->file != call[-1].file)
+            g_string_append_printf(text, "%s:", file);
+        g_string_append_printf(text, "%u", call->line);
+    }
+    if (count > CALL_LINES_SHOWN)
+        g_string_append_printf(text, " and %u more", count - CALL_LINES_SHOWN);
+    return g_string_free(text, false);
+}
 
 // Indents only where a node has several children, so that a deep chain stays narrow.
 static void add_rows(struct grid *grid, const struct call_tree *tree,
@@ -23,6 +42,7 @@ static void add_rows(struct grid *grid, const struct call_tree *tree,
         const char *branch = !forks ? "" : ascii ? "+- " : last ? "└─ " : "├─ ";
         grid_take_cell(
             grid, g_strconcat(indent, branch, node->name, node->inlined ? " (inlined)" : "", NULL));
+        grid_take_cell(grid, lines_of_calls(node));
         const double shares[] = {node->self[AFTER] / tree->root->total[AFTER],
                                  node->total[AFTER] / tree->root->total[AFTER]};
         for (size_t k = 0; k < G_N_ELEMENTS(shares); k++)
@@ -44,10 +64,23 @@ struct grid *calls_grid(const struct call_tree *tree, const struct style *style)
 {
     struct grid *grid = grid_create(style);
     g_autofree char *heading = column_heading(tree->request.metric, tree->traits, false);
-    grid_add_columns(grid, (const char *[]){"Function", "Self", "Total", heading}, 1, 4);
+    grid_add_columns(grid, (const char *[]){"Function", "Line of Call", "Self", "Total", heading},
+                     2, 5);
     add_rows(grid, tree, tree->root, "");
     grid_fold_names(grid);
     return grid;
+}
+
+static json_t *json_of_calls(const struct call_node *node)
+{
+    json_t *calls = json_array();
+    for (guint i = 0; node->calls && i < node->calls->len; i++) {
+        const struct call_line *call = &g_array_index(node->calls, struct call_line, i);
+        json_array_append_new(calls,
+                              json_pack("{so sI sf}", "file", text_to_json(call->file), "line",
+                                        (json_int_t)call->line, "total", call->total));
+    }
+    return calls;
 }
 
 static json_t *json_of_children(const struct call_tree *tree, const struct call_node *parent,
@@ -59,10 +92,11 @@ static json_t *json_of_children(const struct call_tree *tree, const struct call_
         const struct call_node *node = parent->children->pdata[i];
         if (call_tree_shows(tree, node))
             json_array_append_new(
-                children, json_pack("{so so sb sf sf so}", "function", text_to_json(node->name),
+                children, json_pack("{so so sb sf sf so so}", "function", text_to_json(node->name),
                                     "image", text_to_json(node->image), "inlined", node->inlined,
-                                    "self", node->self[AFTER], "total", node->total[AFTER],
-                                    "children", json_of_children(tree, node, depth + 1)));
+                                    "self", node->self[AFTER], "total", node->total[AFTER], "calls",
+                                    json_of_calls(node), "children",
+                                    json_of_children(tree, node, depth + 1)));
     }
     return children;
 }

@@ -1,6 +1,7 @@
 #include "views/diff/identity.h"
 
 #include "base/text.h"
+#include "query/own_key.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -171,6 +172,27 @@ static void name_by_lines(const struct naming *naming)
             identity->offset = (int64_t)inner->line - inner->declared;
             identity->line = inner->line;
         }
+    }
+}
+
+// A cell with no own frame gets an empty name, and is told from others by its image.
+static void name_by_own_lines(const struct naming *naming)
+{
+    expect_lines(naming, NULL);
+    const struct cell *cell;
+    struct identity *identity;
+    FOR_EACH_IDENTITY (naming, run, cell, identity) {
+        const struct diff_input *input = &naming->runs[run];
+        const struct own_line *own = own_line_find(&input->session->catalog, cell,
+                                                   cell_callchain(input->profile->cells, cell));
+        const struct frame *frame = &own->frame;
+        *identity = (struct identity){
+            text_take_interned(naming->strings, identity_fold(frame->function ?: "")),
+            g_string_chunk_insert_const(naming->strings, own->image),
+            frame->file ? g_string_chunk_insert_const(naming->strings, frame->file) : NULL,
+            .has_offset = frame->file,
+            .offset = (int64_t)frame->line - frame->declared,
+            .line = frame->line};
     }
 }
 
@@ -346,12 +368,15 @@ GPtrArray *identities_create(const struct diff_input *runs, size_t count, const 
         g_ptr_array_add(naming.lists,
                         g_array_set_size(g_array_new(false, true, sizeof(struct identity)),
                                          cells_count(runs[run].profile->cells)));
-    name_by_symbols(&naming);
+    if (key_is_own_line(key))
+        name_by_own_lines(&naming);
+    else
+        name_by_symbols(&naming);
     if (g_str_equal(key->name, "function"))
         follow_into_callers(&naming);
     if (g_str_equal(key->name, "line") || g_str_equal(key->name, "file"))
         name_by_lines(&naming);
-    else
+    else if (!key_is_own_line(key))
         find_files_of_namesakes(&naming);
     qualify(&naming);
     return naming.lists;

@@ -1,6 +1,7 @@
 #include "views/diff/match.h"
 
 #include "query/accesses.h"
+#include "query/own_key.h"
 #include "views/diff/shift.h"
 
 #include <inttypes.h>
@@ -67,6 +68,11 @@ static char *describe_plain(const struct key *key, const struct diff_input *run,
 
 static char *describe_code(const struct key *key, const struct identity *identity, GArray *fields)
 {
+    if (key_is_own_line(key))
+        return own_line_describe(&(struct own_line){identity->image,
+                                                    {*identity->name ? identity->name : NULL,
+                                                     identity->file, identity->line}},
+                                 fields);
     GString *label = g_string_new(identity->name);
     fields_set_text(fields, "file", identity->file);
     if (key->in_function)
@@ -163,7 +169,7 @@ GPtrArray *matches_create(const struct diff_input *runs, size_t count)
         const struct key *key = matcher.keys->list[k];
         if (key->in_function || key->reads_lines)
             matcher.identities[k] = identities_create(runs, count, key, strings);
-        if (g_str_equal(key->name, "line"))
+        if (g_str_equal(key->name, "line") || key_is_own_line(key))
             shift_lines(runs, count, matcher.identities[k]);
     }
     for (size_t run = 0; run < count; run++)

@@ -1,6 +1,7 @@
 #include "views/diff/output.h"
 
 #include "base/names.h"
+#include "query/own_key.h"
 #include "views/figures.h"
 #include "views/summary.h"
 #include "views/values.h"
@@ -210,6 +211,13 @@ static void add_document(struct output *output, const struct comparison *compari
         samples[i] = (struct row_samples){{&row->sides[BEFORE].tally, &row->sides[AFTER].tally},
                                           row->match->session,
                                           has_source ? row->match->cell : NULL};
+        for (const struct diff_input *run = comparison->runs; run < comparison->runs + runs;
+             run++) {
+            if (run->session == row->match->session)
+                samples[i].own =
+                    own_line_of_cell(&run->session->request->keys, &run->session->catalog,
+                                     run->profile, row->match->cell);
+        }
     }
     const struct part *total = comparison->total.sides;
     figures_add(document, output, comparison->traits,

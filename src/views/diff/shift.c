@@ -82,7 +82,9 @@ void shift_lines(const struct diff_input *runs, size_t count, const GPtrArray *l
             struct function_lines *lines = &g_array_index(all, struct function_lines, index);
             lines->samples[build][identity->offset] += (float)cell->tally.sums.samples;
             lines->totals[build] += cell->tally.sums.samples;
-            lines->images[build] = cell->site.image;
+            // An own line also has samples in the libraries that it calls.
+            if (!lines->images[build] || g_str_equal(cell->site.image->name, identity->image))
+                lines->images[build] = cell->site.image;
         }
     }
     for (guint i = 0; i < all->len; i++) {

@@ -5,6 +5,7 @@
 
 #include "query/accesses.h"
 #include "query/column.h"
+#include "query/own_key.h"
 #include "views/values.h"
 
 static const struct style plain = {0};
@@ -52,7 +53,7 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     table->timing = traits->miss_threshold;
     g_string_append(out, table->timing ? "cache_miss," : "");
     csv_add_timing_names(out, traits);
-    g_string_append(out, "type,member,untyped,");
+    g_string_append(out, "type,member,untyped,own_function,own_file,own_line,");
     csv_end_row(out);
     return table;
 }
@@ -172,6 +173,12 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         g_string_append(out, ",,,");
     }
     add_access(table, out, batch, index, object);
+    const struct own_line *own =
+        own_line_find(batch->catalog, &(struct cell){batch->sites[index], sample->precision},
+                      batch->callchains[index]);
+    add_text(table, out, own->frame.function);
+    add_text(table, out, own->frame.file);
+    add_number(out, own->frame.file, "", own->frame.line);
     csv_end_row(out);
 }
 

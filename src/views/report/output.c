@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "base/text.h"
+#include "query/own_key.h"
 #include "views/calls/output.h"
 #include "views/figures.h"
 #include "views/summary.h"
@@ -112,8 +113,12 @@ static void add_figures(struct document *document, const struct output *output,
     g_autofree struct row_samples *samples = g_new(struct row_samples, rows->len);
     for (guint i = 0; i < rows->len; i++) {
         const struct row *row = rows->pdata[i];
-        samples[i] =
-            (struct row_samples){{&row->tally}, report->session, has_source ? row->cell : NULL};
+        samples[i] = (struct row_samples){{&row->tally},
+                                          report->session,
+                                          has_source ? row->cell : NULL,
+                                          own_line_of_cell(&report->rows->request.keys,
+                                                           report->rows->catalog, report->profile,
+                                                           row->cell)};
     }
     figures_add(document, output, &report->profile->traits, report->session->recording->synthetic,
                 (struct row_samples){{&report->profile->total}}, samples);

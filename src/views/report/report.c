@@ -2,6 +2,7 @@
 
 #include "memlens/error.h"
 #include "views/caveats.h"
+#include "views/report/library_share.h"
 
 #include <math.h>
 
@@ -136,14 +137,17 @@ static struct report *report_create(const struct session *session, const struct 
     struct column metric;
     call_tree_choose_metric(NULL, profile, &metric, NULL);
     if (request->call_graph)
-        report->calls = call_tree_create(
-            &run, 1, &(struct call_tree_request){request->call_graph, metric, request->top});
+        report->calls =
+            call_tree_create(&run, 1,
+                             &(struct call_tree_request){request->call_graph, metric, request->top,
+                                                         .call_lines = true});
     if (request->flame)
         report->flame = call_tree_create(
             &run, 1, &(struct call_tree_request){CALLEES, metric, .floor = FLAME_FLOOR});
     count_outcomes(report);
     find_averages(report);
     caveats_add_warnings(session, profile, report->rows->rows, report->warnings);
+    library_share_add_note(report->rows, report->notes);
     caveats_add_notes(session, profile, report->notes);
     report->untyped = untyped_share_of(report->rows);
     untyped_add_notes(report->untyped, profile, report->notes);
