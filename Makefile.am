@@ -157,6 +157,9 @@ libmemlens_a_SOURCES = \
 	src/record/system_counters.c src/record/system_counters.h \
 	src/record/task_filter.c src/record/task_filter.h \
 	src/record/thinning.c src/record/thinning.h \
+	src/record/unwind/code_map.c src/record/unwind/code_map.h \
+	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
+	src/record/unwinding.c src/record/unwinding.h \
 	src/record/workload.c src/record/workload.h \
 	src/render/csv.c src/render/csv.h \
 	src/render/document.c src/render/document.h \
@@ -364,7 +367,7 @@ tests_unit_tests_LDADD = $(LDADD) -lcunit
 if FUZZER
 check_PROGRAMS += tests/fuzzer
 endif
-tests_fuzzer_SOURCES = tests/fuzz/fuzzer.c src/record/host_linux.c
+tests_fuzzer_SOURCES = tests/fuzz/fuzzer.c tests/fuzz/unwind.c tests/fuzz/unwind.h src/record/host_linux.c
 tests_fuzzer_LDFLAGS = -fsanitize=fuzzer
 
 demo-programs: examples/shop tests/synthesize tests/list_accesses

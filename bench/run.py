@@ -1,5 +1,6 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|record|latency|allocs|lines|marks|top
+       python3 bench/run.py chains|chain_cost
        python3 bench/run.py types|trace LINUX_SOURCE
        python3 bench/run.py kernel_types RECORDING VMLINUX
        python3 bench/run.py redis REDIS_SERVER
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Callable
 
 import baseline
+import chains
 import data_types
 import latency
 import reading
@@ -34,6 +36,8 @@ BENCHMARKS: list[Callable[..., None]] = [
     reading.lines,
     recording.marks,
     recording.top,
+    chains.chains,
+    chains.chain_cost,
     data_types.types,
     traced_types.trace,
     data_types.kernel_types,

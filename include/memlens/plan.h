@@ -35,6 +35,7 @@ struct plan_request {
     bool user, kernel;
 
     bool call_graph;
+    uint32_t stack_size; // Copied with each sample, to unwind by tables. 0 for frame pointers.
     enum scope scope;
     GArray *cpus;   // Of struct range: the only CPUs to sample. NULL for all.
     bool may_probe; // False for another machine's PMU directory: plan_try() then opens nothing.

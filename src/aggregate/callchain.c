@@ -149,6 +149,10 @@ static void add_frameless_caller(struct callchain_reader *reader, const struct r
     if (site.image->kind == IMAGE_UNKNOWN)
         return;
     struct site *place = &frames->sites[frames->first_user + 1];
+    // A chain that was unwound by tables has the caller already.
+    if (frames->first_user + 1 < frames->count && place->image == site.image &&
+        place->offset == site.offset)
+        return;
     memmove(place + 1, place, (frames->count++ - frames->first_user - 1) * sizeof *place);
     *place = site;
 }
@@ -252,8 +256,9 @@ void callchains_explain(const struct callchains *callchains, GPtrArray *warnings
         if (share > NOTABLE_SHARE)
             sentences_add(
                 warnings,
-                "%.0f%% of the call chains end at once in %s, which lacks frame pointers. Build "
-                "it, and what calls it, with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer.",
+                "%.0f%% of the call chains end at once in %s, which lacks frame pointers. Record "
+                "with --unwind tables. If that was done, it lacks unwind tables too, or has "
+                "frames larger than --stack-size.",
                 100 * share, ((const struct image *)(uintptr_t)broken[2 * i])->name);
     }
     if ((double)counts->skids > NOTABLE_SHARE * (double)counts->samples)

@@ -24,7 +24,7 @@ void record_options_clear(struct record_options *options)
                      options->max_size,       options->duration,    options->delay,
                      options->cache_size,     options->alloc_min,   options->request.output,
                      options->request.cgroup, options->load_period, options->store_period,
-                     options->frequency};
+                     options->frequency,      options->unwind,      options->stack_size};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->pids);
@@ -79,8 +79,11 @@ void record_options_add(struct record_options *options, GOptionContext *context)
     const GOptionEntry entries[] = {
         {"output", 'o', 0, TEXT, &options->request.output,
          "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
-        {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains, by frame pointer",
-         NULL},
+        {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains", NULL},
+        {"unwind", 0, 0, TEXT, &options->unwind,
+         "How to find them: tables or fp (the default with -a)", "HOW"},
+        {"stack-size", 0, 0, TEXT, &options->stack_size, "Unwind from this much of the stack (16K)",
+         "SIZE"},
         {"allocs", 0, 0, FLAG, &options->allocs, "Name heap memory by the line that allocated it",
          NULL},
         {"alloc-min", 0, 0, TEXT, &options->alloc_min,
@@ -136,6 +139,27 @@ static bool parse_rates(const struct record_options *options, struct plan_reques
                             &plan->store_period, error);
 }
 
+// Copying stacks on every CPU is too much to do unasked.
+static bool parse_unwinding(const struct record_options *options, struct plan_request *plan,
+                            GError **error)
+{
+    const bool by_pointers = g_strcmp0(options->unwind, "fp") == 0;
+    const bool asked = options->unwind || options->stack_size;
+    if (options->unwind && !by_pointers && !g_str_equal(options->unwind, "tables"))
+        return FAIL(error, ERROR_USAGE, "--unwind takes tables or fp, not '%s'", options->unwind);
+    if (by_pointers && options->stack_size)
+        return FAIL(error, ERROR_USAGE, "--stack-size cannot go with --unwind fp");
+    uint64_t size = STACK_SIZE_DEFAULT;
+    if (options->stack_size && !size_parse(options->stack_size, &size, error))
+        return false;
+    if (size < 1 << 10 || size > STACK_SIZE_MAX)
+        return FAIL(error, ERROR_USAGE, "--stack-size must be from 1K to %dK",
+                    STACK_SIZE_MAX >> 10);
+    if (plan->call_graph && !by_pointers && (asked || plan->scope != SCOPE_CPUS))
+        plan->stack_size = (uint32_t)(size - size % sizeof(uint64_t));
+    return true;
+}
+
 bool record_options_finish(struct record_options *options, char **command, GError **error)
 {
     struct record_request *request = &options->request;
@@ -152,6 +176,7 @@ bool record_options_finish(struct record_options *options, char **command, GErro
         (!(request->backend = backend_named(options->backend)) || !request->backend->plan))
         return FAIL(error, ERROR_USAGE, "there is no back end '%s'\n  choose from: auto %s",
                     options->backend, names);
+    options->call_graph |= options->unwind || options->stack_size;
     request->command = *command ? command : NULL;
     request->output = request->output ?: g_strdup(DEFAULT_RECORDING);
     request->compress = options->compress;
@@ -176,6 +201,7 @@ bool record_options_finish(struct record_options *options, char **command, GErro
     };
     uint64_t ldlat = 0;
     const bool done = parse_rates(options, &request->plan, error) &&
+                      parse_unwinding(options, &request->plan, error) &&
                       cli_parse_number("--ldlat", options->ldlat, 1, UINT16_MAX, &ldlat, error) &&
                       parse_lists(options->pids, PID_MAX, &request->pids, error) &&
                       parse_lists(options->cpus, CPU_MAX, &request->plan.cpus, error) &&
@@ -184,12 +210,14 @@ bool record_options_finish(struct record_options *options, char **command, GErro
     return done;
 }
 
-static void tell_of_gaps(const struct record_result *result)
+static void tell_of_gaps(const struct record_request *request, const struct record_result *result)
 {
     g_autofree char *lost =
         g_strdup_printf("warning: %" PRIu64 " samples were lost, because the buffers overflowed\n"
-                        "  use a lower --freq or a longer --period, or write to a faster disk",
-                        result->lost);
+                        "  use a lower --freq or a longer --period, or %s",
+                        result->lost,
+                        request->plan.stack_size ? "a smaller --stack-size, or raise ulimit -l"
+                                                 : "write to a faster disk");
     if (result->lost)
         cli_say(lost);
     // A few pauses are normal in frequency mode. Steady throttling pauses once in each tick.
@@ -208,7 +236,7 @@ bool record_and_tell(const struct record_request *request, int *status, GError *
     struct record_result result = {0};
     if (!recorder_run(host, request, cli_say, &result, error))
         return false;
-    tell_of_gaps(&result);
+    tell_of_gaps(request, &result);
     g_autofree char *samples = style_count(result.samples);
     g_autofree char *loads = style_count(result.timed_loads);
     g_autofree char *timed = g_strdup_printf(" and %s timed loads", loads);

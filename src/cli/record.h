@@ -8,7 +8,7 @@ struct record_options {
 
     // As the parser leaves them.
     char *backend, *period, *ldlat, *max_size, *duration, *delay, *cache_size, *alloc_min;
-    char *load_period, *store_period, *frequency;
+    char *load_period, *store_period, *frequency, *unwind, *stack_size;
     char **pids, **cpus;
     gboolean all, l3_miss_only, user, kernel, call_graph, compress, no_cache, latency, no_latency,
         allocs, raw, no_raw;

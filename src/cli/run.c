@@ -27,8 +27,10 @@ int cli_run(int argc, char **argv)
     int status = STATUS_DONE;
     if (!cli_parse(context, &argc, &argv, &error))
         return cli_fail(error);
-    report.call_graph = g_strdup(
-        record.call_graph && g_strcmp0(report.table.format_name, "csv") != 0 ? "callers" : NULL);
+    report.call_graph = g_strdup((record.call_graph || record.unwind || record.stack_size) &&
+                                         g_strcmp0(report.table.format_name, "csv") != 0
+                                     ? "callers"
+                                     : NULL);
     g_autofree char *by = report.table.by ? g_strjoinv(",", report.table.by) : NULL;
     record.call_graph |= view_wants_chains(&report.table.view, by);
     if (!record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||

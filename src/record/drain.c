@@ -17,19 +17,26 @@ static void see_mapping(struct drain *drain, const uint8_t *record)
         writer_add_build_id(drain->writer, map.name, &map.build_id, false);
 }
 
+// The sample as it is to be written, or NULL to drop it.
+static const uint8_t *prepare_sample(struct drain *drain, const uint8_t *sample)
+{
+    if (!thinning_keeps(drain->thinning) ||
+        (drain->unwinding && !(sample = unwinding_take(drain->unwinding, sample))))
+        return NULL;
+    sample = thinning_scale(drain->thinning, sample, drain->scratch);
+    return !drain->load_timer || load_timer_take_sample(drain->load_timer, sample) ? sample : NULL;
+}
+
 static void take_record(struct drain *drain, const uint8_t *record)
 {
-    const struct perf_event_header header = record_header(record);
     if (!task_filter_keeps(drain->task_filter, record))
         return;
     if (drain->coverage)
         coverage_see(drain->coverage, record);
-    if (header.type == PERF_RECORD_SAMPLE &&
-        !(record = thinning_take(drain->thinning, record, drain->scratch)))
+    if (record_header(record).type == PERF_RECORD_SAMPLE &&
+        !(record = prepare_sample(drain, record)))
         return;
-    if (header.type == PERF_RECORD_SAMPLE && drain->load_timer &&
-        !load_timer_take_sample(drain->load_timer, record))
-        return;
+    const struct perf_event_header header = record_header(record);
     drain->full |= drain->max_size && writer_size(drain->writer) + header.size > drain->max_size;
     // Samples that were kept may need a mapping that another ring still holds.
     if (drain->full && header.type == PERF_RECORD_SAMPLE)
@@ -78,12 +85,16 @@ void drain_round(struct drain *drain)
             task_filter_show(drain->task_filter, record);
     }
     task_filter_settle(drain->task_filter);
+    if (drain->unwinding)
+        unwinding_begin_round(drain->unwinding, drain->rings, heads, drain->scratch);
     for (guint i = 0; thinning_has_budget(drain->thinning) && i < count; i++) {
         for (uint64_t at = ring_tail(&rings[i]);
              (record = ring_next(&rings[i], &at, heads[i], drain->scratch));) {
             if (record_header(record).type == PERF_RECORD_SAMPLE &&
                 task_filter_keeps(drain->task_filter, record))
-                thinning_show(drain->thinning, record);
+                thinning_show(drain->thinning, record,
+                              drain->unwinding ? unwinding_sample_size(drain->unwinding)
+                                               : record_header(record).size);
         }
     }
     thinning_settle(drain->thinning);

@@ -9,6 +9,7 @@
 #include "record/symbol_capture.h"
 #include "record/task_filter.h"
 #include "record/thinning.h"
+#include "record/unwinding.h"
 
 struct drain {
     const GArray *rings;
@@ -23,6 +24,7 @@ struct drain {
     struct thinning *thinning;
     struct load_timer *load_timer; // Or NULL.
     struct coverage *coverage;     // Or NULL.
+    struct unwinding *unwinding;   // Or NULL.
     uint64_t samples, lost, throttles, timed_loads;
     uint8_t scratch[RECORD_SIZE_MAX];
 };

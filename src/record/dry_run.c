@@ -131,6 +131,10 @@ static char *perf_command(const struct record_request *request, const struct set
         {PERF_SAMPLE_REGS_USER, " --user-regs"},
         {PERF_SAMPLE_REGS_INTR, " --intr-regs=flags"},
     };
+    if (setup->request.stack_size) {
+        g_string_append_printf(out, " --call-graph dwarf,%u", setup->request.stack_size);
+        type &= ~(uint64_t)(PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER);
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
         g_string_append(out, type & options[i].bits ? options[i].option : "");
     g_string_append(out, per_cpu && !request->plan.cpus ? " -a" : "");

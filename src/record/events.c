@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #define RUNNING_ENOUGH 0.95
+#define STACKS_IN_RING 512              // An eighth of a second of the timer's samples.
+#define ALL_RINGS_SIZE_MAX (256u << 20) // Only rings for stacks are kept within this.
 
 struct opened {
     const struct plan_event *event;
@@ -115,9 +117,18 @@ static int map_rings(struct events *events, size_t size)
     return 0;
 }
 
-static bool map_largest_rings(struct events *events, GError **error)
+static size_t wanted_ring_size(const struct events *events)
 {
     size_t size = MAX(RING_SIZE, events->page);
+    while (size < (size_t)events->setup->request.stack_size * STACKS_IN_RING &&
+           2 * size <= ALL_RINGS_SIZE_MAX / events->owners->len)
+        size *= 2;
+    return size;
+}
+
+static bool map_largest_rings(struct events *events, GError **error)
+{
+    size_t size = wanted_ring_size(events);
     int failure = map_rings(events, size);
     if (failure == EPERM)
         host_raise_limit(events->host, RLIMIT_MEMLOCK);

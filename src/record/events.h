@@ -21,7 +21,7 @@ DEFINE_CLEANUP(events)
 void events_start(struct events *events, bool tracker);
 void events_stop(struct events *events);
 
-// Waits until a ring is half full, or `other` can be read, or the time is up.
+// Waits until a ring has filled up to its watermark, or `other` can be read, or the time is up.
 void events_wait(struct events *events, int other, int timeout_ms);
 
 // Of struct ring.

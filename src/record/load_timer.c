@@ -26,6 +26,7 @@ enum {
 
     // In ns.
     CANDIDATE_AGE_MAX = 300000000,
+    ROUND_MIN = 20000000, // Rings with stacks are drained too often for each time to be a round.
     RETRY = 2000000,
     WATCH = 1000000, // For how long before a window, at least, its thread must have kept its CPU.
     PAUSE_MIN = 8000000, // Placing a probe has a cost even if its window is dropped.
@@ -59,6 +60,7 @@ struct load_timer {
     GRand *random;
     GBytes *candidates[CANDIDATES]; // A fair choice of the last round's samples, or NULL.
     uint32_t offered;               // In this round.
+    uint64_t round_began;
     struct span_of_window spans[WINDOWS_KEPT]; // A ring.
     uint64_t span_count;
     bool last_is_open; // Its probe may still be in place.
@@ -307,7 +309,10 @@ unsigned load_timer_drain(struct load_timer *timer, struct writer *writer)
     pthread_mutex_lock(&timer->lock);
     gsize count;
     g_autofree struct timed_load_record *loads = g_array_steal(timer->loads, &count);
-    timer->offered = 0;
+    if (now_in_ns() - timer->round_began >= ROUND_MIN) {
+        timer->offered = 0;
+        timer->round_began = now_in_ns();
+    }
     pthread_mutex_unlock(&timer->lock);
     for (gsize i = 0; i < count; i++)
         writer_add_records(writer, &loads[i], sizeof *loads);

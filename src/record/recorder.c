@@ -37,6 +37,7 @@ struct recorder {
     struct drain *drain;
     struct output *output; // NULL for a pipe.
     uint64_t counted;      // When the system's counters were last read.
+    uint64_t polled;       // Likewise the CPU times for `coverage`.
     GPtrArray *late_notes;
     int signals;
     int end_signal;   // For the command, if it is still running at the end.
@@ -113,8 +114,12 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
                                   recorder->drain->load_timer ? TIMING_ROUND_NS : ROUND_NS);
         events_wait(recorder->events, recorder->signals, (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
-        if (begun && recorder->drain->coverage)
+        // Rings with stacks wake us hundreds of times a second.
+        if (begun && recorder->drain->coverage &&
+            now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
             coverage_poll(recorder->drain->coverage);
+            recorder->polled = now_in_ns();
+        }
         if (now_in_ns() - recorder->counted > NS_PER_SECOND - ROUND_NS / 2)
             add_counters(recorder);
         if (now_in_ns() - flushed < FLUSH_NS && !request->pipe)
@@ -152,6 +157,8 @@ static bool finish_file(struct recorder *recorder, GError **error)
                         recorder->say);
 
     thinning_add_note(drain->thinning, recorder->late_notes);
+    if (drain->unwinding)
+        unwinding_add_note(drain->unwinding, recorder->late_notes);
     if (drain->regions && region_log_dropped(drain->regions))
         sentences_add(recorder->late_notes,
                       "%" PRIu64 " marks of regions found no room and were dropped.",
@@ -166,6 +173,14 @@ static bool finish_file(struct recorder *recorder, GError **error)
     for (guint i = 0; i < recorder->late_notes->len; i++)
         recorder->say(recorder->late_notes->pdata[i]);
     return writer_finish(drain->writer, recorder->late_notes, averages, error);
+}
+
+static void add_synthesized(void *context, const struct sideband *record)
+{
+    const struct drain *drain = context;
+    writer_add_sideband(drain->writer, record);
+    if (drain->unwinding)
+        unwinding_add_sideband(drain->unwinding, record);
 }
 
 // The tracker runs first, so that nothing falls between what /proc shows and what it reports.
@@ -183,7 +198,8 @@ static void describe_start(struct recorder *recorder)
     if (setup->request.scope == SCOPE_COMMAND)
         return;
     g_autoptr(GArray) all = setup->tasks ? NULL : list_tasks(recorder->host, NULL, NULL);
-    synthesize_tasks(recorder->host, setup->tasks ?: all, drain->symbol_capture, drain->writer);
+    synthesize_tasks(recorder->host, setup->tasks ?: all, drain->symbol_capture, add_synthesized,
+                     drain);
 }
 
 static bool record_to_file(struct recorder *recorder, GError **error)
@@ -259,6 +275,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     for (guint i = 0; i < setup->plan->notes->len; i++)
         g_ptr_array_add(recording->notes, g_strdup(setup->plan->notes->pdata[i]));
 
+    g_autoptr(unwinding_t) unwinding = unwinding_create(setup, recording);
     g_autoptr(task_filter_t) task_filter = task_filter_create(setup, tasks);
     g_autoptr(coverage_t) coverage = recording->synthetic ? NULL : coverage_create(setup, tasks);
     g_autoptr(thinning_t) thinning = thinning_create(setup);
@@ -278,6 +295,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .thinning = thinning,
                             .coverage = coverage,
                             .load_timer = load_timer,
+                            .unwinding = unwinding,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};
     recorder->events = events;

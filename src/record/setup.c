@@ -5,6 +5,7 @@
 #include "record/latency/probe.h"
 #include "record/latency/threshold.h"
 #include "record/synthesize.h"
+#include "symbolize/unwind/unwinder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +18,9 @@
 // workload's contexts as it goes.
 #define TASK_EVENTS_MAX 16384
 #define SPARE_DESCRIPTORS 64
+// Samples with stacks fill a ring fast. Waking early leaves most of it for when we are kept
+// waiting.
+#define WAKEUP_BYTES_WITH_STACKS (256 << 10)
 
 static const struct backend *backend_for_any_cpu(void)
 {
@@ -130,6 +134,26 @@ static void add_tracker(struct host *host, struct setup *setup)
     plan_name_event(tracker, "dummy");
     probe_features(host, setup, tracker);
     setup->tracker = tracker;
+}
+
+// The kernel's own user chain stays on, since only it says where the interrupt came.
+static void add_stack_copies(struct host *host, struct setup *setup)
+{
+    struct utsname names;
+    host_uname(host, &names);
+    if (!g_str_equal(names.machine, "x86_64"))
+        setup->request.stack_size = 0;
+    for (guint i = 0; setup->request.stack_size && i < setup->plan->events->len; i++) {
+        struct perf_event_attr *attr = &((struct plan_event *)setup->plan->events->pdata[i])->attr;
+        attr->watermark = 1;
+        attr->wakeup_watermark = WAKEUP_BYTES_WITH_STACKS;
+        if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN))
+            continue;
+        setup->decoded_stack_size = attr->sample_regs_user ? attr->sample_stack_user : 0;
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->sample_regs_user = attr->sample_regs_user ?: UNWIND_SAMPLED_REGISTERS;
+        attr->sample_stack_user = setup->request.stack_size;
+    }
 }
 
 static uint64_t count_descriptors(const struct setup *setup)
@@ -308,6 +332,7 @@ struct setup *setup_create(struct host *host, const struct record_request *reque
         !add_timing(host, request->load_timing, setup, error))
         return NULL;
     add_tracker(host, setup);
+    add_stack_copies(host, setup);
     if ((request->cgroup && !aim_at_cgroup(host, request->cgroup, setup, error)) ||
         !fit_descriptors(host, setup, error))
         return NULL;

@@ -5,6 +5,10 @@
 #include "arch/timer/timed_loads.h"
 #include "memlens/plan.h"
 
+// For `stack_size` in the plan's request. A whole sample must stay under 64 KB.
+#define STACK_SIZE_DEFAULT (16 << 10)
+#define STACK_SIZE_MAX (60 << 10)
+
 enum load_timing {
     TIMING_OFF,
     TIMING_IF_POSSIBLE, // Where the timer is used.
@@ -38,6 +42,9 @@ struct setup {
     int cgroup;                // A descriptor of the cgroup that the kernel is to follow, or -1.
     struct probe *probe;       // For timing loads, or NULL.
     struct timing_scale scale; // With a probe.
+    // Where stacks are copied for unwinding: how many bytes of each the back end decodes with, as
+    // it does with the registers. If 0, the file gets neither.
+    uint32_t decoded_stack_size;
     char *no_timing; // Why loads that were to be timed if possible are not, and the fix, or NULL.
 };
 

@@ -137,7 +137,8 @@ bool synthesize_parse_mapping(char *line, struct sideband *map)
 }
 
 static void describe_mappings(struct host *host, struct task task,
-                              struct symbol_capture *symbol_capture, struct writer *writer)
+                              struct symbol_capture *symbol_capture, sideband_sink *add,
+                              void *context)
 {
     g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/maps", task.pid, task.tid);
     g_autofree char *text = host_read(host, path);
@@ -149,32 +150,32 @@ static void describe_mappings(struct host *host, struct task task,
             map.name = "//toolong"; // As the kernel has it.
         g_autofree char *inode = g_strdup_printf("%x:%x %" PRIu64, map.major, map.minor, map.inode);
         symbol_capture_see(symbol_capture, &map, inode);
-        writer_add_sideband(writer, &map);
+        add(context, &map);
     }
 }
 
 void synthesize_tasks(struct host *host, const GArray *tasks, struct symbol_capture *symbol_capture,
-                      struct writer *writer)
+                      sideband_sink *add, void *context)
 {
     const struct task *list = (const struct task *)(void *)tasks->data;
     for (guint i = 0; i < tasks->len; i++) {
         const struct task task = list[i];
         // The last thread's view serves even if the main one has ended.
         if (i + 1 == tasks->len || list[i + 1].pid != task.pid)
-            describe_mappings(host, task, symbol_capture, writer);
+            describe_mappings(host, task, symbol_capture, add, context);
         const struct sideband fork = {.kind = SIDEBAND_FORK,
                                       .pid = task.pid,
                                       .tid = task.tid,
                                       .parent_pid = task.pid,
                                       .parent_tid = task.pid};
         if (task.tid != task.pid)
-            writer_add_sideband(writer, &fork);
+            add(context, &fork);
         g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/comm", task.pid, task.tid);
         g_autofree char *name = host_read(host, path);
         const struct sideband comm = {
             .kind = SIDEBAND_COMM, .pid = task.pid, .tid = task.tid, .name = name};
         if (name)
-            writer_add_sideband(writer, &comm);
+            add(context, &comm);
     }
 }
 

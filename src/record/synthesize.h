@@ -19,9 +19,11 @@ GArray *list_tasks_in_cgroup(struct host *host, const char *path);
 // Whether any of these processes has not yet ended.
 bool any_process_runs(struct host *host, const GArray *pids);
 
-// Writes the names of the tasks, and the mappings of their processes.
+typedef void sideband_sink(void *context, const struct sideband *record);
+
+// Gives `add` the names of the tasks, and the mappings of their processes.
 void synthesize_tasks(struct host *host, const GArray *tasks, struct symbol_capture *symbol_capture,
-                      struct writer *writer);
+                      sideband_sink *add, void *context);
 
 // Writes where the kernel and its modules are.
 void synthesize_kernel(struct host *host, struct writer *writer);

@@ -59,11 +59,11 @@ bool thinning_has_budget(const struct thinning *thinning)
     return thinning->has_budget;
 }
 
-void thinning_show(struct thinning *thinning, const uint8_t *sample)
+void thinning_show(struct thinning *thinning, const uint8_t *sample, size_t size)
 {
     struct sample_start start;
     memcpy(&start, sample, sizeof start);
-    thinning->shown += start.header.size;
+    thinning->shown += size;
     thinning->oldest = MIN(thinning->oldest, start.time);
     thinning->newest = MAX(thinning->newest, start.time);
 }
@@ -83,12 +83,18 @@ void thinning_settle(struct thinning *thinning)
 
 // Samples are picked at random. Keeping every k-th could keep only the loads, where loads and
 // stores alternate.
-const uint8_t *thinning_take(struct thinning *thinning, const uint8_t *sample, uint8_t *scratch)
+bool thinning_keeps(struct thinning *thinning)
 {
     thinning->taken++;
     if (thinning->one_in > 1 && g_rand_int_range(thinning->random, 0, thinning->one_in))
-        return NULL;
+        return false;
     thinning->kept++;
+    return true;
+}
+
+const uint8_t *thinning_scale(const struct thinning *thinning, const uint8_t *sample,
+                              uint8_t *scratch)
+{
     if (thinning->one_in == 1)
         return sample;
     uint64_t period;

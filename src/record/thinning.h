@@ -17,13 +17,18 @@ DEFINE_CLEANUP(thinning)
 // False if the user has said how often to sample. All samples are then kept.
 bool thinning_has_budget(const struct thinning *thinning);
 
-// Pass it each sample of a round, and then call thinning_settle(), before taking any.
-void thinning_show(struct thinning *thinning, const uint8_t *sample);
+// Pass it each sample of a round, and then call thinning_settle(), before taking any. `size` is
+// what the sample would take in the file.
+void thinning_show(struct thinning *thinning, const uint8_t *sample, size_t size);
 void thinning_settle(struct thinning *thinning);
 
-// The sample as it is to be written, or NULL to drop it. One whose period changes is put together
-// in `scratch`, where it may be already.
-const uint8_t *thinning_take(struct thinning *thinning, const uint8_t *sample, uint8_t *scratch);
+// Whether to keep the next sample.
+bool thinning_keeps(struct thinning *thinning);
+
+// A kept sample as it is to be written. One whose period changes is put together in `scratch`,
+// where it may be already.
+const uint8_t *thinning_scale(const struct thinning *thinning, const uint8_t *sample,
+                              uint8_t *scratch);
 
 // Says how many samples were kept, if any were dropped.
 void thinning_add_note(const struct thinning *thinning, GPtrArray *notes);

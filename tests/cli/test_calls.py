@@ -182,13 +182,14 @@ class Paths(Calls):
             "--backend",
             "timer",
             "--user",
-            "-g",
+            "--unwind",
+            "fp",
             "--duration",
             1,
             "--",
             phases("-fomit-frame-pointer"),
         )
-        self.assertIn("-fno-omit-frame-pointer", self.memlens("report", "--call-graph").stderr)
+        self.assertIn("--unwind tables", self.memlens("report", "--call-graph").stderr)
 
 
 class Flames(Calls):

@@ -6,6 +6,7 @@
 #include "perfdata/recording.h"
 #include "symbolize/common/go_table.h"
 #include "symbolize/symbol_text.h"
+#include "tests/fuzz/unwind.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -179,6 +180,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                    {"attachment", fuzz_attachment},
                    {"kallsyms", fuzz_kallsyms},
                    {"go", fuzz_go},
+                   {"unwind", fuzz_unwind},
                    {"jit", fuzz_jit},
                    {"option", fuzz_option}};
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);

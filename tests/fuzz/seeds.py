@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import perfdata as p  # noqa: E402
-from support.harness import ROOT  # noqa: E402
+from support.harness import FIXTURES, ROOT, compiled  # noqa: E402
 
 VIEWS = 14
 KERNEL_TEXT, MODULE, HEAP, JIT = 0xFFFFFFFF81000000, 0xFFFFFFFFC0000000, 0x7F0000000000, 0x1000
@@ -114,6 +114,13 @@ def group_with_deferred_chains():
     return r
 
 
+def unwind_tables():
+    """Small libraries with stubs and expressions, in each kind of table."""
+    small = "-O2", "-shared", "-fpic", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"
+    kinds = ["-s"], ["-s", "-Wl,--no-eh-frame-hdr"], ["-g1", "-fno-asynchronous-unwind-tables"]
+    return [compiled(FIXTURES / "stacks.c", *small, *kind).read_bytes() for kind in kinds]
+
+
 def write(target, seeds):
     Path(target).mkdir(exist_ok=True)
     for i, seed in enumerate(seeds):
@@ -170,6 +177,7 @@ def main():
     )
     write("kallsyms", [KALLSYMS])
     write("go", [go_program()])
+    write("unwind", unwind_tables())
     write("jit", [JIT_MAP])
     write("option", [bytes([i]) + word.encode() for i, word in enumerate(OPTIONS.split())])
 

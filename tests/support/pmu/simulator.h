@@ -20,6 +20,9 @@
 //   privileged  1 if the workload runs as root (as `root`); a stranger never does
 //   binary    the program that the workload runs
 //   done      a FIFO to open and close after the last access
+//   stack     a file of hexadecimal numbers for all samples: the offset in the binary where the
+//             interrupt comes, how many bytes the stack has grown since the access, and then the
+//             stack's words, each an offset in the binary or 0
 //   script    a file of lines: COUNT WHO OP SOURCE OFFSET LATENCY TLB REQUESTS ADDRESS
 //
 // WHO is user, kernel, child or stranger. OP is load, store or other. SOURCE is l1, l2, l3 or dram.

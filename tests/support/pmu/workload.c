@@ -16,6 +16,13 @@
 // Of a plain script. Its accesses are far enough apart for the recorder to keep every sample.
 #define STEP_NS 25000
 #define PERIOD_OF_FREQUENCY 10000
+#define STACK_POINTER UINT64_C(0x7ffc00000000)
+
+enum {
+    STACK_INTERRUPTED,
+    STACK_SKID,
+    STACK_WORDS
+};
 
 static bool has_room(const struct buffer *buffer, size_t size)
 {
@@ -86,6 +93,41 @@ bool sim_sees(const struct host *host, const struct sim_event *event, struct mom
     return event->pid == -1 || event->pid == (pid_t)moment.tid;
 }
 
+// The numbers of the `stack` setting, or none.
+static GArray *read_stack(const struct host *host)
+{
+    GArray *numbers = g_array_new(false, false, sizeof(uint64_t));
+    g_autofree char *text = NULL;
+    if (sim_setting(host, "stack"))
+        g_file_get_contents(sim_setting(host, "stack"), &text, NULL, NULL);
+    for (char *rest = text; rest;)
+        g_array_append_val(numbers, (uint64_t){g_ascii_strtoull(strsep(&rest, " "), NULL, 16)});
+    return numbers;
+}
+
+// The stack pointer that the kernel reports, less that of the interrupt. It is the sampled moment's
+// where adaptive PEBS records the registers, which it does for user registers from Linux 6.15 on.
+static uint64_t stack_skid(const struct host *host, const struct sim_event *event,
+                           const GArray *stack)
+{
+    return stack->len && event->attr.precise_ip && host->model->golden_cove && host->kernel >= 615
+               ? g_array_index(stack, uint64_t, STACK_SKID)
+               : 0;
+}
+
+static void add_stack(GByteArray *record, const GArray *stack, uint64_t skid, uint32_t room)
+{
+    const guint first = STACK_WORDS + (guint)(skid / sizeof(uint64_t));
+    bytes_add_u64(record, stack->len ? room : 0);
+    if (!stack->len)
+        return;
+    for (guint i = first; i < first + room / sizeof(uint64_t); i++) {
+        const uint64_t offset = i < stack->len ? g_array_index(stack, uint64_t, i) : 0;
+        bytes_add_u64(record, offset ? BINARY_BASE + offset : 0);
+    }
+    bytes_add_u64(record, MIN(room, (stack->len - first) * sizeof(uint64_t)));
+}
+
 static void build_sample(const struct host *host, const struct sim_event *event,
                          struct moment moment, uint64_t ip, uint64_t period,
                          const struct measurement *measured, GByteArray *record)
@@ -104,8 +146,11 @@ static void build_sample(const struct host *host, const struct sim_event *event,
     add_if(record, event, PERF_SAMPLE_ID, event->id);
     add_if(record, event, PERF_SAMPLE_CPU, (uint64_t)moment.cpu);
     add_if(record, event, PERF_SAMPLE_PERIOD, period);
-    const uint64_t chain[] = {2, (uint64_t)(kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER),
-                              ip + 64};
+    g_autoptr(GArray) stack = read_stack(host);
+    const uint64_t skid = stack_skid(host, event, stack);
+    const uint64_t chain[] = {
+        2, (uint64_t)(kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER),
+        stack->len ? BINARY_BASE + g_array_index(stack, uint64_t, STACK_INTERRUPTED) : ip + 64};
     if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
         bytes_add(record, chain, sizeof chain);
     if (attr->sample_type & PERF_SAMPLE_RAW) {
@@ -117,11 +162,13 @@ static void build_sample(const struct host *host, const struct sim_event *event,
     for (unsigned bit = 0; bit < 64; bit++) {
         if (attr->sample_regs_user >> bit & 1)
             add_if(record, event, PERF_SAMPLE_REGS_USER,
-                   bit == 8   ? ip
-                   : bit == 9 ? RESUME_FLAG
-                              : 0);
+                   bit == 7 && stack->len ? STACK_POINTER + skid
+                   : bit == 8             ? ip
+                   : bit == 9             ? RESUME_FLAG
+                                          : UINT64_C(0));
     }
-    add_if(record, event, PERF_SAMPLE_STACK_USER, 0);
+    if (attr->sample_type & PERF_SAMPLE_STACK_USER)
+        add_stack(record, stack, skid, attr->sample_stack_user);
     add_if(record, event, PERF_SAMPLE_WEIGHT_TYPE, measured->weight);
     add_if(record, event, PERF_SAMPLE_DATA_SRC, measured->data_src);
     add_if(record, event, PERF_SAMPLE_REGS_INTR, PERF_SAMPLE_REGS_ABI_NONE);

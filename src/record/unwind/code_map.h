@@ -1,0 +1,30 @@
+// Follows the code that the recorded processes map, and finds the unwind table for an address.
+#pragma once
+
+#include "perfdata/sideband.h"
+#include "symbolize/unwind/unwinder.h"
+
+struct code_map;
+
+struct code_map *code_map_create(const struct recording *recording);
+void code_map_destroy(struct code_map *map);
+
+// Records must come in order of time.
+void code_map_apply(struct code_map *map, const struct sideband *record);
+
+// Frees what no sample from `time` on can need.
+void code_map_forget_before(struct code_map *map, uint64_t time);
+
+// One process at one time: the context of code_map_locate(). The rest begins as zeros.
+struct code_view {
+    struct code_map *map;
+    uint32_t pid;
+    uint64_t time;
+
+    // The mapping of the last address. The next frame is often in the same.
+    uint64_t start, end;
+    struct unwind_place first;
+};
+
+// A file's table is read when it is first needed, and lives as long as the map.
+unwind_locate code_map_locate;
