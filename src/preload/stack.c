@@ -1,13 +1,10 @@
 #include "preload/stack.h"
 
-#include "memlens/alloc_log.h"
-
 #include <unwind.h>
 
 #define TABLE_BITS 15
 #define WAYS 4
 #define ADDRESS_BITS 48
-#define LEARN_FRAMES ALLOC_FRAMES
 // A frame's size may vary, with alloca(). Looking no further than this stays on the stack.
 #define FRAME_SIZE_MAX 1024
 #define END_OF_WALK 1 // As a size.
@@ -23,6 +20,9 @@ struct lesson {
     struct call last;
     bool substantial;
     unsigned frames;
+    unsigned most,
+        substantial_left; // As for stack_walk(). The unwinder is slow, so it goes no further.
+    bool enough;
 };
 
 static bool is_for(uint64_t word, uintptr_t back)
@@ -69,16 +69,20 @@ static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *po
         remember(lesson->last.back, call.back ? (call.stack - lesson->last.stack) |
                                                     (lesson->substantial ? SUBSTANTIAL : 0)
                                               : END_OF_WALK);
+    lesson->substantial_left -= lesson->substantial;
+    lesson->enough = lesson->frames > lesson->most || !lesson->substantial_left;
     lesson->last = call;
     lesson->substantial = call.back - _Unwind_GetRegionStart(context) > WRAPPER_SIZE_MAX;
-    return lesson->frames > LEARN_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
+    return lesson->enough ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-static __attribute__((noinline, cold)) void learn(struct call call)
+static __attribute__((noinline, cold)) void learn(struct call call, unsigned most,
+                                                  unsigned substantial)
 {
-    struct lesson lesson = {.first_stack = call.stack, .last = call};
+    struct lesson lesson = {
+        .first_stack = call.stack, .last = call, .most = most, .substantial_left = substantial};
     _Unwind_Backtrace(learn_frame, &lesson);
-    if (lesson.frames <= LEARN_FRAMES)
+    if (!lesson.enough)
         remember(lesson.last.back, END_OF_WALK);
 }
 
@@ -94,7 +98,7 @@ unsigned stack_walk(uintptr_t back, uintptr_t stack, uintptr_t *frames, unsigned
     for (struct call call = {back, stack}; count < most;) {
         const uintptr_t size = size_at(call.back);
         if (!size && !learnt) { // The frame before it may have changed its size, so begin again.
-            learn(call = (struct call){back, stack});
+            learn(call = (struct call){back, stack}, most, substantial);
             learnt = true;
             count = seen = 0;
             continue;

@@ -112,7 +112,8 @@ bool filter_is_under(const struct filter *filter, struct resolver *resolver, str
         return true;
     const struct location *location = inlines ? resolver_location(resolver, site) : NULL;
     for (uint32_t i = 1; location && i < location->depth; i++) {
-        if (function_name_matches(filter->under, location->frames[i].function))
+        const char *name = location->frames[i].function;
+        if (name && function_name_matches(filter->under, name))
             return true;
     }
     return false;

@@ -127,13 +127,16 @@ static int compare_suggestions(const void *left, const void *right)
 }
 
 char *function_name_suggest(const char *pattern, struct resolver *resolver,
-                            const struct cells *cells)
+                            const struct cells *cells, struct callchains *chains)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) near = g_array_new(false, false, sizeof(struct suggestion));
     g_autofree char *wanted = method_of(pattern);
-    FOR_EACH_CELL (cell, cells) {
-        const struct function *function = resolver_function(resolver, cell->site);
+    const uint32_t sampled = cells_count(cells), calls = chains ? callchains_count(chains) - 1 : 0;
+    for (uint32_t i = 0; i < sampled + calls; i++) {
+        const struct function *function =
+            resolver_function(resolver, i < sampled ? cells_at(cells, i)->site
+                                                    : callchains_site(chains, i - sampled + 1));
         if (!g_hash_table_add(seen, UNCONST(function)))
             continue;
         g_autofree char *label = key_describe_function(function);

@@ -196,7 +196,14 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
         sentences_add(warnings, "This recording has no memory levels for --level to choose from.");
     for (char **name = session->request->filter.functions; name && *name; name++) {
         g_autofree char *missing =
-            function_name_suggest(*name, session->catalog.resolver, profile->cells);
+            function_name_suggest(*name, session->catalog.resolver, profile->cells, NULL);
+        if (missing)
+            sentences_add(warnings, "%s", missing);
+    }
+    for (char **name = session->request->filter.under;
+         name && *name && !cells_count(profile->cells); name++) {
+        g_autofree char *missing = function_name_suggest(
+            *name, session->catalog.resolver, profile->cells, session->catalog.callchains);
         if (missing)
             sentences_add(warnings, "%s", missing);
     }
