@@ -108,6 +108,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/shortfall.c src/perfdata/shortfall.h \
 	src/perfdata/sideband.c src/perfdata/sideband.h \
 	src/perfdata/splice.c src/perfdata/splice.h \
+	src/perfdata/stored_chains.c src/perfdata/stored_chains.h \
 	src/perfdata/stream.c src/perfdata/stream.h \
 	src/perfdata/throttling.c src/perfdata/throttling.h \
 	src/perfdata/writer.c src/perfdata/writer.h \
@@ -180,6 +181,7 @@ libmemlens_a_SOURCES = \
 	src/session/pooling.c src/session/pooling.h \
 	src/session/session.c src/session/session.h \
 	src/session/state.h \
+	src/session/user_stacks.c src/session/user_stacks.h \
 	src/session/worker.c src/session/worker.h \
 	src/symbolize/archive.c src/symbolize/archive.h \
 	src/symbolize/archive_writer.c src/symbolize/archive_writer.h \

@@ -1,6 +1,6 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|record|latency|allocs|lines|marks|top
-       python3 bench/run.py chains|chain_cost
+       python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
        python3 bench/run.py kernel_types RECORDING VMLINUX
        python3 bench/run.py redis REDIS_SERVER
@@ -18,6 +18,7 @@ import baseline
 import chains
 import data_types
 import latency
+import perf_stacks
 import reading
 import recording
 import traced_types
@@ -29,6 +30,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     reading.stream,
     reading.servers,
     reading.symbols,
+    perf_stacks.dwarf,
     baseline.timer,
     recording.record,
     latency.latency,

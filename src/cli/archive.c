@@ -6,6 +6,7 @@
 #include "perfdata/extension.h"
 #include "perfdata/input.h"
 #include "perfdata/splice.h"
+#include "perfdata/stored_chains.h"
 #include "query/accesses.h"
 #include "symbolize/archive_writer.h"
 #include "views/caveats.h"
@@ -62,6 +63,9 @@ static bool write_archive(struct view *view, const char *path, GError **error)
         return false;
     g_autoptr(GByteArray) attachments = g_byte_array_new();
     extension_add_attachment(attachments, ATTACHMENT_NAMES, names);
+    g_autoptr(GBytes) chains = stored_chains_attachment(session->unwound);
+    if (chains)
+        extension_add_attachment(attachments, ATTACHMENT_CHAINS, chains);
     if (!splice_attachments(path, output->fd, attachments, error) ||
         !output_commit(output, false, error))
         return false;

@@ -1,4 +1,4 @@
-// Walks the call chain of a sample, from the innermost frame out.
+// Walks the call chain of a sample, from the innermost frame out, and adds to it.
 #pragma once
 
 #include <stdbool.h>
@@ -34,4 +34,19 @@ static inline bool chain_next(struct chain_walk *walk)
         first = true;
     }
     return false;
+}
+
+// Puts user frames behind the kernel's. Returns the memory of the new chain, which the caller
+// frees.
+static inline void *chain_add_user_frames(struct raw_sample *sample, const uint64_t *frames,
+                                          size_t count)
+{
+    const size_t own = (size_t)sample->chain_size;
+    uint64_t *words = g_new(uint64_t, own + 1 + count);
+    memcpy(words, sample->chain, own * sizeof *words);
+    words[own] = (uint64_t)PERF_CONTEXT_USER;
+    memcpy(words + own + 1, frames, count * sizeof *words);
+    sample->chain = (const uint8_t *)words;
+    sample->chain_size += 1 + count;
+    return words;
 }

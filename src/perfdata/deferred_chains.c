@@ -1,5 +1,7 @@
 #include "perfdata/deferred_chains.h"
 
+#include "perfdata/chain.h"
+
 // Newer than the kernel headers that we build with.
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 #define FLAG_DEFER_CALLCHAIN (UINT64_C(1) << 38)
@@ -9,7 +11,7 @@
 // A few are always missing: a thread that exits never returns to user mode.
 #define NOTABLE_SHARE 0.05
 
-struct user_chain {
+struct deferred_chain {
     uint64_t cookie; // First, so that a chain is its own key.
     uint64_t position;
     size_t count;
@@ -44,8 +46,8 @@ void deferred_chains_add(struct deferred_chains *chains, const struct run *run)
     if (cursor.overrun || deferred_chains_have(chains, cookie))
         return;
     const size_t count = (size_t)MIN(recorded, FRAMES_MAX);
-    struct user_chain *chain = g_malloc(sizeof *chain + count * WORD);
-    *chain = (struct user_chain){cookie, run->position, count};
+    struct deferred_chain *chain = g_malloc(sizeof *chain + count * WORD);
+    *chain = (struct deferred_chain){cookie, run->position, count};
     memcpy(chain->frames, frames, count * WORD);
     g_hash_table_add(chains->by_cookie, chain);
     g_queue_push_tail(&chains->by_position, chain);
@@ -58,7 +60,7 @@ bool deferred_chains_have(const struct deferred_chains *chains, uint64_t cookie)
 
 void deferred_chains_forget_before(struct deferred_chains *chains, uint64_t position)
 {
-    for (const struct user_chain *oldest;
+    for (const struct deferred_chain *oldest;
          (oldest = g_queue_peek_head(&chains->by_position)) && oldest->position < position;)
         g_hash_table_remove(chains->by_cookie, g_queue_pop_head(&chains->by_position));
 }
@@ -69,19 +71,10 @@ void *deferred_chains_join(struct deferred_chains *chains, struct raw_sample *sa
     if (!cookie)
         return NULL;
     sample->chain_size -= 2;
-    const struct user_chain *chain = g_hash_table_lookup(chains->by_cookie, &cookie);
+    const struct deferred_chain *chain = g_hash_table_lookup(chains->by_cookie, &cookie);
     chains->wanted++;
     chains->missing += !chain;
-    if (!chain)
-        return NULL;
-    const size_t own = (size_t)sample->chain_size;
-    uint64_t *words = g_new(uint64_t, own + 1 + chain->count);
-    memcpy(words, sample->chain, own * WORD);
-    words[own] = (uint64_t)PERF_CONTEXT_USER;
-    memcpy(words + own + 1, chain->frames, chain->count * WORD);
-    sample->chain = (const uint8_t *)words;
-    sample->chain_size += 1 + chain->count;
-    return words;
+    return chain ? chain_add_user_frames(sample, chain->frames, chain->count) : NULL;
 }
 
 void deferred_chains_explain(const struct deferred_chains *chains, struct recording *recording)

@@ -18,6 +18,7 @@ struct build_id {
 #define ATTACHMENT_JIT_MAP "perf-%u.map"
 #define ATTACHMENT_VDSO "vdso"
 #define ATTACHMENT_NAMES "names"
+#define ATTACHMENT_CHAINS "chains"
 #define ATTACHMENT_NODES "nodes"
 #define ATTACHMENT_PAGES "pages"
 #define ATTACHMENT_SHORTFALL "shortfall"

@@ -140,6 +140,9 @@ static void start_workers(struct pipeline *pipeline)
             resolver_warm_up(session->catalog.resolver, kernel, !by_line);
         heap_prefer_huge_pages();
     }
+    if (session->needs & NEEDS_CALLCHAINS || pipeline_fields(request) & PERF_SAMPLE_CALLCHAIN)
+        pipeline->shared.stacks = user_stacks_create(pipeline->input->recording,
+                                                     session->catalog.resolver, session->unwound);
     pipeline->workers[0] = worker_create(&pipeline->shared);
     pipeline->workqueue =
         workqueue_create(threads, (struct workqueue_work){pipeline, run_job, finish_job});
@@ -230,6 +233,9 @@ static void pipeline_clear(struct pipeline *pipeline)
             worker_merge(pipeline->workers[i]);
         g_clear_pointer(&pipeline->workers[i], worker_destroy);
     }
+    if (pipeline->shared.stacks)
+        user_stacks_explain(pipeline->shared.stacks, pipeline->input->recording->warnings);
+    g_clear_pointer(&pipeline->shared.stacks, user_stacks_destroy);
     for (unsigned slot = 0; slot < WORKQUEUE_SLOTS; slot++)
         g_clear_pointer(&pipeline->jobs[slot].deferred, deferred_destroy);
     for (guint i = 0; i < pipeline->shared.routes->len; i++) {

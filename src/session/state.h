@@ -45,7 +45,8 @@ struct session {
     GPtrArray *profiles;
     struct collections collections; // With a result for each that spans profiles.
     struct catalog catalog;
-    GArray *lookups; // Of struct lookup, if the request keeps them.
+    GArray *lookups;               // Of struct lookup, if the request keeps them.
+    struct stored_chains *unwound; // Likewise: the chains that were unwound from perf's stacks.
 
     // For the pipeline.
     uint32_t needs;

@@ -12,12 +12,14 @@ struct deferred_batch {
 
 struct deferred {
     GArray *batches, *raws, *samples, *sites, *callchains, *hidden;
+    GPtrArray *unwound; // The memory of the run's chains that were unwound here.
 };
 
 struct worker {
     struct workers *shared;
     struct locator *locator;
     struct callchain_reader *callchain_reader;
+    struct stack_reader *stack_reader; // Or NULL.
     struct code_cache *code;
     struct under *under;
     GPtrArray *decoders, *profiles; // By event, and as in the session. NULL until they are needed.
@@ -40,7 +42,8 @@ struct deferred *deferred_create(void)
                                   g_array_new(false, false, sizeof(struct sample)),
                                   g_array_new(false, false, sizeof(struct site)),
                                   g_array_new(false, false, sizeof(uint32_t)),
-                                  g_array_new(false, false, sizeof(bool))};
+                                  g_array_new(false, false, sizeof(bool)),
+                                  g_ptr_array_new_with_free_func(g_free)};
     return deferred;
 }
 
@@ -58,6 +61,7 @@ void deferred_destroy(struct deferred *deferred)
                               deferred->sites,   deferred->callchains, deferred->hidden};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
+    g_ptr_array_unref(deferred->unwound);
     g_free(deferred);
 }
 
@@ -69,6 +73,8 @@ struct worker *worker_create(struct workers *workers)
     worker->locator = locator_create(workers->history);
     worker->callchain_reader =
         callchain_reader_create(session->catalog.callchains, worker->locator);
+    if (workers->stacks)
+        worker->stack_reader = stack_reader_create(workers->stacks, worker->locator);
     worker->code = code_cache_create(worker->locator, session->catalog.resolver, workers->listings);
     worker->under = under_create(&session->request->filter, &session->catalog);
     worker->decoders = g_ptr_array_new();
@@ -91,6 +97,7 @@ void worker_destroy(struct worker *worker)
     intern_table_destroy(worker->verdicts);
     g_array_unref(worker->object_verdicts);
     under_destroy(worker->under);
+    g_clear_pointer(&worker->stack_reader, stack_reader_destroy);
     code_cache_destroy(worker->code);
     callchain_reader_destroy(worker->callchain_reader);
     locator_destroy(worker->locator);
@@ -358,9 +365,12 @@ bool worker_read(struct worker *worker, struct sample_walk *walk, struct deferre
     const struct session *session = worker->shared->session;
     locator_refresh(worker->locator);
     bool done = true;
-    for (unsigned count; done && (count = sample_walk_parse(walk, worker->raws, BATCH_SIZE));)
+    for (unsigned count; done && (count = sample_walk_parse(walk, worker->raws, BATCH_SIZE));) {
+        if (worker->stack_reader)
+            stack_reader_unwind(worker->stack_reader, worker->raws, count, deferred->unwound);
         done = collect_raw(worker, count, error) &&
                (session->needs & NEEDS_NO_DECODING || take_parsed(worker, count, deferred, error));
+    }
     return done && (callchains_count(session->catalog.callchains) <= CALLCHAINS_MAX ||
                     FAIL(error, ERROR_LIMIT, "it has more than %d distinct calls in its chains",
                          CALLCHAINS_MAX));
@@ -395,6 +405,7 @@ bool worker_collect_deferred(struct worker *worker, struct deferred *deferred,
     }
     g_array_set_size(deferred->batches, 0);
     deferred_resize(deferred, 0);
+    g_ptr_array_set_size(deferred->unwound, 0);
     return done;
 }
 

@@ -4,6 +4,7 @@
 
 #include "perfdata/sample_parser.h"
 #include "session/state.h"
+#include "session/user_stacks.h"
 
 // Where the samples of one event go. The decoder is NULL for an event that is left out.
 struct route {
@@ -19,6 +20,7 @@ struct workers {
     GArray *routes;            // By event.
     pthread_mutex_t hand_over; // For the session's results.
     struct listings *listings;
+    struct user_stacks *stacks; // NULL unless call chains are needed.
 };
 
 // The samples of one run that wait for the collectors that want them in file order.

@@ -4,6 +4,7 @@
 #include "symbolize/dwarf/helpers.h"
 #include "symbolize/image_symbols.h"
 #include "symbolize/kernel.h"
+#include "symbolize/unwind/table.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -20,6 +21,7 @@ struct known_image {
     GHashTable *members;   // Of struct known_member, by offset.
     GHashTable *places;    // Of struct place, by offset.
     GHashTable *accesses;  // Of struct known_access, by offset.
+    struct unwind_table *unwind_table;
 };
 
 struct known_member {
@@ -66,6 +68,7 @@ static void known_image_destroy(void *pointer)
     if (!known)
         return;
     image_symbols_clear(&known->symbols);
+    g_clear_pointer(&known->unwind_table, unwind_table_destroy);
     g_hash_table_unref(known->places);
     g_hash_table_unref(known->members);
     g_hash_table_unref(known->accesses);
@@ -323,6 +326,16 @@ bool resolver_code(struct resolver *resolver, struct site site, struct code *cod
     *code = (struct code){span.bytes, MIN(span.size, symbol.end - symbol.start), symbol.start};
     note(resolver, (struct lookup){LOOKUP_CODE, {site.image, symbol.start}});
     return code->size > 0;
+}
+
+const struct unwind_table *resolver_unwind_table(struct resolver *resolver,
+                                                 const struct image *image)
+{
+    LOCK(resolver);
+    struct known_image *known = known_image_of(resolver, image);
+    if (!known->unwind_table && known->symbols.origin.file && !image->kernel)
+        known->unwind_table = unwind_table_create(known->symbols.origin.file, known->symbols.debug);
+    return known->unwind_table;
 }
 
 bool resolver_is_unpatched(struct resolver *resolver, struct site site)

@@ -21,6 +21,7 @@ struct lookup {
 };
 
 struct resolver;
+struct unwind_table;
 
 // The arguments outlive the resolver. A recording may still be in the course of being read.
 struct resolver *resolver_create(const struct images *images, const struct symbol_options *options);
@@ -46,6 +47,10 @@ const struct location *resolver_location(struct resolver *resolver, struct site 
 
 // The code of the function around a site, with `start` as an offset in the image.
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code);
+
+// The unwind tables of a user image. NULL if its file is not at hand.
+const struct unwind_table *resolver_unwind_table(struct resolver *resolver,
+                                                 const struct image *image);
 
 // For a site in the kernel or a module: whether a file with its build id is at hand, and shows what
 // runs just before the site, whatever the kernel has patched.

@@ -93,14 +93,17 @@ static void fuzz_recording(const uint8_t *data, size_t size)
 // name, and the rest goes between the header of a pipe and the samples that ask for it.
 static void fuzz_attachment(const uint8_t *data, size_t size)
 {
-    static const char *const names[] = {ATTACHMENT_NAMES, ATTACHMENT_ALLOCATIONS, ATTACHMENT_PAGES,
-                                        ATTACHMENT_KALLSYMS, "perf-1.map"};
-    g_autoptr(GBytes) base = file_read_regular("base.data", 0, SIZE_MAX / 2);
+    static const char *const names[] = {ATTACHMENT_NAMES, ATTACHMENT_ALLOCATIONS,
+                                        ATTACHMENT_PAGES, ATTACHMENT_KALLSYMS,
+                                        "perf-1.map",     ATTACHMENT_CHAINS};
+    const char *name = names[data[1] % G_N_ELEMENTS(names)];
+    g_autoptr(GBytes) base = file_read_regular(
+        g_str_equal(name, ATTACHMENT_CHAINS) ? "stacks.data" : "base.data", 0, SIZE_MAX / 2);
     g_autoptr(GBytes) content = g_bytes_new(data + 2, size - 2);
     g_autoptr(GByteArray) file = g_byte_array_new();
     const uint8_t *bytes = g_bytes_get_data(base, NULL);
     g_byte_array_append(file, bytes, PIPE_HEADER_SIZE);
-    extension_add_attachment(file, names[data[1] % G_N_ELEMENTS(names)], content);
+    extension_add_attachment(file, name, content);
     g_byte_array_append(file, bytes + PIPE_HEADER_SIZE,
                         (guint)g_bytes_get_size(base) - PIPE_HEADER_SIZE);
     view(data[0], "", file->data, file->len);

@@ -38,6 +38,7 @@ APP = {
     "members": {"100008": {"path": "[].next", "element": "10"}},
 }
 NAMES = json.dumps({"version": 1, "images": {"u 0 0  /app": APP}})
+CHAINS = p.words(2, 0, p.BASE + 0x40, 1, JIT, 1, JIT, JIT, 2, 3, p.BASE)
 OPTIONS = (
     "line,thread dc_miss.p99 5 1-3,8 0.5-2 l3,dram load m*n? a/b 100ms misses 10,20.5 5% 10% 1-2 "
     "0-1000 20 it's 0-1 65536 128 1.5m 200M"
@@ -121,6 +122,18 @@ def unwind_tables():
     return [compiled(FIXTURES / "stacks.c", *small, *kind).read_bytes() for kind in kinds]
 
 
+def with_stacks():
+    """As from perf's --call-graph dwarf. The registers are bp, sp and ip."""
+    event = p.Event(fields=FIELDS | p.REGS_USER | p.STACK_USER, flags=1 << 22, registers=7 << 6)
+    r = p.Recording(event)
+    r.mmap("//anon", JIT, 0x1000)
+    r.mmap("/app")
+    stack = p.words(HEAP + 16, p.BASE + 0x40, 0, JIT + 9)
+    for ip in JIT, p.BASE + 16:
+        r.sample(ip, chain=(), registers=(HEAP, HEAP, ip), stack=stack, time=ip)
+    return r
+
+
 def write(target, seeds):
     Path(target).mkdir(exist_ok=True)
     for i, seed in enumerate(seeds):
@@ -155,12 +168,14 @@ def main():
     loads = p.Event(4, 0x1CD, FIELDS | p.WEIGHT_STRUCT | p.DATA_SRC, config1=30, precise=2)
     intel = recording(loads, p.SAPPHIRE, pebs)
     Path("base.data").write_bytes(amd.pipe_bytes())
+    Path("stacks.data").write_bytes(with_stacks().pipe_bytes())
     Path("base.kallsyms").write_bytes(KALLSYMS)
     Path("sysfs/ibs_op/format").mkdir(parents=True, exist_ok=True)
     for name, text in ("type", "11"), ("format/cnt_ctl", "config:19"):
         Path("sysfs/ibs_op", name).write_text(text)
 
     files = [amd.pipe_bytes(), intel.file_bytes(), group_with_deferred_chains().file_bytes()]
+    files.append(with_stacks().file_bytes())
     # A zstd frame of one raw block, which stays readable when it is mutated.
     body = b"".join(amd.records)
     frame = b"\x28\xb5\x2f\xfd\0\x58" + (len(body) << 3 | 1).to_bytes(3, "little") + body
@@ -171,7 +186,7 @@ def main():
     for path in (ROOT / "tests/recordings").glob("*.data"):
         files.append(path.read_bytes().replace(release, release[::-1]))
     write("recording", [bytes([view]) + file for view in range(VIEWS) for file in files])
-    texts = NAMES.encode(), allocations(), PAGES.encode(), KALLSYMS, JIT_MAP
+    texts = NAMES.encode(), allocations(), PAGES.encode(), KALLSYMS, JIT_MAP, CHAINS
     write(
         "attachment", [bytes([v, i]) + text for v in range(VIEWS) for i, text in enumerate(texts)]
     )

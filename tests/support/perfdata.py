@@ -4,6 +4,7 @@ import struct
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW = (1 << n for n in range(11))
 WEIGHT, DATA_SRC, IDENTIFIER, WEIGHT_STRUCT = 1 << 14, 1 << 15, 1 << 16, 1 << 24
+REGS_USER, STACK_USER = 1 << 12, 1 << 13
 PHYS_ADDR, DATA_PAGE_SIZE = 1 << 19, 1 << 22
 USUAL = IDENTIFIER | IP | TID | TIME | CPU | PERIOD
 KERNEL, USER, EXACT = 1, 2, 1 << 14
@@ -30,12 +31,22 @@ def record(kind, body=b"", misc=0):
 
 
 class Event:
-    def __init__(self, type=1, config=0, fields=USUAL, period=1000, config1=0, precise=0, flags=0):
+    def __init__(
+        self,
+        type=1,
+        config=0,
+        fields=USUAL,
+        period=1000,
+        config1=0,
+        precise=0,
+        flags=0,
+        registers=0,
+    ):
         self.fields, self.period = fields, period
         flags |= 1 << 18 | precise << 15
         self.attr = struct.pack(
             "<IIQQQQQIIQ", type, 128, config, period, fields, 0, flags, 0, 0, config1
-        ).ljust(128, b"\0")
+        ).ljust(80, b"\0") + words(registers).ljust(48, b"\0")
 
 
 def group(*events, inherit=False):
@@ -148,6 +159,8 @@ class Recording:
         page_size=0,
         chain=(77, 88),
         counts=(),
+        registers=(),
+        stack=b"",
     ):
         parts = [
             (IDENTIFIER, words(event + 1)),
@@ -160,6 +173,8 @@ class Recording:
             (READ, words(len(counts)) + b"".join(words(n, i + 1) for i, n in enumerate(counts))),
             (CALLCHAIN, words(len(chain), *chain)),
             (RAW, struct.pack("<I", len(raw)) + raw),
+            (REGS_USER, words(2 if registers else 0, *registers)),
+            (STACK_USER, words(len(stack)) + (stack and stack + words(len(stack)))),
             (WEIGHT | WEIGHT_STRUCT, words(weight)),
             (DATA_SRC, words(data_src)),
             (PHYS_ADDR, words(physical)),

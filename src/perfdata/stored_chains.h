@@ -1,0 +1,39 @@
+// The user chains that were unwound from the stacks of perf's samples. An archive carries them,
+// since its reader may lack the binaries. docs/format.md describes the attachment.
+#pragma once
+
+#include "memlens/event.h"
+
+#define USER_CHAIN_MAX 512
+
+// Why a chain may be incomplete. Archives hold these numbers.
+enum chain_flaw {
+    FLAW_NONE,
+    FLAW_CUT,          // The sample holds too little of the stack.
+    FLAW_NO_FILE,      // It passes through a binary that is not at hand.
+    FLAW_BROKEN,       // Unwinding led to no code.
+    FLAW_SKID,         // The same, where the registers may be of another moment than the stack.
+    FLAW_ARCHITECTURE, // It is not of x86-64.
+    FLAW_COUNT,
+};
+
+struct user_chain {
+    enum chain_flaw flaw;
+    uint64_t culprit; // An address in the code that is to blame.
+    unsigned count;
+    uint64_t frames[USER_CHAIN_MAX]; // As in the kernel's chains, the innermost first.
+};
+
+struct stored_chains;
+
+// `attachment` may be NULL. NULL if it is damaged.
+struct stored_chains *stored_chains_create(GBytes *attachment);
+void stored_chains_destroy(struct stored_chains *chains);
+
+void stored_chains_add(struct stored_chains *chains, const struct raw_sample *sample,
+                       const struct user_chain *chain);
+bool stored_chains_find(const struct stored_chains *chains, const struct raw_sample *sample,
+                        struct user_chain *chain);
+
+// NULL if it has no chain.
+GBytes *stored_chains_attachment(const struct stored_chains *chains);
