@@ -1,0 +1,176 @@
+"""One program in every form of debug information. Each must give what the plain form gives.
+
+The plain form's lines are checked against llvm-symbolizer, and its members against the comments in
+the source.
+"""
+
+import re
+from collections import namedtuple
+
+from support.binaries import functions, llvm_frames, recording_of, row_frames
+from support.harness import FIXTURES, Case, need, output_of
+
+LEDGER = FIXTURES / "ledger"
+UNITS = LEDGER / "main.c", LEDGER / "settle.c"
+Place = namedtuple("Place", "function frames inlined type member")
+
+
+class Ledger(Case):
+    def run_here(self, command):
+        return output_of(*command.split(), cwd=self.dir)
+
+    def build(self, compiler, flags, sources=UNITS):
+        """Builds `app`, and writes a recording with a sample on each byte of two functions."""
+        for old in self.dir.iterdir():
+            old.unlink()
+        for linker in re.findall(r"-fuse-ld=(\w+)", flags):
+            need(f"ld.{linker}")
+        language = ["-xc++"] if "++" in compiler else []
+        options = "-O2", *flags.split()
+        output_of(compiler, "-c", *language, *options, *sources, cwd=self.dir)
+        objects = [f"{source.stem}.o" for source in sources]
+        driver = compiler.replace("clang++", "clang").replace("g++", "gcc")
+        output_of(driver, *options, "-Wl,--build-id", *objects, "-o", "app", cwd=self.dir)
+        self.sample()
+
+    def sample(self):
+        self.addresses = {
+            start + offset: (name, offset)
+            for name, (start, size) in functions(self.dir / "app").items()
+            if re.search("settle|audit", name)
+            for offset in range(size)
+        }
+        recording_of(self.dir / "app", self.addresses).write(self.dir / "memlens.data")
+
+    def places(self):
+        """What the report says, by symbol and offset."""
+        report = self.report("--by", "address,type,member")
+        self.warnings = str(report["warnings"])
+        return {
+            self.addresses[int(row["address"], 16)]: Place(
+                row["function"],
+                row_frames(row),
+                [call["function"] for call in row["inlined"]],
+                row["type"],
+                row["member"] if row["type"] else None,
+            )
+            for row in report["rows"]
+        }
+
+    def check_lines(self, places):
+        expected = llvm_frames(self.dir / "app", list(self.addresses))
+        self.assertTrue(any(expected.values()))
+        for address, frames in expected.items():
+            self.assertEqual(places[self.addresses[address]].frames, frames, hex(address))
+
+    def check_members(self, places, *sources):
+        expected = {
+            member
+            for source in sources
+            for member in re.findall(r"(?://|!) access: (\S+)", source.read_text())
+        }
+        found = {
+            re.sub(r"^\w+(::|\.(?=account))", "", place.member or "") for place in places.values()
+        }
+        self.assertLessEqual(expected, found)
+
+    def checked_places(self, *sources):
+        places = self.places()
+        self.check_lines(places)
+        self.check_members(places, *(sources or [*UNITS, LEDGER / "ledger.h"]))
+        return places
+
+    def check_same(self, plain):
+        places = self.places()
+        for key, place in plain.items():
+            self.assertEqual(places[key], place, f"{key} {self.warnings}")
+        self.assertNotRegex(self.warnings, "libdwarf|missing")
+
+    def check_forms(self, compiler, forms, sources=UNITS):
+        """A form is the compiler's flags, and then any commands, with ";" between them."""
+        self.build(compiler, "-g", sources)
+        plain = self.checked_places(*(() if sources is UNITS else sources))
+        for form in forms:
+            with self.subTest(compiler=compiler, form=form):
+                flags, *commands = form.split(";")
+                self.build(compiler, flags, sources)
+                for command in commands:
+                    self.run_here(command)
+                self.check_same(plain)
+
+
+STRIP = "objcopy --only-keep-debug app app.debug; strip app; objcopy --add-gnu-debuglink=app.debug app"
+DWOS = "main.dwo settle.dwo"
+DWP = f"llvm-dwp {DWOS} -o app.dwp; rm {DWOS}"
+DWZ = "cp app other; dwz -m common.debug -r app other"
+TYPE_UNITS = "-fdebug-types-section"
+COMMON = [
+    "-gdwarf-2",
+    "-gdwarf-3 -gz",
+    "-gdwarf-4 -gdwarf64",
+    "-g -gdwarf64 -fuse-ld=gold",
+    "-g -fuse-ld=mold",
+    "-g -ffunction-sections -fuse-ld=lld -Wl,--gc-sections",
+    "-gdwarf-4 -gsplit-dwarf",
+    "-g -gsplit-dwarf",
+    "-g -gsplit-dwarf -gdwarf64",
+    f"-gdwarf-4 -gsplit-dwarf -ffunction-sections; {DWP}",
+    f"-g -gsplit-dwarf -ffunction-sections; {STRIP}",
+]
+WITH_TYPE_UNITS = [
+    f"-gdwarf-4 {TYPE_UNITS}",
+    f"-g {TYPE_UNITS}",
+    f"-gdwarf-4 {TYPE_UNITS} -gsplit-dwarf",
+    f"-g {TYPE_UNITS} -gsplit-dwarf",
+    f"-gdwarf-4 {TYPE_UNITS} -gsplit-dwarf; {DWP}",
+]
+
+
+class Matrix(Ledger):
+    def test_gcc(self):
+        only = [
+            "-g; objcopy --remove-section=.debug_aranges app",
+            "-g; objcopy --compress-debug-sections=zlib-gnu app",
+            "-g -Wl,--compress-debug-sections=zstd",
+            f"-gdwarf-4 -gsplit-dwarf; dwp -e app; rm {DWOS}",
+            f"-g -gsplit-dwarf -gz",
+            f"-gdwarf-4; {DWZ}",
+            f"-g; {DWZ} --dwarf-5",
+        ]
+        self.check_forms("gcc", COMMON + only)
+
+    def test_clang(self):
+        only = ["-g -gsplit-dwarf=single", f"-g -gsplit-dwarf; {DWP}; {STRIP}"]
+        self.check_forms("clang", COMMON + only)
+
+    def test_gxx(self):
+        self.check_forms("g++", WITH_TYPE_UNITS + [f"-g; {DWZ}"])
+
+    def test_clangxx(self):
+        self.check_forms("clang++", WITH_TYPE_UNITS + [f"-g {TYPE_UNITS} -gsplit-dwarf; {DWP}"])
+
+    def test_fortran(self):
+        forms = f"-gdwarf-4 {TYPE_UNITS}", "-g -gsplit-dwarf -fuse-ld=mold"
+        self.check_forms("gfortran", forms, [LEDGER / "ledger.f90"])
+
+    def test_link_time_optimisation(self):
+        for compiler, flags in ("g++", "-flto"), ("clang", "-flto=thin -fuse-ld=lld"):
+            with self.subTest(compiler=compiler):
+                self.build(compiler, f"-g {flags} -rdynamic")
+                self.checked_places()
+
+    def test_rust(self):
+        source, plain = LEDGER / "ledger.rs", None
+        for split in "off", "unpacked":
+            options = f"-g -O --crate-type=lib --emit=obj -Csplit-debuginfo={split}"
+            output_of("rustc", *options.split(), source, cwd=self.dir)
+            self.run_here("gcc -shared -Wl,--build-id ledger.o -o app")
+            self.sample()
+            plain = plain or self.checked_places(source)
+            self.check_same(plain)
+
+    def test_go(self):
+        source = LEDGER / "ledger.go"
+        output_of("go", "build", "-ldflags=-B 0x0123456789abcdef", "-o", self.dir / "app", source)
+        self.sample()
+        self.checked_places(source)
