@@ -207,6 +207,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
 	src/symbolize/dwarf/numbers.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
+	src/symbolize/dwarf/ranges.c src/symbolize/dwarf/ranges.h \
 	src/symbolize/dwarf/scopes.c src/symbolize/dwarf/scopes.h \
 	src/symbolize/dwarf/skim.c src/symbolize/dwarf/skim.h \
 	src/symbolize/dwarf/type_layout.c src/symbolize/dwarf/type_layout.h \

@@ -51,7 +51,7 @@ static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t 
         add_mini_debug_info(tables);
         if (image_symbols_go_table(tables))
             go_table_add_functions(tables->go_table, tables->functions);
-        elf_symbols_add_stubs(file, tables->functions);
+        elf_symbols_add_stubs(file, tables->debug, tables->functions);
         symbols_sort(tables->functions);
     }
     const struct symbol *symbol = symbols_find_run(tables->functions, address, run);

@@ -208,6 +208,53 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
     return known;
 }
 
+// The debug information may lack what the symbol has around the name: the scope and parameters of a
+// static C++ function, or a suffix such as ".isra.0".
+static bool is_described_as(const char *symbol, const char *described)
+{
+    const char *at = described ? strstr(symbol, described) : NULL;
+    return at && (at == symbol || at[-1] == ':' || at[-1] == ' ') &&
+           strchr("(.", at[strlen(described)]);
+}
+
+// A linker that folds identical functions leaves all their symbols, but the lines are those of one.
+// Returns that one's name in place of `name`, which it takes over. A name with more underscores, as
+// __libc_malloc beside malloc, is the internal name of the same function, and never wins.
+static char *name_of_folded(struct resolver *resolver, const struct known_image *known,
+                            uint64_t start, char *name)
+{
+    const struct image_symbols *symbols = &known->symbols;
+    const struct location *location = NULL;
+    struct dwarf_query query = {symbols->debug, QUERY_LOCATION, .result = &location};
+    if (!name || symbols->stored || symbols->image->kernel || !symbols->debug ||
+        !symbols->functions || !origin_address(&symbols->origin, start, &query.address))
+        return name;
+    size_t count;
+    const struct symbol *aliases = symbols_aliases(symbols->functions, query.address, &count);
+    bool asked = false;
+    for (size_t i = 0; i < count; i++) {
+        // Weak and versioned names are aliases that the programmer made, except in C++.
+        const struct symbol *alias = &aliases[i];
+        if (strchr(alias->name, '@') ||
+            (alias->binding == BINDING_WEAK && !g_str_has_prefix(alias->name, "_Z")))
+            continue;
+        g_autofree char *other = symbol_readable_name(alias->name);
+        if (strspn(other, "_") > strspn(name, "_") || g_str_equal(other, name))
+            continue;
+        if (!asked) {
+            g_autoptr(GArray) queries = g_array_new(false, false, sizeof query);
+            dwarf_helpers_ask(resolver->helpers, g_array_append_val(queries, query),
+                              &resolver->pool);
+            asked = true;
+        }
+        if (location && is_described_as(other, location->frames[0].function)) {
+            g_free(name);
+            return g_steal_pointer(&other);
+        }
+    }
+    return name;
+}
+
 const struct function *resolver_function(struct resolver *resolver, struct site site)
 {
     LOCK(resolver);
@@ -224,6 +271,7 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
                                 : known->symbols.stored || site.image->kind == IMAGE_ANONYMOUS
                                     ? g_strdup(symbol.name)
                                     : symbol_readable_name(symbol.name);
+        name = name_of_folded(resolver, known, symbol.start, name);
         function = g_new(struct function, 1);
         *function =
             (struct function){site.image, symbol.start,
@@ -470,7 +518,9 @@ struct symbol_status resolver_status(struct resolver *resolver, const struct ima
     const struct origin *origin = &known->symbols.origin;
     if (known->symbols.stored)
         return archived_image_status(known->symbols.stored);
-    struct symbol_status status = {.unusable = origin->no_names, .doubt = origin->doubt};
+    struct symbol_status status = {
+        .unusable = origin->no_names,
+        .doubt = origin->doubt ?: dwarf_helpers_doubt(resolver->helpers, known->symbols.debug)};
     status.names = origin->no_names
                        ?: origin->listed
                           ? "its list of symbols has none for these addresses."

@@ -29,7 +29,8 @@ void resolver_destroy(struct resolver *resolver);
 DEFINE_CLEANUP(resolver)
 
 // Never NULL. With no symbol, the result is nameless: the function that the unwind tables put
-// around the site, or else the site alone. Opens no debug information.
+// around the site, or else the site alone. Opens debug information only to choose among folded
+// functions.
 const struct function *resolver_function(struct resolver *resolver, struct site site);
 
 // Forks the DWARF helper processes, unless they are running. Call it before starting threads, and

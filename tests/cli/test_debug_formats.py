@@ -133,7 +133,7 @@ class Matrix(Ledger):
             "-g; objcopy --compress-debug-sections=zlib-gnu app",
             "-g -Wl,--compress-debug-sections=zstd",
             f"-gdwarf-4 -gsplit-dwarf; dwp -e app; rm {DWOS}",
-            f"-g -gsplit-dwarf -gz",
+            "-g -gsplit-dwarf -gz",
             f"-gdwarf-4; {DWZ}",
             f"-g; {DWZ} --dwarf-5",
         ]
@@ -161,16 +161,88 @@ class Matrix(Ledger):
 
     def test_rust(self):
         source, plain = LEDGER / "ledger.rs", None
-        for split in "off", "unpacked":
-            options = f"-g -O --crate-type=lib --emit=obj -Csplit-debuginfo={split}"
+        for split in "off", "unpacked", "packed":
+            options = f"-g -O --crate-type=cdylib -Cpanic=abort -Csplit-debuginfo={split} -o app"
             output_of("rustc", *options.split(), source, cwd=self.dir)
-            self.run_here("gcc -shared -Wl,--build-id ledger.o -o app")
             self.sample()
             plain = plain or self.checked_places(source)
             self.check_same(plain)
+            for part in self.dir.glob("*.dwo"):
+                part.unlink()
 
     def test_go(self):
         source = LEDGER / "ledger.go"
         output_of("go", "build", "-ldflags=-B 0x0123456789abcdef", "-o", self.dir / "app", source)
         self.sample()
         self.checked_places(source)
+
+
+class MissingParts(Ledger):
+    def test_line_tables_only(self):
+        for compiler, flags in ("gcc", "-g1"), ("clang", "-gline-tables-only"):
+            self.build(compiler, flags)
+            places = self.places()
+            self.check_lines(places)
+            self.assertEqual({place.type for place in places.values()}, {None})
+
+    def test_one_dwo_of_two(self):
+        for compiler, flags in ("gcc", "-g"), ("clang", "-g -fsplit-dwarf-inlining"):
+            self.build(compiler, f"{flags} -gsplit-dwarf")
+            whole = self.places()
+            (self.dir / "settle.dwo").unlink()
+            for key, place in self.places().items():
+                if key[0] == "audit":
+                    self.assertEqual(place, whole[key])
+                else:
+                    depth = None if compiler == "clang" else 1
+                    self.assertEqual(place.frames, whole[key].frames[:depth])
+            self.assertIn("settle.dwo is missing", self.warnings)
+            self.assertNotIn("No lines", self.warnings)
+
+
+class Linkers(Ledger):
+    def test_folded_functions(self):
+        units = {"one.c": ["pears", "gooseberries", "figs"], "two.c": ["blackcurrants", "nuts"]}
+        for unit, names in units.items():
+            body = "(long *p, long n) { while (n--) *(volatile long *)p += n; }\n"
+            (self.dir / unit).write_text("".join(f"void {name}{body}" for name in names))
+        for compiler, linker in ("gcc", "gold"), ("clang", "lld"), ("gcc", "mold"):
+            need(f"ld.{linker}")
+            for order in "one.c two.c", "two.c one.c":
+                self.run_here(
+                    f"{compiler} -O1 -g -ffunction-sections -fuse-ld={linker} -shared "
+                    f"-Wl,--icf=all,--build-id,-Bsymbolic {order} -o app"
+                )
+                bodies = functions(self.dir / "app")
+                self.assertEqual(bodies["pears"], bodies["nuts"])
+                start, size = bodies["pears"]
+                recording = recording_of(self.dir / "app", range(start, start + size))
+                (row,) = self.report(recording.write(self.dir / "r"), "--by", "line")["rows"]
+                names = units[row["file"].split("/")[-1]]
+                self.assertEqual(row["function"], names[row["line"] - 1], f"{linker} {order}")
+
+    def test_stubs(self):
+        """A function that only jumps to another shows where the other's stub is."""
+        callees = "abort", "getpid", "rand", "chosen"
+        (self.dir / "stubs.c").write_text(
+            "static void one(void) {}\n"
+            "static void *pick(void) { return one; }\n"
+            'void chosen(void) __attribute__((ifunc("pick")));\n'
+            "void abort(void), getpid(void), rand(void), *volatile taken;\n"
+            "int main(void) { taken = rand; }\n"
+            + "".join(f"void to_{name}(void) {{ {name}(); }}\n" for name in callees)
+        )
+        self.run_here("gcc -O2 -w -fno-builtin -fPIC -fvisibility=hidden -c stubs.c")
+        forms = "bfd", "bfd -Wl,-z,ibtplt", "bfd -Wl,-z,now", "bfd -static", "gold", "mold"
+        for form in *forms, "lld", "lld -Wl,-z,force-ibt", "lld -Wl,-z,retpolineplt":
+            with self.subTest(form=form):
+                need(f"ld.{form.split()[0]}")
+                self.run_here(f"gcc -Wl,--build-id -fuse-ld={form} stubs.o -o app")
+                stubs = {}
+                for name in callees[-1:] if "static" in form else callees:
+                    listing = self.run_here(f"objdump --disassemble=to_{name} app")
+                    stub = int(re.search(r"\t(?:jmp|call) +(\w+)", listing)[1], 16)
+                    stubs.update({stub: f"{name}@plt", stub + 7: f"{name}@plt"})
+                recording = recording_of(self.dir / "app", stubs).write(self.dir / "r")
+                rows = self.report(recording, "--by", "address")["rows"]
+                self.assertEqual({int(row["address"], 16): row["function"] for row in rows}, stubs)

@@ -103,42 +103,6 @@ class Formats(Symbols):
                 self.skipTest(f"this objcopy has no {packing}")
             self.check(expected)
 
-    def test_split_dwarf(self):
-        for compiler, version in ("gcc", 4), ("gcc", 5), ("clang", 4), ("clang", 5):
-            with self.subTest(compiler=compiler, version=version):
-                flags = f"-gdwarf-{version}", "-ffunction-sections"
-                expected = self.sample(self.build(*flags, compiler=compiler))
-                output_of(
-                    compiler,
-                    "-O2",
-                    *flags,
-                    "-gsplit-dwarf",
-                    "-c",
-                    SOURCE,
-                    "-o",
-                    "unit.o",
-                    cwd=self.dir,
-                )
-                self.sample(self.build(source="unit.o", compiler=compiler))
-                # The old libdwarf cannot read gcc's range lists there, and the report must say so.
-                done = self.memlens("report", "--function", "walk")
-                if (compiler, version) == (
-                    "gcc",
-                    5,
-                ) and "libdwarf 20210528 cannot read" in done.stderr:
-                    self.assertIn("walk+0x", done.stdout)
-                else:
-                    self.check(expected)
-                if compiler == "clang":
-                    output_of("llvm-dwp", "unit.dwo", "-o", "app.dwp", cwd=self.dir)
-                    (self.dir / "unit.dwo").unlink()
-                    self.check(expected)
-                for name in "unit.dwo", "app.dwp":
-                    (self.dir / name).unlink(missing_ok=True)
-                done = self.memlens("report", "--function", "walk")
-                self.assertIn("unit.dwo is missing", done.stderr)
-                self.assertIn("walk+0x", done.stdout)
-
     def test_dwz(self):
         for version in 4, 5:
             binary, other = (
@@ -159,19 +123,6 @@ class Formats(Symbols):
         done = self.memlens("report")
         self.assertIn("walk+0x5", done.stdout)
         self.assertIn("No lines for 100.0% of the cost, in app", done.stderr)
-
-    def test_stubs(self):
-        for flags in "", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt", "-Wl,-z,now":
-            binary = self.build(*flags.split())
-            labels = [line.split() for line in output_of("objdump", "-d", binary).splitlines()]
-            stubs = {
-                int(f[0], 16): f[1][1:-2] for f in labels if len(f) == 2 and f[1].endswith("@plt>:")
-            }
-            rows = self.report(
-                recording_of(binary, stubs).write(self.dir / "r"), "--by", "address"
-            )["rows"]
-            self.assertIn("abort@plt", stubs.values())
-            self.assertEqual({int(row["address"], 16): row["function"] for row in rows}, stubs)
 
 
 class Places(Symbols):

@@ -130,12 +130,12 @@ void elf_file_destroy(struct elf_file *file)
     g_free(file);
 }
 
-Elf_Scn *elf_file_find(const struct elf_file *file, const char *name)
+static Elf_Scn *find_after(const struct elf_file *file, Elf_Scn *after, const char *name)
 {
     size_t names;
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL; elf_getshdrstrndx(file->elf, &names) == 0 &&
-                                  (section = elf_nextscn(file->elf, section));) {
+    for (Elf_Scn *section = after; elf_getshdrstrndx(file->elf, &names) == 0 &&
+                                   (section = elf_nextscn(file->elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
         const char *stored_name = elf_strptr(file->elf, names, header.sh_name);
@@ -146,6 +146,11 @@ Elf_Scn *elf_file_find(const struct elf_file *file, const char *name)
             return section;
     }
     return NULL;
+}
+
+Elf_Scn *elf_file_find(const struct elf_file *file, const char *name)
+{
+    return find_after(file, NULL, name);
 }
 
 bool elf_file_has_debug(const struct elf_file *file, const char *name)
@@ -195,9 +200,8 @@ size_t elf_file_section_size(const struct elf_file *file, const char *name)
     return (size_t)inspect(file, elf_file_find(file, name)).size;
 }
 
-struct span elf_file_section(struct elf_file *file, const char *name)
+static struct span contents_of(struct elf_file *file, Elf_Scn *section)
 {
-    Elf_Scn *section = elf_file_find(file, name);
     const struct stored_section stored = inspect(file, section);
     if (!stored.span.bytes || (!stored.packed && file->header.e_type != ET_REL))
         return stored.span;
@@ -217,6 +221,30 @@ struct span elf_file_section(struct elf_file *file, const char *name)
     }
     if (g_bytes_get_size(bytes) != stored.size)
         return (struct span){0};
+    return (struct span){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
+}
+
+struct span elf_file_section(struct elf_file *file, const char *name)
+{
+    return contents_of(file, elf_file_find(file, name));
+}
+
+struct span elf_file_joined_sections(struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = elf_file_find(file, name);
+    if (!section || !find_after(file, section, name))
+        return contents_of(file, section);
+    const char *key = g_intern_string(name);
+    if (!g_hash_table_contains(file->contents, key)) {
+        GString *joined = g_string_new(NULL);
+        for (; section; section = find_after(file, section, name)) {
+            const struct span part = contents_of(file, section);
+            if (part.bytes && part.size <= UNPACKED_SIZE_MAX - joined->len)
+                g_string_append_len(joined, (const char *)part.bytes, (gssize)part.size);
+        }
+        g_hash_table_insert(file->contents, UNCONST(key), g_string_free_to_bytes(joined));
+    }
+    GBytes *bytes = g_hash_table_lookup(file->contents, key);
     return (struct span){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
 }
 

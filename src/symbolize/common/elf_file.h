@@ -41,6 +41,9 @@ bool elf_file_has_debug(const struct elf_file *file, const char *name);
 // Unpacked, and relocated in a module. It lives as long as the file.
 struct span elf_file_section(struct elf_file *file, const char *name);
 
+// Like that, but all sections of this name, end to end. gcc gives each type unit of a .dwo its own.
+struct span elf_file_joined_sections(struct elf_file *file, const char *name);
+
 // The size that elf_file_section() would give, without the work.
 size_t elf_file_section_size(const struct elf_file *file, const char *name);
 

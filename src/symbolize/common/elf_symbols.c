@@ -2,7 +2,7 @@
 
 #include "perfdata/cursor.h"
 
-#define STUB_SIZE 16
+#define STUB_SIZE ((size_t)16)
 
 static enum binding binding_of(const GElf_Sym *symbol)
 {
@@ -24,6 +24,7 @@ static void add_symbol(const struct elf_file *file, const GElf_Sym *entry, const
     GElf_Shdr section;
     if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !name || !*name ||
         name[0] == '$' || (name[0] == '.' && type == STT_NOTYPE) ||
+        g_str_has_suffix(name, "$plt") || g_str_has_suffix(name, "$pltgot") || // mold's, for stubs.
         entry->st_shndx >= SHN_LORESERVE ||
         !gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &section) ||
         !(section.sh_flags & SHF_EXECINSTR))
@@ -98,57 +99,106 @@ uint64_t elf_symbols_value(const struct elf_file *file, const char *name)
     return 0;
 }
 
-// The name of what each slot of the global offset table is bound to, by the slot's address.
-static GHashTable *name_slots(const struct elf_file *file)
+static void add_indirect(const struct elf_file *file, const GElf_Sym *entry, const char *name,
+                         struct symbols *symbols)
 {
+    if (GELF_ST_TYPE(entry->st_info) == STT_GNU_IFUNC)
+        add_symbol(file, entry, name, symbols);
+}
+
+// The name of what each slot of the global offset table is bound to, by the slot's address.
+static GHashTable *name_slots(const struct elf_file *file, const struct elf_file *debug)
+{
+    // A slot for one of the file's own indirect functions holds only the resolver's address.
+    g_autoptr(symbols_t) indirect = symbols_create();
+    add_all(file, indirect, add_indirect);
+    if (debug && debug != file)
+        add_all(debug, indirect, add_indirect);
+    symbols_sort(indirect);
     GHashTable *names = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    GElf_Shdr header, table_header;
+    GElf_Shdr header;
     for (Elf_Scn *list = NULL; (list = next_of_type(file, list, SHT_RELA, &header));) {
         Elf_Scn *table = elf_getscn(file->elf, header.sh_link);
-        if (!gelf_getshdr(table, &table_header) || table_header.sh_type != SHT_DYNSYM)
+        GElf_Shdr table_header;
+        if (!(header.sh_flags & SHF_ALLOC) || !gelf_getshdr(table, &table_header))
             continue;
         Elf_Data *entries = elf_getdata(list, NULL), *symbols = elf_getdata(table, NULL);
         GElf_Rela entry;
         GElf_Sym symbol;
         for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
             const uint64_t type = GELF_R_TYPE(entry.r_info);
+            const struct symbol *resolver = type == R_X86_64_IRELATIVE
+                                                ? symbols_find(indirect, (uint64_t)entry.r_addend)
+                                                : NULL;
+            const char *name = resolver ? resolver->name : NULL;
             if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
                 gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
+                name = elf_strptr(file->elf, table_header.sh_link, symbol.st_name);
+            if (name)
                 g_hash_table_insert(names, g_memdup2(&entry.r_offset, sizeof entry.r_offset),
-                                    elf_strptr(file->elf, table_header.sh_link, symbol.st_name));
+                                    UNCONST(name));
         }
     }
     return names;
 }
 
-// A stub is `jmp *slot(%rip)`, perhaps behind endbr64 and a bnd prefix. Linkers order them as they
-// like, so only the slot tells whose it is.
-static uint64_t slot_of_stub(const uint8_t *stub, size_t size, uint64_t address)
+// Steps over these bytes if they come next.
+static bool take_code(struct cursor *code, const char *bytes)
 {
-    size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0;
-    at += stub[at] == 0xf2;
-    if (at + 6 > size || memcmp(stub + at, "\xff\x25", 2) != 0)
-        return 0;
-    int32_t distance;
-    memcpy(&distance, stub + at + 2, sizeof distance);
-    return address + at + 6 + (uint64_t)distance;
+    const size_t size = strlen(bytes);
+    return cursor_left(code) >= size && memcmp(code->next, bytes, size) == 0 &&
+           cursor_take(code, size);
 }
 
-void elf_symbols_add_stubs(struct elf_file *file, struct symbols *symbols)
+// Linkers order stubs as they like, so only the slot that one jumps through tells whose it is.
+// Returns the slot's address, or 0 if no stub begins here.
+static uint64_t slot_of_stub(const struct elf_file *file, struct cursor code, uint64_t address)
 {
-    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got"};
+    const uint8_t *start = code.next;
+    take_code(&code, "\xf3\x0f\x1e\xfa"); // endbr64
+    GElf_Rela entry;
+    if (take_code(&code, "\x68")) // push $index: the half of a stub that .plt.sec leaves in .plt.
+        return gelf_getrela(elf_getdata(elf_file_find(file, ".rela.plt"), NULL),
+                            (int)(cursor_u32(&code) & INT32_MAX), &entry)
+                   ? entry.r_offset
+                   : 0;
+    if (take_code(&code, "\x41\xbb")) // mov $index, %r11d: from mold.
+        cursor_u32(&code);
+    take_code(&code, "\xf2"); // bnd
+    // jmp *slot(%rip), or a retpoline's mov slot(%rip), %r11.
+    if (!take_code(&code, "\xff\x25") && !take_code(&code, "\x4c\x8b\x1d"))
+        return 0;
+    const int32_t distance = (int32_t)cursor_u32(&code);
+    return code.overrun ? 0 : address + (uint64_t)(code.next - start) + (uint64_t)distance;
+}
+
+// Few linkers state it, so it is taken from where the last stub begins.
+static size_t stub_size(const struct elf_file *file, struct span code)
+{
+    for (size_t size = STUB_SIZE / 2; size <= 2 * STUB_SIZE && size <= code.size; size *= 2) {
+        if (slot_of_stub(file, cursor_over(code.bytes + code.size - size, size), 1))
+            return size;
+    }
+    return STUB_SIZE;
+}
+
+void elf_symbols_add_stubs(struct elf_file *file, const struct elf_file *debug,
+                           struct symbols *symbols)
+{
+    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     if (file->header.e_machine != EM_X86_64 || file->header.e_type == ET_REL)
         return;
-    g_autoptr(GHashTable) names = name_slots(file);
+    g_autoptr(GHashTable) names = name_slots(file, debug);
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
         const struct span code = elf_file_section(file, sections[i]);
         GElf_Shdr header;
         if (!gelf_getshdr(elf_file_find(file, sections[i]), &header))
             continue;
-        const size_t size = header.sh_entsize == STUB_SIZE / 2 ? STUB_SIZE / 2 : STUB_SIZE;
-        for (size_t at = 0; at + size <= code.size; at += size) {
+        const size_t size = stub_size(file, code);
+        // The code that all stubs share comes first, and may be of any size.
+        for (size_t at = code.size % size; at < code.size; at += size) {
             const uint64_t start = header.sh_addr + at;
-            const uint64_t slot = slot_of_stub(code.bytes + at, size, start);
+            const uint64_t slot = slot_of_stub(file, cursor_over(code.bytes + at, size), start);
             g_autofree char *name =
                 g_strconcat(g_hash_table_lookup(names, &slot) ?: "?", "@plt", NULL);
             symbols_add(symbols,

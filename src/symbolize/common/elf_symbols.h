@@ -9,8 +9,10 @@ void elf_symbols_add(const struct elf_file *file, struct symbols *symbols);
 
 void elf_symbols_add_variables(const struct elf_file *file, struct symbols *symbols);
 
-// Adds "name@plt" for each stub that calls into a shared library.
-void elf_symbols_add_stubs(struct elf_file *file, struct symbols *symbols);
+// Adds "name@plt" for each stub that calls into a shared library or an indirect function. `debug`
+// may be NULL.
+void elf_symbols_add_stubs(struct elf_file *file, const struct elf_file *debug,
+                           struct symbols *symbols);
 
 // Adds a nameless function for each entry of the unwind table, which stripping leaves alone.
 void elf_symbols_add_unwound(struct elf_file *file, struct symbols *symbols);

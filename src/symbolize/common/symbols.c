@@ -22,19 +22,22 @@
 struct symbols {
     GArray *list;
     GStringChunk *strings;
+    GArray *aliases; // By address.
 };
 
 struct symbols *symbols_create(void)
 {
     struct symbols *symbols = g_new(struct symbols, 1);
-    *symbols = (struct symbols){g_array_new(false, false, sizeof(struct symbol)),
-                                g_string_chunk_new(4096)};
+    *symbols =
+        (struct symbols){g_array_new(false, false, sizeof(struct symbol)), g_string_chunk_new(4096),
+                         g_array_new(false, false, sizeof(struct symbol))};
     return symbols;
 }
 
 void symbols_destroy(struct symbols *symbols)
 {
     g_array_unref(symbols->list);
+    g_array_unref(symbols->aliases);
     g_string_chunk_free(symbols->strings);
     g_free(symbols);
 }
@@ -130,8 +133,11 @@ void symbols_sort(struct symbols *symbols)
     for (guint i = 0; i < symbols->list->len; i++) {
         struct symbol symbol = list[i];
         struct symbol *last = kept ? &list[kept - 1] : NULL;
-        if (last && last->start == symbol.start)
+        if (last && last->start == symbol.start) {
+            if (symbol.sized && symbol.name && g_strcmp0(symbol.name, last->name) != 0)
+                g_array_append_val(symbols->aliases, symbol);
             continue;
+        }
         if (last && !last->sized)
             last->end = MIN(last->end, symbol.start);
         symbol.outer = holder_of(list, kept - 1, symbol.start);
@@ -166,6 +172,15 @@ const struct symbol *symbols_find_run(const struct symbols *symbols, uint64_t ad
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 {
     return symbols_find_run(symbols, address, &(uint64_t){0});
+}
+
+const struct symbol *symbols_aliases(const struct symbols *symbols, uint64_t start, size_t *count)
+{
+    const struct symbol *all = (const void *)symbols->aliases->data;
+    const size_t end = count_up_to(all, sizeof *all, symbols->aliases->len, start);
+    for (*count = 0; *count < end && all[end - *count - 1].start == start;)
+        ++*count;
+    return *count ? all + end - *count : NULL;
 }
 
 struct demangling {

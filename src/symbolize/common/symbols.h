@@ -47,5 +47,8 @@ const struct symbol *symbols_find_run(const struct symbols *symbols, uint64_t ad
 // All of them, in order of address.
 const struct symbol *symbols_list(const struct symbols *symbols, size_t *count);
 
+// The other names of the function that begins at `start`.
+const struct symbol *symbols_aliases(const struct symbols *symbols, uint64_t start, size_t *count);
+
 // Demangles C++ and Rust, and drops a version such as "@GLIBC_2.2". The caller frees it.
 char *symbol_readable_name(const char *name);

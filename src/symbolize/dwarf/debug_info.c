@@ -4,6 +4,7 @@
 #include "symbolize/common/symbols.h"
 #include "symbolize/dwarf/line_table.h"
 #include "symbolize/dwarf/numbers.h"
+#include "symbolize/dwarf/ranges.h"
 #include "symbolize/dwarf/scopes.h"
 
 #define ARANGES_VERSION 2
@@ -37,7 +38,7 @@ struct debug_info {
     GArray *ranges;            // By address.
     bool all_units_listed;
     unsigned units_parsed;
-    char *problem;
+    char *problem, *doubt;
 };
 
 static struct unit *unit_at(const struct debug_info *info, uint64_t offset)
@@ -128,7 +129,7 @@ static void list_all_units(struct debug_info *info)
         g_autoptr(dwarf_entry_t) entry = dwarf_file_unit_at(file, offset);
         if (!entry)
             break;
-        dwarf_file_ranges(file, entry, dwarf_file_address(file, entry, DW_AT_low_pc), ranges);
+        ranges_read(file, entry, dwarf_file_address(file, entry, DW_AT_low_pc), ranges);
         for (guint i = 0; i < ranges->len; i++)
             add_range(info, offset, g_array_index(ranges, struct address_range, i));
     }
@@ -161,11 +162,9 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     }
     struct dwarf_file *other = dwarf_file_create(elf, split ? VIEW_SPLIT : VIEW_WHOLE);
     g_ptr_array_add(info->others, other);
-    dwarf_file_rewind(info->entries.whole);
-    if (other->debug)
-        dwarf_file_ok(other, dwarf_set_tied_dbg(split ? other->debug : info->entries.whole->debug,
-                                                split ? info->entries.whole->debug : other->debug,
-                                                &other->error));
+    if (other->debug && !split)
+        dwarf_file_ok(other,
+                      dwarf_set_tied_dbg(info->entries.whole->debug, other->debug, &other->error));
     return other;
 }
 
@@ -228,6 +227,28 @@ static uint64_t find_split_unit(struct dwarf_file *split, Dwarf_Die skeleton)
     return offset;
 }
 
+// Returns the offset of its root, or 0. Then the skeleton serves: it has the lines, and with
+// clang's -fsplit-dwarf-inlining the inline chains too.
+static uint64_t open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Die skeleton,
+                                const char *name)
+{
+    struct dwarf_file *file = info->reader;
+    struct elf_file *elf = finder_split_debug(info->finder, file->elf, name,
+                                              dwarf_file_text(file, skeleton, DW_AT_comp_dir));
+    struct dwarf_file *split = elf ? open_other(info, elf, true) : NULL;
+    const uint64_t root = split ? find_split_unit(split, skeleton) : 0;
+    if (root) {
+        unit->entries = split;
+        dwarf_file_add_skeleton(split, root, file, skeleton);
+    } else if (!info->doubt) {
+        info->doubt = g_strdup_printf(
+            "%s is missing, damaged or of another build, so its code has no types, and an inlined "
+            "line may be shown without its callers. Put that file, or a .dwp package, beside %s.",
+            name, file->elf->path);
+    }
+    return root;
+}
+
 // Shows it to the reader, too.
 static void open_unit(struct debug_info *info, struct unit *unit)
 {
@@ -238,7 +259,7 @@ static void open_unit(struct debug_info *info, struct unit *unit)
     unit->parsed = true;
     if (++info->units_parsed % UNITS_BETWEEN_RELEASES == 0)
         elf_file_release_pages(file->elf);
-    if (!info->others->len)
+    if (!info->entries.shared)
         dwarf_file_approach(file, unit->offset);
     g_autoptr(dwarf_entry_t) entry = dwarf_file_unit_at(file, unit->offset);
     if (!entry) {
@@ -248,17 +269,8 @@ static void open_unit(struct debug_info *info, struct unit *unit)
     uint64_t offset = dwarf_file_offset(file, entry);
     const char *split_name = dwarf_file_text(file, entry, DW_AT_dwo_name)
                                  ?: dwarf_file_text(file, entry, DW_AT_GNU_dwo_name);
-    if (split_name) {
-        struct elf_file *split = finder_split_debug(info->finder, file->elf, split_name,
-                                                    dwarf_file_text(file, entry, DW_AT_comp_dir));
-        unit->entries = split ? open_other(info, split, true) : file;
-        offset = split ? find_split_unit(unit->entries, entry) : 0;
-        unit->broken = !offset;
-        if (!offset && !unit->entries->failures)
-            complain(info, g_strdup_printf("%s is missing, or of another build. Put it, or a .dwp "
-                                           "package, beside %s.",
-                                           split_name, file->elf->path));
-    }
+    if (split_name)
+        offset = open_split_unit(info, unit, entry, split_name) ?: offset;
     unit->root = offset;
     unit->base = dwarf_file_address(file, entry, DW_AT_low_pc);
     if (offset && dwarf_file_number(file, entry, DW_AT_language) != DW_LANG_Mips_Assembler)
@@ -316,10 +328,15 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
     if (root)
         unit->lines = line_table_create(info->reader, root, info->strings);
     const unsigned failures = unit->entries->failures;
-    const struct line_row *row =
-        unit->broken || !unit->lines ? NULL : line_table_find(unit->lines, address);
     const struct inlined_call *call =
-        row && unit->scopes ? scopes_find(unit->scopes, address) : NULL;
+        !unit->broken && unit->scopes ? scopes_find(unit->scopes, address) : NULL;
+    const struct inlined_call *function = call;
+    while (function && function->outer)
+        function = function->outer;
+    const struct line_row *row =
+        unit->lines ? line_table_find(unit->lines, address,
+                                      function ? origin_of(info, unit, function).declared : 0)
+                    : NULL;
     unit->broken |= unit->entries->failures > failures;
     if (!row || unit->broken) {
         if (unit->entries->failures || info->reader->failures > reader_failures)
@@ -415,6 +432,11 @@ bool debug_info_next_unit(struct debug_info *info, uint64_t *cursor, struct entr
 const struct entries *debug_info_entries(const struct debug_info *info)
 {
     return &info->entries;
+}
+
+const char *debug_info_doubt(const struct debug_info *info)
+{
+    return info->doubt;
 }
 
 const char *debug_info_problem(const struct debug_info *info)

@@ -12,7 +12,6 @@ typedef Dwarf_Unsigned section_index;
 typedef Dwarf_Small byte_order;
 #define LITTLE_ENDIAN_OBJECT DW_END_little
 #define MEMBER(prefix, name) prefix##name
-#define FREE_RANGES dwarf_dealloc_ranges
 #define FINISH(file) dwarf_object_finish((file)->debug)
 #else
 typedef Dwarf_Obj_Access_Interface access_interface;
@@ -22,28 +21,26 @@ typedef Dwarf_Half section_index;
 typedef Dwarf_Endianness byte_order;
 #define LITTLE_ENDIAN_OBJECT DW_OBJECT_LSB
 #define MEMBER(prefix, name) name
-#define FREE_RANGES dwarf_ranges_dealloc
 #define FINISH(file) dwarf_object_finish((file)->debug, &(file)->error)
 #endif
 
 #define REASON_SIZE_MAX 120
 #define IN_DEBUG_TYPES (UINT64_C(1) << 62) // With an offset in that section, which DWARF 4 has.
 #define SECTIONS_MAX 12
+#define LISTS_HEADER_SIZE(offset_size) ((offset_size) == 8 ? 20U : 12U)
+
+// What a split unit's skeleton says of its parts that stay in the program.
+struct skeleton {
+    uint64_t unit;              // The offset of the split unit's root.
+    uint64_t addresses, ranges; // Offsets in .debug_addr and .debug_ranges.
+};
 
 // Only what lines, inline chains and types need, so that nothing else is ever unpacked or
 // relocated.
 static const char *const plain_sections[SECTIONS_MAX] = {
-    ".debug_info",
-    ".debug_abbrev",
-    ".debug_str",
-    ".debug_line",
-    ".debug_line_str",
-    ".debug_ranges",
-    ".debug_rnglists",
-    ".debug_addr",
-    ".debug_str_offsets",
-    ".debug_types",
-    NULL,
+    ".debug_info",     ".debug_abbrev", ".debug_str",         ".debug_line",  ".debug_line_str",
+
+    ".debug_rnglists", ".debug_addr",   ".debug_str_offsets", ".debug_types", NULL,
 };
 static const char *const split_sections[SECTIONS_MAX] = {
     ".debug_info.dwo",        ".debug_abbrev.dwo",
@@ -155,7 +152,13 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
     for (const char *const *name = view == VIEW_SPLIT ? split_sections : plain_sections; *name;
          name++) {
         access->names[access->count] = *name;
-        access->sizes[access->count] = elf_file_section_size(elf, *name);
+        if (file->split) {
+            const struct span joined = elf_file_joined_sections(elf, *name);
+            access->bytes[access->count] = joined.bytes;
+            access->sizes[access->count] = joined.size;
+        } else {
+            access->sizes[access->count] = elf_file_section_size(elf, *name);
+        }
         access->count += access->sizes[access->count] > 0 &&
                          !(file->one_unit && g_str_equal(*name, ".debug_rnglists"));
     }
@@ -164,6 +167,38 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
     else
         open_debug(file, view == VIEW_SPLIT ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE);
     return file;
+}
+
+// libdwarf can tie the two files itself, but then looks up the split unit's strings with the
+// skeleton's DW_AT_str_offsets_base, and so gives wrong names.
+void dwarf_file_add_skeleton(struct dwarf_file *split, uint64_t unit, struct dwarf_file *file,
+                             Dwarf_Die root)
+{
+    struct skeleton *skeleton = g_new(struct skeleton, 1);
+    *skeleton = (struct skeleton){unit};
+    if (!dwarf_file_section_offset(file, root, DW_AT_addr_base, &skeleton->addresses))
+        dwarf_file_section_offset(file, root, DW_AT_GNU_addr_base, &skeleton->addresses);
+    dwarf_file_section_offset(file, root, DW_AT_GNU_ranges_base, &skeleton->ranges);
+    if (!split->skeletons) {
+        split->skeletons = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+        split->addresses = elf_file_section(file->elf, ".debug_addr");
+        split->lists[LISTS_OF_OLD_RANGES] = elf_file_section(file->elf, ".debug_ranges");
+    }
+    g_hash_table_add(split->skeletons, skeleton);
+}
+
+static struct skeleton skeleton_of(struct dwarf_file *file, Dwarf_Die entry)
+{
+    const struct skeleton *found =
+        file->skeletons
+            ? g_hash_table_lookup(file->skeletons, &(uint64_t){dwarf_file_unit_of(file, entry)})
+            : NULL;
+    return found ? *found : (struct skeleton){0};
+}
+
+size_t dwarf_file_address_size(const struct dwarf_file *file)
+{
+    return get_pointer_size(file->access);
 }
 
 uint64_t dwarf_unit_end(struct span info, uint64_t unit)
@@ -354,15 +389,25 @@ const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half
 
 uint64_t dwarf_file_address(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
-    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, NULL);
-    Dwarf_Addr address;
-    return attribute && dwarf_file_ok(file, dwarf_formaddr(attribute, &address, &file->error))
-               ? address
-               : 0;
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    Dwarf_Unsigned value;
+    if (attribute && file->split && form != DW_FORM_addr)
+        return dwarf_file_ok(file, dwarf_get_debug_addr_index(attribute, &value, &file->error))
+                   ? dwarf_file_indexed_address(file, entry, value)
+                   : 0;
+    return attribute && dwarf_file_ok(file, dwarf_formaddr(attribute, &value, &file->error)) ? value
+                                                                                             : 0;
 }
 
 uint64_t dwarf_file_indexed_address(struct dwarf_file *file, Dwarf_Die entry, uint64_t index)
 {
+    if (file->split) {
+        const size_t size = dwarf_file_address_size(file);
+        struct cursor table = cursor_over(file->addresses.bytes, file->addresses.size);
+        cursor_take(&table, skeleton_of(file, entry).addresses + index * size);
+        return take_number(&table, size);
+    }
     Dwarf_Addr address;
     return dwarf_file_ok(file, dwarf_debug_addr_index_to_addr(entry, index, &address, &file->error))
                ? address
@@ -452,28 +497,58 @@ static struct span lists_of_unit(struct dwarf_file *file, Dwarf_Die entry, enum 
     } sections[LISTS_COUNT] = {
         [LISTS_OF_OLD_LOCATIONS] = {{".debug_loc", ".debug_loc.dwo"}, DW_SECT_LOCLISTS},
         [LISTS_OF_LOCATIONS] = {{".debug_loclists", ".debug_loclists.dwo"}, DW_SECT_LOCLISTS},
+        [LISTS_OF_OLD_RANGES] = {{".debug_ranges", ".debug_ranges"}},
         [LISTS_OF_RANGES] = {{".debug_rnglists", ".debug_rnglists.dwo"}, DW_SECT_RNGLISTS},
     };
     struct span *section = &file->lists[kind];
     if (!section->bytes)
         *section = elf_file_section(file->elf, sections[kind].names[file->split]);
     Dwarf_Debug_Fission_Per_CU parts = {0};
-    if (file->split)
+    if (file->split && kind != LISTS_OF_OLD_RANGES)
         dwarf_file_ok(file, dwarf_get_debugfission_for_die(entry, &parts, &file->error));
-    const size_t start = (size_t)MIN(parts.pcu_offset[sections[kind].column], section->size);
+    const uint64_t offset = kind == LISTS_OF_OLD_RANGES ? skeleton_of(file, entry).ranges
+                                                        : parts.pcu_offset[sections[kind].column];
+    const size_t start = (size_t)MIN(offset, section->size);
     return section->bytes ? (struct span){section->bytes + start, section->size - start} : *section;
 }
 
-bool dwarf_file_location_list(struct dwarf_file *file, Dwarf_Die entry, struct location_list *list)
+// Where the table of offsets begins that DW_FORM_rnglistx or DW_FORM_loclistx is an index into.
+static uint64_t table_of_lists(struct dwarf_file *file, Dwarf_Die entry, bool of_ranges)
 {
-    Dwarf_Half form = 0;
-    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, DW_AT_location, &form);
-    if (!offset_in(file, attribute, form, &list->value) ||
-        dwarf_get_version_of_die(entry, &list->version, &list->offset_size) != DW_DLV_OK)
+    const uint64_t unit = dwarf_file_unit_of(file, entry);
+    g_autoptr(dwarf_entry_t) root =
+        unit == file->tables_unit ? NULL : dwarf_file_entry_at(file, unit);
+    if (root) {
+        file->tables_unit = unit;
+        dwarf_file_section_offset(file, root, DW_AT_rnglists_base, &file->ranges_table);
+        dwarf_file_section_offset(file, root, DW_AT_loclists_base, &file->locations_table);
+    }
+    return of_ranges ? file->ranges_table : file->locations_table;
+}
+
+bool dwarf_file_list(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                     struct entry_list *list)
+{
+    Dwarf_Half form = 0, offset_size;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    uint64_t value;
+    if (!offset_in(file, attribute, form, &value) ||
+        dwarf_get_version_of_die(entry, &list->version, &offset_size) != DW_DLV_OK)
         return false;
-    list->indexed = form == DW_FORM_loclistx;
-    list->lists = lists_of_unit(file, entry,
-                                list->version >= 5 ? LISTS_OF_LOCATIONS : LISTS_OF_OLD_LOCATIONS);
+    const bool of_ranges = name == DW_AT_ranges, old = list->version < 5;
+    const struct span lists = lists_of_unit(file, entry,
+                                            of_ranges ? old ? LISTS_OF_OLD_RANGES : LISTS_OF_RANGES
+                                            : old     ? LISTS_OF_OLD_LOCATIONS
+                                                      : LISTS_OF_LOCATIONS);
+    list->bytes = cursor_over(lists.bytes, lists.size);
+    if (form == DW_FORM_rnglistx || form == DW_FORM_loclistx) {
+        const uint64_t table =
+            file->split ? LISTS_HEADER_SIZE(offset_size) : table_of_lists(file, entry, of_ranges);
+        struct cursor offsets = list->bytes;
+        cursor_take(&offsets, table + value * offset_size);
+        value = table + take_number(&offsets, offset_size);
+    }
+    cursor_take(&list->bytes, value);
     return true;
 }
 
@@ -500,113 +575,16 @@ uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Ha
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
     *shared = form == DW_FORM_GNU_ref_alt || form == DW_FORM_ref_sup4 || form == DW_FORM_ref_sup8;
     Dwarf_Off offset;
+    // libdwarf 20210528 steps over these two forms, but does not read them.
+    if (*shared && form != DW_FORM_GNU_ref_alt) {
+        if (!dwarf_file_ok(file, dwarf_attr_offset(entry, attribute, &offset, &file->error)))
+            return 0;
+        struct cursor info = cursor_over(file->access->bytes[1], file->access->sizes[1]);
+        cursor_take(&info, offset);
+        return take_number(&info, form == DW_FORM_ref_sup4 ? 4 : 8);
+    }
     return attribute && form != DW_FORM_ref_sig8 &&
                    dwarf_file_ok(file, dwarf_global_formref(attribute, &offset, &file->error))
                ? offset + (form == DW_FORM_ref_addr || *shared ? 0 : start_for(file, entry))
                : 0;
-}
-
-// Linkers leave 0, 1 or a very large address in place of code that they drop.
-static void add_range(GArray *ranges, uint64_t low, uint64_t high)
-{
-    const struct address_range range = {low, high};
-    if (low > 1 && low < high)
-        g_array_append_val(ranges, range);
-}
-
-// The offset that DW_FORM_rnglistx stands for, in `lists`.
-static uint64_t indexed_list(struct dwarf_file *file, Dwarf_Die entry, struct cursor lists,
-                             uint64_t index, uint16_t offset_size)
-{
-    const uint64_t unit = dwarf_file_unit_of(file, entry);
-    if (!file->split && unit != file->lists_unit) {
-        g_autoptr(dwarf_entry_t) root = dwarf_file_entry_at(file, unit);
-        file->lists_unit = unit;
-        if (root)
-            dwarf_file_section_offset(file, root, DW_AT_rnglists_base, &file->lists_base);
-    }
-    const uint64_t table = file->split ? LISTS_HEADER_SIZE : file->lists_base;
-    cursor_take(&lists, table + index * offset_size);
-    return table + take_number(&lists, offset_size);
-}
-
-// libdwarf would index the range lists of all units each time that one unit is opened, and some
-// versions find no addresses for those of a split unit.
-static void read_range_list(struct dwarf_file *file, Dwarf_Die entry, struct cursor list,
-                            uint64_t base, GArray *ranges)
-{
-    Dwarf_Half size = 0;
-    dwarf_file_ok(file, dwarf_get_die_address_size(entry, &size, &file->error));
-    for (uint8_t kind; (kind = take_byte(&list)) != DW_RLE_end_of_list;) {
-        const uint64_t first =
-            kind <= DW_RLE_startx_length
-                ? dwarf_file_indexed_address(file, entry, take_leb128(&list, false))
-            : kind == DW_RLE_offset_pair ? base + take_leb128(&list, false)
-                                         : take_number(&list, size);
-        if (kind == DW_RLE_base_address || kind == DW_RLE_base_addressx)
-            base = first;
-        else if (kind == DW_RLE_offset_pair)
-            add_range(ranges, first, base + take_leb128(&list, false));
-        else if (kind == DW_RLE_start_length || kind == DW_RLE_startx_length)
-            add_range(ranges, first, first + take_leb128(&list, false));
-        else if (kind == DW_RLE_start_end)
-            add_range(ranges, first, take_number(&list, size));
-        else if (kind == DW_RLE_startx_endx)
-            add_range(ranges, first,
-                      dwarf_file_indexed_address(file, entry, take_leb128(&list, false)));
-        else
-            cursor_take(&list, UINT64_MAX);
-    }
-    if (list.overrun)
-        dwarf_file_fail(file, "a range list is damaged");
-}
-
-static void add_old_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t offset, uint64_t base,
-                           GArray *ranges)
-{
-    Dwarf_Ranges *list;
-    Dwarf_Signed count;
-    Dwarf_Unsigned bytes;
-    Dwarf_Off real_offset;
-    if (!dwarf_file_ok(file, dwarf_get_ranges_b(file->debug, offset, entry, &real_offset, &list,
-                                                &count, &bytes, &file->error)))
-        return;
-    for (const Dwarf_Ranges *range = list; range < list + count; range++) {
-        if (range->dwr_type == DW_RANGES_ADDRESS_SELECTION)
-            base = range->dwr_addr2;
-        else if (range->dwr_type == DW_RANGES_ENTRY)
-            add_range(ranges, base + range->dwr_addr1, base + range->dwr_addr2);
-    }
-    FREE_RANGES(file->debug, list, count);
-}
-
-void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges)
-{
-    g_array_set_size(ranges, 0);
-    Dwarf_Half form = 0, version, offset_size;
-    const bool has_high = dwarf_file_has(file, entry, DW_AT_high_pc),
-               has_ranges = dwarf_file_has(file, entry, DW_AT_ranges);
-    Dwarf_Addr high;
-    enum Dwarf_Form_Class class;
-    if (has_high &&
-        dwarf_file_ok(file, dwarf_highpc_b(entry, &high, &form, &class, &file->error))) {
-        const uint64_t low = dwarf_file_address(file, entry, DW_AT_low_pc);
-        add_range(ranges, low, class == DW_FORM_CLASS_CONSTANT ? low + high : high);
-    }
-    g_autoptr(dwarf_attribute_t) attribute =
-        has_ranges ? attribute_of(file, entry, DW_AT_ranges, &form) : NULL;
-    uint64_t value;
-    if (!offset_in(file, attribute, form, &value) ||
-        dwarf_get_version_of_die(entry, &version, &offset_size) != DW_DLV_OK)
-        return;
-    if (version < 5) {
-        add_old_ranges(file, entry, value, base, ranges);
-        return;
-    }
-    const struct span lists = lists_of_unit(file, entry, LISTS_OF_RANGES);
-    struct cursor list = cursor_over(lists.bytes, lists.size);
-    cursor_take(&list, form == DW_FORM_rnglistx
-                           ? indexed_list(file, entry, list, value, offset_size)
-                           : value);
-    read_range_list(file, entry, list, base, ranges);
 }

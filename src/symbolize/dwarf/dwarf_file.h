@@ -2,15 +2,15 @@
 // takes seconds. All that differs between its two APIs, 20210528 and 0.9 on, is in dwarf_file.c.
 #pragma once
 
+#include "perfdata/cursor.h"
 #include "symbolize/common/elf_file.h"
 
 #include <dwarf.h>
 #include <libdwarf.h>
 
-#define LISTS_HEADER_SIZE 12 // A split unit's table of offsets follows it.
-
 enum lists {
     LISTS_OF_OLD_LOCATIONS, // Before DWARF 5.
+    LISTS_OF_OLD_RANGES,
     LISTS_OF_LOCATIONS,
     LISTS_OF_RANGES,
     LISTS_COUNT,
@@ -28,7 +28,10 @@ struct dwarf_file {
     uint64_t start, end;             // The part of .debug_info that libdwarf sees.
     struct span unit, abbreviations; // Only with `one_unit`.
     struct span lists[LISTS_COUNT];  // Their sections, once they are needed.
-    uint64_t lists_unit, lists_base; // The root of the last unit, and its DW_AT_rnglists_base.
+    // The root of the last unit, and its DW_AT_rnglists_base and DW_AT_loclists_base.
+    uint64_t tables_unit, ranges_table, locations_table;
+    GHashTable *skeletons; // Only with `split`.
+    struct span addresses; // The same: the program's .debug_addr.
 };
 
 enum dwarf_view {
@@ -41,6 +44,13 @@ enum dwarf_view {
 
 // `elf` outlives the result, whose `debug` is NULL on failure.
 struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view);
+
+// Lets the split unit whose root is at `unit` find its addresses. `root` is its skeleton, in
+// `file`.
+void dwarf_file_add_skeleton(struct dwarf_file *split, uint64_t unit, struct dwarf_file *file,
+                             Dwarf_Die root);
+
+size_t dwarf_file_address_size(const struct dwarf_file *file);
 
 // `info` is .debug_info, and `unit` is the offset of a unit's header in it.
 uint64_t dwarf_unit_end(struct span info, uint64_t unit);
@@ -57,7 +67,7 @@ void dwarf_file_fail(struct dwarf_file *file, const char *reason);
 // units.
 void dwarf_file_approach(struct dwarf_file *file, uint64_t offset);
 
-// Undoes that. A tied file needs it, since libdwarf looks for a skeleton only in the units ahead.
+// Undoes that.
 void dwarf_file_rewind(struct dwarf_file *file);
 
 // Steps through the units, and gives NULL after the last.
@@ -93,15 +103,14 @@ bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry);
 bool dwarf_file_constant(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                          uint64_t *number);
 
-struct location_list {
-    struct span lists; // The section, or in a .dwp package the unit's part of it.
-    uint64_t value;    // An offset in that, or with `indexed` an index into its table of offsets.
-    bool indexed;
-    uint16_t version, offset_size;
+struct entry_list {
+    struct cursor bytes; // From its start to the end of its section.
+    uint16_t version;
 };
 
-// For an entry whose DW_AT_location is no expression.
-bool dwarf_file_location_list(struct dwarf_file *file, Dwarf_Die entry, struct location_list *list);
+// For DW_AT_ranges, or a DW_AT_location that is no expression.
+bool dwarf_file_list(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                     struct entry_list *list);
 
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
@@ -118,9 +127,6 @@ uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Ha
 // 0.
 uint64_t dwarf_file_type_unit_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                                         struct dwarf_file *whole);
-
-// Sets `ranges` to the entry's code, as struct address_range. `base` is its unit's low address.
-void dwarf_file_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges);
 
 typedef struct Dwarf_Die_s dwarf_entry_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(dwarf_entry_t, dwarf_dealloc_die)

@@ -33,7 +33,7 @@ struct dwarf_helpers {
     struct finder *finder;
     struct helper list[HELPERS];
     unsigned in_use;
-    GHashTable *problems; // By file.
+    GHashTable *problems, *doubts; // By file.
     // Sets of files. A crash over the types in one, which is the second set, spares its lines.
     GHashTable *crashed[2];
 };
@@ -79,7 +79,7 @@ static struct elf_file *take_file(struct finder *finder, struct cursor *request)
 }
 
 // A request is the path and build id of the debug file and of the code's file, and then queries.
-// The reply is their answers, then any problem.
+// The reply is their answers, then any problem, then any doubt.
 static void answer_request(struct finder *finder, GHashTable *sources, struct cursor request,
                            GByteArray *answer)
 {
@@ -98,6 +98,7 @@ static void answer_request(struct finder *finder, GHashTable *sources, struct cu
         query_types[query.kind].answer(source, &query, answer);
     }
     message_add_text(answer, debug_info_problem(source->info));
+    message_add_text(answer, debug_info_doubt(source->info));
 }
 
 // The helper's main loop. Its memory is freed when it exits.
@@ -152,6 +153,7 @@ struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
     *helpers = (struct dwarf_helpers){
         .finder = finder,
         .in_use = HELPERS,
+        .doubts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
     for (unsigned i = 0; i < HELPERS; i++)
@@ -172,6 +174,7 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
         g_hash_table_unref(helpers->list[i].opened);
     }
     g_hash_table_unref(helpers->problems);
+    g_hash_table_unref(helpers->doubts);
     g_hash_table_unref(helpers->crashed[0]);
     g_hash_table_unref(helpers->crashed[1]);
     g_free(helpers);
@@ -251,6 +254,9 @@ static void receive_chunk(struct dwarf_helpers *helpers, struct helper *helper, 
     const char *problem = message_take_text(&cursor);
     if (problem)
         g_hash_table_insert(helpers->problems, UNCONST(file), g_strdup(problem));
+    const char *doubt = message_take_text(&cursor);
+    if (doubt)
+        g_hash_table_insert(helpers->doubts, UNCONST(file), g_strdup(doubt));
 }
 
 static unsigned helper_for(const struct dwarf_query *query)
@@ -320,6 +326,11 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
                 receive_chunk(helpers, &helpers->list[i], message, pool);
         }
     }
+}
+
+const char *dwarf_helpers_doubt(const struct dwarf_helpers *helpers, const struct elf_file *file)
+{
+    return g_hash_table_lookup(helpers->doubts, file);
 }
 
 const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file)

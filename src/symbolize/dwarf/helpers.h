@@ -23,3 +23,6 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
 
 // As debug_info_problem(), so far.
 const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file);
+
+// What some of a file's lines lack, such as the inline chains of a missing .dwo file, or NULL.
+const char *dwarf_helpers_doubt(const struct dwarf_helpers *helpers, const struct elf_file *file);

@@ -15,7 +15,8 @@ struct machine_state {
     const uint8_t *operand_counts;
     struct line_row row;
     GArray *rows;
-    guint first; // The sequence's first row.
+    guint first;         // The sequence's first row.
+    uint32_t first_line; // Kept apart, since a later row at the same address replaces that row.
 };
 
 // Of the rows at one address, the last describes the instruction.
@@ -24,6 +25,8 @@ static void add_row(struct machine_state *state)
     GArray *rows = state->rows;
     struct line_row *last =
         rows->len > state->first ? &g_array_index(rows, struct line_row, rows->len - 1) : NULL;
+    if (!last)
+        state->first_line = state->row.line;
     if (last && last->address == state->row.address)
         *last = state->row;
     else
@@ -38,7 +41,7 @@ static void begin_sequence(struct machine_state *state)
 
 static void end_sequence(struct machine_state *state)
 {
-    state->row = (struct line_row){state->row.address, END_OF_SEQUENCE, 0};
+    state->row = (struct line_row){state->row.address, END_OF_SEQUENCE, state->first_line};
     add_row(state);
     // Code that the linker dropped is left at address 0, or at the very top.
     const uint64_t start = g_array_index(state->rows, struct line_row, state->first).address;

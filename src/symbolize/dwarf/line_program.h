@@ -4,7 +4,8 @@
 
 #include "symbolize/common/elf_file.h"
 
-#define END_OF_SEQUENCE UINT32_MAX // As a row's file, with line 0.
+#define END_OF_SEQUENCE                                                                            \
+    UINT32_MAX // As a row's file. Its line is the one that the sequence began with.
 
 struct line_row {
     uint64_t address;

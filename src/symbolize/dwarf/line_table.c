@@ -2,9 +2,15 @@
 
 #include "base/order.h"
 
+struct sequence {
+    uint64_t start;
+    guint first, count; // Its rows, of which the last ends it.
+};
+
 struct line_table {
     GStringChunk *strings;
-    GArray *rows;        // By address.
+    GArray *rows;
+    GArray *sequences;   // By address. Those of folded functions have the same.
     GPtrArray *files;    // As libdwarf joins them.
     const char **paths;  // Each is tidied and interned when it is first asked for.
     unsigned first_file; // Its number.
@@ -23,22 +29,23 @@ static void read_files(struct line_table *table, struct dwarf_file *file, Dwarf_
     dwarf_dealloc(file->debug, names, DW_DLA_LIST);
 }
 
-// A sequence may begin where another ends.
-static int compare_rows(const void *left, const void *right)
+static int compare_sequences(const void *left, const void *right)
 {
-    const struct line_row *a = left, *b = right;
-    if (a->address != b->address)
-        return a->address < b->address ? -1 : 1;
-    return (b->file == END_OF_SEQUENCE) - (a->file == END_OF_SEQUENCE);
+    const struct sequence *a = left, *b = right;
+    return ORDER(a->start, b->start) ?: ORDER(b->first, a->first);
 }
 
-static bool is_sorted(const GArray *rows)
+static void list_sequences(struct line_table *table)
 {
-    const struct line_row *row = (const struct line_row *)(void *)rows->data;
-    guint i = 1;
-    while (i < rows->len && compare_rows(&row[i - 1], &row[i]) <= 0)
-        i++;
-    return i >= rows->len;
+    const struct line_row *rows = (const void *)table->rows->data;
+    for (guint first = 0, i = 0; i < table->rows->len; i++) {
+        if (rows[i].file != END_OF_SEQUENCE)
+            continue;
+        const struct sequence sequence = {rows[first].address, first, i + 1 - first};
+        g_array_append_val(table->sequences, sequence);
+        first = i + 1;
+    }
+    g_array_sort(table->sequences, compare_sequences);
 }
 
 struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GStringChunk *strings)
@@ -47,6 +54,7 @@ struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GS
     *table = (struct line_table){
         .strings = strings,
         .rows = g_array_new(false, false, sizeof(struct line_row)),
+        .sequences = g_array_new(false, false, sizeof(struct sequence)),
         .files = g_ptr_array_new(),
     };
     uint64_t offset;
@@ -54,8 +62,7 @@ struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GS
         const unsigned version =
             line_program_run(elf_file_section(file->elf, ".debug_line"), offset, table->rows);
         table->first_file = version < 5;
-        if (!is_sorted(table->rows))
-            g_array_sort(table->rows, compare_rows);
+        list_sequences(table);
         if (version)
             read_files(table, file, unit);
         else
@@ -65,11 +72,25 @@ struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GS
     return table;
 }
 
-const struct line_row *line_table_find(const struct line_table *table, uint64_t address)
+const struct line_row *line_table_find(const struct line_table *table, uint64_t address,
+                                       uint32_t declared)
 {
-    const struct line_row *rows = (const struct line_row *)(void *)table->rows->data;
-    const size_t low = count_up_to(rows, sizeof *rows, table->rows->len, address);
-    return low && rows[low - 1].line ? &rows[low - 1] : NULL;
+    const struct sequence *sequences = (const void *)table->sequences->data;
+    const size_t count = count_up_to(sequences, sizeof *sequences, table->sequences->len, address);
+    const struct line_row *found = NULL;
+    uint32_t nearest = 0;
+    // A function's sequence begins at the line of its declaration, or soon after.
+    for (size_t i = count; i-- > 0 && sequences[i].start == sequences[count - 1].start;) {
+        const struct line_row *rows =
+            &g_array_index(table->rows, struct line_row, sequences[i].first);
+        const size_t before = count_up_to(rows, sizeof *rows, sequences[i].count, address);
+        const uint32_t distance = rows[sequences[i].count - 1].line - declared;
+        if (before && before < sequences[i].count && (!found || distance < nearest)) {
+            found = &rows[before - 1];
+            nearest = distance;
+        }
+    }
+    return found && found->line ? found : NULL;
 }
 
 // Units reach one header by different ways, such as "a/../x.h" and "./x.h".

@@ -65,8 +65,7 @@ static void read_old_split_list(struct dwarf_file *file, Dwarf_Die entry, struct
     }
 }
 
-void locations_read(struct dwarf_file *file, Dwarf_Die entry, struct list_bases bases,
-                    GArray *ranges)
+void locations_read(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges)
 {
     g_array_set_size(ranges, 0);
     const struct location_range whole = {{0, UINT64_MAX},
@@ -75,23 +74,16 @@ void locations_read(struct dwarf_file *file, Dwarf_Die entry, struct list_bases 
         g_array_append_val(ranges, whole);
         return;
     }
-    struct location_list found;
-    if (!dwarf_file_location_list(file, entry, &found))
+    struct entry_list found;
+    if (!dwarf_file_list(file, entry, DW_AT_location, &found))
         return;
-    struct cursor list = cursor_over(found.lists.bytes, found.lists.size);
-    if (found.indexed) {
-        const uint64_t table = file->split ? LISTS_HEADER_SIZE : bases.offsets;
-        struct cursor offsets = list;
-        cursor_take(&offsets, table + found.value * found.offset_size);
-        found.value = table + take_number(&offsets, found.offset_size);
-    }
-    cursor_take(&list, found.value);
+    const struct cursor list = found.bytes;
     if (found.version >= 5)
-        read_list(file, entry, list, bases.address, ranges);
+        read_list(file, entry, list, base, ranges);
     else if (file->split)
         read_old_split_list(file, entry, list, ranges);
     else
-        read_old_list(list, bases.address, ranges);
+        read_old_list(list, base, ranges);
 }
 
 static bool take_constant(struct cursor *cursor, uint8_t operation, uint64_t *constant)

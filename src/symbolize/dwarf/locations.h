@@ -11,15 +11,9 @@ struct location_range {
     struct span expression;
 };
 
-// What the lists of one unit count from.
-struct list_bases {
-    uint64_t address; // Its low address.
-    uint64_t offsets; // DW_AT_loclists_base.
-};
-
-// Sets `ranges` to the struct location_range of an entry's DW_AT_location.
-void locations_read(struct dwarf_file *file, Dwarf_Die entry, struct list_bases bases,
-                    GArray *ranges);
+// Sets `ranges` to the struct location_range of an entry's DW_AT_location. `base` is the low
+// address of its unit.
+void locations_read(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges);
 
 // The part of a variable from `start` on is given by `base` + `before`, or with `loads` by the word
 // at that address plus `after`. That is its value with `is_value`, and otherwise its address.

@@ -1,6 +1,7 @@
 #include "symbolize/dwarf/scopes.h"
 
 #include "base/order.h"
+#include "symbolize/dwarf/ranges.h"
 #include "symbolize/dwarf/skim.h"
 
 #define NESTING_MAX 256
@@ -53,7 +54,7 @@ struct scopes *scopes_create(struct dwarf_file *file, uint64_t unit_offset, uint
 
 static void add_function(struct scopes *scopes, Dwarf_Die entry)
 {
-    dwarf_file_ranges(scopes->file, entry, scopes->base, scopes->scratch);
+    ranges_read(scopes->file, entry, scopes->base, scopes->scratch);
     for (guint i = 0; i < scopes->scratch->len; i++) {
         const struct function_range function = {
             g_array_index(scopes->scratch, struct address_range, i),
@@ -134,7 +135,7 @@ static const struct inlined_call *add_call(struct scopes *scopes, Dwarf_Die entr
         .line = (uint32_t)dwarf_file_number(file, entry, DW_AT_call_line),
     };
     call->origin = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &call->origin_shared);
-    dwarf_file_ranges(file, entry, scopes->base, scopes->scratch);
+    ranges_read(file, entry, scopes->base, scopes->scratch);
     for (guint i = 0; i < scopes->scratch->len; i++) {
         const struct call_range range = {g_array_index(scopes->scratch, struct address_range, i),
                                          call};

@@ -1,5 +1,6 @@
 #include "symbolize/dwarf/typed_code.h"
 
+#include "symbolize/dwarf/ranges.h"
 #include "symbolize/dwarf/type_layout.h"
 #include "symbolize/dwarf/variables.h"
 #include "symbolize/types/analysis.h"
@@ -92,18 +93,17 @@ static struct analysis *analyse(struct typed_code *typed)
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct address_range)),
                       seeds = g_array_new(false, false, sizeof(struct seed));
     struct function_info info = {typed->image, ranges, seeds, true, typed, variable_at, callee_of};
-    struct list_bases bases = {function->base};
     struct dwarf_file *file = function->entry.file;
     Dwarf_Die unit = entries_open(typed->entries, function->unit),
               entry = unit ? entries_open(typed->entries, function->entry) : NULL;
     if (entry) {
-        dwarf_file_section_offset(file, unit, DW_AT_loclists_base, &bases.offsets);
         info.saves_registers = dwarf_file_number(file, unit, DW_AT_language) != DW_LANG_Go;
-        dwarf_file_ranges(file, entry, bases.address, ranges);
+        ranges_read(file, entry, function->base, ranges);
     }
     g_clear_pointer(&entry, dwarf_dealloc_die);
     g_clear_pointer(&unit, dwarf_dealloc_die);
-    variables_read(typed->entries, typed->types, function->entry, bases, seeds, typed->callees);
+    variables_read(typed->entries, typed->types, function->entry, function->base, seeds,
+                   typed->callees);
     return analysis_create(&info);
 }
 

@@ -1,5 +1,6 @@
 #include "symbolize/dwarf/variables.h"
 
+#include "symbolize/dwarf/ranges.h"
 #include "symbolize/types/function_info.h"
 #include "symbolize/types/member_path.h"
 
@@ -17,14 +18,14 @@ struct placed_piece {
 struct walk {
     const struct entries *entries;
     struct entry_ref function;
-    struct list_bases bases;
+    uint64_t unit_base;
     GArray *pieces, *locations;
     struct intern_table *callees;
 };
 
 static void add_pieces(const struct walk *walk, Dwarf_Die entry, const GArray *scope)
 {
-    locations_read(walk->function.file, entry, walk->bases, walk->locations);
+    locations_read(walk->function.file, entry, walk->unit_base, walk->locations);
     for (guint i = 0; i < walk->locations->len; i++) {
         const struct location_range *each =
             &g_array_index(walk->locations, struct location_range, i);
@@ -58,7 +59,7 @@ static void walk_scope(const struct walk *walk, Dwarf_Die scope, unsigned nestin
 {
     struct dwarf_file *file = walk->function.file;
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct address_range));
-    dwarf_file_ranges(file, scope, walk->bases.address, ranges);
+    ranges_read(file, scope, walk->unit_base, ranges);
     FOR_EACH_CHILD (child, file, scope) {
         const unsigned tag = dwarf_file_tag(file, child);
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter)
@@ -124,7 +125,7 @@ static void add_seeds(GArray *seeds, struct seed seed, const struct piece *piece
 }
 
 void variables_read(const struct entries *entries, struct type_table *types,
-                    struct entry_ref function, struct list_bases bases, GArray *seeds,
+                    struct entry_ref function, uint64_t unit_base, GArray *seeds,
                     struct intern_table *callees)
 {
     g_autoptr(GArray) pieces = g_array_new(false, false, sizeof(struct placed_piece)),
@@ -133,7 +134,7 @@ void variables_read(const struct entries *entries, struct type_table *types,
     if (!entry)
         return;
     const enum place frame_base = read_frame_base(function.file, entry);
-    walk_scope(&(struct walk){entries, function, bases, pieces, locations, callees}, entry, 0);
+    walk_scope(&(struct walk){entries, function, unit_base, pieces, locations, callees}, entry, 0);
     dwarf_dealloc_die(entry);
     struct declared declared = {0};
     const struct type *type = &void_type;

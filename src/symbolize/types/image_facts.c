@@ -162,7 +162,7 @@ static void add_got_slots(const struct image_facts *facts)
 static void add_stubs(const struct image_facts *facts)
 {
     g_autoptr(symbols_t) stubs = symbols_create();
-    elf_symbols_add_stubs(facts->file, stubs);
+    elf_symbols_add_stubs(facts->file, NULL, stubs);
     symbols_sort(stubs);
     size_t count;
     const struct symbol *list = symbols_list(stubs, &count);
