@@ -28,9 +28,8 @@ int file_open_regular(const char *path, int flags)
     return fd;
 }
 
-GBytes *file_read_regular(const char *path, int flags, size_t size_max)
+static GBytes *read_and_close(int fd, size_t size_max)
 {
-    const int fd = file_open_regular(path, flags);
     if (fd < 0)
         return NULL;
     GString *content = g_string_new(NULL);
@@ -43,6 +42,19 @@ GBytes *file_read_regular(const char *path, int flags, size_t size_max)
     g_autoptr(GBytes) bytes = g_string_free_to_bytes(content);
     errno = failure;
     return failure ? NULL : g_steal_pointer(&bytes);
+}
+
+GBytes *file_read_regular(const char *path, int flags, size_t size_max)
+{
+    return read_and_close(file_open_regular(path, flags), size_max);
+}
+
+GBytes *file_read_named(const char *path, size_t size_max)
+{
+    struct stat status;
+    const bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+    return read_and_close(is_pipe ? open(path, O_RDONLY | O_CLOEXEC) : file_open_regular(path, 0),
+                          size_max);
 }
 
 static bool cannot_write(const struct sink *sink, GError **error)

@@ -13,6 +13,9 @@ int file_open_regular(const char *path, int flags);
 // NULL with errno set.
 GBytes *file_read_regular(const char *path, int flags, size_t size_max);
 
+// The same for a path that the user gave, which may also be a pipe, as from <(COMMAND).
+GBytes *file_read_named(const char *path, size_t size_max);
+
 // A path that opens the same file as a descriptor. The caller frees it.
 char *file_path_of(int fd);
 

@@ -3,6 +3,7 @@
 
 #include <lzma.h>
 #include <stdbool.h>
+#include <string.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -79,4 +80,19 @@ GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_
         return g_bytes_new_take(output.data, output.used);
     g_free(output.data);
     return NULL;
+}
+
+GBytes *unpack_if_packed(GBytes *bytes, size_t size_max)
+{
+    static const char *const magics[] = {[PACKING_ZLIB] = "\x1f\x8b",
+                                         [PACKING_XZ] = "\3757zXZ",
+                                         [PACKING_ZSTD] = "\x28\xb5\x2f\xfd"};
+    size_t size;
+    const void *data = g_bytes_get_data(bytes, &size);
+    for (enum packing packing = 0; packing < G_N_ELEMENTS(magics); packing++) {
+        if (size > strlen(magics[packing]) &&
+            memcmp(data, magics[packing], strlen(magics[packing])) == 0)
+            return unpack(packing, data, size, size_max);
+    }
+    return g_bytes_ref(bytes);
 }

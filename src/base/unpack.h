@@ -14,3 +14,6 @@ enum packing {
 
 // NULL if it is damaged, or would be larger than `size_max`.
 GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_max);
+
+// Unpacks what begins like a gzip, xz or zstd file. For any other bytes it returns a new reference.
+GBytes *unpack_if_packed(GBytes *bytes, size_t size_max);

@@ -9,8 +9,13 @@
 #include "perfdata/stored_chains.h"
 #include "query/accesses.h"
 #include "symbolize/archive_writer.h"
+#include "views/annotate/annotation.h"
 #include "views/caveats.h"
 #include "views/sharing/sharing.h"
+
+// These have a line for each instruction, and the others only for the sampled ones. That keeps the
+// archive of a kernel, with thousands of sampled functions, small.
+#define FULLY_ANNOTATED 50
 
 // Has the resolver keep each lookup that any view of the recording could make.
 static void look_up_all(const struct session *session)
@@ -33,7 +38,9 @@ static void look_up_all(const struct session *session)
             if (precision_has_access(cell->precision))
                 resolver_note(catalog->resolver, (struct lookup){LOOKUP_ACCESS, cell->site});
             key_of_cell(keys->list[keys->count - 1], catalog, profile, cell);
+            resolver_code(catalog->resolver, cell->site, &(struct code){0});
         }
+        g_ptr_array_unref(annotations_create(session, profile, FULLY_ANNOTATED));
     }
     sharing_ask(session);
 }

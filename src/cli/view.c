@@ -121,11 +121,16 @@ static bool add_each(struct filter *filter, char *const *texts,
 }
 
 // A mistyped path must not pass for a file that did not match.
-static bool check_paths(char *const *paths, GError **error)
+static bool check_paths(char *const *paths, bool folders, GError **error)
 {
     for (; paths && *paths; paths++) {
         if (access(*paths, R_OK) < 0)
             return FAIL(error, ERROR_SYSTEM, "cannot read %s: %s", *paths, g_strerror(errno));
+        if (g_file_test(*paths, G_FILE_TEST_IS_DIR) != folders)
+            return FAIL(error, ERROR_USAGE,
+                        folders ? "%s is a file, where a folder is needed"
+                                : "%s is a folder, where a file is needed",
+                        *paths);
     }
     return true;
 }
@@ -146,9 +151,11 @@ bool view_finish(struct view *view, GError **error)
            add_each(filter, view->ops, filter_add_ops, error) &&
            add_each(filter, view->levels, filter_add_levels, error) &&
            add_each(filter, view->times, filter_add_time, error) &&
-           check_paths(symbols->vmlinux, error) && check_paths(symbols->kallsyms, error) &&
-           check_paths(symbols->roots, error) && check_paths(symbols->debug_directories, error) &&
-           check_paths(symbols->source_directories, error) &&
+           check_paths(symbols->vmlinux, false, error) &&
+           check_paths(symbols->kallsyms, false, error) &&
+           check_paths(symbols->roots, true, error) &&
+           check_paths(symbols->debug_directories, true, error) &&
+           check_paths(symbols->source_directories, true, error) &&
            (!view->debuginfod || download_check(error));
 }
 

@@ -1,6 +1,7 @@
 #include "symbolize/kernel.h"
 
 #include "base/files.h"
+#include "base/unpack.h"
 #include "symbolize/common/elf_symbols.h"
 #include "symbolize/module_files.h"
 #include "symbolize/probe.h"
@@ -21,19 +22,23 @@ struct kernel {
     struct kallsyms *kallsyms; // Of the recorded boot, or NULL.
     char *refusal;             // Why a kallsyms file was not used.
     struct search vmlinux;
+    GPtrArray *unused; // Sentences about the files that the user named in vain.
     uint64_t bias;
     struct module_files *modules;
 };
 
 struct kernel *kernel_create(void)
 {
-    return g_new0(struct kernel, 1);
+    struct kernel *kernel = g_new(struct kernel, 1);
+    *kernel = (struct kernel){.unused = g_ptr_array_new_with_free_func(g_free)};
+    return kernel;
 }
 
 void kernel_destroy(struct kernel *kernel)
 {
     g_clear_pointer(&kernel->kallsyms, kallsyms_destroy);
     g_clear_pointer(&kernel->modules, module_files_destroy);
+    g_ptr_array_unref(kernel->unused);
     g_free(kernel->refusal);
     g_free(kernel->vmlinux.refusal);
     g_free(kernel);
@@ -63,7 +68,9 @@ static void try_kallsyms(struct kernel *kernel, const struct image *core, const 
 {
     g_autoptr(kallsyms_t) kallsyms = kallsyms_parse(text);
     const uint64_t anchor = anchor_in(kallsyms, core);
-    if (kallsyms->hidden)
+    if (!kallsyms->entries)
+        refuse(kernel, g_strdup_printf("%s has no line of the form ADDRESS TYPE NAME. ", name));
+    else if (kallsyms->hidden)
         refuse(kernel, g_strdup_printf("%s has no address other than 0: read it as root, with "
                                        "kernel.kptr_restrict under 2. ",
                                        name));
@@ -86,6 +93,30 @@ static void try_kallsyms_file(struct kernel *kernel, const struct image *core, c
         refuse(kernel, g_strdup_printf("%s cannot be read: %s. ", path, g_strerror(errno)));
 }
 
+// With several recordings, each file may be meant for another. So a file is worth a word only if
+// none of them fits.
+static void try_named_kallsyms(struct kernel *kernel, const struct image *core, char *const *paths)
+{
+    const guint before = kernel->unused->len;
+    for (; paths && *paths && !kernel->kallsyms; paths++) {
+        g_autoptr(GBytes) stored = file_read_named(*paths, SYMBOL_TEXT_SIZE_MAX);
+        const char *failure = stored            ? "it is compressed, and damaged"
+                              : errno == EINVAL ? "it is no file"
+                                                : g_strerror(errno);
+        g_autoptr(GBytes) text = stored ? unpack_if_packed(stored, SYMBOL_TEXT_SIZE_MAX) : NULL;
+        if (text)
+            try_kallsyms(kernel, core, *paths, text);
+        else
+            refuse(kernel, g_strdup_printf("%s cannot be read: %s. ", *paths, failure));
+        g_autofree char *reason = g_steal_pointer(&kernel->refusal);
+        if (reason)
+            g_ptr_array_add(kernel->unused,
+                            g_strconcat("--kallsyms is not used: ", g_strchomp(reason), NULL));
+    }
+    if (kernel->kallsyms)
+        g_ptr_array_set_size(kernel->unused, (gint)before);
+}
+
 static bool is_running(const struct recording *recording, const struct build_id *id)
 {
     struct utsname names;
@@ -100,8 +131,7 @@ static bool is_running(const struct recording *recording, const struct build_id 
 static void find_kallsyms(struct sources *sources, const struct image *core)
 {
     struct kernel *kernel = sources->kernel;
-    for (char **path = finder_options(sources->finder)->kallsyms; path && *path; path++)
-        try_kallsyms_file(kernel, core, *path);
+    try_named_kallsyms(kernel, core, finder_options(sources->finder)->kallsyms);
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_KALLSYMS);
     if (!kernel->kallsyms && kept)
         try_kallsyms(kernel, core, "the recording's kallsyms", kept);
@@ -125,13 +155,29 @@ static void try_all_kernels_in(struct finder *finder, struct search *search, con
     }
 }
 
+static void try_named_vmlinux(struct kernel *kernel, struct finder *finder)
+{
+    const guint before = kernel->unused->len;
+    for (char **path = finder_options(finder)->vmlinux; path && *path && !kernel->vmlinux.file;
+         path++) {
+        struct search named = {.id = kernel->vmlinux.id};
+        finder_try(finder, &named, "%s", *path);
+        kernel->vmlinux.file = named.file;
+        if (named.refusal)
+            g_ptr_array_add(kernel->unused,
+                            g_strdup_printf("--vmlinux is not used: %s.", named.refusal));
+        g_free(named.refusal);
+    }
+    if (kernel->vmlinux.file)
+        g_ptr_array_set_size(kernel->unused, (gint)before);
+}
+
 static void find_vmlinux(struct sources *sources)
 {
     struct finder *finder = sources->finder;
     struct search *search = &sources->kernel->vmlinux;
     const char *release = sources->recording->machine.release;
-    for (char **path = finder_options(finder)->vmlinux; path && *path; path++)
-        finder_try(finder, search, "%s", *path);
+    try_named_vmlinux(sources->kernel, finder);
     for (char *const *directory = finder_debug_directories(finder); release && *directory;
          directory++) {
         finder_try(finder, search, "%s/boot/vmlinux-%s", *directory, release);
@@ -154,7 +200,7 @@ static void find_vmlinux(struct sources *sources)
 }
 
 // KASLR moves all of the kernel by one distance, which the anchor tells.
-static void place_vmlinux(struct kernel *kernel, const struct image *core)
+static void place_vmlinux(struct kernel *kernel, const struct image *core, char *const *named)
 {
     const struct elf_file *file = kernel->vmlinux.file;
     if (!file)
@@ -167,6 +213,9 @@ static void place_vmlinux(struct kernel *kernel, const struct image *core)
         return;
     g_free(kernel->vmlinux.refusal);
     kernel->vmlinux.refusal = g_strdup_printf("%s is not the recorded kernel", file->path);
+    if (named && g_strv_contains((const char *const *)named, file->path))
+        g_ptr_array_add(kernel->unused,
+                        g_strdup_printf("--vmlinux is not used: %s.", kernel->vmlinux.refusal));
     kernel->vmlinux.file = NULL;
 }
 
@@ -176,15 +225,21 @@ static void search_once(struct sources *sources, const struct image *core)
     if (kernel->searched)
         return;
     kernel->searched = true;
+    const struct symbol_options *options = finder_options(sources->finder);
     if (core && core->base) {
         kernel->vmlinux.id = image_build_id(core);
         find_kallsyms(sources, core);
         find_vmlinux(sources);
-        place_vmlinux(kernel, core);
+        place_vmlinux(kernel, core, options->vmlinux);
     } else {
         kernel->refusal =
             g_strdup("the recording does not say where the kernel was, which is hidden "
                      "unless it is made as root, with kernel.kptr_restrict under 2. ");
+        if (options->vmlinux || options->kallsyms)
+            g_ptr_array_add(
+                kernel->unused,
+                g_strdup_printf("%s is not used: the recording does not say where the kernel was.",
+                                options->vmlinux ? "--vmlinux" : "--kallsyms"));
     }
     kernel->modules = module_files_create(sources->finder, sources->recording->machine.release,
                                           kernel->vmlinux.file);
@@ -206,8 +261,6 @@ static void explain(const struct sources *sources, const struct search *search, 
         origin->doubt = g_strdup_printf("the recording has no build id for it, so %s was chosen by "
                                         "its name and the kernel's release.",
                                         origin->file->path);
-    else if (refusal && !sources->kernel->kallsyms && finder_options(sources->finder)->kallsyms)
-        origin->doubt = g_strconcat(refusal, "Names come from ", origin->file->path, ".", NULL);
 }
 
 // After a reload, or in another boot, a module of the same name is somewhere else.
@@ -215,6 +268,14 @@ static bool lists_module(const struct kallsyms *kallsyms, const struct image *im
 {
     const uint64_t *start = kallsyms ? g_hash_table_lookup(kallsyms->starts, image->name) : NULL;
     return start && *start - image->base < PAGE;
+}
+
+const GPtrArray *kernel_unused_files(struct sources *sources, const struct image *core)
+{
+    const struct symbol_options *options = finder_options(sources->finder);
+    if (options->vmlinux || options->kallsyms)
+        search_once(sources, core);
+    return sources->kernel->unused;
 }
 
 void origin_of_kernel_image(struct sources *sources, const struct image *core,

@@ -10,3 +10,6 @@ void kernel_destroy(struct kernel *kernel);
 // IMAGE_KERNEL, or NULL if it has none.
 void origin_of_kernel_image(struct sources *sources, const struct image *core,
                             const struct image *image, struct origin *origin);
+
+// Sentences that say why --kallsyms or --vmlinux is of no use for the recording.
+const GPtrArray *kernel_unused_files(struct sources *sources, const struct image *core);

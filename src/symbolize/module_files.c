@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define ORDER_SIZE_MAX (16 << 20)
+#define VMLINUX_DEPTH_MAX 3 // In a debug package, as lib/modules/RELEASE/vmlinux.
 
 struct module_files {
     struct finder *finder;
@@ -73,12 +74,31 @@ static void add_built(struct module_files *files, const char *tree)
     }
 }
 
+// Those in the vmlinux's own folder, and those of an unpacked debug package that it is part of.
+static void add_beside(struct module_files *files, const char *tree)
+{
+    g_auto(GStrv) names = file_list(tree);
+    for (char **name = names; *name; name++) {
+        g_autofree char *path = g_build_filename(tree, *name, NULL);
+        if (strstr(*name, ".ko"))
+            add_path(files, path);
+    }
+    g_autofree char *root = g_canonicalize_filename(tree, NULL);
+    // It stops short of "/", whose modules are not those that --symfs stands for.
+    for (unsigned up = 0; files->release && up <= VMLINUX_DEPTH_MAX && strlen(root) > 1; up++) {
+        add_installed(files, root);
+        *strrchr(root, '/') = '\0';
+    }
+}
+
 static void list_paths(struct module_files *files)
 {
     files->paths =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-    if (files->build_tree)
+    if (files->build_tree) {
         add_built(files, files->build_tree);
+        add_beside(files, files->build_tree);
+    }
     if (!files->release)
         return;
     for (char *const *directory = finder_debug_directories(files->finder); *directory; directory++)

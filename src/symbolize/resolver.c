@@ -511,6 +511,13 @@ const struct type_layout *resolver_layout(struct resolver *resolver, struct site
     return cached->layout;
 }
 
+const GPtrArray *resolver_unused_files(struct resolver *resolver, const struct recording *recording)
+{
+    LOCK(resolver);
+    return kernel_unused_files(sources_of(resolver, recording),
+                               images_kernel(resolver->images, recording));
+}
+
 struct symbol_status resolver_status(struct resolver *resolver, const struct image *image)
 {
     LOCK(resolver);

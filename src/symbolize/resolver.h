@@ -84,4 +84,8 @@ void resolver_keep_lookups(struct resolver *resolver, GArray *lookups);
 // Keeps a lookup without the work of answering it.
 void resolver_note(struct resolver *resolver, struct lookup lookup);
 
+// Sentences that say why files which the user named are of no use for a recording.
+const GPtrArray *resolver_unused_files(struct resolver *resolver,
+                                       const struct recording *recording);
+
 struct symbol_status resolver_status(struct resolver *resolver, const struct image *image);

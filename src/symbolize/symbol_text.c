@@ -51,6 +51,7 @@ static void add_kernel_symbol(struct kallsyms *kallsyms, char *line)
     symbol.name = next_word(&line);
     if (!type || !symbol.name)
         return;
+    kallsyms->entries++;
     char *owner = next_word(&line);
     if (owner && owner[0] == '[') {
         owner[strcspn(owner, "]")] = '\0';

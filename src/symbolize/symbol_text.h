@@ -9,6 +9,7 @@
 struct kallsyms {
     struct symbols *symbols, *variables;
     uint64_t text, stext, etext; // Of _text, _stext and _etext. 0 where they are missing or hidden.
+    size_t entries;              // The lines that could be read.
     bool hidden;                 // All its addresses are 0.
     GHashTable *starts;          // Of uint64_t: each module's first function, by its name.
 };

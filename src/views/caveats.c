@@ -166,6 +166,7 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
 {
     const struct recording *recording = session->recording;
     sentences_add_all(warnings, recording->warnings);
+    sentences_add_all(warnings, resolver_unused_files(session->catalog.resolver, recording));
     caveats_add_erased_tlb(profile, warnings);
     caveats_add_too_few_timed(profile, warnings);
     if (recording->lost)

@@ -94,6 +94,35 @@ class StandIns(Case):
         self.module.unlink()
         self.check_lines("archive")
 
+    def test_an_archive_keeps_the_code(self):
+        expected = self.json("annotate", "walk", "--vmlinux", self.vmlinux)["functions"]
+        self.assertEqual([bool(each["rows"][0]["instruction"]) for each in expected], [True] * 2)
+        self.memlens("archive", "--vmlinux", self.vmlinux, "-o", "archive")
+        shutil.rmtree(self.dir / "built")
+        self.assertEqual(self.json("annotate", "walk", "archive")["functions"], expected)
+
+    def test_a_named_file_is_used_or_explained(self):
+        text = self.kallsyms.replace("walk", "mine").encode()
+        for packed in text, gzip.compress(text), lzma.compress(text):
+            report = self.report("--kallsyms", "/dev/stdin", input=packed)
+            self.assertIn("mine", {row["function"] for row in report["rows"]})
+            self.assertNotIn("not used", str(report["warnings"]))
+        self.memlens("archive", "--vmlinux", self.vmlinux, "-o", "archive")
+        for option, content, reason in (
+            ("--kallsyms", b"", "has no line"),
+            ("--kallsyms", gzip.compress(text)[:-20], "cannot be read"),
+            ("--kallsyms", text.replace(b"9a2", b"9b2"), "is of another boot"),
+            ("--vmlinux", text, "is no little-endian ELF file"),
+            ("--vmlinux", self.module.read_bytes(), "has another build id"),
+        ):
+            (self.dir / "named").write_bytes(content)
+            for recording in "memlens.data", "archive":
+                done = self.memlens("report", recording, "--debug-dir", "built", option, "named")
+                self.assertIn(f"{option} is not used: named {reason}", done.stderr)
+        for option in "--debug-dir", "--symfs", "--source-dir":
+            done = self.memlens("report", option, "named", status=2)
+            self.assertIn("a folder is needed", done.stderr)
+
     def test_debug_files_give_an_archive_what_it_lacks(self):
         (self.dir / "kallsyms").write_text(self.kallsyms)
         self.memlens("archive", "--kallsyms", "kallsyms", "-o", "archive")
@@ -125,6 +154,7 @@ class StandIns(Case):
                 self.vmlinux, modules if i % 2 else self.dir / f"debug{i}/boot/vmlinux-{RELEASE}"
             )
             self.check_lines("--debug-dir", f"debug{i}")
+            self.check_lines("--vmlinux", next((self.dir / f"debug{i}").rglob("vmlinux*")))
         output_of("zstd", "--rm", "-q", self.dir / f"debug0/lib/modules/{RELEASE}/kernel/my-fs.ko")
         self.check_lines("--debug-dir", "debug0")
 
