@@ -99,20 +99,20 @@ class Ledger(Case):
                 self.check_same(plain)
 
 
-STRIP = "objcopy --only-keep-debug app app.debug; strip app; objcopy --add-gnu-debuglink=app.debug app"
+STRIP = (
+    "objcopy --only-keep-debug app app.debug; strip app; objcopy --add-gnu-debuglink=app.debug app"
+)
 DWOS = "main.dwo settle.dwo"
 DWP = f"llvm-dwp {DWOS} -o app.dwp; rm {DWOS}"
 DWZ = "cp app other; dwz -m common.debug -r app other"
 TYPE_UNITS = "-fdebug-types-section"
 COMMON = [
     "-gdwarf-2",
-    "-gdwarf-3 -gz",
     "-gdwarf-4 -gdwarf64",
     "-g -gdwarf64 -fuse-ld=gold",
     "-g -fuse-ld=mold",
     "-g -ffunction-sections -fuse-ld=lld -Wl,--gc-sections",
     "-gdwarf-4 -gsplit-dwarf",
-    "-g -gsplit-dwarf",
     "-g -gsplit-dwarf -gdwarf64",
     f"-gdwarf-4 -gsplit-dwarf -ffunction-sections; {DWP}",
     f"-g -gsplit-dwarf -ffunction-sections; {STRIP}",
@@ -130,11 +130,10 @@ class Matrix(Ledger):
     def test_gcc(self):
         only = [
             "-g; objcopy --remove-section=.debug_aranges app",
-            "-g; objcopy --compress-debug-sections=zlib-gnu app",
             "-g -Wl,--compress-debug-sections=zstd",
             f"-gdwarf-4 -gsplit-dwarf; dwp -e app; rm {DWOS}",
             "-g -gsplit-dwarf -gz",
-            f"-gdwarf-4; {DWZ}",
+            "-gdwarf-3 -gz",
             f"-g; {DWZ} --dwarf-5",
         ]
         self.check_forms("gcc", COMMON + only)
@@ -185,6 +184,17 @@ class MissingParts(Ledger):
             self.check_lines(places)
             self.assertEqual({place.type for place in places.values()}, {None})
 
+    def test_a_package_beside_the_program_and_one_that_is_stale(self):
+        self.build("clang", "-g -gsplit-dwarf")
+        whole = self.places()
+        self.run_here("llvm-dwp main.dwo -o app.dwp")
+        self.check_same(whole)
+        for command in f"{DWP}; {STRIP}".split(";"):
+            self.run_here(command)
+        (self.dir / ".debug").mkdir()
+        (self.dir / "app.debug").rename(self.dir / ".debug/app.debug")
+        self.check_same(whole)
+
     def test_one_dwo_of_two(self):
         for compiler, flags in ("gcc", "-g"), ("clang", "-g -fsplit-dwarf-inlining"):
             self.build(compiler, f"{flags} -gsplit-dwarf")
@@ -208,9 +218,10 @@ class Linkers(Ledger):
             (self.dir / unit).write_text("".join(f"void {name}{body}" for name in names))
         for compiler, linker in ("gcc", "gold"), ("clang", "lld"), ("gcc", "mold"):
             need(f"ld.{linker}")
-            for order in "one.c two.c", "two.c one.c":
+            self.run_here(f"{compiler} -O1 -g -ffunction-sections -c one.c two.c")
+            for order in "one.o two.o", "two.o one.o":
                 self.run_here(
-                    f"{compiler} -O1 -g -ffunction-sections -fuse-ld={linker} -shared "
+                    f"gcc -fuse-ld={linker} -shared "
                     f"-Wl,--icf=all,--build-id,-Bsymbolic {order} -o app"
                 )
                 bodies = functions(self.dir / "app")

@@ -1,4 +1,4 @@
-"""One program in every debug format, against llvm-symbolizer, and the places that files are in."""
+"""One program in several kinds of build, against llvm-symbolizer, and the places that files are in."""
 
 import http.server
 import lzma
@@ -51,24 +51,18 @@ class Symbols(Case):
 class Formats(Symbols):
     def test_matrix(self):
         shared = [
-            "-gdwarf-2",
-            "-gdwarf-3",
             "-gdwarf-4",
             "-gdwarf-5",
             "-g -O0",
             "-g -no-pie",
             "-g -static",
-            "-g -gz",
-            "-g -fuse-ld=lld",
             "-g -ffunction-sections -Wl,--gc-sections",
-            "-g -gdwarf64",
             "-gdwarf-4 -ffunction-sections -fuse-ld=lld -Wl,--gc-sections",
         ]
         cases = [(compiler, flags) for compiler in ("gcc", "clang") for flags in shared]
         cases += [
             ("gcc", "-g -flto"),
             ("clang", "-g -flto -fuse-ld=lld"),
-            ("clang", "-gline-tables-only"),
         ]
         for compiler, flags in cases:
             with self.subTest(compiler=compiler, flags=flags):

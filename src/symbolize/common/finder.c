@@ -12,7 +12,8 @@ struct finder {
     const struct symbol_options *options;
     char **debug_directories;
     char *cache;
-    GHashTable *files; // By path.
+    GHashTable *files;    // By path.
+    GHashTable *programs; // For each debug file, the path that its program was run from.
     GPtrArray *owned;
 };
 
@@ -31,6 +32,7 @@ struct finder *finder_create(const struct symbol_options *options)
         .options = options,
         .debug_directories = g_strv_builder_end(directories),
         .cache = cache_directory(),
+        .programs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .files = g_hash_table_new(g_str_hash, g_str_equal),
         .owned = g_ptr_array_new_with_free_func((GDestroyNotify)elf_file_destroy),
     };
@@ -42,6 +44,7 @@ void finder_destroy(struct finder *finder)
     g_strfreev(finder->debug_directories);
     g_free(finder->cache);
     g_hash_table_unref(finder->files);
+    g_hash_table_unref(finder->programs);
     g_ptr_array_unref(finder->owned);
     g_free(finder);
 }
@@ -159,13 +162,27 @@ static void follow_link(struct finder *finder, struct search *search, struct elf
     }
 }
 
+void finder_set_program(struct finder *finder, const struct elf_file *debug, const char *path)
+{
+    if (debug && path)
+        g_hash_table_insert(finder->programs, UNCONST(debug), g_strdup(path));
+}
+
+const char *finder_program(const struct finder *finder, const struct elf_file *debug)
+{
+    return g_hash_table_lookup(finder->programs, debug);
+}
+
 struct elf_file *finder_debug(struct finder *finder, struct elf_file *binary, const char *path)
 {
-    if (elf_file_has_debug(binary, "info"))
+    if (elf_file_has_debug(binary, "info")) {
+        finder_set_program(finder, binary, path); // It may be the cache's copy.
         return binary;
+    }
     struct search search = {.id = binary->build_id};
     follow_link(finder, &search, binary, path);
     finder_try_id(finder, &search, true);
+    finder_set_program(finder, search.file, path);
     g_free(search.refusal);
     return search.file;
 }
@@ -198,18 +215,28 @@ struct elf_file *finder_shared_debug(struct finder *finder, struct elf_file *deb
     return search.file;
 }
 
-struct elf_file *finder_split_debug(struct finder *finder, const struct elf_file *debug,
-                                    const char *name, const char *directory)
+GPtrArray *finder_split_debug(struct finder *finder, const struct elf_file *debug, const char *name,
+                              const char *directory)
 {
-    struct search search = {0};
+    const char *program = finder_program(finder, debug) ?: debug->path;
     const int stem = (int)(strlen(debug->path) - (g_str_has_suffix(debug->path, ".debug") ? 6 : 0));
-    finder_try(finder, &search, "%.*s.dwp", stem, debug->path);
+    g_autofree char *package = g_strconcat(program, ".dwp", NULL),
+                    *base = g_path_get_basename(name);
     g_autofree char *compiled =
         g_canonicalize_filename(name, directory && *directory == '/' ? directory : NULL);
-    finder_try_rooted(finder, &search, compiled);
-    g_autofree char *beside = g_path_get_dirname(debug->path);
-    g_autofree char *base = g_path_get_basename(name);
-    finder_try(finder, &search, "%s/%s", beside, base);
-    g_free(search.refusal);
-    return search.file;
+    g_autofree char *beside_debug = g_path_get_dirname(debug->path),
+                    *beside_program = g_path_get_dirname(program);
+    struct search places[5] = {0};
+    finder_try(finder, &places[0], "%.*s.dwp", stem, debug->path);
+    finder_try_rooted(finder, &places[1], package);
+    finder_try_rooted(finder, &places[2], compiled);
+    finder_try(finder, &places[3], "%s/%s", beside_debug, base);
+    finder_try(finder, &places[4], "%s/%s", beside_program, base);
+    GPtrArray *files = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        if (places[i].file)
+            g_ptr_array_add(files, places[i].file);
+        g_free(places[i].refusal);
+    }
+    return files;
 }

@@ -41,6 +41,11 @@ struct elf_file *finder_debug(struct finder *finder, struct elf_file *binary, co
 // The file of entries that dwz moved out of `debug`, or NULL.
 struct elf_file *finder_shared_debug(struct finder *finder, struct elf_file *debug);
 
-// The .dwp package of `debug`, or else a unit's .dwo file, or NULL. `directory` may be NULL.
-struct elf_file *finder_split_debug(struct finder *finder, const struct elf_file *debug,
-                                    const char *name, const char *directory);
+// Each .dwp package and .dwo file that may hold a split unit, as struct elf_file. Any of them may
+// be of another build. `directory` may be NULL.
+GPtrArray *finder_split_debug(struct finder *finder, const struct elf_file *debug, const char *name,
+                              const char *directory);
+
+// The path that finder_debug() was given for `debug`, or NULL. Split DWARF is looked for there too.
+const char *finder_program(const struct finder *finder, const struct elf_file *debug);
+void finder_set_program(struct finder *finder, const struct elf_file *debug, const char *path);

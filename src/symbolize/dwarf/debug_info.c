@@ -233,10 +233,12 @@ static uint64_t open_split_unit(struct debug_info *info, struct unit *unit, Dwar
                                 const char *name)
 {
     struct dwarf_file *file = info->reader;
-    struct elf_file *elf = finder_split_debug(info->finder, file->elf, name,
-                                              dwarf_file_text(file, skeleton, DW_AT_comp_dir));
-    struct dwarf_file *split = elf ? open_other(info, elf, true) : NULL;
-    const uint64_t root = split ? find_split_unit(split, skeleton) : 0;
+    g_autoptr(GPtrArray) candidates = finder_split_debug(
+        info->finder, file->elf, name, dwarf_file_text(file, skeleton, DW_AT_comp_dir));
+    struct dwarf_file *split = NULL;
+    uint64_t root = 0;
+    for (guint i = 0; !root && i < candidates->len; i++)
+        root = find_split_unit(split = open_other(info, candidates->pdata[i], true), skeleton);
     if (root) {
         unit->entries = split;
         dwarf_file_add_skeleton(split, root, file, skeleton);

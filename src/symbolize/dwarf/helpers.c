@@ -72,14 +72,16 @@ static struct elf_file *take_file(struct finder *finder, struct cursor *request)
     struct search search = {0};
     const char *path = message_take_text(request);
     cursor_copy(request, &search.id, sizeof search.id);
+    const char *program = message_take_text(request);
     finder_try(finder, &search, "%s", path);
     if (!search.file)
         _exit(EXIT_FAILURE);
+    finder_set_program(finder, search.file, program);
     return search.file;
 }
 
-// A request is the path and build id of the debug file and of the code's file, and then queries.
-// The reply is their answers, then any problem, then any doubt.
+// A request is the path, build id and program of the debug file and of the code's file, and then
+// queries. The reply is their answers, then any problem, then any doubt.
 static void answer_request(struct finder *finder, GHashTable *sources, struct cursor request,
                            GByteArray *answer)
 {
@@ -193,14 +195,15 @@ static void give_up(struct dwarf_helpers *helpers, struct helper *helper)
     helper->asked = 0;
 }
 
-static void begin_request(GByteArray *message, const struct elf_file *file,
-                          const struct elf_file *code)
+static void begin_request(const struct finder *finder, GByteArray *message,
+                          const struct elf_file *file, const struct elf_file *code)
 {
     const struct elf_file *const files[] = {file, code ?: file};
     g_byte_array_set_size(message, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         message_add_text(message, files[i]->path);
         bytes_add(message, &files[i]->build_id, sizeof files[i]->build_id);
+        message_add_text(message, finder_program(finder, files[i]));
     }
 }
 
@@ -208,7 +211,7 @@ void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file 
 {
     helpers->in_use = for_few ? 1 : HELPERS;
     g_autoptr(GByteArray) message = g_byte_array_new();
-    begin_request(message, file, NULL);
+    begin_request(helpers->finder, message, file, NULL);
     for (struct helper *helper = helpers->list;
          helper < helpers->list + helpers->in_use && !helper->warming; helper++) {
         start_helper(helpers->finder, helper);
@@ -228,7 +231,7 @@ static void send_chunk(struct dwarf_helpers *helpers, struct helper *helper, GBy
             stop_helper(helper);
         helper->warming = false;
         g_hash_table_add(helper->opened, UNCONST(file));
-        begin_request(message, file, helper->next->code);
+        begin_request(helpers->finder, message, file, helper->next->code);
         for (const struct dwarf_query *query = helper->next;
              query < helper->end && query->file == file && query->code == helper->next->code &&
              helper->asked < CHUNK_MAX;
