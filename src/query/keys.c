@@ -95,3 +95,12 @@ bool keys_read_accesses(const struct keys *keys)
         any |= keys->list[i]->reads_accesses;
     return any;
 }
+
+bool keys_read_chains(const struct keys *keys, const struct profile *profile)
+{
+    bool any = false;
+    for (unsigned i = 0; i < keys->count; i++)
+        any |= keys->list[i]->fields & PERF_SAMPLE_CALLCHAIN ||
+               keys->list[i]->of_samples.needs & NEEDS_CALLCHAINS;
+    return any && profile_has_chains(profile);
+}

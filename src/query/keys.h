@@ -22,3 +22,7 @@ const char *keys_heading(const struct keys *keys, unsigned index);
 bool keys_in_function(const struct keys *keys);
 bool keys_read_lines(const struct keys *keys);
 bool keys_read_accesses(const struct keys *keys);
+
+// If so, leave out timed loads. They have no chain, and would land in other rows than their
+// samples.
+bool keys_read_chains(const struct keys *keys, const struct profile *profile);

@@ -57,10 +57,7 @@ static void make_groups(const struct ranker *ranker)
     const struct ranking_request *request = &ranking->request;
     const bool split =
         keys_in_function(&request->keys) && request->top && request->sort.measure->additive;
-    // Timed loads have no chain, and would make a row of their own, with no caller.
-    bool needs_chains = keys_have_own_line(&request->keys) && profile_has_chains(ranking->profile);
-    for (unsigned k = 0; k < request->keys.count; k++)
-        needs_chains |= (request->keys.list[k]->fields & PERF_SAMPLE_CALLCHAIN) != 0;
+    const bool needs_chains = keys_read_chains(&request->keys, ranking->profile);
     g_autoptr(intern_table_t) functions = intern_table_create(1);
     for (uint32_t i = 0; i < cells_count(ranker->cells); i++) {
         const struct cell *cell = cells_at(ranker->cells, i);

@@ -40,11 +40,13 @@ class Planted(Case):
     def build(self, shift=0):
         """`wrapper`, at line 7 of main.c, is all code inlined from a system header."""
         source = "".join(
-            f'#line {LINES[name] + shift} "{path}"\nlong {name}(long *p) {{ return p[{LINES[name]}]; }}\n'
+            f'#line {LINES[name] + shift} "{path}"\n'
+            f"long {name}(long *p) {{ return p[{LINES[name]}]; }}\n"
             for name, path in FILES.items()
         )
         source += (
-            '#line 3 "/usr/include/peek.h"\nstatic inline long peek(volatile long *p) { return *p; }\n'
+            '#line 3 "/usr/include/peek.h"\n'
+            "static inline long peek(volatile long *p) { return *p; }\n"
             f'#line 7 "{OWN["top"]}"\nlong wrapper(long *p) {{ return peek(p); }}\n'
             "int main(void) { return 0; }\n"
         )

@@ -179,12 +179,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct {
         const char *name;
         void (*fuzz)(const uint8_t *data, size_t size);
-    } targets[] = {{"recording", fuzz_recording},
-                   {"attachment", fuzz_attachment},
-                   {"kallsyms", fuzz_kallsyms},
-                   {"go", fuzz_go},
-                   {"unwind", fuzz_unwind},
-                   {"jit", fuzz_jit},
+    } targets[] = {{"recording", fuzz_recording}, {"attachment", fuzz_attachment},
+                   {"kallsyms", fuzz_kallsyms},   {"go", fuzz_go},
+                   {"unwind", fuzz_unwind},       {"jit", fuzz_jit},
                    {"option", fuzz_option}};
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {

@@ -143,8 +143,9 @@ static void add_run(struct matcher *matcher, size_t run)
     const struct cells *cells = matcher->runs[run].profile->cells;
     if (keys_read_accesses(matcher->keys))
         cells_expect_accesses(session->catalog.resolver, cells);
+    const bool needs_chains = keys_read_chains(matcher->keys, matcher->runs[run].profile);
     FOR_EACH_CELL (cell, cells) {
-        if (cell->hidden)
+        if (cell->hidden || (needs_chains && !cell->tally.sums.samples))
             continue;
         struct match *match = match_for(matcher, run, cell);
         part_add_cell(&match->parts[run], cell);
