@@ -195,6 +195,15 @@ class MissingParts(Ledger):
         (self.dir / "app.debug").rename(self.dir / ".debug/app.debug")
         self.check_same(whole)
 
+    def test_the_shared_file_of_dwz(self):
+        self.build("gcc", "-g")
+        for command in f"{DWZ}; rm common.debug".split(";"):
+            self.run_here(command)
+        found = self.places()
+        self.build("gcc", "-g")
+        self.check_lines(found)
+        self.assertIn("the file that dwz made", self.warnings)
+
     def test_one_dwo_of_two(self):
         for compiler, flags in ("gcc", "-g"), ("clang", "-g -fsplit-dwarf-inlining"):
             self.build(compiler, f"{flags} -gsplit-dwarf")

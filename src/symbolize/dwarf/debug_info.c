@@ -186,6 +186,11 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder
     }
     struct elf_file *shared = finder_shared_debug(finder, elf);
     info->entries.shared = shared ? open_other(info, shared, false) : NULL;
+    if (!shared && (elf_file_find(elf, ".gnu_debugaltlink") || elf_file_has_debug(elf, "sup")))
+        info->doubt = g_strdup_printf(
+            "the file that dwz made of the shared parts of %s is missing, so some types and "
+            "inlined functions have no names. Pass --debug-dir with the whole debug package.",
+            elf->path);
     info->entries.section = elf_file_section(elf, ".debug_info");
     const bool self_contained =
         info->entries.section.bytes && !shared && !elf_file_has_debug(elf, "addr");
