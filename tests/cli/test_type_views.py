@@ -234,7 +234,7 @@ class Views(Orders):
         rows = self.csv("export", self.write())
         self.assertEqual(list(rows[0])[-7:-3], ["origin", "type", "member", "untyped"])
         self.assertEqual(
-            [list(row.values())[-3:] for row in rows],
+            [list(row.values())[-6:-3] for row in rows],
             [
                 ["order", "order.price", ""],
                 ["order", "best.price", ""],
