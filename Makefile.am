@@ -100,6 +100,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/format.h \
 	src/perfdata/group_counts.c src/perfdata/group_counts.h \
 	src/perfdata/input.c src/perfdata/input.h \
+	src/perfdata/jitdump.c src/perfdata/jitdump.h \
 	src/perfdata/memory_map.c src/perfdata/memory_map.h \
 	src/perfdata/ordered_events.c src/perfdata/ordered_events.h \
 	src/perfdata/reader.c src/perfdata/reader.h \
@@ -115,6 +116,8 @@ libmemlens_a_SOURCES = \
 	src/process/address_space.c src/process/address_space.h \
 	src/process/allocations.c src/process/allocations.h \
 	src/process/image.c src/process/image.h \
+	src/process/jit_history.c src/process/jit_history.h \
+	src/process/jit_image.c src/process/jit_image.h \
 	src/process/locator.c src/process/locator.h \
 	src/process/processes.c src/process/processes.h \
 	src/process/regions.c src/process/regions.h \
@@ -141,12 +144,16 @@ libmemlens_a_SOURCES = \
 	src/record/latency/probe.c src/record/latency/probe.h \
 	src/record/latency/threshold.c src/record/latency/threshold.h \
 	src/record/latency/window.c src/record/latency/window.h \
+	src/record/jit_capture.c src/record/jit_capture.h \
+	src/record/jit_map_reader.c src/record/jit_map_reader.h \
 	src/record/load_sites.c src/record/load_sites.h \
 	src/record/load_timer.c src/record/load_timer.h \
 	src/record/machine.c \
+	src/record/moved_text.c src/record/moved_text.h \
 	src/record/nodes.c src/record/nodes.h \
 	src/record/page_watch.c src/record/page_watch.h \
 	src/record/plan.c \
+	src/record/proc_maps.c src/record/proc_maps.h \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/refusal.c \
 	src/record/region_log.c src/record/region_log.h \
@@ -216,6 +223,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/typed_code.c src/symbolize/dwarf/typed_code.h \
 	src/symbolize/dwarf/variables.c src/symbolize/dwarf/variables.h \
 	src/symbolize/image_symbols.c src/symbolize/image_symbols.h \
+	src/symbolize/jit_files.c src/symbolize/jit_files.h \
 	src/symbolize/kernel.c src/symbolize/kernel.h \
 	src/symbolize/module_files.c src/symbolize/module_files.h \
 	src/symbolize/origin.c src/symbolize/origin.h \

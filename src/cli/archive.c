@@ -45,6 +45,18 @@ static void look_up_all(const struct session *session)
     sharing_ask(session);
 }
 
+// A recording by perf has no JIT code in it: that was read from the runtime's files.
+static void add_jit_code(GByteArray *attachments, const struct recording *recording)
+{
+    GHashTableIter each;
+    void *name, *content;
+    for (g_hash_table_iter_init(&each, recording->attachments);
+         !recording->backend && g_hash_table_iter_next(&each, &name, &content);) {
+        if (g_str_has_suffix(name, ".dump"))
+            extension_add_attachment(attachments, name, content);
+    }
+}
+
 static bool write_archive(struct view *view, const char *path, GError **error)
 {
     if (!view->output)
@@ -73,6 +85,7 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     g_autoptr(GBytes) chains = stored_chains_attachment(session->unwound);
     if (chains)
         extension_add_attachment(attachments, ATTACHMENT_CHAINS, chains);
+    add_jit_code(attachments, g_array_index(session->inputs, struct session_input, 0).recording);
     if (!splice_attachments(path, output->fd, attachments, error) ||
         !output_commit(output, false, error))
         return false;

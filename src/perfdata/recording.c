@@ -71,6 +71,11 @@ void recording_set_text(char **member, const char *text)
     *member = text && *text ? g_strdup(text) : NULL;
 }
 
+bool recording_is_of_this_host(const struct recording *recording)
+{
+    return !recording->machine.host || g_str_equal(recording->machine.host, g_get_host_name());
+}
+
 GBytes *recording_attachment(const struct recording *recording, const char *name)
 {
     return g_hash_table_lookup(recording->attachments, name);

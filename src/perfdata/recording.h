@@ -16,6 +16,7 @@ struct build_id {
 // The names of the files that a recording may carry.
 #define ATTACHMENT_KALLSYMS "kallsyms"
 #define ATTACHMENT_JIT_MAP "perf-%u.map"
+#define ATTACHMENT_JITDUMP "jit-%u.dump"
 #define ATTACHMENT_VDSO "vdso"
 #define ATTACHMENT_NAMES "names"
 #define ATTACHMENT_CHAINS "chains"
@@ -86,6 +87,9 @@ struct event *recording_add_event(struct recording *recording, const struct perf
 
 // Replaces one of the recording's strings with a copy of `text`, or with NULL if that is empty.
 void recording_set_text(char **member, const char *text);
+
+// Whether this is the machine that made the recording, as far as the recording says.
+bool recording_is_of_this_host(const struct recording *recording);
 
 // NULL if it carries none of that name.
 GBytes *recording_attachment(const struct recording *recording, const char *name);

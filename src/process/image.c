@@ -15,6 +15,7 @@ static void image_destroy(void *pointer)
     struct image *image = pointer;
     g_free(image->path);
     g_free(image->name);
+    g_clear_pointer(&image->jit, jit_image_destroy);
     g_free(image);
 }
 
@@ -65,7 +66,7 @@ void images_destroy(struct images *images)
 static bool is_anonymous(const char *path)
 {
     return g_str_has_prefix(path, "//anon") || g_str_has_prefix(path, "/anon_hugepage") ||
-           g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, "/memfd:");
+           g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, MEMFD_PREFIX);
 }
 
 enum image_kind image_kind_of(const struct sideband *map)
@@ -76,6 +77,8 @@ enum image_kind image_kind_of(const struct sideband *map)
         return g_str_has_prefix(map->name, KERNEL_MAP_PREFIX) ? IMAGE_KERNEL : IMAGE_MODULE;
     if (g_str_equal(map->name, "[vdso]"))
         return IMAGE_VDSO;
+    if (g_str_has_prefix(map->name, MEMFD_PREFIX) && map->build_id.size)
+        return IMAGE_FILE;
     return map->name[0] == '/' && !is_anonymous(map->name) ? IMAGE_FILE : IMAGE_ANONYMOUS;
 }
 
@@ -137,6 +140,24 @@ const struct image *images_intern(struct images *images, const struct sideband *
         image->narrow = narrow;
         if (kind == IMAGE_KERNEL)
             g_hash_table_insert(images->kernels, UNCONST(images->recording), image);
+        g_hash_table_insert(images->by_identity, g_steal_pointer(&identity), image);
+    }
+    return image;
+}
+
+const struct image *images_intern_jit(struct images *images, uint32_t pid)
+{
+    g_autofree char *name = g_strdup_printf(ATTACHMENT_JITDUMP, pid);
+    GBytes *dump = recording_attachment(images->recording, name);
+    if (!dump)
+        return NULL;
+    // The attachment may be replaced. An image holds the old one, so no other has its address.
+    g_autofree char *identity = g_strdup_printf("%s %p", name, (void *)dump);
+    struct image *image = g_hash_table_lookup(images->by_identity, identity);
+    if (!image) {
+        image = add_image(images, IMAGE_JIT, false, "//anon", g_strdup("[anon]"));
+        image->pid = pid;
+        image->jit = jit_image_create(dump);
         g_hash_table_insert(images->by_identity, g_steal_pointer(&identity), image);
     }
     return image;

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "perfdata/sideband.h"
+#include "process/jit_image.h"
 
+#define MEMFD_PREFIX "/memfd:"
 #define KERNEL_STATICS_SIZE (256 << 20) // Its variables lie within this of its start.
 
 enum image_kind {
@@ -13,6 +15,7 @@ enum image_kind {
     IMAGE_MODULE,    // Likewise.
     IMAGE_BPF,       // Likewise. It is one function, and `path` is its name.
     IMAGE_ANONYMOUS, // Made by one process as it ran. Offsets are addresses.
+    IMAGE_JIT,       // The part of that which its runtime has told of. Offsets are those of `jit`.
     IMAGE_UNKNOWN,   // In no mapping. Offsets are addresses.
 };
 
@@ -22,12 +25,18 @@ struct image {
     enum image_kind kind;
     bool kernel;
     bool narrow;              // The vDSO of a 32-bit process.
-    uint32_t pid;             // Of IMAGE_ANONYMOUS.
+    uint32_t pid;             // Of IMAGE_ANONYMOUS and IMAGE_JIT.
     char *path;               // As recorded.
     char *name;               // For display: the file's base name, "vmlinux", or the module's name.
     struct build_id build_id; // From the mapping. If it has none, look in the recording's table.
     uint64_t base;
+    struct jit_image *jit; // Of IMAGE_JIT.
 };
+
+static inline bool image_is_made_at_run_time(const struct image *image)
+{
+    return image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_JIT;
+}
 
 struct site {
     const struct image *image;
@@ -47,6 +56,8 @@ unsigned images_count(const struct images *images);
 // The image that a SIDEBAND_MAP maps, and in `offset` the offset of the mapping's first byte.
 const struct image *images_intern(struct images *images, const struct sideband *map,
                                   uint64_t *offset);
+// A process's IMAGE_JIT, or NULL if the recording carries no JIT code of it.
+const struct image *images_intern_jit(struct images *images, uint32_t pid);
 // For addresses in no mapping.
 const struct image *images_unknown(const struct images *images, bool kernel);
 // A recording's IMAGE_KERNEL, or NULL.

@@ -7,6 +7,8 @@ struct process {
     uint32_t pid;
     uint64_t born, died;
     struct address_space *spaces[SPACE_COUNT];
+    struct mapping program; // The code of the file that it ran by exec, if that was recorded.
+    bool awaits_program;
     uint32_t other_threads;
     bool leader_exited;
     struct process *older, *newer; // With the same pid.
@@ -21,13 +23,18 @@ struct processes {
     uint64_t horizon;
     size_t mappings;
     struct address_space *kernel;
+    GHashTable *jits; // Each one's IMAGE_JIT, by pid.
 };
 
 struct processes *processes_create(struct images *images, struct vmas *vmas, bool keeps_code)
 {
     struct processes *processes = g_new(struct processes, 1);
-    *processes = (struct processes){images, vmas, keeps_code, g_hash_table_new(NULL, NULL),
-                                    .kernel = address_space_create()};
+    *processes = (struct processes){images,
+                                    vmas,
+                                    keeps_code,
+                                    g_hash_table_new(NULL, NULL),
+                                    .kernel = address_space_create(),
+                                    .jits = g_hash_table_new(NULL, NULL)};
     return processes;
 }
 
@@ -54,6 +61,7 @@ void processes_destroy(struct processes *processes)
         }
     }
     g_hash_table_unref(processes->newest);
+    g_hash_table_unref(processes->jits);
     g_queue_clear(&processes->dead);
     address_space_destroy(processes->kernel);
     g_free(processes);
@@ -80,7 +88,7 @@ static struct process *begin_process(struct processes *processes, uint32_t pid, 
         .pid = pid,
         .born = timestamp,
         .died = STILL_ALIVE,
-
+        .program = parent ? parent->program : (struct mapping){0},
         .older = newest_process(processes, pid),
     };
     for (enum space space = SPACE_CODE; space < SPACE_COUNT; space++)
@@ -101,6 +109,28 @@ static struct process *running_process(struct processes *processes, uint32_t pid
     return newest_process(processes, pid) ?: begin_process(processes, pid, timestamp, NULL);
 }
 
+// A program that wants its code on huge pages copies it to anonymous memory at the same address.
+// Only the program is known to be there still: a library may have been unloaded, with no record.
+static void keep_program(struct process *process, struct mapping *mapping)
+{
+    const struct mapping *program = &process->program;
+    const enum image_kind kind = mapping->first.image->kind;
+    if (kind == IMAGE_FILE && process->awaits_program) {
+        process->program = *mapping;
+        process->awaits_program = false;
+    } else if (kind == IMAGE_ANONYMOUS && program->start <= mapping->start &&
+               mapping->end <= program->end) {
+        mapping->first = mapping_site(program, mapping->start);
+    }
+}
+
+static void add_jit(struct processes *processes, uint32_t pid)
+{
+    const struct image *image = images_intern_jit(processes->images, pid);
+    if (image)
+        g_hash_table_insert(processes->jits, GUINT_TO_POINTER(pid), UNCONST(image));
+}
+
 static void apply_map(struct processes *processes, const struct sideband *record, enum space kind)
 {
     struct mapping mapping = {
@@ -111,7 +141,11 @@ static void apply_map(struct processes *processes, const struct sideband *record
         record->kernel ? processes->kernel
                        : running_process(processes, record->pid, record->timestamp)->spaces[kind];
     if (kind == SPACE_CODE) {
+        if (image_kind_of(record) == IMAGE_ANONYMOUS || jitdump_has_name(record->name))
+            add_jit(processes, record->pid);
         mapping.first.image = images_intern(processes->images, record, &mapping.first.offset);
+        if (!record->kernel)
+            keep_program(newest_process(processes, record->pid), &mapping);
     } else {
         const struct mapping *below =
             address_space_find(space, record->start - 1, record->timestamp);
@@ -170,7 +204,7 @@ bool processes_apply(struct processes *processes, const struct sideband *record,
     if (record->kind == SIDEBAND_MAP && record->executable && record->length)
         apply_map(processes, record, SPACE_CODE);
     else if (record->kind == SIDEBAND_EXEC)
-        begin_process(processes, record->pid, record->timestamp, NULL);
+        begin_process(processes, record->pid, record->timestamp, NULL)->awaits_program = true;
     else if (record->kind == SIDEBAND_FORK && record->pid == record->parent_pid)
         running_process(processes, record->pid, record->timestamp)->other_threads++;
     else if (record->kind == SIDEBAND_FORK)
@@ -219,6 +253,24 @@ static const struct process *process_at(const struct processes *processes, uint3
     return process;
 }
 
+// Narrows a mapping of anonymous code to what a JIT had put at the address by then.
+static void find_jit_code(const struct processes *processes, uint64_t address, uint64_t timestamp,
+                          struct mapping *mapping)
+{
+    const struct image *image =
+        g_hash_table_lookup(processes->jits, GUINT_TO_POINTER(mapping->first.image->pid));
+    if (!image)
+        return;
+    uint64_t offset = 0;
+    const struct jit_find code = jit_image_find(image->jit, address, timestamp, &offset);
+    const uint64_t start = MAX(mapping->start, code.start);
+    *mapping = (struct mapping){start, MIN(mapping->end, code.end), MAX(mapping->born, code.since),
+                                MIN(mapping->died, code.until),
+                                code.index == NO_JIT_CODE
+                                    ? mapping_site(mapping, start)
+                                    : (struct site){image, offset + (start - code.start)}};
+}
+
 bool processes_find(const struct processes *processes, enum space space, uint32_t pid,
                     uint64_t address, uint64_t timestamp, struct mapping *found)
 {
@@ -232,6 +284,8 @@ bool processes_find(const struct processes *processes, enum space space, uint32_
     if (!mapping)
         return false;
     *found = *mapping;
+    if (space == SPACE_CODE && mapping->first.image->kind == IMAGE_ANONYMOUS)
+        find_jit_code(processes, address, timestamp, found);
     if (process)
         found->born = MAX(found->born, process->born);
     if (process && process->newer)

@@ -107,7 +107,11 @@ static GString *describe_place(struct key_value value, GArray *fields)
 DESCRIBE(describe_line)
 {
     GString *label = describe_place(value, fields);
-    describe_location(value.second & 1 ? NULL : pointer_in(value.second), label, fields);
+    const struct location *location = value.second & 1 ? NULL : pointer_in(value.second);
+    // A JIT's name for a function often ends in a line and a column already.
+    if (location && function_in(value)->image->jit)
+        g_string_append(label, " line");
+    describe_location(location, label, fields);
     return finish_label(label, value, fields);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "perfdata/cursor.h"
+#include "record/moved_text.h"
 #include "record/ring.h"
 
 static void see_mapping(struct drain *drain, const uint8_t *record)
@@ -10,6 +11,11 @@ static void see_mapping(struct drain *drain, const uint8_t *record)
     struct sideband map;
     if (!sideband_parse(record, &map))
         return;
+    // A later record puts the file back in the place of its copy, for perf too.
+    if (moved_text_restore(&map)) {
+        map.timestamp = task_filter_time_of(record) + 1;
+        writer_add_sideband(drain->writer, &map);
+    }
     const bool had_id = map.build_id.size;
     map.timestamp = 1; // It was made during the recording.
     symbol_capture_see(drain->symbol_capture, &map, NULL);
@@ -43,10 +49,12 @@ static void take_record(struct drain *drain, const uint8_t *record)
         return;
     if (header.type == PERF_RECORD_MMAP2)
         see_mapping(drain, record);
-    if (header.type == PERF_RECORD_SAMPLE && drain->pages) {
+    if (header.type == PERF_RECORD_SAMPLE) {
         struct sample_start start;
         memcpy(&start, record, sizeof start);
-        page_watch_see(drain->pages, start.pid, start.time);
+        symbol_capture_see_sample(drain->symbol_capture, start.pid, start.ip);
+        if (drain->pages)
+            page_watch_see(drain->pages, start.pid, start.time);
     }
     if (header.type == PERF_RECORD_LOST) {
         struct cursor cursor = cursor_in_record(record);

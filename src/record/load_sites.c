@@ -4,6 +4,7 @@
 #include "base/proc_files.h"
 #include "perfdata/format.h"
 #include "perfdata/sample_parser.h"
+#include "record/proc_maps.h"
 #include "record/synthesize.h"
 #include "symbolize/probe.h"
 #include "symbolize/resolver.h"
@@ -173,7 +174,7 @@ static bool smaps_show_device(char *smaps)
     while (smaps) {
         char *line = strsep(&smaps, "\n");
         if (!g_ascii_isupper(*line))
-            synthesize_parse_mapping(line, &map);
+            proc_maps_parse_line(line, &map);
         else if (g_str_has_prefix(line, "VmFlags:") && map.name[0] != '[' &&
                  (strstr(line, " io ") || strstr(line, " pf ")))
             return true;
@@ -253,7 +254,7 @@ enum site_result site_finder_find(struct site_finder *finder, const uint8_t *rec
     g_array_set_size(finder->mappings, 0);
     for (char *rest = maps ? UNCONST(g_bytes_get_data(maps, NULL)) : NULL; rest;) {
         struct sideband map = {.kind = SIDEBAND_MAP, .pid = raw.pid};
-        if (synthesize_parse_mapping(strsep(&rest, "\n"), &map))
+        if (proc_maps_parse_line(strsep(&rest, "\n"), &map))
             g_array_append_val(finder->mappings, map);
     }
     struct sample sample;

@@ -115,9 +115,10 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
         events_wait(recorder->events, recorder->signals, (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
         // Rings with stacks wake us hundreds of times a second.
-        if (begun && recorder->drain->coverage &&
-            now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
-            coverage_poll(recorder->drain->coverage);
+        if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
+            symbol_capture_poll(recorder->drain->symbol_capture);
+            if (recorder->drain->coverage)
+                coverage_poll(recorder->drain->coverage);
             recorder->polled = now_in_ns();
         }
         if (now_in_ns() - recorder->counted > NS_PER_SECOND - ROUND_NS / 2)

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/order.h"
 #include "base/text.h"
+#include "record/jit_capture.h"
 #include "session/session.h"
 #include "symbolize/common/cache.h"
 #include "symbolize/probe.h"
@@ -18,13 +19,6 @@
 #define HELD_MAX 4096
 #define FAILURES_TOLD 3
 
-// Where a JIT writes its perf-PID.map.
-struct jit {
-    int directory; // Its own /tmp, or -1 for ours.
-    uint32_t own_pid;
-    uid_t owner;
-};
-
 struct mapped_file {
     uint64_t start, end;
     struct build_id id;
@@ -32,10 +26,11 @@ struct mapped_file {
 };
 
 struct symbol_capture {
-    GHashTable *files;  // By build id: a descriptor plus one, or 0 where its path will do.
-    GHashTable *inodes; // Of struct build_id.
-    GHashTable *jits;   // By pid.
-    GArray *mappings;   // Of struct mapped_file. NULL unless there will be callers.
+    GHashTable *files;       // By build id: a descriptor plus one, or 0 where its path will do.
+    GHashTable *debug_files; // Likewise a descriptor, for those that only a container has.
+    GHashTable *inodes;      // Of struct build_id.
+    struct jit_capture *jits;
+    GArray *mappings; // Of struct mapped_file. NULL unless there will be callers.
     unsigned held;
 };
 
@@ -45,19 +40,14 @@ static void close_held(void *descriptor)
         close(GPOINTER_TO_INT(descriptor) - 1);
 }
 
-static void jit_destroy(void *jit)
-{
-    close_held(GINT_TO_POINTER(((struct jit *)jit)->directory + 1));
-    g_free(jit);
-}
-
 struct symbol_capture *symbol_capture_create(bool with_callers)
 {
     struct symbol_capture *capture = g_new(struct symbol_capture, 1);
     *capture = (struct symbol_capture){
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
         .inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-        .jits = g_hash_table_new_full(NULL, NULL, NULL, jit_destroy),
+        .debug_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
+        .jits = jit_capture_create(),
         .mappings = with_callers ? g_array_new(false, false, sizeof(struct mapped_file)) : NULL,
     };
     return capture;
@@ -67,30 +57,10 @@ void symbol_capture_destroy(struct symbol_capture *capture)
 {
     g_hash_table_unref(capture->files);
     g_hash_table_unref(capture->inodes);
-    g_hash_table_unref(capture->jits);
+    g_hash_table_unref(capture->debug_files);
+    jit_capture_destroy(capture->jits);
     g_clear_pointer(&capture->mappings, g_array_unref);
     g_free(capture);
-}
-
-static void see_jit(struct symbol_capture *capture, uint32_t pid)
-{
-    if (g_hash_table_contains(capture->jits, GUINT_TO_POINTER(pid)))
-        return;
-    g_autofree char *status_path = g_strdup_printf("/proc/%u/status", pid);
-    g_autofree char *directory = g_strdup_printf("/proc/%u/root/tmp", pid);
-    g_autoptr(GBytes) bytes = file_read_regular(status_path, 0, 1 << 20);
-    const char *status = bytes ? g_bytes_get_data(bytes, NULL) : "";
-    const char *pids = strstr(status, "\nNSpid:"), *uids = strstr(status, "\nUid:");
-    struct jit jit = {
-        -1, pid, uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10) : geteuid()};
-    // The last pid on the line is the one in the process's own namespace.
-    const char *last = pids ? g_strrstr_len(pids + 1, (gssize)strcspn(pids + 1, "\n"), "\t") : NULL;
-    if (last)
-        jit.own_pid = (uint32_t)g_ascii_strtoull(last, NULL, 10);
-    if (capture->held < HELD_MAX)
-        jit.directory = open(directory, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    capture->held += jit.directory >= 0;
-    g_hash_table_insert(capture->jits, GUINT_TO_POINTER(pid), g_memdup2(&jit, sizeof jit));
 }
 
 // Opens it if it is the file with that id, and fills in an id that is empty.
@@ -107,6 +77,24 @@ static int open_matching(const char *path, struct build_id *id)
     return -1;
 }
 
+// A memfd has no path. Only root may open it by its mapping, but the process may still have it
+// open.
+static int open_memfd(struct sideband *map)
+{
+    g_autofree char *directory = g_strdup_printf("/proc/%u/fd", map->pid);
+    g_auto(GStrv) names = file_list(directory);
+    int fd = -1;
+    for (char **name = names; *name && fd < 0; name++) {
+        g_autofree char *path = g_build_filename(directory, *name, NULL);
+        g_autofree char *target = g_file_read_link(path, NULL);
+        struct stat status;
+        if (g_strcmp0(target, map->name) == 0 &&
+            (map->build_id.size || (stat(path, &status) == 0 && status.st_ino == map->inode)))
+            fd = open_matching(path, &map->build_id);
+    }
+    return fd;
+}
+
 static int open_mapped(struct sideband *map)
 {
     g_autofree char *exact = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid,
@@ -120,6 +108,8 @@ static int open_mapped(struct sideband *map)
     if (fd < 0)
         fd = open_matching(g_strcmp0(program_name, map->name) == 0 ? program : rooted,
                            &map->build_id);
+    if (fd < 0 && g_str_has_prefix(map->name, MEMFD_PREFIX))
+        return open_memfd(map);
     return fd >= 0 || !map->build_id.size ? fd : open_matching(map->name, &map->build_id);
 }
 
@@ -138,6 +128,13 @@ static void hold_file(struct symbol_capture *capture, struct sideband *map, cons
         g_hash_table_insert(capture->inodes, g_strdup(inode),
                             g_memdup2(&map->build_id, sizeof map->build_id));
     const bool holds = capture->held++ < HELD_MAX;
+    g_autofree char *root = g_strdup_printf("/proc/%u/root", map->pid);
+    const int debug = holds ? probe_open_debug_in_root(fd, root, map->name) : -1;
+    if (debug >= 0) {
+        capture->held++;
+        g_hash_table_insert(capture->debug_files, build_id_text(&map->build_id),
+                            GINT_TO_POINTER(debug + 1));
+    }
     if (!holds)
         close(fd);
     g_hash_table_insert(capture->files, build_id_text(&map->build_id),
@@ -146,9 +143,16 @@ static void hold_file(struct symbol_capture *capture, struct sideband *map, cons
 
 void symbol_capture_see(struct symbol_capture *capture, struct sideband *map, const char *inode)
 {
-    const enum image_kind kind = map->executable ? image_kind_of(map) : IMAGE_UNKNOWN;
-    if (kind == IMAGE_ANONYMOUS && map->name[0] == '/')
-        see_jit(capture, map->pid);
+    if (!map->executable)
+        return;
+    // Only the build id tells a library in a memfd from a JIT's memory, and /proc does not give it.
+    if (!map->timestamp && !map->shared && g_str_has_prefix(map->name, MEMFD_PREFIX))
+        hold_file(capture, map, inode);
+    const enum image_kind kind = image_kind_of(map);
+    if ((kind == IMAGE_ANONYMOUS &&
+         (map->name[0] == '/' || g_str_has_prefix(map->name, "[anon:"))) ||
+        jitdump_has_name(map->name))
+        jit_capture_see(capture->jits, map);
     if (kind != IMAGE_FILE)
         return;
     hold_file(capture, map, inode);
@@ -159,40 +163,30 @@ void symbol_capture_see(struct symbol_capture *capture, struct sideband *map, co
     }
 }
 
+void symbol_capture_see_sample(struct symbol_capture *capture, uint32_t pid, uint64_t address)
+{
+    jit_capture_see_sample(capture->jits, pid, address);
+}
+
+void symbol_capture_poll(struct symbol_capture *capture)
+{
+    jit_capture_poll(capture->jits);
+}
+
 static bool keep_file(struct symbol_capture *capture, struct build_id id, const char *path,
                       uint64_t cache_size, GPtrArray *notes)
 {
     g_autofree char *text = build_id_text(&id);
     const int held = GPOINTER_TO_INT(g_hash_table_lookup(capture->files, text)) - 1;
     const int fd = held >= 0 || !id.size ? held : open_matching(path, &id);
+    const int debug = GPOINTER_TO_INT(g_hash_table_lookup(capture->debug_files, text)) - 1;
     g_autoptr(GError) error = NULL;
-    if (fd >= 0 && !cache_store(fd, path, cache_size, &error))
+    if (fd >= 0 && !cache_store(fd, debug, path, cache_size, &error))
         sentences_add(notes, "%s was not cached, so a report needs it unchanged: %s.",
                       strrchr(path, '/') ? strrchr(path, '/') + 1 : path, error->message);
     if (fd != held)
         close_held(GINT_TO_POINTER(fd + 1));
     return !error;
-}
-
-// Anyone can write to /tmp, so only the map of the process's owner, or of root, is believed.
-static void keep_jit_map(struct symbol_capture *capture, uint32_t pid, const GArray *addresses,
-                         struct writer *writer)
-{
-    const struct jit *jit = g_hash_table_lookup(capture->jits, GUINT_TO_POINTER(pid));
-    g_autofree char *directory = jit && jit->directory >= 0 ? file_path_of(jit->directory) : NULL;
-    g_autofree char *path =
-        g_strdup_printf("%s/" ATTACHMENT_JIT_MAP, directory ?: "/tmp", jit ? jit->own_pid : pid);
-    struct stat status;
-    if (lstat(path, &status) < 0 ||
-        (status.st_uid && status.st_uid != (jit ? jit->owner : geteuid())))
-        return;
-    g_autoptr(GBytes) text = file_read_regular(path, O_NOFOLLOW, SYMBOL_TEXT_SIZE_MAX);
-    if (!text)
-        return;
-    g_autoptr(symbols_t) symbols = jit_map_parse(text);
-    g_autoptr(GBytes) excerpt = jit_map_excerpt(symbols, addresses);
-    g_autofree char *name = g_strdup_printf(ATTACHMENT_JIT_MAP, pid);
-    writer_add_attachment(writer, name, excerpt);
 }
 
 static void keep_kallsyms(const GArray *addresses, struct writer *writer)
@@ -274,6 +268,6 @@ void symbol_capture_keep(struct symbol_capture *capture, const char *path, const
         if (GPOINTER_TO_UINT(pid) == KERNEL_PID)
             keep_kallsyms(addresses, writer);
         else
-            keep_jit_map(capture, GPOINTER_TO_UINT(pid), addresses, writer);
+            jit_capture_keep(capture->jits, GPOINTER_TO_UINT(pid), addresses, writer, notes);
     }
 }

@@ -15,6 +15,10 @@ DEFINE_CLEANUP(symbol_capture)
 // any text that is the same for one file, or NULL.
 void symbol_capture_see(struct symbol_capture *capture, struct sideband *map, const char *inode);
 
+// To follow perf maps: show it each sample, and poll after each round.
+void symbol_capture_see_sample(struct symbol_capture *capture, uint32_t pid, uint64_t address);
+void symbol_capture_poll(struct symbol_capture *capture);
+
 // Reads what has been flushed to the recording at `path`. Attaches the symbols that its samples
 // need, and caches their binaries. Appends a sentence to `notes` for what could not be kept.
 // Also caches the binaries that hold any of `callers`, which is as from alloc_log_callers(), or

@@ -3,6 +3,8 @@
 #include "base/order.h"
 #include "base/quantity.h"
 #include "memlens/error.h"
+#include "record/moved_text.h"
+#include "record/proc_maps.h"
 #include "symbolize/probe.h"
 
 #include <inttypes.h>
@@ -116,26 +118,6 @@ GArray *list_tasks_in_cgroup(struct host *host, const char *path)
     return tasks;
 }
 
-bool synthesize_parse_mapping(char *line, struct sideband *map)
-{
-    char *fields[5], *rest;
-    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
-        fields[i] = strsep(&line, " ");
-    if (!fields[4])
-        return false;
-    map->start = g_ascii_strtoull(fields[0], &rest, 16);
-    map->length = g_ascii_strtoull(rest + (*rest == '-'), NULL, 16) - map->start;
-    map->executable = strchr(fields[1], 'x');
-    map->shared = strchr(fields[1], 's');
-    map->forbidden = g_str_has_prefix(fields[1], "---");
-    map->page_offset = g_ascii_strtoull(fields[2], NULL, 16);
-    map->major = (uint32_t)g_ascii_strtoull(fields[3], &rest, 16);
-    map->minor = (uint32_t)g_ascii_strtoull(rest + (*rest == ':'), NULL, 16);
-    map->inode = g_ascii_strtoull(fields[4], NULL, 10);
-    map->name = line && *g_strchug(line) ? line : "//anon";
-    return true;
-}
-
 static void describe_mappings(struct host *host, struct task task,
                               struct symbol_capture *symbol_capture, sideband_sink *add,
                               void *context)
@@ -144,12 +126,13 @@ static void describe_mappings(struct host *host, struct task task,
     g_autofree char *text = host_read(host, path);
     for (char *rest = text; rest;) {
         struct sideband map = {.kind = SIDEBAND_MAP, .pid = task.pid, .tid = task.pid};
-        if (!synthesize_parse_mapping(strsep(&rest, "\n"), &map))
+        if (!proc_maps_parse_line(strsep(&rest, "\n"), &map))
             continue;
         if (strlen(map.name) >= PATH_MAX)
             map.name = "//toolong"; // As the kernel has it.
         g_autofree char *inode = g_strdup_printf("%x:%x %" PRIu64, map.major, map.minor, map.inode);
-        symbol_capture_see(symbol_capture, &map, inode);
+        const bool moved = moved_text_restore(&map);
+        symbol_capture_see(symbol_capture, &map, moved ? NULL : inode);
         add(context, &map);
     }
 }

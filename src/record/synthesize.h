@@ -27,6 +27,3 @@ void synthesize_tasks(struct host *host, const GArray *tasks, struct symbol_capt
 
 // Writes where the kernel and its modules are.
 void synthesize_kernel(struct host *host, struct writer *writer);
-
-// Fills in what a line of /proc/PID/maps tells. The name points into the line, which is changed.
-bool synthesize_parse_mapping(char *line, struct sideband *map);

@@ -67,6 +67,11 @@ static struct trailer trailer_of(const uint8_t *record)
     return trailer;
 }
 
+uint64_t task_filter_time_of(const uint8_t *record)
+{
+    return trailer_of(record).time;
+}
+
 void task_filter_show(struct task_filter *task_filter, const uint8_t *record)
 {
     struct sideband sideband;

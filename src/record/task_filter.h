@@ -29,3 +29,6 @@ void task_filter_show(struct task_filter *task_filter, const uint8_t *record);
 void task_filter_settle(struct task_filter *task_filter);
 
 bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *record);
+
+// The time of a side-band record from the kernel.
+uint64_t task_filter_time_of(const uint8_t *record);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "perfdata/bytes.h"
 #include "perfdata/sample_parser.h"
+#include "record/moved_text.h"
 #include "record/ring.h"
 #include "record/task_filter.h"
 #include "record/unwind/code_map.h"
@@ -114,6 +115,7 @@ static void scan_ring(const struct unwinding *unwinding, const struct ring *ring
         parsed.timestamp = time_of(unwinding, record);
         if (parsed.timestamp > horizon)
             return;
+        moved_text_restore(&parsed);
         parsed.name = g_strdup(parsed.name);
         g_array_append_val(records, parsed);
     }

@@ -7,6 +7,7 @@
 #include "session/code_cache.h"
 #include "session/pooling.h"
 #include "session/worker.h"
+#include "symbolize/jit_files.h"
 
 #define THREADS_BY_DEFAULT 4
 #define LARGE_FILE (32 << 20) // A smaller one is read too soon for preparations to pay.
@@ -29,6 +30,7 @@ struct pipeline {
     struct job jobs[WORKQUEUE_SLOTS];
     uint64_t latest; // Of the samples that were handed out.
     unsigned records_to_forget;
+    GHashTable *tried_jit_files;
     GError *failure; // The first of a job.
     GError *refusal; // It is about the request, and is no failure to read.
 };
@@ -171,6 +173,20 @@ static bool on_samples(void *context, const struct run *run, const struct sample
     return check_jobs(pipeline, error);
 }
 
+static bool attach_jit_code(struct pipeline *pipeline, const struct sideband *map, GError **error)
+{
+    struct recording *recording = pipeline->input->recording;
+    g_autoptr(GBytes) code = jit_files_find(&pipeline->shared.session->request->symbols, recording,
+                                            map, pipeline->tried_jit_files);
+    if (!code)
+        return true;
+    if (!wait_for_jobs(pipeline, error))
+        return false;
+    g_hash_table_insert(recording->attachments, g_strdup_printf(ATTACHMENT_JITDUMP, map->pid),
+                        g_steal_pointer(&code));
+    return true;
+}
+
 static bool on_sideband(void *context, const struct sideband *record, GError **error)
 {
     struct pipeline *pipeline = context;
@@ -179,6 +195,9 @@ static bool on_sideband(void *context, const struct sideband *record, GError **e
     // would, and so would a new kernel image.
     if ((record->timestamp <= pipeline->latest || record->kernel) &&
         !wait_for_jobs(pipeline, error))
+        return false;
+    if (record->kind == SIDEBAND_MAP && record->executable &&
+        !attach_jit_code(pipeline, record, error))
         return false;
     pipeline->records_to_forget++;
     if (!history_apply(history, record, error))
@@ -248,6 +267,7 @@ static void pipeline_clear(struct pipeline *pipeline)
     }
     g_array_unref(pipeline->shared.routes);
     listings_destroy(pipeline->shared.listings);
+    g_hash_table_unref(pipeline->tried_jit_files);
     g_clear_error(&pipeline->failure);
 }
 
@@ -256,7 +276,8 @@ bool pipeline_run(struct session *session, const char *path, GError **error)
     struct pipeline pipeline = {
         {session, NULL, g_array_new(false, false, sizeof(struct route)), PTHREAD_MUTEX_INITIALIZER,
          listings_create()},
-        &g_array_index(session->inputs, struct session_input, session->inputs->len - 1)};
+        &g_array_index(session->inputs, struct session_input, session->inputs->len - 1),
+        .tried_jit_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     const struct visitor visitor = {&pipeline, on_sideband, on_samples, wait_for_jobs,
                                     on_mark,   on_round,    on_progress};
     const bool done = reader_read(path, pipeline.input->recording, &visitor, error) &&

@@ -21,12 +21,12 @@ static json_t *member_object(json_t *object, const char *key)
     return json_object_get(object, key);
 }
 
-// NULL for an image of which nothing is known.
+// NULL for an image of which nothing is known, or that the recording carries itself.
 static json_t *object_for(json_t *images, struct resolver *resolver, const struct image *image)
 {
     g_autofree char *identity = archive_key(image);
     const struct symbol_status status = resolver_status(resolver, image);
-    if (status.unusable && image->kind != IMAGE_UNKNOWN)
+    if (image->jit || (status.unusable && image->kind != IMAGE_UNKNOWN))
         return NULL;
     json_t *object = member_object(images, identity);
     json_object_set_new(object, "no_names", text_to_json(status.names));

@@ -67,9 +67,20 @@ static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t 
     return unwound && (!symbol || unwound->start > symbol->start) ? unwound : symbol;
 }
 
+static struct symbol find_in_jit(const struct jit_image *jit, uint64_t offset, uint64_t *run)
+{
+    const struct jit_part *part = jit_image_part(jit, offset);
+    if (!part)
+        return (struct symbol){.start = offset, .end = offset};
+    *run = part->function_end - offset;
+    return (struct symbol){part->function_start, part->function_end, part->function};
+}
+
 struct symbol image_symbols_function(struct image_symbols *tables, uint64_t offset, uint64_t *run)
 {
     *run = 1;
+    if (tables->image->jit)
+        return find_in_jit(tables->image->jit, offset, run);
     if (tables->stored)
         return archived_image_symbol(tables->stored, offset);
     if (tables->image->kind == IMAGE_BPF)

@@ -123,7 +123,7 @@ static bool is_running(const struct recording *recording, const struct build_id 
     struct build_id running = {0};
     uname(&names);
     probe_note_file("/sys/kernel/notes", &running);
-    return origin_is_this_host(recording) &&
+    return recording_is_of_this_host(recording) &&
            g_strcmp0(recording->machine.release ?: names.release, names.release) == 0 &&
            (!id->size || build_id_equal(id, &running));
 }

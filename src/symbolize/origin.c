@@ -1,19 +1,12 @@
 #include "symbolize/origin.h"
 
-#include "base/files.h"
+#include "symbolize/jit_files.h"
 #include "symbolize/probe.h"
 #include "symbolize/symbol_text.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define DELETED " (deleted)"
-
-bool origin_is_this_host(const struct recording *recording)
-{
-    return !recording->machine.host || g_str_equal(recording->machine.host, g_get_host_name());
-}
 
 // For an image with no build id: why the file at its path may be the wrong one, or NULL.
 static const char *reason_to_distrust(const struct sources *sources, const struct elf_file *file)
@@ -25,7 +18,7 @@ static const char *reason_to_distrust(const struct sources *sources, const struc
         return "has changed since the recording";
     const bool of_system =
         g_regex_match_simple("^/(usr|lib|lib32|lib64|bin|sbin)/", file->path, 0, 0);
-    return of_system && !origin_is_this_host(recording)
+    return of_system && !recording_is_of_this_host(recording)
                ? "is this machine's, and not that of the recording"
                : NULL;
 }
@@ -87,36 +80,23 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
                      "on the machine that made the recording.");
 }
 
-// Anyone can write to /tmp.
-static bool is_own_map(uint32_t pid, const char *name)
-{
-    g_autofree char *process = g_strdup_printf("/proc/%u", pid),
-                    *path = g_strconcat("/tmp/", name, NULL);
-    struct stat owner, map;
-    return stat(process, &owner) == 0 && lstat(path, &map) == 0 && map.st_uid == owner.st_uid;
-}
-
 static void find_jit_map(struct sources *sources, const struct image *image, struct origin *origin)
 {
     g_autofree char *name = g_strdup_printf(ATTACHMENT_JIT_MAP, image->pid);
     GBytes *kept = recording_attachment(sources->recording, name);
-    g_autoptr(GBytes) text = kept ? g_bytes_ref(kept) : NULL;
-    char *const *roots = finder_options(sources->finder)->roots;
-    // A memlens recording carries the map, unless it is still being streamed.
-    const bool here = origin_is_this_host(sources->recording) &&
-                      (!sources->recording->backend ||
-                       (!sources->recording->size && is_own_map(image->pid, name)));
-    for (char *const *root = roots; !text && (root ? *root != NULL : here); root++) {
-        g_autofree char *path = g_strconcat(root ? *root : "", "/tmp/", name, NULL);
-        text = file_read_regular(path, O_NOFOLLOW, SYMBOL_TEXT_SIZE_MAX);
-        if (!root)
-            break;
-    }
+    g_autofree char *dump = g_strdup_printf(ATTACHMENT_JITDUMP, image->pid);
+    // With such an attachment, all code that has a name is in an IMAGE_JIT, and this is the rest.
+    g_autoptr(GBytes) text =
+        recording_attachment(sources->recording, dump) ? g_bytes_new_static("", 0)
+        : kept
+            ? g_bytes_ref(kept)
+            : jit_files_read_map(finder_options(sources->finder), sources->recording, image->pid);
     if (!text) {
-        origin->no_names = g_strdup_printf(
-            "it was made at run time, and there is no /tmp/%s. Have the runtime write one: node "
-            "--perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
-            name);
+        origin->no_names =
+            g_strdup_printf("it was made at run time, and there is no /tmp/%s and no jitdump. Have "
+                            "the runtime write "
+                            "one: node --perf-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
+                            name);
         return;
     }
     struct symbols *symbols = jit_map_parse(text);
@@ -133,7 +113,7 @@ void origin_of_user_image(struct sources *sources, const struct image *image, st
         find_vdso(sources, image, origin);
     else if (image->kind == IMAGE_ANONYMOUS)
         find_jit_map(sources, image, origin);
-    else
+    else if (image->kind != IMAGE_JIT) // That has its names in itself.
         origin->no_names = g_strdup("no recorded mapping holds these addresses, or the hardware "
                                     "gave none.");
 }

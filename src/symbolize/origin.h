@@ -29,9 +29,6 @@ struct sources {
     GPtrArray *tables;      // Of struct symbols, to be freed.
 };
 
-// Whether this is the machine that made the recording, as far as the recording says.
-bool origin_is_this_host(const struct recording *recording);
-
 // For user code: a file, the vDSO, or what a JIT made.
 void origin_of_user_image(struct sources *sources, const struct image *image,
                           struct origin *origin);

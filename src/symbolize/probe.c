@@ -4,6 +4,8 @@
 #include "symbolize/common/elf_file.h"
 
 #include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define NOTES_SIZE_MAX 65536
 
@@ -13,6 +15,47 @@ bool probe_build_id(const char *path, struct build_id *id)
     if (file)
         *id = file->build_id;
     return file && id->size;
+}
+
+static int open_debug(const char *root, const char *path, const struct build_id *id)
+{
+    g_autofree char *rooted = g_strconcat(root, path, NULL);
+    struct stat theirs, ours;
+    if (stat(rooted, &theirs) < 0 ||
+        (stat(path, &ours) == 0 && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino))
+        return -1;
+    const int fd = file_open_regular(rooted, 0);
+    g_autofree char *held = file_path_of(fd);
+    g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_open(held, NULL) : NULL;
+    if (file && build_id_equal(id, &file->build_id) &&
+        (elf_file_has_debug(file, "info") || elf_file_find(file, ".symtab")))
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int probe_open_debug_in_root(int fd, const char *root, const char *path)
+{
+    g_autofree char *held = file_path_of(fd);
+    g_autoptr(elf_file_t) binary = elf_file_open(held, NULL);
+    if (!binary || !binary->build_id.size || elf_file_has_debug(binary, "info"))
+        return -1;
+    uint32_t checksum;
+    const char *name = elf_file_debug_link(binary, &checksum);
+    g_autofree char *id = build_id_text(&binary->build_id);
+    g_autofree char *directory = g_path_get_dirname(path);
+    g_autoptr(GPtrArray) places = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(places, g_strdup_printf("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2));
+    if (name) {
+        g_ptr_array_add(places, g_build_filename(directory, ".debug", name, NULL));
+        g_ptr_array_add(places, g_build_filename("/usr/lib/debug", directory, name, NULL));
+        g_ptr_array_add(places, g_build_filename(directory, name, NULL));
+    }
+    int debug = -1;
+    for (guint i = 0; i < places->len && debug < 0; i++)
+        debug = open_debug(root, places->pdata[i], &binary->build_id);
+    return debug;
 }
 
 bool probe_note_file(const char *path, struct build_id *id)

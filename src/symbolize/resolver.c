@@ -157,7 +157,8 @@ static GHashTable *functions_of(struct resolver *resolver, const struct image *i
     const struct build_id id = image_build_id(image);
     g_autofree char *text = build_id_text(&id);
     const char *release = id.size ? NULL : image->recording->machine.release;
-    const bool unique = image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_BPF || image->narrow;
+    const bool unique =
+        image_is_made_at_run_time(image) || image->kind == IMAGE_BPF || image->narrow;
     g_autofree char *build = unique ? g_strdup_printf("%u", image->id)
                                     : g_strdup_printf("%d %d %s %s %s", image->kind, image->kernel,
                                                       text, image->path, release ? release : "");
@@ -188,7 +189,7 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
 
     struct sources *sources = sources_of(resolver, image->recording);
     known->symbols.stored = known->archived =
-        sources->stored ? archive_find(sources->stored, image) : NULL;
+        sources->stored && !image->jit ? archive_find(sources->stored, image) : NULL;
     if ((known->symbols.stored && !names_places(finder_options(resolver->finder))) ||
         image->kind == IMAGE_BPF)
         return known;
@@ -268,7 +269,7 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
     if (!function) {
         // A JIT's names are for people already, and may hold any character.
         g_autofree char *name = !symbol.name ? NULL
-                                : known->symbols.stored || site.image->kind == IMAGE_ANONYMOUS
+                                : known->symbols.stored || image_is_made_at_run_time(site.image)
                                     ? g_strdup(symbol.name)
                                     : symbol_readable_name(symbol.name);
         name = name_of_folded(resolver, known, symbol.start, name);
@@ -288,13 +289,18 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
     struct place *place = g_hash_table_lookup(known->places, &site.offset);
     const struct go_table *go =
         known->symbols.stored ? NULL : image_symbols_go_table(&known->symbols);
-    if (place || (!known->symbols.stored && !known->symbols.debug && !go))
+    if (place || (!site.image->jit && !known->symbols.stored && !known->symbols.debug && !go))
         return place;
     place = g_new(struct place, 1);
     *place = (struct place){site.offset, NULL};
     g_hash_table_insert(known->places, &place->offset, place);
     struct dwarf_query query = {known->symbols.debug, QUERY_LOCATION, .result = &place->location};
-    if (known->symbols.stored) {
+    if (site.image->jit) {
+        const struct jit_line *line = jit_image_line(site.image->jit, site.offset);
+        if (line)
+            place->location = result_pool_location(
+                &resolver->pool, &(struct frame){.file = line->file, .line = line->line}, 1);
+    } else if (known->symbols.stored) {
         g_autoptr(GArray) frames = archived_image_frames(known->symbols.stored, site.offset);
         place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
     } else if (go && origin_address(&known->symbols.origin, site.offset, &query.address)) {
@@ -342,8 +348,16 @@ const struct location *resolver_location(struct resolver *resolver, struct site 
     return place ? place->location : NULL;
 }
 
+static const struct jit_part *jit_part_at(struct site site)
+{
+    return site.image->jit ? jit_image_part(site.image->jit, site.offset) : NULL;
+}
+
 uint64_t resolver_address(struct resolver *resolver, struct site site)
 {
+    const struct jit_part *part = jit_part_at(site);
+    if (part)
+        return part->code->address + (site.offset - part->offset);
     LOCK(resolver);
     const struct known_image *known = known_image_of(resolver, site.image);
     uint64_t address;
@@ -358,6 +372,11 @@ uint64_t resolver_address(struct resolver *resolver, struct site site)
 
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code)
 {
+    const struct jit_part *part = jit_part_at(site);
+    if (part) {
+        *code = (struct code){part->code->bytes, part->code->size, part->offset};
+        return code->bytes != NULL;
+    }
     LOCK(resolver);
     struct known_image *known = known_image_of(resolver, site.image);
     const bool kept = known->archived && archived_image_code(known->archived, site.offset, code);

@@ -46,7 +46,8 @@ void resolver_expect(struct resolver *resolver, struct site site);
 // NULL where there is no line, or only line 0.
 const struct location *resolver_location(struct resolver *resolver, struct site site);
 
-// The code of the function around a site, with `start` as an offset in the image.
+// The code of the function around a site, with `start` as an offset in the image. Of a JIT's
+// function it is only the compilation that holds the site.
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code);
 
 // The unwind tables of a user image. NULL if its file is not at hand.

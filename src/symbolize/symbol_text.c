@@ -1,7 +1,7 @@
 #include "symbolize/symbol_text.h"
 
-#include "base/order.h"
 #include "base/text.h"
+#include "process/jit_history.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -143,50 +143,37 @@ GBytes *kallsyms_excerpt(const struct kallsyms *kallsyms, const GArray *addresse
     return g_string_free_to_bytes(out);
 }
 
-static int compare_ends(const void *left, const void *right)
+struct jit_codes *jit_map_read(GBytes *text)
 {
-    const struct symbol *a = left, *b = right;
-    return ORDER(a->end, b->end);
+    struct jit_codes *codes = jit_codes_create();
+    const size_t size = g_bytes_get_size(text);
+    char *copy = g_strndup(g_bytes_get_data(text, NULL) ?: "", size);
+    g_ptr_array_add(codes->owned, g_bytes_new_take(copy, size + 1));
+    for (char *rest = text_after_mark(copy); rest;) {
+        char *line = strsep(&rest, "\n");
+        struct jit_code code = {.position = rest ? (uint64_t)(rest - copy) : size};
+        if (next_hex(&line, &code.address) && next_hex(&line, &code.size) && line &&
+            *g_strstrip(line)) {
+            code.name = line;
+            jit_codes_add(codes, &code);
+        }
+    }
+    return codes;
 }
 
 struct symbols *jit_map_parse(GBytes *text)
 {
+    g_autoptr(jit_codes_t) codes = jit_map_read(text);
+    g_autoptr(jit_history_t) history = jit_history_create(codes->list);
     struct symbols *symbols = symbols_create();
-    g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct symbol));
-    for (char *rest = keep_text(symbols, text); rest;) {
-        char *line = strsep(&rest, "\n");
-        struct symbol symbol = {.binding = BINDING_GLOBAL, .sized = true};
-        uint64_t size;
-        if (next_hex(&line, &symbol.start) && next_hex(&line, &size) && line && *g_strstrip(line)) {
-            symbol.name = line;
-            symbol.end = symbol.start + size;
-            g_array_append_val(lines, symbol);
-        }
-    }
-    g_autoptr(GTree) taken = g_tree_new(compare_ends);
-    for (guint i = lines->len; i-- > 0;) {
-        struct symbol *symbol = &g_array_index(lines, struct symbol, i);
-        GTreeNode *next = g_tree_upper_bound(taken, &(struct symbol){.end = symbol->start});
-        if (symbol->start < symbol->end &&
-            (!next || ((const struct symbol *)g_tree_node_key(next))->start >= symbol->end)) {
-            g_tree_insert(taken, symbol, NULL);
-            symbols_add(symbols, symbol);
-        }
+    for (guint i = 0; i < codes->list->len; i++) {
+        const struct jit_code *code = &g_array_index(codes->list, struct jit_code, i);
+        if (jit_history_find(history, code->address, 0).index == i)
+            symbols_add(symbols,
+                        &(struct symbol){code->address, code->address + code->size,
+                                         symbols_keep_text(symbols, code->name, strlen(code->name)),
+                                         .binding = BINDING_GLOBAL, .sized = true});
     }
     symbols_sort(symbols);
     return symbols;
-}
-
-GBytes *jit_map_excerpt(const struct symbols *symbols, const GArray *addresses)
-{
-    GString *out = g_string_new(NULL);
-    const struct symbol *last = NULL;
-    for (guint i = 0; i < addresses->len; i++) {
-        const struct symbol *symbol = symbols_find(symbols, g_array_index(addresses, uint64_t, i));
-        if (symbol && symbol != last)
-            g_string_append_printf(out, "%" PRIx64 " %" PRIx64 " %s\n", symbol->start,
-                                   symbol->end - symbol->start, symbol->name);
-        last = symbol;
-    }
-    return g_string_free_to_bytes(out);
 }

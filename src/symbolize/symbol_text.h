@@ -2,6 +2,7 @@
 // parsers pass over lines that they cannot read.
 #pragma once
 
+#include "perfdata/jitdump.h"
 #include "symbolize/common/symbols.h"
 
 #define SYMBOL_TEXT_SIZE_MAX (1 << 30)
@@ -21,6 +22,8 @@ DEFINE_CLEANUP(kallsyms)
 // An excerpt with only the symbols needed for `addresses`, which are uint64_t in ascending order.
 GBytes *kallsyms_excerpt(const struct kallsyms *kallsyms, const GArray *addresses);
 
-// Where a JIT has used an address twice, the later line holds.
+// The lines of a perf map. They have no times.
+struct jit_codes *jit_map_read(GBytes *text);
+
+// For a map that was not followed in time. Where an address was used twice, the later line holds.
 struct symbols *jit_map_parse(GBytes *text);
-GBytes *jit_map_excerpt(const struct symbols *symbols, const GArray *addresses);

@@ -1,9 +1,11 @@
 // libFuzzer's entry, for each parser of ours. $MEMLENS_FUZZ names the target. It runs in the folder
 // that seeds.py has filled, and scripts/fuzz starts it there.
 #include "base/files.h"
+#include "base/order.h"
 #include "cli/cli.h"
 #include "perfdata/extension.h"
 #include "perfdata/recording.h"
+#include "process/jit_image.h"
 #include "symbolize/common/go_table.h"
 #include "symbolize/symbol_text.h"
 #include "tests/fuzz/unwind.h"
@@ -95,7 +97,8 @@ static void fuzz_attachment(const uint8_t *data, size_t size)
 {
     static const char *const names[] = {ATTACHMENT_NAMES, ATTACHMENT_ALLOCATIONS,
                                         ATTACHMENT_PAGES, ATTACHMENT_KALLSYMS,
-                                        "perf-1.map",     ATTACHMENT_CHAINS};
+                                        "perf-1.map",     ATTACHMENT_CHAINS,
+                                        "jit-1.dump"};
     const char *name = names[data[1] % G_N_ELEMENTS(names)];
     g_autoptr(GBytes) base = file_read_regular(
         g_str_equal(name, ATTACHMENT_CHAINS) ? "stacks.data" : "base.data", 0, SIZE_MAX / 2);
@@ -140,14 +143,51 @@ static void fuzz_kallsyms(const uint8_t *data, size_t size)
     check_same_names(whole->symbols, kept->symbols, addresses);
 }
 
+// What the recorder keeps of a JIT's file must name its code as the whole file does.
+static void check_jit_codes(struct jit_codes *codes)
+{
+    g_autoptr(jit_history_t) history = jit_history_create(codes->list);
+    const struct jit_code *list = (const void *)codes->list->data;
+    g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(uint64_t));
+    for (guint i = 0; i < codes->list->len; i += 2)
+        g_array_append_val(addresses, list[i].address);
+    g_array_sort(addresses, order_u64);
+    g_autoptr(GArray) excerpt = jit_history_excerpt(history, addresses);
+    g_autoptr(GBytes) dump = jitdump_write(excerpt);
+    g_autoptr(jit_image_t) kept = jit_image_create(dump);
+    for (guint i = 0; i < codes->list->len; i += 2) {
+        const uint64_t address = list[i].address, time = list[i / 2].time;
+        const struct jit_find expected = jit_history_find(history, address, time);
+        uint64_t offset = 0;
+        const struct jit_find found = jit_image_find(kept, address, time, &offset);
+        g_assert((found.index == NO_JIT_CODE) == (expected.index == NO_JIT_CODE));
+        if (found.index == NO_JIT_CODE)
+            continue;
+        offset += address - found.start;
+        const struct jit_part *part = jit_image_part(kept, offset);
+        g_assert(offset - part->offset == address - list[expected.index].address);
+        g_assert(part->code->size == list[expected.index].size);
+        const struct jit_line *line = jit_image_line(kept, offset);
+        g_assert(!line || (line->line && *line->file));
+    }
+}
+
 static void fuzz_jit(const uint8_t *data, size_t size)
 {
     g_autoptr(GBytes) text = g_bytes_new(data, size);
-    g_autoptr(symbols_t) whole = jit_map_parse(text);
-    g_autoptr(GArray) addresses = starts_of(whole);
-    g_autoptr(GBytes) excerpt = jit_map_excerpt(whole, addresses);
-    g_autoptr(symbols_t) kept = jit_map_parse(excerpt);
-    check_same_names(whole, kept, addresses);
+    symbols_destroy(jit_map_parse(text));
+    g_autoptr(jit_codes_t) codes = jit_map_read(text);
+    for (guint i = 0; i < codes->list->len; i++)
+        g_array_index(codes->list, struct jit_code, i).time = i;
+    check_jit_codes(codes);
+}
+
+static void fuzz_jitdump(const uint8_t *data, size_t size)
+{
+    g_autoptr(GBytes) dump = g_bytes_new(data, size);
+    jit_image_destroy(jit_image_create(dump));
+    g_autoptr(jit_codes_t) codes = jitdump_parse(dump);
+    check_jit_codes(codes);
 }
 
 // The bytes are a whole ELF file.
@@ -179,9 +219,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct {
         const char *name;
         void (*fuzz)(const uint8_t *data, size_t size);
-    } targets[] = {{"recording", fuzz_recording}, {"attachment", fuzz_attachment},
-                   {"kallsyms", fuzz_kallsyms},   {"go", fuzz_go},
-                   {"unwind", fuzz_unwind},       {"jit", fuzz_jit},
+    } targets[] = {{"recording", fuzz_recording},
+                   {"attachment", fuzz_attachment},
+                   {"kallsyms", fuzz_kallsyms},
+                   {"go", fuzz_go},
+                   {"unwind", fuzz_unwind},
+                   {"jit", fuzz_jit},
+                   {"jitdump", fuzz_jitdump},
                    {"option", fuzz_option}};
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {

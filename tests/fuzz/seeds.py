@@ -11,6 +11,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import perfdata as p  # noqa: E402
 from support.harness import FIXTURES, ROOT, compiled  # noqa: E402
+from support.jitdump import Dump  # noqa: E402
 
 VIEWS = 14
 KERNEL_TEXT, MODULE, HEAP, JIT = 0xFFFFFFFF81000000, 0xFFFFFFFFC0000000, 0x7F0000000000, 0x1000
@@ -163,6 +164,15 @@ def go_program():
     return b"\x7fELF\2\1\1" + bytes(9) + header + body + headers
 
 
+def jit_dump(v8):
+    dump = Dump(v8)
+    lines = [(0, 3, "/a/long/path/to/a.js"), (4, 5, b"\xff"), (9, 0, "b.js")]
+    index = dump.load(5, JIT, "JS:~f /a/long/path/to/a.js:1:1", b"\x48\x8b\x07\xc3" * 8, lines)
+    dump.load(7, JIT + 16, "JS:*f /a/long/path/to/a.js:1:1", b"\x90" * 32)
+    dump.move(9, index, JIT, JIT + 256, 32)
+    return dump.bytes
+
+
 def main():
     amd = recording(p.Event(11, 1 << 19, FIELDS | p.RAW), p.ZEN4, ibs)
     loads = p.Event(4, 0x1CD, FIELDS | p.WEIGHT_STRUCT | p.DATA_SRC, config1=30, precise=2)
@@ -187,6 +197,7 @@ def main():
         files.append(path.read_bytes().replace(release, release[::-1]))
     write("recording", [bytes([view]) + file for view in range(VIEWS) for file in files])
     texts = NAMES.encode(), allocations(), PAGES.encode(), KALLSYMS, JIT_MAP, CHAINS
+    texts += (jit_dump(False),)
     write(
         "attachment", [bytes([v, i]) + text for v in range(VIEWS) for i, text in enumerate(texts)]
     )
@@ -194,6 +205,7 @@ def main():
     write("go", [go_program()])
     write("unwind", unwind_tables())
     write("jit", [JIT_MAP])
+    write("jitdump", [jit_dump(False), jit_dump(True)])
     write("option", [bytes([i]) + word.encode() for i, word in enumerate(OPTIONS.split())])
 
 

@@ -92,18 +92,20 @@ static struct elf_file *open_linked(struct elf_file *file, const char *path)
     const char *name = elf_file_debug_link(file, &checksum);
     g_autofree char *directory = g_path_get_dirname(path);
     g_autofree char *beside = g_build_filename(directory, name, NULL);
-    g_autoptr(elf_file_t) linked = name ? elf_file_open(beside, NULL) : NULL;
-    return linked && build_id_equal(&linked->build_id, &file->build_id) ? g_steal_pointer(&linked)
-                                                                        : NULL;
+    return name ? elf_file_open(beside, NULL) : NULL;
 }
 
-bool cache_store(int fd, const char *path, uint64_t size_max, GError **error)
+bool cache_store(int fd, int debug_fd, const char *path, uint64_t size_max, GError **error)
 {
     g_autofree char *held = file_path_of(fd);
     g_autoptr(elf_file_t) file = elf_file_open(held, NULL);
     if (!file || !file->build_id.size)
         return true;
-    g_autoptr(elf_file_t) linked = open_linked(file, path);
+    g_autofree char *debug = file_path_of(debug_fd);
+    g_autoptr(elf_file_t) linked =
+        debug_fd >= 0 ? elf_file_open(debug, NULL) : open_linked(file, path);
+    if (linked && !build_id_equal(&linked->build_id, &file->build_id))
+        g_clear_pointer(&linked, elf_file_destroy);
     g_autofree char *directory = cache_directory();
     // Root must not follow the links that a user may have put in their own home.
     struct invoker invoker;

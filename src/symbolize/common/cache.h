@@ -8,6 +8,7 @@
 // Under sudo it is the invoking user's. The caller frees it.
 char *cache_directory(void);
 
-// Copies the ELF file that `fd` is open on, and the debug file that it links to beside `path`.
-// Then drops the files that were stored longest ago, until at most `size_max` bytes are left.
-bool cache_store(int fd, const char *path, uint64_t size_max, GError **error);
+// Copies the ELF file that `fd` is open on, and its debug file: `debug_fd`, or if that is -1 the
+// one that it links to beside `path`. Then drops the files that were stored longest ago, until at
+// most `size_max` bytes are left.
+bool cache_store(int fd, int debug_fd, const char *path, uint64_t size_max, GError **error);

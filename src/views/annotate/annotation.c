@@ -24,6 +24,7 @@ void annotation_destroy(struct annotation *annotation)
 struct listing {
     struct resolver *resolver;
     struct site start;
+    uint64_t within; // The offset of `start` in its function.
     GArray *instructions;
 };
 
@@ -31,12 +32,37 @@ static void add_instruction(void *context, const struct disassembled *each)
 {
     const struct listing *listing = context;
     const struct site target = {listing->start.image, listing->start.offset + each->target};
-    const char *callee = each->leaves ? resolver_function(listing->resolver, target)->name : NULL;
+    // A JIT's functions did not lie at the distances that they have in their image.
+    const char *callee = each->leaves && !target.image->jit
+                             ? resolver_function(listing->resolver, target)->name
+                             : NULL;
     const struct annotated_instruction instruction = {
-        each->offset,
+        listing->within + each->offset,
         callee ? g_strdup_printf("%s <%s>", each->text, callee) : g_strdup(each->text),
         .level = LEVEL_UNKNOWN};
     g_array_append_val(listing->instructions, instruction);
+}
+
+// Lists the code around `offsets`, which are uint64_t. A JIT's function may have several
+// compilations, which then follow one another.
+static void list_code(struct annotation *annotation, const struct session *session,
+                      const struct image *image, GArray *offsets)
+{
+    struct resolver *resolver = session->catalog.resolver;
+    g_array_sort(offsets, order_u64);
+    uint64_t end = 0;
+    for (guint i = 0; i < offsets->len; i++) {
+        const struct site site = {image, g_array_index(offsets, uint64_t, i)};
+        struct code code;
+        if (site.offset < end || !resolver_code(resolver, site, &code) || code.start < end)
+            continue;
+        end = code.start + code.size;
+        disassemble(&code, session->recording->machine.arch, add_instruction,
+                    &(struct listing){resolver,
+                                      {image, code.start},
+                                      code.start - annotation->function->offset,
+                                      annotation->instructions});
+    }
 }
 
 static void add_cell(struct annotation *annotation, struct resolver *resolver,
@@ -76,12 +102,8 @@ struct annotation *annotation_create(const struct session *session, const struct
         (struct annotation){resolver_function(session->catalog.resolver, site),
                             g_array_new(false, false, sizeof(struct annotated_instruction))};
     g_array_set_clear_func(annotation->instructions, instruction_clear);
-    struct code code;
-    if (resolver_code(session->catalog.resolver, site, &code))
-        disassemble(&code, session->recording->machine.arch, add_instruction,
-                    &(struct listing){session->catalog.resolver,
-                                      {site.image, code.start},
-                                      annotation->instructions});
+    g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
+    g_array_append_val(offsets, site.offset);
     g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
     g_autoptr(GPtrArray) cells = g_ptr_array_new();
     FOR_EACH_CELL (cell, profile->cells) {
@@ -89,11 +111,14 @@ struct annotation *annotation_create(const struct session *session, const struct
             resolver_function(session->catalog.resolver, cell->site) != annotation->function)
             continue;
         cell_expect_access(session->catalog.resolver, cell);
+        if (cell->site.image->jit)
+            g_array_append_val(offsets, cell->site.offset);
         if (cell_has_address(cell))
             g_ptr_array_add(cells, cell);
         else
             tally_add_packed(&annotation->unattributed, &cell->tally);
     }
+    list_code(annotation, session, site.image, offsets);
     for (guint i = 0; i < cells->len; i++)
         add_cell(annotation, session->catalog.resolver, cells->pdata[i], most);
     for (unsigned pass = 0; pass < 2; pass++) {
