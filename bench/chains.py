@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from measure import MEMLENS, Command, output_of, run_in_turn, show, verdict
+from measure import MEMLENS, Command, output_of, run_in_turn, run_once, show, verdict
 
 RECORD: Command = [MEMLENS, "record", "--backend", "timer", "--no-cache"]
 
@@ -93,15 +93,18 @@ def chains(scratch: Path) -> None:
 
 
 def chain_cost(scratch: Path) -> None:
-    """The time is the workload's own, without the recorder's start and end."""
+    """The workload's own CPU time, which includes the interrupts that copy its stack, and then that
+    of the workload and the recorder together. The second is the run time with no CPU to spare."""
     times = scratch / "times"
-    timed: Command = ["bash", "-c", f'TIMEFORMAT=%R; {{ time "$@" 2>&1; }} 2> {times}', "bash"]
+    timed: Command = ["bash", "-c", f'TIMEFORMAT="%U %S"; {{ time "$@" 2>&1; }} 2> {times}', "bash"]
 
-    def seconds(command: Command, *options: str) -> float:
-        run_in_turn([[*RECORD, *options, "-o", scratch / "a", "--", *timed, *command]], 1)
-        return float(times.read_text())
+    def seconds(command: Command, *options: str) -> tuple[float, float]:
+        total = run_once([*RECORD, *options, "-o", scratch / "a", "--", *timed, *command])
+        return sum(map(float, times.read_text().split())), total.cpu_seconds
 
     for name, command in workloads(scratch).items():
-        pairs = [(seconds(command, "-g"), seconds(command)) for _ in range(9)]
-        ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[4]
-        show(f"{name} under record -g", ours, "record", plain, 1.05)
+        rounds = [(seconds(command, "-g"), seconds(command)) for _ in range(5)]
+        for part, (what, target) in enumerate([(name, 1.05), (f"{name} and the recorder", None)]):
+            pairs = [(ours[part], plain[part]) for ours, plain in rounds]
+            ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[2]
+            show(f"{what} under record -g", ours, "record", plain, target)

@@ -4,6 +4,8 @@
 
 #define STACK_ADDRESS 0x7ffc0000
 #define OFFSETS_MAX 4096
+#define STRIDE                                                                                     \
+    37 // Between the offsets to unwind from. An unused byte of the header picks the first.
 
 // The whole file is mapped at address 0.
 static bool locate(void *table, uint64_t address, struct unwind_place *place)
@@ -29,7 +31,8 @@ void fuzz_unwind(const uint8_t *data, size_t size)
                                  .stack = {(const uint8_t *)stack, sizeof stack}};
     for (unsigned i = 0; i < UNWIND_IP; i++)
         state.registers[i] = STACK_ADDRESS + (i == UNWIND_SP ? 0 : 16);
-    for (uint64_t offset = 0; offset < MIN(size, OFFSETS_MAX); offset += 3) {
+    for (uint64_t offset = data[EI_PAD] % STRIDE; offset < MIN(size, OFFSETS_MAX);
+         offset += STRIDE) {
         struct unwind_frame frames[16];
         struct unwind_chain chain = {frames, G_N_ELEMENTS(frames)};
         state.registers[UNWIND_IP] = offset;
