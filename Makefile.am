@@ -260,6 +260,11 @@ libmemlens_a_SOURCES = \
 	src/views/diff/comparison.c src/views/diff/comparison.h \
 	src/views/diff/data.c \
 	src/views/diff/decoding.c src/views/diff/decoding.h \
+	src/views/diff/cross_checks.c src/views/diff/cross_checks.h \
+	src/views/diff/explanation.c src/views/diff/explanation.h \
+	src/views/diff/gate.c src/views/diff/gate.h \
+	src/views/diff/quantity.c src/views/diff/quantity.h \
+	src/views/diff/heap_sites.c src/views/diff/heap_sites.h \
 	src/views/diff/identity.c src/views/diff/identity.h \
 	src/views/diff/match.c src/views/diff/match.h \
 	src/views/diff/output.c src/views/diff/output.h \

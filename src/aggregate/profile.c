@@ -102,6 +102,8 @@ void profile_absorb(struct profile *profile, struct profile *from)
     for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         profile->outcomes[outcome] += from->outcomes[outcome];
     memset(from->outcomes, 0, sizeof from->outcomes);
+    profile->sampled_time += from->sampled_time;
+    from->sampled_time = 0;
     profile->least_weight = MIN(profile->least_weight, from->least_weight);
     profile->greatest_weight = MAX(profile->greatest_weight, from->greatest_weight);
     sentences_add_all(profile->notes, from->notes);

@@ -23,6 +23,7 @@ struct profile {
     GPtrArray *units;     // Each one's unit of period.
     GPtrArray *notes;     // From its decoders.
     uint64_t outcomes[OUTCOME_COUNT];
+    uint64_t sampled_time; // A timer's: the ns of all samples, whatever their instructions are.
     uint32_t least_weight, greatest_weight; // Of used samples, but for an event of stores.
     struct collections collections;
 

@@ -160,6 +160,19 @@ char *name_without_arguments(const char *name)
     return fold_name(name, &(struct shown){0}, false);
 }
 
+bool name_is_folded_to(const char *name, const char *folded)
+{
+    if (!strstr(folded, "…") && !strstr(folded, "..."))
+        return false;
+    g_autofree char *bare_folded = name_without_arguments(folded),
+                    *bare_name = name_without_arguments(name);
+    g_autoptr(GString) glob = g_string_new(folded);
+    g_string_replace(glob, "…", "*", 0);
+    g_string_replace(glob, "...", "*", 0);
+    return g_pattern_match_simple(bare_folded, bare_name) &&
+           g_pattern_match_simple(g_string_append_c(glob, '*')->str, name);
+}
+
 // Returns whether the place is new.
 static bool show(struct shown *shown, size_t at)
 {

@@ -13,5 +13,8 @@ char *name_fold(const char *name);
 // afterwards: they keep the argument in which they do, as in std::vector<Order, …>::push_back.
 void names_fold(char **names, size_t count, size_t step);
 
+// Whether `folded` is what folding may make of `name`. Three dots count as an ellipsis.
+bool name_is_folded_to(const char *name, const char *folded);
+
 // With no arguments at all, as in std::vector::push_back.
 char *name_without_arguments(const char *name);

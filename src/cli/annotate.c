@@ -23,7 +23,9 @@ static bool show_annotations(struct table_options *options, const char *function
     const struct profile *profile = session->profiles->pdata[0];
     if (!annotations->len) {
         g_autofree char *missing =
-            function_name_suggest(function, session->catalog.resolver, profile->cells, NULL);
+            function_has_samples(function, session->catalog.resolver, profile->cells, true)
+                ? NULL
+                : function_name_suggest(function, session->catalog.resolver, profile->cells, NULL);
         return FAIL(error, ERROR_FORMAT,
                     "%s\n  memlens report --by function lists the functions; a name may hold *",
                     missing ?: "No sample of that function passes the other filters.");

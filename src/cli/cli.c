@@ -106,3 +106,17 @@ bool cli_check_distinct(const char *input, const char *output, GError **error)
                     output);
     return true;
 }
+
+bool cli_parse_choice(const char *option, const char *text, const char *const *choices,
+                      unsigned *index, GError **error)
+{
+    for (unsigned i = 0; text && choices[i]; i++) {
+        if (g_ascii_strcasecmp(text, choices[i]) == 0) {
+            *index = i;
+            return true;
+        }
+    }
+    g_autofree char *all = g_strjoinv(" ", UNCONST(choices));
+    return !text ||
+           FAIL(error, ERROR_USAGE, "%s cannot be '%s'\n  choose from: %s", option, text, all);
+}

@@ -4,6 +4,7 @@
 #include "cli/table_options.h"
 #include "memlens/error.h"
 #include "views/diff/output.h"
+#include "views/diff/quantity.h"
 
 #include <math.h>
 
@@ -21,6 +22,28 @@ static bool parse_percent(const char *option, const char *text, double *fraction
     return true;
 }
 
+static bool parse_choices(const char *gate, const char *order, const char *metric,
+                          struct comparison_request *request, GError **error)
+{
+    static const char *const gates[] = {"rows", "total", NULL}, *const orders[] = {
+                                                                    "verdict", "difference",
+                                                                    "change",  "before",
+                                                                    "after",   "name",
+                                                                    NULL};
+    unsigned gate_index = 0, order_index = 0;
+    struct column quantity;
+    if (!cli_parse_choice("--gate", gate, gates, &gate_index, error) ||
+        !cli_parse_choice("--sort", order, orders, &order_index, error) ||
+        !quantity_parse(metric ?: "cost", &quantity, error))
+        return false;
+    request->gates_total_only = gate_index == 1;
+    request->order = (enum row_order)order_index;
+    if (!quantity_is_cost(quantity))
+        request->quantity = quantity;
+    return !gate || !isnan(request->limit) ||
+           FAIL(error, ERROR_USAGE, "--gate needs a limit, such as --fail-above 10%%");
+}
+
 static bool compare(struct table_options *options, struct diff_options *diff,
                     struct comparison_request *request, int *status, GError **error)
 {
@@ -29,12 +52,10 @@ static bool compare(struct table_options *options, struct diff_options *diff,
                     "give two recordings, or several with --vs between the sides\n  memlens diff "
                     "A1 A2 A3 --vs B1 B2 B3");
     g_autoptr(GPtrArray) sessions = diff_options_sessions(diff, &options->view, false, error);
-    *request = (struct comparison_request){{diff->runs[BEFORE], diff->runs[AFTER]},
-                                           {diff->work[BEFORE], diff->work[AFTER]},
-                                           request->least_effect,
-                                           request->limit,
-                                           options->top,
-                                           diff->windows && !diff->work_text};
+    memcpy(request->runs, diff->runs, sizeof request->runs);
+    memcpy(request->work, diff->work, sizeof request->work);
+    request->top = options->top;
+    request->per_second = diff->windows && !diff->work_text;
     g_autoptr(GPtrArray) comparisons =
         sessions ? comparisons_create(sessions, request, error) : NULL;
     if (!comparisons)
@@ -59,14 +80,20 @@ static bool compare(struct table_options *options, struct diff_options *diff,
 
 int cli_diff(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {0};
+    g_auto(table_options_t) options = {.view.request.filter.keeps_other_mode = true};
     g_auto(diff_options_t) diff = {0};
-    g_autofree char *least = NULL, *limit = NULL;
+    g_autofree char *least = NULL, *limit = NULL, *gate = NULL, *order = NULL, *metric = NULL;
     const GOptionEntry entries[] = {
         {"min-effect", 0, 0, G_OPTION_ARG_STRING, &least, "The least change that matters (5%)",
          "PERCENT"},
         {"fail-above", 0, 0, G_OPTION_ARG_STRING, &limit,
-         "Exit with 3 if surely above this, 4 if too noisy", "PERCENT"},
+         "Exit with 3 if surely above this, 4 if it cannot tell", "PERCENT"},
+        {"gate", 0, 0, G_OPTION_ARG_STRING, &gate,
+         "What can fail: rows (and the total), or only the total", "rows|total"},
+        {"metric", 0, 0, G_OPTION_ARG_STRING, &metric,
+         "Compare this in place of the cost, such as misses or tlb_refill", "COLUMN"},
+        {"sort", 0, 0, G_OPTION_ARG_STRING, &order,
+         "verdict, difference, change, before, after or name", "ORDER"},
         {0},
     };
     g_autoptr(GOptionContext) context = cli_context(
@@ -87,6 +114,7 @@ int cli_diff(int argc, char **argv)
 
         !parse_percent("--min-effect", least, &request.least_effect, &error) ||
         !parse_percent("--fail-above", limit, &request.limit, &error) ||
+        !parse_choices(gate, order, metric, &request, &error) ||
         !table_options_finish(&options, "function", &error) ||
         !diff_options_finish(&diff, &options.view, argv, true, &error) ||
         !compare(&options, &diff, &request, &status, &error))

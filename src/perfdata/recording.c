@@ -81,6 +81,15 @@ GBytes *recording_attachment(const struct recording *recording, const char *name
     return g_hash_table_lookup(recording->attachments, name);
 }
 
+uint64_t recording_cpu_time(const struct recording *recording)
+{
+    GBytes *attachment = recording_attachment(recording, ATTACHMENT_CPU_TIME);
+    uint64_t time = 0;
+    if (attachment && g_bytes_get_size(attachment) == sizeof time)
+        memcpy(&time, g_bytes_get_data(attachment, NULL), sizeof time);
+    return time;
+}
+
 void recording_warn(struct recording *recording, const char *format, ...)
 {
     va_list arguments;

@@ -22,6 +22,7 @@ struct build_id {
 #define ATTACHMENT_CHAINS "chains"
 #define ATTACHMENT_NODES "nodes"
 #define ATTACHMENT_PAGES "pages"
+#define ATTACHMENT_CPU_TIME "cpu_time"
 #define ATTACHMENT_SHORTFALL "shortfall"
 #define ATTACHMENT_ALLOCATIONS "allocations" // It stays packed, since few views need it.
 
@@ -93,6 +94,9 @@ bool recording_is_of_this_host(const struct recording *recording);
 
 // NULL if it carries none of that name.
 GBytes *recording_attachment(const struct recording *recording, const char *name);
+
+// The ns that the recorded tasks ran, as the recorder counted them. 0 if it did not.
+uint64_t recording_cpu_time(const struct recording *recording);
 
 void recording_warn(struct recording *recording, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -3,6 +3,8 @@
 
 #include "query/key.h"
 
+#define NO_NAMES " (no names)" // After the name of an image that a comparison makes one row.
+
 // As the `function` and `line` keys would.
 char *key_describe_function(const struct function *function);
 char *key_describe_site(const struct catalog *catalog, struct site site, enum precision precision,

@@ -1,8 +1,8 @@
 #include "query/filter.h"
 
+#include "base/names.h"
 #include "memlens/error.h"
 #include "query/accesses.h"
-#include "query/code_keys.h"
 #include "query/function_names.h"
 
 #include <string.h>
@@ -26,7 +26,7 @@ void filter_clear(struct filter *filter)
 static bool filter_matches(char *const *patterns, const char *name)
 {
     for (char *const *pattern = patterns; name && pattern && *pattern; pattern++) {
-        if (g_pattern_match_simple(*pattern, name))
+        if (g_pattern_match_simple(*pattern, name) || name_is_folded_to(name, *pattern))
             return true;
     }
     return !patterns;
@@ -68,7 +68,7 @@ static bool passes(const struct filter *filter, struct locator *locator,
                    const struct raw_sample *raw)
 {
     const unsigned mode = raw->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    if (filter->user != filter->kernel &&
+    if (filter->user != filter->kernel && !filter->keeps_other_mode &&
         mode != (filter->user ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_KERNEL))
         return false;
     if ((filter->pids && !ranges_hold(filter->pids, raw->pid)) ||
@@ -96,27 +96,10 @@ unsigned filter_samples(const struct filter *filter, struct locator *locator,
     return passed;
 }
 
-// One with no name goes by what a report calls it.
-static bool matches_function_at(char *const *patterns, struct resolver *resolver, struct site site)
-{
-    const struct function *function = resolver_function(resolver, site);
-    g_autofree char *label = function->name ? NULL : key_describe_function(function);
-    return label ? g_strv_contains((const char *const *)patterns, label)
-                 : function_name_matches(patterns, function->name);
-}
-
 bool filter_is_under(const struct filter *filter, struct resolver *resolver, struct site site,
                      bool inlines)
 {
-    if (matches_function_at(filter->under, resolver, site))
-        return true;
-    const struct location *location = inlines ? resolver_location(resolver, site) : NULL;
-    for (uint32_t i = 1; location && i < location->depth; i++) {
-        const char *name = location->frames[i].function;
-        if (name && function_name_matches(filter->under, name))
-            return true;
-    }
-    return false;
+    return function_at_matches(filter->under, resolver, site, inlines);
 }
 
 bool filter_matches_object(const struct filter *filter, const struct object *object)
@@ -136,11 +119,14 @@ static bool hides_at_once(const struct filter *filter, struct resolver *resolver
                           const struct cell *cell)
 {
     const struct image *image = cell->site.image;
-    return (filter->ops && !(filter->ops & 1U << cell->op)) ||
+    return (filter->keeps_other_mode && filter->user != filter->kernel &&
+            image->kernel != filter->kernel) ||
+           (filter->ops && !(filter->ops & 1U << cell->op)) ||
            (filter->levels && !(filter->levels & 1U << cell->level)) ||
            (filter->images && !filter_matches(filter->images, image->name) &&
             !filter_matches(filter->images, image->path)) ||
-           (filter->functions && !matches_function_at(filter->functions, resolver, cell->site));
+           (filter->functions &&
+            !function_at_matches(filter->functions, resolver, cell->site, filter->with_inlined));
 }
 
 bool filter_hides(const struct filter *filter, struct resolver *resolver, const struct cell *cell)
@@ -151,7 +137,9 @@ bool filter_hides(const struct filter *filter, struct resolver *resolver, const 
 
 void filter_expect(const struct filter *filter, struct resolver *resolver, const struct cell *cell)
 {
-    if (filter->types && !hides_at_once(filter, resolver, cell))
+    if (filter->with_inlined)
+        resolver_expect(resolver, cell->site);
+    else if (filter->types && !hides_at_once(filter, resolver, cell))
         cell_expect_access(resolver, cell);
 }
 

@@ -13,7 +13,9 @@ struct filter {
     char **comms, **images, **functions, **regions, **types, **objects, **under;
     uint32_t ops, levels; // A bit for each value that is wanted.
     bool user, kernel;
-    char *event; // Part of an event's name.
+    bool keeps_other_mode; // Those two hide cells, as a filter on names does, and drop no samples.
+    bool with_inlined;     // `functions` also match where they are inlined.
+    char *event;           // Part of an event's name.
 };
 
 void filter_clear(struct filter *filter);
@@ -38,7 +40,14 @@ bool filter_is_under(const struct filter *filter, struct resolver *resolver, str
 // The rest of it is the filter on names: of images, functions, types, operations and levels.
 static inline bool filter_tests_names(const struct filter *filter)
 {
-    return filter->functions || filter->images || filter->types || filter->ops || filter->levels;
+    return filter->functions || filter->images || filter->types || filter->ops || filter->levels ||
+           (filter->keeps_other_mode && filter->user != filter->kernel);
+}
+
+// Whether it keeps only some of what a task does, beyond its user or kernel half.
+static inline bool filter_picks_code(const struct filter *filter)
+{
+    return filter->functions || filter->images || filter->types || filter->objects || filter->under;
 }
 
 // Reads the cell's site, precision, operation and level. Call filter_expect() for many cells first,

@@ -4,6 +4,7 @@
 #include "base/order.h"
 #include "query/code_keys.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define SUGGESTIONS_MAX 3
@@ -53,20 +54,6 @@ static const char *after_scope(const char *name)
     return NULL;
 }
 
-// An ellipsis stands for any arguments, and the parameters may be left out.
-static bool matches_folded(const char *pattern, const char *name)
-{
-    if (!strstr(pattern, "…") && !strstr(pattern, "..."))
-        return false;
-    g_autofree char *bare_pattern = name_without_arguments(pattern),
-                    *bare_name = name_without_arguments(name);
-    g_autoptr(GString) glob = g_string_new(pattern);
-    g_string_replace(glob, "…", "*", 0);
-    g_string_replace(glob, "...", "*", 0);
-    return g_pattern_match_simple(bare_pattern, bare_name) &&
-           g_pattern_match_simple(g_string_append_c(glob, '*')->str, name);
-}
-
 bool function_name_matches(char *const *patterns, const char *name)
 {
     if (matches_stem(patterns, name))
@@ -80,7 +67,94 @@ bool function_name_matches(char *const *patterns, const char *name)
             return true;
     }
     for (; *patterns; patterns++) {
-        if (matches_folded(*patterns, name))
+        if (name_is_folded_to(name, *patterns))
+            return true;
+    }
+    return false;
+}
+
+// A row's label, taken apart. In "f:12 (list.h:40) (likely) on job.id" the rest is only a remark.
+struct label {
+    char *function;
+    const char *place; // ":12" and what follows, or "+0x1c", or "".
+};
+
+static struct label label_parse(const char *text)
+{
+    for (const char *at = text; *at; at++) {
+        const bool remark =
+            g_str_has_prefix(at, " on ") ||
+            (g_str_has_prefix(at, " (") && !g_str_has_prefix(at, " (anonymous") && at[2] != '*');
+        if (remark || (*at == ':' && g_ascii_isdigit(at[1])) || g_str_has_prefix(at, "+0x"))
+            return (struct label){g_strndup(text, (size_t)(at - text)), remark ? "" : at};
+    }
+    return (struct label){0};
+}
+
+// `depth` is the frame that the label's function is.
+static bool is_at_place(const char *place, struct resolver *resolver, struct site site,
+                        uint32_t depth)
+{
+    if (*place == '+')
+        return site.offset - resolver_function(resolver, site)->offset ==
+               g_ascii_strtoull(place + 1, NULL, 16);
+    const struct location *location = *place ? resolver_location(resolver, site) : NULL;
+    if (!location)
+        return !*place;
+    char *rest;
+    if (location->frames[depth].line != g_ascii_strtoull(place + 1, &rest, 10))
+        return false;
+    const struct frame *inner = &location->frames[location->depth - 1];
+    g_autofree char *file = g_path_get_basename(inner->file),
+                    *inlined = g_strdup_printf(" (%s:%u)", file, inner->line);
+    return !g_pattern_match_simple(" (*:*)*", rest) || g_str_has_prefix(rest, inlined);
+}
+
+static bool frame_matches(char *pattern, const char *name, struct resolver *resolver,
+                          struct site site, uint32_t depth)
+{
+    if (function_name_matches((char *[]){pattern, NULL}, name))
+        return true;
+    const struct label label = label_parse(pattern);
+    g_autofree char *function = label.function;
+    return function && function_name_matches((char *[]){function, NULL}, name) &&
+           is_at_place(label.place, resolver, site, depth);
+}
+
+// Code with no name goes by what a report calls it.
+static bool nameless_matches(const char *pattern, const struct function *function, struct site site)
+{
+    g_autofree char *start = key_describe_function(function),
+                    *place = g_strdup_printf("%s+0x%" PRIx64, site.image->name, site.offset),
+                    *all = g_strconcat(site.image->name, NO_NAMES, NULL),
+                    *unmarked = g_strndup(pattern, strcspn(pattern, " "));
+    return g_str_equal(pattern, start) || g_str_equal(unmarked, start) ||
+           g_str_equal(unmarked, place) || g_str_has_prefix(pattern, all);
+}
+
+bool function_at_matches(char *const *patterns, struct resolver *resolver, struct site site,
+                         bool inlined)
+{
+    const struct function *function = resolver_function(resolver, site);
+    const struct location *location = inlined ? resolver_location(resolver, site) : NULL;
+    for (; *patterns; patterns++) {
+        if (function->name ? frame_matches(*patterns, function->name, resolver, site, 0)
+                           : nameless_matches(*patterns, function, site))
+            return true;
+        for (uint32_t i = 1; location && i < location->depth; i++) {
+            const char *name = location->frames[i].function;
+            if (name && frame_matches(*patterns, name, resolver, site, i))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool function_has_samples(const char *pattern, struct resolver *resolver, const struct cells *cells,
+                          bool inlined)
+{
+    FOR_EACH_CELL (cell, cells) {
+        if (function_at_matches((char *[]){UNCONST(pattern), NULL}, resolver, cell->site, inlined))
             return true;
     }
     return false;
@@ -140,8 +214,6 @@ char *function_name_suggest(const char *pattern, struct resolver *resolver,
         if (!g_hash_table_add(seen, UNCONST(function)))
             continue;
         g_autofree char *label = key_describe_function(function);
-        if (function_name_matches((char *[]){UNCONST(pattern), NULL}, label))
-            return NULL;
         g_autofree char *method = method_of(label);
         const struct suggestion each = {edit_distance(wanted, method), function->name};
         if (function->name && (each.distance <= 1 + strlen(wanted) / 4 ||

@@ -8,7 +8,15 @@
 // without its arguments, its scopes or a suffix such as ".isra.0".
 bool function_name_matches(char *const *patterns, const char *name);
 
-// If no function of the cells, or of `chains` unless that is NULL, matches the pattern, a sentence
-// that says so, with the names that come nearest. Else NULL. The caller frees it.
+// The same for the function at a site, or with `inlined` for one that is inlined there too. A
+// pattern may also be a row's whole label, such as "f:12 (list.h:40)", and then means that place.
+bool function_at_matches(char *const *patterns, struct resolver *resolver, struct site site,
+                         bool inlined);
+
+// The same for any of the cells, hidden or not.
+bool function_has_samples(const char *pattern, struct resolver *resolver, const struct cells *cells,
+                          bool inlined);
+
+// A sentence that says that none has, with the names that come nearest among the cells, and `chains` unless that is NULL. The caller frees it.
 char *function_name_suggest(const char *pattern, struct resolver *resolver,
                             const struct cells *cells, struct callchains *chains);

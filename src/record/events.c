@@ -307,6 +307,14 @@ uint64_t events_read_count(const struct events *events, const struct plan_event 
     return read_event(events, event, event).count;
 }
 
+uint64_t events_read_task_time(const struct events *events)
+{
+    const struct plan_event *tracker = events->setup->tracker;
+    return plan_follows_tasks(&events->setup->request, tracker)
+               ? read_event(events, tracker, tracker).running
+               : 0;
+}
+
 // An event on a task is "enabled" whichever CPU the task is on, so there the tracker gives the time
 // that it could have run. With --delay that time is too long, so no check is made.
 static void note_multiplexing(const struct events *events, const struct plan_event *event,

@@ -30,6 +30,9 @@ const GArray *events_rings(const struct events *events);
 // What an event has counted, on all its CPUs and tasks.
 uint64_t events_read_count(const struct events *events, const struct plan_event *event);
 
+// The ns that their tasks have run. 0 where events belong to CPUs, and not to tasks.
+uint64_t events_read_task_time(const struct events *events);
+
 // After the stop: adds the counted averages, and a note on any event that was kept from running.
 // Returns how many records the kernel says that it lost.
 uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *notes);

@@ -38,6 +38,7 @@ struct recorder {
     struct output *output; // NULL for a pipe.
     uint64_t counted;      // When the system's counters were last read.
     uint64_t polled;       // Likewise the CPU times for `coverage`.
+    struct counters first_counters;
     GPtrArray *late_notes;
     int signals;
     int end_signal;   // For the command, if it is still running at the end.
@@ -86,6 +87,8 @@ static bool should_stop(struct recorder *recorder)
 static void add_counters(struct recorder *recorder)
 {
     const struct counters counters = system_counters_read(recorder->host);
+    if (!recorder->counted)
+        recorder->first_counters = counters;
     recorder->counted = counters.time;
     if (recorder->output)
         writer_add_counters(recorder->drain->writer, &counters);
@@ -134,6 +137,22 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
     return true;
 }
 
+// Of the tasks that the events follow, or with -a of the whole machine. A comparison needs it,
+// since hardware samples say nothing of the time that goes into computing.
+static void add_cpu_time(const struct recorder *recorder)
+{
+    const struct plan_request *request = &recorder->setup->request;
+    if (recorder->request->delay || request->cpus || host_is_simulated(recorder->host))
+        return;
+    const struct counters now = system_counters_read(recorder->host);
+    const uint64_t time = request->scope == SCOPE_CPUS
+                              ? system_counters_busy_time(&recorder->first_counters, &now)
+                              : events_read_task_time(recorder->events);
+    g_autoptr(GBytes) attachment = g_bytes_new(&time, sizeof time);
+    if (time)
+        writer_add_attachment(recorder->drain->writer, ATTACHMENT_CPU_TIME, attachment);
+}
+
 static bool finish_file(struct recorder *recorder, GError **error)
 {
     struct drain *drain = recorder->drain;
@@ -151,6 +170,7 @@ static bool finish_file(struct recorder *recorder, GError **error)
     drain->lost = MAX(drain->lost, lost);
     if (!writer_flush(drain->writer, error))
         return false;
+    add_cpu_time(recorder);
     if (drain->pages)
         page_watch_finish(drain->pages, drain->writer);
     if (drain->coverage)

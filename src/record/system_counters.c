@@ -1,8 +1,9 @@
 #include "record/system_counters.h"
 
-#include <string.h>
-
 #include "base/quantity.h"
+
+#include <string.h>
+#include <unistd.h>
 
 // `name` is the start of a line.
 static uint64_t number_after(const char *text, const char *name, unsigned shift)
@@ -48,4 +49,14 @@ struct counters system_counters_read(struct host *host)
          number_after(events, "\ncompact_stall ", 0)}};
     read_cpus(cpus, counters.values);
     return counters;
+}
+
+uint64_t system_counters_busy_time(const struct counters *first, const struct counters *last)
+{
+    if (first->values[COUNTER_ALL_CPU] == NOT_COUNTED ||
+        last->values[COUNTER_ALL_CPU] == NOT_COUNTED)
+        return 0;
+    const uint64_t ticks = last->values[COUNTER_USER_CPU] + last->values[COUNTER_SYSTEM_CPU] -
+                           first->values[COUNTER_USER_CPU] - first->values[COUNTER_SYSTEM_CPU];
+    return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }

@@ -5,3 +5,6 @@
 #include "perfdata/counters.h"
 
 struct counters system_counters_read(struct host *host);
+
+// The ns that all CPUs worked between two readings, or 0 if they do not tell.
+uint64_t system_counters_busy_time(const struct counters *first, const struct counters *last);

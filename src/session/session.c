@@ -7,6 +7,7 @@
 #include "memlens/error.h"
 #include "perfdata/input.h"
 #include "perfdata/stored_chains.h"
+#include "query/function_names.h"
 #include "session/pipeline.h"
 #include "session/pooling.h"
 
@@ -217,12 +218,37 @@ static struct session *narrow_blocks(struct session *session, const char *const 
     return session;
 }
 
+// Whether --function names one that has no samples in any profile, though it may be inlined.
+static bool lacks_a_function(const struct session *session)
+{
+    for (char **name = session->request->filter.functions; name && *name; name++) {
+        bool found = false;
+        for (guint i = 0; i < session->profiles->len; i++)
+            found |=
+                function_has_samples(*name, session->catalog.resolver,
+                                     ((struct profile *)session->profiles->pdata[i])->cells, false);
+        if (!found)
+            return true;
+    }
+    return false;
+}
+
 struct session *session_create(const char *const *paths, const struct session_request *request,
                                GError **error)
 {
     struct session *session = read_once(paths, request, NULL, NULL, error);
+    g_autofree struct session_request *changed = NULL;
+    // Finding inlined code takes the lines of all sites, so it is only the second try.
+    if (session && session->catalog.can_read_again && lacks_a_function(session)) {
+        session_destroy(session);
+        changed = g_memdup2(request, sizeof *request);
+        changed->filter.with_inlined = true;
+        session = read_once(paths, changed, NULL, NULL, error);
+    }
     if (session && catalog_is_crowded(&session->catalog))
         session = narrow_blocks(session, paths, error);
+    if (session)
+        session->changed_request = g_steal_pointer(&changed);
     for (guint i = 0; session && i < session->profiles->len; i++)
         cells_sort(((struct profile *)session->profiles->pdata[i])->cells);
     if (session)
@@ -248,5 +274,6 @@ void session_destroy(struct session *session)
     threads_destroy(catalog->threads);
     vmas_destroy(session->vmas);
     images_destroy(session->images);
+    g_free(session->changed_request);
     g_free(session);
 }

@@ -49,6 +49,7 @@ struct session {
     struct stored_chains *unwound; // Likewise: the chains that were unwound from perf's stacks.
 
     // For the pipeline.
+    struct session_request *changed_request; // If `request` is a copy that the session made.
     uint32_t needs;
     struct cells_options cells_options;
     GArray *inputs;

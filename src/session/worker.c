@@ -177,6 +177,10 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
     // Timed loads are no samples, whether they pass or not.
     profile->outcomes[decoder->traits.miss_threshold ? OUTCOME_TIMED : OUTCOME_FILTERED] +=
         count - passed;
+    if (decoder->traits.cost_unit == COST_NANOSECONDS && !decoder->traits.miss_threshold) {
+        for (unsigned i = 0; i < passed; i++) // Process 0 is the idle task.
+            profile->sampled_time += raws[i].pid ? raws[i].period : 0;
+    }
     unsigned used = session->backend->decode(decoder, raws, passed, samples, profile->outcomes);
     if (session->request->filter.objects)
         used = apply_object_filter(worker, samples, used, profile->outcomes);
@@ -206,7 +210,7 @@ static void apply_name_filter(struct worker *worker, unsigned count)
     const struct session *session = worker->shared->session;
     const struct filter *filter = &session->request->filter;
     struct cell cell;
-    for (unsigned i = 0; filter->types && i < count; i++) {
+    for (unsigned i = 0; (filter->types || filter->with_inlined) && i < count; i++) {
         if (!*verdict_on(worker, i, &cell))
             filter_expect(filter, session->catalog.resolver, &cell);
     }

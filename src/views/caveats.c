@@ -93,6 +93,34 @@ static void warn_of_images(const struct session *session, const struct profile *
     }
 }
 
+static void warn_of_functions(const struct session *session, const struct profile *profile,
+                              GPtrArray *warnings)
+{
+    const struct filter *filter = &session->request->filter;
+    struct resolver *resolver = session->catalog.resolver;
+    for (char **name = filter->functions; name && *name; name++) {
+        if (function_has_samples(*name, resolver, profile->cells, false))
+            continue;
+        if (filter->with_inlined && function_has_samples(*name, resolver, profile->cells, true))
+            sentences_add(warnings,
+                          "%s has samples only where it is inlined, so those are shown, under the "
+                          "functions that hold them.",
+                          *name);
+        else
+            g_ptr_array_add(warnings, function_name_suggest(*name, resolver, profile->cells, NULL));
+    }
+    struct callchains *chains = session->catalog.callchains;
+    for (char **name = filter->under; name && *name && !cells_count(profile->cells); name++) {
+        bool found = false;
+        for (uint32_t i = 1; !found && i < callchains_count(chains); i++)
+            found = function_at_matches((char *[]){*name, NULL}, resolver,
+                                        callchains_site(chains, i), true);
+        if (!found)
+            g_ptr_array_add(warnings,
+                            function_name_suggest(*name, resolver, profile->cells, chains));
+    }
+}
+
 void caveats_add_erased_tlb(const struct profile *profile, GPtrArray *warnings)
 {
     g_autoptr(GArray) pids = g_array_new(false, false, sizeof(uint32_t));
@@ -195,19 +223,7 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
                       "data has no mapping, and no line is shared between processes.");
     if (session->request->filter.levels && !traits_know_levels(&profile->traits))
         sentences_add(warnings, "This recording has no memory levels for --level to choose from.");
-    for (char **name = session->request->filter.functions; name && *name; name++) {
-        g_autofree char *missing =
-            function_name_suggest(*name, session->catalog.resolver, profile->cells, NULL);
-        if (missing)
-            sentences_add(warnings, "%s", missing);
-    }
-    for (char **name = session->request->filter.under;
-         name && *name && !cells_count(profile->cells); name++) {
-        g_autofree char *missing = function_name_suggest(
-            *name, session->catalog.resolver, profile->cells, session->catalog.callchains);
-        if (missing)
-            sentences_add(warnings, "%s", missing);
-    }
+    warn_of_functions(session, profile, warnings);
     callchains_explain(session->catalog.callchains, warnings);
     warn_of_images(session, profile, rows, warnings);
 }

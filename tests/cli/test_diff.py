@@ -253,7 +253,7 @@ class Matching(Diff):
             ("nameless", "function", ["app (no names)"]),
         ):
             self.assertEqual(
-                self.verdicts("whole", other, "--by", key, "--fail-above", "10%"),
+                self.verdicts("whole", other, "--by", key),
                 [(name, "unchanged") for name in functions_shown],
             )
 

@@ -62,11 +62,6 @@ def allocations():
     return p.words(2, 0, 0, 1).ljust(4096, b"\0") + b"".join(events)
 
 
-def extension(kind, payload):
-    header = b"memlens\0" + struct.pack("<HHI", kind, 1, len(payload))
-    return p.record(65, header + p.padded(payload))
-
-
 def recording(event, cpuid, measured):
     r = p.Recording(event, cpuid=cpuid, host="host", release="0.0")
     r.kernel_mmap("[kernel.kallsyms]_text", KERNEL_TEXT, 1 << 20, KERNEL_TEXT)
@@ -79,7 +74,7 @@ def recording(event, cpuid, measured):
     r.data_mmap("/shm", HEAP + (1 << 24), 1 << 12, inode=5, shared=True)
     r.fork(2, 1)
     r.fork(1, 1, tid=3)
-    r.records += [extension(6, b"\1\0\0\0a/b"), extension(7, p.words(r.time, 1 | 1 << 32))]
+    r.records += [p.extension(6, b"\1\0\0\0a/b"), p.extension(7, p.words(r.time, 1 | 1 << 32))]
     for i in range(12):
         ip = [p.BASE, p.BASE + 16, JIT, KERNEL_TEXT + 20, MODULE, p.BASE][i % 6]
         address = [HEAP + 8 * i, DATA + 8, HEAP + (1 << 24), KERNEL_TEXT + 0x900][i % 4]
@@ -89,7 +84,7 @@ def recording(event, cpuid, measured):
         r.time += 10**8
         r.sample(ip, address=address, misc=mode, chain=chain, **thread, **measured(i, address))
         if i % 5 == 4:
-            r.records.append(extension(5, p.words(r.time, *range(i, 8 * i + 1, i))))
+            r.records.append(p.extension(5, p.words(r.time, *range(i, 8 * i + 1, i))))
             r.end_round()
     r.add(2, p.words(1, 3))
     r.add(4, struct.pack("<IIIIQ", 2, 1, 2, 1, 0), pid=2)

@@ -75,6 +75,11 @@ def ibs_load(latency=0, tlb=0, requests=1, source=3, tag=0, bits=0, **options):
     return ibs_raw(data3, source, (tag or latency + 10) << 16, **options)
 
 
+def extension(kind, payload):
+    header = b"memlens\0" + struct.pack("<HHI", kind, 1, len(payload))
+    return record(65, header + padded(payload))
+
+
 class Recording:
     def __init__(self, *events, cpuid=ZEN4, host=None, release=None):
         self.events = events or (Event(),)
@@ -137,6 +142,11 @@ class Recording:
 
     def deferred_chain(self, cookie, chain):
         self.add(22, words(cookie, len(chain), *chain), USER)
+
+    def attach(self, name, content):
+        """Up to 255 bytes, as a zstd frame of one raw block."""
+        frame = b"\x28\xb5\x2f\xfd\x20" + struct.pack("<BHx", len(content), len(content) << 3 | 1)
+        self.records += [extension(3, frame + content), extension(4, name.encode())]
 
     def end_round(self):
         self.records.append(record(68))

@@ -6,13 +6,17 @@
 #include "memlens/error.h"
 #include "session/diff_input.h"
 #include "views/caveats.h"
+#include "views/diff/cross_checks.h"
 #include "views/diff/decoding.h"
+#include "views/diff/explanation.h"
+#include "views/diff/gate.h"
+#include "views/diff/quantity.h"
 
 #include <math.h>
 
 #define LOST_MAX 0.01
 #define ERASED_DIFFERENCE_MAX 0.1 // In the share of samples with erased TLB fields.
-#define GATED_SHARE 0.01
+#define MOVED_SHARE_MIN 0.05
 #define MEAN_SAMPLES_MIN 10
 
 static void difference_clear(struct difference *difference)
@@ -33,6 +37,8 @@ static void comparison_destroy(void *pointer)
     g_ptr_array_unref(comparison->rows);
     g_ptr_array_unref(comparison->matches);
     g_free(comparison->gate_reason);
+    g_free(comparison->control_images);
+    g_free(comparison->moved);
     g_ptr_array_unref(comparison->notes);
     g_ptr_array_unref(comparison->warnings);
     difference_clear(&comparison->total);
@@ -40,16 +46,13 @@ static void comparison_destroy(void *pointer)
     g_free(comparison);
 }
 
-static size_t run_count(const struct comparison *comparison)
-{
-    return comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
-}
-
 static struct estimate estimate_of(const struct comparison *comparison, size_t run,
                                    const struct tally *tally)
 {
-    const double cost = wide_value(tally->sums.weighted_cost),
-                 squares = wide_value(tally->sums.squares);
+    const struct column quantity = comparison->request.quantity;
+    const struct estimate sum =
+        quantity_estimate(quantity.measure ? quantity : column_named("cost"), tally);
+    const double cost = sum.value, squares = sum.variance;
     const double work = comparison->request.work[comparison->runs[run].build];
     if (!comparison->of_means)
         return (struct estimate){cost / work, squares / (work * work)};
@@ -73,91 +76,49 @@ static struct estimate estimate_cpu_time(const struct comparison *comparison, si
     return (struct estimate){time / work, time * period / (work * work)};
 }
 
-static void find_level_shift(struct difference *difference)
+static double sort_value(const struct judgement *judgement, enum row_order order)
 {
-    double most = -1;
-    difference->level_shares[BEFORE] = difference->level_shares[AFTER] = NAN;
-    for (unsigned level = 0; level < LEVEL_UNKNOWN; level++) {
-        double shares[SIDES];
-        for (enum side side = BEFORE; side < SIDES; side++)
-            shares[side] = (double)difference->sides[side].levels[level] /
-                           (double)difference->sides[side].tally.sums.costly_weight;
-        if (shares[AFTER] > 0 && shares[AFTER] - shares[BEFORE] > most) {
-            most = shares[AFTER] - shares[BEFORE];
-            difference->level = (enum level)level;
-            memcpy(difference->level_shares, shares, sizeof shares);
-        }
+    const double *values = judgement->values;
+    switch (order) {
+    case ORDER_VERDICT:
+        return judgement->verdict >= CHANGE_INCONCLUSIVE ? values[AFTER] + values[BEFORE]
+                                                         : fabs(judgement_difference(judgement));
+    case ORDER_DIFFERENCE:
+        return judgement_difference(judgement);
+    case ORDER_CHANGE:
+        return values[BEFORE] > 0 ? judgement->change : INFINITY;
+    default:
+        return values[order == ORDER_BEFORE ? BEFORE : AFTER];
     }
 }
 
-// Names the count of misses, their latency or both: each that explains over a third of the change.
-static const char *cause_of(const struct difference *difference)
+static int compare_differences(const void *left, const void *right, void *context)
 {
-    const enum change_verdict verdict = difference->judgement.verdict;
-    const double count = log1p(difference->count_change),
-                 latency = log1p(difference->latency_change);
-    const double by_count = count / (count + latency);
-    if ((verdict != CHANGE_REGRESSED && verdict != CHANGE_IMPROVED) || isnan(by_count))
-        return NULL;
-    static const char *const causes[2][3] = {
-        {"slower misses", "more and slower misses", "more misses"},
-        {"faster misses", "fewer and faster misses", "fewer misses"}};
-    return causes[verdict == CHANGE_IMPROVED][(by_count > 1.0 / 3) + (by_count > 2.0 / 3)];
-}
-
-static void explain(const struct comparison *comparison, struct difference *difference)
-{
-    const struct traits *traits = comparison->traits;
-    double counts[SIDES], means[SIDES];
-    for (enum side side = BEFORE; side < SIDES; side++) {
-        const struct tally *tally = &difference->sides[side].tally;
-        const bool known = traits->samples_operations && tally->sums.costly_weight;
-        counts[side] = known && !comparison->of_means
-                           ? (double)tally->sums.costly_weight / comparison->request.work[side] /
-                                 (double)comparison->request.runs[side]
-                           : NAN;
-        means[side] =
-            known ? wide_value(tally->sums.weighted_cost) / (double)tally->sums.costly_weight : NAN;
-        difference->p50[side] =
-            column_value(column_of(METRIC_DC_MISS, "p50"), traits, tally, tally);
-        difference->p99[side] =
-            column_value(column_of(METRIC_DC_MISS, "p99"), traits, tally, tally);
-        difference->miss_rates[side] =
-            traits->miss_threshold ? column_value(column_named("miss_rate"), traits, tally, tally)
-                                   : NAN;
-    }
-    difference->count_change = counts[AFTER] / counts[BEFORE] - 1;
-    difference->latency_change = means[AFTER] / means[BEFORE] - 1;
-    find_level_shift(difference);
-    difference->cause = cause_of(difference);
-}
-
-static int compare_differences(const void *left, const void *right)
-{
-    const struct judgement *a = &(*(struct difference *const *)left)->judgement;
-    const struct judgement *b = &(*(struct difference *const *)right)->judgement;
-    const unsigned first = MIN(a->verdict, CHANGE_INCONCLUSIVE),
-                   second = MIN(b->verdict, CHANGE_INCONCLUSIVE);
-    if (first != second)
-        return first < second ? -1 : 1;
-    const double sign = first == CHANGE_INCONCLUSIVE ? 1 : -1;
-    const double x = fabs(a->values[AFTER] + sign * a->values[BEFORE]),
-                 y = fabs(b->values[AFTER] + sign * b->values[BEFORE]);
-    return ORDER(y, x);
+    const struct difference *a = *(struct difference *const *)left,
+                            *b = *(struct difference *const *)right;
+    const enum row_order order = *(const enum row_order *)context;
+    int result = 0;
+    if (order == ORDER_VERDICT)
+        result = ORDER(MIN(a->judgement.verdict, CHANGE_INCONCLUSIVE),
+                       MIN(b->judgement.verdict, CHANGE_INCONCLUSIVE));
+    for (guint k = g_strv_length(a->match->labels); order == ORDER_NAME && !result && k--;)
+        result = strcmp(a->match->labels[k], b->match->labels[k]);
+    return result ?: ORDER(sort_value(&b->judgement, order), sort_value(&a->judgement, order));
 }
 
 static void judge(struct comparison *comparison)
 {
-    const size_t runs = run_count(comparison);
+    const size_t runs = comparison_run_count(comparison);
+    const bool of_cost = !comparison->request.quantity.measure;
     g_autoptr(GArray) estimates = g_array_new(false, false, sizeof(struct estimate));
     for (guint i = 0; i < comparison->matches->len; i++) {
         const struct match *match = comparison->matches->pdata[i];
         g_autofree struct difference *row = g_new0(struct difference, 1);
         row->match = match;
-        const bool undecoded = match->precision == PRECISION_UNDECODED;
+        const bool undecoded = of_cost && match->precision == PRECISION_UNDECODED;
         bool costly = undecoded;
         for (size_t run = 0; run < runs; run++)
-            costly |= match->parts[run].tally.sums.cost > 0;
+            costly |= estimate_of(comparison, run, &match->parts[run].tally).value > 0;
         for (size_t run = 0; costly && run < runs; run++) {
             const struct estimate estimate =
                 undecoded ? estimate_cpu_time(comparison, run, &match->parts[run].tally.sums)
@@ -171,7 +132,8 @@ static void judge(struct comparison *comparison)
     }
     struct sums both = comparison->total.sides[BEFORE].tally.sums;
     sums_merge(&both, &comparison->total.sides[AFTER].tally.sums);
-    comparison->of_cpu_time = profile_cpu_time(comparison->runs[0].profile, &both) > both.cost;
+    comparison->of_cpu_time =
+        of_cost && profile_cpu_time(comparison->runs[0].profile, &both) > both.cost;
     for (size_t run = 0; run < runs; run++) {
         const struct tally *total = &comparison->runs[run].profile->total;
         const struct estimate estimate = comparison->of_cpu_time
@@ -193,9 +155,10 @@ static void judge(struct comparison *comparison)
 
 static bool is_reliable(const struct comparison *comparison)
 {
-    bool reliable = decoding_is_even(comparison->runs, run_count(comparison), comparison->warnings);
+    bool reliable =
+        decoding_is_even(comparison->runs, comparison_run_count(comparison), comparison->warnings);
     const double erased = tlb_census_erased(comparison->runs[0].profile, NULL);
-    for (size_t run = 0; run < run_count(comparison); run++) {
+    for (size_t run = 0; run < comparison_run_count(comparison); run++) {
         if (fabs(tlb_census_erased(comparison->runs[run].profile, NULL) - erased) >
             ERASED_DIFFERENCE_MAX) {
             reliable = false;
@@ -222,33 +185,33 @@ static bool is_reliable(const struct comparison *comparison)
     return reliable;
 }
 
-static void conclude(struct comparison *comparison, struct difference *difference, bool reliable)
+// Inlining and renaming take cost from one row to another, and change no total.
+static void note_moved_cost(struct comparison *comparison)
 {
-    struct judgement *judgement = &difference->judgement;
-    if (!reliable)
-        judgement->verdict = CHANGE_INCONCLUSIVE;
-    double share = 0;
-    for (enum side side = BEFORE; side < SIDES; side++)
-        share = fmax(share, sums_stake(&difference->sides[side].tally.sums,
-                                       &comparison->total.sides[side].tally.sums,
-                                       &comparison->runs[0].profile->traits));
-    const double limit = comparison->request.limit;
-    difference->trips = reliable && !isnan(limit) && share >= GATED_SHARE &&
-                        (judgement->low > limit || judgement->verdict == CHANGE_ADDED);
-    if (difference->trips && comparison->gate != GATE_TRIPPED) {
-        g_autofree char *name =
-            difference->match ? g_strjoinv(" ", difference->match->labels) : NULL;
-        comparison->gate = GATE_TRIPPED;
-        comparison->gate_reason = g_strdup_printf("the gate tripped: %s is up by more than %g%%",
-                                                  name ?: "the total", 100 * limit);
+    const struct judgement *total = &comparison->total.judgement;
+    double gained = 0, lost = 0;
+    for (guint i = 0; i < comparison->rows->len; i++) {
+        const struct judgement *row = &((struct difference *)comparison->rows->pdata[i])->judgement;
+        if (row->verdict <= CHANGE_ADDED)
+            gained += judgement_difference(row);
+        else if (row->verdict <= CHANGE_REMOVED)
+            lost -= judgement_difference(row);
     }
+    const double whole = fmin(total->values[BEFORE], total->values[AFTER]);
+    if (!comparison->of_means && total->verdict > CHANGE_ADDED &&
+        gained > MOVED_SHARE_MIN * whole && lost >= (1 - MOVED_SHARE_MIN) * gained)
+        comparison->moved = g_strdup(
+            "Other rows lost all that the regressed and added rows gained, so that cost may only "
+            "have moved, as when a function is inlined or renamed.");
 }
 
 static void add_notes(struct comparison *comparison)
 {
     static const char *const units[] = {"cycles, scaled by the period", "time", "events"};
     const struct comparison_request *request = &comparison->request;
-    const char *unit = units[comparison->runs[0].profile->traits.cost_unit];
+    g_autofree char *name = request->quantity.measure ? column_name(request->quantity) : NULL;
+    g_autofree char *scaled = name ? g_strconcat(name, ", scaled by the period", NULL) : NULL;
+    const char *unit = scaled ?: units[comparison->runs[0].profile->traits.cost_unit];
     if (comparison->of_means)
         sentences_add(
             comparison->notes,
@@ -286,19 +249,12 @@ static void add_notes(struct comparison *comparison)
                       "Rows of code that could not be decoded compare CPU time, and the others "
                       "Time at Access. The total is of %s alone.",
                       comparison->of_cpu_time ? "that CPU time" : "Time at Access");
-    if (comparison->gate == GATE_PASSED || comparison->gate == GATE_UNDECIDED)
-        comparison->gate_reason =
-            g_strdup_printf(comparison->gate == GATE_PASSED
-                                ? "the gate passed: nothing is known to be up by more than %g%%"
-                                : "the gate cannot decide between no change and %g%%: record for "
-                                  "longer, or more runs",
-                            100 * request->limit);
 }
 
 static void add_warnings(struct comparison *comparison)
 {
     const struct machine *first = &comparison->runs[0].session->recording->machine;
-    for (size_t run = 0; run < run_count(comparison); run++) {
+    for (size_t run = 0; run < comparison_run_count(comparison); run++) {
         const struct diff_input *each = &comparison->runs[run];
         const struct machine *machine = &each->session->recording->machine;
         if (g_strcmp0(machine->cpu_name, first->cpu_name) != 0 ||
@@ -342,24 +298,23 @@ static struct comparison *comparison_create(struct diff_input *runs,
     };
     judge(comparison);
     const bool reliable = is_reliable(comparison);
-    const struct judgement *total = &comparison->total.judgement;
-    if (!isnan(request->limit))
-        comparison->gate = !reliable || !(total->low > 0 || total->high < request->limit)
-                               ? GATE_UNDECIDED
-                               : GATE_PASSED;
-    conclude(comparison, &comparison->total, reliable);
-    explain(comparison, &comparison->total);
+    if (!reliable)
+        comparison->total.judgement.verdict = CHANGE_INCONCLUSIVE;
+    explanation_compute(comparison, &comparison->total);
     for (guint i = 0; i < comparison->rows->len; i++) {
-        struct difference *row = comparison->rows->pdata[i];
-        conclude(comparison, row, reliable);
-        comparison->verdicts[row->judgement.verdict]++;
+        struct judgement *row = &((struct difference *)comparison->rows->pdata[i])->judgement;
+        row->verdict = reliable ? row->verdict : CHANGE_INCONCLUSIVE;
+        comparison->verdicts[row->verdict]++;
     }
-    g_ptr_array_sort(comparison->rows, compare_differences);
+    note_moved_cost(comparison);
+    cross_checks_judge(comparison, reliable);
+    gate_decide(comparison, reliable);
+    g_ptr_array_sort_with_data(comparison->rows, compare_differences, &comparison->request.order);
     comparison->cut = request->top && comparison->rows->len > request->top;
     if (comparison->cut)
         g_ptr_array_set_size(comparison->rows, (gint)request->top);
     for (guint i = 0; i < comparison->rows->len; i++)
-        explain(comparison, comparison->rows->pdata[i]);
+        explanation_compute(comparison, comparison->rows->pdata[i]);
     add_notes(comparison);
     add_warnings(comparison);
     return comparison;
@@ -381,8 +336,12 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
                         first->path);
             return NULL;
         }
-        for (guint run = 0; runs && run < sessions->len; run++)
+        for (guint run = 0; runs && run < sessions->len; run++) {
             runs[run].build = run < request->runs[BEFORE] ? BEFORE : AFTER;
+            if (i == 0 && request->quantity.measure &&
+                !quantity_check(request->quantity, &runs[run].profile->traits, error))
+                return NULL;
+        }
         if (runs)
             g_ptr_array_add(comparisons, comparison_create(g_steal_pointer(&runs), request));
         else

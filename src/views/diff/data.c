@@ -11,31 +11,50 @@ static json_t *json_of_sides(const double values[SIDES])
                      json_finite(values[AFTER]));
 }
 
+static json_t *json_of_judgement(const struct judgement *judgement, bool trips)
+{
+    json_t *object = json_of_sides(judgement->values);
+    json_object_update_new(
+        object,
+        json_pack("{so so ss sb}", "change", json_finite(judgement->change), "interval",
+                  isnan(judgement->low) ? json_null()
+                                        : json_pack("[oo]", json_finite(judgement->low),
+                                                    json_finite(judgement->high)),
+                  "verdict", change_verdict_names[judgement->verdict], "trips_gate", trips));
+    return object;
+}
+
+static json_t *json_of_cross_check(const struct cross_check *check)
+{
+    return check->known ? json_of_judgement(&check->judgement, check->trips) : json_null();
+}
+
 static json_t *json_of_difference(const struct comparison *comparison,
                                   const struct difference *difference)
 {
-    const struct judgement *judgement = &difference->judgement;
     const double samples[SIDES] = {difference->sides[BEFORE].tally.sums.samples,
                                    difference->sides[AFTER].tally.sums.samples};
-    json_t *level = isnan(difference->level_shares[BEFORE])
-                        ? json_null()
-                        : json_of_sides(difference->level_shares);
-    json_object_set_new(level, "level", json_string(level_names[difference->level]));
+    json_t *levels = json_object(), *level = json_null();
+    if (difference->level != LEVEL_UNKNOWN) {
+        level = json_of_sides(difference->levels[difference->level].shares);
+        json_object_set_new(level, "level", json_string(level_names[difference->level]));
+    }
+    for (unsigned i = 0; i < LEVEL_UNKNOWN; i++) {
+        const struct level_change *change = &difference->levels[i];
+        if (change->shares[BEFORE] > 0 || change->shares[AFTER] > 0)
+            json_object_set_new(levels, level_names[i],
+                                json_pack("{so so}", "share", json_of_sides(change->shares), "cost",
+                                          json_of_sides(change->costs)));
+    }
     json_t *object =
         json_with_fields(json_object(), difference->match ? difference->match->fields : NULL);
-    json_object_update_new(object, json_of_sides(judgement->values));
+    json_object_update_new(object, json_of_judgement(&difference->judgement, difference->trips));
     json_object_update_new(
-        object, json_pack("{so so ss sb ss? so so so so so so}", "change",
-                          json_finite(judgement->change), "interval",
-                          isnan(judgement->low) ? json_null()
-                                                : json_pack("[oo]", json_finite(judgement->low),
-                                                            json_finite(judgement->high)),
-                          "verdict", change_verdict_names[judgement->verdict], "trips_gate",
-                          difference->trips, "cause", difference->cause, "count_change",
+        object, json_pack("{ss? so so so so so so so}", "cause", difference->cause, "count_change",
                           json_finite(difference->count_change), "latency_change",
                           json_finite(difference->latency_change), "samples",
                           json_of_sides(samples), "p50", json_of_sides(difference->p50), "p99",
-                          json_of_sides(difference->p99), "level_shift", level));
+                          json_of_sides(difference->p99), "level_shift", level, "levels", levels));
     if (comparison->traits->miss_threshold)
         json_object_set_new(object, "miss_rate", json_of_sides(difference->miss_rates));
     return object;
@@ -59,18 +78,23 @@ json_t *json_of_comparison(const struct comparison *comparison)
            *warnings = json_of_sentences(comparison->warnings);
     json_array_extend(notes, warnings);
     const struct event *event = comparison->runs[0].profile->events->pdata[0];
+    g_autofree char *quantity = request->quantity.measure ? column_name(request->quantity) : NULL;
     return json_pack(
-        "{si ss so sb s{so so} ss so so ss? so so sb so so so*}", "schema", JSON_SCHEMA, "backend",
-        comparison->runs[0].session->backend->name, "pmu", text_to_json(event->pmu), "synthetic",
-        diff_inputs_are_synthetic(comparison->runs, count), "files", "before", files[BEFORE],
-        "after", files[AFTER], "compares",
-        comparison->of_means      ? "mean"
+        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so}", "schema", JSON_SCHEMA,
+        "backend", comparison->runs[0].session->backend->name, "pmu", text_to_json(event->pmu),
+        "synthetic", diff_inputs_are_synthetic(comparison->runs, count), "files", "before",
+        files[BEFORE], "after", files[AFTER], "compares",
+        quantity                  ? quantity
+        : comparison->of_means    ? "mean"
         : comparison->of_cpu_time ? "cpu_time"
                                   : "cost",
         "run_deviation", json_finite(comparison->deviation), "smallest_visible_change",
         json_finite(comparison->total.judgement.visible), "gate", gates[comparison->gate], "total",
         json_of_difference(comparison, &comparison->total), "rows", rows, "more_rows",
-        comparison->cut, "notes", notes, "warnings", warnings, "timed_loads", timed);
+        comparison->cut, "notes", notes, "warnings", warnings, "timed_loads", timed, "cpu_time",
+        json_of_cross_check(&comparison->cpu_time), "control",
+        json_of_cross_check(&comparison->control), "moved", comparison->moved != NULL,
+        "gate_reason", text_to_json(comparison->gate_reason));
 }
 
 static void add_csv_row(GString *out, const struct style *style,

@@ -146,7 +146,7 @@ static void expect_lines(const struct naming *naming, GHashTable *wanted)
     }
 }
 
-static void name_by_lines(const struct naming *naming)
+static void name_by_lines(const struct naming *naming, bool innermost)
 {
     const bool by_file = g_str_equal(naming->key, "file");
     expect_lines(naming, NULL);
@@ -158,16 +158,19 @@ static void name_by_lines(const struct naming *naming)
             g_hash_table_contains(uneven, cell->site.image->name)
                 ? NULL
                 : key_location(&naming->runs[run].session->catalog, cell);
-        const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
+        if (location && (innermost || by_file))
+            identity->depth = location->depth - 1;
+        const struct frame *inner = location ? &location->frames[identity->depth] : NULL;
         identity->file = inner ? g_string_chunk_insert_const(naming->strings, inner->file) : NULL;
         if (by_file) {
             identity->name = text_take_interned(
                 naming->strings, inner ? g_path_get_basename(inner->file) : g_strdup("[unknown]"));
             identity->image = "";
         } else if (inner) {
-            identity->name = inner->function ? text_take_interned(naming->strings,
-                                                                  identity_fold(inner->function))
-                                             : identity->name;
+            identity->name =
+                innermost && inner->function
+                    ? text_take_interned(naming->strings, identity_fold(inner->function))
+                    : identity->name;
             identity->has_offset = true;
             identity->offset = (int64_t)inner->line - inner->declared;
             identity->line = inner->line;
@@ -246,9 +249,9 @@ static void follow_into_callers(const struct naming *naming)
             const char *name =
                 frame->function ? g_hash_table_lookup(vanished, frame->function) : NULL;
             if (name)
-                *identity =
-                    (struct identity){name, identity->image,
-                                      g_string_chunk_insert_const(naming->strings, frame->file)};
+                *identity = (struct identity){
+                    name, identity->image,
+                    g_string_chunk_insert_const(naming->strings, frame->file), .depth = depth};
         }
     }
 }
@@ -360,7 +363,7 @@ static void qualify(const struct naming *naming)
 }
 
 GPtrArray *identities_create(const struct diff_input *runs, size_t count, const struct key *key,
-                             GStringChunk *strings)
+                             bool innermost, GStringChunk *strings)
 {
     const struct naming naming = {runs, count, key->name, strings,
                                   g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref)};
@@ -372,10 +375,10 @@ GPtrArray *identities_create(const struct diff_input *runs, size_t count, const 
         name_by_own_lines(&naming);
     else
         name_by_symbols(&naming);
-    if (g_str_equal(key->name, "function"))
+    if (g_str_equal(key->name, "function") || (g_str_equal(key->name, "line") && !innermost))
         follow_into_callers(&naming);
     if (g_str_equal(key->name, "line") || g_str_equal(key->name, "file"))
-        name_by_lines(&naming);
+        name_by_lines(&naming, innermost);
     else if (!key_is_own_line(key))
         find_files_of_namesakes(&naming);
     qualify(&naming);

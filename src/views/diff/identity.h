@@ -4,8 +4,6 @@
 #include "query/code_keys.h"
 #include "session/diff_input.h"
 
-#define NO_NAMES " (no names)" // After the name of an image that is one row.
-
 // Strings are interned in one table for all runs.
 struct identity {
     const char *name;
@@ -14,11 +12,14 @@ struct identity {
     bool has_offset;
     int64_t offset; // In lines from the declaration, or in bytes from the start.
     uint32_t line;  // In its own build.
+    uint32_t depth; // Of the inlined frame that it names. 0 for the symbol's own function.
 };
 
-// For each run, an array of struct identity with one for each cell. `key` is a key of code.
+// For each run, an array of struct identity with one for each cell. `key` is a key of code. A line
+// has two identities: the line in its function, and with `innermost` the line that is inlined
+// there.
 GPtrArray *identities_create(const struct diff_input *runs, size_t count, const struct key *key,
-                             GStringChunk *strings);
+                             bool innermost, GStringChunk *strings);
 
 // Without what a compiler adds to the copies and parts of a function, such as ".isra.0".
 char *identity_fold(const char *name);

@@ -6,7 +6,8 @@
 // A row in one run.
 struct part {
     struct tally tally;
-    uint64_t levels[LEVEL_COUNT]; // The weight of the costly samples that each served.
+    uint64_t levels[LEVEL_COUNT];    // The weight of the costly samples that each served.
+    double level_costs[LEVEL_COUNT]; // Their weighted cost.
 };
 
 struct match {

@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "query/own_key.h"
+#include "views/diff/explanation.h"
 #include "views/figures.h"
 #include "views/summary.h"
 #include "views/values.h"
@@ -10,53 +11,23 @@
 
 #define EXPLAINED_MAX 8
 
-static char *signed_percent(double change)
-{
-    if (isnan(change))
-        return g_strdup("-");
-    if (change >= 99)
-        return isinf(change) ? g_strdup("any") : g_strdup_printf("x%.0f", change + 1);
-    return g_strdup_printf("%+.*f%%", fabs(change) < 0.0995 ? 1 : 0, 100 * change);
-}
-
 static char *interval_of(const struct judgement *judgement)
 {
-    g_autofree char *low = signed_percent(judgement->low), *high = signed_percent(judgement->high);
-    return isnan(judgement->low) ? g_strdup("-") : g_strconcat(low, " to ", high, NULL);
+    if (isnan(judgement->low))
+        return g_strdup("-");
+    g_autofree char *low = change_describe(judgement->low);
+    if (isinf(judgement->high))
+        return judgement->low <= -1 ? g_strdup("too few samples")
+                                    : g_strconcat(low, " or more", NULL);
+    g_autofree char *high = change_describe(judgement->high);
+    return g_strconcat(low, " to ", high, NULL);
 }
 
 static char *amount_of(const struct comparison *comparison, double value)
 {
-    if (comparison->runs[0].profile->traits.cost_unit == COST_NANOSECONDS)
+    if (comparison->traits->cost_unit == COST_NANOSECONDS && !comparison->request.quantity.measure)
         return style_duration(value);
     return style_amount(value);
-}
-
-static void add_pair(GString *text, const char *name, const double values[SIDES], const char *unit,
-                     double scale)
-{
-    if (!isnan(values[BEFORE] + values[AFTER]))
-        g_string_append_printf(text, "%s%s %.0f%s to %.0f%s", text->len ? "; " : "", name,
-                               scale * values[BEFORE], unit, scale * values[AFTER], unit);
-}
-
-// Says why a row changed, or returns NULL.
-static char *explanation_of(const struct comparison *comparison,
-                            const struct difference *difference)
-{
-    GString *text = g_string_new(difference->cause);
-    g_autofree char *count = signed_percent(difference->count_change),
-                    *each = signed_percent(difference->latency_change);
-    if (!isnan(difference->count_change))
-        g_string_append_printf(text, "%s%s in number, %s in cost each", text->len ? ": " : "",
-                               count, each);
-    const char *unit = comparison->traits->miss_threshold ? " ns" : "";
-    add_pair(text, "miss rate", difference->miss_rates, "%", 100);
-    add_pair(text, "miss p50", difference->p50, unit, 1);
-    add_pair(text, "p99", difference->p99, unit, 1);
-    if (difference->level_shares[AFTER] - difference->level_shares[BEFORE] >= 0.05)
-        add_pair(text, level_names[difference->level], difference->level_shares, "%", 100);
-    return g_string_free(text, !text->len);
 }
 
 static GString *describe_side(const struct comparison *comparison, enum side side)
@@ -76,16 +47,53 @@ static GString *describe_side(const struct comparison *comparison, enum side sid
     return text;
 }
 
+// Frees `before` and `after`.
+static GString *describe_judgement(const struct judgement *judgement, char *before, char *after)
+{
+    g_autofree char *change = change_describe(judgement->change),
+                    *interval = interval_of(judgement);
+    GString *text = g_string_new(change_verdict_names[judgement->verdict]);
+    g_string_append(text, ": ");
+    if (before)
+        g_string_append_printf(text, "%s to %s, ", before, after);
+    g_string_append_printf(text, "%s (%s)", change, interval);
+    g_free(before);
+    g_free(after);
+    return text;
+}
+
 static GString *describe_total(const struct comparison *comparison)
 {
     const struct judgement *total = &comparison->total.judgement;
-    g_autofree char *before = amount_of(comparison, total->values[BEFORE]),
-                    *after = amount_of(comparison, total->values[AFTER]);
-    g_autofree char *change = signed_percent(total->change), *interval = interval_of(total);
-    g_autofree char *why = explanation_of(comparison, &comparison->total);
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s: %s to %s, %s (%s)%s%s", change_verdict_names[total->verdict], before,
-                    after, change, interval, why ? "; " : "", why ?: "");
+    GString *text = describe_judgement(total, amount_of(comparison, total->values[BEFORE]),
+                                       amount_of(comparison, total->values[AFTER]));
+    g_autofree char *why = explanation_describe(comparison, &comparison->total);
+    if (why)
+        g_string_append_printf(text, "; %s", why);
+    return text;
+}
+
+static GString *describe_cpu_time(const struct comparison *comparison)
+{
+    const struct judgement *time = &comparison->cpu_time.judgement;
+    if (!comparison->cpu_time.known)
+        return g_string_new("not known, so a lower cost may still be a slower program");
+    GString *text = describe_judgement(time, style_duration(time->values[BEFORE]),
+                                       style_duration(time->values[AFTER]));
+    if (time->verdict == CHANGE_REGRESSED && comparison->total.judgement.verdict == CHANGE_IMPROVED)
+        g_string_append(text, "; the work takes longer, although it waits less for memory");
+    if (filter_picks_code(&comparison->runs[0].session->request->filter))
+        g_string_append(text, "; of all code, and not gated");
+    return text;
+}
+
+static GString *describe_control(const struct comparison *comparison)
+{
+    if (!comparison->control.known)
+        return g_string_new(NULL);
+    GString *text = describe_judgement(&comparison->control.judgement, NULL, NULL);
+    g_string_append_printf(text, " in code that is the same on both sides: %s",
+                           comparison->control_images);
     return text;
 }
 
@@ -129,8 +137,17 @@ static void add_facts(struct document *document, const struct comparison *compar
     document_add_fact(
         document, "Compared",
         g_string_new(comparison->notes->len > 2 ? comparison->notes->pdata[2] : NULL));
+    const struct cross_check *time = &comparison->cpu_time;
+    const bool time_first =
+        time->trips || (time->known && time->judgement.verdict == CHANGE_REGRESSED);
+    if (time_first)
+        document_add_fact(document, "CPU time", describe_cpu_time(comparison));
     document_add_fact(document, "Total", describe_total(comparison));
+    if (!time_first)
+        document_add_fact(document, "CPU time", describe_cpu_time(comparison));
+    document_add_fact(document, "Control", describe_control(comparison));
     document_add_fact(document, "Rows", describe_verdicts(comparison));
+    document_add_fact(document, "Moved", g_string_new(comparison->moved));
     document_add_fact(document, "Gate", g_string_new(comparison->gate_reason));
 }
 
@@ -146,11 +163,11 @@ static void add_row(struct document *document, const struct comparison *comparis
     for (enum side side = BEFORE; side < SIDES; side++)
         grid_take_figure(document->table, amount_of(comparison, judgement->values[side]),
                          judgement->values[side]);
-    grid_take_figure(document->table, signed_percent(judgement->change), judgement->change);
+    grid_take_figure(document->table, change_describe(judgement->change), judgement->change);
     grid_take_figure(document->table, interval_of(judgement), judgement->low);
     grid_take_figure(document->table, g_strdup(change_verdict_names[judgement->verdict]),
                      -(double)judgement->verdict);
-    document_add_detail(document, g_strjoinv(", ", labels), explanation_of(comparison, row));
+    document_add_detail(document, g_strjoinv(", ", labels), explanation_describe(comparison, row));
 }
 
 // If all rows are of one image, its column is dropped to make room for the names.

@@ -36,6 +36,11 @@ struct judgement {
     enum change_verdict verdict;
 };
 
+static inline double judgement_difference(const struct judgement *judgement)
+{
+    return judgement->values[AFTER] - judgement->values[BEFORE];
+}
+
 struct experiment {
     size_t runs[SIDES];
     size_t rows;

@@ -1,0 +1,168 @@
+#include "views/diff/cross_checks.h"
+
+#include "base/order.h"
+#include "base/text.h"
+
+#include <math.h>
+
+#define COUNTED_STEP_NS 1e6 // The kernel's own count is no more exact than about this.
+#define CONTROL_SAMPLES_MIN 100
+#define CHANGED_SHARE_MIN 0.01
+#define IMAGES_NAMED_MAX 3
+
+// `estimates` has one for each run, not yet divided by the work.
+static struct cross_check judge(const struct comparison *comparison, struct estimate *estimates,
+                                bool reliable)
+{
+    const struct comparison_request *request = &comparison->request;
+    for (size_t run = 0; run < comparison_run_count(comparison); run++) {
+        const double work = request->work[comparison->runs[run].build];
+        estimates[run] =
+            (struct estimate){estimates[run].value / work, estimates[run].variance / (work * work)};
+    }
+    struct cross_check check = {.known = true};
+    statistics_judge(
+        &(struct experiment){
+            {request->runs[BEFORE], request->runs[AFTER]}, 0, estimates, request->least_effect},
+        &check.judgement);
+    if (!reliable)
+        check.judgement.verdict = CHANGE_INCONCLUSIVE;
+    return check;
+}
+
+// The recorder's count is of the whole recording, so it does not hold for a part.
+static struct estimate counted_time(const struct diff_input *run)
+{
+    const struct filter *filter = &run->session->request->filter;
+    const double time = filter_fields(filter) || filter->regions
+                            ? 0
+                            : (double)recording_cpu_time(run->session->recording);
+    return (struct estimate){time, time * COUNTED_STEP_NS};
+}
+
+static struct estimate sampled_time(const struct diff_input *run)
+{
+    const double time = (double)run->profile->sampled_time;
+    uint64_t samples = 0;
+    for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        samples += outcome == OUTCOME_TIMED ? 0 : run->profile->outcomes[outcome];
+    const struct event *event = run->profile->events->pdata[0];
+    return (struct estimate){
+        time, time * fmax((double)event->attr.sample_period, time / (double)MAX(samples, 1))};
+}
+
+// All runs must have it from the same source.
+static void judge_cpu_time(struct comparison *comparison, bool reliable)
+{
+    static struct estimate (*const sources[])(const struct diff_input *) = {counted_time,
+                                                                            sampled_time};
+    const size_t count = comparison_run_count(comparison);
+    g_autofree struct estimate *estimates = g_new(struct estimate, count);
+    for (size_t i = 0; i < G_N_ELEMENTS(sources) && !comparison->cpu_time.known; i++) {
+        size_t run = 0;
+        while (run < count && (estimates[run] = sources[i](&comparison->runs[run])).value > 0)
+            run++;
+        if (run == count)
+            comparison->cpu_time = judge(comparison, estimates, reliable);
+    }
+}
+
+// The samples of one build of an image, in each run.
+struct build {
+    const char *name;
+    double cost; // In all runs together.
+    struct sums sums[];
+};
+
+static double cost_of(const struct profile *profile, const struct sums *sums)
+{
+    return wide_value(sums->weighted_cost) + (double)profile_cpu_time(profile, sums);
+}
+
+// Cells that a filter hides count too, so that user code is the control under --kernel.
+static GPtrArray *list_builds(const struct comparison *comparison)
+{
+    const size_t count = comparison_run_count(comparison);
+    GPtrArray *builds = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) by_image = g_hash_table_new(NULL, NULL);
+    for (size_t run = 0; run < count; run++) {
+        FOR_EACH_CELL (cell, comparison->runs[run].profile->cells) {
+            const struct image *image = cell->site.image;
+            struct build *build = g_hash_table_lookup(by_image, image);
+            if (!build) {
+                const struct build_id id = image_build_id(image);
+                g_autofree char *text = build_id_text(&id);
+                build = id.size ? g_hash_table_lookup(by_id, text) : NULL;
+                if (!build) {
+                    build = g_malloc0(sizeof *build + count * sizeof *build->sums);
+                    build->name = image->name;
+                    g_ptr_array_add(builds, build);
+                    g_hash_table_insert(by_id, g_steal_pointer(&text), build);
+                }
+                g_hash_table_insert(by_image, UNCONST(image), build);
+            }
+            sums_merge(&build->sums[run], &cell->tally.sums);
+            build->cost += cost_of(comparison->runs[run].profile, &cell->tally.sums);
+        }
+    }
+    return builds;
+}
+
+static int costlier_first(const void *left, const void *right)
+{
+    const struct build *a = *(struct build *const *)left, *b = *(struct build *const *)right;
+    return ORDER(b->cost, a->cost);
+}
+
+static void judge_control(struct comparison *comparison, bool reliable)
+{
+    const size_t count = comparison_run_count(comparison);
+    g_autoptr(GPtrArray) builds = list_builds(comparison);
+    g_ptr_array_sort(builds, costlier_first);
+    g_autofree struct sums *sums = g_new0(struct sums, count);
+    g_autoptr(GString) names = g_string_new(NULL);
+    double all = 0, changed = 0;
+    for (guint i = 0, kept = 0; i < builds->len; i++) {
+        const struct build *build = builds->pdata[i];
+        bool everywhere = true;
+        for (size_t run = 0; run < count; run++)
+            everywhere &= build->sums[run].samples > 0;
+        all += build->cost;
+        changed += everywhere ? 0 : build->cost;
+        for (size_t run = 0; everywhere && run < count; run++)
+            sums_merge(&sums[run], &build->sums[run]);
+        if (everywhere && kept++ <= IMAGES_NAMED_MAX)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+                                   kept <= IMAGES_NAMED_MAX ? build->name : "and others");
+    }
+    g_autofree struct estimate *estimates = g_new(struct estimate, count);
+    for (size_t run = 0; run < count; run++) {
+        if (sums[run].samples < CONTROL_SAMPLES_MIN || changed < CHANGED_SHARE_MIN * all)
+            return;
+        const struct profile *profile = comparison->runs[run].profile;
+        const double time = (double)profile_cpu_time(profile, &sums[run]);
+        estimates[run] =
+            (struct estimate){cost_of(profile, &sums[run]),
+                              wide_value(sums[run].squares) +
+                                  time * time / MAX(sums[run].samples - sums[run].costly, 1)};
+    }
+    comparison->control = judge(comparison, estimates, reliable);
+    comparison->control_images = g_strdup(names->str);
+}
+
+void cross_checks_judge(struct comparison *comparison, bool reliable)
+{
+    judge_cpu_time(comparison, reliable);
+    if (!comparison->of_means)
+        judge_control(comparison, reliable);
+    const struct judgement *control = &comparison->control.judgement;
+    if (comparison->control.known &&
+        (control->verdict == CHANGE_REGRESSED || control->verdict == CHANGE_IMPROVED))
+        sentences_add(
+            comparison->warnings,
+            "Code that is the same on both sides (%s) changed by %+.0f%% too. Unless the "
+            "new build gives it other work to do, the runs differ in more than the build. "
+            "Record several runs of each side, in turn.",
+            comparison->control_images, 100 * control->change);
+}

@@ -1,0 +1,14 @@
+// Why a row changed: in how many misses it has, in what each costs, or in where they are served.
+#pragma once
+
+#include "views/diff/comparison.h"
+
+// Fills in the figures of `difference` that follow its judgement.
+void explanation_compute(const struct comparison *comparison, struct difference *difference);
+
+// The same in words, or NULL. The caller frees it.
+char *explanation_describe(const struct comparison *comparison,
+                           const struct difference *difference);
+
+// Such as "+12%", or "363 times" for a large one.
+char *change_describe(double change);

@@ -1,0 +1,7 @@
+// The decision of --fail-above.
+#pragma once
+
+#include "views/diff/comparison.h"
+
+// Sets `gate`, its reason, and `trips` wherever that holds. Call it before any row is dropped.
+void gate_decide(struct comparison *comparison, bool reliable);
