@@ -103,6 +103,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/jitdump.c src/perfdata/jitdump.h \
 	src/perfdata/memory_map.c src/perfdata/memory_map.h \
 	src/perfdata/ordered_events.c src/perfdata/ordered_events.h \
+	src/perfdata/packer.c src/perfdata/packer.h \
 	src/perfdata/reader.c src/perfdata/reader.h \
 	src/perfdata/recording.c src/perfdata/recording.h \
 	src/perfdata/sample_parser.c src/perfdata/sample_parser.h \
@@ -178,6 +179,7 @@ libmemlens_a_SOURCES = \
 	src/render/histogram.c src/render/histogram.h \
 	src/render/html.c \
 	src/render/json.c src/render/json.h \
+	src/render/latex.c \
 	src/render/markdown.c \
 	src/render/output.c src/render/output.h \
 	src/render/style.c src/render/style.h \
@@ -270,6 +272,7 @@ libmemlens_a_SOURCES = \
 	src/views/diff/output.c src/views/diff/output.h \
 	src/views/diff/shift.c src/views/diff/shift.h \
 	src/views/diff/statistics.c src/views/diff/statistics.h \
+	src/views/export/pprof.c src/views/export/pprof.h \
 	src/views/export/samples.c src/views/export/samples.h \
 	src/views/figures.c src/views/figures.h \
 	src/views/layout/arrangement.c src/views/layout/arrangement.h \

@@ -57,7 +57,7 @@ static void add_jit_code(GByteArray *attachments, const struct recording *record
     }
 }
 
-static bool write_archive(struct view *view, const char *path, GError **error)
+static bool write_archive(struct view *view, const char *path, bool compress, GError **error)
 {
     if (!view->output)
         return FAIL(error, ERROR_USAGE, "give the archive a name, with -o");
@@ -73,6 +73,9 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     g_autoptr(output_t) output = output_create(view->output, error);
     g_autoptr(session_t) session =
         output ? view_session(view, (const char *[]){path, NULL}, error) : NULL;
+    if (session && compress && !session->recording->complete)
+        return FAIL(error, ERROR_FORMAT,
+                    "%s is incomplete, so it cannot be compressed\n  leave out -z", path);
     if (session)
         look_up_all(session);
     g_autoptr(GBytes) names =
@@ -86,7 +89,7 @@ static bool write_archive(struct view *view, const char *path, GError **error)
     if (chains)
         extension_add_attachment(attachments, ATTACHMENT_CHAINS, chains);
     add_jit_code(attachments, g_array_index(session->inputs, struct session_input, 0).recording);
-    if (!splice_attachments(path, output->fd, attachments, error) ||
+    if (!splice_attachments(path, output->fd, attachments, compress, error) ||
         !output_commit(output, false, error))
         return false;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
@@ -98,7 +101,9 @@ static bool write_archive(struct view *view, const char *path, GError **error)
 int cli_archive(int argc, char **argv)
 {
     g_auto(view_t) view = {0};
+    gboolean compress = false;
     const GOptionEntry entries[] = {
+        {"compress", 'z', 0, G_OPTION_ARG_NONE, &compress, "Compress it with zstd", NULL},
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &view.output, "Write the archive here", "FILE"},
         {0},
     };
@@ -114,7 +119,8 @@ int cli_archive(int argc, char **argv)
 
     if (!cli_parse(context, &argc, &argv, &error) ||
         (argc > 1 && !FAIL(&error, ERROR_USAGE, "give one recording, not %d", argc)) ||
-        !view_finish(&view, &error) || !write_archive(&view, *cli_recordings(argv), &error))
+        !view_finish(&view, &error) ||
+        !write_archive(&view, *cli_recordings(argv), compress, &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

@@ -1,4 +1,4 @@
-#include "base/files.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/diff_options.h"
 #include "cli/table_options.h"
@@ -61,13 +61,14 @@ static bool compare(struct table_options *options, struct diff_options *diff,
     if (!comparisons)
         return false;
     comparisons_write(table_options_output(options), comparisons);
-    const GString *out = output_finish(&options->output);
-    if (!file_write(options->view.output, out->str, out->len, error))
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < comparisons->len; i++)
+        sentences_add_all(warnings, ((const struct comparison *)comparisons->pdata[i])->warnings);
+    if (!table_options_print(options, warnings, error))
         return false;
     enum gate gate = GATE_NONE;
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = comparisons->pdata[i];
-        cli_warn(comparison->warnings);
         gate = MAX(gate, comparison->gate);
         if (comparison->gate > GATE_PASSED)
             cli_say(comparison->gate_reason);
@@ -80,7 +81,8 @@ static bool compare(struct table_options *options, struct diff_options *diff,
 
 int cli_diff(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {.view.request.filter.keeps_other_mode = true};
+    g_auto(table_options_t)
+        options = {.view.request.filter.keeps_other_mode = true, .has_columns = true};
     g_auto(diff_options_t) diff = {0};
     g_autofree char *least = NULL, *limit = NULL, *gate = NULL, *order = NULL, *metric = NULL;
     const GOptionEntry entries[] = {

@@ -4,7 +4,10 @@
 #include "memlens/error.h"
 #include "views/calls/output.h"
 #include "views/caveats.h"
+#include "views/export/pprof.h"
 #include "views/export/samples.h"
+
+#include <unistd.h>
 
 #define PIECE_SIZE (1 << 16)
 
@@ -100,6 +103,25 @@ static bool export_folded(struct view *view, const char *const *paths, const cha
     return true;
 }
 
+static bool export_pprof(struct view *view, const char *const *paths, bool no_inlines,
+                         GError **error)
+{
+    if (isatty(STDOUT_FILENO) && (!view->output || g_str_equal(view->output, "-")))
+        return FAIL(error, ERROR_USAGE, "a pprof profile is no text, so give it a file with -o");
+    view->request.needs = NEEDS_CALLCHAINS;
+    keys_add(&view->request.keys, "line", NULL);
+    g_autoptr(session_t) session = view_session(view, paths, error);
+    view_end_progress(view);
+    if (!session)
+        return false;
+    const struct diff_input run = {session, session->profiles->pdata[0]};
+    g_autoptr(GByteArray) out = pprof_create(session, run.profile, no_inlines);
+    if (!file_write(view->output, out->data, out->len, error))
+        return false;
+    view_warn(&run, 1);
+    return true;
+}
+
 int cli_export(int argc, char **argv)
 {
     g_auto(view_t) view = {0};
@@ -107,12 +129,12 @@ int cli_export(int argc, char **argv)
     gboolean no_inlines = false;
     const GOptionEntry entries[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &view.output, "Write to this file", "FILE"},
-        {"format", 0, 0, G_OPTION_ARG_STRING, &format, "samples (CSV, the default) or folded",
-         "FORMAT"},
+        {"format", 0, 0, G_OPTION_ARG_STRING, &format,
+         "samples (CSV, the default), folded or pprof", "FORMAT"},
         {"metric", 0, 0, G_OPTION_ARG_STRING, &metric,
          "Folded: what to count, in place of the cost", "COLUMN"},
-        {"no-inline", 0, 0, G_OPTION_ARG_NONE, &no_inlines, "Folded: leave out inlined frames",
-         NULL},
+        {"no-inline", 0, 0, G_OPTION_ARG_NONE, &no_inlines,
+         "Folded and pprof: leave out inlined frames", NULL},
         {0},
     };
     g_autoptr(GOptionContext) context = cli_context(
@@ -124,17 +146,24 @@ int cli_export(int argc, char **argv)
     view_add_filters(&view, context, false);
     view_add_symbol_options(&view, context);
     g_autoptr(GError) error = NULL;
-    if (!cli_parse(context, &argc, &argv, &error) || !view_finish(&view, &error))
+    enum {
+        SAMPLES,
+        FOLDED,
+        PPROF
+    };
+    unsigned kind = SAMPLES;
+    if (!cli_parse(context, &argc, &argv, &error) || !view_finish(&view, &error) ||
+        !cli_parse_choice("--format", format, (const char *[]){"samples", "folded", "pprof", NULL},
+                          &kind, &error))
         return cli_fail(error);
-    if (g_strcmp0(format, "folded") == 0)
+    if (kind == FOLDED)
         export_folded(&view, cli_recordings(argv), metric, no_inlines, &error);
-    else if (metric || no_inlines)
-        g_set_error(&error, MEMLENS_ERROR, ERROR_USAGE,
-                    "--metric and --no-inline need --format folded");
-    else if (!format || g_str_equal(format, "samples"))
-        export_samples(&view, cli_recordings(argv), &error);
+    else if (metric || (no_inlines && kind == SAMPLES))
+        g_set_error(&error, MEMLENS_ERROR, ERROR_USAGE, "%s needs --format folded",
+                    metric ? "--metric" : "--no-inline");
+    else if (kind == PPROF)
+        export_pprof(&view, cli_recordings(argv), no_inlines, &error);
     else
-        g_set_error(&error, MEMLENS_ERROR, ERROR_USAGE,
-                    "there is no format '%s'\n  choose from: samples folded", format);
+        export_samples(&view, cli_recordings(argv), &error);
     return error ? cli_fail(error) : STATUS_DONE;
 }

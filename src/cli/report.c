@@ -22,6 +22,7 @@ void report_options_add(struct report_options *options, GOptionContext *context,
         {0},
     };
     g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
+    options->table.has_columns = true;
     table_options_add(&options->table, context, recording);
 }
 
@@ -61,6 +62,13 @@ bool report_options_finish(struct report_options *options, GError **error)
         options->table.format != FORMAT_JSON && options->table.format != FORMAT_CSV;
     options->table.view.request.needs =
         options->request.call_graph || options->request.flame ? NEEDS_CALLCHAINS : 0;
+    g_auto(GStrv) names = g_steal_pointer(&options->table.columns);
+    for (char **name = names; name && *name; name++) {
+        if (name - names == REPORT_COLUMNS_MAX)
+            return FAIL(error, ERROR_USAGE, "--columns takes at most %d", REPORT_COLUMNS_MAX);
+        if (!column_parse(*name, &options->request.columns[name - names], error))
+            return false;
+    }
     return (!options->sort || column_parse(options->sort, &options->request.sort, error));
 }
 

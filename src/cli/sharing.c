@@ -49,7 +49,7 @@ static bool show_sharing(struct table_options *options, const char *const *paths
 
 int cli_sharing(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {.fixed_key = true, .no_csv = true};
+    g_auto(table_options_t) options = {.has_columns = true, .fixed_key = true, .no_csv = true};
     g_autofree char *sort = NULL;
     const GOptionEntry entries[] = {
         {"sort", 0, 0, G_OPTION_ARG_STRING, &sort, "cost, hitm or store_misses", "COLUMN"},

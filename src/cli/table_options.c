@@ -12,6 +12,8 @@ void table_options_clear(struct table_options *options)
     g_strfreev(options->by);
     g_free(options->format_name);
     g_free(options->top_text);
+    g_free(options->columns_text);
+    g_strfreev(options->columns);
 }
 
 void table_options_add(struct table_options *options, GOptionContext *context, bool recording)
@@ -20,7 +22,8 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file",
          "FILE"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name,
-         options->no_csv ? "text, markdown, html or json" : "text, markdown, html, csv or json",
+         options->no_csv ? "text, markdown, latex, html or json"
+                         : "text, markdown, latex, html, csv or json",
          "FORMAT"},
         {"ascii", 0, 0, G_OPTION_ARG_NONE, &options->view.ascii, "Draw with ASCII only", NULL},
         {0},
@@ -31,6 +34,11 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
     const GOptionEntry top[] = {{"top", 0, 0, G_OPTION_ARG_STRING, &options->top_text,
                                  "Show this many rows (20); 0 for all", "N"},
                                 {0}};
+    const GOptionEntry columns[] = {{"columns", 0, 0, G_OPTION_ARG_STRING, &options->columns_text,
+                                     "Show only these columns of figures, in this order", "NAMES"},
+                                    {0}};
+    if (options->has_columns)
+        g_option_context_add_main_entries(context, columns, NULL);
     if (!options->fixed_key)
         g_option_context_add_main_entries(context, by, NULL);
     if (!options->no_top)
@@ -46,7 +54,12 @@ bool table_options_finish(struct table_options *options, const char *default_key
         return false;
     if (options->no_csv && options->format == FORMAT_CSV)
         return FAIL(error, ERROR_USAGE,
-                    "this view has no CSV\n  choose from: text markdown html json");
+                    "this view has no CSV\n  choose from: text markdown latex html json");
+    if (options->columns_text && (options->format == FORMAT_CSV || options->format == FORMAT_JSON))
+        return FAIL(error, ERROR_USAGE,
+                    "CSV and JSON always have every column, so leave out --columns");
+    if (options->columns_text)
+        options->columns = g_strsplit(*options->columns_text ? options->columns_text : ",", ",", 0);
     uint64_t top = options->format == FORMAT_HTML ? 200 : 20;
     if (!cli_parse_number("--top", options->top_text, 0, INT32_MAX, &top, error))
         return false;
@@ -75,6 +88,11 @@ struct output *table_options_output(struct table_options *options)
 
 bool table_options_print(struct table_options *options, const GPtrArray *warnings, GError **error)
 {
+    for (guint i = 0; options->columns && i < options->output.documents->len; i++) {
+        const struct document *document = options->output.documents->pdata[i];
+        if (document->table && !grid_choose_columns(document->table, options->columns, error))
+            return false;
+    }
     const GString *out = output_finish(&options->output);
     if (!file_write(options->view.output, out->str, out->len, error))
         return false;

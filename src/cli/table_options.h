@@ -9,7 +9,10 @@ struct table_options {
     enum format format;
     struct output output;
     unsigned top;
-    bool fixed_key, no_top, no_csv;     // The view has no --by, no --top, no CSV.
+    bool fixed_key, no_top, no_csv; // The view has no --by, no --top, no CSV.
+    bool has_columns;               // The view has one main table, and so --columns.
+    char **columns; // Their names, or NULL. A view that chooses them itself takes these.
+    char *columns_text;
     char **by, *format_name, *top_text; // Unparsed option values.
 };
 

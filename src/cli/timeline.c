@@ -32,7 +32,7 @@ static bool show_timeline(struct table_options *options, const char *const *path
 
 int cli_timeline(int argc, char **argv)
 {
-    g_auto(table_options_t) options = {.fixed_key = true, .no_top = true};
+    g_auto(table_options_t) options = {.has_columns = true, .fixed_key = true, .no_top = true};
     g_autofree char *interval = NULL;
     const GOptionEntry entries[] = {
         {"interval", 0, 0, G_OPTION_ARG_STRING, &interval,

@@ -302,6 +302,17 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
     return true;
 }
 
+void extension_move_end(uint8_t *record, uint64_t closing)
+{
+    const struct perf_event_header header = record_header(record);
+    const struct signpost signpost = {EXTENSION_MAGIC, closing + header.size};
+    struct cursor payload;
+    if (header.type == RECORD_EXTENSION && take_apart(record, &payload).kind == EXTENSION_END &&
+        header.size >= sizeof signpost &&
+        memcmp(record + header.size - sizeof signpost, signpost.magic, sizeof signpost.magic) == 0)
+        memcpy(record + header.size - sizeof signpost, &signpost, sizeof signpost);
+}
+
 void extension_read_closing(int fd, struct file_section data, struct recording *recording)
 {
     const uint64_t end = data.offset + data.size;

@@ -19,6 +19,9 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
 // `closing` is the size of the records between the last round and this one.
 void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages,
                        uint64_t closing);
+// For a copy of a record that now follows the last round by `closing` bytes. Only the record of
+// extension_add_end() changes.
+void extension_move_end(uint8_t *record, uint64_t closing);
 void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content);
 
 // `payload` must fit in one record.

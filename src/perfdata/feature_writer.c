@@ -1,6 +1,7 @@
 #include "perfdata/feature_writer.h"
 
 #include "perfdata/bytes.h"
+#include "perfdata/packer.h"
 
 void feature_add_build_id_record(GByteArray *bytes, const char *path, const struct build_id *id,
                                  bool kernel)
@@ -121,11 +122,8 @@ static void add_section(GByteArray *bytes, unsigned feature, const struct record
         add_event_descriptions(bytes, recording->events);
         break;
     case FEATURE_COMPRESSED:
-        if (recording->compressed) {
-            // A version, zstd, its level, a ratio, and how much one record may unpack to.
-            const uint32_t fields[] = {0, 1, COMPRESSION_LEVEL, 1, 2 * RECORD_SIZE_MAX};
-            bytes_add(bytes, fields, sizeof fields);
-        }
+        if (recording->compressed)
+            bytes_add(bytes, packer_feature, sizeof packer_feature);
         break;
     case FEATURE_PMU_MAPPINGS:
     case FEATURE_PMU_CAPS:

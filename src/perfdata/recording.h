@@ -42,6 +42,7 @@ struct counted_average {
 extern const char *const average_names[AVERAGE_COUNT];
 
 struct recording {
+    const char *path; // As the user gave it, and borrowed. Only a session sets it.
     struct machine machine;
     GPtrArray *events;       // Of struct event.
     GHashTable *build_ids;   // Path to struct build_id, for mappings that carry none themselves.

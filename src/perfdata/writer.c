@@ -4,16 +4,15 @@
 #include "perfdata/bytes.h"
 #include "perfdata/extension.h"
 #include "perfdata/feature_writer.h"
+#include "perfdata/packer.h"
 
 #include <errno.h>
 #include <unistd.h>
-#include <zstd.h>
 
 // Anything larger goes to the file without a copy.
 #define BUFFER_SIZE (64 << 10)
 
 // However badly this much compresses, it fits in one record.
-#define PACKED_STEP 60000
 
 struct writer {
     int fd;
@@ -124,22 +123,11 @@ void writer_destroy(struct writer *writer)
     g_free(writer);
 }
 
-// All compressed records form one stream, and each ends where a reader can decode all before it.
 static void pack(struct writer *writer)
 {
     GByteArray *buffer = writer->buffer;
-    for (size_t at = 0; at < writer->unpacked->len; at += PACKED_STEP) {
-        ZSTD_inBuffer in = {writer->unpacked->data + at,
-                            MIN(writer->unpacked->len - at, PACKED_STEP), 0};
-        const size_t position = bytes_begin_record(buffer, RECORD_COMPRESSED, 0),
-                     start = buffer->len;
-        g_byte_array_set_size(buffer, (guint)(position + RECORD_SIZE_MAX));
-        ZSTD_outBuffer out = {buffer->data, buffer->len, start};
-        if (ZSTD_compressStream2(writer->packer, &out, &in, ZSTD_e_flush) != 0)
-            writer->failure = ENOMEM;
-        g_byte_array_set_size(buffer, (guint)out.pos);
-        bytes_end_record(buffer, position);
-    }
+    if (!packer_pack(writer->packer, writer->unpacked->data, writer->unpacked->len, buffer))
+        writer->failure = ENOMEM;
     g_byte_array_set_size(writer->unpacked, 0);
     if (buffer->len > BUFFER_SIZE)
         empty_buffer(writer);

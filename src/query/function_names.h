@@ -17,6 +17,7 @@ bool function_at_matches(char *const *patterns, struct resolver *resolver, struc
 bool function_has_samples(const char *pattern, struct resolver *resolver, const struct cells *cells,
                           bool inlined);
 
-// A sentence that says that none has, with the names that come nearest among the cells, and `chains` unless that is NULL. The caller frees it.
+// A sentence that says that none has, with the names that come nearest among the cells, and
+// `chains` unless that is NULL. The caller frees it.
 char *function_name_suggest(const char *pattern, struct resolver *resolver,
                             const struct cells *cells, struct callchains *chains);

@@ -69,4 +69,5 @@ GPtrArray *document_add_section(struct document *document, const char *heading, 
 // Each takes an array of documents.
 void render_text(GString *out, const struct style *style, const GPtrArray *documents);
 void render_markdown(GString *out, const GPtrArray *documents);
+void render_latex(GString *out, const GPtrArray *documents);
 void render_html(GString *out, const GPtrArray *documents);

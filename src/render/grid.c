@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "base/text.h"
+#include "memlens/error.h"
 
 #include <math.h>
 #include <string.h>
@@ -77,6 +78,59 @@ void grid_take_figure(struct grid *grid, char *text, double value)
     g_free(text);
     column->width = MAX(column->width, style_width(printable));
     g_ptr_array_add(grid->cells, printable);
+}
+
+// In lower case, with an underscore before and after each word.
+static char *words_of(const char *text)
+{
+    g_autofree char *lower = g_strdelimit(g_ascii_strdown(text, -1), " \n-", '_');
+    return g_strconcat("_", lower, "_", NULL);
+}
+
+static bool find_column(const struct grid *grid, const char *name, unsigned *index, GError **error)
+{
+    g_autofree char *wanted = words_of(name);
+    g_autoptr(GString) known = g_string_new(NULL);
+    *index = grid->count;
+    for (unsigned i = 0; i < grid->count; i++) {
+        g_autofree char *words = words_of(grid->columns[i].heading);
+        if (grid->columns[i].label)
+            continue;
+        if (g_str_equal(words, wanted) || (*index == grid->count && strstr(words, wanted)))
+            *index = i;
+        g_string_append_printf(known, " %.*s", (int)strlen(words) - 2, words + 1);
+    }
+    return *index < grid->count ||
+           FAIL(error, ERROR_USAGE, "there is no column '%s'\n  choose from:%s", name, known->str);
+}
+
+bool grid_choose_columns(struct grid *grid, char *const *names, GError **error)
+{
+    unsigned chosen[COLUMNS_MAX], count = 0;
+    for (; count < grid->count && grid->columns[count].label; count++)
+        chosen[count] = count;
+    for (; *names; names++) {
+        if (count + 1 == COLUMNS_MAX)
+            return FAIL(error, ERROR_USAGE, "there are too many columns");
+        if (!find_column(grid, *names, &chosen[count++], error))
+            return false;
+    }
+    g_autoptr(grid_t) whole = grid_create(grid->style);
+    const struct grid empty = *whole;
+    *whole = *grid;
+    *grid = empty;
+    grid->clips = whole->clips;
+    for (unsigned i = 0; i < count; i++) {
+        const struct grid_column *column = &whole->columns[chosen[i]];
+        grid_add_figures(grid, column->heading, column->brief, column->sorted);
+        grid->columns[i].label = column->label;
+    }
+    for (guint first = 0; first < whole->cells->len; first += whole->count) {
+        for (unsigned i = 0; i < count; i++)
+            grid_take_figure(grid, g_strdup(whole->cells->pdata[first + chosen[i]]),
+                             g_array_index(whole->values, double, first + chosen[i]));
+    }
+    return true;
 }
 
 void grid_fold_names(struct grid *grid)

@@ -36,6 +36,10 @@ void grid_add_columns(struct grid *grid, const char *const *headings, size_t lab
 void grid_take_cell(struct grid *grid, char *text);
 void grid_take_figure(struct grid *grid, char *text, double value);
 
+// Keeps only the columns of figures that `names` has, in that order. A name is a heading or a word
+// of one, with _ for a space.
+bool grid_choose_columns(struct grid *grid, char *const *names, GError **error);
+
 // For a full grid whose labels are names of functions or types. See names_fold().
 void grid_fold_names(struct grid *grid);
 

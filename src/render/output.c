@@ -4,13 +4,13 @@
 
 bool format_parse(const char *name, enum format *format, GError **error)
 {
-    static const char *const names[] = {"text", "markdown", "html", "csv", "json"};
+    static const char *const names[] = {"text", "markdown", "html", "csv", "json", "latex"};
     for (*format = 0; *format < G_N_ELEMENTS(names); ++*format) {
         if (g_str_equal(names[*format], name ?: "text"))
             return true;
     }
     return FAIL(error, ERROR_USAGE,
-                "there is no format '%s'\n  choose from: text markdown html csv json", name);
+                "there is no format '%s'\n  choose from: text markdown html csv json latex", name);
 }
 
 void output_init(struct output *output, enum format format, struct style style)
@@ -33,6 +33,8 @@ const GString *output_finish(struct output *output)
         render_text(output->text, &output->style, output->documents);
     else if (output->format == FORMAT_MARKDOWN)
         render_markdown(output->text, output->documents);
+    else if (output->format == FORMAT_LATEX)
+        render_latex(output->text, output->documents);
     else if (output->format == FORMAT_HTML)
         render_html(output->text, output->documents);
     return output->text;

@@ -9,6 +9,7 @@ enum format {
     FORMAT_HTML,
     FORMAT_CSV,
     FORMAT_JSON,
+    FORMAT_LATEX,
 };
 
 struct output {

@@ -58,6 +58,7 @@ bool session_require(const struct session *session, uint64_t wanted, GError **er
 static struct recording *read_recording(struct session *session, const char *path, GError **error)
 {
     struct recording *recording = recording_create();
+    recording->path = path;
     g_array_append_val(session->inputs, (struct session_input){recording});
     session->recording = session->recording ?: recording;
     session->catalog.memory = &session->recording->memory;

@@ -546,6 +546,7 @@ struct symbol_status resolver_status(struct resolver *resolver, const struct ima
         return archived_image_status(known->symbols.stored);
     struct symbol_status status = {
         .unusable = origin->no_names,
+        .built = origin->file ? origin->file->modified : 0,
         .doubt = origin->doubt ?: dwarf_helpers_doubt(resolver->helpers, known->symbols.debug)};
     status.names = origin->no_names
                        ?: origin->listed

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memlens/cleanup.h"
+#include "symbolize/common/types.h"
 
 struct source_files;
 
@@ -12,3 +13,7 @@ DEFINE_CLEANUP(source_files)
 
 // Without its end of line, or NULL. It lives as long as `files`.
 const char *source_files_line(struct source_files *files, const char *path, uint32_t line);
+
+// Why the file of `frame` seems not to be the one that was compiled, or NULL. `built` is as in
+// struct symbol_status. The caller frees it.
+char *source_files_doubt(struct source_files *files, const struct frame *frame, int64_t built);

@@ -169,7 +169,7 @@ class Recording:
         page_size=0,
         chain=(77, 88),
         counts=(),
-        registers=(),
+        registers=None,
         stack=b"",
     ):
         parts = [
@@ -183,7 +183,7 @@ class Recording:
             (READ, words(len(counts)) + b"".join(words(n, i + 1) for i, n in enumerate(counts))),
             (CALLCHAIN, words(len(chain), *chain)),
             (RAW, struct.pack("<I", len(raw)) + raw),
-            (REGS_USER, words(2 if registers else 0, *registers)),
+            (REGS_USER, words(2, *registers) if registers else words(0) * (registers is not None)),
             (STACK_USER, words(len(stack)) + (stack and stack + words(len(stack)))),
             (WEIGHT | WEIGHT_STRUCT, words(weight)),
             (DATA_SRC, words(data_src)),

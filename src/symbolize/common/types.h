@@ -52,4 +52,5 @@ struct symbol_status {
     const char *names; // Why a site would have no name. Never NULL.
     const char *lines; // Why sites have no lines, or NULL.
     const char *doubt; // Why names may be wrong, or NULL.
+    int64_t built;     // When its file was written, in seconds since 1970. 0 if that is not known.
 };

@@ -189,3 +189,21 @@ void annotations_write(struct output *output, const struct session *session,
                   "Shares are of the functions that were asked for. Source is as it is on disk "
                   "now; if it is missing, pass --source-dir.");
 }
+
+void annotations_check_sources(const struct session *session, const GPtrArray *annotations,
+                               GPtrArray *warnings)
+{
+    g_autoptr(source_files_t) sources =
+        source_files_create(session->request->symbols.source_directories);
+    for (guint i = 0; i < annotations->len; i++) {
+        const struct annotation *annotation = annotations->pdata[i];
+        const struct location *entry =
+            annotation->instructions->len ? instruction_at(annotation, 0)->location : NULL;
+        const struct symbol_status status =
+            resolver_status(session->catalog.resolver, annotation->function->image);
+        g_autofree char *doubt =
+            entry ? source_files_doubt(sources, entry->frames, status.built) : NULL;
+        if (doubt)
+            sentences_add(warnings, "%s", doubt);
+    }
+}

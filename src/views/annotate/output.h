@@ -12,3 +12,7 @@ void annotations_write(struct output *output, const struct session *session,
 
 struct grid *grid_of_annotation(const struct annotation *annotation, const struct profile *profile,
                                 struct source_files *sources, const struct style *style);
+
+// Warns of each function whose source file seems to have changed since it was compiled.
+void annotations_check_sources(const struct session *session, const GPtrArray *annotations,
+                               GPtrArray *warnings);

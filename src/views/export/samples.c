@@ -10,9 +10,14 @@
 
 static const struct style plain = {0};
 
+struct place {
+    const char *inlined; // The innermost function, if it is inlined.
+    char fields[];       // As CSV: the image, function, file and line.
+};
+
 struct sample_table {
     struct intern_table *sites;
-    GPtrArray *places;  // The CSV fields of each site.
+    GPtrArray *places;  // A struct place for each site.
     GHashTable *fields; // Escaped copies of the session's strings, by pointer.
     const struct session *session;
     uint32_t optional; // The HAS_* bits of the columns that follow `origin`.
@@ -53,7 +58,8 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     table->timing = traits->miss_threshold;
     g_string_append(out, table->timing ? "cache_miss," : "");
     csv_add_timing_names(out, traits);
-    g_string_append(out, "type,member,untyped,own_function,own_file,own_line,");
+    g_string_append(out, "type,member,untyped,own_function,own_file,own_line,recording,locked,hitm,"
+                         "inlined_function,");
     csv_end_row(out);
     return table;
 }
@@ -77,14 +83,14 @@ static void add_number(GString *out, bool present, const char *prefix, uint64_t 
     g_string_append(out, field);
 }
 
-static const char *place_of(struct sample_table *table, const struct session *session,
-                            const struct cell *cell)
+static const struct place *place_of(struct sample_table *table, const struct session *session,
+                                    const struct cell *cell)
 {
     const uint32_t index = intern_table_add(
         table->sites,
         (uint64_t[]){(uint64_t)cell->site.image->id << 8 | cell->precision, cell->site.offset});
     if (index == table->places->len) {
-        GString *fields = g_string_new(NULL);
+        g_autoptr(GString) fields = g_string_new(NULL);
         g_autofree char *function =
             key_describe_function(resolver_function(session->catalog.resolver, cell->site));
         const struct location *location = key_location(&session->catalog, cell);
@@ -94,7 +100,10 @@ static const char *place_of(struct sample_table *table, const struct session *se
         csv_add_text(fields, &plain, function);
         csv_add_text(fields, &plain, inner.file);
         add_number(fields, location, "", inner.line);
-        g_ptr_array_add(table->places, g_string_free(fields, false));
+        struct place *place = g_malloc(sizeof *place + fields->len + 1);
+        place->inlined = location && location->depth > 1 ? inner.function : NULL;
+        memcpy(place->fields, fields->str, fields->len + 1);
+        g_ptr_array_add(table->places, place);
     }
     return table->places->pdata[index];
 }
@@ -139,8 +148,9 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_text(table, out, event->name);
     add_number(out, true, "", raw->period);
     add_number(out, sample->precision != PRECISION_NONE, "0x", sample->ip);
-    g_string_append(
-        out, place_of(table, session, &(struct cell){batch->sites[index], sample->precision}));
+    const struct place *place =
+        place_of(table, session, &(struct cell){batch->sites[index], sample->precision});
+    g_string_append(out, place->fields);
     add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
     add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
     add_number(out, addressed, "0x", sample->address);
@@ -179,6 +189,11 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_text(table, out, own->frame.function);
     add_text(table, out, own->frame.file);
     add_number(out, own->frame.file, "", own->frame.line);
+    add_text(table, out, recording->path);
+    const bool measured = batch->traits->samples_operations;
+    add_number(out, measured, "", sample->locked);
+    add_number(out, measured && sample->level != LEVEL_UNKNOWN, "", sample->hitm);
+    add_text(table, out, place->inlined);
     csv_end_row(out);
 }
 

@@ -133,6 +133,10 @@ static struct report *report_create(const struct session *session, const struct 
     };
     if (apart) // CPU time is the last column, and has its own table.
         g_array_set_size(report->columns, report->columns->len - 1);
+    if (request->columns->measure)
+        g_array_set_size(report->columns, 0);
+    for (const struct column *column = request->columns; column->measure; column++)
+        g_array_append_val(report->columns, *column);
     const struct diff_input run = {session, profile};
     struct column metric;
     call_tree_choose_metric(NULL, profile, &metric, NULL);

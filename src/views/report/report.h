@@ -6,8 +6,11 @@
 #include "views/report/findings.h"
 #include "views/report/untyped.h"
 
+#define REPORT_COLUMNS_MAX 20
+
 struct report_request {
-    struct column sort; // All zeros for the default.
+    struct column sort;                            // All zeros for the default.
+    struct column columns[REPORT_COLUMNS_MAX + 1]; // Ended by zeros. None for the default.
     unsigned top;
     enum direction call_graph;
     bool flame;
