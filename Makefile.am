@@ -270,6 +270,7 @@ libmemlens_a_SOURCES = \
 	src/views/diff/identity.c src/views/diff/identity.h \
 	src/views/diff/match.c src/views/diff/match.h \
 	src/views/diff/output.c src/views/diff/output.h \
+	src/views/diff/results.h \
 	src/views/diff/shift.c src/views/diff/shift.h \
 	src/views/diff/statistics.c src/views/diff/statistics.h \
 	src/views/export/pprof.c src/views/export/pprof.h \

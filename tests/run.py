@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import unittest
 from pathlib import Path
 
@@ -76,17 +77,23 @@ def lines_of(title, command):
     return lines + ["  " + line for line in done.stderr.splitlines()]
 
 
+def timed_lines_of(title, command):
+    start = time.monotonic()
+    return lines_of(title, command), time.monotonic() - start
+
+
 def run_all(name):
     commands = {"unit": [BUILD / "tests" / "unit-tests", name]}
     for path in sorted(TESTS.glob("cli/test_*.py")):
         commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
     total = collections.Counter()
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        for title, lines in zip(commands, pool.map(lines_of, commands, commands.values())):
+        results = pool.map(timed_lines_of, commands, commands.values())
+        for title, (lines, seconds) in zip(commands, results):
             counts = collections.Counter(line.split(" ")[0] for line in lines)
             total += counts
             if ran := sum(counts[outcome] for outcome in OUTCOMES):
-                print(f"{title}: {counts['pass']} of {ran} passed")
+                print(f"{title}: {counts['pass']} of {ran} passed, in {seconds:.0f} s")
             for line in lines:
                 if not line.startswith("pass "):
                     print(line)

@@ -1,7 +1,7 @@
 // Why a row changed: in how many misses it has, in what each costs, or in where they are served.
 #pragma once
 
-#include "views/diff/comparison.h"
+#include "views/diff/results.h"
 
 // Fills in the figures of `difference` that follow its judgement.
 void explanation_compute(const struct comparison *comparison, struct difference *difference);
