@@ -125,6 +125,7 @@ libmemlens_a_SOURCES = \
 	src/process/threads.c src/process/threads.h \
 	src/process/vma.c src/process/vma.h \
 	src/query/accesses.c src/query/accesses.h \
+	src/query/clock_rate.c src/query/clock_rate.h \
 	src/query/code_keys.c src/query/code_keys.h \
 	src/query/column.c src/query/column.h \
 	src/query/context_keys.c \
@@ -138,6 +139,7 @@ libmemlens_a_SOURCES = \
 	src/query/ranking.c src/query/ranking.h \
 	src/query/under.c src/query/under.h \
 	src/record/alloc_log.c src/record/alloc_log.h \
+	src/record/clock_events.c src/record/clock_events.h \
 	src/record/coverage.c src/record/coverage.h \
 	src/record/drain.c src/record/drain.h \
 	src/record/dry_run.c src/record/dry_run.h \
@@ -256,6 +258,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/unwind/unwinder.c src/symbolize/unwind/unwinder.h \
 	src/views/annotate/annotation.c src/views/annotate/annotation.h \
 	src/views/annotate/output.c src/views/annotate/output.h \
+	src/views/basis.c src/views/basis.h \
 	src/views/calls/call_tree.c src/views/calls/call_tree.h \
 	src/views/calls/output.c src/views/calls/output.h \
 	src/views/caveats.c src/views/caveats.h \

@@ -49,6 +49,17 @@ enum cost_unit {
     COST_EVENTS,      // The period of any other event.
 };
 
+// The rate at which cycles were converted to ns. All zeros if they were not.
+struct clock_rate {
+    double lowest, highest; // In GHz. They differ where several recordings are pooled.
+    bool given;             // By the user, and not measured.
+};
+
+static inline struct clock_rate clock_rate_pool(struct clock_rate a, struct clock_rate b)
+{
+    return (struct clock_rate){MIN(a.lowest, b.lowest), MAX(a.highest, b.highest), a.given};
+}
+
 // What the samples of one event mean. Strings are static.
 struct traits {
     uint32_t can_have; // The HAS_* bits that its samples may set.
@@ -71,7 +82,26 @@ struct traits {
     // For a process whose samples nearly all have `tlb_void`: what is lost, why, and the fix. NULL
     // if that loses nothing.
     const char *void_tlb_cause;
+    struct clock_rate clock; // Set by the session, for --unit ns. `threshold` stays in cycles.
 };
+
+// Whether latencies and costs that were measured in cycles are now in ns.
+static inline bool traits_are_converted(const struct traits *traits)
+{
+    return traits->clock.lowest > 0;
+}
+
+// A number of cycles, in the unit of the samples.
+static inline double traits_from_cycles(const struct traits *traits, double cycles)
+{
+    return traits_are_converted(traits) ? cycles / traits->clock.lowest : cycles;
+}
+
+// "cycles" or "ns".
+static inline const char *traits_latency_unit(const struct traits *traits)
+{
+    return traits_are_converted(traits) || traits->cost_unit == COST_NANOSECONDS ? "ns" : "cycles";
+}
 
 // Whether samples tell what served them. A timed load tells only whether any cache did.
 static inline bool traits_know_levels(const struct traits *traits)

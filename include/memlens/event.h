@@ -38,11 +38,12 @@ static inline bool machine_may_be_x86(const struct machine *machine, const char 
            g_str_equal(machine->arch, "x86_64");
 }
 
-// Figures of a whole run, each the quotient of two counting events.
+// Figures of a whole run, from events that count and take no samples.
 enum average {
     AVERAGE_NONE,
     AVERAGE_WALK_CYCLES,
     AVERAGE_MISSES_IN_FLIGHT,
+    AVERAGE_CLOCK_GHZ, // Of the cores, while they were not idle.
     AVERAGE_COUNT,
 };
 

@@ -52,6 +52,7 @@ struct plan_event {
     bool per_cpu_only;    // It cannot follow a task, so the recorder drops other tasks' samples.
     enum average average; // What it counts for. Of such events, a divisor follows its dividend.
     bool divisor;
+    uint32_t clock_of; // For AVERAGE_CLOCK_GHZ: the type of the PMU whose cores it times.
 };
 
 struct plan {

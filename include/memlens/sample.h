@@ -17,6 +17,11 @@ enum metric {
     METRIC_COUNT,
 };
 
+static inline bool metric_is_latency(enum metric metric)
+{
+    return metric != METRIC_OPEN_REQUESTS;
+}
+
 enum __attribute__((packed)) op {
     OP_UNKNOWN,
     OP_LOAD, // A read-modify-write too.

@@ -4,25 +4,29 @@
 #include "cli/cli.h"
 #include "cli/diff_options.h"
 #include "session/diff_input.h"
+#include "views/basis.h"
 #include "views/calls/output.h"
 
-static char *caption_of(const struct diff_input *runs, size_t count)
+static char *caption_of(const struct diff_input *runs, size_t count, struct column metric)
 {
     const struct event *event = runs[0].profile->events->pdata[0];
-    g_autofree char *samples = style_count(runs[count - 1].profile->outcomes[OUTCOME_USED]);
+    g_auto(basis_t) first = basis_of(runs, 1, metric);
+    g_auto(basis_t) last = basis_of(runs + count - 1, 1, metric);
+    g_autofree char *samples = style_count(last.used),
+                    *basis = basis_caption(&first, count > 1 ? &last : NULL);
     const struct profile *profile = runs[count - 1].profile;
     g_autofree char *time = style_duration((double)profile_cpu_time(profile, &profile->total.sums));
     g_autofree char *undecoded =
         g_strconcat(", ", time, " undecoded (see --metric cpu_time)", NULL);
     return g_strdup_printf(
-        "%s%s%s: %s, %s samples%s%s%s", runs[0].session->path, count > 1 ? " to " : "",
+        "%s%s%s: %s, %s samples%s%s%s\n%s", runs[0].session->path, count > 1 ? " to " : "",
         count > 1 ? runs[1].session->path : "", event->name, samples,
         profile_cpu_time(profile, &profile->total.sums) ? undecoded : "",
         runs[0].session->recording->complete && runs[count - 1].session->recording->complete
             ? ""
             : ", recording incomplete",
-        event->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? ""
-                                                        : ", without callers (record with -g)");
+        event->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? "" : ", without callers (record with -g)",
+        basis);
 }
 
 static bool draw(struct view *view, struct diff_options *diff, struct call_tree_request request,
@@ -38,7 +42,7 @@ static bool draw(struct view *view, struct diff_options *diff, struct call_tree_
         return false;
     memcpy(request.work, diff->work, sizeof request.work);
     g_autoptr(call_tree_t) tree = call_tree_create(runs, sessions->len, &request);
-    g_autofree char *caption = caption_of(runs, sessions->len);
+    g_autofree char *caption = caption_of(runs, sessions->len, request.metric);
     g_autoptr(GString) out = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
     g_autoptr(flame_t) flame = calls_flame(tree);
     flame_draw(out, flame, caption);

@@ -36,6 +36,8 @@ void view_clear(struct view *view)
     filter_clear(&view->request.filter);
     g_free(view->output);
     g_free(view->threads);
+    g_free(view->unit);
+    g_free(view->ghz);
 }
 
 void view_add_filters(struct view *view, GOptionContext *context, bool recording)
@@ -56,6 +58,10 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
         {"level", 0, 0, LIST, &view->levels, "Only what this served: l1, l2, l3, dram, remote...",
          "LEVEL"},
         {"time", 0, 0, LIST, &view->times, "Only this span of seconds, such as 1.5-3", "SPAN"},
+        {"unit", 0, 0, G_OPTION_ARG_STRING, &view->unit, "The unit of latencies: cycles or ns",
+         "UNIT"},
+        {"ghz", 0, 0, G_OPTION_ARG_STRING, &view->ghz,
+         "Show ns at this clock rate, and not at the measured one", "RATE"},
         {0},
     };
     const GOptionEntry when_reading[] = {
@@ -146,7 +152,8 @@ bool view_finish(struct view *view, GError **error)
     if (!cli_parse_number("--threads", view->threads, 1, UINT16_MAX, &threads, error))
         return false;
     view->request.threads = (unsigned)threads;
-    return add_numbers(&filter->pids, view->pids, error) &&
+    return unit_request_parse(view->unit, view->ghz, &view->request.unit, error) &&
+           add_numbers(&filter->pids, view->pids, error) &&
            add_numbers(&filter->cpus, view->cpus, error) &&
            add_each(filter, view->ops, filter_add_ops, error) &&
            add_each(filter, view->levels, filter_add_levels, error) &&

@@ -14,7 +14,7 @@ struct view {
 
     // As the parser leaves them, until view_finish().
     char **pids, **cpus, **ops, **levels, **times;
-    char *threads;
+    char *threads, *unit, *ghz;
     gboolean user, kernel, debuginfod;
     int64_t progress_due; // When to show progress next, in microseconds.
     bool progress_shown;
@@ -24,7 +24,8 @@ void view_clear(struct view *view);
 typedef struct view view_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_clear)
 
-// `recording` leaves out the filters whose names `memlens record` takes for its own.
+// It adds --unit and --ghz too. `recording` leaves out the filters whose names `memlens record`
+// takes for its own.
 void view_add_filters(struct view *view, GOptionContext *context, bool recording);
 void view_add_symbol_options(struct view *view, GOptionContext *context);
 

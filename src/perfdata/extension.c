@@ -187,10 +187,9 @@ static bool read_manifest(const uint8_t *payload, size_t size, struct recording 
     return true;
 }
 
-static void read_end(const uint8_t *payload, size_t size, struct recording *recording)
+static void take_averages(const json_t *end, struct recording *recording)
 {
-    json_auto_t *end = json_loadb((const char *)payload, size, 0, NULL);
-    take_notes(end, recording);
+    g_array_set_size(recording->averages, 0);
     const json_t *list = json_object_get(end, "averages");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *object = json_array_get(list, i);
@@ -201,6 +200,15 @@ static void read_end(const uint8_t *payload, size_t size, struct recording *reco
             each.average--;
         g_array_append_val(recording->averages, each);
     }
+}
+
+// `early` is before the samples, which may need the clock rate. The notes wait for their turn.
+static void read_end(struct cursor payload, bool early, struct recording *recording)
+{
+    json_auto_t *end = json_loadb((const char *)payload.next, cursor_left(&payload), 0, NULL);
+    take_averages(end, recording);
+    if (!early)
+        take_notes(end, recording);
 }
 
 // An archive of an archive has the newer names first.
@@ -297,7 +305,7 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
     if (*kind == EXTENSION_REGION)
         read_region(payload, recording->regions);
     if (*kind == EXTENSION_END)
-        read_end(payload.next, cursor_left(&payload), recording);
+        read_end(payload, false, recording);
     read_part(*kind, payload, parts, recording);
     return true;
 }
@@ -334,7 +342,10 @@ void extension_read_closing(int fd, struct file_section data, struct recording *
             return;
         struct cursor payload;
         const struct extension_header own = take_apart(record, &payload);
-        if (header.type == RECORD_EXTENSION && own.version <= EXTENSION_VERSION)
-            read_part(own.kind, payload, parts, recording);
+        if (header.type != RECORD_EXTENSION || own.version > EXTENSION_VERSION)
+            continue;
+        read_part(own.kind, payload, parts, recording);
+        if (own.kind == EXTENSION_END)
+            read_end(payload, true, recording);
     }
 }

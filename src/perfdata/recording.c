@@ -2,11 +2,14 @@
 
 #include "base/text.h"
 
+#include <math.h>
+
 #define THROTTLED_SHARE_MAX 0.01
 
 const char *const average_names[AVERAGE_COUNT] = {
     [AVERAGE_WALK_CYCLES] = "cycles_per_page_walk",
     [AVERAGE_MISSES_IN_FLIGHT] = "misses_in_flight",
+    [AVERAGE_CLOCK_GHZ] = "clock_ghz",
 };
 
 static void event_destroy(void *pointer)
@@ -79,6 +82,17 @@ bool recording_is_of_this_host(const struct recording *recording)
 GBytes *recording_attachment(const struct recording *recording, const char *name)
 {
     return g_hash_table_lookup(recording->attachments, name);
+}
+
+double recording_average(const struct recording *recording, enum average average, uint32_t pmu_type)
+{
+    for (guint i = 0; i < recording->averages->len; i++) {
+        const struct counted_average *each =
+            &g_array_index(recording->averages, struct counted_average, i);
+        if (each->average == average && each->pmu_type == pmu_type)
+            return each->value;
+    }
+    return NAN;
 }
 
 uint64_t recording_cpu_time(const struct recording *recording)

@@ -96,6 +96,10 @@ bool recording_is_of_this_host(const struct recording *recording);
 // NULL if it carries none of that name.
 GBytes *recording_attachment(const struct recording *recording, const char *name);
 
+// As counted for the samples of the PMU of that type. NAN if it was not.
+double recording_average(const struct recording *recording, enum average average,
+                         uint32_t pmu_type);
+
 // The ns that the recorded tasks ran, as the recorder counted them. 0 if it did not.
 uint64_t recording_cpu_time(const struct recording *recording);
 

@@ -27,8 +27,23 @@ static const struct metric_names timed_names[METRIC_COUNT] = {
                         "Miss Latency of Hot Loads, Timed Alone", "Latency beyond an L1 hit (ns)"},
 };
 
+static const struct metric_names converted_names[METRIC_COUNT] = {
+    [METRIC_LOAD_LATENCY] = {"load_latency", "ns", "Load\nLatency (ns)", "Load\n(ns)",
+                             "Load Latency", "Latency (ns)"},
+    [METRIC_TLB_REFILL] = {"tlb_refill", "ns", "L1 TLB\nLatency (ns)", "TLB\n(ns)",
+                           "TLB Refill Latency", "Latency (ns)"},
+    [METRIC_DC_MISS] = {"dc_miss", "ns", "DC Miss\nLatency (ns)", "Miss\n(ns)", "DC Miss Latency",
+                        "Latency (ns)"},
+    [METRIC_INSTR_LATENCY] = {"instr_latency", "ns", "Instr.\nLatency (ns)", "Instr\n(ns)",
+                              "Instruction Latency", "Latency (ns)"},
+    [METRIC_STORE_LATENCY] = {"store_latency", "ns", "Store\nLatency (ns)", "Store\n(ns)",
+                              "Store Latency", "Latency (ns)"},
+};
+
 const struct metric_names *metric_names_for(enum metric metric, const struct traits *traits)
 {
+    if (traits_are_converted(traits) && metric_is_latency(metric))
+        return &converted_names[metric];
     return traits->miss_threshold && timed_names[metric].key ? &timed_names[metric]
                                                              : &metric_names[metric];
 }
@@ -252,6 +267,8 @@ char *column_heading(struct column column, const struct traits *traits, bool bri
     const struct measure *measure = column.measure;
     if (measure->value == cost && traits->cost_heading)
         return g_strdup(traits->cost_heading);
+    if ((measure->value == cost || measure->value == exposed) && traits_are_converted(traits))
+        return g_strdup(measure->value == cost ? "Total\n(ns)" : "Exposed\n(ns)");
     if (measure->value == loads && traits->miss_threshold)
         return g_strdup("Timed\nLoads");
     if (!measure->of_metric)

@@ -16,7 +16,8 @@ struct metric_names {
 
 extern const struct metric_names metric_names[METRIC_COUNT];
 
-// Timed loads have their own unit and titles. Only `key` and `optional` hold for every recording.
+// Timed loads and --unit ns have their own unit and titles. Only `key` and `optional` hold for
+// every recording.
 const struct metric_names *metric_names_for(enum metric metric, const struct traits *traits);
 
 enum figure_kind {

@@ -204,3 +204,63 @@ bool filter_add_time(struct filter *filter, const char *text, GError **error)
     ranges_add(&filter->times, span);
     return true;
 }
+
+static void describe_names(GString *text, const char *option, char *const *names)
+{
+    for (; names && *names; names++)
+        g_string_append_printf(text, strchr(*names, ' ') ? " --%s '%s'" : " --%s %s", option,
+                               *names);
+}
+
+static void describe_numbers(GString *text, const char *option, const GArray *ranges)
+{
+    for (guint i = 0; ranges && i < ranges->len; i++) {
+        const struct range range = g_array_index(ranges, struct range, i);
+        g_string_append_printf(text, "%s%" G_GUINT64_FORMAT, i ? "," : option, range.first);
+        if (range.last != range.first)
+            g_string_append_printf(text, "-%" G_GUINT64_FORMAT, range.last);
+    }
+}
+
+static void describe_bits(GString *text, const char *option, uint32_t bits,
+                          const char *const *names, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        if (!(bits & 1U << i))
+            continue;
+        g_autofree char *words = words_of(names[i]);
+        g_string_append_printf(text, "%s%.*s", option, (int)strlen(words) - 2, words + 1);
+        option = ",";
+    }
+}
+
+static void describe_times(GString *text, const GArray *times)
+{
+    for (guint i = 0; times && i < times->len; i++) {
+        const struct range span = g_array_index(times, struct range, i);
+        g_string_append_printf(text, " --time %.12g-", (double)span.first / 1e9);
+        if (span.last < UINT64_MAX - 1)
+            g_string_append_printf(text, "%.12g", (double)(span.last + 1) / 1e9);
+    }
+}
+
+char *filter_describe(const struct filter *filter)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (filter->user != filter->kernel)
+        g_string_append(text, filter->user ? " --user" : " --kernel");
+    describe_names(text, "function", filter->functions);
+    describe_names(text, "under", filter->under);
+    describe_names(text, "image", filter->images);
+    describe_names(text, "type", filter->types);
+    describe_names(text, "object", filter->objects);
+    describe_names(text, "region", filter->regions);
+    describe_names(text, "comm", filter->comms);
+    describe_numbers(text, " --pid ", filter->pids);
+    describe_numbers(text, " --cpu ", filter->cpus);
+    describe_bits(text, " --op ", filter->ops, op_names, OP_COUNT);
+    describe_bits(text, " --level ", filter->levels, level_names, LEVEL_COUNT);
+    describe_times(text, filter->times);
+    describe_names(text, "event", (char *[]){filter->event, NULL});
+    return text->len ? g_strdup(text->str + 1) : NULL;
+}

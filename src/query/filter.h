@@ -55,6 +55,10 @@ static inline bool filter_picks_code(const struct filter *filter)
 bool filter_hides(const struct filter *filter, struct resolver *resolver, const struct cell *cell);
 void filter_expect(const struct filter *filter, struct resolver *resolver, const struct cell *cell);
 
+// As the options that give it, such as "--kernel --function schedule --op load". NULL if it lets
+// everything through. The names are the user's, and not escaped. The caller frees it.
+char *filter_describe(const struct filter *filter);
+
 // The start of its earliest span of time, or 0.
 uint64_t filter_first_time(const struct filter *filter);
 

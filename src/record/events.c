@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "memlens/error.h"
+#include "record/clock_events.h"
 #include "record/synthesize.h"
 
 #include <errno.h>
@@ -339,6 +340,12 @@ static void note_multiplexing(const struct events *events, const struct plan_eve
                       event->name, 100 * (double)reading.running / (double)possible);
 }
 
+// For each ns that it was counted.
+static double rate_of(struct reading reading)
+{
+    return reading.running ? (double)reading.count / (double)reading.running : 0;
+}
+
 uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *notes)
 {
     const GPtrArray *plan = events->setup->plan->events;
@@ -350,12 +357,15 @@ uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *
         lost += reading.lost;
         if (event->attr.sample_period)
             note_multiplexing(events, event, reading, notes);
-        // The two counters may have run for different times, so divide their rates.
-        if (event->divisor && reading.count && before.running) {
-            const struct counted_average average = {event->average, event->attr.type,
-                                                    (double)before.count / (double)before.running *
-                                                        (double)reading.running /
-                                                        (double)reading.count};
+        // The counters may have run for different times, so divide their rates.
+        if (event->divisor && rate_of(reading) > 0 && before.running) {
+            struct counted_average average = {event->average, event->attr.type,
+                                              rate_of(before) / rate_of(reading)};
+            if (event->average == AVERAGE_CLOCK_GHZ) { // See clock_events.h.
+                const struct plan_event *tsc = plan->pdata[i + 1 - CLOCK_EVENTS];
+                average.pmu_type = event->clock_of;
+                average.value *= rate_of(read_event(events, tsc, tsc));
+            }
             g_array_append_val(averages, average);
         }
         if (event->average && reading.enabled && !reading.running &&

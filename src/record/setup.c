@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "memlens/error.h"
+#include "record/clock_events.h"
 #include "record/latency/probe.h"
 #include "record/latency/threshold.h"
 #include "record/synthesize.h"
@@ -253,6 +254,17 @@ static bool fit_descriptors(struct host *host, struct setup *setup, GError **err
     return true;
 }
 
+// The clock rate is an extra, so it must never change how the samples are taken.
+static void add_clock(struct host *host, struct setup *setup)
+{
+    GPtrArray *events = setup->plan->events;
+    if (setup->tracker->per_cpu_only) // A count cannot be told apart by task.
+        return;
+    const unsigned added = clock_events_add(host, &setup->request, setup->plan);
+    if (count_descriptors(setup) > MIN(host_limit(host, RLIMIT_NOFILE), TASK_EVENTS_MAX))
+        g_ptr_array_set_size(events, (gint)(events->len - added));
+}
+
 static void complete_attrs(const struct record_request *request, struct setup *setup)
 {
     for (guint i = 0; i < setup->plan->events->len; i++) {
@@ -336,6 +348,7 @@ struct setup *setup_create(struct host *host, const struct record_request *reque
     if ((request->cgroup && !aim_at_cgroup(host, request->cgroup, setup, error)) ||
         !fit_descriptors(host, setup, error))
         return NULL;
+    add_clock(host, setup);
     complete_attrs(request, setup);
     return g_steal_pointer(&setup);
 }

@@ -109,8 +109,8 @@ static void draw_key(GString *out, const struct flame *flame, unsigned y)
     g_string_append_printf(
         out, "<text x=\"%u\" y=\"%u\" text-anchor=\"end\">%s</text>\n",
         keyed ? left - 8 : WIDTH - MARGIN, y,
-        flame->compares      ? "Colour: change, with no test of noise"
-        : keyed              ? "Colour: mean latency, in cycles"
+        flame->compares ? "Colour: change, with no test of noise"
+        : keyed ? flame->in_ns ? "Colour: mean latency, in ns" : "Colour: mean latency, in cycles"
         : flame->timed_loads ? "Timed loads have no call chains, so colour only tells frames apart."
                              : "There are no latencies, so colour only tells frames apart.");
     for (unsigned i = 0; keyed && i < KEY_STEPS; i++)

@@ -94,6 +94,20 @@ static bool wait_for_jobs(void *context, GError **error)
     return check_jobs(pipeline, error);
 }
 
+// Before the samples, one profile in the right unit will do. On a hybrid CPU, the other may be of
+// cores that the workload never ran on, and that have no measured rate.
+static bool check_unit(const struct session *session, GError **error)
+{
+    const GPtrArray *profiles = session->profiles;
+    for (guint i = 0; i < profiles->len; i++) {
+        if (clock_rate_check(session->request->unit,
+                             &((const struct profile *)profiles->pdata[i])->traits,
+                             i + 1 == profiles->len ? error : NULL))
+            return true;
+    }
+    return false;
+}
+
 // Gives each event that has no route yet a decoder and a profile.
 static bool route_events(struct pipeline *pipeline, GError **error)
 {
@@ -112,13 +126,16 @@ static bool route_events(struct pipeline *pipeline, GError **error)
                                   filter_fields(&request->filter) & ~event->attr.sample_type};
         if (pooling_claims(session->backend, recording, event, request->filter.event)) {
             route.decoder = session->backend->create(event, &recording->machine, NULL);
-            route.profile = pooling_join(session->profiles, session->backend, event,
-                                         &route.decoder->traits, &session->collections);
+            struct traits *traits = &route.decoder->traits;
+            traits->clock = clock_rate_choose(request->unit, recording, event, traits);
+            route.profile = pooling_join(session->profiles, session->backend, event, traits,
+                                         &session->collections);
             fields |= event->attr.sample_type;
         }
         g_array_append_val(routes, route);
     }
-    if (first && !filter_require_fields(fields, pipeline_fields(request), &pipeline->refusal))
+    if (first && (!filter_require_fields(fields, pipeline_fields(request), &pipeline->refusal) ||
+                  !check_unit(session, &pipeline->refusal)))
         return FAIL(error, ERROR_FORMAT, "%s", pipeline->refusal->message);
     if (first && request->begin)
         request->begin(request->context, session);

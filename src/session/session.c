@@ -68,6 +68,11 @@ static struct recording *read_recording(struct session *session, const char *pat
         return NULL;
     choose_profiles(session);
     const struct session_request *request = session->request;
+    for (guint i = 0; i < session->profiles->len; i++) {
+        const struct profile *profile = session->profiles->pdata[i];
+        if (!clock_rate_check(request->unit, &profile->traits, error))
+            return NULL;
+    }
     session->seconds +=
         (double)ranges_cover(request->filter.times, recording->last_time - recording->first_time) /
         1e9;
@@ -103,9 +108,11 @@ static bool merge_recording(struct session *session, const char *path, GError **
             g_ptr_array_add(earlier, g_ptr_array_steal_index(later, 0));
             continue;
         }
-        profile_absorb(earlier->pdata[like], later->pdata[0]);
+        struct profile *pooled = earlier->pdata[like], *added = later->pdata[0];
+        pooled->traits.clock = clock_rate_pool(pooled->traits.clock, added->traits.clock);
+        profile_absorb(pooled, added);
         g_ptr_array_remove_index(later, 0);
-        if (cells_count(((struct profile *)earlier->pdata[like])->cells) > CELLS_MAX)
+        if (cells_count(pooled->cells) > CELLS_MAX)
             return FAIL(error, ERROR_LIMIT, "the recordings have more than %d distinct keys",
                         CELLS_MAX);
     }

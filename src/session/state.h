@@ -1,6 +1,7 @@
 // What a view asks of a session, and what the session holds once it has read the recordings.
 #pragma once
 
+#include "query/clock_rate.h"
 #include "query/filter.h"
 #include "query/keys.h"
 
@@ -9,6 +10,7 @@ struct session;
 struct session_request {
     struct keys keys; // All that any view of the session will group by.
     struct filter filter;
+    struct unit_request unit;
     struct symbol_options symbols;
     enum cells_detail detail;
     struct collections collections; // Beside the cells, which every session has.

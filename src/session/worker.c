@@ -184,6 +184,8 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
     unsigned used = session->backend->decode(decoder, raws, passed, samples, profile->outcomes);
     if (session->request->filter.objects)
         used = apply_object_filter(worker, samples, used, profile->outcomes);
+    if (traits_are_converted(&route->decoder->traits))
+        clock_rate_convert(route->decoder->traits.clock.lowest, samples, used);
     uint32_t least = profile->least_weight, greatest = profile->greatest_weight;
     // An event of stores has a period of its own, and adds nothing to the cost.
     for (unsigned i = 0; decoder->traits.op != OP_STORE && i < used; i++) {

@@ -1,6 +1,7 @@
 #include "views/summary.h"
 
 #include "aggregate/tlb_census.h"
+#include "views/basis.h"
 #include "views/caveats.h"
 
 #include <math.h>
@@ -52,6 +53,8 @@ GString *summary_threshold(const struct traits *traits)
     GString *text = g_string_new(NULL);
     if (traits->threshold)
         add_part(text, ", ", "loads slower than %u cycles", traits->threshold);
+    if (traits->threshold && traits_are_converted(traits))
+        g_string_append_printf(text, " (%.0f ns)", traits_from_cycles(traits, traits->threshold));
     if (traits->miss_threshold)
         add_part(text, ", ", "loads were timed alone, and one over %u ns is a miss",
                  traits->miss_threshold);
@@ -114,17 +117,15 @@ static GString *describe_hits(const struct profile *profile)
     return g_string_append(text, " are plain L1 hits, which are no cost");
 }
 
-static GString *describe_averages(const double averages[AVERAGE_COUNT])
+static GString *describe_averages(const double averages[AVERAGE_COUNT], const struct traits *traits)
 {
-    static const char *const names[AVERAGE_COUNT] = {
-        [AVERAGE_WALK_CYCLES] = "cycles per page walk",
-        [AVERAGE_MISSES_IN_FLIGHT] = "L1 misses in flight",
-    };
     GString *text = g_string_new(NULL);
-    for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++) {
-        if (!isnan(averages[average]))
-            add_part(text, ", ", "%.1f %s", averages[average], names[average]);
-    }
+    if (!isnan(averages[AVERAGE_WALK_CYCLES]))
+        add_part(text, ", ", "%.1f %s per page walk",
+                 traits_from_cycles(traits, averages[AVERAGE_WALK_CYCLES]),
+                 traits_latency_unit(traits));
+    if (!isnan(averages[AVERAGE_MISSES_IN_FLIGHT]))
+        add_part(text, ", ", "%.1f L1 misses in flight", averages[AVERAGE_MISSES_IN_FLIGHT]);
     return text->len ? g_string_append(text, " (whole-run averages, counted and not sampled)")
                      : text;
 }
@@ -146,12 +147,15 @@ struct document *summary_add_document(struct output *output, const char *name,
 
 struct document *summary_of_profile(struct output *output, const char *name,
                                     const struct session *session, const struct profile *profile,
-                                    const GPtrArray *warnings)
+                                    struct column metric, const GPtrArray *warnings)
 {
     const struct recording *recording = session->recording;
-    struct document *document =
-        summary_add_document(output, name, &(struct diff_input){session, profile}, 1, warnings);
-    document_add_fact(document, "Machine", summary_machine(&recording->machine));
+    const struct diff_input run = {session, profile};
+    g_auto(basis_t) basis = basis_of(&run, 1, metric);
+    struct machine machine = recording->machine;
+    machine.release = basis.releases;
+    struct document *document = summary_add_document(output, name, &run, 1, warnings);
+    document_add_fact(document, "Machine", summary_machine(&machine));
     document_add_fact(document, "Command", g_string_new(recording->command));
     for (guint i = 0; i < profile->events->len; i++)
         document_add_fact(document, "Event", describe_event(profile, i));
@@ -160,6 +164,7 @@ struct document *summary_of_profile(struct output *output, const char *name,
         style_duration((double)(recording->last_time - recording->first_time));
     document_add_fact(document, "Duration", g_string_new(recording->last_time ? duration : NULL));
     document_add_fact(document, "Samples", describe_samples(recording, profile));
+    basis_add_facts(document, &basis, NULL);
     document_add_fact(document, "Time", caveats_describe_cpu_time(profile));
     return document;
 }
@@ -170,7 +175,7 @@ void summary_add_report(struct document *document, const struct profile *profile
 {
     document_add_fact(document, "Left out", describe_left_out(outcomes));
     document_add_fact(document, "L1 hits", describe_hits(profile));
-    document_add_fact(document, "Averages", describe_averages(averages));
+    document_add_fact(document, "Averages", describe_averages(averages, &profile->traits));
 }
 
 char *summary_figure(double value, enum figure_kind kind, const struct traits *traits)

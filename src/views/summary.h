@@ -13,9 +13,10 @@ struct document *summary_add_document(struct output *output, const char *name,
                                       const GPtrArray *warnings);
 
 // The same, with a header that names the machine, the command, the events and the samples.
+// `metric` is what the view ranks by, as basis_of() takes it.
 struct document *summary_of_profile(struct output *output, const char *name,
                                     const struct session *session, const struct profile *profile,
-                                    const GPtrArray *warnings);
+                                    struct column metric, const GPtrArray *warnings);
 
 // Adds the header lines that only a report has.
 void summary_add_report(struct document *document, const struct profile *profile,

@@ -1,5 +1,7 @@
 #include "views/values.h"
 
+#include "views/basis.h"
+
 #include <math.h>
 
 json_t *json_figure(double value, enum figure_kind kind)
@@ -107,6 +109,9 @@ void json_take_view(GString *out, json_t *document, const struct session *sessio
                               "warnings", json_of_sentences(warnings), "timed_loads",
                               json_of_timed_loads(session->profiles->pdata[0]));
     json_object_update_new(whole, document);
+    json_object_set_new(whole, "basis",
+                        json_of_basis(&(struct diff_input){session, session->profiles->pdata[0]}, 1,
+                                      (struct column){0}));
     json_take_document(out, whole);
 }
 
@@ -153,4 +158,20 @@ void csv_add_timing(GString *out, const struct traits *traits)
 {
     if (traits->miss_threshold)
         g_string_append_printf(out, "alone,%u,", traits->miss_threshold);
+}
+
+void csv_add_unit_names(GString *out, const struct traits *traits)
+{
+    if (traits_are_converted(traits))
+        g_string_append(out, "unit,clock_ghz,clock_source,");
+}
+
+void csv_add_unit(GString *out, struct clock_rate rate)
+{
+    if (!(rate.lowest > 0))
+        return;
+    g_string_append_printf(out, "ns,%.4g", rate.lowest);
+    if (rate.highest > rate.lowest)
+        g_string_append_printf(out, " to %.4g", rate.highest);
+    g_string_append_printf(out, ",%s,", clock_rate_source(rate));
 }

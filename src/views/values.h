@@ -28,3 +28,7 @@ void csv_add_figure(GString *out, double value, enum figure_kind kind);
 // The last columns, which say how loads were timed. These add nothing if none were to be.
 void csv_add_timing_names(GString *out, const struct traits *traits);
 void csv_add_timing(GString *out, const struct traits *traits);
+
+// The very last ones, which only --unit ns adds.
+void csv_add_unit_names(GString *out, const struct traits *traits);
+void csv_add_unit(GString *out, struct clock_rate rate);

@@ -144,6 +144,9 @@ class Matrix(Simulated):
                     {
                         "cycles_per_page_walk": None if cpu == "ivybridge" else 40,
                         "misses_in_flight": 2.5,
+                        "clock_ghz": 2
+                        if first["recording"]["events"][0]["pmu"] == "cpu_atom"
+                        else 3,
                     },
                 )
 
@@ -152,7 +155,7 @@ class Matrix(Simulated):
         # perf_rotate_context then moves the first event to the end.
         counter_of = {0x01CD: 3, 0x02CD: 3, 0x0148: 2, 0x01000148: 2}
         events = self.plan("cpu=ivybridge", "-a")["events"]
-        configs = [event["config"] for event in events if event["role"] != "track"]
+        configs = [event["config"] for event in events if event["pmu"] == "cpu"]
         turns = dict.fromkeys(counter_of, 0)
         for first in range(len(configs)):
             taken = set()
@@ -236,9 +239,7 @@ class Adapting(Simulated):
         self.record_on("cpu=zen5 kernel=7.1", "--ldlat", 200, status=2)
 
     def test_little_locked_memory(self):
-        self.assertIn(
-            "buffers of 128 KB", self.record_on("cpu=zen4 kernel=7.1 root=0 locked=1500")
-        )
+        self.assertIn("buffers of 128 KB", self.record_on("cpu=zen4 kernel=7.1 root=0 locked=1500"))
         self.check_ibs(False)
         self.assertIn(
             "ulimit -l", self.record_on("cpu=zen4 kernel=7.1 root=0 locked=2128", status=1)

@@ -170,8 +170,8 @@ void annotations_write(struct output *output, const struct session *session,
         return;
     }
     const struct profile *profile = session->profiles->pdata[0];
-    struct document *document =
-        summary_of_profile(output, "Annotated Source", session, profile, warnings);
+    struct document *document = summary_of_profile(output, "Annotated Source", session, profile,
+                                                   (struct column){0}, warnings);
     g_autoptr(source_files_t) sources =
         source_files_create(session->request->symbols.source_directories);
     g_auto(GStrv) names = g_new0(char *, annotations->len + 1);

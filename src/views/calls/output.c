@@ -141,8 +141,9 @@ static char *tooltip_of(const struct call_tree *tree, const struct call_node *no
     g_string_append_printf(text, " (%s%s%s%s, %s", node->inlined ? "inlined, " : "", node->image,
                            *node->image ? ", " : "", value, share);
     if (node->latencies)
-        g_string_append_printf(text, ", mean latency %.0f cycles",
-                               node->latency / (double)node->latencies);
+        g_string_append_printf(text, ", mean latency %.0f %s",
+                               node->latency / (double)node->latencies,
+                               traits_latency_unit(tree->traits));
     if (tree->compares && node->total[BEFORE] > 0)
         g_string_append_printf(text, ", %+.1f%%",
                                100 * (node->total[AFTER] / node->total[BEFORE] - 1));
@@ -175,6 +176,7 @@ struct flame *calls_flame(const struct call_tree *tree)
         tree->synthetic,
         tree->traits->miss_threshold > 0,
         g_array_new(false, false, sizeof(struct flame_frame))};
+    flame->in_ns = traits_are_converted(tree->traits);
     add_frames(flame->frames, tree, tree->root, 0);
     return flame;
 }

@@ -211,11 +211,14 @@ static void add_notes(struct comparison *comparison)
     const struct comparison_request *request = &comparison->request;
     g_autofree char *name = request->quantity.measure ? column_name(request->quantity) : NULL;
     g_autofree char *scaled = name ? g_strconcat(name, ", scaled by the period", NULL) : NULL;
-    const char *unit = scaled ?: units[comparison->runs[0].profile->traits.cost_unit];
+    const struct traits *traits = &comparison->runs[0].profile->traits;
+    const char *unit = scaled
+                           ?: traits_are_converted(traits) ? "ns, scaled by the period"
+                                                           : units[traits->cost_unit];
     if (comparison->of_means)
-        sentences_add(
-            comparison->notes,
-            "A hardware filter breaks totals, so figures are the mean cycles of a sample.");
+        sentences_add(comparison->notes,
+                      "A hardware filter breaks totals, so figures are the mean %s of a sample.",
+                      traits_latency_unit(traits));
     else if (request->per_second)
         sentences_add(comparison->notes,
                       "The spans last %.3g s and %.3g s, and each second does the same work (see "

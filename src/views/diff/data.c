@@ -1,5 +1,6 @@
 // Writes comparisons as JSON or CSV.
 #include "session/diff_input.h"
+#include "views/basis.h"
 #include "views/diff/output.h"
 #include "views/values.h"
 
@@ -80,10 +81,10 @@ json_t *json_of_comparison(const struct comparison *comparison)
     const struct event *event = comparison->runs[0].profile->events->pdata[0];
     g_autofree char *quantity = request->quantity.measure ? column_name(request->quantity) : NULL;
     return json_pack(
-        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so}", "schema", JSON_SCHEMA,
-        "backend", comparison->runs[0].session->backend->name, "pmu", text_to_json(event->pmu),
-        "synthetic", diff_inputs_are_synthetic(comparison->runs, count), "files", "before",
-        files[BEFORE], "after", files[AFTER], "compares",
+        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so}}", "schema",
+        JSON_SCHEMA, "backend", comparison->runs[0].session->backend->name, "pmu",
+        text_to_json(event->pmu), "synthetic", diff_inputs_are_synthetic(comparison->runs, count),
+        "files", "before", files[BEFORE], "after", files[AFTER], "compares",
         quantity                  ? quantity
         : comparison->of_means    ? "mean"
         : comparison->of_cpu_time ? "cpu_time"
@@ -94,7 +95,11 @@ json_t *json_of_comparison(const struct comparison *comparison)
         comparison->cut, "notes", notes, "warnings", warnings, "timed_loads", timed, "cpu_time",
         json_of_cross_check(&comparison->cpu_time), "control",
         json_of_cross_check(&comparison->control), "moved", comparison->moved != NULL,
-        "gate_reason", text_to_json(comparison->gate_reason));
+        "gate_reason", text_to_json(comparison->gate_reason), "basis", "before",
+        json_of_basis(comparison->runs, request->runs[BEFORE], comparison_column(comparison)),
+        "after",
+        json_of_basis(comparison->runs + request->runs[BEFORE], request->runs[AFTER],
+                      comparison_column(comparison)));
 }
 
 static void add_csv_row(GString *out, const struct style *style,
@@ -122,6 +127,11 @@ static void add_csv_row(GString *out, const struct style *style,
     for (enum side side = BEFORE; comparison->traits->miss_threshold && side < SIDES; side++)
         csv_add_figure(out, row->miss_rates[side], FIGURE_FRACTION);
     csv_add_timing(out, comparison->traits);
+    struct clock_rate rate = comparison->traits->clock;
+    for (size_t run = 0; run < comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
+         run++)
+        rate = clock_rate_pool(rate, comparison->runs[run].profile->traits.clock);
+    csv_add_unit(out, rate);
     csv_end_row(out);
 }
 
@@ -137,6 +147,7 @@ void comparisons_write_csv(GString *out, const struct style *style, const GPtrAr
     const struct traits *traits = ((const struct comparison *)comparisons->pdata[0])->traits;
     g_string_append(out, traits->miss_threshold ? "miss_rate_before,miss_rate_after," : "");
     csv_add_timing_names(out, traits);
+    csv_add_unit_names(out, traits);
     csv_end_row(out);
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = comparisons->pdata[i];

@@ -87,7 +87,8 @@ static void add_pair(GString *text, const char *name, const double values[SIDES]
 
 // A median would mislead here: it jumps from one level's latency to another's as their shares
 // change.
-static void add_level(GString *text, enum level level, const struct level_change *change)
+static void add_level(GString *text, enum level level, const struct level_change *change,
+                      const char *unit)
 {
     const double *shares = change->shares, *costs = change->costs;
     const bool shifted = fabs(shares[AFTER] - shares[BEFORE]) >= NOTABLE_CHANGE,
@@ -100,8 +101,8 @@ static void add_level(GString *text, enum level level, const struct level_change
         g_string_append_printf(text, " went from %.0f%% to %.0f%% of them%s", 100 * shares[BEFORE],
                                100 * shares[AFTER], repriced ? ", and" : "");
     if (repriced)
-        g_string_append_printf(text, "%s from %.0f to %.0f cycles each", shifted ? "" : " went",
-                               costs[BEFORE], costs[AFTER]);
+        g_string_append_printf(text, "%s from %.0f to %.0f %s each", shifted ? "" : " went",
+                               costs[BEFORE], costs[AFTER], unit);
 }
 
 char *explanation_describe(const struct comparison *comparison, const struct difference *difference)
@@ -115,7 +116,8 @@ char *explanation_describe(const struct comparison *comparison, const struct dif
     else if (!isnan(difference->latency_change))
         g_string_append_printf(text, "%s in the cost of each miss", each);
     for (unsigned level = 0; text->len && level < LEVEL_UNKNOWN; level++)
-        add_level(text, (enum level)level, &difference->levels[level]);
+        add_level(text, (enum level)level, &difference->levels[level],
+                  traits_latency_unit(comparison->traits));
     if (comparison->traits->miss_threshold) {
         add_pair(text, "miss rate", difference->miss_rates, "%", 100);
         add_pair(text, "miss p50", difference->p50, " ns", 1);

@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "query/own_key.h"
+#include "views/basis.h"
 #include "views/diff/explanation.h"
 #include "views/figures.h"
 #include "views/summary.h"
@@ -40,7 +41,8 @@ static GString *describe_side(const struct comparison *comparison, enum side sid
                                comparison->runs[run].session->path);
         samples += comparison->runs[run].profile->outcomes[OUTCOME_USED];
     }
-    const char *release = comparison->runs[first].session->recording->machine.release;
+    g_autofree char *release =
+        basis_releases(comparison->runs + first, comparison->request.runs[side]);
     g_autofree char *count = style_count(samples);
     g_string_append_printf(text, " (%s samples%s%s)", count, release ? ", Linux " : "",
                            release ?: "");
@@ -132,6 +134,11 @@ static void add_facts(struct document *document, const struct comparison *compar
                       g_string_new(((const struct event *)first->profile->events->pdata[0])->name));
     if (comparison->traits->miss_threshold)
         document_add_fact(document, "Threshold", describe_thresholds(comparison));
+    const size_t before = comparison->request.runs[BEFORE];
+    g_auto(basis_t) earlier = basis_of(first, before, comparison_column(comparison));
+    g_auto(basis_t) later =
+        basis_of(first + before, comparison->request.runs[AFTER], comparison_column(comparison));
+    basis_add_facts(document, &earlier, &later);
     document_add_fact(document, "Assumed", g_string_new(comparison->notes->pdata[0]));
     document_add_fact(document, "Noise", g_string_new(comparison->notes->pdata[1]));
     document_add_fact(

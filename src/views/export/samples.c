@@ -38,8 +38,12 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     *table = (struct sample_table){intern_table_create(2), g_ptr_array_new_with_free_func(g_free),
                                    g_hash_table_new_full(NULL, NULL, NULL, g_free), session};
     uint32_t possible = 0;
-    for (guint i = 0; i < session->profiles->len; i++)
-        possible |= ((const struct profile *)session->profiles->pdata[i])->traits.can_have;
+    const struct traits *converted = &(struct traits){0};
+    for (guint i = 0; i < session->profiles->len; i++) {
+        const struct traits *own = &((const struct profile *)session->profiles->pdata[i])->traits;
+        possible |= own->can_have;
+        converted = traits_are_converted(own) ? own : converted;
+    }
     g_autoptr(GString) optional = g_string_new(NULL);
     g_string_append(out, "time,cpu,pid,tid,comm,region,event,period,ip,image,function,file,line,op,"
                          "level,address,object,cost,");
@@ -60,6 +64,7 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     csv_add_timing_names(out, traits);
     g_string_append(out, "type,member,untyped,own_function,own_file,own_line,recording,locked,hitm,"
                          "inlined_function,");
+    csv_add_unit_names(out, converted);
     csv_end_row(out);
     return table;
 }
@@ -194,6 +199,7 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_number(out, measured, "", sample->locked);
     add_number(out, measured && sample->level != LEVEL_UNKNOWN, "", sample->hitm);
     add_text(table, out, place->inlined);
+    csv_add_unit(out, batch->traits->clock);
     csv_end_row(out);
 }
 

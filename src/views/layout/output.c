@@ -263,8 +263,9 @@ void layout_write(struct output *output, const struct layout_view *view)
         write_json(output->text, view);
         return;
     }
-    struct document *document = summary_of_profile(output, "Struct Layout", view->evidence.session,
-                                                   view->evidence.profile, view->warnings);
+    struct document *document =
+        summary_of_profile(output, "Struct Layout", view->evidence.session, view->evidence.profile,
+                           (struct column){0}, view->warnings);
     for (guint i = 0; i < view->proposals->len; i++)
         add_type(document, &view->evidence, view->proposals->pdata[i], &output->style);
     add_notes(view, document_add_section(document, "Notes", NULL));

@@ -60,6 +60,7 @@ void reports_write_csv(GString *out, const struct style *style, const GPtrArray 
     const bool marks = first->profile->traits.infers_access;
     g_string_append(out, marks ? "attribution," : "");
     csv_add_timing_names(out, &first->profile->traits);
+    csv_add_unit_names(out, &first->profile->traits);
     csv_end_row(out);
     for (guint i = 0; i < reports->len; i++) {
         const struct report *report = reports->pdata[i];
@@ -79,6 +80,7 @@ void reports_write_csv(GString *out, const struct style *style, const GPtrArray 
             if (marks)
                 csv_add_field(out, style, fields_find(fields, "attribution") ?: &(struct field){0});
             csv_add_timing(out, &first->profile->traits);
+            csv_add_unit(out, report->profile->traits.clock);
             csv_end_row(out);
         }
     }

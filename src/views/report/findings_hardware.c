@@ -1,34 +1,36 @@
-// Findings from the latencies, in cycles, that IBS and PEBS measure.
+// Findings from the latencies that IBS and PEBS measure.
 #include "views/report/findings_search.h"
 
 #define BEYOND_L2_CYCLES 60
 #define ONE_REQUEST 1.5
 #define MANY_REQUESTS 8
 #define SLOW_HIT_LINES_MAX 8
+#define HIT_CYCLES 5
 #define SLOW_HIT_CYCLES 20
 #define SLOW_HIT_LINE_STAKE_MIN 0.03
 
 void judge_line_by_hardware(const struct findings_search *search, const struct ranking *lines,
                             const struct row *row, const char *where)
 {
+    const struct traits *traits = &search->profile->traits;
     const double requests = ranking_value(lines, row, column_named("open_requests")),
                  latency = ranking_value(lines, row, column_named("dc_miss"));
     if (row->tally.metrics[METRIC_DC_MISS].count < FINDING_SAMPLES_MIN ||
-        !(latency >= BEYOND_L2_CYCLES))
+        !(latency >= traits_from_cycles(traits, BEYOND_L2_CYCLES)))
         return;
     if (requests <= ONE_REQUEST)
         findings_add(
             search, "dependent_chain", row->share, "a chain of dependent misses at ", where,
-            g_strdup_printf("Its misses take %.0f cycles, with %.1f requests outstanding, so each "
+            g_strdup_printf("Its misses take %.0f %s, with %.1f requests outstanding, so each "
                             "is waited for alone.",
-                            latency, requests),
+                            latency, traits_latency_unit(traits), requests),
             CHAIN_ADVICE);
     else if (requests >= MANY_REQUESTS)
         findings_add(
             search, "bandwidth", row->share, "a loop bound by memory bandwidth at ", where,
-            g_strdup_printf("Its misses take %.0f cycles, with %.0f requests outstanding, so they "
+            g_strdup_printf("Its misses take %.0f %s, with %.0f requests outstanding, so they "
                             "overlap already.",
-                            latency, requests),
+                            latency, traits_latency_unit(traits), requests),
             "Prefetching will not help. Move less data: smaller elements, a denser layout, or "
             "blocking for the cache.");
 }
@@ -48,6 +50,7 @@ static bool is_load_in_l1(const struct cell *cell)
 // One finding names all lines whose L1 hits are slow, since they have the same few causes.
 void find_slow_hits(const struct findings_search *search)
 {
+    const struct traits *traits = &search->profile->traits;
     static const struct measure measure = {.additive = true, .value = hit_latency_share};
     struct ranking_request request = {.sort = {&measure},
                                       .top = SLOW_HIT_LINES_MAX,
@@ -64,7 +67,8 @@ void find_slow_hits(const struct findings_search *search)
         const struct row *row = lines->rows->pdata[i];
         const double own_weight = (double)(row->tally.sums.weight - row->tally.sums.costly_weight);
         if (row->rank < SLOW_HIT_LINE_STAKE_MIN ||
-            wide_value(row->tally.hit_latency) < SLOW_HIT_CYCLES * own_weight)
+            wide_value(row->tally.hit_latency) <
+                traits_from_cycles(traits, SLOW_HIT_CYCLES) * own_weight)
             continue;
         g_autofree char *place = ranking_place(lines, row);
         g_string_append_printf(places, "%s%s (%.0f%%)", places->len ? ", " : "", place,
@@ -79,8 +83,9 @@ void find_slow_hits(const struct findings_search *search)
     findings_add(
         search, "slow_l1_hits", share, "slow L1 hits at ", places->str,
         g_strdup_printf("These %u sampled loads hit L1, and so are no part of the cost. Yet they "
-                        "took %.0f cycles on average, where a hit needs about 5.",
-                        hits, latency / weight),
+                        "took %.0f %s on average, where a hit needs about %.2g.",
+                        hits, latency / weight, traits_latency_unit(traits),
+                        traits_from_cycles(traits, HIT_CYCLES)),
         "Likely causes: the load reads what a narrower or unfinished store has just written "
         "(failed store "
         "forwarding), lies a multiple of 4 KB from a recent store (4K aliasing), or crosses a "

@@ -1,3 +1,4 @@
+#include "views/basis.h"
 #include "views/calls/output.h"
 #include "views/report/output.h"
 #include "views/values.h"
@@ -49,8 +50,6 @@ static json_t *json_of_events(const struct profile *profile)
 
 static json_t *json_of_recording(const struct report *report)
 {
-    static const char *const units[] = {
-        [COST_CYCLES] = "cycles", [COST_NANOSECONDS] = "ns", [COST_EVENTS] = "events"};
     const struct recording *recording = report->session->recording;
     const struct traits *traits = &report->profile->traits;
     const uint64_t *outcomes = report->outcomes;
@@ -78,7 +77,9 @@ static json_t *json_of_recording(const struct report *report)
     json_object_set_new(object, "threshold",
                         traits->threshold ? json_count(traits->threshold) : json_null());
     json_object_set_new(object, "l3_miss_only", json_boolean(traits->l3_miss_only));
-    json_object_set_new(object, "cost_unit", json_string(units[traits->cost_unit]));
+    json_object_set_new(
+        object, "cost_unit",
+        json_string(traits->cost_unit == COST_EVENTS ? "events" : traits_latency_unit(traits)));
     if (traits->miss_threshold)
         json_object_set_new(object, "timed_loads", json_of_timed_loads(report->profile));
     return object;
@@ -118,7 +119,7 @@ json_t *json_of_report(const struct report *report)
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
         json_object_set_new(averages, average_names[average],
                             json_figure(report->averages[average], FIGURE_MEAN));
-    return json_pack("{si so so so so sb so so so so so* so so so so}", "schema", JSON_SCHEMA,
+    return json_pack("{si so so so so sb so so so so so* so so so so so}", "schema", JSON_SCHEMA,
                      "recording", json_of_recording(report), "metrics",
                      json_of_metrics(&profile->total, &profile->traits, true), "total",
                      json_with_figures(json_object(), profile, &profile->total), "rows",
@@ -127,5 +128,7 @@ json_t *json_of_report(const struct report *report)
                      "whole_run_averages", averages, "findings", json_of_findings(report->findings),
                      "call_graph", report->calls ? calls_json(report->calls) : NULL, "notes", notes,
                      "warnings", warnings, "undecoded", json_of_rows(report->undecoded), "untyped",
-                     json_of_untyped(report->untyped));
+                     json_of_untyped(report->untyped), "basis",
+                     json_of_basis(&(struct diff_input){report->session, profile}, 1,
+                                   report->rows->request.sort));
 }

@@ -128,8 +128,9 @@ static void add_document(struct output *output, const struct report *report)
 {
     const struct profile *profile = report->profile;
     const struct style *style = &output->style;
-    struct document *document = summary_of_profile(output, report->session->backend->title,
-                                                   report->session, profile, report->warnings);
+    struct document *document =
+        summary_of_profile(output, report->session->backend->title, report->session, profile,
+                           report->rows->request.sort, report->warnings);
     summary_add_report(document, report->profile, report->outcomes, report->averages);
     if (report->rows->rows->len) {
         document->table = grid_of_ranking(style, report->rows, (const void *)report->columns->data,

@@ -86,14 +86,9 @@ static void count_outcomes(struct report *report)
 static void find_averages(struct report *report)
 {
     const struct event *event = report->profile->events->pdata[0];
-    const GArray *counted = report->session->recording->averages;
     for (enum average average = 0; average < AVERAGE_COUNT; average++)
-        report->averages[average] = NAN;
-    for (guint i = 0; i < counted->len; i++) {
-        const struct counted_average *each = &g_array_index(counted, struct counted_average, i);
-        if (each->pmu_type == event->attr.type)
-            report->averages[each->average] = each->value;
-    }
+        report->averages[average] =
+            recording_average(report->session->recording, average, event->attr.type);
 }
 
 static struct report *report_create(const struct session *session, const struct profile *profile,

@@ -120,8 +120,8 @@ void sharing_write(struct output *output, const struct session *session, const G
     }
     const struct profile *profile = session->profiles->pdata[0];
     const bool hardware = profile->traits.samples_operations;
-    struct document *document =
-        summary_of_profile(output, "Contended Cache Lines", session, profile, warnings);
+    struct document *document = summary_of_profile(output, "Contended Cache Lines", session,
+                                                   profile, (struct column){0}, warnings);
     document->under_table = g_strdup(lines->len ? NULL : "No contended cache line was found.");
     document->table = lines->len ? grid_create(&output->style) : NULL;
     static const char *const headings[] = {"Data",    "Sharing", "Share",        "Samples",

@@ -93,6 +93,7 @@ static void write_csv(GString *out, const struct style *style, const struct sess
         csv_add_text(out, style, timeline_columns[k].name);
     g_string_append(out, has_last ? "backend,origin,cpu_time," : "backend,origin,");
     csv_add_timing_names(out, &profile->traits);
+    csv_add_unit_names(out, &profile->traits);
     csv_end_row(out);
     for (guint i = 0; i < rows->len; i++) {
         const struct timeline_row *row = &g_array_index(rows, struct timeline_row, i);
@@ -106,6 +107,7 @@ static void write_csv(GString *out, const struct style *style, const struct sess
         if (has_last)
             csv_add_figure(out, row->figures[last], FIGURE_COST);
         csv_add_timing(out, &profile->traits);
+        csv_add_unit(out, profile->traits.clock);
         csv_end_row(out);
     }
 }
@@ -122,7 +124,8 @@ void timeline_write(struct output *output, const struct session *session, const 
         return;
     }
     const struct profile *profile = session->profiles->pdata[0];
-    struct document *document = summary_of_profile(output, "Timeline", session, profile, warnings);
+    struct document *document =
+        summary_of_profile(output, "Timeline", session, profile, (struct column){0}, warnings);
     if (!rows->len) {
         document->under_table = g_strdup("There are no samples to show.");
         return;

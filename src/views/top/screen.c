@@ -1,4 +1,5 @@
 #include "views/top/screen.h"
+#include "views/basis.h"
 
 #include "base/names.h"
 #include "base/text.h"
@@ -60,6 +61,10 @@ static void add_header(GPtrArray *lines, const struct screen *screen, const stru
         screen->filter ? ", filter " : "", screen->filter ?: "");
     add_line(lines, screen, first);
     add_line(lines, screen, second);
+    g_auto(basis_t) basis = basis_of(&(struct diff_input){live->session, live->ranking->profile}, 1,
+                                     live->ranking->request.sort);
+    g_autofree char *third = basis_caption(&basis, NULL);
+    add_line(lines, screen, third);
     if (live->ranking->profile->traits.miss_threshold) {
         g_autoptr(GString) threshold = summary_threshold(&live->ranking->profile->traits);
         add_line(lines, screen, threshold->str);

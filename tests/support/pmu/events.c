@@ -84,6 +84,17 @@ static uint64_t events_in_run(const struct host *host, const struct perf_event_a
                                               : 0;
 }
 
+// The TSC, APERF or MPERF. The last two stop while a CPU is idle: for three quarters of the time
+// where an event watches a whole CPU, and never where it follows a task.
+static uint64_t ticks_in_run(const struct host *host, const struct sim_event *event)
+{
+    const uint64_t tsc = UINT64_C(2) * RUN_TIME, idle = event->pid < 0 ? 4 : 1;
+    const uint64_t real = (uint64_t)sim_number(host, "mhz", 3000) * (RUN_TIME / 1000);
+    if (event->attr.config == 1)
+        return (sim_is_atom(host, event->cpu) ? real * 2 / 3 : real) / idle;
+    return event->attr.config == 2 ? tsc / idle : tsc;
+}
+
 ssize_t host_event_read(struct host *host, int fd, void *buffer, size_t size)
 {
     const struct sim_event *event = event_of(host, fd);
@@ -91,11 +102,12 @@ ssize_t host_event_read(struct host *host, int fd, void *buffer, size_t size)
     if (attr->pinned && sim_is_stopped(host, event))
         return 0;
     // Counting events take turns, and not equally.
-    const uint64_t percent = attr->type == PERF_TYPE_SOFTWARE ? 100
-                             : attr->sample_period            ? sim_number(host, "running", 100)
-                             : attr->config & 0x01000200      ? 25
-                                                              : 50;
-    uint64_t words[5] = {events_in_run(host, attr) * percent / 100};
+    const uint64_t percent = attr->type == PERF_TYPE_SOFTWARE || attr->type == TYPE_MSR ? 100
+                             : attr->sample_period       ? sim_number(host, "running", 100)
+                             : attr->config & 0x01000200 ? 25
+                                                         : 50;
+    uint64_t words[5] = {attr->type == TYPE_MSR ? ticks_in_run(host, event)
+                                                : events_in_run(host, attr) * percent / 100};
     size_t count = 1;
     const uint64_t optional[] = {RUN_TIME, RUN_TIME / 100 * percent, event->id, 0, event->lost};
     for (unsigned bit = 0; bit < G_N_ELEMENTS(optional); bit++) {

@@ -101,6 +101,13 @@ static void add_files(struct host *host)
     add_file(host, "/proc/self", "status", "Name:\tmemlens\nSeccomp:\t%u",
              2 * sim_number(host, "seccomp", 0));
     add_file(host, "/proc", "modules", "%s", "");
+    add_file(host, PMUS "msr", "type", "%d", TYPE_MSR);
+    add_file(host, PMUS "msr", "format/event", "config:0-63");
+    add_file(host, PMUS "msr", "events/tsc", "event=0x00");
+    if (sim_number(host, "aperf", 1)) {
+        add_file(host, PMUS "msr", "events/aperf", "event=0x01");
+        add_file(host, PMUS "msr", "events/mperf", "event=0x02");
+    }
     if (host->model->ibs_caps) {
         add_file(host, PMUS "cpu", "type", "%d", PERF_TYPE_RAW);
         add_file(host, PMUS "cpu", "caps/max_precise", "%d", host->kernel > 601 ? 2 : 0);

@@ -61,11 +61,22 @@ static int intel_verdict(const struct host *host, const struct sim_event *event)
     return 0;
 }
 
+static int msr_verdict(const struct host *host, const struct perf_event_attr *attr)
+{
+    const bool excludes = attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
+                          attr->exclude_idle || attr->exclude_host || attr->exclude_guest;
+    return attr->sample_period || excludes || attr->config > 2 * sim_number(host, "aperf", 1)
+               ? EINVAL
+               : 0;
+}
+
 static int driver_verdict(const struct host *host, const struct sim_event *event)
 {
     const uint32_t type = event->attr.type;
     if (type == PERF_TYPE_SOFTWARE)
         return event->attr.config <= PERF_COUNT_SW_DUMMY ? 0 : ENOENT;
+    if (type == TYPE_MSR)
+        return msr_verdict(host, &event->attr);
     if (type == TYPE_IBS_OP &&
         g_hash_table_contains(host->files, HOST_PMU_DIRECTORY "/ibs_op/type"))
         return ibs_verdict(host, event);

@@ -17,6 +17,8 @@
 //   crash     0 if a kernel with the faults of Linux 6.14 survives a raw IBS sample (1)
 //   backport  1 if an older kernel has been given the IBS driver of 6.14
 //   max_rate  kernel.perf_event_max_sample_rate (100000)
+//   mhz       the real clock rate (3000); E-cores run at two thirds of it, and the TSC at 2000
+//   aperf     0 if the msr PMU has only the TSC, as in most virtual machines (1)
 //   privileged  1 if the workload runs as root (as `root`); a stranger never does
 //   binary    the program that the workload runs
 //   done      a FIFO to open and close after the last access
@@ -47,6 +49,7 @@
 
 #define TYPE_IBS_OP 11
 #define TYPE_ATOM 10
+#define TYPE_MSR 12
 #define FIRST_DESCRIPTOR 1000000
 #define FIRST_THREAD 3000000
 #define BINARY_BASE UINT64_C(0x550000000000)
