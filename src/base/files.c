@@ -52,9 +52,13 @@ GBytes *file_read_regular(const char *path, int flags, size_t size_max)
 GBytes *file_read_named(const char *path, size_t size_max)
 {
     struct stat status;
-    const bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
-    return read_and_close(is_pipe ? open(path, O_RDONLY | O_CLOEXEC) : file_open_regular(path, 0),
-                          size_max);
+    if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
+        return file_read_regular(path, 0, size_max);
+    // A pipe that nobody writes to then reads as empty, and does not block.
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, 0);
+    return read_and_close(fd, size_max);
 }
 
 static bool cannot_write(const struct sink *sink, GError **error)

@@ -52,7 +52,7 @@ class Limits(Case):
         self.assertTrue(done.stdout.endswith(";a+0x0 100\n"), done.stdout[-99:])
         self.assertAlmostEqual(done.stdout.count(";"), 512, delta=1)
 
-    def test_symbol_files_that_are_fifos_are_not_opened(self):
+    def test_symbol_files_that_are_fifos_do_not_block(self):
         os.mkfifo(self.dir / "fifo")
         r = Recording()
         r.kernel_mmap("[kernel.kallsyms]_text", 2**63, 4096, 2**63)

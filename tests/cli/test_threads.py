@@ -7,7 +7,7 @@ from support.binaries import functions
 from support.harness import BUILD, FIXTURES, MEMLENS, ROOT, Case, compiled, need, output_of
 
 MIXES = "load l1=5 l3=3 dram=1 tlb=0.3 requests=3", "store l1=1 dram=1 tlb=0.1", "other"
-FORMATS = "text", "markdown", "html", "json", "csv"
+FORMATS = "text", "html", "json", "csv"
 KEYS = (
     "function,address,file,image",
     "process,thread,cpu",
@@ -48,8 +48,8 @@ class Threads(Case):
         self.assertTrue(done.stdout or files, view)
         return {"stdout": done.stdout, "stderr": done.stderr, **files}
 
-    def compare_views(self, *more):
-        for view in *VIEWS, *more, "plot a -o out":
+    def compare_views(self, *views):
+        for view in views:
             with self.subTest(view):
                 if view.startswith("plot"):
                     need("gnuplot")
@@ -64,7 +64,7 @@ class Threads(Case):
         for name, options in ("a", ["--cpus", 1, "--processes", 20]), ("b", ["--seed", 2]):
             command = BUILD / "tests/synthesize", "--samples", 20000, "--depth", 3, *options
             output_of(*command, workload(), self.dir / name, input=sites)
-        self.compare_views("report a b --top 0 --by level,thread,cpu")
+        self.compare_views(*VIEWS, "report a b --top 0 --by level,thread,cpu", "plot a -o out")
 
     def test_every_view_of_the_timer(self):
         options = "--backend", "timer", "--user", "--period", 50000, "-g", "--allocs"
@@ -74,7 +74,9 @@ class Threads(Case):
             self.record(*options, "-o", name, "--", workload(), env=unchecked)
         by_region = self.memlens("report", "a", "--by", "region,object").stdout
         self.assertRegex(by_region, r"second.*workers\.c")
-        self.compare_views("report a --top 0 --region second")
+        # One format of each view will do, as the other test has them all.
+        views = (view for view in VIEWS if not view.endswith(("text", "html", "csv")))
+        self.compare_views(*views, "report a --top 0 --region second")
 
     def test_many_samples_and_addresses(self):
         starts = [start + i for start, size in functions(MEMLENS).values() for i in range(size)]

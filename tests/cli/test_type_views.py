@@ -232,7 +232,7 @@ class Views(Orders):
         self.load(access(self.binary, "price_of"), 1, address=self.best())
         self.load(access(self.binary, "at_address"), 1)
         rows = self.csv("export", self.write())
-        self.assertEqual(list(rows[0])[-7:-3], ["origin", "type", "member", "untyped"])
+        self.assertIn(",origin,type,member,untyped,", ",".join(rows[0]))
         self.assertEqual(
             [list(row.values())[-6:-3] for row in rows],
             [

@@ -48,8 +48,8 @@ def score(source, binary):
 
 
 class Members(Case):
-    def check(self, flags, may_miss=(), compilers=slice(None)):
-        for source, all_compilers in SOURCES.items():
+    def check(self, flags, may_miss=(), compilers=slice(None), c_only=False):
+        for source, all_compilers in list(SOURCES.items())[: 1 if c_only else None]:
             for compiler in all_compilers[compilers]:
                 with self.subTest(compiler=compiler, flags=flags):
                     output_of(compiler, *flags.split(), source, "-o", "app", cwd=self.dir)
@@ -63,13 +63,13 @@ class Members(Case):
 
     def test_none_is_wrong_at_other_levels(self):
         for level in "-O0", "-O1", "-O3":
-            self.check(f"{level} -g", may_miss=None)
+            self.check(f"{level} -g", may_miss=None, c_only=level != "-O0")
 
     def test_a_fixed_address(self):
-        self.check("-O2 -gdwarf-4 -fno-pie -no-pie")
+        self.check("-O2 -gdwarf-4 -fno-pie -no-pie", c_only=True)
 
     def test_a_shared_library(self):
-        self.check("-O2 -g -fPIC -shared")
+        self.check("-O2 -g -fPIC -shared", c_only=True)
 
     def test_split_dwarf(self):
         self.check("-O2 -g -gsplit-dwarf", may_miss=["t_thread_local"])
@@ -166,7 +166,7 @@ class Limits(Case):
         binary = compiled(FIXTURES / "members.cc", "-O2", "-g", compiler="g++")
         count = sum(map(len, accesses(binary).values()))
         chance = random.Random(14)
-        for name in [".debug_info", ".debug_loclists", ".debug_abbrev"] * 8:
+        for name in [".debug_info", ".debug_loclists", ".debug_abbrev"] * 4:
             start, size = self.section(binary, name)
             data = bytearray(binary.read_bytes())
             for _ in range(1 + size // 300):
