@@ -286,8 +286,12 @@ libmemlens_a_SOURCES = \
 	src/views/layout/proposal.c src/views/layout/proposal.h \
 	src/views/layout/rivals.c src/views/layout/rivals.h \
 	src/views/layout/usage.c src/views/layout/usage.h \
+	src/views/plot/bars.c src/views/plot/bars.h \
 	src/views/plot/chart.c src/views/plot/chart.h \
+	src/views/plot/latency.c src/views/plot/latency.h \
 	src/views/plot/script.c src/views/plot/script.h \
+	src/views/plot/series.c src/views/plot/series.h \
+	src/views/plot/wording.c src/views/plot/wording.h \
 	src/views/report/csv.c \
 	src/views/report/finding.h \
 	src/views/report/findings.c src/views/report/findings.h \
@@ -316,8 +320,8 @@ libmemlens_a_SOURCES = \
 	src/x86/operand.c src/x86/operand.h \
 	src/x86/probing.c src/x86/probing.h
 
-plot_scripts = plots/common.gp plots/cumulative.gp plots/heat.gp plots/histogram.gp \
-	plots/levels.gp plots/sites.gp
+plot_scripts = plots/bars.gp plots/bins.gp plots/common.gp plots/cumulative.gp plots/diff.gp \
+	plots/heat.gp plots/histogram.gp plots/levels.gp plots/sites.gp
 page_files = src/render/page/flame.js src/render/page/page.css src/render/page/page.js
 src/views/plot/script.$(OBJEXT): $(plot_scripts)
 src/render/flame.$(OBJEXT) src/render/html.$(OBJEXT): $(page_files)
@@ -328,7 +332,7 @@ plotsdir = $(pkgdatadir)/plots
 dist_plots_DATA = $(plot_scripts)
 dist_man_MANS = man/memlens.1
 nobase_dist_doc_DATA = README.md LICENSE \
-	docs/data.md docs/dc_miss.svg docs/development.md docs/diff.md docs/format.md \
+	docs/data.md docs/dc_miss.svg docs/diff.svg docs/development.md docs/diff.md docs/format.md \
 	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
 	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
 	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md

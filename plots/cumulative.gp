@@ -1,17 +1,24 @@
-# Columns: a value, and then the percentage of each recording's values that are no greater.
+# Columns: a value, and then the percentage of each series' values that are no greater.
 
+left = left_for(3)
 if (logarithmic) {
-    # By default it starts at the power of ten below the least value.
-    stats data using ((sum [i = 1:|labels|] column(i + 1)) > 0 ? $1 : high) nooutput
-    first = low > 0 ? low : STATS_min > 10 ? 10**floor(log10(STATS_min - 1)) : 1
-    set logscale x
-    set xrange [first:(high > 10 ? high : 10)]
+    # By default it starts a little below the least value.
+    stats data using ((sum [i = 1:series] column(i + 1)) > 0 ? $1 : high) nooutput
+    first = low > 0 ? low : max(1, 0.8 * STATS_min)
+    eval log_tics('x', first, max(high, 2 * first), x_room)
 } else {
     set xrange [low:high]
+    set xtics max(1, x_step(high - low, strlen(sprintf('%.0f', high))))
 }
 set yrange [0:101]
-set ytics (0, 25, '50 (p50)' 50, 75, '90 (p90)' 90, '99 (p99)' 99)
+set ytics 25
 set grid xtics
 
-plot for [i = 1:|labels|] data using 1:(column(i + 1)) \
-     with steps linewidth 2 dashtype dashes(i) linecolor rgb colour(i) title (|labels| > 1 ? labels[i] : '')
+# A lighter line is thicker, so that it still shows beneath a darker one.
+if (series == 1) {
+    shade(i) = 2 / 3.0
+}
+swatch_height(i) = 2.6 - 1.6 * shade(i)
+eval frame
+plot for [i = 1:series] data using 1:(column(i + 1)) \
+     with steps linewidth swatch_height(i) linecolor palette fraction shade(i)

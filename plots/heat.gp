@@ -1,15 +1,20 @@
 # Columns: the start of an interval in seconds, the low and the high end of a bin, and its samples.
 
+stats data using 2:3 name 'BINS' nooutput
 stats data using 4 nooutput
+left = left_for(4)
+right = edge + line + 4.6 * font_size + 12
 set xrange [low:high]
-set yrange [*:*] noextend
-set logscale y 2
-set logscale cb
-set cbrange [1:(STATS_max > 10 ? STATS_max : 10)]
-set cblabel count_label
-set palette defined (0 '#fff3b0', 1 '#fba94c', 2 '#d7301f', 3 '#4a0d33')
-set rmargin at screen 0.86
+set xtics x_step(high - low, strlen(sprintf('%.10g', high)) + 1)
+eval log_tics('y', BINS_min_x, max(BINS_max_y, 2 * BINS_min_x), y_room)
+eval log_tics('cb', 1, max(STATS_max, 10), y_room)
+set cbtics offset -0.6, 0
+set palette defined (0 '#fbd87f', 1 '#f5933c', 2 '#c22b1f', 3 '#33082a')
+set colorbox user origin screen X(page_width - right + 7), screen Y(plot_top(1) + plot_height) \
+    size screen X(6), screen 1.0 * plot_height / height noborder
+set label count_label at screen X(page_width - edge - line / 2), screen Y(plot_top(1) + plot_height / 2.0) center rotate by 90
 unset grid
-unset key
+eval frame
 
-plot data using 1:2:1:($1 + width):2:3:4 with boxxyerror fillstyle solid noborder linecolor palette
+# A cell's border, in its own colour, closes the seams that a viewer would show between cells.
+plot data using 1:2:1:(min($1 + width, high)):2:3:4 with boxxyerror fillstyle solid linewidth 0.3 linecolor palette

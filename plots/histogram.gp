@@ -1,42 +1,41 @@
-# Columns: the start of a bin, and then its value in each recording.
-
-stats data using (sum [i = 1:|labels|] column(i + 1)) nooutput
-set xrange [low:high]
+least = 1e300
+greatest = 0
+do for [k = 1:|values|] {
+    least = values[k] > 0 ? min(least, values[k]) : least
+    greatest = max(greatest, values[k])
+}
+if (greatest == 0) {
+    least = greatest = 1 # All samples lie beyond the axis.
+}
 if (logarithmic) {
-    set logscale y
-    set yrange [least / 2:*]
-    set format y (normalised ? '%g' : '%.0s%c')
+    # The axis spans a power of ten at least, and names no fraction of a sample.
+    ground = max(min(0.55 * least, greatest / 10.0), normalised ? 0 : 0.55 * min(least, 1))
+    left = left_for(max(ground < 0.1 ? 2 - ceil(log10(ground)) : 3, greatest < 900 ? 3 : 4))
+    eval log_tics('y', ground, max(1.2 * greatest, 10.1 * ground), y_room)
 } else {
-    set yrange [0:*]
+    ground = 0
+    eval linear_y_axis
 }
-if (STATS_max == 0) {
-    set yrange [1:10] # All samples lie beyond the axis.
-}
+eval x_axis
+outline(corner, i) = bin_at(corner) ? max(value_of(bin_at(corner), i), ground) : ground
 
-# marks[] holds each recording's p50, p90 and p99, or -1.
-array percentiles[3] = ['p50', 'p90', 'p99']
-do for [i = 1:|labels|] {
-    do for [k = 1:3] {
-        x = marks[3 * (i - 1) + k]
-        y = 0.97 - 0.05 * (k - 1) - 0.16 * (i - 1)
-        mark = sprintf('%s %d', percentiles[k], x).(|labels| > 1 ? ' ('.labels[i][1:12].')' : '')
-        if (x >= low && x <= high && y > 0) {
-            set arrow from x, graph 0 to x, graph 1 nohead front dashtype 3 linecolor rgb (|labels| > 1 ? colour(i) : 0)
-            if (x < low + 0.75 * (high - low)) {
-                set label mark at x, graph y left offset 0.4,0 front font ',9' boxed
-            } else {
-                set label mark at x, graph y right offset -0.4,0 front font ',9' boxed
-            }
-        }
-    }
-}
-set style textbox opaque noborder margins 0.5,0.5
-
-floor = logarithmic ? least / 4 : 0
-if (|labels| == 1) {
-    plot data using ($1 + width / 2):($2 > 0 ? $2 : NaN):(width) with boxes fillstyle solid noborder linecolor rgb colour(6) notitle, \
-         data using ($1 + width / 2):($2 > 0 ? $2 : floor) with histeps linecolor rgb colour(1) notitle
+# Of two series, the first is a light area and the second a dark line.
+if (series == 2) {
+    swatch_height(i) = i == 1 ? 0.8 * font_size : 1.3
 } else {
-    plot for [i = 1:|labels|] data using ($1 + width / 2):(column(i + 1) > 0 ? column(i + 1) : floor) \
-         with histeps linewidth 2 dashtype dashes(i) linecolor rgb colour(i) title labels[i]
+    shade(i) = 0
 }
+eval frame
+if (panels > 1) {
+    set multiplot
+}
+do for [i = 1:panels] {
+    set tmargin at screen Y(plot_top(i))
+    set bmargin at screen Y(plot_top(i) + panel_height)
+    plot corners using 2:(outline($1, i)) with filledcurves closed fillstyle solid noborder linecolor palette fraction 0, \
+         corners using 2:(outline($1, i)) with lines linewidth 0.5 linecolor rgb '#3c82b4', \
+         corners using 2:(series == 2 ? outline($1, 2) : ground) with lines linewidth (series == 2 ? 1.2 : 0.1) linecolor palette fraction 1
+    unset label
+    unset object
+}
+unset multiplot

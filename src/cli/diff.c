@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-#define DEFAULT_LEAST_EFFECT 0.05
-
 // A bare number is a percentage too.
 static bool parse_percent(const char *option, const char *text, double *fraction, GError **error)
 {

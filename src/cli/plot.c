@@ -1,34 +1,42 @@
 #include "base/files.h"
 #include "cli/cli.h"
-#include "cli/view.h"
+#include "cli/diff_options.h"
 #include "memlens/error.h"
 #include "query/column.h"
 #include "render/gnuplot.h"
 #include "session/diff_input.h"
+#include "views/plot/bars.h"
+#include "views/plot/latency.h"
 #include "views/plot/script.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 
 enum {
     DEFAULT_SITES = 15,
     SITES_MAX = 200,
     PLOT_BINS_MAX = 100000,
+    POINTS_PER_INCH = 72,
 };
 
 struct plot_options {
     struct view view;
-    struct chart_request request;
-    char *format, *title, *range, *bins, *top, *by;
+    struct diff_options diff;
+    struct latency_request request;
+    struct plot_style style;
+    unsigned rows;
+    char *format, *title, *range, *bins, *top, *by, *size;
     char **labels, **metrics;
-    gboolean linear;
+    gboolean linear, log_latency, no_title, no_caption;
 };
 
 static void plot_options_clear(struct plot_options *options)
 {
+    diff_options_clear(&options->diff);
     view_clear(&options->view);
-    char *texts[] = {options->format, options->title, options->range,
-                     options->bins,   options->top,   options->by};
+    char *texts[] = {options->format, options->title, options->range, options->bins,
+                     options->top,    options->by,    options->size};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->labels);
@@ -55,7 +63,7 @@ static bool parse_metrics(char **names, uint32_t *metrics, GError **error)
     return true;
 }
 
-static bool parse_range(char *text, struct chart_request *request, GError **error)
+static bool parse_range(char *text, struct latency_request *request, GError **error)
 {
     g_autoptr(GArray) ranges = NULL;
     if (!text)
@@ -68,31 +76,86 @@ static bool parse_range(char *text, struct chart_request *request, GError **erro
            FAIL(error, ERROR_USAGE, "--range takes a low and a high end, such as 0-1000");
 }
 
-static bool finish_options(struct plot_options *options, char **paths, GError **error)
+// A preset, or WIDTH[xHEIGHT] and a unit.
+static bool parse_size(const char *text, struct plot_style *style, GError **error)
+{
+    static const struct {
+        const char *name;
+        double inches;
+    } units[] = {{"in", 1}, {"cm", 1 / 2.54}, {"mm", 1 / 25.4}, {"pt", 1.0 / POINTS_PER_INCH}};
+    text = !text                             ? "6.4in"
+           : g_str_equal(text, "one-column") ? "3.3in"
+           : g_str_equal(text, "two-column") ? "7in"
+                                             : text;
+    char *end;
+    const double width = g_ascii_strtod(text, &end);
+    const bool has_height = *end == 'x';
+    const double height = has_height ? g_ascii_strtod(end + 1, &end) : 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
+        const double across = width * units[i].inches, down = height * units[i].inches;
+        style->width = across * POINTS_PER_INCH;
+        style->height = down * POINTS_PER_INCH;
+        if (g_str_equal(end, units[i].name) && across >= 2 && across <= 20 &&
+            (!has_height || (down >= 1 && down <= 20)))
+            return true;
+    }
+    return FAIL(error, ERROR_USAGE,
+                "--size takes one-column, two-column, or a size such as 8.5cm or 3.3x2.2in\n"
+                "  the width may be from 2 to 20 inches, and the height from 1 to 20");
+}
+
+static bool has_sides(const struct plot_options *options)
+{
+    return options->diff.runs[BEFORE] > 0;
+}
+
+static bool finish_labels(struct plot_options *options, GError **error)
+{
+    static const char *const sides[] = {"before", "after", NULL};
+    char **usual = has_sides(options) ? UNCONST(sides) : options->diff.paths;
+    const guint count = g_strv_length(usual);
+    if (count > 1 && options->labels && !options->labels[1]) {
+        g_auto(GStrv) one = options->labels;
+        options->labels = g_strsplit(one[0], ",", 0);
+    }
+    options->labels = options->labels ?: g_strdupv(usual);
+    return g_strv_length(options->labels) == count ||
+           FAIL(error, ERROR_USAGE, "give a --label for each of the %u %s", count,
+                has_sides(options) ? "sides" : "recordings");
+}
+
+static bool finish_options(struct plot_options *options, char **argv, GError **error)
 {
     static const char *const formats[] = {"svg", "png", "pdf", NULL};
-    const guint count = g_strv_length(paths);
     if (!options->view.output)
         return FAIL(error, ERROR_USAGE, "give a folder for the figures, with -o");
     if (options->format && !g_strv_contains(formats, options->format))
         return FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: svg png pdf",
                     options->format);
-    if (count > 1 && options->labels && !options->labels[1]) {
-        g_auto(GStrv) one = options->labels;
-        options->labels = g_strsplit(one[0], ",", 0);
-    }
-    options->labels = options->labels ?: g_strdupv(paths);
-    if (g_strv_length(options->labels) != count)
-        return FAIL(error, ERROR_USAGE, "give a --label for each of the %u recordings", count);
+    options->style =
+        (struct plot_style){options->format ?: "svg", options->title, .linear = options->linear,
+                            .no_title = options->no_title, .no_caption = options->no_caption};
     uint64_t bins = 0, top = DEFAULT_SITES;
-    const bool done = cli_parse_number("--bins", options->bins, 1, PLOT_BINS_MAX, &bins, error) &&
-                      cli_parse_number("--top", options->top, 1, SITES_MAX, &top, error);
+    const bool compares =
+        options->diff.later_times || g_strv_contains((const char *const *)argv, "");
+    if (!cli_parse_number("--bins", options->bins, 1, PLOT_BINS_MAX, &bins, error) ||
+        !cli_parse_number("--top", options->top, 1, SITES_MAX, &top, error) ||
+        !parse_size(options->size, &options->style, error) ||
+        !parse_metrics(options->metrics, &options->request.metrics, error) ||
+        !parse_range(options->range, &options->request, error) ||
+        !keys_add(&options->view.request.keys,
+                  options->by
+                      ?: compares ? "function"
+                                  : "line",
+                  error) ||
+        !view_finish(&options->view, error))
+        return false;
     options->request.bins = (unsigned)bins;
-    options->request.top = (unsigned)top;
-    return done && parse_metrics(options->metrics, &options->request.metrics, error) &&
-           parse_range(options->range, &options->request, error) &&
-           keys_add(&options->view.request.keys, options->by ?: "line", error) &&
-           view_finish(&options->view, error);
+    options->request.logarithmic = options->log_latency;
+    options->rows = (unsigned)top;
+    view_add_timeline(&options->view, HEAT_INTERVALS);
+    return diff_options_finish(&options->diff, &options->view, argv, false, error) &&
+           finish_labels(options, error);
 }
 
 static bool write_beside(const char *directory, const char *name, const char *suffix,
@@ -103,27 +166,26 @@ static bool write_beside(const char *directory, const char *name, const char *su
 }
 
 static bool write_charts(const struct plot_options *options, const GPtrArray *charts,
-                         const struct diff_input *runs, size_t count, GError **error)
+                         const struct traits *traits, GError **error)
 {
     const char *directory = options->view.output;
     if (g_mkdir_with_parents(directory, 0777) < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", directory, g_strerror(errno));
-    const struct plot_style style = {options->format ?: "svg", options->title, options->labels,
-                                     options->linear};
+    const struct plot_style *style = &options->style;
     g_autofree char *gnuplot = g_find_program_in_path("gnuplot");
     g_autoptr(GString) said = g_string_new(NULL);
     g_string_printf(said, "wrote to %s:", directory);
     for (guint i = 0; i < charts->len; i++) {
         const struct chart *chart = charts->pdata[i];
         g_autoptr(GString) script = g_string_new(NULL), data = g_string_new(NULL);
-        chart_write_script(script, data, chart, runs, count, &style);
+        chart_write_script(script, data, chart, style);
         if (!write_beside(directory, chart->name, "gp", script, error) ||
             !write_beside(directory, chart->name, "dat", data, error) ||
-            (gnuplot && !gnuplot_run(directory, chart->name, style.format, script, data, error)))
+            (gnuplot && !gnuplot_run(directory, chart->name, style->format, script, data, error)))
             return false;
-        g_string_append_printf(said, " %s.%s", chart->name, gnuplot ? style.format : "gp");
+        g_string_append_printf(said, " %s.%s", chart->name, gnuplot ? style->format : "gp");
     }
-    if (!(runs[0].profile->traits.can_have & HAS_METRIC(runs[0].profile->traits.latency)))
+    if (!(traits->can_have & HAS_METRIC(traits->latency)))
         g_string_append(said, "\n  histograms need latencies, which this recording does not have");
     if (!gnuplot)
         g_string_append(said,
@@ -133,20 +195,64 @@ static bool write_charts(const struct plot_options *options, const GPtrArray *ch
     return true;
 }
 
-static bool plot(struct plot_options *options, char **paths, GError **error)
+// Without a cost there is nothing to compare, but the other figures can still be made.
+static bool compare(const struct plot_options *options, const GPtrArray *sessions,
+                    const struct traits *traits, GPtrArray **comparisons, GError **error)
 {
-    view_add_timeline(&options->view, HEAT_INTERVALS);
-    g_autoptr(GPtrArray) sessions = view_sessions(&options->view, paths, error);
+    const struct diff_options *diff = &options->diff;
+    const struct comparison_request request = {
+        .runs = {diff->runs[BEFORE], diff->runs[AFTER]},
+        .work = {diff->work[BEFORE], diff->work[AFTER]},
+        .least_effect = DEFAULT_LEAST_EFFECT,
+        .limit = NAN,
+        .top = options->rows,
+        .per_second = diff->windows && !diff->work_text,
+    };
+    if (!has_sides(options) || !(traits->can_have & HAS_COST))
+        return true;
+    *comparisons = comparisons_create(sessions, &request, error);
+    return *comparisons;
+}
+
+static bool plot(struct plot_options *options, GError **error)
+{
+    g_autoptr(GPtrArray) sessions =
+        diff_options_sessions(&options->diff, &options->view, false, error);
     if (!sessions)
         return false;
-    const struct session *first = sessions->pdata[0];
-    g_autofree struct diff_input *runs =
-        diff_inputs_line_up(sessions, first->profiles->pdata[0], error);
-    g_autoptr(GPtrArray) charts =
-        runs ? charts_create(runs, sessions->len, &options->request, error) : NULL;
-    if (!charts || !write_charts(options, charts, runs, sessions->len, error))
+    const struct profile *model = ((struct session *)sessions->pdata[0])->profiles->pdata[0];
+    g_autofree struct diff_input *runs = diff_inputs_line_up(sessions, model, error);
+    g_autoptr(GPtrArray) comparisons = NULL;
+    if (!runs || !compare(options, sessions, &model->traits, &comparisons, error))
         return false;
-    view_warn(runs, sessions->len);
+
+    const size_t before = options->diff.runs[BEFORE], count = sessions->len;
+    g_autoptr(GArray) recordings = series_array_create(), sides = series_array_create();
+    for (size_t run = 0; run < count; run++) {
+        runs[run].build = before ? run >= before : runs[run].build;
+        series_add(recordings, before ? runs[run].session->path : options->labels[run], &runs[run],
+                   1);
+    }
+    if (before) {
+        series_add(sides, options->labels[BEFORE], runs, before);
+        series_add(sides, options->labels[AFTER], runs + before, count - before);
+    }
+    const GArray *series = before ? sides : recordings;
+    const struct comparison *comparison = comparisons ? comparisons->pdata[0] : NULL;
+    g_autoptr(GPtrArray) charts = chart_array_create();
+    if (!latency_charts_add(charts, series, recordings, &options->request, error))
+        return false;
+    bars_add_sites(charts, series, runs, count, options->rows);
+    if (comparison)
+        bars_add_diff(charts, series, comparison);
+    if (!charts->len)
+        return FAIL(error, ERROR_FORMAT, "there is nothing to plot: no sample is left");
+    if (!write_charts(options, charts, &model->traits, error))
+        return false;
+    if (comparison)
+        cli_warn(comparison->warnings);
+    else
+        view_warn(runs, count);
     return true;
 }
 
@@ -158,34 +264,41 @@ int cli_plot(int argc, char **argv)
          "The folder for the figures", "DIR"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options.format, "svg, png or pdf", "FORMAT"},
         {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.labels,
-         "A name for each recording, in their order", "TEXT"},
+         "A name for each recording, or each side of --vs", "TEXT"},
         {"title", 0, 0, G_OPTION_ARG_FILENAME, &options.title, "The title of every figure", "TEXT"},
         {"metric", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options.metrics, "Only this, such as dc_miss",
          "METRIC"},
         {"range", 0, 0, G_OPTION_ARG_STRING, &options.range, "The ends of the axis, such as 0-1000",
          "RANGE"},
         {"bins", 0, 0, G_OPTION_ARG_STRING, &options.bins, "At most this many bins", "N"},
-        {"linear", 0, 0, G_OPTION_ARG_NONE, &options.linear, "No logarithmic axes", NULL},
-        {"by", 0, 0, G_OPTION_ARG_STRING, &options.by, "What the bars of sites are (line)", "KEYS"},
+        {"linear", 0, 0, G_OPTION_ARG_NONE, &options.linear, "Linear axes for counts and the curve",
+         NULL},
+        {"log-latency", 0, 0, G_OPTION_ARG_NONE, &options.log_latency,
+         "A logarithmic latency axis in histograms", NULL},
+        {"size", 0, 0, G_OPTION_ARG_STRING, &options.size,
+         "one-column, two-column, or such as 8.5cm or 3.3x2.2in", "SIZE"},
+        {"no-title", 0, 0, G_OPTION_ARG_NONE, &options.no_title, "Leave out the title", NULL},
+        {"no-caption", 0, 0, G_OPTION_ARG_NONE, &options.no_caption, "Leave out the caption", NULL},
+        {"by", 0, 0, G_OPTION_ARG_STRING, &options.by,
+         "What the bars are (line, or with --vs function)", "KEYS"},
         {"top", 0, 0, G_OPTION_ARG_STRING, &options.top, "How many of those (15)", "N"},
         {0},
     };
-    g_autoptr(GOptionContext) context =
-        cli_context("[FILE...] -o DIR",
-                    "Makes figures with gnuplot, each with its data and its script beside it.",
-                    "Examples:\n"
-                    "  memlens plot -o figures\n"
-                    "  memlens plot a.data b.data --label old --label new --metric dc_miss "
-                    "--format pdf -o figures\n");
+    g_autoptr(GOptionContext) context = cli_context(
+        "[FILE...] [--vs AFTER...] -o DIR",
+        "Makes figures with gnuplot, each with its data and its script beside it.",
+        "Examples:\n"
+        "  memlens plot -o figures\n"
+        "  memlens plot a.data b.data --label old --label new --metric dc_miss -o figures\n"
+        "  memlens plot a?.data --vs b?.data --size one-column --format pdf -o figures\n");
     g_option_context_add_main_entries(context, entries, NULL);
+    diff_options_add(&options.diff, context, argv);
     view_add_filters(&options.view, context, false);
     view_add_symbol_options(&options.view, context);
     g_autoptr(GError) error = NULL;
 
     if (!cli_parse(context, &argc, &argv, &error))
         return cli_fail(error);
-    char **paths = UNCONST(cli_recordings(argv));
-    return finish_options(&options, paths, &error) && plot(&options, paths, &error)
-               ? STATUS_DONE
-               : cli_fail(error);
+    return finish_options(&options, argv, &error) && plot(&options, &error) ? STATUS_DONE
+                                                                            : cli_fail(error);
 }

@@ -206,19 +206,6 @@ struct session *view_session(struct view *view, const char *const *paths, GError
     return view_session_with(view, &view->request, paths, error);
 }
 
-GPtrArray *view_sessions(struct view *view, char *const *paths, GError **error)
-{
-    g_autoptr(GPtrArray) sessions = g_ptr_array_new_with_free_func((GDestroyNotify)session_destroy);
-    for (; *paths; paths++) {
-        struct session *session = view_session(view, (const char *[]){*paths, NULL}, error);
-        view_end_progress(view);
-        if (!session)
-            return NULL;
-        g_ptr_array_add(sessions, session);
-    }
-    return g_steal_pointer(&sessions);
-}
-
 void view_warn(const struct diff_input *runs, size_t count)
 {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);

@@ -44,9 +44,6 @@ struct session *view_session(struct view *view, const char *const *paths, GError
 struct session *view_session_with(struct view *view, struct session_request *request,
                                   const char *const *paths, GError **error);
 
-// One for each path, in an array that frees them.
-GPtrArray *view_sessions(struct view *view, char *const *paths, GError **error);
-
 // Says the warnings of a view that shows one profile of each session.
 void view_warn(const struct diff_input *runs, size_t count);
 

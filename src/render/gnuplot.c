@@ -8,32 +8,84 @@
 #include "memlens/error.h"
 #include "render/style.h"
 
-// Within single quotes gnuplot substitutes nothing, and only the quote itself is special.
-static void add_text(GString *out, const char *text, unsigned width)
+#define TEXT_MAX 1000
+
+static double character_width(const char *character)
+{
+    static const struct {
+        const char *characters;
+        double width;
+    } classes[] = {{" .,:;'ijlIJ|/\\", 0.32},
+                   {"frt()[]-!", 0.41},
+                   {"csz_\"*?", 0.53},
+                   {"mwMW%@", 1},
+                   {"#&+<=>^~", 0.84}};
+    if (*character & 0x80)
+        return 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(classes); i++) {
+        if (strchr(classes[i].characters, *character))
+            return classes[i].width;
+    }
+    return g_ascii_isupper(*character) ? 0.76 : 0.64;
+}
+
+double gnuplot_text_width(const char *text)
+{
+    double width = 0;
+    for (; *text; text = g_utf8_next_char(text))
+        width += character_width(text);
+    return width;
+}
+
+// Where the first line ends: at a space, or else after punctuation, or else where it is full. A dot
+// is no place to break, since the start of a number would pass for another number.
+static const char *line_end(const char *text, double width)
+{
+    const char *end = text, *space = NULL, *mark = NULL;
+    for (; *end && (end == text || (width -= character_width(end)) >= 0);
+         end = g_utf8_next_char(end)) {
+        space = *end == ' ' && end > text ? end : space;
+        mark = strchr("_/<(", *end) ? end + 1 : mark;
+    }
+    return !*end || *end == ' ' ? end : space ?: mark ?: end;
+}
+
+void gnuplot_wrap(GPtrArray *lines, const char *text, double width)
 {
     g_autofree char *printable = text_printable(text, false);
-    g_autofree char *shortened = style_shorten(&(struct style){0}, printable, width);
-    g_autoptr(GString) quoted = g_string_new(shortened);
-    g_string_replace(quoted, "'", "''", 0);
-    g_string_append_printf(out, "'%s'", quoted->str);
+    g_autofree char *shortened = style_shorten(&(struct style){0}, printable, TEXT_MAX);
+    for (const char *rest = shortened; *rest;) {
+        const char *end = line_end(rest, width);
+        g_ptr_array_add(lines, g_strndup(rest, (size_t)(end - rest)));
+        rest = end + (*end == ' ');
+    }
 }
 
+// Within single quotes gnuplot substitutes nothing, and only the quote itself is special.
 void gnuplot_set_text(GString *out, const char *name, const char *text)
 {
-    g_string_append_printf(out, "%s = ", name);
-    add_text(out, text, GNUPLOT_TEXT_MAX);
-    g_string_append_c(out, '\n');
+    g_autofree char *printable = text_printable(text, false);
+    g_autoptr(GString) quoted = g_string_new(printable);
+    g_string_replace(quoted, "'", "''", 0);
+    g_string_append_printf(out, "%s = '%s'\n", name, quoted->str);
 }
 
-void gnuplot_set_texts(GString *out, const char *name, char *const *texts, size_t count,
-                       unsigned width)
+void gnuplot_set_texts(GString *out, const char *name, const GPtrArray *texts)
 {
-    g_string_append_printf(out, "array %s[%zu]\n", name, count);
-    for (size_t i = 0; i < count; i++) {
-        g_string_append_printf(out, "%s[%zu] = ", name, i + 1);
-        add_text(out, texts[i], width);
-        g_string_append_c(out, '\n');
+    g_string_append_printf(out, "%s_count = %u\narray %s[%u]\n", name, texts->len, name,
+                           MAX(texts->len, 1));
+    for (guint i = 0; i < texts->len; i++) {
+        g_autofree char *element = g_strdup_printf("%s[%u]", name, i + 1);
+        gnuplot_set_text(out, element, texts->pdata[i]);
     }
+}
+
+void gnuplot_set_numbers(GString *out, const char *name, const double *numbers, size_t count)
+{
+    g_string_append_printf(out, "array %s[%zu] = [", name, MAX(count, 1));
+    for (size_t i = 0; i < MAX(count, 1); i++)
+        g_string_append_printf(out, "%s%.10g", i ? ", " : "", count ? numbers[i] : 0);
+    g_string_append(out, "]\n");
 }
 
 // Runs in a temporary folder, so that a failed run does not overwrite an earlier figure.

@@ -58,6 +58,7 @@ static const struct command options[] = {
     {cli_plot, "base.data -o figures --range="},
     {cli_plot, "base.data -o figures --bins="},
     {cli_plot, "base.data -o figures --title="},
+    {cli_plot, "base.data -o figures --log-latency --size="},
     {cli_record, "--dry-run --sysfs sysfs --cpu="},
     {cli_record, "--dry-run --sysfs sysfs -a --period="},
     {cli_record, "--dry-run --sysfs sysfs -a --ldlat="},
@@ -95,10 +96,9 @@ static void fuzz_recording(const uint8_t *data, size_t size)
 // name, and the rest goes between the header of a pipe and the samples that ask for it.
 static void fuzz_attachment(const uint8_t *data, size_t size)
 {
-    static const char *const names[] = {ATTACHMENT_NAMES, ATTACHMENT_ALLOCATIONS,
-                                        ATTACHMENT_PAGES, ATTACHMENT_KALLSYMS,
-                                        "perf-1.map",     ATTACHMENT_CHAINS,
-                                        "jit-1.dump"};
+    static const char *const names[] = {
+        ATTACHMENT_NAMES, ATTACHMENT_ALLOCATIONS, ATTACHMENT_PAGES, ATTACHMENT_KALLSYMS,
+        "perf-1.map",     ATTACHMENT_CHAINS,      "jit-1.dump"};
     const char *name = names[data[1] % G_N_ELEMENTS(names)];
     g_autoptr(GBytes) base = file_read_regular(
         g_str_equal(name, ATTACHMENT_CHAINS) ? "stacks.data" : "base.data", 0, SIZE_MAX / 2);
@@ -219,14 +219,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct {
         const char *name;
         void (*fuzz)(const uint8_t *data, size_t size);
-    } targets[] = {{"recording", fuzz_recording},
-                   {"attachment", fuzz_attachment},
-                   {"kallsyms", fuzz_kallsyms},
-                   {"go", fuzz_go},
-                   {"unwind", fuzz_unwind},
-                   {"jit", fuzz_jit},
-                   {"jitdump", fuzz_jitdump},
-                   {"option", fuzz_option}};
+    } targets[] = {{"recording", fuzz_recording}, {"attachment", fuzz_attachment},
+                   {"kallsyms", fuzz_kallsyms},   {"go", fuzz_go},
+                   {"unwind", fuzz_unwind},       {"jit", fuzz_jit},
+                   {"jitdump", fuzz_jitdump},     {"option", fuzz_option}};
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {
         if (g_strcmp0(g_getenv("MEMLENS_FUZZ"), targets[i].name) == 0) {

@@ -3,6 +3,8 @@
 
 #include "views/diff/results.h"
 
+#define DEFAULT_LEAST_EFFECT 0.05
+
 // One comparison for each PMU. `sessions` lists the runs before first, and must outlive the result.
 GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison_request *request,
                               GError **error);

@@ -146,9 +146,13 @@ static struct judgement judge_row(const struct experiment *experiment, size_t ro
         common += noise.common * square / runs;
     }
     // No samples does not prove a cost of 0. By the rule of three, allow for up to three samples.
-    if (judgement.values[AFTER] == 0 && judgement.values[BEFORE] > 0)
-        variances[AFTER] =
-            pow(1.5 * summarize(experiment, row, BEFORE).sampling / judgement.values[BEFORE], 2);
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        const enum side other = side == BEFORE ? AFTER : BEFORE;
+        if (judgement.values[side] == 0 && judgement.values[other] > 0)
+            variances[side] =
+                pow(1.5 * summarize(experiment, row, other).sampling / judgement.values[other], 2);
+        judgement.margins[side] = Z_95 * sqrt(variances[side]);
+    }
     set_interval(&judgement, variances);
     const double difference = fabs(judgement.values[AFTER] - judgement.values[BEFORE]);
     const double beyond = row == experiment->rows ? difference / sqrt(own + common)

@@ -28,9 +28,10 @@ struct estimate {
 };
 
 struct judgement {
-    double values[SIDES]; // The mean over each side's runs.
-    double change;        // after / before - 1, or NAN if before is 0.
-    double low, high;     // Its 95% interval. `high` may be infinite.
+    double values[SIDES];  // The mean over each side's runs.
+    double margins[SIDES]; // Half the width of each one's 95% interval. It may be infinite.
+    double change;         // after / before - 1, or NAN if before is 0.
+    double low, high;      // Its 95% interval. `high` may be infinite.
     double p;
     double visible; // The smallest change that would be detected with 80% power.
     enum change_verdict verdict;

@@ -1,41 +1,62 @@
-// The numbers behind the figures of `memlens plot`.
+// The numbers behind one figure of `memlens plot`.
 #pragma once
 
-#include "views/diff/identity.h"
+#include "views/diff/comparison.h"
+#include "views/plot/series.h"
 
+// The scripts in plots/ describe each kind's columns.
 enum chart_kind {
     CHART_HISTOGRAM,
     CHART_CUMULATIVE,
     CHART_LEVELS,
+    CHART_HEAT,
     CHART_SITES,
-    CHART_HEAT, // A row is a time, the two ends of a bin, and its samples.
-};
-
-#define HEAT_INTERVALS 250
-
-struct chart_request {
-    uint32_t metrics;   // A bit for each that is wanted, or 0 for all.
-    uint64_t low, high; // The ends of the axis. Both 0 to fit the data.
-    unsigned bins;      // 0 for the default.
-    unsigned top;
+    CHART_DIFF,
 };
 
 struct chart {
     enum chart_kind kind;
     char *name; // For its files.
     enum metric metric;
-    size_t run; // The run that CHART_LEVELS or CHART_HEAT shows.
+    const struct plot_series *series; // Those that it shows.
+    size_t series_count;
+    const struct comparison *comparison; // For CHART_DIFF.
 
-    // A row has an x, and then a value for each series: the runs, or for CHART_LEVELS the levels.
-    size_t series;
-    GArray *table; // Of double.
-    double low, high, width;
-    bool normalised;                // Values are percentages, and not counts.
-    GPtrArray *labels;              // Of the rows of CHART_SITES, or the series of CHART_LEVELS.
-    enum level levels[LEVEL_COUNT]; // The level of each series of CHART_LEVELS.
-    uint64_t outside;               // Values that the axis leaves out.
+    size_t columns;
+    GArray *table; // Of double, row by row.
+    double low, high;
+    double width;        // Of a bin, or of an interval of CHART_HEAT.
+    unsigned per_octave; // The bins in each doubling of a logarithmic axis, or 0 on a linear one.
+    bool normalised;     // Values are percentages, and not counts.
+    uint64_t outside;    // Values that the axis leaves out.
+
+    GPtrArray *labels; // Of the rows of CHART_SITES and CHART_DIFF, or of the levels.
+    GPtrArray *notes;  // What stands at the end of each such row.
+    // Each level's place among those of all series, from 0 to 1, so that figures agree in colour.
+    double shades[LEVEL_COUNT];
 };
 
-// Of struct chart.
-GPtrArray *charts_create(const struct diff_input *runs, size_t count,
-                         const struct chart_request *request, GError **error);
+// An empty array of struct chart, which frees them.
+GPtrArray *chart_array_create(void);
+
+// Appends one with no rows. It takes `name`.
+struct chart *chart_add(GPtrArray *charts, enum chart_kind kind, char *name,
+                        const struct plot_series *series, size_t series_count);
+
+static inline bool chart_has_bars(const struct chart *chart)
+{
+    return chart->kind == CHART_SITES || chart->kind == CHART_DIFF;
+}
+
+static inline size_t chart_rows(const struct chart *chart)
+{
+    return chart->table->len / chart->columns;
+}
+
+// Appends a row that starts with `first`, and returns it. It moves when the next is added.
+double *chart_add_row(struct chart *chart, double first);
+
+static inline double *chart_row(const struct chart *chart, size_t row)
+{
+    return &g_array_index(chart->table, double, row * chart->columns);
+}

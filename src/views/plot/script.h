@@ -4,12 +4,11 @@
 #include "views/plot/chart.h"
 
 struct plot_style {
-    const char *format;  // "svg", "png" or "pdf".
-    const char *title;   // Or NULL.
-    char *const *labels; // One for each run.
-    bool linear;
+    const char *format;   // "svg", "png" or "pdf".
+    const char *title;    // NULL for the figure's own.
+    double width, height; // In points. With a height of 0, it follows from the width and the text.
+    bool linear, no_title, no_caption;
 };
 
 void chart_write_script(GString *script, GString *data, const struct chart *chart,
-                        const struct diff_input *runs, size_t count,
                         const struct plot_style *style);

@@ -1,0 +1,52 @@
+#include "views/plot/series.h"
+
+#include "views/caveats.h"
+
+static void series_clear(void *pointer)
+{
+    struct plot_series *series = pointer;
+    tally_clear(&series->total);
+    for (unsigned level = 0; level < LEVEL_COUNT; level++)
+        tally_clear(&series->levels[level]);
+}
+
+GArray *series_array_create(void)
+{
+    GArray *array = g_array_new(false, true, sizeof(struct plot_series));
+    g_array_set_clear_func(array, series_clear);
+    return array;
+}
+
+void series_add(GArray *array, const char *label, const struct diff_input *runs, size_t count)
+{
+    struct plot_series series = {label, runs, count};
+    for (const struct diff_input *run = runs; run < runs + count; run++) {
+        tally_merge(&series.total, &run->profile->total);
+        for (unsigned level = 0; level < LEVEL_COUNT; level++)
+            tally_merge(&series.levels[level], &run->profile->levels[level]);
+    }
+    g_array_append_val(array, series);
+}
+
+bool series_is_weighted(const struct plot_series *series)
+{
+    for (size_t run = 0; run < series->count; run++) {
+        const struct profile *profile = series->runs[run].profile;
+        if (caveats_periods_differ(profile) ||
+            profile->least_weight > series->runs[0].profile->greatest_weight ||
+            profile->greatest_weight < series->runs[0].profile->least_weight)
+            return true;
+    }
+    return false;
+}
+
+const struct traits *series_traits(const struct plot_series *series, size_t count)
+{
+    for (const struct plot_series *each = series; each < series + count; each++) {
+        for (size_t run = 0; run < each->count; run++) {
+            if (each->runs[run].profile->traits.miss_threshold)
+                return &each->runs[run].profile->traits;
+        }
+    }
+    return &series->runs[0].profile->traits;
+}
