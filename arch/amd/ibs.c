@@ -290,9 +290,11 @@ static void explain(const struct decoder *base, GPtrArray *notes)
     const struct ibs_decoder *decoder = (const struct ibs_decoder *)base;
     const struct traits *traits = &base->traits;
     if (decoder->raw)
-        sentences_add(notes, "Total Cycles is the sampled DC miss and TLB refill latency, and "
-                             "counts overlapping misses in full. Load Latency runs from tagging to "
-                             "retirement, and is no memory latency. Stores have no miss latency.");
+        sentences_add(notes,
+                      "%s is the sampled DC miss and TLB refill latency, and "
+                      "counts overlapping misses in full. Load Latency runs from tagging to "
+                      "retirement, and is no memory latency. Stores have no miss latency.",
+                      traits_are_converted(traits) ? "Total (ns)" : "Total Cycles");
     else if (traits->can_have)
         sentences_add(
             notes,

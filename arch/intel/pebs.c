@@ -145,10 +145,12 @@ static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, u
 
 static void explain_loads(const struct pebs_decoder *decoder, GPtrArray *notes)
 {
-    sentences_add(notes, "Load figures are of loads slower than the threshold, which inflates "
-                         "means and miss rates. Total Cycles is the sampled latency of loads that "
-                         "missed L1 or the TLB or were locked, and counts "
-                         "overlapping misses in full. TLB misses are second-level ones.");
+    sentences_add(notes,
+                  "Load figures are of loads slower than the threshold, which inflates "
+                  "means and miss rates. %s is the sampled latency of loads that "
+                  "missed L1 or the TLB or were locked, and counts "
+                  "overlapping misses in full. TLB misses are second-level ones.",
+                  traits_are_converted(&decoder->base.traits) ? "Total (ns)" : "Total Cycles");
     if (decoder->base.traits.can_have & HAS_METRIC(METRIC_INSTR_LATENCY))
         sentences_add(notes, "On this core the load latency leaves out the page walk, so a load "
                              "that missed the TLB costs its instruction latency.");

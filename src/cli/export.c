@@ -99,6 +99,10 @@ static bool export_folded(struct view *view, const char *const *paths, const cha
     calls_fold(out, tree);
     if (!file_write(view->output, out->str, out->len, error))
         return false;
+    // Folded stacks have no place for a comment.
+    g_autofree char *rate = clock_rate_describe(run.profile->traits.clock);
+    if (rate)
+        g_printerr("memlens: latencies are in ns, at %s\n", rate);
     view_warn(&run, 1);
     return true;
 }

@@ -19,7 +19,7 @@ static char *caption_of(const struct diff_input *runs, size_t count, struct colu
     g_autofree char *undecoded =
         g_strconcat(", ", time, " undecoded (see --metric cpu_time)", NULL);
     return g_strdup_printf(
-        "%s%s%s: %s, %s samples%s%s%s\n%s", runs[0].session->path, count > 1 ? " to " : "",
+        "%s%s%s: %s, %s samples%s%s%s; %s", runs[0].session->path, count > 1 ? " to " : "",
         count > 1 ? runs[1].session->path : "", event->name, samples,
         profile_cpu_time(profile, &profile->total.sums) ? undecoded : "",
         runs[0].session->recording->complete && runs[count - 1].session->recording->complete

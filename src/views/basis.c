@@ -124,7 +124,9 @@ void basis_add_facts(struct document *document, const struct basis *basis,
 {
     document_add_fact(document, "Filters", describe_filters(basis, after));
     document_add_fact(document, "Metric", describe_metric(basis, after));
-    document_add_fact(document, "Clock", describe_clock(basis, after));
+    GString *clock = describe_clock(basis, after);
+    document_add_fact(document, "Clock",
+                      g_string_append(clock, clock->len ? "; latencies are in ns" : ""));
 }
 
 char *basis_caption(const struct basis *basis, const struct basis *after)

@@ -139,14 +139,13 @@ class Matrix(Simulated):
                 self.assertEqual(
                     instruction and instruction["max"], None if cpu in INTEL[:3] else 307
                 )
+                pmu = first["recording"]["events"][0]["pmu"]
                 self.assertEqual(
                     first["whole_run_averages"],
                     {
                         "cycles_per_page_walk": None if cpu == "ivybridge" else 40,
                         "misses_in_flight": 2.5,
-                        "clock_ghz": 2
-                        if first["recording"]["events"][0]["pmu"] == "cpu_atom"
-                        else 3,
+                        "clock_ghz": (2 if pmu == "cpu_atom" else 3) if root else None,
                     },
                 )
 

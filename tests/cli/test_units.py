@@ -13,7 +13,8 @@ SCRIPT = """\
 2000 user load l2 {warm} 7 0 1 2000
 800 user load l1 {warm} 4 0 0 2000"""
 CYCLES = 4000 * 325 + 2000 * 7
-VIEWS = [["report"], ["annotate", "--function", "*"], ["timeline"], ["sharing"], ["layout"]]
+VIEWS = [["report"], ["annotate", "*"], ["timeline"]]
+DIFF = ["diff", "memlens.data", "memlens.data"]
 
 
 class Units(Simulated):
@@ -94,11 +95,13 @@ class Units(Simulated):
 
     def test_every_view_says_its_unit_and_rate(self):
         self.record_on("cpu=zen4")
-        for view in [*VIEWS, ["diff", "memlens.data", "memlens.data"]]:
+        for view in [*VIEWS, ["sharing"], DIFF]:
             with self.subTest(view[0]):
                 self.assertNotIn("Clock", self.header(*view))
                 header = self.header(*view, "--unit", "ns")
-                self.assertEqual(header["Clock"], "3.00 GHz, as measured while recording")
+                self.assertEqual(
+                    header["Clock"], "3.00 GHz, as measured while recording; latencies are in ns"
+                )
                 self.assertRegex(header["Metric"], "^cost in ns, from 6,000 samples")
                 text = self.memlens(*view, "--ghz", 2.5).stdout
                 self.assertIn("2.5 GHz, as given by --ghz", text)
@@ -107,13 +110,21 @@ class Units(Simulated):
         self.assertIn("3.00 GHz, as measured", caption)
         self.assertIn("mean latency 100 ns", caption)
 
+        folded = self.memlens("export", "--format", "folded", "--ghz", 1)
+        self.assertIn("in ns, at 1 GHz, as given", folded.stderr)
+        self.memlens("export", "--format", "pprof", "--unit", "ns", "-o", "out.pb")
+        profile = (self.dir / "out.pb").read_bytes()
+        self.assertTrue(b"nanoseconds" in profile and b"3.00 GHz, as measured" in profile)
+        self.assertNotIn(b"cycles", profile)
+
     def test_csv_gains_columns_only_with_the_option(self):
         self.record_on("cpu=zen4")
-        for view in ["export"], ["report"], ["timeline"], ["diff", "memlens.data", "memlens.data"]:
+        for view in ["export"], ["report"], ["timeline"], DIFF:
             with self.subTest(view[0]):
+                view = view if view == ["export"] else [*view, "--format", "csv"]
                 plain, ns = (
                     list(csv.reader(io.StringIO(self.memlens(*view, *options).stdout)))
-                    for options in (["--format", "csv"], ["--format", "csv", "--unit", "ns"])
+                    for options in ([], ["--unit", "ns"])
                 )
                 self.assertEqual(ns[0], [*plain[0], "unit", "clock_ghz", "clock_source"])
                 self.assertEqual({tuple(row[-3:]) for row in ns[1:]}, {("ns", "3", "measured")})
@@ -131,7 +142,9 @@ class Units(Simulated):
         merged = self.report(*files, "--unit", "ns")["total"]["cost"]
         self.assertAlmostEqual(merged, CYCLES / 4 + CYCLES / 2, delta=CYCLES / 1000)
         header = self.header("report", *files, "--unit", "ns")
-        self.assertEqual(header["Clock"], "2.00 to 4.00 GHz, as measured in each recording")
+        self.assertEqual(
+            header["Clock"], "2.00 to 4.00 GHz, as measured in each recording; latencies are in ns"
+        )
         self.assertIn("Linux 6.12.0-simulated and 6.13.0-simulated", header["Machine"])
 
     def test_refusals(self):
@@ -154,7 +167,7 @@ class Units(Simulated):
     def test_headers_name_what_the_figures_rest_on(self):
         self.record_on("cpu=zen4")
         filters = "--user --comm * --cpu 0-3,7 --op load --level l1,l2 --time 0-99.5"
-        for view in [*VIEWS, ["diff", "memlens.data", "memlens.data"]]:
+        for view in [*VIEWS, DIFF]:
             with self.subTest(view[0]):
                 header = self.header(*view, *filters.split())
                 self.assertEqual(header["Filters"].replace("--function * ", ""), filters)

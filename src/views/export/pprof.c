@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "query/code_keys.h"
 #include "query/column.h"
+#include "views/basis.h"
 
 #include <math.h>
 
@@ -136,14 +137,15 @@ static unsigned add_sample_types(const struct pprof *pprof, const struct profile
     static const char *const names[VALUES_MAX] = {"cost", "samples", "misses", "cpu_time"};
     static const char *const cost_units[] = {"cycles", "nanoseconds", "count"};
     const struct traits *traits = &profile->traits;
+    const char *cost_unit =
+        cost_units[traits_are_converted(traits) ? COST_NANOSECONDS : traits->cost_unit];
     unsigned count = 0;
     for (unsigned i = 0; i < VALUES_MAX; i++) {
         const struct column column = column_named(names[i]);
         if (isnan(column_value(column, traits, &profile->total, &profile->total)) ||
             column_is_of_timed_loads(column, traits))
             continue;
-        const char *unit =
-            column.measure->kind == FIGURE_COST ? cost_units[traits->cost_unit] : "count";
+        const char *unit = column.measure->kind == FIGURE_COST ? cost_unit : "count";
         const uint64_t name = string_id(pprof, names[i]);
         add_message(pprof->out, PROFILE_SAMPLE_TYPE, (uint64_t[]){name, string_id(pprof, unit)}, 2);
         if (!count)
@@ -166,6 +168,9 @@ GByteArray *pprof_create(const struct session *session, const struct profile *pr
     string_id(&pprof, ""); // The format wants it first.
     if (session->recording->synthetic)
         add_number(pprof.out, PROFILE_COMMENT, string_id(&pprof, "SYNTHETIC: made-up samples"));
+    g_auto(basis_t) basis = basis_of(&(struct diff_input){session, profile}, 1, (struct column){0});
+    g_autofree char *caption = basis_caption(&basis, NULL);
+    add_number(pprof.out, PROFILE_COMMENT, string_id(&pprof, caption));
     struct column columns[VALUES_MAX];
     const unsigned count = add_sample_types(&pprof, profile, columns);
     for (uint32_t chain = 1; chain < callchains_count(chains); chain++)
