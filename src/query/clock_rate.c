@@ -50,9 +50,7 @@ bool clock_rate_check(struct unit_request request, const struct traits *traits, 
            FAIL(error, ERROR_USAGE,
                 "cannot show ns: the recording has no measured clock rate\n"
                 "  give the rate at which the cores ran, such as --ghz 3.2\n"
-                "  a finished memlens record has it, if run with sudo or "
-                "kernel.perf_event_paranoid=1, where the "
-                "CPU has APERF");
+                "  or record with sudo memlens record, which measures it outside virtual machines");
 }
 
 // Evenly spread from 0 to 1, and the same for a sample on every reading.

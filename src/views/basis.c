@@ -21,8 +21,6 @@ static uint64_t count_measured(struct column column, const struct profile *profi
         return total->metrics[column.metric].count;
     if (column_is_of_timed_loads(column, &profile->traits))
         return total->sums.timed;
-    if (column_equal(column, column_named("share")) && total->sums.cost)
-        return total->sums.costly;
     switch (column.measure->needs) {
     case HAS_COST:
     case HAS_EXPOSED:
@@ -57,7 +55,7 @@ char *basis_releases(const struct diff_input *runs, size_t count)
 struct basis basis_of(const struct diff_input *runs, size_t count, struct column metric)
 {
     const struct traits *traits = &runs->profile->traits;
-    if (!metric.measure)
+    if (!metric.measure || column_equal(metric, column_named("share")))
         metric = column_named(runs->profile->total.sums.cost ? "cost" : "samples");
     struct basis basis = {
         .filters = filter_describe(&runs->session->request->filter),

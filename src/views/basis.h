@@ -18,7 +18,7 @@ struct basis {
 };
 
 // Of all the runs together. A `metric` of all zeros is the cost, or where nothing has one the
-// samples.
+// samples. So is the share, which is a share of those.
 struct basis basis_of(const struct diff_input *runs, size_t count, struct column metric);
 void basis_clear(struct basis *basis);
 typedef struct basis basis_t;

@@ -99,6 +99,16 @@ class Layout(Case):
         (found,) = self.json("layout", *arguments)["types"]
         return found
 
+    def test_in_ns(self):
+        self.planted({"pair": "long a; long b;"}, {"pair_a": 200})
+        cycles, ns = (self.only(*unit)["members"][0]["cost"] for unit in ([], ["--ghz", 2]))
+        self.assertAlmostEqual(ns / cycles, 0.5, delta=0.005)
+        text = self.memlens("layout", "--ghz", 2, "--type", "pair").stdout
+        self.assertRegex(
+            text, "Filters +--type pair\nMetric +cost in ns, from 200 samples\nClock +2 GHz"
+        )
+        self.assertNotIn("cycles", text.lower())
+
     def check_proposals(self, structs, found, **options):
         """Compiles each proposed order, and compares the offsets that the compiler gives."""
         bodies = {}

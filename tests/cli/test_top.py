@@ -36,6 +36,14 @@ class Top(Terminal):
         self.tmux("resize-window", "-x", 80, "-y", 24)
         self.expect("restored 0", "q")
 
+    def test_in_ns(self):
+        binary = compiled(FIXTURES / "memory.c", "-D_GNU_SOURCE", "-O1", "-g", "-pthread")
+        recording = recording_of(binary, [])
+        recording.events = (ibs_event(),)
+        recording.sample(BASE + address_of(binary, "hammer"), raw=ibs_load(900))
+        self.start(recording.write(self.dir / "a"), "--ghz", 3)
+        self.expect(r"(?s)cost in ns, from 1 sample; clock 3 GHz, as given.*hammer:\d+ +300 ")
+
     def test_live_and_paused(self):
         self.record("--", "true")
         self.start(

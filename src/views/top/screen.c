@@ -17,6 +17,7 @@ enum {
     TALL_PLOT_LINES = 14,
     TALL_FROM = 40,
     TABLE_LINES_MIN = 7,
+    ROWS_PER_CAPTION_LINE = 8, // A short window keeps its room for the table.
 };
 
 static void add_line(GPtrArray *lines, const struct screen *screen, const char *text)
@@ -63,8 +64,12 @@ static void add_header(GPtrArray *lines, const struct screen *screen, const stru
     add_line(lines, screen, second);
     g_auto(basis_t) basis = basis_of(&(struct diff_input){live->session, live->ranking->profile}, 1,
                                      live->ranking->request.sort);
-    g_autofree char *third = basis_caption(&basis, NULL);
-    add_line(lines, screen, third);
+    g_autofree char *caption = basis_caption(&basis, NULL);
+    GString *wrapped = g_string_new(NULL);
+    style_paragraph(wrapped, &(struct style){screen->style.width}, INK_PLAIN, "", caption);
+    g_auto(GStrv) parts = lines_of(wrapped);
+    for (size_t i = 0; parts[i] && i < screen->height / ROWS_PER_CAPTION_LINE; i++)
+        add_line(lines, screen, parts[i]);
     if (live->ranking->profile->traits.miss_threshold) {
         g_autoptr(GString) threshold = summary_threshold(&live->ranking->profile->traits);
         add_line(lines, screen, threshold->str);
