@@ -322,7 +322,8 @@ libmemlens_a_SOURCES = \
 
 plot_scripts = plots/bars.gp plots/bins.gp plots/common.gp plots/cumulative.gp plots/diff.gp \
 	plots/heat.gp plots/histogram.gp plots/levels.gp plots/sites.gp
-page_files = src/render/page/flame.js src/render/page/page.css src/render/page/page.js
+page_files = src/render/page/flame.css src/render/page/flame.js \
+	src/render/page/page.css src/render/page/page.js
 src/views/plot/script.$(OBJEXT): $(plot_scripts)
 src/render/flame.$(OBJEXT) src/render/html.$(OBJEXT): $(page_files)
 

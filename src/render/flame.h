@@ -7,8 +7,10 @@
 #include <stdbool.h>
 
 struct flame_frame {
-    const char *name; // Borrowed.
-    char *tooltip;
+    const char *name, *image; // Borrowed.
+    bool inlined;
+    // The end of its tooltip. NULL if it has all of its caller's samples, and so the same figures.
+    char *figures;
     unsigned level; // 0 for the root.
     double value;   // Sets its width.
     double heat;    // Sets its colour: the mean latency or NAN, or in a comparison after / before.
@@ -24,9 +26,6 @@ struct flame {
 
 void flame_destroy(struct flame *flame);
 DEFINE_CLEANUP(flame)
-
-// Whether a frame is wide enough to draw. If not, it needs no tooltip and no children.
-bool flame_shows(double value, double total);
 
 // Appends an svg element, with its own script. `caption` is plain text.
 void flame_draw(GString *out, const struct flame *flame, const char *caption);

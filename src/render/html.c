@@ -13,10 +13,17 @@ static void add_element(GString *out, const char *tag, const char *text)
     g_string_append_printf(out, "<%s>%s</%.*s>", tag, escaped, (int)strcspn(tag, " "), tag);
 }
 
-static void add_grid(GString *out, const struct grid *grid)
+// A table squeezes a cell as far as it can, but not an element inside one that has a width.
+static void add_label(GString *out, const char *text)
+{
+    add_element(g_string_append(out, "<td class=\"label\">"), "div", text);
+    g_string_append(out, "</td>");
+}
+
+static void add_grid(GString *out, const struct grid *grid, const char *class)
 {
     g_assert(grid->count);
-    g_string_append(out, "<table><thead><tr>");
+    g_string_append_printf(out, "<div class=\"%s\"><table><thead><tr>", class);
     for (unsigned i = 0; i < grid->count; i++) {
         const struct grid_column *column = &grid->columns[i];
         g_autofree char *heading = g_strdelimit(g_strdup(column->heading), "\n", ' ');
@@ -32,20 +39,19 @@ static void add_grid(GString *out, const struct grid *grid)
         g_autofree char *tag =
             isfinite(value) ? g_strdup_printf("td data-value=\"%.15g\"", value) : NULL;
         g_string_append(out, i % grid->count ? "" : "<tr>");
-        add_element(out,
-                    tag
-                        ?: grid->columns[i % grid->count].label ? "td class=\"label\""
-                                                                : "td",
-                    grid->cells->pdata[i]);
+        if (!tag && grid->columns[i % grid->count].label)
+            add_label(out, grid->cells->pdata[i]);
+        else
+            add_element(out, tag ?: "td", grid->cells->pdata[i]);
         g_string_append(out, (i + 1) % grid->count ? "" : "</tr>\n");
     }
-    g_string_append(out, "</tbody></table>\n");
+    g_string_append(out, "</tbody></table></div>\n");
 }
 
-// Rounds a weighted count, but never down to 0, so that every sample is visible.
+// Most counts are whole, and are shorter as integers.
 static json_t *json_of_bar(double count)
 {
-    return json_integer(count > 0 ? MAX(llround(count), 1) : 0);
+    return count == round(count) ? json_integer(llround(count)) : json_real(count);
 }
 
 static json_t *json_printable(const char *text)
@@ -116,7 +122,8 @@ static char *data_of(const struct document *document)
     }
     json_auto_t *data =
         json_pack("{so so}", "figures", json_of_figures(document->figures), "rows", rows);
-    g_autofree char *text = json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII);
+    g_autofree char *text =
+        json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     return g_markup_escape_text(text, -1);
 }
 
@@ -139,24 +146,24 @@ static void add_document(GString *out, const struct document *document)
         add_element(out, "dd", g_array_index(document->facts, struct fact, i).text);
     }
     add_list(g_string_append(out, "</dl>\n"), "warnings", document->warnings);
-    if (document->table) {
-        g_string_append(out, "<input type=\"search\" placeholder=\"Search the rows\" "
-                             "aria-label=\"Search\">\n<div class=\"rows\">");
-        add_grid(out, document->table);
+    if (document->table)
+        g_string_append(out, "<p class=\"search\"><input type=\"search\" placeholder=\"Search the "
+                             "rows\" aria-label=\"Search the rows\"> <output></output> ");
+    if (document->under_table) // Beside the search, which cannot find the rows that it speaks of.
+        add_element(out, document->table ? "span" : "p", document->under_table);
+    if (document->table)
+        add_grid(g_string_append(out, "</p>\n"), document->table, "rows");
+    g_string_append(out, "<div class=\"whole\"></div>\n");
+    if (document->flame) {
+        g_string_append(out, "<h2>Call Paths</h2>\n<div class=\"wide\">");
+        flame_draw(out, document->flame, "Each frame stands on its caller.");
         g_string_append(out, "</div>\n");
     }
-    if (document->under_table)
-        add_element(out, "p", document->under_table);
-    g_string_append_printf(out, "<div class=\"chosen\"></div>%s<div class=\"whole\"></div>\n",
-                           document->figures->len ? "<h2>All Rows</h2>" : "");
-    if (document->flame)
-        flame_draw(g_string_append(out, "<h2>Call Paths</h2>\n"), document->flame,
-                   "Click a frame to zoom.");
     for (guint i = 0; i < document->sections->len; i++) {
         const struct section *section = &g_array_index(document->sections, struct section, i);
         add_element(out, "h2", section->heading);
         if (section->grid)
-            add_grid(out, section->grid);
+            add_grid(out, section->grid, "wide");
         add_list(out, "notes", section->sentences);
     }
     g_string_append(out, "</section>\n");

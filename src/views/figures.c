@@ -7,7 +7,10 @@
 #include "symbolize/source.h"
 #include "views/summary.h"
 
+#include <math.h>
+
 #define CONTEXT_LINES 3
+#define SCALE_UNNOTICED 0.005
 
 static char *percentiles_of(const struct tally *tally, enum metric metric,
                             const struct traits *traits)
@@ -37,8 +40,37 @@ static char *coverage_of(const struct tally *tally, enum metric metric, bool com
                            timed ? "timed loads" : "memory operations", share);
 }
 
-static void add_histograms(GArray *figures, const struct tally *const *tallies,
-                           const struct traits *traits, bool synthetic, unsigned bins)
+static double mean_weight(const struct distribution *distribution)
+{
+    return distribution->weight ? (double)distribution->weight / distribution->count : NAN;
+}
+
+// Turns a side's counts into those of one run that has the work and the period of a run after, so
+// that the same behaviour gives the same heights.
+static void scale_series(struct series *series, const struct distribution *own,
+                         const struct distribution *after, double work)
+{
+    const double periods = mean_weight(own) / mean_weight(after);
+    const double scale = (isnan(periods) ? 1 : periods) / work;
+    for (unsigned i = 0; i < series->bins.count; i++)
+        series->bins.values[i] *= scale;
+    series->bins.beyond *= scale;
+    if (own->count && fabs(scale - 1) > SCALE_UNNOTICED) {
+        g_autofree char *counted = series->coverage;
+        series->coverage = g_strdup_printf("%s, scaled by %.3g to one run of equal work and period",
+                                           counted, scale);
+    }
+}
+
+// Many bins for few samples would show mostly noise.
+static unsigned bins_for(const struct distribution *first, const struct distribution *last)
+{
+    return (unsigned)(2 * sqrt(MIN(first->count, last->count) ?: MAX(first->count, last->count)));
+}
+
+// `room` is the most bins that fit a terminal, or 0 to choose by the number of samples.
+static void add_histograms(GArray *figures, const struct tally *const *tallies, const double *work,
+                           const struct traits *traits, bool synthetic, unsigned room)
 {
     const unsigned count = tallies[1] ? 2 : 1;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
@@ -47,6 +79,8 @@ static void add_histograms(GArray *figures, const struct tally *const *tallies,
             continue;
         const uint64_t reach = MAX(bins_reach(&tallies[0]->metrics[metric]),
                                    bins_reach(&tallies[count - 1]->metrics[metric]));
+        const unsigned bins =
+            room ?: bins_for(&tallies[0]->metrics[metric], &tallies[count - 1]->metrics[metric]);
         struct figure figure = {g_strconcat(metric_names_for(metric, traits)->title,
                                             synthetic ? " (synthetic)" : "", NULL),
                                 metric_names_for(metric, traits)->axis, true, count};
@@ -55,6 +89,9 @@ static void add_histograms(GArray *figures, const struct tally *const *tallies,
                 (struct series){bins_cut(&tallies[i]->metrics[metric], reach, bins),
                                 percentiles_of(tallies[i], metric, traits),
                                 coverage_of(tallies[i], metric, count > 1, traits->miss_threshold)};
+            if (count > 1)
+                scale_series(&figure.series[i], &tallies[i]->metrics[metric],
+                             &tallies[1]->metrics[metric], work[i]);
             figure.empty &= !tallies[i]->metrics[metric].count;
         }
         g_array_append_val(figures, figure);
@@ -80,14 +117,34 @@ static void add_excerpts(GArray *excerpts, const struct frame *frames, uint32_t 
     }
 }
 
+// Adds to a detail's text why it has no histogram, or no source.
+static void explain_gaps(struct detail *detail, const struct row_samples *row)
+{
+    bool drawn = false;
+    for (guint i = 0; i < detail->figures->len; i++)
+        drawn |= !g_array_index(detail->figures, struct figure, i).empty;
+    const char *histogram =
+        drawn ? ""
+        : detail->figures->len
+            ? "There is no histogram, since no sample of this row has a latency. "
+            : "There is no histogram, since the recording has no latencies. ";
+    const char *source = detail->excerpts->len ? ""
+                         : row->cell
+                             ? "There is no source, since no line is known for this code: it needs "
+                               "debug information."
+                             : "Source is shown when the rows are code, as with --by function.";
+    g_autofree char *own = detail->text;
+    detail->text = g_strchomp(g_strconcat(own ?: "", own ? ". " : "", histogram, source, NULL));
+}
+
 void figures_add(struct document *document, const struct output *output,
                  const struct traits *traits, bool synthetic, struct row_samples total,
                  const struct row_samples *rows)
 {
     const bool html = output->format == FORMAT_HTML;
     document->sections_before_figures = document->sections->len;
-    add_histograms(document->figures, total.tallies, traits, synthetic,
-                   html ? BINS_MAX : histogram_room(&output->style));
+    add_histograms(document->figures, total.tallies, total.work, traits, synthetic,
+                   html ? 0 : histogram_room(&output->style));
     if (!html || !document->details->len)
         return;
     g_autoptr(source_files_t) sources =
@@ -95,13 +152,14 @@ void figures_add(struct document *document, const struct output *output,
     for (guint i = 0; i < document->details->len && rows[i].cell; i++)
         resolver_expect(rows[i].session->catalog.resolver, rows[i].cell->site);
     for (guint i = 0; i < document->details->len; i++) {
-        const struct detail *detail = &g_array_index(document->details, struct detail, i);
-        add_histograms(detail->figures, rows[i].tallies, traits, synthetic, BINS_MAX);
+        struct detail *detail = &g_array_index(document->details, struct detail, i);
+        add_histograms(detail->figures, rows[i].tallies, total.work, traits, synthetic, 0);
         const struct location *location =
             rows[i].cell ? key_location(&rows[i].session->catalog, rows[i].cell) : NULL;
         if (rows[i].own && rows[i].own->frame.file)
             add_excerpts(detail->excerpts, &rows[i].own->frame, 1, sources);
         if (location)
             add_excerpts(detail->excerpts, location->frames, location->depth, sources);
+        explain_gaps(detail, &rows[i]);
     }
 }

@@ -10,6 +10,8 @@ struct row_samples {
     const struct session *session;
     const struct cell *cell;    // Whose source lines to show, or NULL.
     const struct own_line *own; // With the key `own-line`. Otherwise NULL.
+    // Of a comparison's total: the work in all runs of each side, where one run after does 1.
+    double work[2];
 };
 
 // `rows` has one entry for each of the document's details.

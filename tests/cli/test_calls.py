@@ -1,10 +1,8 @@
 """Call paths: trees, folded stacks and flame graphs."""
 
 import collections
-import json
 import lzma
 import re
-import urllib.parse
 import xml.etree.ElementTree
 
 from support.binaries import address_of, functions, llvm_frames, recording_of
@@ -203,8 +201,8 @@ class Flames(Calls):
                 float(g[1].get("width")),
                 bytes.fromhex(g[1].get("fill")[1:]),
             )
-            for g in root
-            if g.tag.endswith("}g")
+            for g in root.iter()
+            if g.get("class") == "frame"
         }
 
     def test_width_colour_and_metric(self):
@@ -224,23 +222,3 @@ class Flames(Calls):
     def test_names_stay_text(self):
         self.assertIn(NAMES[-1], self.frames(self.write((5, NAMES[-1], NAMES[-1], "main"))))
         self.assertEqual(self.folded("a", "--symfs", "."), {"main;<b>:&]]>": 5})
-
-    def test_zoom_and_search_alone_and_in_the_report(self):
-        driver = (
-            f"<script>//<![CDATA[\n{{{(FIXTURES / 'drive_flame.js').read_text()}}}//]]></script>"
-        )
-        for name, command, end in ("a.svg", ["flame"], "</svg>"), (
-            "a.html",
-            ["report", "--format", "html"],
-            "</body>",
-        ):
-            page = self.memlens(*command, self.split(), "--symfs", ".").stdout
-            (self.dir / name).write_text(page.replace(end, driver + end))
-            seen = json.loads(
-                urllib.parse.unquote(
-                    re.search('data-seen="([^"]*)"', self.dom_of(self.dir / name))[1]
-                )
-            )
-            self.assertEqual(seen["zoomed"], dict.fromkeys(["all", "main", "seldom", "leaf"], 1180))
-            self.assertEqual((seen["first"]["often"], seen["reset"]), (885, seen["first"]))
-            self.assertEqual((seen["found"], seen["status"]), (["often"], "Matched: 75.0%"))

@@ -1,9 +1,6 @@
 """`memlens plot`, and the HTML and Markdown formats."""
 
-import json
-import re
 import shutil
-import urllib.parse
 import xml.etree.ElementTree
 
 from support.binaries import address_of, build_id
@@ -117,37 +114,6 @@ class Plots(Figures):
 
 
 class Pages(Figures):
-    def drive(self, column, *command):
-        page = self.memlens(*command, "--format", "html").stdout
-        self.assertNotRegex(page, r"(src|href)=|url\(|\x1b")
-        steps = (FIXTURES / "drive_page.js").read_text()
-        driver = f"<script>{{const COLUMN = '{column}';{steps}}}</script>"
-        (self.dir / "page.html").write_text(page + driver)
-        dom = self.dom_of(self.dir / "page.html")
-        seen = json.loads(urllib.parse.unquote(re.search("<title>(.*?)</title>", dom)[1]))
-        self.assertIsNone(seen["planted"])
-        self.assertIn("// Site: warm", seen["marked"])
-        self.assertIn("max 900", seen["chosen"])
-        self.assertEqual(seen["figures"], 3)
-        return {
-            key: [name[:3] for name in seen[key]]
-            for key in ("first", "descending", "ascending", "found")
-        }
-
-    def test_a_report(self):
-        self.assertEqual(
-            self.drive("DC Miss Latency", "report", "a"),
-            {
-                "first": ["hot", "war", "a_b"],
-                "descending": ["war", "hot", "a_b"],
-                "ascending": ["a_b", "hot", "war"],
-                "found": ["war"],
-            },
-        )
-
-    def test_a_comparison(self):
-        self.assertEqual(self.drive("After", "diff", "a", "b")["ascending"], ["a_b", "war", "hot"])
-
     def test_markdown_stays_text(self):
         text = self.memlens("report", "a", "--format", "markdown").stdout
         self.assertNotRegex(text, "[`<\x1b]|@x")

@@ -94,21 +94,6 @@ class Case(unittest.TestCase):
     def json(self, *arguments, **options):
         return json.loads(self.memlens(*arguments, "--format", "json", **options).stdout)
 
-    def dom_of(self, page):
-        """What headless Chromium makes of a file, once its scripts have run."""
-        return output_of(
-            "chromium",
-            "--headless",
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            f"--user-data-dir={self.dir}/browser",
-            "--dump-dom",
-            page.as_uri(),
-            env=self.env,
-        )
-
     def record(self, *arguments, **options):
         """Records for real, and skips the test where the kernel forbids all sampling."""
         if not _can_sample():

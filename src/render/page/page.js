@@ -36,7 +36,8 @@ const drawFigure = (parent, figure) => {
     const peak = Math.max(10, ...figure.series.flatMap(each => [...each.values, each.beyond]));
     const x = (/** @type {number} */ bin) => left + (right - left) * bin / bins;
     const y = (/** @type {number} */ count) =>
-        count < 1 ? bottom : bottom - 6 - (bottom - 6 - top) * Math.log(count) / Math.log(peak);
+        count ? bottom - 14 - (bottom - 14 - top) * Math.log(Math.max(count, 1)) / Math.log(peak)
+              : bottom;
 
     draw(svg, 'text', {x : left, y : 13, 'font-weight' : 600},
          `${figure.title} (samples, log scale)`);
@@ -78,7 +79,8 @@ const showDetail = (parent, detail) => {
         add(parent, 'p', detail.text);
     drawFigures(parent, detail.figures);
     for (const frame of detail.frames) {
-        add(parent, 'p', frame.place);
+        const missing = frame.lines.length ? '' : '. The file was not found: see --source-dir.';
+        add(parent, 'p', frame.place + missing);
         const listing = frame.lines.length ? add(parent, 'pre') : null;
         frame.lines.forEach((text, index) => {
             const number = frame.first + index;
@@ -88,6 +90,11 @@ const showDetail = (parent, detail) => {
         });
     }
 };
+
+// Collation orders decimal numbers by their value, so offsets and addresses are made decimal.
+const sortText = (/** @type {Element} */ cell) =>
+    (cell.textContent ?? '').replace(/0x[0-9a-f]+/g, hex => `0x${BigInt(hex)}`);
+const collator = new Intl.Collator('en', {numeric : true});
 
 /** @type {(table: HTMLTableElement, heading: HTMLTableCellElement) => void} */
 const sortBy = (table, heading) => {
@@ -103,8 +110,7 @@ const sortBy = (table, heading) => {
         if ((a.dataset.value === undefined) !== (b.dataset.value === undefined))
             return a.dataset.value === undefined ? 1 : -1;
         return sign * (a.dataset.value === undefined
-                           ? (a.textContent ??
-                              '').localeCompare(b.textContent ?? '', 'en', {numeric : true})
+                           ? collator.compare(sortText(a), sortText(b))
                            : Number(a.dataset.value) - Number(b.dataset.value));
     });
     table.tBodies[0].append(...rows);
@@ -112,33 +118,113 @@ const sortBy = (table, heading) => {
 
 /** @type {(element: HTMLElement, action: () => void) => void} */
 const onChoice = (element, action) => {
-    element.tabIndex = 0;
     element.addEventListener('click', action);
-    element.addEventListener('keydown', event => event.key === 'Enter' && action());
+    element.addEventListener('keydown', event => {
+        if (event.key === 'Enter' || event.key === ' ') {
+            event.preventDefault();
+            action();
+        }
+    });
+};
+
+/**
+ * @type {(table: HTMLTableElement, search: HTMLInputElement, count: Element, details: Detail[]) =>
+ *     void}
+ */
+const animateTable = (table, search, count, details) => {
+    const rows = [...table.tBodies[0].rows ];
+    const shownRows = () => [...table.tBodies[0].rows].filter(row => row !== detail && !row.hidden);
+    // A detail's title has the whole name, which the table may have folded.
+    const texts = rows.map(
+        (row, index) => [...[...row.cells].map(cell => cell.textContent), details[index].title]
+                            .join('\n')
+                            .toLowerCase());
+
+    // The chosen row's detail is a row of its own, right under it.
+    const detail = document.createElement('tr');
+    detail.className = 'detail';
+    const cell = detail.insertCell(), chosen = add(cell, 'div');
+    cell.colSpan = rows[0].cells.length;
+    chosen.className = 'chosen';
+
+    const close = () => {
+        detail.previousElementSibling?.setAttribute('aria-expanded', 'false');
+        detail.remove();
+    };
+
+    // Tab stops at one row only, and the arrow keys reach the others.
+    const setTabStop = (/** @type {Element | undefined} */ stop) =>
+        rows.forEach(row => row.tabIndex = row === stop ? 0 : -1);
+
+    const open = (/** @type {HTMLTableRowElement} */ row) => {
+        close();
+        showDetail(chosen, details[rows.indexOf(row)]);
+        row.after(detail);
+        row.setAttribute('aria-expanded', 'true');
+        setTabStop(row);
+        row.focus({preventScroll : true});
+        // The row is last, so that it stays in view, below the headings, if both do not fit.
+        row.style.scrollMarginTop = `${table.tHead?.offsetHeight}px`;
+        detail.scrollIntoView({block : 'nearest'});
+        row.scrollIntoView({block : 'nearest'});
+    };
+
+    const filter = () => {
+        const wanted = search.value.trim().toLowerCase();
+        rows.forEach((row, index) => row.hidden = !texts[index].includes(wanted));
+        if (detail.previousElementSibling?.hasAttribute('hidden'))
+            close();
+        const shown = shownRows();
+        setTabStop(shown[0]);
+        const all = `the ${rows.length === 1 ? 'one row' : `${rows.length} rows`} on this page`;
+        count.textContent = !wanted        ? 'Click a row for its details.'
+                            : shown.length ? `Found ${shown.length} of ${all}.`
+                                           : `Nothing found in ${all}.`;
+    };
+
+    for (const heading of table.querySelectorAll('th')) {
+        heading.tabIndex = 0;
+        onChoice(heading, () => {
+            close();
+            sortBy(table, heading);
+            setTabStop(shownRows()[0]);
+        });
+    }
+    rows.forEach((row, index) => {
+        row.setAttribute('aria-expanded', 'false');
+        for (const label of row.querySelectorAll('.label'))
+            label.setAttribute('title', details[index].title);
+        onChoice(row, () => row.nextElementSibling === detail ? close() : open(row));
+        row.addEventListener('keydown', event => {
+            const shown = shownRows(), at = shown.indexOf(row);
+            const next = {ArrowDown : at + 1,
+                          ArrowUp : at - 1,
+                          Home : 0,
+                          End : shown.length - 1}[event.key];
+            if (event.key === 'Escape')
+                close();
+            if (next !== undefined && shown[next]) {
+                event.preventDefault();
+                open(shown[next]);
+            }
+        });
+    });
+    search.addEventListener('input', filter);
+    // After Back, the browser fills the box in again, with no input event.
+    addEventListener('pageshow', () => setTimeout(filter));
+    filter();
 };
 
 for (const section of document.querySelectorAll('section')) {
-    const table = section.querySelector('table');
-    const search = section.querySelector('input');
-    const chosen = section.querySelector('.chosen');
-    const whole = section.querySelector('.whole');
-    if (!table || !search || !chosen || !whole)
-        continue;
+    const [table, search, count, whole] =
+        [ '.rows table', '.search input', '.search output', '.whole' ].map(
+            name => section.querySelector(name));
     /** @type {Data} */
     const data = JSON.parse(section.dataset.page ?? '');
-    const rows = [...table.tBodies[0].rows ];
-    for (const heading of table.querySelectorAll('th'))
-        onChoice(heading, () => sortBy(table, heading));
-    rows.forEach((row, index) => onChoice(row, () => {
-                     for (const other of rows)
-                         other.setAttribute('aria-selected', String(other === row));
-                     showDetail(chosen, data.rows[index]);
-                 }));
-    search.addEventListener('input', () => {
-        for (const row of rows)
-            row.hidden = ![...row.cells].some(
-                cell => cell.textContent?.toLowerCase().includes(search.value.toLowerCase()));
-    });
-    drawFigures(whole, data.figures);
-    rows[0]?.click();
+    if (table instanceof HTMLTableElement && search instanceof HTMLInputElement && count)
+        animateTable(table, search, count, data.rows);
+    if (whole && data.figures.length) {
+        add(whole, 'h2', 'All Rows');
+        drawFigures(whole, data.figures);
+    }
 }

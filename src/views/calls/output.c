@@ -132,14 +132,13 @@ void calls_fold(GString *out, const struct call_tree *tree)
     fold_children(out, tree->root, stack, &(double){0});
 }
 
-static char *tooltip_of(const struct call_tree *tree, const struct call_node *node)
+static char *figures_of(const struct call_tree *tree, const struct call_node *node)
 {
     g_autofree char *value =
         summary_figure(node->total[AFTER], tree->request.metric.measure->kind, tree->traits);
     g_autofree char *share = style_percent(node->total[AFTER] / tree->root->total[AFTER]);
-    GString *text = g_string_new(node->name);
-    g_string_append_printf(text, " (%s%s%s%s, %s", node->inlined ? "inlined, " : "", node->image,
-                           *node->image ? ", " : "", value, share);
+    GString *text = g_string_new(NULL);
+    g_string_append_printf(text, "%s, %s", value, share);
     if (node->latencies)
         g_string_append_printf(text, ", mean latency %.0f %s",
                                node->latency / (double)node->latencies,
@@ -149,21 +148,28 @@ static char *tooltip_of(const struct call_tree *tree, const struct call_node *no
                                100 * (node->total[AFTER] / node->total[BEFORE] - 1));
     else if (tree->compares)
         g_string_append(text, ", new");
-    return g_string_free(g_string_append_c(text, ')'), false);
+    return g_string_free(text, false);
 }
 
+// `caller` is NULL for the root.
 static void add_frames(GArray *frames, const struct call_tree *tree, const struct call_node *node,
-                       unsigned level)
+                       const struct call_node *caller, unsigned level)
 {
-    const bool shows = flame_shows(node->total[AFTER], tree->root->total[AFTER]);
+    const bool same_samples =
+        caller && caller->children->len == 1 && caller->self[BEFORE] + caller->self[AFTER] == 0;
     const double ratio =
         node->total[BEFORE] > 0 ? node->total[AFTER] / node->total[BEFORE] : INFINITY;
     const double latency = node->latencies ? node->latency / (double)node->latencies : NAN;
-    const struct flame_frame frame = {node->name, shows ? tooltip_of(tree, node) : NULL, level,
-                                      node->total[AFTER], tree->compares ? ratio : latency};
+    const struct flame_frame frame = {node->name,
+                                      node->image,
+                                      node->inlined,
+                                      same_samples ? NULL : figures_of(tree, node),
+                                      level,
+                                      node->total[AFTER],
+                                      tree->compares ? ratio : latency};
     g_array_append_val(frames, frame);
-    for (guint i = 0; shows && node->children && i < node->children->len; i++)
-        add_frames(frames, tree, node->children->pdata[i], level + 1);
+    for (guint i = 0; node->children && i < node->children->len; i++)
+        add_frames(frames, tree, node->children->pdata[i], node, level + 1);
 }
 
 struct flame *calls_flame(const struct call_tree *tree)
@@ -177,6 +183,6 @@ struct flame *calls_flame(const struct call_tree *tree)
         tree->traits->miss_threshold > 0,
         g_array_new(false, false, sizeof(struct flame_frame))};
     flame->in_ns = traits_are_converted(tree->traits);
-    add_frames(flame->frames, tree, tree->root, 0);
+    add_frames(flame->frames, tree, tree->root, NULL, 0);
     return flame;
 }

@@ -244,9 +244,12 @@ static void add_document(struct output *output, const struct comparison *compari
         }
     }
     const struct part *total = comparison->total.sides;
+    struct row_samples all = {{&total[BEFORE].tally, &total[AFTER].tally}};
+    for (enum side side = BEFORE; side < SIDES; side++)
+        all.work[side] = (double)comparison->request.runs[side] * comparison->request.work[side] /
+                         comparison->request.work[AFTER];
     figures_add(document, output, comparison->traits,
-                diff_inputs_are_synthetic(comparison->runs, runs),
-                (struct row_samples){{&total[BEFORE].tally, &total[AFTER].tally}}, samples);
+                diff_inputs_are_synthetic(comparison->runs, runs), all, samples);
 }
 
 void comparisons_write(struct output *output, const GPtrArray *comparisons)

@@ -130,7 +130,6 @@ void sharing_write(struct output *output, const struct session *session, const G
         grid_add_columns(document->table, headings, 1, G_N_ELEMENTS(headings) - (hardware ? 0 : 2));
     for (guint i = 0; i < lines->len; i++) {
         const struct contended_line *line = &g_array_index(lines, struct contended_line, i);
-        document_add_detail(document, sharing_members(session, line), NULL);
         grid_take_cell(document->table, sharing_members(session, line));
         grid_take_cell(document->table, g_strdup(kind_of(line)));
         grid_take_figure(document->table, style_percent(line->share), line->share);
@@ -140,6 +139,9 @@ void sharing_write(struct output *output, const struct session *session, const G
         g_autofree char *place = data_keys_place_text(line->place);
         g_autofree char *heading = g_strdup_printf("Line %s: %s%s sharing", place,
                                                    hardware ? "" : "likely ", kind_of(line));
+        document_add_detail(
+            document, sharing_members(session, line),
+            g_strdup_printf("Its accesses are listed below, under \"%s\".", heading));
         document_add_section(document, heading,
                              grid_of_line(session, line, &output->style, hardware));
     }
