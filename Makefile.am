@@ -141,6 +141,7 @@ libmemlens_a_SOURCES = \
 	src/record/alloc_log.c src/record/alloc_log.h \
 	src/record/clock_events.c src/record/clock_events.h \
 	src/record/coverage.c src/record/coverage.h \
+	src/record/descendants.c src/record/descendants.h \
 	src/record/drain.c src/record/drain.h \
 	src/record/dry_run.c src/record/dry_run.h \
 	src/record/events.c src/record/events.h \
@@ -163,6 +164,7 @@ libmemlens_a_SOURCES = \
 	src/record/ring.c src/record/ring.h \
 	src/record/setup.c src/record/setup.h \
 	src/record/shared_log.c src/record/shared_log.h \
+	src/record/signals.c src/record/signals.h \
 	src/record/symbol_capture.c src/record/symbol_capture.h \
 	src/record/synthesize.c src/record/synthesize.h \
 	src/record/system_counters.c src/record/system_counters.h \

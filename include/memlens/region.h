@@ -6,11 +6,13 @@
  *
  * or MEMLENS_REGION("parse"); which lasts to the end of its block. Regions nest, and each thread
  * has its own. There is nothing to link. Unless memlens started the program, a mark only tests a
- * pointer. Otherwise it writes the time to shared memory, and only a thread's first makes a system
- * call. Marks that find no room are counted, and the report tells of them. */
+ * pointer. Otherwise it writes the time to 2.4 MB of shared memory, which memlens empties as the
+ * program runs. Only a thread's first mark makes a system call, and none waits. Marks that find no
+ * room are counted, and the report tells of them. */
 #ifndef MEMLENS_REGION_H
 #define MEMLENS_REGION_H
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -25,14 +27,21 @@
 extern "C" {
 #endif
 
-/* Programs are built with this layout. Another would need a variable of another name. */
+/* The rest of this file is not for users, apart from the three names above.
+ *
+ * Built programs keep the layout that they were built with, so it can only be extended. Code built
+ * with the first layout maps the same file, and shares `rings` and `names` with this code, so that
+ * the regions of both nest. It keeps its marks elsewhere: see src/record/region_log.c. */
 #define MEMLENS_REGION_VARIABLE "MEMLENS_REGION_LOG"
 
 enum {
     MEMLENS_NAME_SIZE = 56, /* Longer names are cut. */
     MEMLENS_NAMES = 4096,
     MEMLENS_THREADS = 1024,
-    MEMLENS_MARKS = 131072,
+    MEMLENS_LAYOUT = 0x32474552, /* "REG2" */
+    MEMLENS_CHUNKS = 2048,
+    MEMLENS_SPARE_CHUNKS = 256, /* Threads that have many marks waiting leave these to the rest. */
+    MEMLENS_CHUNK_MARKS = 128,
     MEMLENS_TIME_SHIFT = 16, /* A mark is the time, and below that the region that begins then. */
     MEMLENS_OUTSIDE = 0,
     MEMLENS_DROPPED = 1
@@ -44,21 +53,42 @@ struct memlens_name {
     char text[MEMLENS_NAME_SIZE];
 };
 
+/* A thread's place in the log. */
 struct memlens_ring {
-    uint32_t tid; /* 0 if it is free. */
-    uint32_t head, tail;
+    uint32_t tid;        /* 0 if it is free. */
+    uint32_t head, tail; /* Only for the first layout. */
     uint32_t region;
     uint32_t unnamed; /* How many open regions found no room for their names. */
     uint32_t program; /* Tells a thread from what it was before an exec. */
     uint32_t padding[10];
 };
 
-struct memlens_log {
-    uint64_t dropped;
-    uint64_t padding[7];
+/* A thread's marks, in a list of chunks. The thread appends chunks, and memlens frees them. */
+struct memlens_queue {
+    uint32_t head, tail;  /* How many marks have been written, and read. */
+    uint32_t first, last; /* Chunks. `first` is MEMLENS_CHUNKS until there is one. */
+    uint32_t room;        /* How many more marks fit in the list. */
+    uint32_t failed;      /* The value of `drains` when the thread last found no chunk. */
+    uint32_t current;     /* The chunk that is being filled. */
+    uint32_t padding[9];
+};
+
+struct memlens_summary {
+    uint64_t dropped;  /* Marks. */
+    uint32_t layout;   /* MEMLENS_LAYOUT, unless memlens knows only the first. */
+    uint32_t drains;   /* How often memlens has freed chunks, from 1. */
+    uint32_t unmapped; /* How many programs had no memory for the log. */
+    uint32_t padding[11];
+};
+
+struct memlens_shared {
+    struct memlens_summary summary;
     struct memlens_ring rings[MEMLENS_THREADS];
     struct memlens_name names[MEMLENS_NAMES];
-    uint64_t marks[MEMLENS_THREADS][MEMLENS_MARKS];
+    struct memlens_queue queues[MEMLENS_THREADS]; /* One for each ring. */
+    uint16_t owners[MEMLENS_CHUNKS];              /* 0 if it is free, or else its queue plus 1. */
+    uint16_t next[MEMLENS_CHUNKS];
+    uint64_t chunks[MEMLENS_CHUNKS][MEMLENS_CHUNK_MARKS];
 };
 
 #ifndef MEMLENS_REGION_LAYOUT_ONLY
@@ -69,11 +99,12 @@ struct memlens_thread {
     uint32_t refused; /* It found no ring. */
 };
 
-/* Weak, so that the files of a program share them. A library with its own finds the same rings. */
-extern struct memlens_log *memlens_log_;
-extern __thread struct memlens_thread memlens_thread_;
-__attribute__((weak)) struct memlens_log *memlens_log_;
-__attribute__((weak)) __thread struct memlens_thread memlens_thread_;
+/* Weak, so that the files of a program share them. A library with its own finds the same rings.
+ * The first layout has the names memlens_log_ and memlens_thread_, which must not be reused. */
+extern struct memlens_shared *memlens_shared_;
+extern __thread struct memlens_thread memlens_self_;
+__attribute__((weak)) struct memlens_shared *memlens_shared_;
+__attribute__((weak)) __thread struct memlens_thread memlens_self_;
 
 /* Strict ISO C hides these two. */
 extern int memlens_clock_(int, long[2]) __asm__("clock_gettime");
@@ -82,7 +113,7 @@ extern long memlens_syscall_(long, ...) __asm__("syscall");
 static __inline__ struct memlens_ring *memlens_claim_ring_(void)
 {
     const uint32_t tid = (uint32_t)memlens_syscall_(SYS_gettid);
-    struct memlens_ring *const rings = memlens_log_->rings, *ring = NULL;
+    struct memlens_ring *const rings = memlens_shared_->rings, *ring = NULL;
     const uint32_t program = (uint32_t)(getauxval(AT_RANDOM) ^ getauxval(AT_ENTRY) >> 4);
     uint32_t i;
     for (i = 0; i < MEMLENS_THREADS && !ring; i++)
@@ -101,33 +132,65 @@ static __inline__ struct memlens_ring *memlens_claim_ring_(void)
 /* NULL where the mark is to be left out. */
 static __inline__ struct memlens_ring *memlens_own_ring_(void)
 {
-    struct memlens_thread *thread = &memlens_thread_;
-    if (__builtin_expect(!memlens_log_, 1))
+    struct memlens_thread *thread = &memlens_self_;
+    if (__builtin_expect(!memlens_shared_, 1))
         return NULL;
     if (!thread->ring && !thread->refused)
         thread->refused = !(thread->ring = memlens_claim_ring_());
     if (!thread->ring)
-        __atomic_fetch_add(&memlens_log_->dropped, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&memlens_shared_->summary.dropped, 1, __ATOMIC_RELAXED);
     return thread->ring;
 }
 
-/* The last free place in a ring says that the marks after it were dropped. */
-static __inline__ void memlens_mark_(struct memlens_ring *ring)
+/* Appends a chunk to a queue, if one is free. */
+static __inline__ void memlens_grow_(struct memlens_queue *queue)
+{
+    struct memlens_shared *const shared = memlens_shared_;
+    const uint16_t owner = (uint16_t)(queue - shared->queues + 1);
+    const uint32_t drains = __atomic_load_n(&shared->summary.drains, __ATOMIC_ACQUIRE);
+    const uint32_t waiting = queue->head - __atomic_load_n(&queue->tail, __ATOMIC_RELAXED);
+    const uint32_t lowest = waiting > MEMLENS_CHUNK_MARKS ? (uint32_t)MEMLENS_SPARE_CHUNKS : 0;
+    uint32_t chunk;
+    if (queue->failed == drains)
+        return;
+    for (chunk = MEMLENS_CHUNKS; chunk-- > lowest;) {
+        if (__atomic_load_n(&shared->owners[chunk], __ATOMIC_RELAXED) ||
+            !__sync_bool_compare_and_swap(&shared->owners[chunk], 0, owner))
+            continue;
+        if (queue->first == MEMLENS_CHUNKS)
+            queue->first = chunk;
+        else
+            shared->next[queue->last % MEMLENS_CHUNKS] = (uint16_t)chunk;
+        queue->last = chunk;
+        queue->room += MEMLENS_CHUNK_MARKS;
+        return;
+    }
+    queue->failed = drains;
+}
+
+/* The last free place in a queue says that the marks after it were dropped. */
+static __inline__ void memlens_mark_(const struct memlens_ring *ring)
 {
     const int monotonic = 1;
-    const uint32_t room =
-        MEMLENS_MARKS - (ring->head - __atomic_load_n(&ring->tail, __ATOMIC_ACQUIRE));
-    const uint32_t region = room < 2 || ring->unnamed ? (uint32_t)MEMLENS_DROPPED : ring->region;
+    struct memlens_shared *const shared = memlens_shared_;
+    struct memlens_queue *const queue = &shared->queues[ring - shared->rings];
+    const uint32_t place = queue->head % MEMLENS_CHUNK_MARKS;
+    uint32_t region;
     long now[2];
+    if (queue->room < 2)
+        memlens_grow_(queue);
+    region = queue->room < 2 || ring->unnamed ? (uint32_t)MEMLENS_DROPPED : ring->region;
     if (region == MEMLENS_DROPPED)
-        __atomic_fetch_add(&memlens_log_->dropped, 1, __ATOMIC_RELAXED);
-    if (!room)
+        __atomic_fetch_add(&shared->summary.dropped, 1, __ATOMIC_RELAXED);
+    if (!queue->room)
         return;
+    if (!place)
+        queue->current = queue->last;
     memlens_clock_(monotonic, now);
-
-    memlens_log_->marks[ring - memlens_log_->rings][ring->head % MEMLENS_MARKS] =
+    shared->chunks[queue->current % MEMLENS_CHUNKS][place] =
         ((uint64_t)now[0] * 1000000000 + (uint64_t)now[1]) << MEMLENS_TIME_SHIFT | region;
-    __atomic_store_n(&ring->head, ring->head + 1, __ATOMIC_RELEASE);
+    queue->room--;
+    __atomic_store_n(&queue->head, queue->head + 1, __ATOMIC_RELEASE);
 }
 
 /* Two threads may each add the same name, which does no harm. */
@@ -139,7 +202,7 @@ static __inline__ uint32_t memlens_find_name_(uint32_t outer, const char *text)
     hash = hash * 0x9e3779b1U >> 16;
     for (tries = 0; tries < 64; tries++) {
         const uint32_t index = ((hash + tries) % MEMLENS_NAMES);
-        struct memlens_name *name = &memlens_log_->names[index];
+        struct memlens_name *name = &memlens_shared_->names[index];
         const uint32_t state = __atomic_load_n(&name->state, __ATOMIC_ACQUIRE);
         if (state == 2 && name->outer == outer && !name->text[size] &&
             memcmp(name->text, text, size) == 0)
@@ -175,7 +238,7 @@ static __inline__ void memlens_region_end(void)
         if (ring->unnamed)
             ring->unnamed--;
         else
-            ring->region = memlens_log_->names[ring->region].outer;
+            ring->region = memlens_shared_->names[ring->region].outer;
         memlens_mark_(ring);
     }
 }
@@ -194,34 +257,69 @@ static __inline__ void memlens_leave_block_(const int *unused)
 
 static __inline__ void memlens_before_fork_(void)
 {
-    memlens_thread_.at_fork = memlens_thread_.ring ? memlens_thread_.ring->region : 0;
+    memlens_self_.at_fork = memlens_self_.ring ? memlens_self_.ring->region : 0;
 }
 
 static __inline__ void memlens_after_fork_(void)
 {
     struct memlens_ring *ring;
-    memlens_thread_.ring = NULL;
-    if (memlens_thread_.at_fork && (ring = memlens_own_ring_())) {
-        ring->region = memlens_thread_.at_fork;
+    memlens_self_.ring = NULL;
+    if (memlens_self_.at_fork && (ring = memlens_own_ring_())) {
+        ring->region = memlens_self_.at_fork;
         memlens_mark_(ring);
     }
 }
 
-/* A process that outlives memlens may find some other file at the path, but none that is sealed. */
+/* NULL if that fails. The log stays out of core dumps. */
+static __inline__ void *memlens_map_(int fd, size_t size)
+{
+    const long dont_dump = 16;
+    void *const bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (bytes == MAP_FAILED)
+        return NULL;
+    memlens_syscall_(SYS_madvise, bytes, size, dont_dump);
+    return bytes;
+}
+
+/* The summary is mapped first, so that a failure to map the rest can be reported. */
+static __inline__ void memlens_attach_(int fd)
+{
+    struct memlens_summary *summary = (struct memlens_summary *)memlens_map_(fd, sizeof *summary);
+    if (!summary)
+        return;
+    if (summary->layout == MEMLENS_LAYOUT) {
+        void *const shared = memlens_map_(fd, sizeof *memlens_shared_);
+        if (shared && pthread_atfork(memlens_before_fork_, NULL, memlens_after_fork_) == 0)
+            memlens_shared_ = (struct memlens_shared *)shared;
+        else
+            __atomic_fetch_add(&summary->unmapped, 1, __ATOMIC_RELAXED);
+    }
+    munmap(summary, sizeof *summary);
+}
+
+/* A process that outlives memlens may find some other file at the path. So it looks at the name,
+ * since merely opening a device or a FIFO has effects. */
 __attribute__((constructor(101))) static void memlens_open_log_(void)
 {
+    static const char name[] = "/memfd:memlens (deleted)";
+    const long current_folder = -100;
     const int get_seals = 1034;
     const char *path =
-        memlens_log_ || getauxval(AT_SECURE) ? NULL : getenv(MEMLENS_REGION_VARIABLE);
-    const int fd = path ? open(path, O_RDWR) : -1;
-    void *log = MAP_FAILED;
-    if (fd < 0)
-        return;
-    if (fcntl(fd, get_seals) > 1 && lseek(fd, 0, SEEK_END) == (off_t)sizeof *memlens_log_)
-        log = mmap(NULL, sizeof *memlens_log_, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    close(fd);
-    if (log != MAP_FAILED && pthread_atfork(memlens_before_fork_, NULL, memlens_after_fork_) == 0)
-        memlens_log_ = (struct memlens_log *)log;
+        memlens_shared_ || getauxval(AT_SECURE) ? NULL : getenv(MEMLENS_REGION_VARIABLE);
+    const int saved_errno = errno;
+    char link[sizeof name];
+    int fd = -1;
+    if (path &&
+        memlens_syscall_(SYS_readlinkat, current_folder, path, link, sizeof link) ==
+            (long)sizeof name - 1 &&
+        memcmp(link, name, sizeof name - 1) == 0)
+        fd = open(path, O_RDWR);
+    if (fd >= 0) {
+        if (fcntl(fd, get_seals) > 1 && lseek(fd, 0, SEEK_END) >= (off_t)sizeof *memlens_shared_)
+            memlens_attach_(fd);
+        close(fd);
+    }
+    errno = saved_errno;
 }
 
 #endif

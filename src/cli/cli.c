@@ -5,6 +5,7 @@
 #include "perfdata/input.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,11 +13,15 @@
 // Only our own continuation lines, which begin with two spaces, may break the line.
 void cli_say(const char *line)
 {
+    // That nobody reads our messages is no reason to lose a result or an exit status.
+    struct sigaction old;
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &old);
     g_auto(GStrv) parts = g_strsplit(line, "\n  ", 0);
     for (char **part = parts; *part; part++) {
         g_autofree char *printable = text_printable(*part, false);
         fprintf(stderr, "%s%s\n", part == parts ? "memlens: " : "  ", printable);
     }
+    sigaction(SIGPIPE, &old, NULL);
 }
 
 void cli_warn(const GPtrArray *sentences)

@@ -1,7 +1,8 @@
 #include "cli/console.h"
 
 #include <curses.h>
-#include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "memlens/error.h"
@@ -11,6 +12,23 @@
 #define RUB_OUT 127
 #define ESCAPE_DELAY_MS 25
 #define ROWS_MAX 200
+#define KEY_WAIT_MS 250 // A signal that another thread takes does not interrupt the wait.
+
+static volatile sig_atomic_t told_to_quit;
+
+static void on_quit_signal(G_GNUC_UNUSED int number)
+{
+    told_to_quit = true;
+}
+
+void console_catch_signals(void)
+{
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        if (signal(numbers[i], on_quit_signal) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+    }
+}
 
 bool console_check(GError **error)
 {
@@ -21,6 +39,7 @@ bool console_check(GError **error)
 
 bool console_open(struct console *console, GError **error)
 {
+    console_catch_signals(); // Otherwise ncurses does, and exits with 1.
     if (!(console->terminal = newterm(NULL, stdout, stdin)))
         return FAIL(error, ERROR_SYSTEM, "the terminal '%s' is unknown\n  set TERM",
                     g_getenv("TERM") ?: "");
@@ -131,13 +150,12 @@ static void take_key(struct console *console, int key)
 
 void console_take_keys(struct console *console, bool waits)
 {
-    timeout(waits ? -1 : 0);
-    errno = 0;
-    for (int key; !console->quit && (key = getch()) != ERR; waits = false) {
-        timeout(0);
+    struct pollfd input = {STDIN_FILENO, POLLIN, 0};
+    bool gone = poll(&input, 1, waits ? KEY_WAIT_MS : 0) > 0; // Unless it then gives a key.
+    timeout(0);
+    for (int key; !console->quit && (key = getch()) != ERR; gone = false) {
         take_key(console, key);
         console_refresh(console);
     }
-    // The terminal has gone.
-    console->quit |= waits && errno != EINTR;
+    console->quit |= gone || told_to_quit;
 }

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "cli/cli.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
@@ -39,8 +40,19 @@ static void on_bus_error(G_GNUC_UNUSED int number)
     _exit(STATUS_FAILED);
 }
 
+// If we were started with `2>&-`, the next file to be opened would get our messages. The stand-ins
+// can be neither read nor written, and are closed again for a command that we start.
+static void reserve_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    reserve_standard_descriptors();
     // Numbers keep their point in every language.
     setlocale(LC_CTYPE, "");
     signal(SIGBUS, on_bus_error);

@@ -69,6 +69,8 @@ void record_options_add_sampling(struct record_options *options, GOptionContext 
         {"delay", 0, 0, TEXT, &options->delay, "Begin after this long, such as 2 or 500ms", "TIME"},
         {"duration", 0, 0, TEXT, &options->duration, "Stop, and end the command, after this long",
          "TIME"},
+        {"wait-all", 0, 0, FLAG, &options->wait_all,
+         "Go on until all that the command started has ended", NULL},
         {0},
     };
     g_option_context_add_main_entries(context, entries, NULL);
@@ -199,6 +201,10 @@ bool record_options_finish(struct record_options *options, char **command, GErro
                                                  : SCOPE_COMMAND,
         .may_probe = true,
     };
+    request->wait_all = options->wait_all;
+    if (request->wait_all && request->plan.scope != SCOPE_COMMAND)
+        return FAIL(error, ERROR_USAGE,
+                    "--wait-all needs a command, and cannot go with -a, -C, -p or --cgroup");
     uint64_t ldlat = 0;
     const bool done = parse_rates(options, &request->plan, error) &&
                       parse_unwinding(options, &request->plan, error) &&
@@ -263,7 +269,9 @@ static bool dry_run(struct record_request *request, const char *sysfs, const cha
     g_autoptr(setup_t) setup = setup_create(host, request, error);
     if (!setup)
         return false;
-    recorder_announce(setup, cli_say);
+    g_autoptr(GPtrArray) lines = recorder_describe_setup(setup);
+    for (guint i = 0; i < lines->len; i++)
+        cli_say(lines->pdata[i]);
     g_autoptr(GString) out = g_string_new(NULL);
     render_dry_run(out, request, setup, as_json);
     return file_write(NULL, out->str, out->len, error);

@@ -11,7 +11,7 @@ struct record_options {
     char *load_period, *store_period, *frequency, *unwind, *stack_size;
     char **pids, **cpus;
     gboolean all, l3_miss_only, user, kernel, call_graph, compress, no_cache, latency, no_latency,
-        allocs, raw, no_raw;
+        allocs, raw, no_raw, wait_all;
 };
 
 void record_options_clear(struct record_options *options);

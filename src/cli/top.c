@@ -27,11 +27,6 @@ struct top {
     GError *failure; // Of the terminal.
 };
 
-// Unlike one that is ignored, a signal that is handled is as usual again in the command.
-static void on_broken_pipe(G_GNUC_UNUSED int number)
-{
-}
-
 // The command would draw over the screen, so it gets no terminal.
 G_GNUC_NORETURN static void run_recorder(struct record_request *request, int pipe)
 {
@@ -40,7 +35,6 @@ G_GNUC_NORETURN static void run_recorder(struct record_request *request, int pip
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(nowhere, fd);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    signal(SIGPIPE, on_broken_pipe);
     request->pipe = pipe;
     GError *error = NULL;
     struct record_result result = {0};
@@ -132,6 +126,7 @@ static int show_live(struct top *top, struct record_request *request)
     close(ends[recorder ? 1 : 0]);
     if (!recorder)
         run_recorder(request, ends[1]);
+    console_catch_signals();
     fcntl(ends[0], F_SETPIPE_SZ, PIPE_SIZE);
     top->pipe = ends[0];
     top->view.request.round = on_round;
@@ -174,7 +169,7 @@ int cli_top(int argc, char **argv)
     if (done && browses &&
         (record.backend || record.period || record.ldlat || record.l3_miss_only || record.delay ||
          record.duration || record.request.cgroup || record.frequency || record.load_period ||
-         record.store_period || record.raw || record.no_raw))
+         record.store_period || record.raw || record.no_raw || record.wait_all))
         done =
             FAIL(&error, ERROR_USAGE,
                  "a recording takes no options that say how to sample\n  put -- before a command");

@@ -103,7 +103,7 @@ static uint64_t time_used(const struct coverage *coverage, const struct events *
 }
 
 void coverage_finish(const struct coverage *coverage, const struct events *events, uint64_t lost,
-                     struct writer *writer, void (*say)(const char *line))
+                     struct writer *writer, GPtrArray *messages)
 {
     const uint64_t period = coverage->timer->attr.sample_period;
     const struct shortfall found = {time_used(coverage, events), coverage->sampled + lost * period,
@@ -117,7 +117,6 @@ void coverage_finish(const struct coverage *coverage, const struct events *event
         return;
     g_autoptr(GBytes) attachment = g_bytes_new(&found, sizeof found);
     writer_add_attachment(writer, ATTACHMENT_SHORTFALL, attachment);
-    g_autofree char *sentence = shortfall_describe(attachment),
-                    *line = g_strconcat("warning: ", sentence, NULL);
-    say(line);
+    g_autofree char *sentence = shortfall_describe(attachment);
+    g_ptr_array_add(messages, g_strconcat("warning: ", sentence, NULL));
 }

@@ -18,6 +18,6 @@ void coverage_see(struct coverage *coverage, const uint8_t *record);
 // Call it when sampling begins, and then after each round, before the command is reaped.
 void coverage_poll(struct coverage *coverage);
 
-// After the stop. If much was missed, it says so and adds ATTACHMENT_SHORTFALL.
+// After the stop. If much was missed, it adds a line to `messages`, and ATTACHMENT_SHORTFALL.
 void coverage_finish(const struct coverage *coverage, const struct events *events, uint64_t lost,
-                     struct writer *writer, void (*say)(const char *line));
+                     struct writer *writer, GPtrArray *messages);

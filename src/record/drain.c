@@ -37,6 +37,8 @@ static void take_record(struct drain *drain, const uint8_t *record)
 {
     if (!task_filter_keeps(drain->task_filter, record))
         return;
+    if (drain->descendants)
+        descendants_see(drain->descendants, record);
     if (drain->coverage)
         coverage_see(drain->coverage, record);
     if (record_header(record).type == PERF_RECORD_SAMPLE &&

@@ -3,6 +3,7 @@
 
 #include "perfdata/format.h"
 #include "record/coverage.h"
+#include "record/descendants.h"
 #include "record/load_timer.h"
 #include "record/page_watch.h"
 #include "record/region_log.h"
@@ -22,9 +23,10 @@ struct drain {
     bool steady;       // Write an end-of-round record even when the round is empty.
     bool full;
     struct thinning *thinning;
-    struct load_timer *load_timer; // Or NULL.
-    struct coverage *coverage;     // Or NULL.
-    struct unwinding *unwinding;   // Or NULL.
+    struct load_timer *load_timer;   // Or NULL.
+    struct coverage *coverage;       // Or NULL.
+    struct unwinding *unwinding;     // Or NULL.
+    struct descendants *descendants; // NULL unless the events follow a command.
     uint64_t samples, lost, throttles, timed_loads;
     uint8_t scratch[RECORD_SIZE_MAX];
 };

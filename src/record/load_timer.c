@@ -48,7 +48,8 @@ struct load_timer {
     unsigned thread_count;
     cpu_set_t cpus; // Those that we may run on.
 
-    pthread_mutex_t turn; // Guards the members down to `lock`.
+    pthread_rwlock_t probing; // Held for reading while a probe may be in the target.
+    pthread_mutex_t turn;     // Guards the members down to `lock`.
     struct site_finder *finder;
     uint64_t results[SITE_RESULTS], windows, disturbed;
     uint64_t
@@ -217,11 +218,16 @@ static void *take_turns(void *context)
     prctl(PR_SET_TIMERSLACK, 1);
     for (int link = 0; link >= 0;) {
         pthread_mutex_lock(&timer->turn);
-        for (link = -1; link < 0 && pause_after_window(timer);)
-            link = try_candidate(timer);
+        for (link = -1; link < 0 && pause_after_window(timer);) {
+            pthread_rwlock_rdlock(&timer->probing);
+            if ((link = try_candidate(timer)) < 0)
+                pthread_rwlock_unlock(&timer->probing);
+        }
         pthread_mutex_unlock(&timer->turn);
-        if (link >= 0)
+        if (link >= 0) {
             close(link);
+            pthread_rwlock_unlock(&timer->probing);
+        }
     }
     return NULL;
 }
@@ -238,6 +244,7 @@ struct load_timer *load_timer_create(const struct setup *setup, struct recording
     *timer = (struct load_timer){
         .probe = setup->probe,
         .turn = PTHREAD_MUTEX_INITIALIZER,
+        .probing = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .finder = site_finder_create(setup->backend, recording, sampled),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .stopping = PTHREAD_COND_INITIALIZER,
@@ -317,6 +324,16 @@ unsigned load_timer_drain(struct load_timer *timer, struct writer *writer)
     for (gsize i = 0; i < count; i++)
         writer_add_records(writer, &loads[i], sizeof *loads);
     return (unsigned)count;
+}
+
+void load_timer_pause(struct load_timer *timer)
+{
+    pthread_rwlock_wrlock(&timer->probing);
+}
+
+void load_timer_resume(struct load_timer *timer)
+{
+    pthread_rwlock_unlock(&timer->probing);
 }
 
 void load_timer_stop(struct load_timer *timer, GPtrArray *notes)

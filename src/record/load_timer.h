@@ -20,5 +20,9 @@ bool load_timer_take_sample(struct load_timer *timer, const uint8_t *record);
 // the start of each round.
 unsigned load_timer_drain(struct load_timer *timer, struct writer *writer);
 
+// Waits until the probe is out of the target, and keeps it out until load_timer_resume().
+void load_timer_pause(struct load_timer *timer);
+void load_timer_resume(struct load_timer *timer);
+
 // Removes the probe for good, and says what could not be measured.
 void load_timer_stop(struct load_timer *timer, GPtrArray *notes);

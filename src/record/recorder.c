@@ -14,14 +14,15 @@
 #include "record/workload.h"
 #include "symbolize/probe.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <sys/signalfd.h>
+#include <poll.h>
 #include <unistd.h>
 
 // Often enough to reach the files of a short-lived process.
 #define ROUND_NS (NS_PER_SECOND / 10)
 #define TIMING_ROUND_NS (NS_PER_SECOND / 40) // The loads to time are chosen from the last round.
+#define REGION_ROUND_NS (NS_PER_SECOND / 100)
+// A command's children often end just after it, as in a pipeline.
+#define LINGER_NS (NS_PER_SECOND / 10)
 #define FLUSH_NS (NS_PER_SECOND / 2)
 #define NS_PER_MS 1000000
 
@@ -40,39 +41,74 @@ struct recorder {
     uint64_t polled;       // Likewise the CPU times for `coverage`.
     struct counters first_counters;
     GPtrArray *late_notes;
-    int signals;
-    int end_signal;   // For the command, if it is still running at the end.
-    bool interrupted; // By a signal.
+    GPtrArray *messages; // Lines that are still to be said.
+    struct signals signals;
+    uint64_t command_ended; // When we saw that it had, or 0.
+    bool ran_to_end;        // The recording stopped because the command had ended.
 };
 
-void recorder_announce(const struct setup *setup, void (*say)(const char *line))
+GPtrArray *recorder_describe_setup(const struct setup *setup)
 {
-    g_autofree char *line = NULL;
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     if (setup->fallback && setup->probe)
-        line = g_strdup_printf("using the %s, and timing hot loads one by one, because %.*s",
-                               setup->backend->name, (int)strcspn(setup->fallback, "\n"),
-                               setup->fallback);
+        sentences_add(lines, "using the %s, and timing hot loads one by one, because %.*s",
+                      setup->backend->name, (int)strcspn(setup->fallback, "\n"), setup->fallback);
     else if (setup->fallback)
-        line = g_strconcat("using the ", setup->backend->name,
-                           ", which measures no latencies, because ", setup->fallback, NULL);
-    if (line)
-        say(line);
+        sentences_add(lines, "using the %s, which measures no latencies, because %s",
+                      setup->backend->name, setup->fallback);
     if (setup->no_timing)
-        say(setup->no_timing);
+        g_ptr_array_add(lines, g_strdup(setup->no_timing));
     for (guint i = 0; i < setup->plan->notes->len; i++)
-        say(setup->plan->notes->pdata[i]);
+        g_ptr_array_add(lines, g_strdup(setup->plan->notes->pdata[i]));
+    return lines;
+}
+
+// A full pipe or a paused terminal must not hold up the recording.
+static void say_messages(struct recorder *recorder, bool may_block)
+{
+    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
+    while (recorder->messages->len && (may_block || poll(&output, 1, 0) > 0)) {
+        if (recorder->say)
+            recorder->say(recorder->messages->pdata[0]);
+        g_ptr_array_remove_index(recorder->messages, 0);
+    }
+}
+
+// A process may fork and end between a round and our look at it, so it takes a round without forks
+// to be sure that none is left.
+static bool descendants_are_left(struct recorder *recorder)
+{
+    struct descendants *descendants = recorder->workload->descendants;
+    while (!descendants_run(descendants)) {
+        const uint64_t forks = descendants_forks(descendants);
+        drain_round(recorder->drain);
+        if (descendants_forks(descendants) == forks)
+            return false;
+    }
+    return true;
+}
+
+static bool command_is_over(struct recorder *recorder)
+{
+    if (!recorder->workload || !workload_has_ended(recorder->workload))
+        return false;
+    recorder->command_ended = recorder->command_ended ?: now_in_ns();
+    if (!recorder->drain->descendants || !descendants_are_left(recorder))
+        return true;
+    if (recorder->request->wait_all || now_in_ns() - recorder->command_ended < LINGER_NS)
+        return false;
+    g_autofree char *names = workload_name_survivors(recorder->workload);
+    if (names)
+        sentences_add(recorder->late_notes,
+                      "The recording stopped when the command ended, but processes that it started "
+                      "were still running: %s. To record them too, use --wait-all.",
+                      names);
+    return true;
 }
 
 static void take_signals(struct recorder *recorder)
 {
-    struct signalfd_siginfo info;
-    while (read(recorder->signals, &info, sizeof info) == sizeof info) {
-        if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGXFSZ)
-            continue;
-        recorder->interrupted = true;
-        // The terminal has sent it to the command already.
-        recorder->end_signal = info.ssi_code == SI_KERNEL ? 0 : (int)info.ssi_signo;
-    }
+    signals_take(&recorder->signals, recorder->workload && !recorder->command_ended);
 }
 
 static bool should_stop(struct recorder *recorder)
@@ -80,8 +116,33 @@ static bool should_stop(struct recorder *recorder)
     take_signals(recorder);
     if (recorder->drain->full)
         sentences_add(recorder->late_notes, "The recording stopped at --max-size.");
-    return recorder->interrupted || recorder->drain->full ||
-           (recorder->workload && workload_has_ended(recorder->workload));
+    if (recorder->signals.interrupted || recorder->drain->full)
+        return true;
+    recorder->ran_to_end = command_is_over(recorder);
+    return recorder->ran_to_end;
+}
+
+// For Ctrl-Z and the like. The file is brought up to date first, in case we are never continued.
+static bool suspend(struct recorder *recorder, GError **error)
+{
+    if (!writer_flush(recorder->drain->writer, error))
+        return false;
+    // A target that runs on would trap at each hit of a probe that we left in it.
+    struct load_timer *timer = recorder->drain->load_timer;
+    if (timer)
+        load_timer_pause(timer);
+    take_signals(recorder);
+    signals_suspend(&recorder->signals);
+    if (timer)
+        load_timer_resume(timer);
+    return true;
+}
+
+static uint64_t round_length(const struct recorder *recorder)
+{
+    if (recorder->regions && region_log_is_in_use(recorder->regions))
+        return REGION_ROUND_NS;
+    return recorder->drain->load_timer ? TIMING_ROUND_NS : ROUND_NS;
 }
 
 static void add_counters(struct recorder *recorder)
@@ -109,13 +170,18 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
     bool begun = !request->delay;
     for (uint64_t time = now_in_ns(), flushed = time; !should_stop(recorder) && time < end;
          time = now_in_ns()) {
+        if (recorder->signals.suspend) {
+            if (!suspend(recorder, error))
+                return false;
+            continue;
+        }
         if (!begun && time >= begin) {
             start_sampling(recorder);
             begun = true;
         }
-        const uint64_t wait = MIN((begun ? end : begin) - time,
-                                  recorder->drain->load_timer ? TIMING_ROUND_NS : ROUND_NS);
-        events_wait(recorder->events, recorder->signals, (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
+        const uint64_t wait = MIN((begun ? end : begin) - time, round_length(recorder));
+        events_wait(recorder->events, recorder->signals.fd,
+                    (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
         // Rings with stacks wake us hundreds of times a second.
         if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
@@ -175,15 +241,13 @@ static bool finish_file(struct recorder *recorder, GError **error)
         page_watch_finish(drain->pages, drain->writer);
     if (drain->coverage)
         coverage_finish(drain->coverage, recorder->events, drain->lost, drain->writer,
-                        recorder->say);
+                        recorder->messages);
 
     thinning_add_note(drain->thinning, recorder->late_notes);
     if (drain->unwinding)
         unwinding_add_note(drain->unwinding, recorder->late_notes);
-    if (drain->regions && region_log_dropped(drain->regions))
-        sentences_add(recorder->late_notes,
-                      "%" PRIu64 " marks of regions found no room and were dropped.",
-                      region_log_dropped(drain->regions));
+    if (drain->regions)
+        region_log_add_notes(drain->regions, recorder->late_notes);
     g_autofree char *path = recorder->output ? file_path_of(recorder->output->fd) : NULL;
     g_autoptr(GArray) callers = recorder->allocs ? alloc_log_callers(recorder->allocs) : NULL;
     if (path)
@@ -192,7 +256,7 @@ static bool finish_file(struct recorder *recorder, GError **error)
     if (recorder->allocs)
         alloc_log_keep(recorder->allocs, drain->writer, recorder->late_notes);
     for (guint i = 0; i < recorder->late_notes->len; i++)
-        recorder->say(recorder->late_notes->pdata[i]);
+        g_ptr_array_add(recorder->messages, g_strdup(recorder->late_notes->pdata[i]));
     return writer_finish(drain->writer, recorder->late_notes, averages, error);
 }
 
@@ -234,14 +298,15 @@ static bool record_to_file(struct recorder *recorder, GError **error)
     if (recorder->workload && !workload_start(recorder->workload, error))
         return false;
     if (!recorder->workload && !recorder->request->duration)
-        recorder->say("recording until Ctrl-C");
+        sentences_add(recorder->messages, "recording until Ctrl-C");
+    if (!recorder->workload)
+        say_messages(recorder, false);
     if (!recorder->output)
         return sample_until_stopped(recorder, error) && finish_file(recorder, error);
     bool done = output_commit(recorder->output, true, error);
     if (done && !(sample_until_stopped(recorder, error) && finish_file(recorder, error))) {
-        g_autofree char *line =
-            g_strconcat(recorder->output->path, " holds what was recorded until the failure", NULL);
-        recorder->say(line);
+        sentences_add(recorder->messages, "%s holds what was recorded until the failure",
+                      recorder->output->path);
         done = false;
     }
     return done;
@@ -292,7 +357,8 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
         !(recording->piped ? check_pipe(recording, error)
                            : (output = output_create(recorder->request->output, error)) != NULL))
         return false;
-    recorder_announce(setup, recorder->say);
+    g_ptr_array_extend_and_steal(recorder->messages, recorder_describe_setup(setup));
+    say_messages(recorder, false);
     for (guint i = 0; i < setup->plan->notes->len; i++)
         g_ptr_array_add(recording->notes, g_strdup(setup->plan->notes->pdata[i]));
 
@@ -319,6 +385,8 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .unwinding = unwinding,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};
+    if (recorder->workload && command->len && !recording->synthetic)
+        drain->descendants = recorder->workload->descendants;
     recorder->events = events;
     recorder->output = output;
     recorder->drain = drain;
@@ -329,22 +397,25 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     return done;
 }
 
+// Returns the status to exit with.
 static int end_workload(const struct recorder *recorder)
 {
     struct workload *workload = recorder->workload;
+    const struct signals *signals = &recorder->signals;
     if (!workload || workload->gate >= 0)
         return 0;
-    const bool by_us = !workload_has_ended(workload) && !recorder->interrupted;
-    workload_end(workload, recorder->end_signal);
-    g_autofree char *line =
-        g_strdup_printf("%s is still running, as process %d", workload->name, workload->pid);
-    if (!workload->ended)
-        recorder->say(line);
-    return by_us ? 0 : workload->status;
+    const bool ended = workload_has_ended(workload), wait_all = recorder->request->wait_all;
+    if (recorder->ran_to_end)
+        return workload->status;
+    workload_end(workload, signals->interrupted ? signals->forward : SIGTERM, wait_all);
+    g_autofree char *names = workload_name_survivors(workload);
+    if (names)
+        sentences_add(recorder->messages, "still running: %s", names);
+    return ended || signals->interrupted ? workload->status : 0;
 }
 
-static bool run_with_signals(struct recorder *recorder, const sigset_t *old_mask,
-                             struct record_result *result, GError **error)
+static bool run_with_signals(struct recorder *recorder, struct record_result *result,
+                             GError **error)
 {
     char *const *command = recorder->request->command;
     g_autoptr(alloc_log_t) allocs = NULL;
@@ -354,13 +425,13 @@ static bool run_with_signals(struct recorder *recorder, const sigset_t *old_mask
     g_auto(GStrv) environment = g_get_environ();
     if (allocs)
         environment = alloc_log_offer(allocs, environment);
-    g_autoptr(region_log_t) regions = command ? region_log_create() : NULL;
+    g_autoptr(region_log_t) regions = command ? region_log_create(recorder->late_notes) : NULL;
     if (regions)
         environment = region_log_offer(regions, environment);
     recorder->allocs = allocs;
     recorder->regions = regions;
     g_autoptr(workload_t) workload =
-        command ? workload_create(command, environment, old_mask, error) : NULL;
+        command ? workload_create(command, environment, &recorder->signals, error) : NULL;
     g_autoptr(setup_t) setup =
         workload || !command ? setup_create(recorder->host, recorder->request, error) : NULL;
     if (!setup)
@@ -372,42 +443,22 @@ static bool run_with_signals(struct recorder *recorder, const sigset_t *old_mask
     return done;
 }
 
-static void say_nothing(G_GNUC_UNUSED const char *line)
-{
-}
-
 bool recorder_run(struct host *host, const struct record_request *request,
                   void (*say)(const char *line), struct record_result *result, GError **error)
 {
-    say = say ?: say_nothing;
-    // SIGXFSZ is among them so that a limit on file size fails a write, as a full disk does.
-    static const int taken[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGXFSZ};
-    sigset_t mask, old_mask;
-    sigemptyset(&mask);
-    for (size_t i = 0; i < G_N_ELEMENTS(taken); i++) {
-        struct sigaction action;
-        // nohup wants SIGHUP ignored, and a blocked signal is never ignored.
-        if (taken[i] != SIGHUP ||
-            (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
-            sigaddset(&mask, taken[i]);
-    }
-    signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &mask, &old_mask);
     g_autoptr(GPtrArray) late_notes = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) messages = g_ptr_array_new_with_free_func(g_free);
     struct recorder recorder = {
         .host = host,
         .request = request,
         .say = say,
         .late_notes = late_notes,
-        .signals = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC),
-        .end_signal = SIGTERM,
+        .messages = messages,
     };
-    const bool done =
-        recorder.signals >= 0
-            ? run_with_signals(&recorder, &old_mask, result, error)
-            : FAIL(error, ERROR_SYSTEM, "cannot wait for signals: %s", g_strerror(errno));
-    take_signals(&recorder);
-    close(recorder.signals);
-    sigprocmask(SIG_SETMASK, &old_mask, NULL);
+    if (!signals_open(&recorder.signals, error))
+        return false;
+    const bool done = run_with_signals(&recorder, result, error);
+    signals_close(&recorder.signals);
+    say_messages(&recorder, true);
     return done;
 }

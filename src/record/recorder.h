@@ -12,9 +12,10 @@ struct record_result {
 };
 
 // `say` gets each line for the user: how the plan was adapted, and why the recording stopped.
-// It may be NULL.
+// It may be NULL. It is taken to write to stderr, and is called before the file is finished only
+// if that would not block.
 bool recorder_run(struct host *host, const struct record_request *request,
                   void (*say)(const char *line), struct record_result *result, GError **error);
 
-// Says how a setup was adapted, as recorder_run() does.
-void recorder_announce(const struct setup *setup, void (*say)(const char *line));
+// The lines that recorder_run() says of how a setup was adapted.
+GPtrArray *recorder_describe_setup(const struct setup *setup);

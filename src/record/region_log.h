@@ -5,8 +5,8 @@
 
 struct region_log;
 
-// NULL where a limit forbids it. Marks then do nothing.
-struct region_log *region_log_create(void);
+// NULL where a limit forbids it, and then it adds a sentence to `notes`.
+struct region_log *region_log_create(GPtrArray *notes);
 void region_log_destroy(struct region_log *log);
 DEFINE_CLEANUP(region_log)
 
@@ -14,4 +14,10 @@ char **region_log_offer(const struct region_log *log, char **environment);
 
 // Moves the marks so far to the recording.
 void region_log_drain(struct region_log *log, struct writer *writer);
-uint64_t region_log_dropped(const struct region_log *log);
+
+// Whether any thread has made marks and still runs. The log is small, and then needs draining
+// often.
+bool region_log_is_in_use(const struct region_log *log);
+
+// Adds a sentence for each way in which marks were lost.
+void region_log_add_notes(const struct region_log *log, GPtrArray *notes);

@@ -25,6 +25,7 @@ struct record_request {
     uint64_t delay, duration; // In ns. 0 for none.
     uint64_t max_size;        // 0 for no limit.
     uint64_t cache_size;      // 0 for no cache.
+    bool wait_all;            // Go on until all that the command started has ended too.
     bool compress;
     int pipe; // If it is not 0, the recording streams there, and `output` is not used.
     bool allocs;

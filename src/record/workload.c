@@ -1,22 +1,28 @@
 #include "record/workload.h"
 
+#include "base/quantity.h"
+#include "base/text.h"
 #include "memlens/error.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define SIGNAL_STATUS_BASE 128
-#define END_WAIT_US 3000000
-#define END_POLL_US 2000
+#define END_WAIT_NS (3 * NS_PER_SECOND)
+#define PARENT_WAIT_NS                                                                             \
+    (2 * NS_PER_SECOND) // Then children get the signal, though their parent runs.
+#define END_POLL_US 5000
+#define NAMES_MAX 4
 
 G_GNUC_NORETURN static void run_child(char *const *command, char *const *environment,
-                                      const sigset_t *mask, int gate)
+                                      const struct signals *signals, int gate)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
-        sigprocmask(SIG_SETMASK, mask, NULL);
+        signals_restore(signals);
         execvpe(command[0], command, environment);
         const int failure = errno;
         send(gate, &failure, sizeof failure, MSG_NOSIGNAL);
@@ -25,14 +31,14 @@ G_GNUC_NORETURN static void run_child(char *const *command, char *const *environ
 }
 
 struct workload *workload_create(char *const *command, char *const *environment,
-                                 const sigset_t *mask, GError **error)
+                                 const struct signals *signals, GError **error)
 {
     int ends[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     const int failure = errno;
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
-        run_child(command, environment, mask, ends[1]);
+        run_child(command, environment, signals, ends[1]);
     if (pid < 0) {
         close(ends[0]);
         g_set_error(error, MEMLENS_ERROR, ERROR_COMMAND, "cannot start %s: %s", command[0],
@@ -40,7 +46,8 @@ struct workload *workload_create(char *const *command, char *const *environment,
         return NULL;
     }
     struct workload *workload = g_new(struct workload, 1);
-    *workload = (struct workload){.pid = pid, .name = command[0], .gate = ends[0]};
+    *workload = (struct workload){
+        .pid = pid, .name = command[0], .gate = ends[0], .descendants = descendants_create(pid)};
     return workload;
 }
 
@@ -50,6 +57,7 @@ void workload_destroy(struct workload *workload)
         close(workload->gate);
         waitpid(workload->pid, NULL, 0);
     }
+    descendants_destroy(workload->descendants);
     g_free(workload);
 }
 
@@ -76,11 +84,67 @@ bool workload_has_ended(struct workload *workload)
     return workload->ended;
 }
 
-void workload_end(struct workload *workload, int signal)
+// Signals those whose turn has come, and adds them to `signalled`. Returns whether any is left to
+// wait for.
+static bool signal_descendants(struct workload *workload, int signal, bool daemons_too,
+                               bool parents_first, GHashTable *signalled)
 {
-    if (signal && !workload_has_ended(workload))
+    g_autoptr(GArray) list = descendants_list(workload->descendants);
+    const struct descendant *processes = (const void *)list->data;
+    g_autoptr(GHashTable) to_end = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < list->len; i++) {
+        if (daemons_too || processes[i].session == getsid(0) || processes[i].pid == workload->pid)
+            g_hash_table_add(to_end, GINT_TO_POINTER(processes[i].pid));
+    }
+    for (guint i = 0; i < list->len; i++) {
+        const struct descendant *process = &processes[i];
+        if (!g_hash_table_contains(to_end, GINT_TO_POINTER(process->pid)) ||
+            (parents_first && g_hash_table_contains(to_end, GINT_TO_POINTER(process->parent))))
+            continue;
+        if (g_hash_table_add(signalled, GINT_TO_POINTER(process->pid)))
+            kill(process->pid, signal);
+        if (process->stopped)
+            kill(process->pid, SIGCONT);
+    }
+    return g_hash_table_size(to_end) > 0;
+}
+
+void workload_end(struct workload *workload, int signal, bool daemons_too)
+{
+    g_autoptr(GHashTable) signalled = g_hash_table_new(NULL, NULL);
+    // Only now do we adopt orphans, to reap them: the init of a container may never do so.
+    prctl(PR_SET_CHILD_SUBREAPER, signal != 0);
+    // Children must be found while their parent lives.
+    g_array_unref(descendants_list(workload->descendants));
+    if (signal && !workload_has_ended(workload)) {
         kill(workload->pid, signal);
-    for (unsigned waited = 0; !workload_has_ended(workload) && waited < END_WAIT_US;
-         waited += END_POLL_US)
-        g_usleep(END_POLL_US);
+        g_hash_table_add(signalled, GINT_TO_POINTER(workload->pid));
+    }
+    const uint64_t begin = now_in_ns();
+    for (uint64_t waited = 0; waited < END_WAIT_NS; waited = now_in_ns() - begin) {
+        const bool left = signal && signal_descendants(workload, signal, daemons_too,
+                                                       waited < PARENT_WAIT_NS, signalled);
+        if (workload_has_ended(workload) && !left)
+            break;
+        g_usleep(END_POLL_US + waited / 10000); // Reading /proc is not cheap.
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    while (workload->ended && waitpid(-1, NULL, WNOHANG) > 0) {
+    }
+}
+
+char *workload_name_survivors(struct workload *workload)
+{
+    g_autoptr(GArray) list = descendants_list(workload->descendants);
+    if (!list->len)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    for (guint i = 0; i < MIN(list->len, NAMES_MAX); i++) {
+        const struct descendant *process = &g_array_index(list, struct descendant, i);
+        g_autofree char *name = text_printable(process->name, false);
+        g_string_append_printf(text, "%s%s (%d)", i ? ", " : "", name, process->pid);
+    }
+    if (list->len > NAMES_MAX)
+        g_string_append_printf(text, " and %u more", list->len - NAMES_MAX);
+    return g_string_free(text, false);
 }

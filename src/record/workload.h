@@ -2,11 +2,8 @@
 // opened on it, and so that it keeps the limits and signals that we were given.
 #pragma once
 
-#include "memlens/cleanup.h"
-
-#include <signal.h>
-#include <stdbool.h>
-#include <sys/types.h>
+#include "record/descendants.h"
+#include "record/signals.h"
 
 struct workload {
     pid_t pid;
@@ -14,11 +11,11 @@ struct workload {
     int gate; // -1 once the command is released to exec.
     bool ended;
     int status; // As a shell gives it.
+    struct descendants *descendants;
 };
 
-// `mask` is the signal mask for the command.
 struct workload *workload_create(char *const *command, char *const *environment,
-                                 const sigset_t *mask, GError **error);
+                                 const struct signals *signals, GError **error);
 void workload_destroy(struct workload *workload);
 DEFINE_CLEANUP(workload)
 
@@ -28,5 +25,11 @@ bool workload_start(struct workload *workload, GError **error);
 // Does not wait.
 bool workload_has_ended(struct workload *workload);
 
-// Sends the signal, unless it is 0, and waits a few seconds at most for the end.
-void workload_end(struct workload *workload, int signal);
+// Ends the command and what it has started, and waits a few seconds at most. Parents get the signal
+// first, so that they can shut their children down in their own way. Processes that have left our
+// session, as daemons do, get it only with `daemons_too`. With a signal of 0 it only waits for the
+// command.
+void workload_end(struct workload *workload, int signal, bool daemons_too);
+
+// Such as "nginx (812), nginx (813) and 6 more". NULL if none of its processes runs.
+char *workload_name_survivors(struct workload *workload);

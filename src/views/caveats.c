@@ -223,6 +223,11 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
                       "data has no mapping, and no line is shared between processes.");
     if (session->request->filter.levels && !traits_know_levels(&profile->traits))
         sentences_add(warnings, "This recording has no memory levels for --level to choose from.");
+    if (session->needs & NEEDS_REGIONS && !g_hash_table_size(recording->regions))
+        sentences_add(warnings,
+                      "This recording has no marks of regions. They come only from a command that "
+                      "memlens started, as the same user and in the same pid namespace. One built "
+                      "with an older region.h also needs 1 GB of ulimit -v and ulimit -f.");
     warn_of_functions(session, profile, warnings);
     callchains_explain(session->catalog.callchains, warnings);
     warn_of_images(session, profile, rows, warnings);

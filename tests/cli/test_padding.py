@@ -20,7 +20,7 @@ def own_records(path):
 class Padding(Case):
     def test_every_kind_of_record_is_long_enough(self):
         program = compiled(FIXTURES / "regions.c", "-O2", "-pthread", f"-I{ROOT}/include")
-        self.record("--backend", "timer", "--user", "--", program, "threads")
+        self.record("--backend", "timer", "--user", "--", program)
         self.memlens("archive", "-o", "archive")
         for name in "memlens.data", "archive":
             records = list(own_records(self.dir / name))

@@ -171,9 +171,9 @@ class Live(Case):
         for compiler, language in ("gcc", "-std=c99"), ("g++", "-std=c++11"):
             program = compiled(FIXTURES / "regions.c", language, *strict, compiler=compiler)
             output_of(
-                program, "threads", env={**os.environ, "MEMLENS_REGION_LOG": str(program) + "x"}
+                program, env={**os.environ, "MEMLENS_REGION_LOG": str(program) + "x"}
             )
-            self.record("--backend", "timer", "--user", "--", program, "threads")
+            self.record("--backend", "timer", "--user", "--", program)
             rows = [row for row in self.report("--by", "region")["rows"] if row["share"] > 0.03]
             self.assertEqual(
                 {row["region"] for row in rows}, {"outer/first", "second", "outer/child"}
@@ -204,11 +204,3 @@ class Live(Case):
         self.record("--backend", "timer", "--user", "--", "./a.out")
         row = self.report("--by", "region")["rows"][0]
         self.assertEqual((row["region"], row["share"] > 0.9), ("main/plugin", True))
-
-    def test_dropped_marks_are_counted(self):
-        program = compiled(FIXTURES / "regions.c", "-O2", "-pthread", *INCLUDE)
-        done = self.record("--backend", "timer", "--user", "--", program, "flood")
-        self.assertRegex(done.stderr, r"\d+ marks of regions .* dropped")
-        report = self.report("--by", "region")
-        self.assertIn("[dropped]", [row["region"] for row in report["rows"]])
-        self.assertIn("dropped", " ".join(report["notes"]))

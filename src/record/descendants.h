@@ -1,0 +1,35 @@
+// A command's process, and all that it has started. They are found from fork records and /proc.
+// A process group of their own would change their job control, and being their subreaper all along
+// would change the parent that a daemon sees.
+#pragma once
+
+#include "memlens/cleanup.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct descendant {
+    pid_t pid, parent, session;
+    uint64_t started; // In ns since boot. It tells a process from a later one with its pid.
+    bool stopped;
+    char name[16];
+};
+
+struct descendants;
+
+struct descendants *descendants_create(pid_t command);
+void descendants_destroy(struct descendants *descendants);
+DEFINE_CLEANUP(descendants)
+
+// For each record of events that follow the command. Returns at once unless it is a fork.
+void descendants_see(struct descendants *descendants, const uint8_t *record);
+
+// How many forks of processes it has seen.
+uint64_t descendants_forks(const struct descendants *descendants);
+
+// Whether any of the known ones still runs. It is quick.
+bool descendants_run(struct descendants *descendants);
+
+// Those that still run, as struct descendant, by pid. It reads all of /proc, unless none does.
+GArray *descendants_list(struct descendants *descendants);
