@@ -46,9 +46,10 @@ static bool parse_with_unit(const char *text, const struct unit *units, uint64_t
 {
     char *end;
     const double number = g_ascii_strtod(text, &end);
+    const char *suffix = end + (*end == ' ');
     for (const struct unit *unit = units; end != text && unit->suffix; unit++) {
         const double value = round(number * unit->factor);
-        if (g_ascii_strcasecmp(end, unit->suffix) == 0 && value >= 0 && value < 0x1p62) {
+        if (g_ascii_strcasecmp(suffix, unit->suffix) == 0 && value >= 0 && value < 0x1p62) {
             *result = (uint64_t)value;
             return true;
         }
@@ -66,9 +67,10 @@ bool duration_parse(const char *text, uint64_t *ns, GError **error)
 
 bool size_parse(const char *text, uint64_t *bytes, GError **error)
 {
-    static const struct unit units[] = {{"", 1},        {"B", 1},       {"K", 0x1p10},
-                                        {"KB", 0x1p10}, {"M", 0x1p20},  {"MB", 0x1p20},
-                                        {"G", 0x1p30},  {"GB", 0x1p30}, {NULL, 0}};
+    static const struct unit units[] = {{"", 1},         {"B", 1},        {"K", 0x1p10},
+                                        {"KB", 0x1p10},  {"M", 0x1p20},   {"MB", 0x1p20},
+                                        {"G", 0x1p30},   {"GB", 0x1p30},  {"KiB", 0x1p10},
+                                        {"MiB", 0x1p20}, {"GiB", 0x1p30}, {NULL, 0}};
     return parse_with_unit(text, units, bytes) ||
            FAIL(error, ERROR_USAGE, "'%s' is no size, such as 500K, 200M or 2G", text);
 }

@@ -113,7 +113,7 @@ int cli_archive(int argc, char **argv)
         "sampled address. The copy gives the same report on any machine, and needs no other file.",
         "Example:\n"
         "  memlens archive before.data --vmlinux build/vmlinux -o before.archive\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     view_add_symbol_options(&view, context);
     g_autoptr(GError) error = NULL;
 

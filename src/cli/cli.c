@@ -5,10 +5,22 @@
 #include "perfdata/input.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+
+static const char *const group_headings[GROUP_COUNT] = {
+    [GROUP_OWN] = "Options:",
+    [GROUP_TARGET] = "What to record:",
+    [GROUP_SAMPLING] = "How to sample:",
+    [GROUP_EXTRAS] = "Call chains, heap names and timed loads:",
+    [GROUP_FILE] = "The recording:",
+    [GROUP_OUTPUT] = "The output:",
+    [GROUP_FILTERS] = "Filters:",
+    [GROUP_SYMBOLS] = "Symbols and source:",
+};
 
 // Only our own continuation lines, which begin with two spaces, may break the line.
 void cli_say(const char *line)
@@ -52,9 +64,82 @@ GOptionContext *cli_context(const char *usage, const char *summary, const char *
     return context;
 }
 
+// The entries of a group wait beside the context until cli_parse() has them all.
+static GArray *entries_of(GOptionContext *context, enum option_group group)
+{
+    GArray *entries = g_dataset_get_data(context, group_headings[group]);
+    if (!entries) {
+        entries = g_array_new(true, true, sizeof(GOptionEntry));
+        g_dataset_set_data_full(context, group_headings[group], entries,
+                                (GDestroyNotify)g_array_unref);
+    }
+    return entries;
+}
+
+void cli_add_options(GOptionContext *context, enum option_group group, const GOptionEntry *entries)
+{
+    for (; entries->long_name; entries++)
+        g_array_append_val(entries_of(context, group), *entries);
+}
+
+static gboolean show_help(G_GNUC_UNUSED const char *name, G_GNUC_UNUSED const char *value,
+                          void *context, G_GNUC_UNUSED GError **error)
+{
+    g_autofree char *help = g_option_context_get_help(context, false, NULL);
+    fputs(help, stdout);
+    exit(STATUS_DONE);
+}
+
+static void lower_case(char *text)
+{
+    for (; text && *text; text++)
+        *text = g_ascii_tolower(*text);
+}
+
+// The values of these options are our own words, which may be typed in any case.
+static void lower_keywords(const GOptionEntry *entry)
+{
+    static const char *const names[] = {"format", "by",     "backend",    "sort", "metric",
+                                        "unit",   "unwind", "call-graph", NULL};
+    if (!g_strv_contains(names, entry->long_name))
+        return;
+    if (entry->arg == G_OPTION_ARG_STRING || entry->arg == G_OPTION_ARG_FILENAME)
+        lower_case(*(char **)entry->arg_data);
+    for (char **each = entry->arg == G_OPTION_ARG_STRING_ARRAY ? *(char ***)entry->arg_data : NULL;
+         each && *each; each++)
+        lower_case(*each);
+}
+
+// GLib's own --help would show only one group.
+static bool parse_groups(GOptionContext *context, int *argc, char ***argv, GError **error)
+{
+    const GOptionEntry help[] = {{"help", 'h', G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK,
+                                  (void *)show_help, "Show this help", NULL},
+                                 {"help-all", '?', G_OPTION_FLAG_NO_ARG | G_OPTION_FLAG_HIDDEN,
+                                  G_OPTION_ARG_CALLBACK, (void *)show_help, NULL, NULL},
+                                 {0}};
+    cli_add_options(context, GROUP_OWN, help);
+    g_option_context_set_help_enabled(context, false);
+    for (enum option_group i = 0; i < GROUP_COUNT; i++) {
+        const GArray *entries = entries_of(context, i);
+        GOptionGroup *group =
+            g_option_group_new(group_headings[i], group_headings[i], "", context, NULL);
+        g_option_group_add_entries(group, (const void *)entries->data);
+        g_option_context_add_group(context, group);
+    }
+    const bool parsed = g_option_context_parse(context, argc, argv, error);
+    for (enum option_group i = 0; parsed && i < GROUP_COUNT; i++) {
+        const GArray *entries = entries_of(context, i);
+        for (guint k = 0; k < entries->len; k++)
+            lower_keywords(&g_array_index(entries, GOptionEntry, k));
+    }
+    g_dataset_destroy(context);
+    return parsed;
+}
+
 bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
 {
-    if (!g_option_context_parse(context, argc, argv, error))
+    if (!parse_groups(context, argc, argv, error))
         return false;
     (*argv)[*argc] = NULL;
     const int skipped = *argc > 1 && g_str_equal((*argv)[1], "--") ? 2 : 1;
@@ -67,7 +152,14 @@ bool cli_parse_number(const char *option, const char *text, uint64_t least, uint
                       uint64_t *number, GError **error)
 {
     guint64 value = *number;
-    if (text && !g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
+    // A number such as 1e6 or 2.5e5 is written out first.
+    char *end;
+    const double real = g_ascii_strtod(text ?: "", &end);
+    g_autofree char *whole =
+        text && strpbrk(text, "eE") && !strpbrk(text, "xX") && !*end && real == floor(real)
+            ? g_strdup_printf("%.0f", real)
+            : NULL;
+    if (text && !g_ascii_string_to_unsigned(whole ?: text, 10, least, most, &value, NULL))
         return FAIL(error, ERROR_USAGE, "%s must be a whole number from %" PRIu64 " to %" PRIu64,
                     option, least, most);
     *number = value;

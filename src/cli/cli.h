@@ -49,6 +49,22 @@ int cli_fail(const GError *error);
 // For a subcommand's options. `examples` ends its --help.
 GOptionContext *cli_context(const char *usage, const char *summary, const char *examples);
 
+// The headings of --help, in its order.
+enum option_group {
+    GROUP_OWN,
+    GROUP_TARGET,
+    GROUP_SAMPLING,
+    GROUP_EXTRAS,
+    GROUP_FILE,
+    GROUP_OUTPUT,
+    GROUP_FILTERS,
+    GROUP_SYMBOLS,
+    GROUP_COUNT,
+};
+
+// `entries` ends with zeros. It is copied, but not the strings in it.
+void cli_add_options(GOptionContext *context, enum option_group group, const GOptionEntry *entries);
+
 // Leaves the operands in *argv, without the subcommand's name or a "--", and ended by NULL.
 bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error);
 

@@ -103,7 +103,7 @@ int cli_diff(int argc, char **argv)
         "  memlens diff before.data after.data --by line\n"
         "  memlens diff one.data --time 0-10 --vs-time 20-30\n"
         "  memlens diff a1.data a2.data a3.data --vs b1.data b2.data b3.data --fail-above 10%\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     diff_options_add(&diff, context, argv);
     table_options_add(&options, context, false);
     struct comparison_request request = {.least_effect = DEFAULT_LEAST_EFFECT, .limit = NAN};

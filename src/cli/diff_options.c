@@ -21,7 +21,7 @@ void diff_options_add(struct diff_options *diff, GOptionContext *context, char *
          "The work that a run of each side did", "BEFORE,AFTER"},
         {0},
     };
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     // The option parser would lose the place of --vs among the files, so it becomes an empty
     // operand.
     for (; *argv && !g_str_equal(*argv, "--"); argv++) {

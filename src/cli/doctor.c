@@ -118,7 +118,7 @@ int cli_doctor(int argc, char **argv)
         "Examples:\n"
         "  sudo memlens doctor --self-test\n"
         "  sudo memlens doctor --self-test -o memlens-report\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     g_autoptr(GError) error = NULL;
     bool as_json = false;
     if (!cli_parse(context, &argc, &argv, &error) || !cli_wants_json(format, &as_json, &error))

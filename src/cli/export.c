@@ -146,7 +146,7 @@ int cli_export(int argc, char **argv)
         "Writes each sample with its names, or each call path with its cost, for other tools.",
         "Examples:\n  memlens export --level dram -o samples.csv\n  memlens export --format folded "
         "--metric misses\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     view_add_filters(&view, context, false);
     view_add_symbol_options(&view, context);
     g_autoptr(GError) error = NULL;

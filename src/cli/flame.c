@@ -72,7 +72,7 @@ int cli_flame(int argc, char **argv)
         "Draws call paths by their memory cost. Two recordings alone are a before and an after.",
         "Examples:\n  memlens record -g -- ./app && memlens flame -o flame.svg\n  memlens flame "
         "before.data after.data -o change.svg\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     diff_options_add(&diff, context, argv);
     view_add_filters(&view, context, false);
     view_add_symbol_options(&view, context);

@@ -82,7 +82,7 @@ int cli_layout(int argc, char **argv)
         "Examples:\n"
         "  memlens record -- ./app && memlens layout\n"
         "  memlens layout struct inode perf.data --vmlinux vmlinux\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     table_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
     if (!cli_parse(context, &argc, &argv, &error) ||

@@ -291,7 +291,7 @@ int cli_plot(int argc, char **argv)
         "  memlens plot -o figures\n"
         "  memlens plot a.data b.data --label old --label new --metric dc_miss -o figures\n"
         "  memlens plot a?.data --vs b?.data --size one-column --format pdf -o figures\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     diff_options_add(&options.diff, context, argv);
     view_add_filters(&options.view, context, false);
     view_add_symbol_options(&options.view, context);

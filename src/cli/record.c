@@ -45,8 +45,7 @@ static const char *backend_choices(void)
 
 void record_options_add_sampling(struct record_options *options, GOptionContext *context)
 {
-    const GOptionEntry entries[] = {
-        {"backend", 0, 0, TEXT, &options->backend, backend_choices(), "NAME"},
+    const GOptionEntry target[] = {
         {"all-cpus", 'a', 0, FLAG, &options->all, "Sample the whole machine", NULL},
         {"cpu", 'C', 0, LIST, &options->cpus, "Sample all that runs on these CPUs", "CPUS"},
         {"pid", 'p', 0, LIST, &options->pids, "Sample these processes and their descendants",
@@ -54,6 +53,15 @@ void record_options_add_sampling(struct record_options *options, GOptionContext 
         {"cgroup", 0, 0, TEXT, &options->request.cgroup, "Sample this cgroup", "PATH"},
         {"user", 0, 0, FLAG, &options->user, "Sample user code only", NULL},
         {"kernel", 0, 0, FLAG, &options->kernel, "Sample kernel code only", NULL},
+        {"delay", 0, 0, TEXT, &options->delay, "Begin after this long, such as 2 or 500ms", "TIME"},
+        {"duration", 0, 0, TEXT, &options->duration, "Stop, and end the command, after this long",
+         "TIME"},
+        {"wait-all", 0, 0, FLAG, &options->wait_all,
+         "Go on until all that the command started has ended", NULL},
+        {0},
+    };
+    const GOptionEntry entries[] = {
+        {"backend", 0, 0, TEXT, &options->backend, backend_choices(), "NAME"},
         {"freq", 0, 0, TEXT, &options->frequency, "Samples a second on each busy CPU", "HZ"},
         {"period", 0, 0, TEXT, &options->period,
          "Ops (IBS), accesses (PEBS) or ns (timer) a sample", "N"},
@@ -66,21 +74,15 @@ void record_options_add_sampling(struct record_options *options, GOptionContext 
          "CYCLES"},
         {"l3-miss-only", 0, 0, FLAG, &options->l3_miss_only, "Only L3 misses (IBS, from Zen 4)",
          NULL},
-        {"delay", 0, 0, TEXT, &options->delay, "Begin after this long, such as 2 or 500ms", "TIME"},
-        {"duration", 0, 0, TEXT, &options->duration, "Stop, and end the command, after this long",
-         "TIME"},
-        {"wait-all", 0, 0, FLAG, &options->wait_all,
-         "Go on until all that the command started has ended", NULL},
         {0},
     };
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_TARGET, target);
+    cli_add_options(context, GROUP_SAMPLING, entries);
 }
 
 void record_options_add(struct record_options *options, GOptionContext *context)
 {
-    const GOptionEntry entries[] = {
-        {"output", 'o', 0, TEXT, &options->request.output,
-         "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
+    const GOptionEntry extras[] = {
         {"call-graph", 'g', 0, FLAG, &options->call_graph, "Keep call chains", NULL},
         {"unwind", 0, 0, TEXT, &options->unwind,
          "How to find them: tables or fp (the default with -a)", "HOW"},
@@ -93,6 +95,11 @@ void record_options_add(struct record_options *options, GOptionContext *context)
         {"latency", 0, 0, FLAG, &options->latency,
          "Use the timer, and time hot loads one by one (root)", NULL},
         {"no-latency", 0, 0, FLAG, &options->no_latency, "Time no loads", NULL},
+        {0},
+    };
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, TEXT, &options->request.output,
+         "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
         {"max-size", 0, 0, TEXT, &options->max_size, "Stop at this size, such as 200M", "SIZE"},
         {"compress", 'z', 0, FLAG, &options->compress, "Compress with zstd", NULL},
         {"cache-size", 0, 0, TEXT, &options->cache_size,
@@ -101,7 +108,8 @@ void record_options_add(struct record_options *options, GOptionContext *context)
         {0},
     };
     record_options_add_sampling(options, context);
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_EXTRAS, extras);
+    cli_add_options(context, GROUP_FILE, entries);
     g_option_context_set_strict_posix(context, true); // What follows the command is its own.
 }
 
@@ -298,7 +306,7 @@ int cli_record(int argc, char **argv)
                     "  sudo memlens record -a --duration 10 -o before.data\n"
                     "  sudo memlens record -p $(pgrep -o postgres) -z\n");
     record_options_add(&options, context);
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     g_autoptr(GError) error = NULL;
     int status = STATUS_DONE;
     if (!cli_parse(context, &argc, &argv, &error) || !record_options_finish(&options, argv, &error))

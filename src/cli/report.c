@@ -21,15 +21,14 @@ void report_options_add(struct report_options *options, GOptionContext *context,
          "Any column, such as misses or dc_miss.p99", "COLUMN"},
         {0},
     };
-    g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
+    cli_add_options(context, GROUP_OUTPUT, recording ? entries + 1 : entries);
     options->table.has_columns = true;
     table_options_add(&options->table, context, recording);
 }
 
 static bool is_direction(const char *word)
 {
-    return word &&
-           g_strv_contains((const char *[]){"callers", "caller", "callees", "callee", NULL}, word);
+    return word && g_regex_match_simple("^calle[re]s?$", word, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
 // Gives a bare --call-graph its default, or the parser would take the next file name as its value.

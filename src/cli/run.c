@@ -1,15 +1,6 @@
 #include "cli/cli.h"
 #include "cli/record.h"
 #include "cli/report.h"
-#include "memlens/error.h"
-
-// In every other view, -o is where the report goes.
-static bool check_output(const char *path, GError **error)
-{
-    return !g_regex_match_simple("\\.(html|json|csv|md|txt)$", path, 0, 0) ||
-           FAIL(error, ERROR_USAGE, "-o names the recording\n  for the report, put > %s at the end",
-                path);
-}
 
 int cli_run(int argc, char **argv)
 {
@@ -27,14 +18,17 @@ int cli_run(int argc, char **argv)
     int status = STATUS_DONE;
     if (!cli_parse(context, &argc, &argv, &error))
         return cli_fail(error);
+    // -o names the recording, unless the name is plainly that of a report.
+    if (format_of_path(record.request.output))
+        report.table.view.output = g_steal_pointer(&record.request.output);
+    const char *format = report.table.format_name ?: format_of_path(report.table.view.output);
     report.call_graph = g_strdup((record.call_graph || record.unwind || record.stack_size) &&
-                                         g_strcmp0(report.table.format_name, "csv") != 0
+                                         g_strcmp0(format, "csv") != 0
                                      ? "callers"
                                      : NULL);
     g_autofree char *by = report.table.by ? g_strjoinv(",", report.table.by) : NULL;
     record.call_graph |= view_wants_chains(&report.table.view, by);
     if (!record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||
-        !check_output(record.request.output, &error) ||
         !record_and_tell(&record.request, &status, &error) ||
         !report_print(&report, (const char *[]){record.request.output, NULL}, &error))
         return cli_fail(error);

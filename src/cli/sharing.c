@@ -59,7 +59,7 @@ int cli_sharing(int argc, char **argv)
         "[FILE...]",
         "Lists the cache lines that threads contend for, and tells false sharing from true.",
         "Example:\n  memlens record --allocs -- ./app && memlens sharing\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     table_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
     enum sharing_order order;

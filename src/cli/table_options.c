@@ -19,8 +19,8 @@ void table_options_clear(struct table_options *options)
 void table_options_add(struct table_options *options, GOptionContext *context, bool recording)
 {
     const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output, "Write to this file",
-         "FILE"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &options->view.output,
+         "Write to this file, in the format that its name ends in", "FILE"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &options->format_name,
          options->no_csv ? "text, markdown, latex, html or json"
                          : "text, markdown, latex, html, csv or json",
@@ -38,19 +38,20 @@ void table_options_add(struct table_options *options, GOptionContext *context, b
                                      "Show only these columns of figures, in this order", "NAMES"},
                                     {0}};
     if (options->has_columns)
-        g_option_context_add_main_entries(context, columns, NULL);
+        cli_add_options(context, GROUP_OUTPUT, columns);
     if (!options->fixed_key)
-        g_option_context_add_main_entries(context, by, NULL);
+        cli_add_options(context, GROUP_OUTPUT, by);
     if (!options->no_top)
-        g_option_context_add_main_entries(context, top, NULL);
-    g_option_context_add_main_entries(context, recording ? entries + 1 : entries, NULL);
+        cli_add_options(context, GROUP_OUTPUT, top);
+    cli_add_options(context, GROUP_OUTPUT, recording ? entries + 1 : entries);
     view_add_filters(&options->view, context, recording);
     view_add_symbol_options(&options->view, context);
 }
 
 bool table_options_finish(struct table_options *options, const char *default_key, GError **error)
 {
-    if (!format_parse(options->format_name, &options->format, error))
+    if (!format_parse(options->format_name ?: format_of_path(options->view.output),
+                      &options->format, error))
         return false;
     if (options->no_csv && options->format == FORMAT_CSV)
         return FAIL(error, ERROR_USAGE,

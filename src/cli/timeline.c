@@ -43,7 +43,7 @@ int cli_timeline(int argc, char **argv)
         "[FILE...]",
         "Shows cost, latency and the top function over time, beside the system's counters.",
         "Examples:\n  memlens timeline\n  memlens timeline --time 20-22 --interval 100ms\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     table_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
     if (!cli_parse(context, &argc, &argv, &error) ||

@@ -155,7 +155,7 @@ int cli_top(int argc, char **argv)
                     "the whole machine.\nGiven recordings, it browses those.",
                     "Examples:\n  sudo memlens top\n  memlens top -p 1234\n  memlens top -- "
                     "./app\n  memlens top memlens.data\n");
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_OWN, entries);
     record_options_add_sampling(&record, context);
     view_add_filters(&top.view, context, true);
     view_add_symbol_options(&top.view, context);

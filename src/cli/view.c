@@ -75,9 +75,9 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
          "TEXT"},
         {0},
     };
-    g_option_context_add_main_entries(context, always, NULL);
+    cli_add_options(context, GROUP_FILTERS, always);
     if (!recording)
-        g_option_context_add_main_entries(context, when_reading, NULL);
+        cli_add_options(context, GROUP_FILTERS, when_reading);
 }
 
 void view_add_symbol_options(struct view *view, GOptionContext *context)
@@ -99,7 +99,7 @@ void view_add_symbol_options(struct view *view, GOptionContext *context)
          "Fetch what is missing from $DEBUGINFOD_URLS", NULL},
         {0},
     };
-    g_option_context_add_main_entries(context, entries, NULL);
+    cli_add_options(context, GROUP_SYMBOLS, entries);
 }
 
 bool view_wants_chains(const struct view *view, const char *by)

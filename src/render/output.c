@@ -13,6 +13,19 @@ bool format_parse(const char *name, enum format *format, GError **error)
                 "there is no format '%s'\n  choose from: text markdown html csv json latex", name);
 }
 
+const char *format_of_path(const char *path)
+{
+    static const char *const endings[][2] = {
+        {".txt", "text"}, {".md", "markdown"}, {".html", "html"}, {".htm", "html"},
+        {".csv", "csv"},  {".json", "json"},   {".tex", "latex"}};
+    const char *ending = path ? strrchr(path, '.') : NULL;
+    for (size_t i = 0; ending && i < G_N_ELEMENTS(endings); i++) {
+        if (g_ascii_strcasecmp(ending, endings[i][0]) == 0)
+            return endings[i][1];
+    }
+    return NULL;
+}
+
 void output_init(struct output *output, enum format format, struct style style)
 {
     style.width = format == FORMAT_TEXT ? style.width : ANY_WIDTH;

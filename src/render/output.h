@@ -22,6 +22,9 @@ struct output {
 // NULL means text.
 bool format_parse(const char *name, enum format *format, GError **error);
 
+// The format that a file name's ending stands for, as format_parse() takes it, or NULL.
+const char *format_of_path(const char *path);
+
 void output_init(struct output *output, enum format format, struct style style);
 void output_clear(struct output *output); // It may be all zeros.
 

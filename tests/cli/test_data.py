@@ -235,6 +235,14 @@ class Sharing(Case):
         self.assertEqual([row["kind"] for row in self.rows(contend(new_recording(), 4))], ["true"])
         self.assertEqual(self.rows(contend(new_recording(), 64)), [])
 
+    def test_a_line_of_many_threads_has_a_short_table(self):
+        recording = new_recording()
+        for tid in list(range(10, 510)) * 10:
+            recording.sample(raw=ibs_raw(STORE_MISS, address=HEAP), tid=tid, cpu=tid % 4)
+        text = self.memlens("sharing", recording.write(self.dir / "a"), "--top", 1).stdout
+        self.assertIn("of 500 rows", text)
+        self.assertLess(text.count("\n"), 60)
+
     def test_hitm_needs_a_modified_line_and_no_zen_3(self):
         self.assertEqual(self.rows(contend(new_recording(), source=1 | 1 << 5))[0]["hitm"], 0)
         self.assertEqual(self.rows(contend(new_recording(cpuid=ZEN3), source=2))[0]["hitm"], 0)

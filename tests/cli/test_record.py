@@ -99,8 +99,8 @@ class Following(Live):
             "run", *TIMER, "--format", "json", "sh", "-c", f"{self.spin} 100; exit 7", status=7
         )
         self.assertEqual(json.loads(done.stdout)["rows"][0]["function"], "spin")
-        done = self.memlens("run", "--format", "html", "-o", "a.html", "true", status=2)
-        self.assertIn("-o names the recording", done.stderr)
+        self.memlens("run", *TIMER, "-o", "a.HTML", "true")
+        self.assertTrue((self.dir / "a.HTML").read_text().startswith("<!DOCTYPE"))
 
     def test_the_workload_is_as_it_would_be_without_us(self):
         look = [

@@ -1,5 +1,7 @@
 #include "views/sharing/output.h"
 
+#include "base/order.h"
+
 #include "query/data_keys.h"
 #include "views/sharing/sharing.h"
 #include "views/summary.h"
@@ -20,6 +22,15 @@ static void take_count(struct grid *grid, uint32_t count)
     grid_take_figure(grid, g_strdup_printf("%u", count), count);
 }
 
+// With many threads, only so many rows of a line are shown: those with the most samples.
+#define TOUCHES_SHOWN_MAX 24
+
+static int busier_first(const void *left, const void *right)
+{
+    const struct touch *a = *(struct touch *const *)left, *b = *(struct touch *const *)right;
+    return ORDER(b->samples, a->samples);
+}
+
 static struct grid *grid_of_line(const struct session *session, const struct contended_line *line,
                                  const struct style *style, bool hardware)
 {
@@ -27,8 +38,14 @@ static struct grid *grid_of_line(const struct session *session, const struct con
                                            "Reads", "Writes", "HITM"};
     struct grid *grid = grid_create(style);
     grid_add_columns(grid, headings, 4, G_N_ELEMENTS(headings) - !hardware);
+    g_autoptr(GPtrArray) busiest = g_ptr_array_new();
+    g_ptr_array_extend(busiest, line->touches, NULL, NULL);
+    g_ptr_array_sort(busiest, busier_first);
+    g_ptr_array_set_size(busiest, (gint)MIN(busiest->len, TOUCHES_SHOWN_MAX));
     for (guint i = 0; i < line->touches->len; i++) {
         const struct touch *touch = line->touches->pdata[i];
+        if (!g_ptr_array_find(busiest, touch, NULL))
+            continue;
         grid_take_cell(grid, g_strdup_printf("+%u", (unsigned)(touch->place.address % LINE_SIZE)));
         grid_take_cell(grid,
                        g_strdup(sharing_member(session, touch)
@@ -142,8 +159,12 @@ void sharing_write(struct output *output, const struct session *session, const G
         document_add_detail(
             document, sharing_members(session, line),
             g_strdup_printf("Its accesses are listed below, under \"%s\".", heading));
-        document_add_section(document, heading,
-                             grid_of_line(session, line, &output->style, hardware));
+        GPtrArray *under = document_add_section(
+            document, heading, grid_of_line(session, line, &output->style, hardware));
+        if (line->touches->len > TOUCHES_SHOWN_MAX)
+            sentences_add(
+                under, "These are the %d of %u rows with the most samples. --format json has all.",
+                TOUCHES_SHOWN_MAX, line->touches->len);
     }
     if (document->table)
         grid_fold_names(document->table);
