@@ -19,6 +19,10 @@ from support.harness import BUILD, ROOT, SHARED
 TESTS = Path(__file__).resolve().parent
 OUTCOMES = ("pass", "FAIL", "skip")
 TIMEOUT = 900
+# These spend their time in a browser, a shell or make, or repeat under --sanitize-threads.
+NOT_SANITIZED = "test_install", "test_layers", "test_package", "test_pages", "test_threads"
+# The longest start first, so that no core waits at the end.
+SLOWEST = "test_types", "test_threads", "test_symbols", "test_simulated", "test_unwind"
 
 
 class LineResult(unittest.TestResult):
@@ -84,9 +88,13 @@ def timed_lines_of(title, command):
 
 def run_all(name):
     commands = {"unit": [BUILD / "tests" / "unit-tests", name]}
-    for path in sorted(TESTS.glob("cli/test_*.py")):
-        commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
     total = collections.Counter()
+    for path in sorted(TESTS.glob("cli/test_*.py"), key=lambda p: (p.stem not in SLOWEST, p)):
+        if BUILD.name == "build-sanitize" and path.stem in NOT_SANITIZED and not name:
+            print(f"skip {path.stem}: it runs only in the plain build")
+            total["skip"] += 1
+            continue
+        commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         results = pool.map(timed_lines_of, commands, commands.values())
         for title, (lines, seconds) in zip(commands, results):
