@@ -94,6 +94,11 @@ def run_all(name):
             print(f"skip {path.stem}: it runs only in the plain build")
             total["skip"] += 1
             continue
+        if (
+            name not in path.stem
+            and name.strip(".").split(".")[-1] not in path.stem + path.read_text()
+        ):
+            continue
         commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         results = pool.map(timed_lines_of, commands, commands.values())
