@@ -338,7 +338,10 @@ nobase_dist_doc_DATA = README.md LICENSE \
 	docs/data.md docs/dc_miss.svg docs/diff.svg docs/development.md docs/diff.md docs/format.md \
 	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
 	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
-	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md
+	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md \
+	docs/hot-spot.md docs/hot-spot.svg docs/figure.md docs/figure-default.svg \
+	docs/figure-column.svg docs/kernels.md docs/kernels.svg \
+	examples/connections.c examples/counters.c examples/matrix.c examples/phases.c
 
 bashdir = $(datadir)/bash-completion/completions
 dist_bash_DATA = completions/memlens
