@@ -61,12 +61,14 @@ void gnuplot_wrap(GPtrArray *lines, const char *text, double width)
     }
 }
 
-// Within single quotes gnuplot substitutes nothing, and only the quote itself is special.
+// Within single quotes gnuplot substitutes nothing, and only the quote itself is special. It is
+// written as an octal escape, since gnuplot misreads a doubled quote at the start of a string or
+// after another, and takes a quote within double quotes for the end of the single ones.
 void gnuplot_set_text(GString *out, const char *name, const char *text)
 {
     g_autofree char *printable = text_printable(text, false);
     g_autoptr(GString) quoted = g_string_new(printable);
-    g_string_replace(quoted, "'", "''", 0);
+    g_string_replace(quoted, "'", "'.\"\\047\".'", 0);
     g_string_append_printf(out, "%s = '%s'\n", name, quoted->str);
 }
 
@@ -99,7 +101,8 @@ bool gnuplot_run(const char *directory, const char *name, const char *format, co
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
         paths[i] = g_strdup_printf("%s/%s.%s", scratch, name, suffixes[i]);
-    const char *command[] = {"gnuplot", "--default-settings", paths[0], NULL};
+    g_autofree char *script_name = g_strdup_printf("./%s.gp", name); // TMPDIR may be relative.
+    const char *command[] = {"gnuplot", "--default-settings", script_name, NULL};
     g_autofree char *complaint = NULL, *figure = NULL;
     g_autofree char *target = g_strdup_printf("%s/%s.%s", directory, name, format);
     int status = 0;

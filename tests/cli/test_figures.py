@@ -112,6 +112,14 @@ class Plots(Figures):
             self.assertIn(HOSTILE.replace("\x1b", "\\x1b"), texts)
         self.assertEqual(list(self.dir.rglob("planted")), [])
 
+    def test_quotes_anywhere_in_a_label(self):
+        need("gnuplot")
+        (self.dir / "scratch").mkdir()
+        title = "'a f''(x) @format \"@name\" \\'@name'"
+        self.memlens("plot", "a", "-o", "out", "--title", title, env={"TMPDIR": "scratch"})
+        root = xml.etree.ElementTree.parse(self.dir / "out/sites.svg").getroot()
+        self.assertIn(title, list(root.itertext()))
+
 
 class Pages(Figures):
     def test_markdown_stays_text(self):
