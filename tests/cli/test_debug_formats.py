@@ -204,6 +204,26 @@ class MissingParts(Ledger):
         self.check_lines(found)
         self.assertIn("the file that dwz made", self.warnings)
 
+    def test_dwz_shares_only_strings(self):
+        source = self.dir / "one.c"
+        for name, kind in ("other", "long"), ("app", "int"):
+            source.write_text(
+                f"struct counters {{ {kind} unsettled; }} totals;\n"
+                f"{kind} settle(void) {{ return totals.unsettled; }}\n"
+                f"{kind} main() {{ return 0; }}\n"
+            )
+            self.run_here(f"gcc -O2 -gdwarf-4 -Wl,--build-id one.c -o {name}")
+        self.sample()
+        plain = self.places()
+        self.assertEqual(plain["settle", 0].member, "counters.unsettled")
+        self.run_here("dwz -m common.debug -r app other")
+        self.assertNotIn(".debug_info", self.run_here("readelf -SW common.debug"))
+        self.check_same(plain)
+        (self.dir / "common.debug").unlink()
+        rows = self.report("--by", "line,type,member")["rows"]
+        self.assertEqual({row["file"] for row in rows}, {"one.c"})
+        self.assertNotIn("DW_FORM", str(rows))
+
     def test_one_dwo_of_two(self):
         for compiler, flags in ("gcc", "-g"), ("clang", "-g -fsplit-dwarf-inlining"):
             self.build(compiler, f"{flags} -gsplit-dwarf")

@@ -162,9 +162,9 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     }
     struct dwarf_file *other = dwarf_file_create(elf, split ? VIEW_SPLIT : VIEW_WHOLE);
     g_ptr_array_add(info->others, other);
+    struct dwarf_file *whole = info->entries.whole;
     if (other->debug && !split)
-        dwarf_file_ok(other,
-                      dwarf_set_tied_dbg(info->entries.whole->debug, other->debug, &other->error));
+        dwarf_file_ok(whole, dwarf_set_tied_dbg(whole->debug, other->debug, &whole->error));
     return other;
 }
 

@@ -162,6 +162,13 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
         access->count += access->sizes[access->count] > 0 &&
                          !(file->one_unit && g_str_equal(*name, ".debug_rnglists"));
     }
+    // dwz may find only strings to share, and libdwarf does not open a file with nothing else. So
+    // it is shown a line table too, which no unit refers to.
+    if (access->count == 2 && g_str_equal(access->names[1], ".debug_str")) {
+        access->names[access->count] = ".debug_line";
+        access->bytes[access->count] = (const uint8_t *)"";
+        access->sizes[access->count++] = 1;
+    }
     if (file->one_unit)
         file->abbreviations = elf_file_section(elf, ".debug_abbrev");
     else
@@ -378,12 +385,18 @@ uint64_t dwarf_file_number(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half 
     return number;
 }
 
+const char *dwarf_without_placeholder(const char *text)
+{
+    const char *end = g_str_has_prefix(text, "<DW_FORM_") ? strchr(text, '>') : NULL;
+    return !end ? text : end[1] == '/' ? end + 2 : NULL;
+}
+
 const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, NULL);
     char *text;
     return attribute && dwarf_file_ok(file, dwarf_formstring(attribute, &text, &file->error))
-               ? text
+               ? dwarf_without_placeholder(text)
                : NULL;
 }
 
@@ -423,7 +436,8 @@ struct span dwarf_file_expression(struct dwarf_file *file, Dwarf_Die entry, Dwar
     Dwarf_Block *block;
     if (form == DW_FORM_exprloc) {
         dwarf_file_ok(file, dwarf_formexprloc(attribute, &size, &expression, &file->error));
-    } else if (form == DW_FORM_block1 &&
+    } else if ((form == DW_FORM_block1 || form == DW_FORM_block2 || form == DW_FORM_block4 ||
+                form == DW_FORM_block) &&
                dwarf_file_ok(file, dwarf_formblock(attribute, &block, &file->error))) {
         size = block->bl_len;
         expression = block->bl_data;

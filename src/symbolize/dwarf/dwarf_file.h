@@ -87,6 +87,10 @@ const char *dwarf_file_text(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half
 uint64_t dwarf_file_address(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 struct span dwarf_file_expression(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
+// If the file that dwz made is missing, libdwarf gives "<DW_FORM_GNU_strp_alt-no-tied-file>" for
+// each string in it. Returns NULL for that, and the rest of a path that starts with it.
+const char *dwarf_without_placeholder(const char *text);
+
 // The offset of the root of an entry's unit.
 uint64_t dwarf_file_unit_of(struct dwarf_file *file, Dwarf_Die entry);
 

@@ -23,7 +23,7 @@ static void read_files(struct line_table *table, struct dwarf_file *file, Dwarf_
     if (!dwarf_file_ok(file, dwarf_srcfiles(unit, &names, &count, &file->error)))
         return;
     for (Dwarf_Signed i = 0; i < count; i++) {
-        g_ptr_array_add(table->files, g_strdup(names[i]));
+        g_ptr_array_add(table->files, g_strdup(dwarf_without_placeholder(names[i]) ?: ""));
         dwarf_dealloc(file->debug, names[i], DW_DLA_STRING);
     }
     dwarf_dealloc(file->debug, names, DW_DLA_LIST);
