@@ -50,14 +50,41 @@ const struct core *core_of_pmu(struct host *host, const char *pmu)
     return core;
 }
 
+static void set_variable(const char *name, const char *value)
+{
+    if (value)
+        g_setenv(name, value, true);
+    else
+        g_unsetenv(name);
+}
+
+// An event's name says which core is meant, and that need not be the one that we run on. libpfm4
+// takes its settings only from the environment, where the user's own must not hide that core from
+// us, and must stay for the profiled program.
+static bool initialize_for_all_cores(void)
+{
+    static const struct {
+        const char *name, *value;
+    } settings[] = {
+        {"LIBPFM_ENCODE_INACTIVE", "1"}, {"LIBPFM_FORCE_PMU"}, {"LIBPFM_DISABLED_PMUS"}};
+    char *saved[G_N_ELEMENTS(settings)];
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        saved[i] = g_strdup(g_getenv(settings[i].name));
+        set_variable(settings[i].name, settings[i].value);
+    }
+    const bool ready = pfm_initialize() == PFM_SUCCESS;
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        set_variable(settings[i].name, saved[i]);
+        g_free(saved[i]);
+    }
+    return ready;
+}
+
 bool core_encode(const char *name, struct perf_event_attr *attr)
 {
     if (!name)
         return false;
-    // The name says which core is meant, and that need not be the one that we run on.
-    g_setenv("LIBPFM_ENCODE_INACTIVE", "1", true);
-    const bool ready = pfm_initialize() == PFM_SUCCESS;
-    g_unsetenv("LIBPFM_ENCODE_INACTIVE");
+    const bool ready = initialize_for_all_cores();
     uint64_t codes[4];
     pfm_pmu_encode_arg_t encoding = {
         .codes = codes, .count = G_N_ELEMENTS(codes), .size = sizeof encoding};

@@ -131,3 +131,18 @@ TEST(libpfm4_encodes_what_sysfs_would)
         CHECK_NUMBER(attr.config, cases[i].stores);
     }
 }
+
+TEST(libpfm4_ignores_and_keeps_the_users_settings)
+{
+    static const char *const settings[][2] = {{"LIBPFM_ENCODE_INACTIVE", "1"},
+                                              {"LIBPFM_FORCE_PMU", "snb"},
+                                              {"LIBPFM_DISABLED_PMUS", "skl"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        g_setenv(settings[i][0], settings[i][1], true);
+        struct perf_event_attr attr = {0};
+        CU_ASSERT(core_encode("skl::MEM_INST_RETIRED:ALL_STORES", &attr));
+        CHECK_NUMBER(attr.config, 0x82d0);
+        CU_ASSERT(g_strcmp0(g_getenv(settings[i][0]), settings[i][1]) == 0);
+        g_unsetenv(settings[i][0]);
+    }
+}

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -228,7 +229,13 @@ static bool prepare(struct probe *probe, GError **error)
 {
     if (geteuid() != 0)
         return FAIL(error, ERROR_PERMISSION, "it needs root: run with sudo");
-    if (!load(probe, error))
+    // libbpf lifts this limit before Linux 5.11, or where BPF is refused, and the profiled program
+    // would inherit that. Release 1.1 does not export the function that turns it off.
+    struct rlimit locked;
+    getrlimit(RLIMIT_MEMLOCK, &locked);
+    const bool loaded = load(probe, error);
+    setrlimit(RLIMIT_MEMLOCK, &locked);
+    if (!loaded)
         return false;
     // Only a kernel that has this kind of link gets as far as to complain that "/" is no file.
     if (probe->program < 0 || create_link(probe, "/", 0, 0) >= 0 || errno != EBADF)
