@@ -67,6 +67,9 @@ static void describe_operands(const ZydisDecodedInstruction *decoded,
         if (place != PLACE_MEMORY || (i >= decoded->operand_count_visible &&
                                       decoded->meta.category != ZYDIS_CATEGORY_STRINGOP))
             continue;
+        // Zydis 4.0 does not say that scas and cmps step their pointers.
+        if (decoded->meta.category == ZYDIS_CATEGORY_STRINGOP)
+            effect->overwritten |= (uint16_t)(1U << place_of_register(operand->mem.base));
         if (effect->memory.width) {
             effect->memory.second = place_of_register(operand->mem.base);
             effect->memory.reads = true;
@@ -77,7 +80,8 @@ static void describe_operands(const ZydisDecodedInstruction *decoded,
 }
 
 // Sets the operands of the instructions whose kinds take a different form than their own.
-static enum effect_kind kind_of(const ZydisDecodedInstruction *decoded, struct effect *effect)
+static enum effect_kind kind_of(const ZydisDecodedInstruction *decoded,
+                                const ZydisDecodedOperand *operands, struct effect *effect)
 {
     const bool constant = effect->source == PLACE_CONSTANT;
     switch (decoded->mnemonic) {
@@ -91,7 +95,8 @@ static enum effect_kind kind_of(const ZydisDecodedInstruction *decoded, struct e
     case ZYDIS_MNEMONIC_MOVSXD:
         return EFFECT_MOVE;
     case ZYDIS_MNEMONIC_XOR:
-        if (effect->source != effect->target)
+        // %ah and %al are one place, but two registers.
+        if (effect->source != effect->target || operands[0].reg.value != operands[1].reg.value)
             return EFFECT_OTHER;
         effect->source = PLACE_CONSTANT;
         return EFFECT_MOVE;
@@ -136,6 +141,9 @@ static enum effect_kind kind_of(const ZydisDecodedInstruction *decoded, struct e
         return EFFECT_TRAP;
     case ZYDIS_MNEMONIC_INT3:
         return EFFECT_PADDING;
+    case ZYDIS_MNEMONIC_XABORT: // Zydis files these two under jumps, but they name no target.
+    case ZYDIS_MNEMONIC_XEND:
+        return EFFECT_OTHER;
     default:
         break;
     }
@@ -196,6 +204,6 @@ bool effect_decode(const uint8_t *bytes, size_t size, uint64_t address, struct e
         effect->constant = operands[count - 1].imm.value.u +
                            (operands[count - 1].imm.is_relative ? address + decoded.length : 0);
     effect->bits = bits_used(&decoded, effect);
-    effect->kind = kind_of(&decoded, effect);
+    effect->kind = kind_of(&decoded, operands, effect);
     return true;
 }

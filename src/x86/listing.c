@@ -19,6 +19,9 @@ struct listing {
 
 static enum flow flow_of(const ZydisDecodedInstruction *decoded)
 {
+    // Zydis files these two under jumps, but they name no target, and may go on.
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_XABORT || decoded->mnemonic == ZYDIS_MNEMONIC_XEND)
+        return FLOW_ON;
     switch (decoded->meta.category) {
     case ZYDIS_CATEGORY_COND_BR:
         return FLOW_BRANCH;

@@ -49,6 +49,13 @@ struct operand operand_describe(const ZydisDecodedInstruction *decoded,
             decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK || decoded->mnemonic == ZYDIS_MNEMONIC_XCHG,
         .divides = is_division(decoded->mnemonic),
     };
+    // Zydis gives the slot that a push writes as (%rsp), which it is only afterwards.
+    if (decoded->meta.category == ZYDIS_CATEGORY_PUSH &&
+        memory->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN)
+        operand.displacement -= operand.size;
+    // Zydis 4.0 does not say that scas and cmps step their pointers.
+    if (decoded->meta.category == ZYDIS_CATEGORY_STRINGOP)
+        operand.overwritten = operand.base;
     // The bases of fs and gs are not sampled, and xlat adds a register that its operand does not
     // name.
     operand.computable =

@@ -2,6 +2,7 @@
 #include "arch/timer/timer.h"
 #include "memlens/cleanup.h"
 #include "tests/unit/unit.h"
+#include "x86/effect.h"
 #include "x86/listing.h"
 
 #define START 0x1000
@@ -119,11 +120,11 @@ TEST(each_rule_of_the_step_back)
 TEST(addresses_from_registers)
 {
     // In perf's order: ax bx cx dx si di bp sp ip flags r8 ... r15.
-    static const uint64_t registers[18] = {
+    uint64_t registers[18] = {
         0x100, 0x2000, 3, 4, 0x500, 0x6000, 0x70000, 0x800000, [10] = 0x9000, [17] = 0x100000005};
     static const struct {
         uint8_t bytes[16];
-        uint64_t length, address;
+        uint64_t length, address; // The length is 0 if it has yet to run.
     } cases[] = {
         {{0x48, 0x8b, 0x44, 0xcb, 0xf8}, 5, 0x2010},  // mov -8(%rbx,%rcx,8),%rax
         {{0x4b, 0x01, 0x04, 0x38}, 4, 0x100009005},   // add %rax,(%r8,%r15)
@@ -132,6 +133,10 @@ TEST(addresses_from_registers)
         {{0x8b, 0x05, 0x10, 0, 0, 0}, 6, START + 22}, // mov 16(%rip),%eax
         {{0x48, 0x8b, 0x00}, 3},                      // mov (%rax),%rax
         {{0x8a, 0x0c, 0x0b}, 3},                      // mov (%rbx,%rcx),%cl
+        {{0xae}, 1},                                  // scasb, which steps %rdi
+        {{0xa6}, 1},                                  // cmpsb, which steps %rsi
+        {{0x53}, 0, 0x7ffff8},                        // push %rbx, stopped by a page fault
+        {{0xff, 0x74, 0x24, 0x08}, 0, 0x800008},      // push 8(%rsp), the same
         {{0x5b}, 1},                                  // pop %rbx
         {{0x64, 0x8b, 0x03}, 3},                      // mov %fs:(%rbx),%eax
         {{0xc4, 0xe2, 0x6d, 0x90, 0x04, 0x8b}, 6},    // vpgatherdd
@@ -142,6 +147,7 @@ TEST(addresses_from_registers)
         struct one_function code = one_function(cases[i].bytes, sizeof cases[i].bytes, false);
         const struct code_source source = {find, NULL, &code};
         struct decoder *decoder = timer_backend.create(&event, &machine, &source);
+        registers[REGISTER_FLAGS] = cases[i].length ? 0 : RESUME;
         const struct raw_sample raw = {.ip = START + cases[i].length,
                                        .misc = PERF_RECORD_MISC_USER,
                                        .registers_abi = PERF_SAMPLE_REGS_ABI_64,
@@ -151,6 +157,30 @@ TEST(addresses_from_registers)
         CHECK_NUMBER(sample.ip, START);
         CHECK_NUMBER(sample_has(&sample, HAS_ADDRESS) ? sample.address : 0, cases[i].address);
         timer_backend.destroy(decoder);
+        listing_destroy(code.listing);
+    }
+}
+
+// The expected values are from Intel's manual.
+TEST(instructions_that_zydis_describes_otherwise)
+{
+    static const struct {
+        uint8_t bytes[3];
+        uint16_t overwritten;
+    } cases[] = {
+        {{0xf2, 0xae}, 1 << PLACE_CX | 1 << PLACE_DI}, // repne scasb
+        {{0xa6}, 1 << PLACE_SI | 1 << PLACE_DI},       // cmpsb
+        {{0x30, 0xe0}, 1 << PLACE_AX},                 // xor %ah,%al
+        {{0xc6, 0xf8, 0xff}, 1 << PLACE_AX},           // xabort $255
+        {{0x0f, 0x01, 0xd5}},                          // xend
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct effect effect;
+        CU_ASSERT(effect_decode(cases[i].bytes, sizeof cases[i].bytes, START, &effect));
+        CHECK_NUMBER(effect.kind, EFFECT_OTHER);
+        CHECK_NUMBER(effect.overwritten, cases[i].overwritten);
+        struct one_function code = one_function(cases[i].bytes, effect.length, false);
+        CHECK_NUMBER(listing_around(code.listing, 0)->flow, FLOW_ON);
         listing_destroy(code.listing);
     }
 }
