@@ -88,6 +88,7 @@ libmemlens_a_SOURCES = \
 	src/doctor/planted.c src/doctor/planted.h \
 	src/doctor/self_test.c src/doctor/self_test.h \
 	src/doctor/survey.c src/doctor/survey.h \
+	src/perfdata/alloc_events.c src/perfdata/alloc_events.h \
 	src/perfdata/bytes.h \
 	src/perfdata/chain.h \
 	src/perfdata/counters.h \
@@ -139,6 +140,7 @@ libmemlens_a_SOURCES = \
 	src/query/ranking.c src/query/ranking.h \
 	src/query/under.c src/query/under.h \
 	src/record/alloc_log.c src/record/alloc_log.h \
+	src/record/alloc_reach.c src/record/alloc_reach.h \
 	src/record/clock_events.c src/record/clock_events.h \
 	src/record/coverage.c src/record/coverage.h \
 	src/record/descendants.c src/record/descendants.h \
@@ -172,6 +174,7 @@ libmemlens_a_SOURCES = \
 	src/record/thinning.c src/record/thinning.h \
 	src/record/unwind/code_map.c src/record/unwind/code_map.h \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
+	src/record/tick_clock.c src/record/tick_clock.h \
 	src/record/unwinding.c src/record/unwinding.h \
 	src/record/workload.c src/record/workload.h \
 	src/render/csv.c src/render/csv.h \
@@ -362,9 +365,11 @@ AM_LDFLAGS = '-Wl,--export-dynamic-symbol=planted_*'
 preloaddir = $(pkglibdir)
 preload_PROGRAMS = libmemlens-allocs.so
 libmemlens_allocs_so_SOURCES = \
-	src/preload/allocs.c src/preload/stack.c src/preload/stack.h
+	src/preload/allocs.c src/preload/linkage.c src/preload/linkage.h \
+	src/preload/log.c src/preload/log.h src/preload/stack.c src/preload/stack.h
 libmemlens_allocs_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-sanitize=all
-libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc -Wl,--as-needed $(LDFLAGS) -o $@
+libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc \
+	-Wl,--as-needed,--hash-style=gnu,-z,initfirst,-z,separate-code $(LDFLAGS) -o $@
 libmemlens_allocs_so_LDADD =
 
 check_PROGRAMS = examples/shop tests/synthesize tests/unit-tests tests/memlens-simulated \

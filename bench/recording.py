@@ -5,9 +5,8 @@ import pty
 import sys
 import time
 from pathlib import Path
-from typing import Optional
 
-from measure import MEMLENS, ROOT, Command, output_of, run, show
+from measure import MEMLENS, ROOT, Command, output_of, run, run_in_turn, show
 
 
 def own_cpu_seconds(recorder: list[object], scratch: Path) -> float:
@@ -64,16 +63,23 @@ def allocs(scratch: Path) -> None:
     )
     os.environ["PYTHONMALLOC"] = "malloc"
     script = "for _ in range(3): d = {str(i): [i] for i in range(500_000)}"
-    workloads: list[tuple[Command, Optional[float]]] = [
-        (["g++", "-O2", "-c", source, "-o", scratch / "unit.o"], 1.15),
-        ([sys.executable, "-c", script], None),
+    workloads: list[tuple[Command, float]] = [
+        (["g++", "-O2", "-c", source, "-o", scratch / "unit.o"], 1.10),
+        ([sys.executable, "-c", script], 1.25),
     ]
-    recorder: Command = [MEMLENS, "record", "--no-cache", "-o", scratch / "a"]
+    options: list[list[str]] = [["--allocs"], ["--alloc-min", "4K"], []]
     for command, target in workloads:
-        both: list[Command] = [[*recorder, "--allocs", "--", *command], [*recorder, "--", *command]]
-        pairs = [[run(each, 1).seconds for each in both] for _ in range(9)]
-        ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[4]
-        show(f"record --allocs -- {Path(str(command[0])).name}", ours, "record", plain, target)
+        recorders: list[Command] = [
+            [MEMLENS, "record", "--no-cache", "-o", scratch / str(i), *each, "--", *command]
+            for i, each in enumerate(options)
+        ]
+        *followed, plain = run_in_turn(recorders, 5)
+        if "were dropped" in output_of(MEMLENS, "report", scratch / "0"):
+            raise SystemExit("allocations were dropped, so their time means nothing")
+        for each, ours in zip(options, followed):
+            what = f"record {' '.join(each)} -- {Path(str(command[0])).name}"
+            show(what, ours.seconds, "record", plain.seconds, target)
+            show("  CPU, with the recorder's", ours.cpu_seconds, "record", plain.cpu_seconds, None)
 
 
 def marks(scratch: Path) -> None:

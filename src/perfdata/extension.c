@@ -19,6 +19,7 @@
 #define TEXT_SIZE_MAX 2048
 #define NOTES_SIZE_MAX 16384
 
+#define SCAN_STEP (1 << 20)
 #define PART_SIZE 60000
 #define PACKER_SHARE (8 << 20) // Each thread that packs has at least this much.
 #define PACKERS_MAX 8
@@ -87,12 +88,20 @@ void extension_add_manifest(GByteArray *bytes, const struct recording *recording
         json_array_append_new(events, json_pack("{so so}", "name", short_text(event->name), "pmu",
                                                 short_text(event->pmu)));
     }
-    take_json(bytes, EXTENSION_MANIFEST,
-              json_pack("{so sb so so so so}", "backend", short_text(recording->backend),
-                        "synthetic", recording->synthetic, "command",
-                        short_text(recording->command), "machine",
-                        machine_to_json(&recording->machine), "events", events, "notes",
-                        notes_to_json(recording->notes)));
+    json_t *manifest =
+        json_pack("{so sb so so so so}", "backend", short_text(recording->backend), "synthetic",
+                  recording->synthetic, "command", short_text(recording->command), "machine",
+                  machine_to_json(&recording->machine), "events", events, "notes",
+                  notes_to_json(recording->notes));
+    if (recording->allocs.logged)
+        json_object_set_new(manifest, "alloc_min",
+                            json_integer((json_int_t)recording->allocs.threshold));
+    take_json(bytes, EXTENSION_MANIFEST, manifest);
+}
+
+void extension_add_alloc_warnings(GByteArray *bytes, const GPtrArray *warnings)
+{
+    take_json(bytes, EXTENSION_ALLOC_WARNINGS, json_pack("{so}", "notes", notes_to_json(warnings)));
 }
 
 void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *averages,
@@ -156,13 +165,13 @@ static void machine_from_json(const json_t *object, struct machine *machine)
     machine->cpus = number_of(object, "cpus");
 }
 
-static void take_notes(const json_t *payload, struct recording *recording)
+static void take_notes(const json_t *payload, GPtrArray *sentences)
 {
     const json_t *notes = json_object_get(payload, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++) {
         const char *note = json_string_value(json_array_get(notes, i));
         if (note)
-            sentences_add(recording->notes, "%s", note);
+            sentences_add(sentences, "%s", note);
     }
 }
 
@@ -183,7 +192,10 @@ static bool read_manifest(const uint8_t *payload, size_t size, struct recording 
         take_text(object, "name", &event->name);
         take_text(object, "pmu", &event->pmu);
     }
-    take_notes(manifest, recording);
+    const json_t *threshold = json_object_get(manifest, "alloc_min");
+    recording->allocs.logged = json_is_integer(threshold);
+    recording->allocs.threshold = (uint64_t)json_integer_value(threshold);
+    take_notes(manifest, recording->notes);
     return true;
 }
 
@@ -208,7 +220,14 @@ static void read_end(struct cursor payload, bool early, struct recording *record
     json_auto_t *end = json_loadb((const char *)payload.next, cursor_left(&payload), 0, NULL);
     take_averages(end, recording);
     if (!early)
-        take_notes(end, recording);
+        take_notes(end, recording->notes);
+}
+
+static void read_alloc_warnings(struct cursor payload, GPtrArray *warnings)
+{
+    json_auto_t *object = json_loadb((const char *)payload.next, cursor_left(&payload), 0, NULL);
+    g_ptr_array_set_size(warnings, 0);
+    take_notes(object, warnings);
 }
 
 // An archive of an archive has the newer names first.
@@ -253,7 +272,7 @@ bool extension_is_periodic(const uint8_t *record)
     struct cursor payload;
     const unsigned kind = take_apart(record, &payload).kind;
     return record_header(record).type == RECORD_EXTENSION &&
-           (kind == EXTENSION_MARKS || kind == EXTENSION_COUNTERS);
+           (kind == EXTENSION_MARKS || kind == EXTENSION_COUNTERS || kind == EXTENSION_ALLOCATIONS);
 }
 
 struct cursor extension_payload(const uint8_t *record)
@@ -304,6 +323,8 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
         read_counters(payload, recording->counters);
     if (*kind == EXTENSION_REGION)
         read_region(payload, recording->regions);
+    if (*kind == EXTENSION_ALLOC_WARNINGS)
+        read_alloc_warnings(payload, recording->allocs.warnings);
     if (*kind == EXTENSION_END)
         read_end(payload, false, recording);
     read_part(*kind, payload, parts, recording);
@@ -347,5 +368,31 @@ void extension_read_closing(int fd, struct file_section data, struct recording *
         read_part(own.kind, payload, parts, recording);
         if (own.kind == EXTENSION_END)
             read_end(payload, true, recording);
+    }
+}
+
+bool extension_read_allocations(const struct recording *recording,
+                                bool (*take)(void *context, struct cursor payload), void *context)
+{
+    const struct logged_allocs *allocs = &recording->allocs;
+    g_autofree uint8_t *bytes = g_malloc(SCAN_STEP);
+    for (uint64_t at = 0;;) {
+        const ssize_t size = pread(allocs->fd, bytes, (size_t)MIN(SCAN_STEP, allocs->size - at),
+                                   (off_t)(allocs->offset + at));
+        size_t used = 0;
+        while (size > 0 && (size_t)size - used >= sizeof(struct perf_event_header)) {
+            const struct perf_event_header header = record_header(bytes + used);
+            if (header.size < sizeof header || header.size > (size_t)size - used)
+                break;
+            struct cursor payload;
+            if (header.type == RECORD_EXTENSION &&
+                take_apart(bytes + used, &payload).kind == EXTENSION_ALLOCATIONS &&
+                !take(context, payload))
+                return false;
+            used += header.size;
+        }
+        if (!used) // The end, or damage at which the samples end too.
+            return size >= 0;
+        at += used;
     }
 }

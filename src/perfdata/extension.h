@@ -12,6 +12,8 @@ enum extension_kind {
     EXTENSION_COUNTERS = 5,
     EXTENSION_REGION = 6,
     EXTENSION_MARKS = 7,
+    EXTENSION_ALLOCATIONS = 8,    // See alloc_events.h.
+    EXTENSION_ALLOC_WARNINGS = 9, // What --allocs has missed so far. It replaces the one before.
 };
 
 void extension_add_manifest(GByteArray *bytes, const struct recording *recording);
@@ -22,13 +24,14 @@ void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *
 // For a copy of a record that now follows the last round by `closing` bytes. Only the record of
 // extension_add_end() changes.
 void extension_move_end(uint8_t *record, uint64_t closing);
+void extension_add_alloc_warnings(GByteArray *bytes, const GPtrArray *warnings);
 void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *content);
 
 // `payload` must fit in one record.
 void extension_add(GByteArray *bytes, enum extension_kind kind, const void *payload, size_t size);
 
-// Whether it holds marks or counters. They come all the time, and do not affect how samples are
-// read.
+// Whether it holds marks, counters or allocations. They come all the time, and do not affect how
+// samples are read.
 bool extension_is_periodic(const uint8_t *record);
 
 struct cursor extension_payload(const uint8_t *record);
@@ -41,3 +44,8 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
 // Reads the attachments that a complete recording of ours ends with, so that they are at hand by
 // its first sample. Does nothing for any other data.
 void extension_read_closing(int fd, struct file_section data, struct recording *recording);
+
+// Reads the file once more, and gives `take` the payload of each EXTENSION_ALLOCATIONS record until
+// it returns false. False then, or if the file cannot be read again.
+bool extension_read_allocations(const struct recording *recording,
+                                bool (*take)(void *context, struct cursor payload), void *context);

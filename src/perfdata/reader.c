@@ -1,10 +1,12 @@
 #include "perfdata/reader.h"
 
+#include "base/text.h"
 #include "memlens/error.h"
 #include "perfdata/directory.h"
 #include "perfdata/extension.h"
 #include "perfdata/throttling.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 
 #define PROGRESS_STEP (8 << 20)
@@ -55,6 +57,12 @@ static bool read_extension(struct reader *reader, const uint8_t *record, GError 
     if (!extension_read(record, reader->recording, reader->attachment, &kind, error))
         return false;
     reader->ended = kind == EXTENSION_END;
+    struct logged_allocs *allocs = &reader->recording->allocs;
+    if (kind == EXTENSION_MANIFEST && allocs->logged && allocs->fd < 0 && reader->input.present) {
+        allocs->fd = fcntl(reader->input.fd, F_DUPFD_CLOEXEC, 0);
+        allocs->offset = reader->input.offset;
+        allocs->size = reader->input.present;
+    }
     struct cursor marks = extension_payload(record);
     for (struct mark mark; kind == EXTENSION_MARKS && cursor_left(&marks) >= sizeof mark;) {
         cursor_copy(&marks, &mark, sizeof mark);
@@ -250,6 +258,7 @@ static bool read_input(struct reader *reader, GError **error)
     reader->queue = ordered_events_create(recording, reader->sample_parser, reader->visitor);
     bool done = read_records(reader, error);
     done = reader->visitor->wait(reader->visitor->context, done ? error : NULL) && done;
+    sentences_add_all(recording->warnings, recording->allocs.warnings);
     ordered_events_destroy(reader->queue);
     stream_destroy(reader->stream);
     g_clear_pointer(&reader->directory, directory_destroy);

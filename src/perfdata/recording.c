@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #define THROTTLED_SHARE_MAX 0.01
 
@@ -35,6 +36,8 @@ struct recording *recording_create(void)
     recording->warnings = g_ptr_array_new_with_free_func(g_free);
     recording->counters = g_array_new(false, false, sizeof(struct counters));
     recording->regions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    recording->allocs =
+        (struct logged_allocs){.warnings = g_ptr_array_new_with_free_func(g_free), .fd = -1};
     memory_map_init(&recording->memory);
     return recording;
 }
@@ -52,6 +55,9 @@ void recording_destroy(struct recording *recording)
     g_ptr_array_unref(recording->warnings);
     g_array_unref(recording->counters);
     g_hash_table_unref(recording->regions);
+    g_ptr_array_unref(recording->allocs.warnings);
+    if (recording->allocs.fd >= 0)
+        close(recording->allocs.fd);
     memory_map_clear(&recording->memory);
     g_free(recording);
 }
@@ -145,6 +151,11 @@ bool recording_was_throttled(const struct recording *recording)
            (double)recording->throttled_time > THROTTLED_SHARE_MAX * time;
 }
 
+bool recording_has_allocations(const struct recording *recording)
+{
+    return recording->allocs.logged || recording_attachment(recording, ATTACHMENT_ALLOCATIONS);
+}
+
 void recording_absorb(struct recording *recording, const struct recording *other)
 {
     recording->synthetic |= other->synthetic;
@@ -160,6 +171,7 @@ void recording_absorb(struct recording *recording, const struct recording *other
     g_array_append_vals(recording->memory.pages, other->memory.pages->data,
                         other->memory.pages->len);
     memory_map_sort(&recording->memory);
+    sentences_add_all(recording->allocs.warnings, other->allocs.warnings);
     sentences_add_all(recording->notes, other->notes);
     sentences_add_all(recording->warnings, other->warnings);
     if (g_strcmp0(recording->machine.cpu_name, other->machine.cpu_name) != 0)

@@ -24,7 +24,7 @@ struct build_id {
 #define ATTACHMENT_PAGES "pages"
 #define ATTACHMENT_CPU_TIME "cpu_time"
 #define ATTACHMENT_SHORTFALL "shortfall"
-#define ATTACHMENT_ALLOCATIONS "allocations" // It stays packed, since few views need it.
+#define ATTACHMENT_ALLOCATIONS "allocations" // In older recordings. It stays packed.
 
 // From this time on, a thread is in this region. 0 is none.
 struct mark {
@@ -36,6 +36,15 @@ struct counted_average {
     enum average average;
     uint32_t pmu_type;
     double value;
+};
+
+// Of `record --allocs`. Few views need its events, so they stay in the file until one asks.
+struct logged_allocs {
+    bool logged;
+    uint64_t threshold;    // Smaller blocks were not followed.
+    GPtrArray *warnings;   // Sentences about what else was not.
+    int fd;                // Of the file, or -1 for a pipe.
+    uint64_t offset, size; // Of its records.
 };
 
 // Their names in a recording, and in JSON.
@@ -52,6 +61,7 @@ struct recording {
     GHashTable *attachments; // Of GBytes, by name.
     size_t attached_size;
     struct memory_map memory;
+    struct logged_allocs allocs;
     GArray *counters;       // Of struct counters, in order of time.
     GHashTable *regions;    // Their paths, such as "outer/inner", by number.
     uint64_t size;          // Of its records. 0 for a pipe.
@@ -95,6 +105,9 @@ bool recording_is_of_this_host(const struct recording *recording);
 
 // NULL if it carries none of that name.
 GBytes *recording_attachment(const struct recording *recording, const char *name);
+
+// Whether it was made with --allocs, by any version.
+bool recording_has_allocations(const struct recording *recording);
 
 // As counted for the samples of the PMU of that type. NAN if it was not.
 double recording_average(const struct recording *recording, enum average average,

@@ -212,6 +212,19 @@ void writer_add_marks(struct writer *writer, const struct mark *marks, size_t co
     extension_add(writer->buffer, EXTENSION_MARKS, marks, count * sizeof *marks);
 }
 
+void writer_add_allocations(struct writer *writer, GBytes *payload)
+{
+    extension_add(writer->buffer, EXTENSION_ALLOCATIONS, g_bytes_get_data(payload, NULL),
+                  g_bytes_get_size(payload));
+    if (writer->buffer->len > BUFFER_SIZE)
+        empty_buffer(writer);
+}
+
+void writer_add_alloc_warnings(struct writer *writer, const GPtrArray *warnings)
+{
+    extension_add_alloc_warnings(writer->buffer, warnings);
+}
+
 void writer_add_loss(struct writer *writer, uint64_t count)
 {
     const struct event *first = writer->recording->events->pdata[0];

@@ -39,6 +39,10 @@ void writer_add_region(struct writer *writer, uint32_t number, const char *path)
 // As many as fit in one record.
 void writer_add_marks(struct writer *writer, const struct mark *marks, size_t count);
 
+// `payload` is from an alloc_encoder.
+void writer_add_allocations(struct writer *writer, GBytes *payload);
+void writer_add_alloc_warnings(struct writer *writer, const GPtrArray *warnings);
+
 // Says that the rings lost this many records more than they told of.
 void writer_add_loss(struct writer *writer, uint64_t count);
 

@@ -1,105 +1,95 @@
-// Preloaded by `memlens record --allocs`: logs each allocation with the stack that made it. It
-// takes no lock, and its log is shared memory, so threads, fork, exec and a crash lose nothing.
-#include "memlens/alloc_log.h"
-#include "preload/stack.h"
+// Preloaded by `memlens record --allocs`. Each function here passes its call on to the definition
+// that the program would have used, and logs the result with the stack that asked for it. Nothing
+// is assumed of that allocator: it need not even have malloc_usable_size().
+#undef _FILE_OFFSET_BITS // It would make mmap() another name for mmap64().
+
+#include "preload/linkage.h"
+#include "preload/log.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
-#define STACK_BITS 15
-#define WALKED_FULLY_FROM 65536
-// A smaller block's walk ends after so many long functions. That gets out of Rust's format!().
-#define SMALL_BLOCK_FUNCTIONS 5
-// Freeing a smaller block is not logged: the next allocation at its address replaces it.
-#define FREE_LOGGED_FROM 4096
+#define INLINE static inline __attribute__((always_inline))
 
-static struct alloc_header *header;
-static uint32_t known_stacks[1 << STACK_BITS];
-static pid_t parent;
-static __thread __attribute__((tls_model("initial-exec"))) struct {
-    struct alloc_event *next, *end;
+static THREAD_LOCAL struct {
     bool busy; // Set inside the allocator or this file, so that nested calls are not logged.
+    // `new` may throw, which would leave `busy` set for good. So it uses these two instead.
+    bool in_new;
+    void *last_block;
 } thread;
 
-static uint64_t now(void)
+// The live blocks whose end must be logged, by address. A slot that two have wanted at once is
+// CROWDED from then on, and every free() that falls on it is logged.
+#define WATCHED_SLOTS (1 << 15)
+#define CROWDED UINTPTR_MAX
+static uintptr_t watched[WATCHED_SLOTS];
+static unsigned watched_shift; // No two such blocks begin within 1 << watched_shift bytes.
+static uint64_t threshold;
+
+INLINE uintptr_t *slot_of(const void *block)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    // Arenas are aligned alike, so the higher bits are mixed in.
+    const uintptr_t unit = (uintptr_t)block >> watched_shift;
+    return &watched[(unit + unit / WATCHED_SLOTS * 0x9e37) % WATCHED_SLOTS];
 }
 
-static void add_event(enum alloc_kind kind, uint64_t time, uint64_t address, uint64_t stack,
-                      uint64_t size)
+static void watch(const void *block)
 {
-    if (thread.next == thread.end) {
-        const uint64_t chunk = 1 + __atomic_fetch_add(&header->chunks, 1, __ATOMIC_RELAXED);
-        if (chunk >= ALLOC_LOG_SIZE / ALLOC_CHUNK_SIZE) {
-            header->full_at = header->full_at ?: now();
-            return;
-        }
-        thread.next = (struct alloc_event *)header + chunk * ALLOC_CHUNK_EVENTS;
-        thread.end = thread.next + ALLOC_CHUNK_EVENTS;
-        *thread.next++ = (struct alloc_event){.size = (uint32_t)getpid(), .kind = ALLOC_OWNER};
-    }
-    __builtin_prefetch(thread.next + 8, 1,
-                       0); // The log must not push the program's data out of the caches.
-    *thread.next++ =
-        (struct alloc_event){time, address, stack, size & ((UINT64_C(1) << 56) - 1), kind & 0xff};
+    uintptr_t found = 0;
+    if (!__atomic_compare_exchange_n(slot_of(block), &found, (uintptr_t)block, false,
+                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED) &&
+        found != (uintptr_t)block)
+        __atomic_store_n(slot_of(block), CROWDED, __ATOMIC_RELAXED);
 }
 
-static bool enter(void)
+// Returns whether the block may have been watched.
+INLINE bool unwatch(const void *block)
 {
-    if (thread.busy || !header || header->full_at || header->closed)
+    uintptr_t found = __atomic_load_n(slot_of(block), __ATOMIC_RELAXED);
+    if (!block || (found != (uintptr_t)block && found != CROWDED))
         return false;
-    return thread.busy = true;
+    if (found != CROWDED)
+        __atomic_compare_exchange_n(slot_of(block), &found, 0, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
+    return true;
 }
 
-static inline __attribute__((always_inline)) void *leave(bool entered, void *block, size_t size,
-                                                         struct call call)
+INLINE bool is_following(void)
 {
-    const int failure = errno;
-    if (entered && block && block != MAP_FAILED && size >= header->threshold) {
-        uintptr_t frames[ALLOC_FRAMES];
-        const unsigned count =
-            stack_walk(call.back, call.stack, frames, ALLOC_FRAMES,
-                       size < WALKED_FULLY_FROM ? SMALL_BLOCK_FUNCTIONS : ALLOC_FRAMES);
-        uint64_t hash = 0;
-        for (unsigned i = 0; i < count; i++)
-            hash = ((hash ^ hash >> 31) + frames[i]) * UINT64_C(0x9e3779b97f4a7c15);
-        uint32_t *known = &known_stacks[hash >> (64 - STACK_BITS)];
-        if (__atomic_load_n(known, __ATOMIC_RELAXED) != (uint32_t)(hash >> STACK_BITS)) {
-            // The innermost come last, so that they win in a reader that keeps fewer frames.
-            for (unsigned i = count; i-- > 0;)
-                add_event(ALLOC_FRAME, 0, frames[i], hash, i);
-            __atomic_store_n(known, (uint32_t)(hash >> STACK_BITS), __ATOMIC_RELAXED);
-        }
-        add_event(ALLOC_BLOCK, now(), (uintptr_t)block, hash, size);
+    return !thread.busy && log_is_open();
+}
+
+// Ends a call during which `busy` was set.
+INLINE void *leave(void *block, size_t size, struct call call)
+{
+    if (block && size >= threshold) {
+        if (size >= alloc_free_logged_from(threshold))
+            watch(block);
+        log_block((uintptr_t)block, size, call);
     }
-    thread.busy &= !entered;
-    errno = failure;
+    thread.last_block = block;
+    thread.busy = false;
     return block;
 }
 
-static bool needs_end(size_t size)
+static __attribute__((noinline)) void note_free(const void *block, size_t size)
 {
-    return size >= (header->threshold ?: FREE_LOGGED_FROM);
+    thread.busy = true;
+    log_free((uintptr_t)block, size, log_time());
+    thread.busy = false;
 }
 
-// The program's own allocator. dlsym() may call free() once it has failed, so all are found at the
-// first call of any. Since glibc 2.34, it does not allocate when it succeeds.
 #define EACH_FUNCTION(DO)                                                                          \
     DO(free)                                                                                       \
     DO(malloc)                                                                                     \
-    DO(calloc) DO(realloc) DO(aligned_alloc) DO(memalign) DO(valloc) DO(posix_memalign) DO(mmap64)
+    DO(calloc)                                                                                     \
+    DO(realloc)                                                                                    \
+    DO(aligned_alloc) DO(memalign) DO(valloc) DO(posix_memalign) DO(mmap) DO(mmap64) DO(munmap)
 #define DECLARE(name) __typeof__(name) *name;
 #define FIND(name) next.name = dlsym(RTLD_NEXT, #name);
 
@@ -107,16 +97,18 @@ static struct {
     EACH_FUNCTION(DECLARE)
 } next;
 
-static void find_next(void){EACH_FUNCTION(FIND)}
+// dlsym() may call free() once it has failed, so all are found at the first call of any. Since
+// glibc 2.34, it does not allocate when it succeeds.
+static __attribute__((cold, noinline)) void find_next(void)
+{
+    EACH_FUNCTION(FIND)
+}
 
 #define NEXT(name) (next.name ?: (find_next(), next.name))
 
+// Where nothing is logged the call is a jump, so a sanitizer's stack traces show no frame of ours.
 #define FOLLOW(expression, size)                                                                   \
-    ({                                                                                             \
-        const bool entered = enter();                                                              \
-        void *block = expression;                                                                  \
-        leave(entered, block, size, THIS_CALL);                                                    \
-    })
+    (is_following() ? (thread.busy = true, leave(expression, size, THIS_CALL)) : (expression))
 
 EXPORT void *malloc(size_t size)
 {
@@ -145,81 +137,171 @@ EXPORT void *valloc(size_t size)
 
 EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-    int failure;
-    FOLLOW((failure = NEXT(posix_memalign)(memptr, alignment, size)) ? NULL : *memptr, size);
+    if (!is_following())
+        return NEXT(posix_memalign)(memptr, alignment, size);
+    thread.busy = true;
+    const int failure = NEXT(posix_memalign)(memptr, alignment, size);
+    leave(failure ? NULL : *memptr, size, THIS_CALL);
     return failure;
 }
 
 EXPORT void *realloc(void *ptr, size_t size)
 {
-    const bool entered = enter();
-    const uintptr_t old = (uintptr_t)ptr;
+    if (!is_following())
+        return NEXT(realloc)(ptr, size);
+    thread.busy = true;
     // The time is taken first, since another thread may get the old block at once.
-    const uint64_t ended = entered && ptr && needs_end(malloc_usable_size(ptr)) ? now() : 0;
+    const uintptr_t old = (uintptr_t)ptr;
+    const uint64_t ended = unwatch(ptr) ? log_time() : 0;
     void *block = NEXT(realloc)(ptr, size);
     if (ended && (block || !size))
-        add_event(ALLOC_FREE, ended, old, 0, 0);
-    return leave(entered, block, size, THIS_CALL);
+        log_free(old, 0, ended);
+    else if (ended)
+        watch((const void *)old);
+    return leave(block, size, THIS_CALL);
+}
+
+INLINE void before_free(const void *block)
+{
+    if (is_following() && unwatch(block))
+        note_free(block, 0);
 }
 
 EXPORT void free(void *ptr)
 {
-    const bool entered = ptr && enter();
-    if (entered && needs_end(malloc_usable_size(ptr)))
-        add_event(ALLOC_FREE, now(), (uintptr_t)ptr, 0, 0);
+    before_free(ptr);
     NEXT(free)(ptr);
-    thread.busy &= !entered;
 }
 
-// With 64-bit offsets, this is mmap64 to the linker. Mapped files have names of their own.
-EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
-{
-    const bool entered = flags & MAP_ANONYMOUS && enter();
-    return leave(entered, NEXT(mmap64)(addr, len, prot, flags, fd, offset), len, THIS_CALL);
-}
+// Mapped files have names of their own, and what an allocator maps is named block by block.
+#define DEFINE_MMAP(name, offset_type)                                                             \
+    EXPORT void *name(void *addr, size_t len, int prot, int flags, int fd, offset_type offset)     \
+    {                                                                                              \
+        if (!(flags & MAP_ANONYMOUS) || thread.in_new || !is_following())                          \
+            return NEXT(name)(addr, len, prot, flags, fd, offset);                                 \
+        thread.busy = true;                                                                        \
+        void *mapping = NEXT(name)(addr, len, prot, flags, fd, offset);                            \
+        if (mapping != MAP_FAILED && len >= threshold)                                             \
+            log_block((uintptr_t)mapping, len, THIS_CALL);                                         \
+        thread.busy = false;                                                                       \
+        return mapping;                                                                            \
+    }
 
-#ifdef __LP64__
-EXPORT __typeof__(mmap) plain_mmap __asm__("mmap") __attribute__((alias("mmap64"), leaf, nothrow));
-#endif
+DEFINE_MMAP(mmap, off_t)
+DEFINE_MMAP(mmap64, off64_t)
 
 EXPORT int munmap(void *addr, size_t len)
 {
-    if (enter()) {
-        add_event(ALLOC_FREE, now(), (uintptr_t)addr, 0, len);
-        thread.busy = false;
+    if (len && is_following())
+        note_free(addr, len);
+    return NEXT(munmap)(addr, len);
+}
+
+// C++'s operators, by their mangled names. Those of jemalloc, tcmalloc and mimalloc do not call
+// malloc() and free(). Each takes up to two more words: a size, an alignment or std::nothrow.
+#define EACH_NEW(DO, start)                                                                        \
+    DO(start##m)                                                                                   \
+    DO(start##mRKSt9nothrow_t) DO(start##mSt11align_val_t) DO(start##mSt11align_val_tRKSt9nothrow_t)
+#define EACH_DELETE(DO, start)                                                                     \
+    DO(start##Pv)                                                                                  \
+    DO(start##Pvm)                                                                                 \
+    DO(start##PvRKSt9nothrow_t)                                                                    \
+    DO(start##PvSt11align_val_t)                                                                   \
+    DO(start##PvmSt11align_val_t) DO(start##PvSt11align_val_tRKSt9nothrow_t)
+#define EACH_OPERATOR(NEW, DELETE)                                                                 \
+    EACH_NEW(NEW, _Znw) EACH_NEW(NEW, _Zna) EACH_DELETE(DELETE, _Zdl) EACH_DELETE(DELETE, _Zda)
+
+INLINE void *leave_new(void *block, size_t size, struct call call)
+{
+    thread.in_new = false;
+    if (block == thread.last_block) // It came from malloc(), which has logged it.
+        return block;
+    thread.busy = true;
+    return leave(block, size, call);
+}
+
+#define DEFINE_NEW(name)                                                                           \
+    static void *(*next##name)(size_t, uintptr_t, uintptr_t);                                      \
+    EXPORT void *name(size_t size, uintptr_t second, uintptr_t third);                             \
+    EXPORT void *name(size_t size, uintptr_t second, uintptr_t third)                              \
+    {                                                                                              \
+        if (!next##name)                                                                           \
+            next##name = dlsym(RTLD_NEXT, #name);                                                  \
+        if (!is_following())                                                                       \
+            return next##name(size, second, third);                                                \
+        thread.in_new = true;                                                                      \
+        thread.last_block = NULL;                                                                  \
+        return leave_new(next##name(size, second, third), size, THIS_CALL);                        \
     }
-    return (int)syscall(SYS_munmap, addr, len);
+
+#define DEFINE_DELETE(name)                                                                        \
+    static void (*next##name)(void *, uintptr_t, uintptr_t);                                       \
+    EXPORT void name(void *block, uintptr_t second, uintptr_t third);                              \
+    EXPORT void name(void *block, uintptr_t second, uintptr_t third)                               \
+    {                                                                                              \
+        if (!next##name)                                                                           \
+            next##name = dlsym(RTLD_NEXT, #name);                                                  \
+        before_free(block);                                                                        \
+        next##name(block, second, third);                                                          \
+    }
+
+EACH_OPERATOR(DEFINE_NEW, DEFINE_DELETE)
+
+// A C program has no operators to pass a call on to. If it loads a C++ library later, that library
+// must bind to those that it brings along, so ours are withdrawn.
+static void find_operators(void)
+{
+#define COUNT(name) +1 // NOLINT(bugprone-macro-parentheses)
+    static const char *absent[1 EACH_OPERATOR(COUNT, COUNT)];
+    unsigned count = 0;
+#define FIND_OPERATOR(name)                                                                        \
+    if (linkage_find_after(#name))                                                                 \
+        next##name = dlsym(RTLD_NEXT, #name);                                                      \
+    else                                                                                           \
+        absent[count++] = #name;
+    EACH_OPERATOR(FIND_OPERATOR, FIND_OPERATOR)
+    linkage_withdraw(absent);
 }
 
-static void before_fork(void)
+// The recorder sets this in ASAN_OPTIONS too, but a script may replace that variable.
+EXPORT const char *asan_default_options(void) __asm__("__asan_default_options");
+EXPORT const char *asan_default_options(void)
 {
-    parent = getpid();
+    return ALLOC_ASAN_OPTION;
 }
 
-static void begin(void)
+static enum alloc_reach find_reach(void)
 {
-    thread.next = thread.end = NULL;
-    add_event(ALLOC_BEGIN, now(), 0, 0, (uint32_t)parent);
+    const char *const mark = "__sanitizer_get_allocated_size";
+    return linkage_find_before(mark) || linkage_find_after(mark) ? ALLOC_REACH_SANITIZER
+           : linkage_find_before("malloc")                       ? ALLOC_REACH_MMAP
+                                                                 : ALLOC_REACH_ALL;
 }
 
-__attribute__((constructor)) static void open_log(void)
+static const char *find_log_path(char *const *environment)
 {
+    for (; environment && *environment; environment++) {
+        const char *wanted = ALLOC_LOG_VARIABLE "=", *text = *environment;
+        while (*wanted && *wanted == *text)
+            wanted++, text++;
+        if (!*wanted)
+            return text;
+    }
+    return NULL;
+}
+
+// The library is linked with `-z initfirst`, so that it sees what other constructors allocate and
+// load. That is too early for getenv().
+__attribute__((constructor)) static void start(int argc, char **argv, char **environment)
+{
+    (void)argc, (void)argv;
     const int failure = errno;
     find_next();
-    const char *path = secure_getenv(ALLOC_LOG_VARIABLE);
-    const int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-    // A process that outlives the recorder may find some other file at that path.
-    const int seals = fcntl(fd, F_GET_SEALS);
-    void *log =
-        seals > 0 && seals & F_SEAL_SHRINK && lseek(fd, 0, SEEK_END) == ALLOC_LOG_SIZE
-            ? mmap(NULL, ALLOC_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0)
-            : MAP_FAILED;
-    if (fd >= 0)
-        close(fd);
-    if (log != MAP_FAILED) {
-        pthread_atfork(before_fork, NULL, begin);
-        header = log;
-        begin();
-    }
+    find_operators();
+    const char *path = getauxval(AT_SECURE) ? NULL : find_log_path(environment);
+    if (path)
+        log_open(path, find_reach());
+    threshold = log_shared ? log_shared->threshold : 0;
+    watched_shift = 63 - (unsigned)__builtin_clzll(alloc_free_logged_from(threshold));
     errno = failure;
 }

@@ -12,16 +12,23 @@
 #define WRAPPER_SIZE_MAX 128
 #define SUBSTANTIAL 2
 
+#ifdef __x86_64__
+#define FRAMES_MAX ALLOC_FRAMES
+#else // Elsewhere the return address does not lie just below the caller's stack pointer.
+#define FRAMES_MAX 1
+#endif
+
 // A size and a return address in one word, so that threads need no lock.
 static _Alignas(64) uint64_t table[1 << TABLE_BITS];
+
+struct trail stack_trails[1 << TRAIL_BITS];
 
 struct lesson {
     uintptr_t first_stack;
     struct call last;
     bool substantial;
     unsigned frames;
-    unsigned most,
-        substantial_left; // As for stack_walk(). The unwinder is slow, so it goes no further.
+    unsigned substantial_left; // As for stack_walk(). The unwinder is slow, so it goes no further.
     bool enough;
 };
 
@@ -33,8 +40,7 @@ static bool is_for(uint64_t word, uintptr_t back)
 // The cache slot for an address: the one that holds it, an empty one, or the last of its set.
 static inline uint64_t *slot_for(uintptr_t back, uint64_t *word)
 {
-    uint64_t *slot =
-        &table[(back * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TABLE_BITS)) / WAYS * WAYS];
+    uint64_t *slot = &table[(back * STACK_SCATTER >> (64 - TABLE_BITS)) / WAYS * WAYS];
     for (unsigned way = 1;
          (*word = __atomic_load_n(slot, __ATOMIC_RELAXED)) && !is_for(*word, back) && way < WAYS;
          way++)
@@ -54,6 +60,9 @@ static void remember(uintptr_t back, uintptr_t size)
 {
     const uintptr_t known = size_at(back);
     size = size > FRAME_SIZE_MAX || (known && known != size) ? END_OF_WALK : size;
+    // No trail may keep a size that has turned out to vary.
+    for (unsigned i = 0; known && known != size && i < 1 << TRAIL_BITS; i++)
+        __atomic_store_n(&stack_trails[i].steps[0], 0, __ATOMIC_RELAXED);
     uint64_t word;
     __atomic_store_n(slot_for(back, &word), (uint64_t)size << ADDRESS_BITS | back,
                      __ATOMIC_RELAXED);
@@ -70,46 +79,58 @@ static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *po
                                                     (lesson->substantial ? SUBSTANTIAL : 0)
                                               : END_OF_WALK);
     lesson->substantial_left -= lesson->substantial;
-    lesson->enough = lesson->frames > lesson->most || !lesson->substantial_left;
+    lesson->enough = lesson->frames > FRAMES_MAX || !lesson->substantial_left;
     lesson->last = call;
     lesson->substantial = call.back - _Unwind_GetRegionStart(context) > WRAPPER_SIZE_MAX;
     return lesson->enough ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-static __attribute__((noinline, cold)) void learn(struct call call, unsigned most,
-                                                  unsigned substantial)
+// False if it came to an address whose frame is not known. That is then left out, unless it is the
+// first.
+static inline __attribute__((always_inline)) bool follow(struct call call, unsigned substantial,
+                                                         struct stack *stack)
+{
+    uint64_t hash = 0;
+    unsigned count = 0;
+    uintptr_t size;
+    while ((size = size_at(call.back)) || !count) {
+        const uintptr_t step = size & ~(uintptr_t)(SUBSTANTIAL | END_OF_WALK);
+        stack->frames[count] = call.back;
+        stack->sizes[count++] = (uint16_t)step;
+        hash = stack_mix(hash, call.back);
+        substantial -= (size & SUBSTANTIAL) > 0;
+        if (!step || !substantial || count == FRAMES_MAX)
+            break;
+        call.stack += step;
+        call.back = ((const uintptr_t *)call.stack)[-1];
+    }
+    stack->sizes[count - 1] = 0;
+    stack->count = count;
+    stack->hash = hash;
+    return size != 0;
+}
+
+static __attribute__((noinline, cold)) void learn_and_follow(struct call call, unsigned substantial,
+                                                             struct stack *stack)
 {
     struct lesson lesson = {
-        .first_stack = call.stack, .last = call, .most = most, .substantial_left = substantial};
+        .first_stack = call.stack, .last = call, .substantial_left = substantial};
     _Unwind_Backtrace(learn_frame, &lesson);
     if (!lesson.enough)
         remember(lesson.last.back, END_OF_WALK);
+    follow(call, substantial, stack);
 }
 
-unsigned stack_walk(uintptr_t back, uintptr_t stack, uintptr_t *frames, unsigned most,
-                    unsigned substantial)
+void stack_walk(struct call call, unsigned substantial, struct stack *stack)
 {
-#ifndef __x86_64__
-    most =
-        1; // Only on this architecture is the return address just below the caller's stack pointer.
-#endif
-    unsigned count = 0, seen = 0;
-    bool learnt = false;
-    for (struct call call = {back, stack}; count < most;) {
-        const uintptr_t size = size_at(call.back);
-        if (!size && !learnt) { // The frame before it may have changed its size, so begin again.
-            learn(call = (struct call){back, stack}, most, substantial);
-            learnt = true;
-            count = seen = 0;
-            continue;
-        }
-        if (size || !count)
-            frames[count++] = call.back;
-        seen += (size & SUBSTANTIAL) > 0;
-        if (size <= END_OF_WALK || seen == substantial)
-            break;
-        call.stack += size & ~(uintptr_t)SUBSTANTIAL;
-        call.back = ((const uintptr_t *)call.stack)[-1];
-    }
-    return count;
+    if (!follow(call, substantial, stack))
+        learn_and_follow(call, substantial, stack);
+}
+
+void trail_set(struct trail *trail, const struct stack *stack)
+{
+    for (unsigned i = 0; i < stack->count; i++)
+        __atomic_store_n(&trail->steps[i], (uint64_t)stack->frames[i] << 16 | stack->sizes[i],
+                         __ATOMIC_RELAXED);
+    __atomic_store_n(&trail->hash, stack->hash, __ATOMIC_RELAXED);
 }

@@ -2,6 +2,8 @@
 // return address, to learn how large that function's frame is there.
 #pragma once
 
+#include "memlens/alloc_log.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,7 +15,55 @@ struct call {
 #define THIS_CALL                                                                                  \
     ((struct call){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa()})
 
-// Gives at least one return address, the innermost first. Stops after `substantial` functions that
-// are too long to be wrappers.
-unsigned stack_walk(uintptr_t back, uintptr_t stack, uintptr_t *frames, unsigned most,
-                    unsigned substantial);
+struct stack {
+    uint64_t hash; // Of the frames.
+    unsigned count;
+    uintptr_t frames[ALLOC_FRAMES]; // At least one return address, the innermost first.
+    uint16_t sizes[ALLOC_FRAMES];   // From each frame to the next. The last is 0.
+};
+
+// Stops after `substantial` functions that are too long to be wrappers.
+void stack_walk(struct call call, unsigned substantial, struct stack *stack);
+
+#define STACK_SCATTER UINT64_C(0x9e3779b97f4a7c15)
+
+static inline uint64_t stack_mix(uint64_t hash, uintptr_t back)
+{
+    return (hash << 23 | hash >> 41) + back * STACK_SCATTER;
+}
+
+// The last stack that was walked from about one call and stack pointer. The next is most often the
+// same, and checking that is several times quicker than a walk. Threads need no lock: each step
+// holds by itself, and a mixture of two stacks does not give the hash.
+struct trail {
+    uint64_t hash;
+    uint64_t steps[ALLOC_FRAMES]; // A return address, and in the low 16 bits its frame's size.
+};
+
+#define TRAIL_BITS 10
+extern struct trail stack_trails[1 << TRAIL_BITS] __attribute__((visibility("hidden")));
+
+// `substantial` is as for stack_walk().
+static inline struct trail *trail_of(struct call call, unsigned substantial)
+{
+    const uint64_t key = call.back + ((uint64_t)call.stack << 20) + ((uint64_t)substantial << 12);
+    return &stack_trails[key * STACK_SCATTER >> (64 - TRAIL_BITS)];
+}
+
+void trail_set(struct trail *trail, const struct stack *stack);
+
+// The hash of the present stack if it is the trail's, or else 0.
+static inline uint64_t trail_check(const struct trail *trail, struct call call)
+{
+    uint64_t hash = 0;
+    for (const uint64_t *each = trail->steps;; each++) {
+        const uint64_t step = __atomic_load_n(each, __ATOMIC_RELAXED);
+        if (step >> 16 != call.back)
+            return 0;
+        hash = stack_mix(hash, call.back);
+        if (!(uint16_t)step)
+            return hash == __atomic_load_n(&trail->hash, __ATOMIC_RELAXED) ? hash : 0;
+        call.stack += (uint16_t)step;
+        call.back = ((const uintptr_t *)call.stack)[-1];
+    }
+}

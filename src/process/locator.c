@@ -30,7 +30,7 @@ struct history *history_create(struct recording *recording, struct images *image
 {
     images_begin(images, recording);
     threads_reset(threads);
-    const bool has_allocations = recording_attachment(recording, ATTACHMENT_ALLOCATIONS);
+    const bool has_allocations = recording_has_allocations(recording);
     struct history *history = g_new(struct history, 1);
     *history = (struct history){recording,
                                 images,

@@ -1,4 +1,5 @@
-// The recorder's end of `record --allocs`.
+// The recorder's end of `record --allocs`. A busy program fills the rings in a few hundredths of a
+// second, so a thread empties them between the recorder's rounds.
 #pragma once
 
 #include "perfdata/writer.h"
@@ -12,8 +13,18 @@ DEFINE_CLEANUP(alloc_log)
 // Adds what the library needs to an environment, as g_environ_setenv() does.
 char **alloc_log_offer(const struct alloc_log *log, char **environment);
 
+// Starts the thread. Call it after the command has been forked.
+void alloc_log_start(struct alloc_log *log);
+
+// Takes note of the kernel's record, if it is of a fork or an exec.
+void alloc_log_see(struct alloc_log *log, const uint8_t *record);
+
+// Writes all events up to now. Call it in each round, before the samples are written.
+void alloc_log_drain(struct alloc_log *log, struct writer *writer);
+
+// Ends the logging after the last round. Writes what could not be followed, and appends it to
+// `messages`.
+void alloc_log_finish(struct alloc_log *log, struct writer *writer, GPtrArray *messages);
+
 // The return addresses in the logged stacks, as uint64_t in ascending order.
 GArray *alloc_log_callers(const struct alloc_log *log);
-
-// Attaches what was logged, or appends to `notes` why nothing was.
-void alloc_log_keep(const struct alloc_log *log, struct writer *writer, GPtrArray *notes);

@@ -39,6 +39,8 @@ static void take_record(struct drain *drain, const uint8_t *record)
         return;
     if (drain->descendants)
         descendants_see(drain->descendants, record);
+    if (drain->allocs)
+        alloc_log_see(drain->allocs, record);
     if (drain->coverage)
         coverage_see(drain->coverage, record);
     if (record_header(record).type == PERF_RECORD_SAMPLE &&
@@ -80,6 +82,8 @@ void drain_round(struct drain *drain)
     }
     if (drain->regions && !drain->full)
         region_log_drain(drain->regions, drain->writer);
+    if (drain->allocs && !drain->full)
+        alloc_log_drain(drain->allocs, drain->writer);
     if (drain->load_timer && !drain->full)
         drain->timed_loads += load_timer_drain(drain->load_timer, drain->writer);
     if (!any && !drain->steady)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/format.h"
+#include "record/alloc_log.h"
 #include "record/coverage.h"
 #include "record/descendants.h"
 #include "record/load_timer.h"
@@ -27,6 +28,7 @@ struct drain {
     struct coverage *coverage;       // Or NULL.
     struct unwinding *unwinding;     // Or NULL.
     struct descendants *descendants; // NULL unless the events follow a command.
+    struct alloc_log *allocs;        // Or NULL.
     uint64_t samples, lost, throttles, timed_loads;
     uint8_t scratch[RECORD_SIZE_MAX];
 };

@@ -248,13 +248,13 @@ static bool finish_file(struct recorder *recorder, GError **error)
         unwinding_add_note(drain->unwinding, recorder->late_notes);
     if (drain->regions)
         region_log_add_notes(drain->regions, recorder->late_notes);
+    if (recorder->allocs)
+        alloc_log_finish(recorder->allocs, drain->writer, recorder->messages);
     g_autofree char *path = recorder->output ? file_path_of(recorder->output->fd) : NULL;
     g_autoptr(GArray) callers = recorder->allocs ? alloc_log_callers(recorder->allocs) : NULL;
     if (path)
         symbol_capture_keep(drain->symbol_capture, path, callers, recorder->request->cache_size,
                             drain->writer, recorder->late_notes);
-    if (recorder->allocs)
-        alloc_log_keep(recorder->allocs, drain->writer, recorder->late_notes);
     for (guint i = 0; i < recorder->late_notes->len; i++)
         g_ptr_array_add(recorder->messages, g_strdup(recorder->late_notes->pdata[i]));
     return writer_finish(drain->writer, recorder->late_notes, averages, error);
@@ -295,6 +295,8 @@ static bool record_to_file(struct recorder *recorder, GError **error)
     add_counters(recorder);
     if (!recorder->request->delay)
         start_sampling(recorder);
+    if (recorder->allocs)
+        alloc_log_start(recorder->allocs);
     if (recorder->workload && !workload_start(recorder->workload, error))
         return false;
     if (!recorder->workload && !recorder->request->duration)
@@ -320,6 +322,8 @@ static struct recording *describe_recording(const struct recorder *recorder)
     recording->backend = g_strdup(setup->backend->name);
     recording->synthetic = host_is_simulated(recorder->host);
     recording->piped = recorder->request->pipe;
+    recording->allocs.logged = recorder->allocs != NULL;
+    recording->allocs.threshold = recorder->request->alloc_threshold;
     recording->compressed = recorder->request->compress;
     if (recorder->request->command)
         recording->command = g_strjoinv(" ", recorder->request->command);
@@ -383,6 +387,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .coverage = coverage,
                             .load_timer = load_timer,
                             .unwinding = unwinding,
+                            .allocs = recorder->allocs,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};
     if (recorder->workload && command->len && !recording->synthetic)

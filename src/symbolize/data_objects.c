@@ -29,7 +29,7 @@ struct data_objects {
     struct intern_table
         *stacks; // By an allocation's frames, process and first image: its id, or 0.
     GStringChunk *strings;
-    GHashTable *allocations; // By recording. NULL for one whose log is damaged.
+    GHashTable *allocations; // By recording.
 };
 
 // With the lock held.
@@ -39,24 +39,18 @@ static uint32_t intern(struct data_objects *objects, enum id_kind kind, const vo
     return intern_table_add(objects->ids, (uint64_t[]){kind, (uintptr_t)pointer, first, second});
 }
 
-static void allocations_destroy_any(void *allocations)
-{
-    if (allocations)
-        allocations_destroy(allocations);
-}
-
 struct data_objects *data_objects_create(struct resolver *resolver, struct own_code *own)
 {
     struct data_objects *objects = g_new(struct data_objects, 1);
-    *objects =
-        (struct data_objects){resolver,
-                              PTHREAD_MUTEX_INITIALIZER,
-                              intern_table_create_with_values(4, sizeof(struct object *)),
-                              g_hash_table_new(g_str_hash, g_str_equal),
-                              own,
-                              intern_table_create_with_values(3, sizeof(uint64_t)),
-                              g_string_chunk_new(4096),
-                              g_hash_table_new_full(NULL, NULL, NULL, allocations_destroy_any)};
+    *objects = (struct data_objects){
+        resolver,
+        PTHREAD_MUTEX_INITIALIZER,
+        intern_table_create_with_values(4, sizeof(struct object *)),
+        g_hash_table_new(g_str_hash, g_str_equal),
+        own,
+        intern_table_create_with_values(3, sizeof(uint64_t)),
+        g_string_chunk_new(4096),
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)allocations_destroy)};
     intern(objects, ID_MAPPING, "[no address]", 0, 0);
     return objects;
 }
@@ -107,17 +101,17 @@ uint32_t data_objects_find_static(struct data_objects *objects, struct locator *
     return id;
 }
 
-// NULL where the id cannot be on the heap, or the log is damaged.
+// NULL where the id cannot be on the heap.
 static const struct allocations *allocations_for(struct data_objects *objects,
-                                                 const struct recording *recording, GBytes *log,
-                                                 uint32_t id)
+                                                 const struct recording *recording, uint32_t id)
 {
     pthread_mutex_lock(&objects->lock);
     const uint64_t *key = intern_table_get(objects->ids, id);
     const bool may_be_heap =
         key[0] == ID_MAPPING && !g_str_has_suffix((const char *)(uintptr_t)key[1], "stack]");
     if (may_be_heap && !g_hash_table_contains(objects->allocations, recording))
-        g_hash_table_insert(objects->allocations, UNCONST(recording), allocations_create(log));
+        g_hash_table_insert(objects->allocations, UNCONST(recording),
+                            allocations_create(recording));
     const struct allocations *allocations = g_hash_table_lookup(objects->allocations, recording);
     pthread_mutex_unlock(&objects->lock);
     return may_be_heap ? allocations : NULL;
@@ -150,9 +144,8 @@ uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *lo
                                 const struct raw_sample *raw, uint64_t address, uint32_t id)
 {
     const struct recording *recording = locator_recording(locator);
-    GBytes *log = recording_attachment(recording, ATTACHMENT_ALLOCATIONS);
     const struct allocations *allocations =
-        log ? allocations_for(objects, recording, log, id) : NULL;
+        recording_has_allocations(recording) ? allocations_for(objects, recording, id) : NULL;
     const uint64_t *frames =
         allocations ? allocations_find(allocations, raw->pid, address, raw->time) : NULL;
     if (!frames)
@@ -245,8 +238,11 @@ const struct object *data_objects_name_once(struct data_objects *objects, uint32
     return g_hash_table_lookup(objects->by_name, object->member);
 }
 
-bool data_objects_log_is_damaged(const struct data_objects *objects)
+void data_objects_add_warnings(const struct data_objects *objects, GPtrArray *warnings)
 {
     g_autoptr(GList) logs = g_hash_table_get_values(objects->allocations);
-    return g_list_find(logs, NULL) != NULL;
+    for (const GList *each = logs; each; each = each->next) {
+        if (allocations_warning(each->data))
+            sentences_add(warnings, "%s", allocations_warning(each->data));
+    }
 }

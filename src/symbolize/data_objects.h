@@ -42,5 +42,5 @@ const struct object *data_objects_name(struct data_objects *objects, uint32_t id
 // The same, but ids whose names are equal all give the first of them that was asked for.
 const struct object *data_objects_name_once(struct data_objects *objects, uint32_t id);
 
-// Whether a log of allocations was needed, and could not be unpacked.
-bool data_objects_log_is_damaged(const struct data_objects *objects);
+// Appends what was wrong with the logs of allocations that were needed.
+void data_objects_add_warnings(const struct data_objects *objects, GPtrArray *warnings);

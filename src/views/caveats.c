@@ -211,12 +211,7 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
         shortfall_describe(recording_attachment(recording, ATTACHMENT_SHORTFALL));
     if (shortfall)
         sentences_add(warnings, "%s", shortfall);
-    GBytes *log = recording_attachment(recording, ATTACHMENT_ALLOCATIONS);
-    if (log && allocations_header(log).full_at)
-        sentences_add(warnings, "The log of allocations filled up, and heap memory has no names "
-                                "from then on. Record with --alloc-min.");
-    if (data_objects_log_is_damaged(session->catalog.objects))
-        sentences_add(warnings, "The log of allocations is damaged, so heap memory has no names.");
+    data_objects_add_warnings(session->catalog.objects, warnings);
     if (session->dropped_data)
         sentences_add(warnings,
                       "There were too many mappings to follow those of data, so from some time on "
@@ -247,12 +242,13 @@ void caveats_add_notes(const struct session *session, const struct profile *prof
                       "percentiles and histograms are weighted by it. Sums and counts are not.");
     if (session->profiles->len > 1)
         sentences_add(notes, "Events of different PMUs or settings are reported apart.");
-    GBytes *log = recording_attachment(session->recording, ATTACHMENT_ALLOCATIONS);
-    if (log && allocations_header(log).threshold)
+    const uint64_t threshold = allocations_threshold(session->recording);
+    if (threshold)
         sentences_add(
             notes, "Only heap blocks of %" PRIu64 " bytes or more are named by their allocation.",
-            allocations_header(log).threshold);
-    else if (log)
+            threshold);
+    else if (recording_has_allocations(session->recording) &&
+             !session->recording->allocs.warnings->len)
         sentences_add(notes, "Heap blocks of every size are named by their allocation.");
     sentences_add_all(notes, session->recording->notes);
 }

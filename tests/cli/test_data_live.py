@@ -111,10 +111,6 @@ class Live(Case):
         self.assertEqual(report["rows"][0]["object_kind"], "other")
         self.assertIn("1024 bytes or more", " ".join(report["notes"]))
 
-    def test_a_static_program_is_told_of(self):
-        program = compiled(FIXTURES / "can_sample.c", "-static")
-        self.assertIn("static or setuid", self.record(*TIMER, "--allocs", "--", program).stderr)
-
     def test_a_threads_stack(self):
         self.record(*TIMER, "--", memory(), "stack")
         row = self.report("--by", "object")["rows"][0]

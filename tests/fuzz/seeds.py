@@ -62,6 +62,34 @@ def allocations():
     return p.words(2, 0, 0, 1).ljust(4096, b"\0") + b"".join(events)
 
 
+def drained_allocations():
+    """The events as a record of kind 8 has them, with a loss."""
+
+    def number(value):
+        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
+
+    def event(kind, size=0, address=0, time=None):
+        steps = [address] if time is None else [address, time]
+        zigzag = b"".join(number(2 * step if step >= 0 else -2 * step - 1) for step in steps)
+        return number(size << 4 | 8 | kind) + p.words(7) + zigzag
+
+    events = [
+        event(1, 1),
+        event(2, time=10**9),
+        event(3, address=p.BASE + 0x40),
+        event(4, 1 << 20, HEAP - p.BASE - 0x40, 1),
+        event(4, 16, 64, 1),
+        event(5, 0, -64, 10**9),
+        event(6, 1000, 5 - HEAP, -1000),
+    ]
+    return raw_frame(b"".join(events))
+
+
+def raw_frame(body):
+    """A zstd frame of one raw block, which stays readable when it is mutated."""
+    return b"\x28\xb5\x2f\xfd\0\x58" + (len(body) << 3 | 1).to_bytes(3, "little") + body
+
+
 def recording(event, cpuid, measured):
     r = p.Recording(event, cpuid=cpuid, host="host", release="0.0")
     r.kernel_mmap("[kernel.kallsyms]_text", KERNEL_TEXT, 1 << 20, KERNEL_TEXT)
@@ -181,10 +209,13 @@ def main():
 
     files = [amd.pipe_bytes(), intel.file_bytes(), group_with_deferred_chains().file_bytes()]
     files.append(with_stacks().file_bytes())
-    # A zstd frame of one raw block, which stays readable when it is mutated.
-    body = b"".join(amd.records)
-    frame = b"\x28\xb5\x2f\xfd\0\x58" + (len(body) << 3 | 1).to_bytes(3, "little") + body
-    amd.records = [p.record(81, frame)]
+    intel.records[:0] = [
+        p.extension(1, b'{"backend":"pebs","alloc_min":0}'),
+        p.extension(8, drained_allocations()),
+        p.extension(9, b'{"notes":["Some were dropped."]}'),
+    ]
+    files.append(intel.file_bytes())
+    amd.records = [p.record(81, raw_frame(b"".join(amd.records)))]
     files.append(amd.file_bytes())
     # A recording of the running kernel would have all of /proc/kallsyms read at each try.
     release = platform.release().encode()

@@ -1,0 +1,132 @@
+"""--allocs leaves every program as it is, and says what it could not follow."""
+
+import os
+import shutil
+import subprocess
+
+from support.harness import FIXTURES, Case, compiled
+
+RECORD = "--backend", "timer", "--user", "--allocs", "--"
+HEAP = FIXTURES / "allocs/heap.c"
+ALLOCATOR = FIXTURES / "allocs/allocator.c"
+
+
+def lines_of(source, mark):
+    return [n for n, text in enumerate(source.read_text().splitlines(), 1) if mark in text]
+
+
+def heap(*flags):
+    return compiled(HEAP, "-O1", "-g", "-pthread", *flags)
+
+
+class Allocs(Case):
+    def setUp(self):
+        super().setUp()
+        if os.uname().machine != "x86_64":
+            self.skipTest("the timer gives addresses only on x86-64")
+
+    def names(self, *arguments):
+        """The allocating lines of what each in_ function touched. None stands for no name."""
+        found = {}
+        for row in self.report("--by", "function,object", *arguments)["rows"]:
+            if row["function"].startswith("in_") and row["object"] != "[no address]":
+                if row["object_kind"] != "stack":
+                    found.setdefault(row["function"], set()).add(row["allocation_line"])
+        return found
+
+    def line(self, mark):
+        return set(lines_of(HEAP, mark))
+
+    def warnings(self):
+        report = self.report("--by", "object")
+        self.assertNotIn("of every size", " ".join(report["notes"]))
+        return " ".join(report["warnings"])
+
+    def test_an_allocator_with_four_functions(self):
+        library = compiled(ALLOCATOR, "-fno-builtin", "-shared", "-fPIC")
+        self.record(*RECORD, heap("-Wl,--no-as-needed", library), "hot")
+        rows = self.report("--by", "object")["rows"]
+        self.assertEqual({rows[0]["allocation_line"]}, self.line("// Hot"))
+
+    def test_an_allocator_in_the_executable_is_told_of(self):
+        self.record(*RECORD, heap("-fno-builtin", ALLOCATOR), "hot")
+        self.assertRegex(self.warnings(), r"could not follow heap \(pid \d+\).* its own malloc")
+
+    def test_new_under_each_allocator(self):
+        source = FIXTURES / "allocs/new.cc"
+        program = compiled(source, "-O1", "-g", "-std=c++17", compiler="g++")
+        for library in "", "libjemalloc.so.2", "libtcmalloc_minimal.so.4":
+            with self.subTest(library):
+                preload = {"LD_PRELOAD": library}
+                if subprocess.run(["/bin/true"], env=preload, capture_output=True).stderr:
+                    self.skipTest(f"this needs {library}")
+                self.record(*RECORD, program, env=preload)
+                rows = self.report("--by", "object", "--function", "hammer*")["rows"]
+                self.assertEqual(
+                    sorted(row["allocation_line"] for row in rows if row["share"] > 0.05),
+                    lines_of(source, "// Named"),
+                )
+
+    def test_a_plugin_keeps_its_own_new(self):
+        plugin = compiled(FIXTURES / "allocs/plugin.cc", "-shared", "-fPIC", compiler="g++")
+        host = self.dir / "host.c"
+        host.write_text(
+            "#include <dlfcn.h>\n"
+            "int main(int n, char **v) { return dlerror() || !dlopen(v[1], RTLD_NOW); }\n"
+        )
+        self.assertEqual(self.record(*RECORD, compiled(host), plugin).stdout, "the plugin's own\n")
+
+    def test_a_sanitizer_is_left_alone(self):
+        program = heap("-fsanitize=address")
+        # The script drops the option that the recorder has put there.
+        self.record(*RECORD, "env", "ASAN_OPTIONS=detect_leaks=0", program, "hot")
+        self.assertRegex(self.warnings(), r"could not follow heap \(pid \d+\).* sanitizer")
+
+    def test_children_that_were_not_followed_are_named(self):
+        shutil.copy(heap("-static"), self.dir / "static")
+        for name in "bare", "followed", "stranger":
+            shutil.copy(heap(), self.dir / name)
+        script, missed = "./static; env -i ./bare; ./followed hot", ["static", "bare"]
+        if os.getuid() == 0 and shutil.which("setpriv"):
+            self.dir.chmod(0o755)
+            script += "; setpriv --reuid 65534 ./stranger"
+            missed.append("stranger")
+        done = self.record(*RECORD, "sh", "-c", script)
+        expected = (
+            "could not follow " + ", ".join(rf"{name} \(pid \d+\)" for name in missed) + r"\."
+        )
+        self.assertRegex(done.stderr, expected)
+        self.assertRegex(self.warnings(), expected)
+
+    def test_the_program_grows_by_a_few_megabytes(self):
+        program = heap()
+        plain = int(self.record(*RECORD[:3], "--", program, "usage").stdout)
+        self.assertLess(int(self.record(*RECORD, program, "usage").stdout) - plain, 4500)
+
+    def test_threads_and_a_bare_fork_in_a_file_and_its_archive(self):
+        self.record(*RECORD[:4], "-o", "a", "--", heap(), "crowd")
+        expected = {
+            "in_small": self.line("// In a thread"),
+            "in_kept": self.line("// The parent's"),
+            "in_later": self.line("// The child's"),
+        }
+        self.assertEqual(self.names("a"), expected)
+        self.memlens("archive", "a", "-o", "b")
+        self.assertEqual(self.names("b"), expected)
+
+    def test_a_stopped_recorder_costs_names_but_gives_no_wrong_one(self):
+        self.record(*RECORD, heap(), "stall")
+        self.assertEqual(
+            self.names(),
+            {
+                "in_kept": self.line("// Kept"),
+                "in_small": {None},
+                "in_large": {None},
+                "in_later": self.line("// Later"),
+            },
+        )
+        self.assertRegex(self.warnings(), r"\b3\d{5} allocations and frees were dropped")
+
+    def test_a_killed_recorder_keeps_its_names_and_spares_the_program(self):
+        self.assertEqual(self.record(*RECORD, heap(), "kill", status=-9).stdout, "survived\n")
+        self.assertEqual(self.names(), {"in_kept": self.line("// Hot")})
