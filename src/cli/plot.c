@@ -206,6 +206,7 @@ static bool compare(const struct plot_options *options, const GPtrArray *session
         .least_effect = DEFAULT_LEAST_EFFECT,
         .limit = NAN,
         .top = options->rows,
+        .order = ORDER_SIZE,
         .per_second = diff->windows && !diff->work_text,
     };
     if (!has_sides(options) || !(traits->can_have & HAS_COST))

@@ -82,6 +82,11 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
 
 static void find_jit_map(struct sources *sources, const struct image *image, struct origin *origin)
 {
+    if (g_str_equal(image->path, "[uprobes]")) {
+        origin->no_names = g_strdup("the kernel runs probed instructions there, such as the loads "
+                                    "that --latency times.");
+        return;
+    }
     g_autofree char *name = g_strdup_printf(ATTACHMENT_JIT_MAP, image->pid);
     GBytes *kept = recording_attachment(sources->recording, name);
     g_autofree char *dump = g_strdup_printf(ATTACHMENT_JITDUMP, image->pid);

@@ -81,6 +81,7 @@ static double sort_value(const struct judgement *judgement, enum row_order order
     const double *values = judgement->values;
     switch (order) {
     case ORDER_VERDICT:
+    case ORDER_SIZE:
         return judgement->verdict >= CHANGE_INCONCLUSIVE ? values[AFTER] + values[BEFORE]
                                                          : fabs(judgement_difference(judgement));
     case ORDER_DIFFERENCE:
@@ -101,6 +102,9 @@ static int compare_differences(const void *left, const void *right, void *contex
     if (order == ORDER_VERDICT)
         result = ORDER(MIN(a->judgement.verdict, CHANGE_INCONCLUSIVE),
                        MIN(b->judgement.verdict, CHANGE_INCONCLUSIVE));
+    if (order == ORDER_SIZE)
+        result = ORDER(a->judgement.verdict >= CHANGE_INCONCLUSIVE,
+                       b->judgement.verdict >= CHANGE_INCONCLUSIVE);
     for (guint k = g_strv_length(a->match->labels); order == ORDER_NAME && !result && k--;)
         result = strcmp(a->match->labels[k], b->match->labels[k]);
     return result ?: ORDER(sort_value(&b->judgement, order), sort_value(&a->judgement, order));
@@ -240,9 +244,8 @@ static void add_notes(struct comparison *comparison)
     const double visible = comparison->total.judgement.visible;
     g_autofree char *seen =
         isfinite(visible)
-            ? g_strdup_printf(
-                  "The smallest change in the total that could have been seen is %.1f%%",
-                  100 * fmax(visible, request->least_effect))
+            ? g_strdup_printf("A change in the total of under %.1f%% could well be missed",
+                              100 * fmax(visible, request->least_effect))
             : g_strdup("No change in the total could have been seen");
     sentences_add(comparison->notes, "Intervals cover %s. %s.", covered, seen);
     if (profile_cpu_time(comparison->runs[0].profile,

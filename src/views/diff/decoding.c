@@ -14,7 +14,8 @@ static GHashTable *times_by_image(const struct profile *profile)
 {
     GHashTable *images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     FOR_EACH_CELL (cell, profile->cells) {
-        if (cell->hidden)
+        // Any decoded sample shows that the code is there, even one that a filter hides.
+        if (cell->hidden && cell->precision == PRECISION_UNDECODED)
             continue;
         struct times *times = g_hash_table_lookup(images, cell->site.image->name);
         if (!times)

@@ -12,6 +12,7 @@ enum row_order {
     ORDER_BEFORE,
     ORDER_AFTER,
     ORDER_NAME,
+    ORDER_SIZE, // The rows that certainly changed, in either direction, and then the others.
 };
 
 struct comparison_request {

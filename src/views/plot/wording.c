@@ -31,8 +31,9 @@ static struct basis basis_in(const struct chart *chart, const struct plot_series
 {
     return basis_of(series->runs, series->count,
                     !chart_has_bars(chart) ? column_of(chart->metric, "mean")
-                    : has_cost(chart)      ? column_named("cost")
-                                           : column_named("samples"));
+                    : chart->comparison && chart->comparison->of_cpu_time ? column_named("cpu_time")
+                    : has_cost(chart)                                     ? column_named("cost")
+                                      : column_named("samples"));
 }
 
 static char *latency_axis(const struct chart *chart, const char *axis)
