@@ -58,10 +58,6 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
         {"level", 0, 0, LIST, &view->levels, "Only what this served: l1, l2, l3, dram, remote...",
          "LEVEL"},
         {"time", 0, 0, LIST, &view->times, "Only this span of seconds, such as 1.5-3", "SPAN"},
-        {"unit", 0, 0, G_OPTION_ARG_STRING, &view->unit, "The unit of latencies: cycles or ns",
-         "UNIT"},
-        {"ghz", 0, 0, G_OPTION_ARG_STRING, &view->ghz,
-         "Show ns at this clock rate, and not at the measured one", "RATE"},
         {0},
     };
     const GOptionEntry when_reading[] = {
@@ -75,6 +71,14 @@ void view_add_filters(struct view *view, GOptionContext *context, bool recording
          "TEXT"},
         {0},
     };
+    const GOptionEntry units[] = {
+        {"unit", 0, 0, G_OPTION_ARG_STRING, &view->unit, "The unit of latencies: cycles or ns",
+         "UNIT"},
+        {"ghz", 0, 0, G_OPTION_ARG_STRING, &view->ghz,
+         "Show ns at this clock rate, and not at the measured one", "RATE"},
+        {0},
+    };
+    cli_add_options(context, GROUP_OUTPUT, units);
     cli_add_options(context, GROUP_FILTERS, always);
     if (!recording)
         cli_add_options(context, GROUP_FILTERS, when_reading);

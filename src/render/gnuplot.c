@@ -32,7 +32,7 @@ static double character_width(const char *character)
 double gnuplot_text_width(const char *text)
 {
     double width = 0;
-    for (; *text; text = g_utf8_next_char(text))
+    for (; *text; text = g_utf8_find_next_char(text, NULL))
         width += character_width(text);
     return width;
 }
@@ -43,7 +43,7 @@ static const char *line_end(const char *text, double width)
 {
     const char *end = text, *space = NULL, *mark = NULL;
     for (; *end && (end == text || (width -= character_width(end)) >= 0);
-         end = g_utf8_next_char(end)) {
+         end = g_utf8_find_next_char(end, NULL)) {
         space = *end == ' ' && end > text ? end : space;
         mark = strchr("_/<(", *end) ? end + 1 : mark;
     }
