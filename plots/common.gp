@@ -45,7 +45,13 @@ font(scale) = sprintf(',%g', font_size * scale)
 # gnuplot copies '&#x' and ']]>' into an SVG as they are, and either would break it.
 replaced(s, old, new) = strstrt(s, old) == 0 ? s : \
     s[1:strstrt(s, old) - 1].new.replaced(s[strstrt(s, old) + strlen(old):*], old, new)
-escaped(s) = format eq 'svg' ? replaced(replaced(s, '&#x', '&#x26;#x'), ']]>', ']]&#x3e;') : s
+for_format(s) = format eq 'svg' ? replaced(replaced(s, '&#x', '&#x26;#x'), ']]>', ']]&#x3e;') : s
+
+# Newer gnuplots read '\U+0041' in any text as 'A', and do so twice for PDF and PNG. So the texts
+# above have "\001" in place of '\U+', whose backslash is escaped here as often as it is read.
+letter = '\U+0041'
+unicode_prefix = letter[1:1] ne 'A' ? '\U+' : format eq 'svg' ? '\U+005CU+' : '\U+005CU+005CU+'
+escaped(s) = replaced(for_format(s), "\001", unicode_prefix)
 
 # Series run from light to dark, so that they differ in greyscale and for the colour-blind.
 set palette defined (0 '#9ecae9', 1 '#e08a00', 2 '#0072b2', 3 '#4a1000')

@@ -69,6 +69,7 @@ void gnuplot_set_text(GString *out, const char *name, const char *text)
     g_autofree char *printable = text_printable(text, false);
     g_autoptr(GString) quoted = g_string_new(printable);
     g_string_replace(quoted, "'", "'.\"\\047\".'", 0);
+    g_string_replace(quoted, "\\U+", "'.\"\\001\".'", 0); // escaped() in common.gp puts it back.
     g_string_append_printf(out, "%s = '%s'\n", name, quoted->str);
 }
 
