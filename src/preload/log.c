@@ -128,7 +128,7 @@ static __attribute__((noinline)) void drop(struct alloc_shared *shared, enum all
     for (pages = pages < ALLOC_LOSS_PAGES ? pages : ALLOC_LOSS_PAGES; pages > 0;) {
         const uint32_t bit = alloc_loss_bit(kind, pid, address);
         const uint64_t count = pages < 64 - bit % 64 ? pages : 64 - bit % 64;
-        const uint64_t mask = UINT64_MAX >> (64 - count) << bit % 64;
+        const uint64_t mask = UINT64_MAX >> (64 - count) % 64 << bit % 64;
         if (~__atomic_load_n(&shared->losses[bit / 64], __ATOMIC_RELAXED) & mask)
             __atomic_fetch_or(&shared->losses[bit / 64], mask, __ATOMIC_RELAXED);
         pages -= count;
