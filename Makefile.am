@@ -164,6 +164,7 @@ libmemlens_a_SOURCES = \
 	src/record/refusal.c \
 	src/record/region_log.c src/record/region_log.h \
 	src/record/ring.c src/record/ring.h \
+	src/record/sample_start.h \
 	src/record/setup.c src/record/setup.h \
 	src/record/shared_log.c src/record/shared_log.h \
 	src/record/signals.c src/record/signals.h \
@@ -208,6 +209,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/elf_symbols.c src/symbolize/common/elf_symbols.h \
 	src/symbolize/common/finder.c src/symbolize/common/finder.h \
 	src/symbolize/common/go_table.c src/symbolize/common/go_table.h \
+	src/symbolize/common/numbers.h \
 	src/symbolize/common/patch_sites.c src/symbolize/common/patch_sites.h \
 	src/symbolize/common/relocation.c src/symbolize/common/relocation.h \
 	src/symbolize/common/symbols.c src/symbolize/common/symbols.h \
@@ -221,7 +223,6 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/line_program.c src/symbolize/dwarf/line_program.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
 	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
-	src/symbolize/dwarf/numbers.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
 	src/symbolize/dwarf/ranges.c src/symbolize/dwarf/ranges.h \
 	src/symbolize/dwarf/scopes.c src/symbolize/dwarf/scopes.h \
@@ -231,6 +232,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/type_table.c src/symbolize/dwarf/type_table.h \
 	src/symbolize/dwarf/typed_code.c src/symbolize/dwarf/typed_code.h \
 	src/symbolize/dwarf/variables.c src/symbolize/dwarf/variables.h \
+	src/symbolize/folded_functions.c src/symbolize/folded_functions.h \
 	src/symbolize/image_symbols.c src/symbolize/image_symbols.h \
 	src/symbolize/jit_files.c src/symbolize/jit_files.h \
 	src/symbolize/kernel.c src/symbolize/kernel.h \
@@ -322,6 +324,7 @@ libmemlens_a_SOURCES = \
 	src/x86/disassembly.c src/x86/disassembly.h \
 	src/x86/effect.c src/x86/effect.h \
 	src/x86/listing.c src/x86/listing.h \
+	src/x86/listings.c src/x86/listings.h \
 	src/x86/operand.c src/x86/operand.h \
 	src/x86/probing.c src/x86/probing.h
 

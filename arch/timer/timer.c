@@ -61,11 +61,6 @@ static struct decoder *create(const struct event *event, const struct machine *m
     return &decoder->base;
 }
 
-static void destroy(struct decoder *decoder)
-{
-    g_free(decoder);
-}
-
 static bool in_user_code(const struct raw_sample *raw)
 {
     return (raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
@@ -254,7 +249,7 @@ const struct backend timer_backend = {
     .plan = timer_plan,
     .claims = claims,
     .create = create,
-    .destroy = destroy,
+    .destroy = decoder_free,
     .decode = decode,
     .explain = explain,
 };

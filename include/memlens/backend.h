@@ -103,6 +103,11 @@ static inline const char *traits_latency_unit(const struct traits *traits)
     return traits_are_converted(traits) || traits->cost_unit == COST_NANOSECONDS ? "ns" : "cycles";
 }
 
+static inline const char *traits_cost_unit(const struct traits *traits)
+{
+    return traits->cost_unit == COST_EVENTS ? "events" : traits_latency_unit(traits);
+}
+
 // Whether samples tell what served them. A timed load tells only whether any cache did.
 static inline bool traits_know_levels(const struct traits *traits)
 {

@@ -23,7 +23,7 @@ void blocks_find_all(struct blocks *blocks, const struct place_in_memory *starts
                      const float *scores, unsigned count, uint32_t *ids);
 struct place_in_memory blocks_place(const struct blocks *blocks, uint32_t block);
 
-// Whether some got no id of their own, which a choice can mend.
+// Whether there were too many for each to get an id. If so, call blocks_choose() and read again.
 bool blocks_are_crowded(const struct blocks *blocks);
 
 // From now on, only the costliest so far have ids. Earlier ids are void.

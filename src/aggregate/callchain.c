@@ -150,8 +150,7 @@ static void add_frameless_caller(struct callchain_reader *reader, const struct r
         return;
     struct site *place = &frames->sites[frames->first_user + 1];
     // A chain that was unwound by tables has the caller already.
-    if (frames->first_user + 1 < frames->count && place->image == site.image &&
-        place->offset == site.offset)
+    if (frames->first_user + 1 < frames->count && site_equal(*place, site))
         return;
     memmove(place + 1, place, (frames->count++ - frames->first_user - 1) * sizeof *place);
     *place = site;

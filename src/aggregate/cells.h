@@ -37,7 +37,7 @@ static inline bool cell_has_line(const struct cell *cell)
 struct sample_key {
     void (*of_batch)(const struct batch *batch, uint64_t *words); // A word for each sample.
     uint32_t needs;
-    bool is_id;    // The order of its words is by chance, so they sort by their first samples.
+    bool is_id;    // Its words are ids of no fixed order, so sort by their first samples.
     bool in_order; // In a first reading, it must see the samples in file order.
 };
 

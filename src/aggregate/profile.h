@@ -40,7 +40,7 @@ void collections_add(struct collections *collections, const struct collector *co
 // Makes a result for each that does or does not span profiles. The others' stay NULL.
 void collections_init(struct collections *collections, const struct collections *wanted,
                       bool spanning);
-// Moves each result of `from` into its like.
+// Merges each result of `from` into that of the same collector.
 void collections_merge(struct collections *collections, struct collections *from);
 void collections_clear(struct collections *collections);
 
@@ -59,10 +59,24 @@ void profile_absorb(struct profile *profile, struct profile *from);
 // Adds up `total` and `levels`, and counts the samples of hidden cells as filtered.
 void profile_total(struct profile *profile);
 
+// The first of its events, which stands for all of them.
+static inline const struct event *profile_event(const struct profile *profile)
+{
+    return profile->events->pdata[0];
+}
+
+// All samples of its events, whatever became of them. Timed loads count too.
+static inline uint64_t profile_samples_read(const struct profile *profile)
+{
+    uint64_t samples = 0;
+    for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        samples += profile->outcomes[outcome];
+    return samples;
+}
+
 static inline bool profile_has_chains(const struct profile *profile)
 {
-    const struct event *event = profile->events->pdata[0];
-    return event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+    return profile_event(profile)->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
 }
 
 static inline double profile_share(const struct profile *profile, const struct sums *sums)

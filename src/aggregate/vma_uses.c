@@ -113,7 +113,8 @@ static void add_pages(struct page_sums *sums, const struct vma_use *use, const G
     }
 }
 
-// The recorder's look at the process tells of all its memory, and samples only of what was used.
+// What the recorder read from smaps is preferred: it covers the whole mapping, while samples tell
+// only of the pages that were used.
 struct pages vma_uses_pages(const struct vma_uses *uses, const struct memory_map *memory,
                             const char *name, const struct vma *vma, bool of_misses)
 {

@@ -10,8 +10,8 @@ enum {
     USUAL_MMAP_MAX = 65536,
 };
 
-// glibc has this as a tunable, which only the environment can set. So the heap is grown by one
-// block, which is advised and then left for it to hand out.
+// glibc.malloc.hugetlb would do this, but can be set only before the program starts. So grow the
+// heap by one large block, advise huge pages for it, and free it for malloc to hand out again.
 void heap_prefer_huge_pages(void)
 {
     mallopt(M_ARENA_MAX, 1);

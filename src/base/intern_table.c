@@ -33,8 +33,7 @@ static uint32_t room_of(unsigned bits)
     return (uint32_t)((UINT64_C(1) << bits) / (bits <= 18 ? 8 : 2));
 }
 
-// The words begin at a cache line, so that an entry of a line's size lies in no more lines than it
-// must.
+// The entries start on a cache line boundary, so that as few as possible straddle two lines.
 static void move_words(struct intern_table *table, size_t room)
 {
     const size_t entry_size = table->stride * sizeof(uint64_t);

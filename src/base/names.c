@@ -247,3 +247,19 @@ void names_fold(char **names, size_t count, size_t step)
         names[i * step] = g_strdup(entry->folded);
     }
 }
+
+char *name_without_suffix(const char *name)
+{
+    static const char *const suffixes[] = {" [clone .", ".isra",   ".constprop",
+                                           ".part.",    ".cold",   ".llvm",
+                                           ".lto_priv", ".__uniq", ".localalias"};
+    size_t length = strlen(name);
+    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+        for (const char *at = name; (at = strstr(at, suffixes[i])); at++) {
+            const char next = at[strlen(suffixes[i])];
+            if (at > name && (g_str_has_suffix(suffixes[i], ".") || next == '\0' || next == '.'))
+                length = MIN(length, (size_t)(at - name));
+        }
+    }
+    return g_strndup(name, length);
+}

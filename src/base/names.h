@@ -18,3 +18,7 @@ bool name_is_folded_to(const char *name, const char *folded);
 
 // With no arguments at all, as in std::vector::push_back.
 char *name_without_arguments(const char *name);
+
+// Without what a compiler adds to the copies and parts of a function, such as ".isra.0". The caller
+// frees it.
+char *name_without_suffix(const char *name);

@@ -2,7 +2,9 @@
 
 #include "base/files.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <sys/uio.h>
 
 GBytes *proc_read_of_thread(uint32_t pid, uint32_t tid, const char *name, size_t size_max)
 {
@@ -14,4 +16,15 @@ char **proc_stat_fields(const char *text)
 {
     const char *name_end = text ? strrchr(text, ')') : NULL;
     return g_strsplit(name_end && name_end[1] ? name_end + 2 : "", " ", 0);
+}
+
+char *proc_mapped_file_path(uint32_t pid, uint64_t start, uint64_t length)
+{
+    return g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start, start + length);
+}
+
+bool proc_read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size)
+{
+    const struct iovec ours = {bytes, size}, theirs = {(void *)(uintptr_t)address, size};
+    return process_vm_readv((pid_t)pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }

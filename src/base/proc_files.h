@@ -1,7 +1,8 @@
-// Files in /proc that describe a process or one of its threads.
+// Looks into another process: its files in /proc, and its memory.
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 // Reads /proc/PID/task/TID/NAME. A NUL follows the bytes. NULL if the thread has ended.
@@ -10,3 +11,9 @@ GBytes *proc_read_of_thread(uint32_t pid, uint32_t tid, const char *name, size_t
 // Splits the text of a `stat` file, from the field after the name, which may itself hold spaces.
 // The result is for g_strfreev(), and is empty for NULL or for other text.
 char **proc_stat_fields(const char *text);
+
+// A path that opens the file behind a mapping, even one that was deleted. The caller frees it.
+char *proc_mapped_file_path(uint32_t pid, uint64_t start, uint64_t length);
+
+// False unless all `size` bytes could be read.
+bool proc_read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size);

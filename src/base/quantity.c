@@ -90,3 +90,13 @@ uint64_t ranges_cover(const GArray *ranges, uint64_t end)
     }
     return covered;
 }
+
+void ranges_describe(GString *out, const char *lead, const GArray *ranges)
+{
+    for (guint i = 0; ranges && i < ranges->len; i++) {
+        const struct range *range = &g_array_index(ranges, struct range, i);
+        g_string_append_printf(out, "%s%" PRIu64, i ? "," : lead, range->first);
+        if (range->last > range->first)
+            g_string_append_printf(out, "-%" PRIu64, range->last);
+    }
+}

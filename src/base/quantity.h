@@ -18,10 +18,13 @@ void ranges_add(GArray **ranges, struct range range);
 bool ranges_parse(GArray **ranges, const char *text, uint64_t max, GError **error);
 bool ranges_hold(const GArray *ranges, uint64_t value);
 
+// Appends `lead` and the list, as ranges_parse() takes it. For NULL it appends nothing.
+void ranges_describe(GString *out, const char *lead, const GArray *ranges);
+
 // How many of the numbers under `end` are in any of the ranges. NULL holds none.
 uint64_t ranges_cover(const GArray *ranges, uint64_t end);
 
-// The time of CLOCK_MONOTONIC, to a microsecond.
+// The time of CLOCK_MONOTONIC.
 static inline uint64_t now_in_ns(void)
 {
     struct timespec time;

@@ -62,3 +62,26 @@ void sentences_add_all(GPtrArray *sentences, const GPtrArray *more)
     for (guint i = 0; i < more->len; i++)
         sentences_add(sentences, "%s", (const char *)more->pdata[i]);
 }
+
+size_t text_edit_distance(const char *a, const char *b)
+{
+    const size_t length = strlen(b);
+    g_autofree size_t *row = g_new0(size_t, length + 1);
+    for (size_t k = 0; k <= length; k++)
+        row[k] = k;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t k = 1; k <= length; k++) {
+            const size_t changed = diagonal + (*a != b[k - 1]);
+            diagonal = row[k];
+            row[k] = MIN(changed, MIN(row[k], row[k - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+char *text_words(const char *text, char separator)
+{
+    g_autofree char *lower = g_strdelimit(g_ascii_strdown(text, -1), " \n-_", separator);
+    return g_strdup_printf("%c%s%c", separator, lower, separator);
+}

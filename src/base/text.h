@@ -24,3 +24,10 @@ json_t *text_to_json(const char *text);
 // Appends a sentence to an array that frees it, unless an equal one is there.
 void sentences_add(GPtrArray *sentences, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void sentences_add_all(GPtrArray *sentences, const GPtrArray *more);
+
+// The Levenshtein distance: how many bytes must be added, removed or changed.
+size_t text_edit_distance(const char *a, const char *b);
+
+// In lower case, with `separator` before and after each word: "local DRAM" may become
+// "-local-dram-". So strstr() on two of them finds whole words. The caller frees it.
+char *text_words(const char *text, char separator);

@@ -34,7 +34,7 @@ struct workqueue *workqueue_create(unsigned size, struct workqueue_work work)
     return workqueue;
 }
 
-// With the lock held, like the next.
+// Call this and finish_until() with the lock held.
 static void run_next(struct workqueue *workqueue, unsigned worker)
 {
     const unsigned slot = workqueue->taken++ % WORKQUEUE_SLOTS;

@@ -13,8 +13,8 @@
 #include "views/caveats.h"
 #include "views/sharing/sharing.h"
 
-// These have a line for each instruction, and the others only for the sampled ones. That keeps the
-// archive of a kernel, with thousands of sampled functions, small.
+// This many of the costliest functions get a source line for every instruction, and the others only
+// for the sampled ones. That keeps the archive of a kernel, with thousands of functions, small.
 #define FULLY_ANNOTATED 50
 
 // Has the resolver keep each lookup that any view of the recording could make.

@@ -168,9 +168,11 @@ bool cli_parse_number(const char *option, const char *text, uint64_t least, uint
 
 bool cli_wants_json(const char *format, bool *json, GError **error)
 {
-    *json = g_strcmp0(format, "json") == 0;
-    return *json || !format || g_str_equal(format, "text") ||
-           FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: text json", format);
+    unsigned index = 0;
+    const bool known =
+        cli_parse_choice("--format", format, (const char *[]){"text", "json", NULL}, &index, error);
+    *json = index == 1;
+    return known;
 }
 
 const char *const *cli_recordings(char *const *operands)

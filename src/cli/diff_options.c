@@ -51,12 +51,12 @@ static bool split(struct diff_options *diff, char *const *operands, bool pairs, 
          copy++) {
         side += copy;
         for (const char *const *each = cli_recordings(operands); *each && side < SIDES; each++) {
-            if (**each)
+            if (**each) {
                 g_strv_builder_add(paths, *each);
-            if (**each)
                 diff->runs[side]++;
-            else
+            } else { // This was --vs.
                 side++;
+            }
         }
     }
     diff->paths = g_strv_builder_end(paths);

@@ -13,7 +13,7 @@
 #define RECORDING_NAME "self-test.data"
 #define KEPT_WIDTH 100
 
-// There is none where nothing can be recorded, and the diagnosis says why.
+// Where nothing can be recorded there is no plan. That is no failure: the diagnosis says why.
 static bool keep_plan(const struct folder *folder, struct host *host, struct record_request request,
                       GError **error)
 {

@@ -129,11 +129,11 @@ static bool finish_options(struct plot_options *options, char **argv, GError **e
     static const char *const formats[] = {"svg", "png", "pdf", NULL};
     if (!options->view.output)
         return FAIL(error, ERROR_USAGE, "give a folder for the figures, with -o");
-    if (options->format && !g_strv_contains(formats, options->format))
-        return FAIL(error, ERROR_USAGE, "there is no format '%s'\n  choose from: svg png pdf",
-                    options->format);
+    unsigned format = 0;
+    if (!cli_parse_choice("--format", options->format, formats, &format, error))
+        return false;
     options->style =
-        (struct plot_style){options->format ?: "svg", options->title, .linear = options->linear,
+        (struct plot_style){formats[format], options->title, .linear = options->linear,
                             .no_title = options->no_title, .no_caption = options->no_caption};
     uint64_t bins = 0, top = DEFAULT_SITES;
     const bool compares =

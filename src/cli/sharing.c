@@ -4,18 +4,6 @@
 #include "memlens/error.h"
 #include "views/sharing/output.h"
 
-static bool parse_order(const char *text, enum sharing_order *order, GError **error)
-{
-    static const char *const names[] = {
-        [BY_COST] = "cost", [BY_HITM] = "hitm", [BY_STORE_MISSES] = "store_misses"};
-    for (*order = BY_COST; *order < G_N_ELEMENTS(names); ++*order) {
-        if (g_str_equal(names[*order], text ?: "cost"))
-            return true;
-    }
-    return FAIL(error, ERROR_USAGE,
-                "there is no column '%s'\n  choose from: cost hitm store_misses", text);
-}
-
 static bool show_sharing(struct table_options *options, const char *const *paths,
                          enum sharing_order order, GError **error)
 {
@@ -32,12 +20,11 @@ static bool show_sharing(struct table_options *options, const char *const *paths
     g_autoptr(session_t) session = table_options_session(options, paths, warnings, error);
     if (!session)
         return false;
-    if (!(((const struct profile *)session->profiles->pdata[0])->traits.can_have & HAS_ADDRESS))
+    if (!(session_largest_profile(session)->traits.can_have & HAS_ADDRESS))
         return FAIL(error, ERROR_FORMAT,
                     "%s has no data addresses\n  record with memlens, perf mem or perf c2c",
                     paths[0]);
-    if (order != BY_COST &&
-        !traits_know_levels(&((const struct profile *)session->profiles->pdata[0])->traits))
+    if (order != BY_COST && !traits_know_levels(&session_largest_profile(session)->traits))
         return FAIL(error, ERROR_FORMAT,
                     "cannot sort by that: this %s recording does not measure it",
                     session->backend->name);
@@ -62,10 +49,13 @@ int cli_sharing(int argc, char **argv)
     cli_add_options(context, GROUP_OWN, entries);
     table_options_add(&options, context, false);
     g_autoptr(GError) error = NULL;
-    enum sharing_order order;
-    if (!cli_parse(context, &argc, &argv, &error) || !parse_order(sort, &order, &error) ||
+    static const char *const orders[] = {
+        [BY_COST] = "cost", [BY_HITM] = "hitm", [BY_STORE_MISSES] = "store_misses", NULL};
+    unsigned order = BY_COST;
+    if (!cli_parse(context, &argc, &argv, &error) ||
+        !cli_parse_choice("--sort", sort, orders, &order, &error) ||
         !table_options_finish(&options, "line", &error) ||
-        !show_sharing(&options, cli_recordings(argv), order, &error))
+        !show_sharing(&options, cli_recordings(argv), (enum sharing_order)order, &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

@@ -222,7 +222,7 @@ static const struct profile *profile_of(const struct session *session, const cha
 {
     for (guint i = 0; i < session->profiles->len; i++) {
         const struct profile *profile = session->profiles->pdata[i];
-        if (g_strcmp0(((const struct event *)profile->events->pdata[0])->pmu, pmu) == 0)
+        if (g_strcmp0(profile_event(profile)->pmu, pmu) == 0)
             return profile;
     }
     return NULL;

@@ -38,7 +38,8 @@ CHASE(planted_dram)
 CHASE(planted_small_pages)
 CHASE(planted_huge_pages)
 
-// Such a step visits all of a power of two, in an order that no prefetcher follows.
+// Links the lines into one cycle. This linear congruential step visits every line if their number
+// is a power of two, in an order that no prefetcher follows.
 static void link_lines(char *start, uint32_t size, int advice)
 {
     madvise(start, size, advice);

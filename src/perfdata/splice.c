@@ -13,7 +13,8 @@
 #define COPY_STEP (1 << 30)
 #define WAITING_MAX (1 << 20)
 
-// `size` bytes are put in before the byte of the input at `at`. It wraps around for a loss.
+// `size` bytes are put in before the byte of the input at `at`. For bytes that are taken out,
+// `size` is negative, modulo 2^64.
 struct insertion {
     uint64_t at, size;
 };

@@ -12,8 +12,6 @@
 // Anything larger goes to the file without a copy.
 #define BUFFER_SIZE (64 << 10)
 
-// However badly this much compresses, it fits in one record.
-
 struct writer {
     int fd;
     int failure; // The errno of the first write that failed.

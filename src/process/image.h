@@ -43,6 +43,11 @@ struct site {
     uint64_t offset;
 };
 
+static inline bool site_equal(struct site a, struct site b)
+{
+    return a.image == b.image && a.offset == b.offset;
+}
+
 // The set of the images of one or more recordings. They live as long as it does.
 struct images;
 

@@ -19,7 +19,7 @@ const struct typed_access *cell_access(struct resolver *resolver, const struct c
 void cell_expect_access(struct resolver *resolver, const struct cell *cell);
 void cells_expect_accesses(struct resolver *resolver, const struct cells *cells);
 
-// Its type, or else what stands in its place, such as "[spill]" or "[no type: inexact]".
+// Its type, or else what stands in its place, such as "[spill]" or "[no type: untyped pointer]".
 const char *access_type_label(const struct typed_access *access);
 
 // Its member, or else its type, or else a label such as "[spill]". NULL if nothing is known.

@@ -1,6 +1,7 @@
 #include "query/filter.h"
 
 #include "base/names.h"
+#include "base/text.h"
 #include "memlens/error.h"
 #include "query/accesses.h"
 #include "query/function_names.h"
@@ -151,11 +152,10 @@ uint64_t filter_first_time(const struct filter *filter)
     return first;
 }
 
-// Lower-case words, each between dashes: "local DRAM" is "-local-dram-".
-static char *words_of(const char *text)
+// How the name of a level or operation is spelled in an option, as from text_words().
+static char *words_of(const char *name)
 {
-    g_autofree char *lower = g_strdelimit(g_ascii_strdown(text, -1), " _", '-');
-    return g_strconcat("-", g_str_equal(lower, "i/o") ? "io" : lower, "-", NULL);
+    return text_words(g_ascii_strcasecmp(name, "I/O") == 0 ? "io" : name, '-');
 }
 
 // A word that several names share, such as "dram", chooses them all.
@@ -212,16 +212,6 @@ static void describe_names(GString *text, const char *option, char *const *names
                                *names);
 }
 
-static void describe_numbers(GString *text, const char *option, const GArray *ranges)
-{
-    for (guint i = 0; ranges && i < ranges->len; i++) {
-        const struct range range = g_array_index(ranges, struct range, i);
-        g_string_append_printf(text, "%s%" G_GUINT64_FORMAT, i ? "," : option, range.first);
-        if (range.last != range.first)
-            g_string_append_printf(text, "-%" G_GUINT64_FORMAT, range.last);
-    }
-}
-
 static void describe_bits(GString *text, const char *option, uint32_t bits,
                           const char *const *names, unsigned count)
 {
@@ -256,8 +246,8 @@ char *filter_describe(const struct filter *filter)
     describe_names(text, "object", filter->objects);
     describe_names(text, "region", filter->regions);
     describe_names(text, "comm", filter->comms);
-    describe_numbers(text, " --pid ", filter->pids);
-    describe_numbers(text, " --cpu ", filter->cpus);
+    ranges_describe(text, " --pid ", filter->pids);
+    ranges_describe(text, " --cpu ", filter->cpus);
     describe_bits(text, " --op ", filter->ops, op_names, OP_COUNT);
     describe_bits(text, " --level ", filter->levels, level_names, LEVEL_COUNT);
     describe_times(text, filter->times);

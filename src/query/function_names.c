@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "base/order.h"
+#include "base/text.h"
 #include "query/code_keys.h"
 
 #include <inttypes.h>
@@ -30,16 +31,10 @@ static bool matches_stem(char *const *patterns, const char *name)
     return matches(patterns, name);
 }
 
-// Cuts off what a compiler adds to the name of a function's copy or part.
-static void cut_suffix(char *name)
+static char *bare_name(const char *name)
 {
-    static const char *const suffixes[] = {" [clone ", ".cold",     ".part.",     ".isra.",
-                                           ".llvm.",   ".lto_priv", ".constprop."};
-    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-        char *suffix = strstr(name, suffixes[i]);
-        if (suffix)
-            *suffix = '\0';
-    }
+    g_autofree char *with_suffix = name_without_arguments(name);
+    return name_without_suffix(with_suffix);
 }
 
 // What follows the first scope, return type or Go package. NULL if there is none.
@@ -60,8 +55,7 @@ bool function_name_matches(char *const *patterns, const char *name)
         return true;
     if (!strpbrk(name, ":<. "))
         return false;
-    g_autofree char *bare = name_without_arguments(name);
-    cut_suffix(bare);
+    g_autofree char *bare = bare_name(name);
     for (const char *rest = bare; rest; rest = after_scope(rest)) {
         if (matches(patterns, rest))
             return true;
@@ -163,30 +157,11 @@ bool function_has_samples(const char *pattern, struct resolver *resolver, const 
 // In lower case, and without scopes or arguments.
 static char *method_of(const char *name)
 {
-    g_autofree char *bare = name_without_arguments(name);
-    cut_suffix(bare);
+    g_autofree char *bare = bare_name(name);
     const char *method = bare;
     for (const char *rest = bare; rest; rest = after_scope(rest))
         method = rest;
     return g_ascii_strdown(method, (gssize)MIN(strlen(method), COMPARED_MAX));
-}
-
-// Levenshtein's: how many characters must be added, removed or changed.
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[COMPARED_MAX + 1];
-    const size_t length = strlen(b);
-    for (size_t k = 0; k <= length; k++)
-        row[k] = k;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t k = 1; k <= length; k++) {
-            const size_t changed = diagonal + (*a != b[k - 1]);
-            diagonal = row[k];
-            row[k] = MIN(changed, MIN(row[k], row[k - 1]) + 1);
-        }
-    }
-    return row[length];
 }
 
 struct suggestion {
@@ -215,7 +190,7 @@ char *function_name_suggest(const char *pattern, struct resolver *resolver,
             continue;
         g_autofree char *label = key_describe_function(function);
         g_autofree char *method = method_of(label);
-        const struct suggestion each = {edit_distance(wanted, method), function->name};
+        const struct suggestion each = {text_edit_distance(wanted, method), function->name};
         if (function->name && (each.distance <= 1 + strlen(wanted) / 4 ||
                                (strlen(wanted) > 2 && strstr(method, wanted))))
             g_array_append_val(near, each);

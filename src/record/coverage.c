@@ -4,8 +4,8 @@
 #include "base/quantity.h"
 #include "perfdata/format.h"
 #include "perfdata/shortfall.h"
+#include "record/sample_start.h"
 #include "record/synthesize.h"
-#include "record/task_filter.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -61,10 +61,11 @@ void coverage_destroy(struct coverage *coverage)
 void coverage_see(struct coverage *coverage, const uint8_t *record)
 {
     const uint32_t type = record_header(record).type;
-    // A late timer may report several periods at once. They follow the sample's start and its CPU.
+    // A late timer may report several periods at once.
     uint64_t period = 0;
     if (type == PERF_RECORD_SAMPLE)
-        memcpy(&period, record + sizeof(struct sample_start) + sizeof(uint64_t), sizeof period);
+        memcpy(&period, record + sample_period_offset(coverage->timer->attr.sample_type),
+               sizeof period);
     coverage->sampled += period;
     coverage->exits += type == PERF_RECORD_EXIT;
     coverage->throttled |= type == PERF_RECORD_THROTTLE;

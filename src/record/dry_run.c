@@ -56,22 +56,11 @@ static json_t *json_of_attr(const struct perf_event_attr *attr)
                   FIELD(sample_regs_user),
                   FIELD(sample_regs_intr),
                   FIELD(sample_stack_user),
-                  {"clockid", (uint64_t)attr->clockid},
-                  FIELD(sample_regs_intr)};
+                  {"clockid", (uint64_t)attr->clockid}};
     json_t *object = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
         json_object_set_new(object, fields[i].name, json_integer((json_int_t)fields[i].value));
     return object;
-}
-
-static void add_ranges(GString *out, const char *option, const GArray *ranges)
-{
-    for (guint i = 0; ranges && i < ranges->len; i++) {
-        const struct range *range = &g_array_index(ranges, struct range, i);
-        g_string_append_printf(out, "%s%" PRIu64, i ? "," : option, range->first);
-        if (range->last > range->first)
-            g_string_append_printf(out, "-%" PRIu64, range->last);
-    }
 }
 
 static void add_word(GString *out, const char *before, const char *word)
@@ -138,8 +127,8 @@ static char *perf_command(const struct record_request *request, const struct set
     for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
         g_string_append(out, type & options[i].bits ? options[i].option : "");
     g_string_append(out, per_cpu && !request->plan.cpus ? " -a" : "");
-    add_ranges(out, " -C ", request->plan.cpus);
-    add_ranges(out, " -p ", per_cpu ? NULL : request->pids);
+    ranges_describe(out, " -C ", request->plan.cpus);
+    ranges_describe(out, " -p ", per_cpu ? NULL : request->pids);
     if (request->cgroup)
         add_word(out, " -G ", request->cgroup);
     if (request->delay)

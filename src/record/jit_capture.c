@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/order.h"
+#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "process/jit_history.h"
@@ -10,7 +11,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -117,8 +117,7 @@ static void follow_map(struct jit_capture *capture, struct jit *jit)
 // The inode shows that a path still leads to the file that the process mapped.
 static void follow_dump(struct jit_capture *capture, struct jit *jit, const struct sideband *map)
 {
-    g_autofree char *exact = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid,
-                                             map->start, map->start + map->length);
+    g_autofree char *exact = proc_mapped_file_path(map->pid, map->start, map->length);
     g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
     if (!(map->inode && follow(capture, jit, &jit->dump, exact, 0, map->inode)) &&
         !follow(capture, jit, &jit->dump, rooted, O_NOFOLLOW, map->inode))

@@ -1,12 +1,12 @@
 #include "record/jit_map_reader.h"
 
 #include "base/order.h"
+#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "symbolize/symbol_text.h"
 
 #include <errno.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define COPY_SIZE_MAX (1 << 20)
@@ -132,8 +132,7 @@ void jit_map_reader_copy(struct jit_map_reader *reader, uint32_t pid, uint64_t a
     if (size > MIN(*room, COPY_SIZE_MAX))
         return;
     g_autofree uint8_t *bytes = g_malloc(size);
-    const struct iovec ours = {bytes, size}, theirs = {(void *)(uintptr_t)live->start, size};
-    if (process_vm_readv((pid_t)pid, &ours, 1, &theirs, 1, 0) != (ssize_t)size)
+    if (!proc_read_memory(pid, live->start, bytes, size))
         return;
     *room -= size;
     g_array_index(reader->codes->list, struct jit_code, live->index).bytes = bytes;

@@ -8,10 +8,10 @@
 #include "record/synthesize.h"
 #include "symbolize/probe.h"
 #include "symbolize/resolver.h"
+#include "x86/listings.h"
 #include "x86/probing.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,11 +41,11 @@ struct site_finder {
     struct decoder *decoder;
     struct images *images;
     struct resolver *resolver;
-    GHashTable *files;    // Of struct code_file, by device and inode.
-    GHashTable *listings; // By a function's bytes.
-    GHashTable *reached;  // The instructions that are surely code.
-    GHashTable *devices;  // Whether a process maps a device, by a digest of its mappings.
-    GArray *mappings;     // Of struct sideband: those of the sample's process.
+    GHashTable *files; // Of struct code_file, by device and inode.
+    struct listings *listings;
+    GHashTable *reached; // The instructions that are surely code.
+    GHashTable *devices; // Whether a process maps a device, by a digest of its mappings.
+    GArray *mappings;    // Of struct sideband: those of the sample's process.
 };
 
 static void code_file_destroy(void *file)
@@ -57,8 +57,7 @@ static void code_file_destroy(void *file)
 // It opens the very file that is mapped, even if that was deleted or lies in a container.
 static const struct code_file *open_file(const struct site_finder *finder, struct sideband map)
 {
-    g_autofree char *mapped = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map.pid,
-                                              map.start, map.start + map.length);
+    g_autofree char *mapped = proc_mapped_file_path(map.pid, map.start, map.length);
     struct stat status;
     const int fd = file_open_regular(mapped, 0);
     if (fd < 0)
@@ -96,10 +95,7 @@ static bool find_function(const struct site_finder *finder, uint64_t address,
     if (!resolver_code(finder->resolver, site, &found->code))
         return false;
     found->address = address - site.offset + found->code.start;
-    if (!g_hash_table_contains(finder->listings, found->code.bytes))
-        g_hash_table_insert(finder->listings, UNCONST(found->code.bytes),
-                            listing_create(&found->code, true));
-    found->listing = g_hash_table_lookup(finder->listings, found->code.bytes);
+    found->listing = listings_find(finder->listings, &found->code, true);
     return true;
 }
 
@@ -138,7 +134,7 @@ struct site_finder *site_finder_create(const struct backend *backend,
         .source = {find_instruction, any_line, finder},
         .images = images_create(),
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, code_file_destroy),
-        .listings = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_destroy),
+        .listings = listings_create(),
         .reached = g_hash_table_new(NULL, NULL),
         .devices = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .mappings = g_array_new(false, false, sizeof(struct sideband)),
@@ -160,7 +156,7 @@ void site_finder_destroy(struct site_finder *finder)
     sample_parser_destroy(finder->parser);
     recording_destroy(finder->recording);
     g_hash_table_unref(finder->files);
-    g_hash_table_unref(finder->listings);
+    listings_destroy(finder->listings);
     g_hash_table_unref(finder->reached);
     g_hash_table_unref(finder->devices);
     g_array_unref(finder->mappings);

@@ -1,12 +1,12 @@
 #include "record/moved_text.h"
 
 #include "base/files.h"
+#include "base/proc_files.h"
 #include "process/image.h"
 #include "record/proc_maps.h"
 #include "symbolize/common/elf_file.h"
 
 #include <string.h>
-#include <sys/uio.h>
 
 #define HUGE_PAGE_SIZE (2 << 20)
 #define SMALL_PAGE_SIZE 4096
@@ -16,9 +16,7 @@
 static bool process_has(uint32_t pid, uint64_t address, const uint8_t *bytes, size_t size)
 {
     uint8_t copy[COMPARED_SIZE];
-    const struct iovec ours = {copy, size}, theirs = {(void *)(uintptr_t)address, size};
-    return process_vm_readv((pid_t)pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size &&
-           memcmp(copy, bytes, size) == 0;
+    return proc_read_memory(pid, address, copy, size) && memcmp(copy, bytes, size) == 0;
 }
 
 // Whether `map` holds the file's code, if the file was loaded `bias` bytes above its own addresses.

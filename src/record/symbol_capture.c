@@ -3,6 +3,7 @@
 #include "aggregate/references.h"
 #include "base/files.h"
 #include "base/order.h"
+#include "base/proc_files.h"
 #include "base/text.h"
 #include "record/jit_capture.h"
 #include "session/session.h"
@@ -11,7 +12,6 @@
 #include "symbolize/symbol_text.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -97,8 +97,7 @@ static int open_memfd(struct sideband *map)
 
 static int open_mapped(struct sideband *map)
 {
-    g_autofree char *exact = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid,
-                                             map->start, map->start + map->length);
+    g_autofree char *exact = proc_mapped_file_path(map->pid, map->start, map->length);
     g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
     g_autofree char *program = g_strdup_printf("/proc/%u/exe", map->pid);
     g_autofree char *program_name = g_file_read_link(program, NULL);

@@ -1,6 +1,7 @@
 #include "record/synthesize.h"
 
 #include "base/order.h"
+#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "memlens/error.h"
 #include "record/moved_text.h"
@@ -31,12 +32,16 @@ static bool read_parent(struct host *host, uint32_t pid, uint32_t *parent)
 {
     g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
     g_autofree char *text = host_read(host, path);
-    const char *after_name = text ? strrchr(text, ')') : NULL;
-    g_auto(GStrv) fields = g_strsplit(after_name ?: "", " ", 20);
-    if (g_strv_length(fields) < 20)
+    enum {
+        STATE,
+        PARENT,
+        THREAD_COUNT = 17
+    };
+    g_auto(GStrv) fields = proc_stat_fields(text);
+    if (g_strv_length(fields) <= THREAD_COUNT)
         return false;
-    *parent = number_in(fields[2]);
-    return fields[1][0] != 'Z' || number_in(fields[18]) > 1;
+    *parent = number_in(fields[PARENT]);
+    return fields[STATE][0] != 'Z' || number_in(fields[THREAD_COUNT]) > 1;
 }
 
 bool any_process_runs(struct host *host, const GArray *pids)

@@ -3,15 +3,8 @@
 #pragma once
 
 #include "perfdata/sideband.h"
+#include "record/sample_start.h"
 #include "record/setup.h"
-
-// The first fields of every sample that we ask for.
-struct sample_start {
-    struct perf_event_header header;
-    uint64_t id, ip;
-    uint32_t pid, tid;
-    uint64_t time;
-};
 
 struct task_filter;
 

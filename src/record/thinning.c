@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "perfdata/format.h"
-#include "record/task_filter.h"
+#include "record/sample_start.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -26,14 +26,13 @@ struct thinning {
     uint64_t taken, kept;
 };
 
-// After struct sample_start come the data address, if there is one, the CPU and the period. The
-// events of one back end agree in that.
+// The events of one back end agree in it.
 static size_t period_offset(const struct plan *plan)
 {
     uint64_t fields = 0;
     for (guint i = 0; i < plan->events->len; i++)
         fields |= ((const struct plan_event *)plan->events->pdata[i])->attr.sample_type;
-    return sizeof(struct sample_start) + sizeof(uint64_t) * (fields & PERF_SAMPLE_ADDR ? 2 : 1);
+    return sample_period_offset(fields);
 }
 
 struct thinning *thinning_create(const struct setup *setup)

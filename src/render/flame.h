@@ -21,7 +21,7 @@ struct flame {
     bool compares, has_latencies, synthetic;
     bool timed_loads; // The recording has latencies, but not for call paths.
     GArray *frames;   // Depth first, from the root.
-    bool in_ns;       // Its latencies are, and not in cycles.
+    bool in_ns;       // Latencies are in ns, and not in cycles.
 };
 
 void flame_destroy(struct flame *flame);

@@ -80,20 +80,13 @@ void grid_take_figure(struct grid *grid, char *text, double value)
     g_ptr_array_add(grid->cells, printable);
 }
 
-// In lower case, with an underscore before and after each word.
-static char *words_of(const char *text)
-{
-    g_autofree char *lower = g_strdelimit(g_ascii_strdown(text, -1), " \n-", '_');
-    return g_strconcat("_", lower, "_", NULL);
-}
-
 static bool find_column(const struct grid *grid, const char *name, unsigned *index, GError **error)
 {
-    g_autofree char *wanted = words_of(name);
+    g_autofree char *wanted = text_words(name, '_');
     g_autoptr(GString) known = g_string_new(NULL);
     *index = grid->count;
     for (unsigned i = 0; i < grid->count; i++) {
-        g_autofree char *words = words_of(grid->columns[i].heading);
+        g_autofree char *words = text_words(grid->columns[i].heading, '_');
         if (grid->columns[i].label)
             continue;
         if (g_str_equal(words, wanted) || (*index == grid->count && strstr(words, wanted)))

@@ -1,18 +1,10 @@
 #include "session/code_cache.h"
 
 #include "base/intern_table.h"
-#include "x86/listing.h"
-
-#include <pthread.h>
 
 struct known_instruction {
     const struct instruction *instruction;
     uint64_t offset; // Of the site, in its function.
-};
-
-struct listings {
-    pthread_mutex_t lock;
-    GHashTable *by_bytes[2]; // Read as 32-bit code, and as 64-bit code.
 };
 
 struct code_cache {
@@ -22,46 +14,6 @@ struct code_cache {
     struct listings *listings;
     struct intern_table *instructions, *locations; // By site. The resolver's answers take a lock.
 };
-
-struct listings *listings_create(void)
-{
-    struct listings *listings = g_new(struct listings, 1);
-    pthread_mutex_init(&listings->lock, NULL);
-    for (unsigned wide = 0; wide < 2; wide++)
-        listings->by_bytes[wide] =
-            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_destroy);
-    return listings;
-}
-
-void listings_destroy(struct listings *listings)
-{
-    for (unsigned wide = 0; wide < 2; wide++)
-        g_hash_table_unref(listings->by_bytes[wide]);
-    pthread_mutex_destroy(&listings->lock);
-    g_free(listings);
-}
-
-// Decoding is slow, so it is done without the lock. Of two threads that race, the first one wins.
-static const struct listing *listing_of(struct listings *listings, const struct code *code,
-                                        bool wide)
-{
-    GHashTable *by_bytes = listings->by_bytes[wide];
-    pthread_mutex_lock(&listings->lock);
-    const struct listing *known = g_hash_table_lookup(by_bytes, code->bytes);
-    pthread_mutex_unlock(&listings->lock);
-    if (known)
-        return known;
-
-    struct listing *own = listing_create(code, wide);
-    pthread_mutex_lock(&listings->lock);
-    known = g_hash_table_lookup(by_bytes, code->bytes);
-    if (!known)
-        g_hash_table_insert(by_bytes, UNCONST(code->bytes), own);
-    pthread_mutex_unlock(&listings->lock);
-    if (known)
-        listing_destroy(own);
-    return known ?: own;
-}
 
 static bool is_wide(const struct raw_sample *raw)
 {
@@ -110,7 +62,7 @@ static const struct instruction *find_instruction(void *context, const struct ra
         (!site.image->kernel || resolver_is_unpatched(cache->resolver, site)) &&
         resolver_code(cache->resolver, site, &code))
         *known = (struct known_instruction){
-            listing_around(listing_of(cache->listings, &code, is_wide(raw)),
+            listing_around(listings_find(cache->listings, &code, is_wide(raw)),
                            site.offset - code.start),
             site.offset - code.start};
     *start = address - known->offset;

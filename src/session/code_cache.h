@@ -3,12 +3,7 @@
 
 #include "process/locator.h"
 #include "symbolize/resolver.h"
-
-// The functions that have been decoded, for all threads.
-struct listings;
-
-struct listings *listings_create(void);
-void listings_destroy(struct listings *listings);
+#include "x86/listings.h"
 
 struct code_cache;
 

@@ -21,12 +21,8 @@ struct diff_input *diff_inputs_line_up(const GPtrArray *sessions, const struct p
             const bool alike = session->backend == first->backend;
             g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
                         "%s (%s) and %s (%s) have different %s\n  record both in the same way",
-                        first->path,
-                        alike ? ((const struct event *)model->events->pdata[0])->name
-                              : first->backend->name,
-                        session->path,
-                        alike ? ((const struct event *)other->events->pdata[0])->name
-                              : session->backend->name,
+                        first->path, alike ? profile_event(model)->name : first->backend->name,
+                        session->path, alike ? profile_event(other)->name : session->backend->name,
                         difference);
             return NULL;
         }

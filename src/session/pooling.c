@@ -51,7 +51,7 @@ static const char *settings_difference(const struct traits *a, const struct trai
 static bool may_join(const struct profile *profile, const struct event *event,
                      const struct traits *traits)
 {
-    return ((const struct event *)profile->events->pdata[0])->attr.type == event->attr.type &&
+    return profile_event(profile)->attr.type == event->attr.type &&
            (profile->traits.op == OP_STORE || traits->op == OP_STORE ||
             !profile->traits.miss_threshold != !traits->miss_threshold ||
             !settings_difference(&profile->traits, traits));

@@ -11,7 +11,7 @@ const struct backend *pooling_choose_backend(const struct recording *recording, 
 bool pooling_claims(const struct backend *backend, const struct recording *recording,
                     const struct event *event, const char *wanted);
 
-// Adds an event to the profile of its like, or to a new one, and returns that one's index.
+// Adds an event to a profile of events like it, or to a new one. Returns the profile's index.
 guint pooling_join(GPtrArray *profiles, const struct backend *backend, struct event *event,
                    const struct traits *traits, const struct collections *wanted);
 

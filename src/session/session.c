@@ -23,18 +23,10 @@ void session_total(const struct session *session)
     }
 }
 
-static uint64_t samples_of(const struct profile *profile)
-{
-    uint64_t samples = 0;
-    for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-        samples += profile->outcomes[outcome];
-    return samples;
-}
-
 static int larger_first(const void *left, const void *right)
 {
-    const uint64_t a = samples_of(*(struct profile *const *)left);
-    const uint64_t b = samples_of(*(struct profile *const *)right);
+    const uint64_t a = profile_samples_read(*(struct profile *const *)left);
+    const uint64_t b = profile_samples_read(*(struct profile *const *)right);
     return ORDER(b, a);
 }
 
@@ -42,16 +34,15 @@ static void choose_profiles(struct session *session)
 {
     GPtrArray *profiles = session->profiles;
     g_ptr_array_sort(profiles, larger_first);
-    while (profiles->len > 1 &&
-           (session->backend->one_event || !samples_of(profiles->pdata[profiles->len - 1])))
+    while (profiles->len > 1 && (session->backend->one_event ||
+                                 !profile_samples_read(profiles->pdata[profiles->len - 1])))
         g_ptr_array_remove_index(profiles, profiles->len - 1);
 }
 
 bool session_require(const struct session *session, uint64_t wanted, GError **error)
 {
     const struct profile *profile = session->profiles->pdata[0];
-    return filter_require_fields(((struct event *)profile->events->pdata[0])->attr.sample_type,
-                                 wanted, error);
+    return filter_require_fields(profile_event(profile)->attr.sample_type, wanted, error);
 }
 
 // Leaves its profiles, and only those, in the session.
@@ -82,7 +73,8 @@ static struct recording *read_recording(struct session *session, const char *pat
                : NULL;
 }
 
-// Each profile joins its like. The largest must have one, and the others may stay apart.
+// Each of its profiles is merged into an earlier one that measures the same. It fails if the
+// largest has no such partner. A smaller one without a partner is kept as a profile of its own.
 static bool merge_recording(struct session *session, const char *path, GError **error)
 {
     const struct backend *backend = session->backend;

@@ -15,8 +15,8 @@ struct session_request {
     enum cells_detail detail;
     struct collections collections; // Beside the cells, which every session has.
     uint32_t needs;                 // NEEDS_* bits, beyond those of the keys and collectors.
-    unsigned threads;               // At most. 0 for as many as pay.
-    bool shows_lines;               // Even if its keys have none, so DWARF is worth opening early.
+    unsigned threads;               // At most. 0 for the default.
+    bool shows_lines;               // It needs lines whatever its keys, so open DWARF early.
     bool keeps_lookups;             // For an archive.
     struct progress progress;
 
@@ -59,3 +59,9 @@ struct session {
     struct vmas *vmas;
     bool dropped_data; // There were too many mappings to follow those of data.
 };
+
+// The one that a view shows if it can show only one.
+static inline const struct profile *session_largest_profile(const struct session *session)
+{
+    return session->profiles->pdata[0];
+}

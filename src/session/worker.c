@@ -319,7 +319,7 @@ static bool collect(struct worker *worker, guint profile, unsigned count, struct
             pthread_mutex_lock(&worker->shared->hand_over);
             void *result = result_in(&session->collections, merged, i);
             collector->merge(result, own);
-            // An empty batch has it check its limits.
+            // Adding an empty batch makes the collector check its limits.
             done = collector->add_batch(result, &(struct batch){0}, error);
             pthread_mutex_unlock(&worker->shared->hand_over);
         }

@@ -3,8 +3,37 @@
 #include "base/unpack.h"
 #include "symbolize/common/elf_symbols.h"
 #include "symbolize/common/patch_sites.h"
+#include "symbolize/kernel.h"
 
 #define MINI_DEBUG_SIZE_MAX (256 << 20)
+
+// Whether the user said where debug files are.
+static bool names_places(const struct symbol_options *options)
+{
+    return options->vmlinux || options->debug_directories || options->roots || options->debuginfod;
+}
+
+void image_symbols_open(struct image_symbols *tables, struct sources *sources,
+                        const struct images *images, const struct image *image)
+{
+    *tables = (struct image_symbols){image, sources->finder};
+    tables->stored = tables->archived =
+        sources->stored && !image->jit ? archive_find(sources->stored, image) : NULL;
+    if ((tables->stored && !names_places(finder_options(sources->finder))) ||
+        image->kind == IMAGE_BPF)
+        return;
+    if (image->kernel)
+        origin_of_kernel_image(sources, images_kernel(images, image->recording), image,
+                               &tables->origin);
+    else
+        origin_of_user_image(sources, image, &tables->origin);
+    if (tables->origin.file)
+        tables->debug = finder_debug(sources->finder, tables->origin.file, image->path);
+    // Such a debug file is used instead of the archive, unless it may be of another build.
+    if (tables->stored && tables->debug && elf_file_has_debug(tables->debug, "line") &&
+        (!tables->origin.doubt || archived_image_status(tables->stored).lines))
+        tables->stored = NULL;
+}
 
 void image_symbols_clear(struct image_symbols *tables)
 {

@@ -8,7 +8,8 @@
 struct image_symbols {
     const struct image *image;
     struct finder *finder;
-    const struct archived_image *stored; // If it is not NULL, it is used instead of any file.
+    const struct archived_image *stored;   // If it is not NULL, it is used instead of any file.
+    const struct archived_image *archived; // What an archive has, even if files are used instead.
     struct origin origin;
     struct elf_file *debug;
     struct symbols *functions, *unwound, *variables;
@@ -17,6 +18,9 @@ struct image_symbols {
     bool go_table_sought;
 };
 
+// Finds the image's files, or its names in an archive.
+void image_symbols_open(struct image_symbols *tables, struct sources *sources,
+                        const struct images *images, const struct image *image);
 void image_symbols_clear(struct image_symbols *tables);
 
 // The symbol around an offset, with its bounds as offsets. It has no name where there is none.

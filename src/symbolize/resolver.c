@@ -2,6 +2,7 @@
 
 #include "base/intern_table.h"
 #include "symbolize/dwarf/helpers.h"
+#include "symbolize/folded_functions.h"
 #include "symbolize/image_symbols.h"
 #include "symbolize/kernel.h"
 #include "symbolize/unwind/table.h"
@@ -12,10 +13,8 @@
 // An image's symbols, and the results of its lookups so far.
 struct known_image {
     struct image_symbols symbols;
-    const struct archived_image
-        *archived; // What an archive has of it, even if files are preferred.
-    const struct function
-        *recent; // The last result. It holds for `run` bytes from `recent_offset`.
+    // The last result. It holds for `run` bytes from `recent_offset`.
+    const struct function *recent;
     uint64_t recent_offset, run;
     GHashTable *functions; // By offset.
     GHashTable *members;   // Of struct known_member, by offset.
@@ -168,11 +167,6 @@ static GHashTable *functions_of(struct resolver *resolver, const struct image *i
     return g_hash_table_lookup(resolver->builds, build);
 }
 
-static bool names_places(const struct symbol_options *options)
-{
-    return options->vmlinux || options->debug_directories || options->roots || options->debuginfod;
-}
-
 static struct known_image *known_image_of(struct resolver *resolver, const struct image *image)
 {
     if (image->id >= resolver->known_images->len)
@@ -181,79 +175,14 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
     if (known)
         return known;
     known = resolver->known_images->pdata[image->id] = g_new0(struct known_image, 1);
-    known->symbols = (struct image_symbols){image, resolver->finder};
     known->functions = functions_of(resolver, image);
     known->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     known->accesses = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     known->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 
-    struct sources *sources = sources_of(resolver, image->recording);
-    known->symbols.stored = known->archived =
-        sources->stored && !image->jit ? archive_find(sources->stored, image) : NULL;
-    if ((known->symbols.stored && !names_places(finder_options(resolver->finder))) ||
-        image->kind == IMAGE_BPF)
-        return known;
-    if (image->kernel)
-        origin_of_kernel_image(sources, images_kernel(resolver->images, image->recording), image,
-                               &known->symbols.origin);
-    else
-        origin_of_user_image(sources, image, &known->symbols.origin);
-    if (known->symbols.origin.file)
-        known->symbols.debug =
-            finder_debug(resolver->finder, known->symbols.origin.file, image->path);
-    // A debug file that was asked for wins over an archive, unless it may be of another build.
-    if (known->symbols.stored && known->symbols.debug &&
-        elf_file_has_debug(known->symbols.debug, "line") &&
-        (!known->symbols.origin.doubt || archived_image_status(known->symbols.stored).lines))
-        known->symbols.stored = NULL;
+    image_symbols_open(&known->symbols, sources_of(resolver, image->recording), resolver->images,
+                       image);
     return known;
-}
-
-// The debug information may lack what the symbol has around the name: the scope and parameters of a
-// static C++ function, or a suffix such as ".isra.0".
-static bool is_described_as(const char *symbol, const char *described)
-{
-    const char *at = described ? strstr(symbol, described) : NULL;
-    return at && (at == symbol || at[-1] == ':' || at[-1] == ' ') &&
-           strchr("(.", at[strlen(described)]);
-}
-
-// A linker that folds identical functions leaves all their symbols, but the lines are those of one.
-// Returns that one's name in place of `name`, which it takes over. A name with more underscores, as
-// __libc_malloc beside malloc, is the internal name of the same function, and never wins.
-static char *name_of_folded(struct resolver *resolver, const struct known_image *known,
-                            uint64_t start, char *name)
-{
-    const struct image_symbols *symbols = &known->symbols;
-    const struct location *location = NULL;
-    struct dwarf_query query = {symbols->debug, QUERY_LOCATION, .result = &location};
-    if (!name || symbols->stored || symbols->image->kernel || !symbols->debug ||
-        !symbols->functions || !origin_address(&symbols->origin, start, &query.address))
-        return name;
-    size_t count;
-    const struct symbol *aliases = symbols_aliases(symbols->functions, query.address, &count);
-    bool asked = false;
-    for (size_t i = 0; i < count; i++) {
-        // Weak and versioned names are aliases that the programmer made, except in C++.
-        const struct symbol *alias = &aliases[i];
-        if (strchr(alias->name, '@') ||
-            (alias->binding == BINDING_WEAK && !g_str_has_prefix(alias->name, "_Z")))
-            continue;
-        g_autofree char *other = symbol_readable_name(alias->name);
-        if (strspn(other, "_") > strspn(name, "_") || g_str_equal(other, name))
-            continue;
-        if (!asked) {
-            g_autoptr(GArray) queries = g_array_new(false, false, sizeof query);
-            dwarf_helpers_ask(resolver->helpers, g_array_append_val(queries, query),
-                              &resolver->pool);
-            asked = true;
-        }
-        if (location && is_described_as(other, location->frames[0].function)) {
-            g_free(name);
-            return g_steal_pointer(&other);
-        }
-    }
-    return name;
 }
 
 const struct function *resolver_function(struct resolver *resolver, struct site site)
@@ -272,7 +201,8 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
                                 : known->symbols.stored || image_is_made_at_run_time(site.image)
                                     ? g_strdup(symbol.name)
                                     : symbol_readable_name(symbol.name);
-        name = name_of_folded(resolver, known, symbol.start, name);
+        name = folded_function_name(&known->symbols, resolver->helpers, &resolver->pool,
+                                    symbol.start, name);
         function = g_new(struct function, 1);
         *function =
             (struct function){site.image, symbol.start,
@@ -379,7 +309,8 @@ bool resolver_code(struct resolver *resolver, struct site site, struct code *cod
     }
     LOCK(resolver);
     struct known_image *known = known_image_of(resolver, site.image);
-    const bool kept = known->archived && archived_image_code(known->archived, site.offset, code);
+    const bool kept =
+        known->symbols.archived && archived_image_code(known->symbols.archived, site.offset, code);
     if (kept)
         note(resolver, (struct lookup){LOOKUP_CODE, {site.image, code->start}});
     if (kept || known->symbols.stored)
@@ -410,7 +341,8 @@ bool resolver_is_unpatched(struct resolver *resolver, struct site site)
     LOCK(resolver);
     struct known_image *known = known_image_of(resolver, site.image);
     const bool unpatched =
-        (known->archived && archived_image_is_unpatched(known->archived, site.offset)) ||
+        (known->symbols.archived &&
+         archived_image_is_unpatched(known->symbols.archived, site.offset)) ||
         (!known->symbols.stored && image_symbols_is_unpatched(&known->symbols, site.offset));
     if (unpatched)
         note(resolver, (struct lookup){LOOKUP_UNPATCHED, site});
@@ -476,8 +408,8 @@ static struct known_access *access_of(struct resolver *resolver, struct site sit
         return cached;
     // An archive has the types of code that the debug file, if that is preferred, may lack.
     struct typed_access access = {UNTYPED_NO_DEBUG_INFO};
-    if (known->archived)
-        archived_image_access(known->archived, site.offset, &access);
+    if (known->symbols.archived)
+        archived_image_access(known->symbols.archived, site.offset, &access);
     cached = g_new(struct known_access, 1);
     *cached = (struct known_access){site.offset, result_pool_access(&resolver->pool, &access)};
     g_hash_table_insert(known->accesses, &cached->offset, cached);
@@ -508,7 +440,8 @@ static struct known_access *layout_of(struct resolver *resolver, struct site sit
     cached->layout_asked = true;
     const struct known_image *known = known_image_of(resolver, site.image);
     g_autofree struct type_layout *stored =
-        known->archived ? archived_image_layout(known->archived, site.offset) : NULL;
+        known->symbols.archived ? archived_image_layout(known->symbols.archived, site.offset)
+                                : NULL;
     if (stored)
         cached->layout = result_pool_layout(&resolver->pool, stored);
     else if (!known->symbols.stored)

@@ -9,7 +9,7 @@ static const char *unit_of(struct column column, const struct traits *traits)
         return metric_names_for(column.metric, traits)->unit;
     if (measure->kind != FIGURE_COST)
         return NULL;
-    return traits->cost_unit == COST_EVENTS ? "events" : traits_latency_unit(traits);
+    return traits_cost_unit(traits);
 }
 
 static uint64_t count_measured(struct column column, const struct profile *profile)

@@ -258,5 +258,5 @@ void caveats_add_one_pmu(const struct session *session, GPtrArray *warnings)
     const struct profile *first = session->profiles->pdata[0];
     if (session->profiles->len > 1)
         sentences_add(warnings, "Only the PMU of %s is shown. --event chooses another.",
-                      ((const struct event *)first->events->pdata[0])->name);
+                      profile_event(first)->name);
 }

@@ -188,3 +188,11 @@ char *summary_figure(double value, enum figure_kind kind, const struct traits *t
         return style_duration(value);
     return g_strdup_printf("%.*f", kind == FIGURE_MEAN && value < 9.95 ? 1 : 0, value);
 }
+
+void summary_add_column(struct grid *grid, struct column column, const struct traits *traits,
+                        bool sorted)
+{
+    g_autofree char *heading = column_heading(column, traits, false),
+                    *brief = column_heading(column, traits, true);
+    grid_add_figures(grid, heading, brief, sorted);
+}

@@ -28,3 +28,7 @@ char *summary_figure(double value, enum figure_kind kind, const struct traits *t
 
 GString *summary_machine(const struct machine *machine);
 GString *summary_threshold(const struct traits *traits);
+
+// Adds a column of figures under its usual headings.
+void summary_add_column(struct grid *grid, struct column column, const struct traits *traits,
+                        bool sorted);

@@ -101,6 +101,9 @@ TEST(a_function_goes_by_any_of_its_names)
         {"drop", "<alloc::vec::Vec<T> as core::ops::drop::Drop>::drop", true},
         {"lookup", "lookup.cold", true},
         {"cold", "lookup.cold", false},
+        {"coldStart", "main.coldStart", true},
+        {"part", "main.part", true},
+        {"part", "lookup.part.0", false},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         char *patterns[] = {g_strdup(cases[i].pattern), NULL};

@@ -23,8 +23,8 @@ struct probe {
     uint64_t windows;
 };
 
-#define ATTACH_UPROBE_MULTI                                                                        \
-    48 // From Linux 6.6, which is newer than the headers that we build with.
+// From Linux 6.6, which is newer than the headers that we build with.
+#define ATTACH_UPROBE_MULTI 48
 
 // libbpf 1.1 does not know this kind of link.
 static int create_link(const struct probe *probe, const char *path, uint64_t offset, uint32_t pid)

@@ -1,6 +1,6 @@
 #include "record/unwind/deep_stacks.h"
 
-#include <sys/uio.h>
+#include "base/proc_files.h"
 
 #define THREADS_MAX 8192
 #define CHECKED_SIZE_MAX (1 << 20)
@@ -52,9 +52,7 @@ static bool are_on_stack(uint32_t tid, const struct unwind_frame *frames, unsign
     if (size > CHECKED_SIZE_MAX)
         return false;
     g_autofree uint8_t *copy = g_malloc((size_t)size);
-    const struct iovec here = {copy, (size_t)size},
-                       there = {(void *)(uintptr_t)first, (size_t)size};
-    if (process_vm_readv((pid_t)tid, &here, 1, &there, 1, 0) != (ssize_t)size)
+    if (!proc_read_memory(tid, first, copy, (size_t)size))
         return false;
     const struct unwind_state now = {.stack_address = first, .stack = {copy, (size_t)size}};
     for (unsigned i = 0; i < count; i++) {

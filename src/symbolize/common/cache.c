@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct resolved_sample {
+struct cache_entry {
     char *path;
     uint64_t size;
     struct timespec used;
@@ -28,34 +28,34 @@ char *cache_directory(void)
 
 static void entry_clear(void *entry)
 {
-    g_free(((struct resolved_sample *)entry)->path);
+    g_free(((struct cache_entry *)entry)->path);
 }
 
 static int newer_first(const void *left, const void *right)
 {
-    const struct timespec *a = &((const struct resolved_sample *)left)->used;
-    const struct timespec *b = &((const struct resolved_sample *)right)->used;
+    const struct timespec *a = &((const struct cache_entry *)left)->used;
+    const struct timespec *b = &((const struct cache_entry *)right)->used;
     return a->tv_sec != b->tv_sec ? ORDER(b->tv_sec, a->tv_sec) : ORDER(b->tv_nsec, a->tv_nsec);
 }
 
 static void trim(const char *directory, uint64_t size_max)
 {
     g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
-    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct resolved_sample));
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct cache_entry));
     g_array_set_clear_func(entries, entry_clear);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
         g_autofree char *path = g_build_filename(directory, name, NULL);
         struct stat status;
         if (lstat(path, &status) == 0 && S_ISREG(status.st_mode)) {
-            const struct resolved_sample entry = {g_steal_pointer(&path), (uint64_t)status.st_size,
-                                                  status.st_mtim};
+            const struct cache_entry entry = {g_steal_pointer(&path), (uint64_t)status.st_size,
+                                              status.st_mtim};
             g_array_append_val(entries, entry);
         }
     }
     g_array_sort(entries, newer_first);
     uint64_t total = 0;
     for (guint i = 0; i < entries->len; i++) {
-        const struct resolved_sample *entry = &g_array_index(entries, struct resolved_sample, i);
+        const struct cache_entry *entry = &g_array_index(entries, struct cache_entry, i);
         if ((total += entry->size) > size_max)
             unlink(entry->path);
     }

@@ -1,6 +1,7 @@
 #include "symbolize/common/go_table.h"
 
 #include "perfdata/cursor.h"
+#include "symbolize/common/numbers.h"
 #include "symbolize/common/types.h"
 
 #define MAGIC_1_18 0xfffffff0
@@ -197,19 +198,6 @@ void go_table_add_functions(const struct go_table *table, struct symbols *symbol
     }
 }
 
-static uint32_t read_varint(struct cursor *cursor)
-{
-    uint32_t value = 0;
-    for (unsigned shift = 0; shift < 32; shift += 7) {
-        uint8_t byte;
-        cursor_copy(cursor, &byte, 1);
-        value |= (uint32_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            break;
-    }
-    return value;
-}
-
 // A table of values is a list of pairs: a zigzag-coded change of the value, which starts at -1,
 // and the number of instructions for which it then holds. NONE where it has no value.
 static uint32_t value_at(const struct go_table *table, uint32_t values, uint32_t offset)
@@ -217,7 +205,8 @@ static uint32_t value_at(const struct go_table *table, uint32_t values, uint32_t
     struct cursor cursor = cursor_at(table->bytes, table->header.values, values);
     uint32_t value = NONE;
     for (uint64_t reached = 0; values && reached <= offset;) {
-        const uint32_t change = read_varint(&cursor), length = read_varint(&cursor);
+        const uint32_t change = (uint32_t)take_leb128(&cursor, false),
+                       length = (uint32_t)take_leb128(&cursor, false);
         if (cursor.overrun || !length || (!change && reached))
             return NONE;
         value += change & 1 ? ~(change >> 1) : change >> 1;

@@ -139,7 +139,5 @@ void patch_sites_destroy(struct patch_sites *sites)
 
 bool patch_sites_affect(const struct patch_sites *sites, uint64_t address)
 {
-    uint32_t index;
-    intern_table_find_all(sites->affected, &address, 1, &index);
-    return !sites->understood || index != INTERN_NONE;
+    return !sites->understood || intern_table_find(sites->affected, &address) != INTERN_NONE;
 }

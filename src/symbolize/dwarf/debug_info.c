@@ -1,9 +1,9 @@
 #include "symbolize/dwarf/debug_info.h"
 
 #include "base/order.h"
+#include "symbolize/common/numbers.h"
 #include "symbolize/common/symbols.h"
 #include "symbolize/dwarf/line_table.h"
-#include "symbolize/dwarf/numbers.h"
 #include "symbolize/dwarf/ranges.h"
 #include "symbolize/dwarf/scopes.h"
 
@@ -256,7 +256,7 @@ static uint64_t open_split_unit(struct debug_info *info, struct unit *unit, Dwar
     return root;
 }
 
-// Shows it to the reader, too.
+// Also moves `info->reader` to the unit, even if the unit was opened before.
 static void open_unit(struct debug_info *info, struct unit *unit)
 {
     struct dwarf_file *file = info->reader;

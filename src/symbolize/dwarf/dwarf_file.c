@@ -1,6 +1,6 @@
 #include "symbolize/dwarf/dwarf_file.h"
 
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 
 #include <string.h>
 

@@ -32,8 +32,9 @@ struct entry_ref entries_follow(const struct entries *entries, struct entry_ref 
                : (struct entry_ref){whole, 0, near.offset};
 }
 
-struct entry_ref entries_origin(const struct entries *entries, struct entry_ref near,
-                                Dwarf_Die entry)
+// The declaration or abstract instance that an entry completes.
+static struct entry_ref entries_origin(const struct entries *entries, struct entry_ref near,
+                                       Dwarf_Die entry)
 {
     const struct entry_ref origin = entries_follow(entries, near, entry, DW_AT_abstract_origin);
     return origin.offset ? origin : entries_follow(entries, near, entry, DW_AT_specification);

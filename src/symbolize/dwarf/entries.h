@@ -23,10 +23,6 @@ struct entry_ref entries_ref(struct entry_ref near, Dwarf_Die entry);
 struct entry_ref entries_follow(const struct entries *entries, struct entry_ref near,
                                 Dwarf_Die entry, Dwarf_Half name);
 
-// The declaration or abstract instance that an entry completes.
-struct entry_ref entries_origin(const struct entries *entries, struct entry_ref near,
-                                Dwarf_Die entry);
-
 // What a variable, parameter or function says of itself, or else its origins do.
 struct declared {
     struct entry_ref type;

@@ -4,8 +4,8 @@
 
 #include "symbolize/common/elf_file.h"
 
-#define END_OF_SEQUENCE                                                                            \
-    UINT32_MAX // As a row's file. Its line is the one that the sequence began with.
+// The file of a row that ends a sequence. That row's line is the one that the sequence began with.
+#define END_OF_SEQUENCE UINT32_MAX
 
 struct line_row {
     uint64_t address;

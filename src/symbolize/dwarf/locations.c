@@ -2,7 +2,7 @@
 // opened, and decodes every operation.
 #include "symbolize/dwarf/locations.h"
 
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 #include "symbolize/types/image_facts.h"
 
 #define ADDRESS_SIZE 8

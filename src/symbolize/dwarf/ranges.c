@@ -2,7 +2,7 @@
 // opened, and some versions misplace those of a split unit.
 #include "symbolize/dwarf/ranges.h"
 
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 
 // Linkers leave 0, 1 or a very large address in place of code that they drop.
 static void add_range(GArray *ranges, uint64_t low, uint64_t high)

@@ -1,6 +1,6 @@
 #include "symbolize/dwarf/skim.h"
 
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 
 #include <dwarf.h>
 

@@ -17,7 +17,8 @@ static const struct effect *effect_at(const struct transfer *transfer, uint32_t 
     return &transfer->graph->nodes[node].effect;
 }
 
-struct value transfer_resolve(const struct transfer *transfer, const struct value *value)
+// A VALUE_STATIC as a pointer into its variable, where that has a type. Others stay as they are.
+static struct value transfer_resolve(const struct transfer *transfer, const struct value *value)
 {
     const struct function_info *function = transfer->function;
     const struct global_variable variable =

@@ -40,9 +40,6 @@ void transfer_run(struct transfer *transfer, uint32_t node, struct state *state)
 struct value transfer_read(const struct transfer *transfer, uint32_t node, enum place place,
                            const struct state *state);
 
-// A VALUE_STATIC as a pointer into its variable, where that has a type. Others stay as they are.
-struct value transfer_resolve(const struct transfer *transfer, const struct value *value);
-
 // As value_merge(), which cannot tell the variables at two addresses apart.
 struct value transfer_merge(const struct transfer *transfer, const struct value *a,
                             const struct value *b);

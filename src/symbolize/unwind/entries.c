@@ -1,6 +1,6 @@
 #include "symbolize/unwind/entries.h"
 
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 #include "symbolize/unwind/rule.h"
 
 #include <dwarf.h>

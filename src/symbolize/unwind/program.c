@@ -1,6 +1,6 @@
 #include "symbolize/unwind/program.h"
 
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 
 #include <dwarf.h>
 

@@ -1,7 +1,7 @@
 #include "symbolize/unwind/table.h"
 
 #include "base/order.h"
-#include "symbolize/dwarf/numbers.h"
+#include "symbolize/common/numbers.h"
 #include "symbolize/unwind/program.h"
 
 #include <dwarf.h>

@@ -78,12 +78,10 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
     listing.grid->clips = true;
     grid_add_labels(listing.grid, "Source and Instructions");
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
-        g_autofree char *heading = column_heading(wanted[i], &profile->traits, false),
-                        *brief = column_heading(wanted[i], &profile->traits, true);
         if (column_possible(wanted[i], &profile->traits) &&
             (wanted[i].measure->needs != HAS_L1_MISS || timed) &&
             (wanted[i].measure->needs != HAS_CPU_TIME || profile->total.sums.cpu_time)) {
-            grid_add_figures(listing.grid, heading, brief, false);
+            summary_add_column(listing.grid, wanted[i], &profile->traits, false);
             g_array_append_val(columns, wanted[i]);
         }
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/names.h"
 #include "base/order.h"
 #include "memlens/error.h"
 #include "session/diff_input.h"
@@ -92,7 +93,7 @@ static const char *name_of(struct builder *builder, const struct function *funct
     const char *name = g_hash_table_lookup(builder->names, key);
     if (!name) {
         g_autofree char *own = function ? key_describe_function(function) : g_strdup(text);
-        g_autofree char *folded = builder->tree->compares ? identity_fold(own) : NULL;
+        g_autofree char *folded = builder->tree->compares ? name_without_suffix(own) : NULL;
         name = g_string_chunk_insert_const(builder->tree->strings, folded ?: own);
         g_hash_table_insert(builder->names, UNCONST(key), UNCONST(name));
     }

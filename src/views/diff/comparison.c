@@ -353,7 +353,7 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
         else
             sentences_add(((struct comparison *)comparisons->pdata[0])->warnings,
                           "%s is left out, since some recording has no samples of it.",
-                          ((const struct event *)profile->events->pdata[0])->name);
+                          profile_event(profile)->name);
     }
     return g_steal_pointer(&comparisons);
 }

@@ -43,9 +43,8 @@ static struct estimate counted_time(const struct diff_input *run)
 static struct estimate sampled_time(const struct diff_input *run)
 {
     const double time = (double)run->profile->sampled_time;
-    uint64_t samples = 0;
-    for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-        samples += outcome == OUTCOME_TIMED ? 0 : run->profile->outcomes[outcome];
+    const uint64_t samples =
+        profile_samples_read(run->profile) - run->profile->outcomes[OUTCOME_TIMED];
     const struct event *event = run->profile->events->pdata[0];
     return (struct estimate){
         time, time * fmax((double)event->attr.sample_period, time / (double)MAX(samples, 1))};

@@ -65,7 +65,7 @@ json_t *json_of_comparison(const struct comparison *comparison)
 {
     static const char *const gates[] = {NULL, "passed", "undecided", "tripped"};
     const struct comparison_request *request = &comparison->request;
-    const size_t count = request->runs[BEFORE] + request->runs[AFTER];
+    const size_t count = comparison_run_count(comparison);
     json_t *rows = json_array(), *files[SIDES] = {json_array(), json_array()};
     for (guint i = 0; i < comparison->rows->len; i++)
         json_array_append_new(rows, json_of_difference(comparison, comparison->rows->pdata[i]));
@@ -118,18 +118,15 @@ static void add_csv_row(GString *out, const struct style *style,
     csv_add_text(out, style, event->pmu ?: "");
     g_string_append_printf(
         out, "%s,%s,", change_verdict_names[judgement->verdict],
-        diff_inputs_are_synthetic(comparison->runs, comparison->request.runs[BEFORE] +
-                                                        comparison->request.runs[AFTER])
-            ? "synthetic"
-            : "recorded");
+        diff_inputs_are_synthetic(comparison->runs, comparison_run_count(comparison)) ? "synthetic"
+                                                                                      : "recorded");
     if (comparison->runs[0].profile->traits.infers_access)
         csv_add_text(out, style, precision_mark(row->match->precision) ?: "");
     for (enum side side = BEFORE; comparison->traits->miss_threshold && side < SIDES; side++)
         csv_add_figure(out, row->miss_rates[side], FIGURE_FRACTION);
     csv_add_timing(out, comparison->traits);
     struct clock_rate rate = comparison->traits->clock;
-    for (size_t run = 0; run < comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
-         run++)
+    for (size_t run = 0; run < comparison_run_count(comparison); run++)
         rate = clock_rate_pool(rate, comparison->runs[run].profile->traits.clock);
     csv_add_unit(out, rate);
     csv_end_row(out);

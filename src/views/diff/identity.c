@@ -1,5 +1,6 @@
 #include "views/diff/identity.h"
 
+#include "base/names.h"
 #include "base/text.h"
 #include "query/own_key.h"
 
@@ -34,22 +35,6 @@ static const struct cell *cell_at(const struct naming *naming, size_t run, guint
                 ((identity) = &g_array_index((GArray *)(naming)->lists->pdata[run],                \
                                              struct identity, index_)),                            \
                 !(cell)->hidden)
-
-char *identity_fold(const char *name)
-{
-    static const char *const suffixes[] = {" [clone .", ".isra",   ".constprop",
-                                           ".part",     ".cold",   ".llvm",
-                                           ".lto_priv", ".__uniq", ".localalias"};
-    size_t length = strlen(name);
-    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-        for (const char *at = name; (at = strstr(at, suffixes[i])); at++) {
-            const char next = at[strlen(suffixes[i])];
-            if (at > name && (i == 0 || next == '\0' || next == '.'))
-                length = MIN(length, (size_t)(at - name));
-        }
-    }
-    return g_strndup(name, length);
-}
 
 // Offsets mean the same in two runs only if they have the same build of the image.
 static GHashTable *find_rebuilt_images(const struct naming *naming)
@@ -125,7 +110,7 @@ static void name_by_symbols(const struct naming *naming)
                    steady = even && !g_hash_table_contains(rebuilt, image);
         identity->image = g_string_chunk_insert_const(naming->strings, image);
         identity->name = text_take_interned(
-            naming->strings, named    ? identity_fold(function->name)
+            naming->strings, named    ? name_without_suffix(function->name)
                              : steady ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
                                       : g_strconcat(image, NO_NAMES, NULL));
         if (g_str_equal(naming->key, "address") && (named || steady) && cell_has_address(cell)) {
@@ -169,7 +154,7 @@ static void name_by_lines(const struct naming *naming, bool innermost)
         } else if (inner) {
             identity->name =
                 innermost && inner->function
-                    ? text_take_interned(naming->strings, identity_fold(inner->function))
+                    ? text_take_interned(naming->strings, name_without_suffix(inner->function))
                     : identity->name;
             identity->has_offset = true;
             identity->offset = (int64_t)inner->line - inner->declared;
@@ -190,7 +175,7 @@ static void name_by_own_lines(const struct naming *naming)
                                                    cell_callchain(input->profile->cells, cell));
         const struct frame *frame = &own->frame;
         *identity = (struct identity){
-            text_take_interned(naming->strings, identity_fold(frame->function ?: "")),
+            text_take_interned(naming->strings, name_without_suffix(frame->function ?: "")),
             g_string_chunk_insert_const(naming->strings, own->image),
             frame->file ? g_string_chunk_insert_const(naming->strings, frame->file) : NULL,
             .has_offset = frame->file,
@@ -296,7 +281,7 @@ static const char *path_end(const char *path, unsigned depth)
     return start;
 }
 
-// What tells the bearers of one name apart.
+// What tells apart different functions that have the same name.
 struct distinction {
     bool by_image;
     unsigned file_depth;

@@ -20,6 +20,3 @@ struct identity {
 // there.
 GPtrArray *identities_create(const struct diff_input *runs, size_t count, const struct key *key,
                              bool innermost, GStringChunk *strings);
-
-// Without what a compiler adds to the copies and parts of a function, such as ".isra.0".
-char *identity_fold(const char *name);

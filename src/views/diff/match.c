@@ -52,7 +52,7 @@ static const struct identity *identity_in(const struct matcher *matcher, const G
                  : NULL;
 }
 
-// Ids differ from run to run, so of a key's fields only the one with its own name counts.
+// Fields such as a pid differ from run to run, so only the field named like the key is compared.
 static char *describe_plain(const struct key *key, const struct diff_input *run,
                             const struct cell *cell, GArray *fields)
 {

@@ -114,8 +114,7 @@ static GString *describe_verdicts(const struct comparison *comparison)
 static GString *describe_thresholds(const struct comparison *comparison)
 {
     GString *text = summary_threshold(comparison->traits);
-    for (size_t run = 1; run < comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
-         run++) {
+    for (size_t run = 1; run < comparison_run_count(comparison); run++) {
         const uint32_t threshold = comparison->runs[run].profile->traits.miss_threshold;
         if (threshold != comparison->traits->miss_threshold)
             g_string_append_printf(text, "; %u ns in %s", threshold,
@@ -130,8 +129,7 @@ static void add_facts(struct document *document, const struct comparison *compar
     document_add_fact(document, "Before", describe_side(comparison, BEFORE));
     document_add_fact(document, "After", describe_side(comparison, AFTER));
     document_add_fact(document, "CPU", g_string_new(first->session->recording->machine.cpu_name));
-    document_add_fact(document, "Event",
-                      g_string_new(((const struct event *)first->profile->events->pdata[0])->name));
+    document_add_fact(document, "Event", g_string_new(profile_event(first->profile)->name));
     if (comparison->traits->miss_threshold)
         document_add_fact(document, "Threshold", describe_thresholds(comparison));
     const size_t before = comparison->request.runs[BEFORE];
@@ -219,7 +217,7 @@ static void add_table(struct document *document, const struct comparison *compar
 
 static void add_document(struct output *output, const struct comparison *comparison)
 {
-    const size_t runs = comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
+    const size_t runs = comparison_run_count(comparison);
     struct document *document =
         summary_add_document(output, "Comparison", comparison->runs, runs, comparison->warnings);
     add_facts(document, comparison);

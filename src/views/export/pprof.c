@@ -65,7 +65,7 @@ static void add_message(GByteArray *out, unsigned field, const uint64_t *numbers
 static uint64_t string_id(const struct pprof *pprof, const char *text)
 {
     g_autofree char *printable = text_printable(text ?: "", false);
-    void *id = GUINT_TO_POINTER(g_hash_table_size(pprof->strings));
+    void *id;
     if (!g_hash_table_lookup_extended(pprof->strings, printable, NULL, &id)) {
         id = GUINT_TO_POINTER(g_hash_table_size(pprof->strings));
         add_bytes(pprof->out, PROFILE_STRING, printable, (guint)strlen(printable));

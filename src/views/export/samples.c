@@ -58,7 +58,7 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     g_string_append_printf(out, "l1_miss,tlb_miss,backend,origin,%s", optional->str);
     table->optional |= possible & HAS_CPU_TIME;
     g_string_append(out, possible & HAS_CPU_TIME ? "cpu_time,attribution," : "");
-    const struct traits *traits = &((const struct profile *)session->profiles->pdata[0])->traits;
+    const struct traits *traits = &session_largest_profile(session)->traits;
     table->timing = traits->miss_threshold;
     g_string_append(out, table->timing ? "cache_miss," : "");
     csv_add_timing_names(out, traits);

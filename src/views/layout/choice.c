@@ -11,21 +11,11 @@ bool layout_is_keyword(const char *word)
     return g_strv_contains((const char *[]){"struct", "class", "union", NULL}, word);
 }
 
-// Whether at most `edits` insertions, deletions and replacements make one the other.
-static bool is_within(const char *a, const char *b, unsigned edits)
-{
-    for (; *a && *a == *b; a++)
-        b++;
-    if (!*a || !*b)
-        return strlen(*a ? a : b) <= edits;
-    return edits && (is_within(a + 1, b, edits - 1) || is_within(a, b + 1, edits - 1) ||
-                     is_within(a + 1, b + 1, edits - 1));
-}
-
 static bool is_near(const char *wanted, const char *name)
 {
     g_autofree char *a = g_ascii_strdown(wanted, -1), *b = g_ascii_strdown(name, -1);
-    return strstr(b, a) || is_within(a, b, TYPOS_MAX);
+    return strstr(b, a) ||
+           (strlen(b) <= strlen(a) + TYPOS_MAX && text_edit_distance(a, b) <= TYPOS_MAX);
 }
 
 // The costliest names that are near `wanted`, or any if it is NULL.

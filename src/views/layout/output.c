@@ -137,9 +137,7 @@ static struct grid *grid_of_present(const struct profile *profile, const struct 
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
         if (i > 1 && !column_possible(wanted[i], traits))
             continue;
-        g_autofree char *heading = column_heading(wanted[i], traits, false),
-                        *brief = column_heading(wanted[i], traits, true);
-        grid_add_figures(table.grid, heading, brief, false);
+        summary_add_column(table.grid, wanted[i], traits, false);
         table.columns[table.column_count++] = wanted[i];
         if (i == 1)
             grid_add_columns(table.grid, (const char *[]){"Reads", "Writes"}, 0, 2);

@@ -37,7 +37,7 @@ const char *layout_member_label(const struct layout_member *member)
     return member->name ?: member->type ?: "?";
 }
 
-static bool is_hot(const struct type_usage *usage, const struct span *span)
+static bool is_hot(const struct type_usage *usage, const struct member_span *span)
 {
     return span->sums.samples >= HOT_SAMPLES_MIN &&
            (sums_share(&span->sums, &usage->sums) >= HOT_SHARE ||
@@ -50,7 +50,7 @@ static struct wish *wishes_of(const struct type_usage *usage)
     for (uint32_t i = 0; i < usage->layout->count; i++)
         wishes[i] = (struct wish){HEAT_COLD};
     for (guint i = 0; i < usage->spans->len; i++) {
-        const struct span *span = &g_array_index(usage->spans, struct span, i);
+        const struct member_span *span = &g_array_index(usage->spans, struct member_span, i);
         wishes[span->member].heat =
             MIN(wishes[span->member].heat, is_hot(usage, span) ? HEAT_HOT : HEAT_WARM);
     }
@@ -94,7 +94,7 @@ static GArray *hot_lines(const struct type_usage *usage, const struct arrangemen
     g_autofree struct placement *placements = by_member(arrangement);
     g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(double));
     for (guint i = 0; i < usage->spans->len; i++) {
-        const struct span *span = &g_array_index(usage->spans, struct span, i);
+        const struct member_span *span = &g_array_index(usage->spans, struct member_span, i);
         const struct placement *place = &placements[span->member];
         const bool bits = usage->layout->members[span->member].bit_size;
         const uint64_t start = place->offset + (bits ? 0 : span->offset);

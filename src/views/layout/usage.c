@@ -10,8 +10,7 @@ static guint hash_site(const void *site)
 
 static gboolean same_site(const void *left, const void *right)
 {
-    const struct site *a = left, *b = right;
-    return a->image == b->image && a->offset == b->offset;
+    return site_equal(*(const struct site *)left, *(const struct site *)right);
 }
 
 static struct type_usage *usage_create(const struct type_layout *layout, const struct cell *cell)
@@ -19,7 +18,7 @@ static struct type_usage *usage_create(const struct type_layout *layout, const s
     struct type_usage *usage = g_new(struct type_usage, 1);
     *usage =
         (struct type_usage){layout, cell, .members = g_new0(struct member_usage, layout->count + 1),
-                            .spans = g_array_new(false, false, sizeof(struct span)),
+                            .spans = g_array_new(false, false, sizeof(struct member_span)),
                             .sites = g_hash_table_new(hash_site, same_site)};
     return usage;
 }
@@ -84,7 +83,7 @@ static void add_span(struct type_usage *usage, uint32_t index, const struct type
                      const struct sums *sums)
 {
     const struct layout_member *member = &usage->layout->members[index];
-    struct span span = {index, 0, member->size};
+    struct member_span span = {index, 0, member->size};
     if (member->size > LINE_SIZE && strchr(access->member, '[')) {
         usage->members[index].indexed = true;
         return;
@@ -95,7 +94,7 @@ static void add_span(struct type_usage *usage, uint32_t index, const struct type
         span.size = MIN(end, member->size ?: end) - span.offset;
     }
     for (guint i = 0; i < usage->spans->len; i++) {
-        struct span *known = &g_array_index(usage->spans, struct span, i);
+        struct member_span *known = &g_array_index(usage->spans, struct member_span, i);
         if (known->member == index && known->offset == span.offset) {
             known->size = MAX(known->size, span.size);
             sums_merge(&known->sums, sums);
@@ -142,7 +141,7 @@ static GPtrArray *choose_cells(const struct profile *profile, double floor)
     const struct cell *const last = cells_at(profile->cells, cells_count(profile->cells));
     for (const struct cell *cell = cells_at(profile->cells, 0), *end; cell < last; cell = end) {
         struct sums sums = {0};
-        for (end = cell; end < last && same_site(&end->site, &cell->site); end++) {
+        for (end = cell; end < last && site_equal(end->site, cell->site); end++) {
             if (!end->hidden)
                 sums_merge(&sums, &end->tally.sums);
         }

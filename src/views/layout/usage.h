@@ -4,7 +4,7 @@
 #include "session/session.h"
 
 // Bytes of one member that are accessed together. A struct within a struct may have several.
-struct span {
+struct member_span {
     uint32_t member;
     uint64_t offset, size; // From the start of the member.
     struct sums sums;      // Of all accesses that touch it.

@@ -55,7 +55,7 @@ static char *diff_axis(const struct chart *chart, double *divisor)
     const struct comparison *comparison = chart->comparison;
     const struct comparison_request *request = &comparison->request;
     const struct traits *traits = comparison->traits;
-    const char *unit = traits->cost_unit == COST_EVENTS ? "events" : traits_latency_unit(traits);
+    const char *unit = traits_cost_unit(traits);
     if (comparison->of_means)
         return g_strdup_printf("Mean cost of a sample (%s)", unit);
     const unsigned power = (unsigned)CLAMP(log10(fmax(chart->high, 1) / 2) / 3, 0, 3);
@@ -181,7 +181,7 @@ static void add_machine(struct wording *wording, const struct chart *chart,
     if (!recording->complete)
         sentences_add(wording->alerts, "INCOMPLETE RECORDING.");
     sentences_add(wording->caption, "%s; %s.", recording->machine.cpu_name ?: "Unknown CPU",
-                  ((const struct event *)run->profile->events->pdata[0])->name);
+                  profile_event(run->profile)->name);
     if (traits->miss_threshold ? is_of_timed_loads(chart)
                                : traits->threshold || traits->l3_miss_only)
         sentences_add(wording->caption, "Threshold: %s.", threshold->str);

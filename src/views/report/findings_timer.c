@@ -36,11 +36,6 @@ static const struct wording {
                       "or more work in each pass."},
 };
 
-static bool same_site(struct site a, struct site b)
-{
-    return a.image == b.image && a.offset == b.offset;
-}
-
 static char *describe_misses(uint32_t misses, uint32_t timed, const char *whose, const char *more)
 {
     g_autofree char *count = style_count(timed);
@@ -93,7 +88,7 @@ static char *describe_evidence(struct verdict verdict, const struct access_patte
 static bool is_falsely_shared(const struct findings_search *search, struct site site)
 {
     for (guint i = 0; i < search->falsely_shared->len; i++) {
-        if (same_site(g_array_index(search->falsely_shared, struct site, i), site))
+        if (site_equal(g_array_index(search->falsely_shared, struct site, i), site))
             return true;
     }
     return false;
@@ -102,7 +97,7 @@ static bool is_falsely_shared(const struct findings_search *search, struct site 
 static struct footprint footprint_at(const GArray *footprints, struct site site)
 {
     for (guint i = 0; i < footprints->len; i++) {
-        if (same_site(g_array_index(footprints, struct footprint, i).site, site))
+        if (site_equal(g_array_index(footprints, struct footprint, i).site, site))
             return g_array_index(footprints, struct footprint, i);
     }
     return (struct footprint){site};

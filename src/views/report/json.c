@@ -77,9 +77,7 @@ static json_t *json_of_recording(const struct report *report)
     json_object_set_new(object, "threshold",
                         traits->threshold ? json_count(traits->threshold) : json_null());
     json_object_set_new(object, "l3_miss_only", json_boolean(traits->l3_miss_only));
-    json_object_set_new(
-        object, "cost_unit",
-        json_string(traits->cost_unit == COST_EVENTS ? "events" : traits_latency_unit(traits)));
+    json_object_set_new(object, "cost_unit", json_string(traits_cost_unit(traits)));
     if (traits->miss_threshold)
         json_object_set_new(object, "timed_loads", json_of_timed_loads(report->profile));
     return object;

@@ -41,11 +41,9 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
     struct grid *grid = grid_create(style);
     for (unsigned i = 0; i < keys->count; i++)
         grid_add_labels(grid, keys_heading(keys, i));
-    for (unsigned i = 0; i < count; i++) {
-        g_autofree char *heading = column_heading(columns[i], traits, false);
-        g_autofree char *brief = column_heading(columns[i], traits, true);
-        grid_add_figures(grid, heading, brief, column_equal(columns[i], ranking->request.sort));
-    }
+    for (unsigned i = 0; i < count; i++)
+        summary_add_column(grid, columns[i], traits,
+                           column_equal(columns[i], ranking->request.sort));
     const guint rows = ranking->rows->len;
     g_autofree char **all_labels = g_new(char *, (size_t)rows * keys->count);
     for (guint i = 0; i < rows; i++) {

@@ -76,11 +76,10 @@ static bool is_decoded(const struct cell *cell)
 static void count_outcomes(struct report *report)
 {
     const struct recording *recording = report->session->recording;
-    uint64_t own = 0;
-    for (unsigned outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-        own += report->outcomes[outcome] = report->profile->outcomes[outcome];
+    memcpy(report->outcomes, report->profile->outcomes, sizeof report->outcomes);
     report->outcomes[OUTCOME_INVALID] += recording->unreadable;
-    report->outcomes[OUTCOME_OTHER_EVENT] = recording->samples - recording->unreadable - own;
+    report->outcomes[OUTCOME_OTHER_EVENT] =
+        recording->samples - recording->unreadable - profile_samples_read(report->profile);
 }
 
 static void find_averages(struct report *report)

@@ -63,7 +63,7 @@ static struct grid *grid_of_line(const struct session *session, const struct con
 
 static void add_notes(const struct session *session, GPtrArray *notes)
 {
-    if (((const struct profile *)session->profiles->pdata[0])->traits.samples_operations)
+    if (session_largest_profile(session)->traits.samples_operations)
         sentences_add(notes, "HITM is a load that found the line modified in another cache. On AMD "
                              "that is common within one L3, and Zen 3 does not tell of it at all.");
     else
@@ -107,8 +107,7 @@ static json_t *json_of_offsets(const struct session *session, const struct conte
 static void write_json(GString *out, const struct session *session, const GArray *lines,
                        const GPtrArray *warnings)
 {
-    const bool hardware =
-        ((const struct profile *)session->profiles->pdata[0])->traits.samples_operations;
+    const bool hardware = session_largest_profile(session)->traits.samples_operations;
     json_t *rows = json_array();
     for (guint i = 0; i < lines->len; i++) {
         const struct contended_line *line = &g_array_index(lines, struct contended_line, i);

@@ -148,9 +148,8 @@ static void judge_line(const struct session *session, struct touch *const *touch
     struct contended_line line = {
         {touches[0]->place.space, touches[0]->place.address / LINE_SIZE * LINE_SIZE},
         .touches = g_ptr_array_new()};
-    const bool apart = keep_regulars(
-        &line, touches, count, hitm >= HITM_MIN,
-        ((const struct event *)profile->events->pdata[0])->attr.sample_type & PERF_SAMPLE_CPU);
+    const bool apart = keep_regulars(&line, touches, count, hitm >= HITM_MIN,
+                                     profile_event(profile)->attr.sample_type & PERF_SAMPLE_CPU);
     double total = 0;
     for (guint i = 0; i < session->profiles->len; i++)
         total += wide_value(

@@ -1,4 +1,4 @@
-// Reads the encodings of numbers that DWARF uses.
+// Reads the encodings of numbers that DWARF, unwind tables and Go's tables use.
 #pragma once
 
 #include "perfdata/cursor.h"
