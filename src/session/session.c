@@ -233,18 +233,37 @@ static bool lacks_a_function(const struct session *session)
     return false;
 }
 
+// A request without cells passes its samples on as they come, so it cannot be read a second time.
+// A reading of its own then finds out beforehand what lacks_a_function() would say.
+static bool would_lack_a_function(const char *const *paths, const struct session_request *request)
+{
+    const struct session_request trial = {.filter = request->filter,
+                                          .unit = request->unit,
+                                          .symbols = request->symbols,
+                                          .detail = CELLS_SUMS,
+                                          .threads = request->threads,
+                                          .progress = request->progress};
+    g_autoptr(session_t) session = request->filter.functions && can_read_again(paths)
+                                       ? read_once(paths, &trial, NULL, NULL, NULL)
+                                       : NULL;
+    return session && lacks_a_function(session);
+}
+
 struct session *session_create(const char *const *paths, const struct session_request *request,
                                GError **error)
 {
-    struct session *session = read_once(paths, request, NULL, NULL, error);
+    const bool has_cells = request->detail != CELLS_NONE;
+    struct session *session = has_cells ? read_once(paths, request, NULL, NULL, error) : NULL;
     g_autofree struct session_request *changed = NULL;
     // Finding inlined code takes the lines of all sites, so it is only the second try.
-    if (session && session->catalog.can_read_again && lacks_a_function(session)) {
-        session_destroy(session);
+    if (has_cells ? session && session->catalog.can_read_again && lacks_a_function(session)
+                  : would_lack_a_function(paths, request)) {
+        g_clear_pointer(&session, session_destroy);
         changed = g_memdup2(request, sizeof *request);
         changed->filter.with_inlined = true;
-        session = read_once(paths, changed, NULL, NULL, error);
     }
+    if (changed || !has_cells)
+        session = read_once(paths, changed ?: request, NULL, NULL, error);
     if (session && catalog_is_crowded(&session->catalog))
         session = narrow_blocks(session, paths, error);
     if (session)

@@ -59,6 +59,12 @@ class Publishing(Case):
         sites = ("first", "1", "item"), ("second", "0", "")
         self.assertEqual(kinds, {(name, *site) for name in ("a.data", "b.data") for site in sites})
 
+    def test_a_function_has_each_of_its_samples_exported_once(self):
+        for name in "first", "item":  # The second has samples only where it is inlined.
+            table = self.memlens("export", self.path, "--function", name).stdout
+            rows = csv.DictReader(table.splitlines())
+            self.assertEqual([row["function"] for row in rows], ["first"] * 300)
+
     def test_pprof_reads_cost_samples_and_misses(self):
         need("go")
         self.memlens("export", self.path, "--format", "pprof", "-o", "a.pprof")
