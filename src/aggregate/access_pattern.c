@@ -1,5 +1,7 @@
 #include "aggregate/access_pattern.h"
 
+#include "base/order.h"
+
 #define NEAR_CODE 256 // Instructions within this many bytes are taken to be in one loop.
 
 // Most instructions are sampled too seldom to have a pattern. So past this many tracks, a new one
@@ -97,8 +99,8 @@ static bool earns_track(struct tracks *tracks, struct site site, uint32_t tid)
     if (tracks->table->count < TRACKS_FREE)
         return true;
     tracks->sightings = tracks->sightings ?: g_malloc0(1 << SIGHTING_BITS);
-    const uint64_t hash = (site.offset + ((uint64_t)site.image->id << 48) + ((uint64_t)tid << 28)) *
-                          UINT64_C(0x9e3779b97f4a7c15);
+    const uint64_t hash =
+        (site.offset + ((uint64_t)site.image->id << 48) + ((uint64_t)tid << 28)) * HASH_MULTIPLIER;
     uint8_t *seen = &tracks->sightings[hash >> (64 - SIGHTING_BITS)];
     *seen = (uint8_t)MIN(*seen + 1, SIGHTINGS_NEEDED);
     return *seen == SIGHTINGS_NEEDED;

@@ -166,8 +166,8 @@ static uint32_t intern_chain(struct callchain_reader *reader, const struct site 
     while (count-- > 0) {
         const uint64_t key[] = {chain, (uintptr_t)sites[count].image, sites[count].offset};
         struct cached_call *cached =
-            &reader->calls[((key[0] << 32) + key[1] + key[2]) * UINT64_C(0x9e3779b97f4a7c15) >>
-                           (64 - CACHE_BITS)];
+            &reader
+                 ->calls[((key[0] << 32) + key[1] + key[2]) * HASH_MULTIPLIER >> (64 - CACHE_BITS)];
         if (memcmp(cached->key, key, sizeof key) != 0) {
             if (!locked)
                 pthread_mutex_lock(&shared->lock);

@@ -57,7 +57,7 @@ static unsigned pick(const void *options, const struct batch *batch, uint8_t *pi
 static uint64_t hash_line(struct place_in_memory place)
 {
     return (place.space * UINT64_C(0xff51afd7ed558ccd) + place.address / LINE_SIZE) *
-           UINT64_C(0x9e3779b97f4a7c15);
+           HASH_MULTIPLIER;
 }
 
 // The filter of a report is smaller, so that it stays in the cache.

@@ -1,5 +1,7 @@
 #include "base/intern_table.h"
 
+#include "base/order.h"
+
 #define FIRST_BITS 6
 #define CACHE_LINE 64
 
@@ -8,8 +10,8 @@ static inline size_t home_of(const struct intern_table *table, const uint64_t *k
 {
     uint64_t hash = 0;
     for (unsigned i = 0; i < width; i++)
-        hash = ((hash ^ (hash >> 29)) + key[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    return (size_t)((hash ^ (hash >> 32)) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - table->bits));
+        hash = ((hash ^ (hash >> 29)) + key[i]) * HASH_MULTIPLIER;
+    return (size_t)((hash ^ (hash >> 32)) * HASH_MULTIPLIER >> (64 - table->bits));
 }
 
 static inline uint32_t *find_from(const struct intern_table *table, size_t at, const uint64_t *key,

@@ -1,9 +1,12 @@
-// What sorting and searching share.
+// What sorting, searching and hashing share.
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+// 2^64 divided by the golden ratio. The high bits of a product with it make a good hash.
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 // For a comparison function.
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,5 +1,7 @@
 #include "process/locator.h"
 
+#include "base/order.h"
+
 #define CACHE_BITS 10
 #define NAMES_CACHED 256
 
@@ -119,8 +121,8 @@ static const struct mapping *find_in_cache(struct locator *locator, enum space s
                                            uint64_t address, uint64_t timestamp)
 {
     // Data is sparser than code.
-    const uint64_t hash = ((address >> (space == SPACE_CODE ? 16 : 24)) + ((uint64_t)pid << 32)) *
-                          UINT64_C(0x9e3779b97f4a7c15);
+    const uint64_t hash =
+        ((address >> (space == SPACE_CODE ? 16 : 24)) + ((uint64_t)pid << 32)) * HASH_MULTIPLIER;
     struct cached_mapping *entry = &locator->mappings[space][hash >> (64 - CACHE_BITS)];
     if (!serves(locator, entry, pid, address, timestamp)) {
         struct history *history = locator->history;

@@ -1,5 +1,7 @@
 #include "process/vma.h"
 
+#include "base/order.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -19,7 +21,7 @@ static guint hash_vma(const void *pointer)
     const struct vma *vma = pointer;
     return (guint)(((vma->start * 31 + vma->end + vma->file_offset + (uintptr_t)vma->name) * 31 +
                     vma->file + vma->pid) *
-                       UINT64_C(0x9e3779b97f4a7c15) >>
+                       HASH_MULTIPLIER >>
                    32);
 }
 

@@ -11,8 +11,8 @@ struct vma {
     uint64_t start, end;
     // `file` is not 0 if it is shared, and then is the same for all who share it.
     uint64_t file, file_offset;
-    uint32_t pid; // Of the process that made it.
-    uint32_t forbidden;
+    uint32_t pid;       // Of the process that made it.
+    uint32_t forbidden; // It is PROT_NONE. A bool would leave padding, and VMAs are compared whole.
     // The kernel reports a mapping anew each time it grows. Of those with one name, process and
     // start, this is the first, and only its `reach` counts: the greatest end of them all.
     const struct vma *first;
@@ -26,6 +26,6 @@ void vmas_destroy(struct vmas *vmas);
 
 bool vmas_are_full(const struct vmas *vmas);
 
-// `below` is the VMA that holds the byte before it, or NULL. The result lives as long as `VMAs`.
+// `below` is the VMA that holds the byte before it, or NULL. The result lives as long as `vmas`.
 const struct vma *vmas_intern(struct vmas *vmas, const struct sideband *map,
                               const struct vma *below);

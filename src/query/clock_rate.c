@@ -1,5 +1,6 @@
 #include "query/clock_rate.h"
 
+#include "base/order.h"
 #include "memlens/error.h"
 
 static bool is_plausible(double ghz)
@@ -56,9 +57,8 @@ bool clock_rate_check(struct unit_request request, const struct traits *traits, 
 // Evenly spread from 0 to 1, and the same for a sample on every reading.
 static double fraction_of(const struct raw_sample *raw)
 {
-    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    const uint64_t mixed = (raw->timestamp + raw->cpu) * golden_ratio;
-    return (double)((mixed ^ mixed >> 32) * golden_ratio >> 40) / 0x1p24;
+    const uint64_t mixed = (raw->timestamp + raw->cpu) * HASH_MULTIPLIER;
+    return (double)((mixed ^ mixed >> 32) * HASH_MULTIPLIER >> 40) / 0x1p24;
 }
 
 // Tallies are whole numbers. Rounding to the nearest would make every refill of 2.4 ns one of 2,

@@ -79,7 +79,7 @@ static void describe_operands(const ZydisDecodedInstruction *decoded,
     }
 }
 
-// Sets the operands of the instructions whose kinds take a different form than their own.
+// It also rewrites the operands where one instruction is treated as another: INC as ADD of 1.
 static enum effect_kind kind_of(const ZydisDecodedInstruction *decoded,
                                 const ZydisDecodedOperand *operands, struct effect *effect)
 {

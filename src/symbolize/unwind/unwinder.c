@@ -1,6 +1,7 @@
 #include "symbolize/unwind/unwinder.h"
 
 #include "base/intern_table.h"
+#include "base/order.h"
 #include "symbolize/unwind/expression.h"
 
 #define CACHED_RULES_MAX 100000
@@ -141,10 +142,10 @@ static bool step(const struct unwind_rule *rule, struct unwind_state *state, enu
 
 static struct unwind_frame frame_of(const struct unwind_state *state, uint64_t address)
 {
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t fingerprint = state->registers[UNWIND_BX] * odd + state->registers[UNWIND_BP];
+    uint64_t fingerprint =
+        state->registers[UNWIND_BX] * HASH_MULTIPLIER + state->registers[UNWIND_BP];
     for (unsigned number = UNWIND_R12; number <= UNWIND_R15; number++)
-        fingerprint = fingerprint * odd + state->registers[number];
+        fingerprint = fingerprint * HASH_MULTIPLIER + state->registers[number];
     return (struct unwind_frame){address, state->registers[UNWIND_SP], fingerprint};
 }
 
@@ -181,9 +182,8 @@ void unwinder_run(struct unwinder *unwinder, const struct unwind_state *state,
 // The stack is always copied at the interrupt, which comes some instructions after the sampled one.
 // Which moment the registers are of depends on the CPU and the kernel, and no sample says:
 // - IBS, and PEBS before Ice Lake: the interrupt's, but the kernel puts the sampled address into
-// the
-//   instruction pointer (perf_ibs_handle_irq, setup_pebs_fixed_sample_data). Only its own chain has
-//   the address that belongs to them.
+//   the instruction pointer (perf_ibs_handle_irq, setup_pebs_fixed_sample_data). Only its own chain
+//   has the address that belongs to them.
 // - Adaptive PEBS: they may be those just after the sampled instruction (adaptive_pebs_save_regs).
 // The wrong pairing reads return addresses from the wrong slots, and so hardly ever gets far.
 void unwinder_run_skidded(struct unwinder *unwinder, const struct unwind_state *state,
