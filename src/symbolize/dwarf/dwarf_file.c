@@ -43,11 +43,12 @@ static const char *const plain_sections[SECTIONS_MAX] = {
     ".debug_rnglists", ".debug_addr",   ".debug_str_offsets", ".debug_types", NULL,
 };
 static const char *const split_sections[SECTIONS_MAX] = {
-    ".debug_info.dwo",        ".debug_abbrev.dwo",
-    ".debug_str.dwo",         ".debug_line.dwo",
-    ".debug_str_offsets.dwo", ".debug_rnglists.dwo",
-    ".debug_cu_index",        ".debug_types.dwo",
-    ".debug_tu_index",        NULL,
+    ".debug_info.dwo",        ".debug_abbrev.dwo", ".debug_str.dwo",   ".debug_line.dwo",
+    ".debug_str_offsets.dwo", ".debug_cu_index",   ".debug_types.dwo", ".debug_tu_index",
+// We read range lists ourselves, and libdwarf 0.11 rejects those in a package from LLVM 19.
+#ifndef DW_LIBDWARF_VERSION_MAJOR
+    ".debug_rnglists.dwo",
+#endif
 };
 
 struct dwarf_access {
