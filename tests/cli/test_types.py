@@ -15,6 +15,8 @@ SOURCES = {
 }
 # The first looks like an access to the member before. For the second, clang only declares the node.
 NOT_ALWAYS_FOUND = {"t_index_less_one", "t_hash_node"}
+# clang 19 gives no location for a pointer to the list's node, only for one to its base class.
+COMPILER_MAY_HIDE = {"clang++": {"t_list"}}
 
 
 def accesses(binary):
@@ -56,7 +58,8 @@ class Members(Case):
                     missed, wrong = score(source, self.dir / "app")
                     self.assertEqual(wrong, [])
                     if may_miss is not None:
-                        self.assertLessEqual(missed, NOT_ALWAYS_FOUND | set(may_miss))
+                        hidden = COMPILER_MAY_HIDE.get(compiler, set())
+                        self.assertLessEqual(missed, NOT_ALWAYS_FOUND | hidden | set(may_miss))
 
     def test_optimised(self):
         self.check("-O2 -g")
