@@ -88,7 +88,9 @@ class Publishing(Case):
 
     def test_perf_opens_a_compressed_archive(self):
         need("perf")
-        self.record("--backend", "timer", "-o", "live", compiled(FIXTURES / "spin.c", "-O1", "-g"), 100)
+        self.record(
+            "--backend", "timer", "-o", "live", compiled(FIXTURES / "spin.c", "-O1", "-g"), 100
+        )
         self.memlens("archive", "live", "-z", "-o", "packed")
         counts = [
             output_of("perf", "script", "-F", "ip", "-i", self.dir / name).count("\n")
