@@ -47,7 +47,8 @@ void alloc_reach_see_exec(struct alloc_reach_table *table, const struct sideband
 void alloc_reach_see_begin(struct alloc_reach_table *table, uint32_t pid,
                            const struct alloc_event *begin)
 {
-    const struct start start = {begin->time, pid, MIN(begin->stack, ALLOC_REACH_NONE)};
+    const struct start start = {begin->time, pid,
+                                (enum alloc_reach)MIN(begin->stack, ALLOC_REACH_NONE)};
     g_array_append_val(table->begins, start);
     table->any = true;
 }

@@ -1,4 +1,4 @@
-"""One program in several kinds of build, against llvm-symbolizer, and the places that files are in."""
+"""One program in several kinds of build, against llvm-symbolizer, and where files are found."""
 
 import http.server
 import lzma
