@@ -129,7 +129,8 @@ class Limits(Case):
         (self.dir / "jump.c").write_text(
             "struct b { long x, y; }; struct a { struct b *b; }; void other(void) {}\n"
             "long jumps(struct a *p, long far, long n) {\n"
-            "  static void *volatile keep[] = {&&one, &&two}; void (*volatile call)(void) = other;\n"
+            "  static void *volatile keep[] = {&&one, &&two};\n"
+            "  void (*volatile call)(void) = other;\n"
             "  void *b = p->b; call(); if (n) goto *(void *)(far ^ (long)keep[0]);\n"
             "  one: call(); two: call(); return ((struct b *)b)->y; }\n"
             "int main(void) { return 0; }\n"

@@ -77,15 +77,22 @@ static char *why_tripped(struct comparison *comparison)
                                limit);
     if (!row)
         return NULL;
-    g_autofree char *whole = g_strjoinv(" ", row->match->labels), *name = name_fold(whole);
+    char **labels = row->match->labels;
+    // Code with no names has its image in its label already.
+    g_autofree char *whole = g_strjoinv(
+                        " ", labels + (labels[1] && g_str_has_prefix(labels[1], labels[0]))),
+                    *name = name_fold(whole);
+    g_autofree char *what = row->judgement.verdict == CHANGE_ADDED
+                                ? g_strdup("new")
+                                : g_strdup_printf("up by more than %g%%", limit);
     const enum change_verdict total = comparison->total.judgement.verdict;
     return g_strdup_printf(
-        "the gate tripped: %s is up by more than %g%%%s", name, limit,
+        "the gate tripped: %s is %s%s", name, what,
         total == CHANGE_IMPROVED ? ", although the total improved. To judge only the total, pass "
                                    "--gate total"
-        : comparison->moved      ? ", although the total is not. To judge only the total, pass "
-                                   "--gate total"
-                                 : "");
+        : comparison->moved ? ", although the total did not rise. To judge only the total, pass "
+                              "--gate total"
+                            : "");
 }
 
 // NULL if it can decide.

@@ -191,8 +191,7 @@ static void add_comparison(GPtrArray *caption, const struct comparison *comparis
 {
     const struct judgement *total = &comparison->total.judgement;
     g_autofree char *change = change_describe(total->change);
-    sentences_add(caption, "Total of all rows: %s, %s.", change,
-                  change_verdict_names[total->verdict]);
+    sentences_add(caption, "Total: %s, %s.", change, change_verdict_names[total->verdict]);
     sentences_add(caption, "Whiskers are 95%% intervals, of sampling noise %s.",
                   isnan(comparison->deviation) ? "alone" : "and variation between runs");
     const struct cross_check *control = &comparison->control;
