@@ -11,6 +11,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+// It ends a command as an error would, but with success.
+#define HELP_SHOWN g_quark_from_static_string("memlens-help-shown")
+
 static const char *const group_headings[GROUP_COUNT] = {
     [GROUP_OWN] = "Options:",
     [GROUP_TARGET] = "What to record:",
@@ -46,6 +49,8 @@ void cli_warn(const GPtrArray *sentences)
 
 int cli_fail(const GError *error)
 {
+    if (error->domain == HELP_SHOWN)
+        return STATUS_DONE;
     cli_say(error->message);
     if (error->domain == G_OPTION_ERROR) {
         fprintf(stderr, "  see %s --help\n", g_get_prgname());
@@ -83,11 +88,12 @@ void cli_add_options(GOptionContext *context, enum option_group group, const GOp
 }
 
 static gboolean show_help(G_GNUC_UNUSED const char *name, G_GNUC_UNUSED const char *value,
-                          void *context, G_GNUC_UNUSED GError **error)
+                          void *context, GError **error)
 {
     g_autofree char *help = g_option_context_get_help(context, false, NULL);
     fputs(help, stdout);
-    exit(STATUS_DONE);
+    g_set_error_literal(error, HELP_SHOWN, 0, "");
+    return false;
 }
 
 static void lower_case(char *text)

@@ -159,7 +159,7 @@ static char *method_of(const char *name)
 {
     g_autofree char *bare = bare_name(name);
     const char *method = bare;
-    for (const char *rest = bare; rest; rest = after_scope(rest))
+    for (const char *rest; (rest = after_scope(method));)
         method = rest;
     return g_ascii_strdown(method, (gssize)MIN(strlen(method), COMPARED_MAX));
 }

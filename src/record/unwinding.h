@@ -22,7 +22,7 @@ void unwinding_begin_round(struct unwinding *unwinding, const GArray *rings, con
                            uint8_t *scratch);
 
 // The sample as it is to be written, valid until the next call. NULL if it cannot be parsed.
-const uint8_t *unwinding_take(struct unwinding *unwinding, const uint8_t *sample);
+const uint8_t *unwinding_take(struct unwinding *unwinding, const uint8_t *record);
 
 // The mean size of the latest such samples, in bytes.
 size_t unwinding_sample_size(const struct unwinding *unwinding);

@@ -54,6 +54,7 @@ static void add_headings(GString *out, const struct grid *grid)
 
 static void add_table(GString *out, const struct grid *grid, const char *title, const char *heading)
 {
+    g_assert(grid->count);
     add_text(g_string_append(out, "\\begin{table}\n\\centering\n\\small\n\\caption{"), title);
     if (heading)
         add_text(g_string_append(out, ": "), heading);

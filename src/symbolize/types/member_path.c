@@ -169,7 +169,7 @@ static bool fit_root(const struct type *root, uint64_t *offset, uint64_t *stride
         type_step_through(root, offset, &(uint64_t){root->size});
     if ((int64_t)*offset < 0 || (!root->size && !type_is_open(root)))
         return false;
-    if (type_is_scalar(root)) {
+    if (type_is_scalar(root) && root->size) {
         *offset %= root->size;
         return *offset + width <= root->size ||
                (!*offset && width >= VECTOR_WIDTH_MIN && root->size > 1);

@@ -55,7 +55,7 @@ static int64_t best_shift(const GArray *before, const GArray *after)
 {
     int64_t best = 0;
     unsigned most = 0;
-    for (guint i = 0; i < before->len * after->len; i++) {
+    for (guint i = 0; after->len && i < before->len * after->len; i++) {
         const int64_t shift = g_array_index(after, struct heap_site, i % after->len).line -
                               g_array_index(before, struct heap_site, i / after->len).line;
         unsigned hits = 0;

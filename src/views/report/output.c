@@ -45,7 +45,7 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
         summary_add_column(grid, columns[i], traits,
                            column_equal(columns[i], ranking->request.sort));
     const guint rows = ranking->rows->len;
-    g_autofree char **all_labels = g_new(char *, (size_t)rows * keys->count);
+    g_autofree char **all_labels = g_new0(char *, (size_t)rows * keys->count);
     for (guint i = 0; i < rows; i++) {
         const struct row *row = ranking->rows->pdata[i];
         g_autofree char **labels = ranking_describe(ranking, row, NULL);
@@ -60,7 +60,7 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
     for (guint i = 0; i < rows; i++) {
         const struct row *row = ranking->rows->pdata[i];
         char **labels = all_labels + (size_t)i * keys->count;
-        if (row->member)
+        if (row->member && keys->count)
             add_member(style, row, &labels[keys->count - 1]);
         for (unsigned k = 0; k < keys->count; k++)
             grid_take_cell(grid, labels[k]);
