@@ -19,8 +19,11 @@ from support.harness import BUILD, ROOT, SHARED
 TESTS = Path(__file__).resolve().parent
 OUTCOMES = ("pass", "FAIL", "skip")
 TIMEOUT = 900
-# These spend their time in a browser, a shell or make, or repeat under --sanitize-threads.
-NOT_SANITIZED = "test_install", "test_layers", "test_package", "test_pages", "test_threads"
+# To keep .ci/run short, a whole run under the sanitizers leaves these out. They spend their time in
+# other programs or in real recordings, or repeat with more samples what others cover. Naming one
+# runs it.
+NOT_SANITIZED = """test_data_live test_diff test_doctor test_install test_latency test_layers
+    test_package test_pages test_rates test_raw_faults test_symbols test_threads""".split()
 # The longest start first, so that no core waits at the end.
 SLOWEST = "test_types", "test_threads", "test_symbols", "test_simulated", "test_unwind"
 
@@ -91,7 +94,7 @@ def run_all(name):
     total = collections.Counter()
     for path in sorted(TESTS.glob("cli/test_*.py"), key=lambda p: (p.stem not in SLOWEST, p)):
         if BUILD.name == "build-sanitize" and path.stem in NOT_SANITIZED and not name:
-            print(f"skip {path.stem}: it runs only in the plain build")
+            print(f"skip {path.stem}: under the sanitizers it runs only when it is named")
             total["skip"] += 1
             continue
         if (

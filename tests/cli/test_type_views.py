@@ -234,7 +234,7 @@ class Views(Orders):
         rows = self.csv("export", self.write())
         self.assertIn(",origin,type,member,untyped,", ",".join(rows[0]))
         self.assertEqual(
-            [list(row.values())[-6:-3] for row in rows],
+            [[row["type"], row["member"], row["untyped"]] for row in rows],
             [
                 ["order", "order.price", ""],
                 ["order", "best.price", ""],
