@@ -51,6 +51,7 @@ libmemlens_a_SOURCES = \
 	src/aggregate/wide.h \
 	src/base/bins.h \
 	src/base/files.c src/base/files.h \
+	src/base/glob.h \
 	src/base/heap.c src/base/heap.h \
 	src/base/intern_table.c src/base/intern_table.h \
 	src/base/invoker.c src/base/invoker.h \

@@ -1,5 +1,7 @@
 #include "base/names.h"
 
+#include "base/glob.h"
+
 #include <string.h>
 
 #define SHORT_NAME_MAX 40
@@ -169,8 +171,8 @@ bool name_is_folded_to(const char *name, const char *folded)
     g_autoptr(GString) glob = g_string_new(folded);
     g_string_replace(glob, "…", "*", 0);
     g_string_replace(glob, "...", "*", 0);
-    return g_pattern_match_simple(bare_folded, bare_name) &&
-           g_pattern_match_simple(g_string_append_c(glob, '*')->str, name);
+    return glob_matches(bare_folded, bare_name) &&
+           glob_matches(g_string_append_c(glob, '*')->str, name);
 }
 
 // Returns whether the place is new.

@@ -1,5 +1,6 @@
 #include "process/vma.h"
 
+#include "base/glob.h"
 #include "base/order.h"
 
 #include <inttypes.h>
@@ -89,7 +90,7 @@ static const char *name_of(const struct sideband *map, const struct vma *below)
         return is_thread_stack(map, below) ? "[thread stack]" : ANONYMOUS_VMA;
     if (huge || g_str_has_prefix(map->name, "/dev/zero"))
         return "[shared memory]";
-    if (g_pattern_match_simple("/SYSV???????? (deleted)", map->name))
+    if (glob_matches("/SYSV???????? (deleted)", map->name))
         return "[System V shared memory]";
     return g_str_equal(map->name, "/memfd:memlens (deleted)") ? OWN_VMA : map->name;
 }

@@ -1,5 +1,6 @@
 #include "query/filter.h"
 
+#include "base/glob.h"
 #include "base/names.h"
 #include "base/text.h"
 #include "memlens/error.h"
@@ -27,7 +28,7 @@ void filter_clear(struct filter *filter)
 static bool filter_matches(char *const *patterns, const char *name)
 {
     for (char *const *pattern = patterns; name && pattern && *pattern; pattern++) {
-        if (g_pattern_match_simple(*pattern, name) || name_is_folded_to(name, *pattern))
+        if (glob_matches(*pattern, name) || name_is_folded_to(name, *pattern))
             return true;
     }
     return !patterns;
@@ -40,7 +41,7 @@ static bool filter_matches_region(char *const *patterns, const char *path)
     bool matches = !patterns;
     for (char *const *each = patterns; path && each && *each && !matches; each++) {
         g_autofree char *pattern = g_strconcat("*/", *each, "/*", NULL);
-        matches = g_pattern_match_simple(pattern, enclosed);
+        matches = glob_matches(pattern, enclosed);
     }
     return matches;
 }

@@ -1,5 +1,6 @@
 #include "query/function_names.h"
 
+#include "base/glob.h"
 #include "base/names.h"
 #include "base/order.h"
 #include "base/text.h"
@@ -14,7 +15,7 @@
 static bool matches(char *const *patterns, const char *name)
 {
     for (; *patterns; patterns++) {
-        if (g_pattern_match_simple(*patterns, name))
+        if (glob_matches(*patterns, name))
             return true;
     }
     return false;
@@ -101,7 +102,7 @@ static bool is_at_place(const char *place, struct resolver *resolver, struct sit
     const struct frame *inner = &location->frames[location->depth - 1];
     g_autofree char *file = g_path_get_basename(inner->file),
                     *inlined = g_strdup_printf(" (%s:%u)", file, inner->line);
-    return !g_pattern_match_simple(" (*:*)*", rest) || g_str_has_prefix(rest, inlined);
+    return !glob_matches(" (*:*)*", rest) || g_str_has_prefix(rest, inlined);
 }
 
 static bool frame_matches(char *pattern, const char *name, struct resolver *resolver,

@@ -1,5 +1,6 @@
 #include "symbolize/own_code.h"
 
+#include "base/glob.h"
 #include "base/intern_table.h"
 #include "base/text.h"
 
@@ -98,7 +99,7 @@ static bool matches_path(const char *glob, const char *path)
     g_autofree char *enclosed = g_strconcat(*path == '/' ? "" : "/", path, "/", NULL),
                     *pattern = g_strconcat(*glob == '/' || *glob == '*' ? "" : "*/", glob,
                                            g_str_has_suffix(glob, "/") ? "*" : "/*", NULL);
-    return g_pattern_match_simple(pattern, enclosed);
+    return glob_matches(pattern, enclosed);
 }
 
 static bool matches_globs(const struct own_code *own, bool negated, const char *path)

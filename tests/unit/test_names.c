@@ -101,6 +101,8 @@ TEST(a_function_goes_by_any_of_its_names)
         {"drop", "<alloc::vec::Vec<T> as core::ops::drop::Drop>::drop", true},
         {"lookup", "lookup.cold", true},
         {"cold", "lookup.cold", false},
+        {"*end", "not_utf8_\xf0_\xf0", false},
+        {"*_end", "\xff\xf0_end", true},
         {"coldStart", "main.coldStart", true},
         {"part", "main.part", true},
         {"part", "lookup.part.0", false},
