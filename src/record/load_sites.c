@@ -81,14 +81,22 @@ static const struct code_file *open_file(const struct site_finder *finder, struc
     return file;
 }
 
+// A process that has ended has no mappings left.
+static const struct sideband *mapping_at(const GArray *mappings, uint64_t address)
+{
+    for (guint i = 0; i < mappings->len; i++) {
+        const struct sideband *map = &g_array_index(mappings, struct sideband, i);
+        if (address - map->start < map->length)
+            return map;
+    }
+    return NULL;
+}
+
 static bool find_function(const struct site_finder *finder, uint64_t address,
                           struct found_function *found)
 {
-    const struct sideband *map = (const void *)finder->mappings->data,
-                          *end = map + finder->mappings->len;
-    while (map < end && address - map->start >= map->length)
-        map++;
-    if (map == end || !map->executable || map->shared || !map->inode ||
+    const struct sideband *map = mapping_at(finder->mappings, address);
+    if (!map || !map->executable || map->shared || !map->inode ||
         !(found->file = open_file(finder, *map)))
         return false;
     const struct site site = {found->file->image, address - map->start + map->page_offset};

@@ -245,8 +245,7 @@ static const struct place *place_of(struct resolver *resolver, struct site site)
 
 static void ask_helpers(struct resolver *resolver)
 {
-    if (resolver->queries->len)
-        dwarf_helpers_ask(resolver->helpers, resolver->queries, &resolver->pool);
+    dwarf_helpers_ask(resolver->helpers, resolver->queries, &resolver->pool);
     g_array_set_size(resolver->queries, 0);
 }
 

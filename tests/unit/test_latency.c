@@ -1,5 +1,7 @@
 // The bytes are the GNU assembler's for the instructions beside them.
+#include "arch/timer/timer.h"
 #include "record/latency/window.h"
+#include "record/load_sites.h"
 #include "tests/unit/unit.h"
 #include "x86/probing.h"
 
@@ -150,4 +152,28 @@ TEST(hits_that_cannot_be_trusted)
     for (unsigned i = 20; i < 100; i += 20)
         delay_from(hits, HITS_SKIPPED + i);
     CHECK_NUMBER(count_loads(hits), 38);
+}
+
+TEST(a_sample_of_a_process_that_has_ended_gives_no_site)
+{
+    const struct event event = {
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .size = PERF_ATTR_SIZE_VER5,
+                 .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_REGS_USER,
+                 .sample_regs_user = TIMER_REGISTERS}};
+    const struct {
+        struct perf_event_header header;
+        uint64_t ip;
+        uint32_t pid, tid;
+        uint64_t abi, registers[18];
+    } record = {{PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, sizeof record},
+                0x401000,
+                INT32_MAX, // Linux gives no pid above 2^22.
+                INT32_MAX,
+                PERF_SAMPLE_REGS_ABI_64};
+    g_autoptr(recording_t) recording = recording_create();
+    struct site_finder *finder = site_finder_create(&timer_backend, recording, &event);
+    struct load_site site;
+    CHECK_NUMBER(site_finder_find(finder, (const uint8_t *)&record, &site), SITE_NONE);
+    site_finder_destroy(finder);
 }

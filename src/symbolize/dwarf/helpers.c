@@ -301,6 +301,8 @@ static void share_queries(struct helper *busy, struct helper *idle)
 
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool)
 {
+    if (!queries->len)
+        return;
     g_array_sort(queries, compare_queries);
     if (queries->len > FEW_QUERIES)
         helpers->in_use = HELPERS;

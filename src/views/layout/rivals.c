@@ -61,8 +61,9 @@ static GArray *uses_of(const struct session *session, const struct type_usage *u
 // what it guards, get the same.
 static void group_writes(const GArray *uses, struct wish *wishes, uint32_t count)
 {
-    const struct use *all = (const struct use *)(const void *)uses->data;
-    for (const struct use *a = all; a < all + uses->len; a++) {
+    const struct use *all = (const void *)uses->data;
+    for (guint k = 0; k < uses->len; k++) {
+        const struct use *a = &all[k];
         if (!a->writes)
             continue;
         wishes[a->member] = (struct wish){HEAT_HOT, wishes[a->member].group ?: a->member + 1};
@@ -90,8 +91,9 @@ static void add_pair(GArray *pairs, struct rivalry pair)
 // Returns the cost of the uses that have a rival.
 static double pair_uses(GArray *uses, struct wish *wishes, GArray *pairs)
 {
-    struct use *all = (struct use *)(void *)uses->data;
-    for (struct use *a = all; a < all + uses->len; a++) {
+    struct use *all = (void *)uses->data;
+    for (guint i = 0; i < uses->len; i++) {
+        struct use *a = &all[i];
         for (struct use *b = all; a->writes && b < all + uses->len; b++) {
             if (a->tid == b->tid || !in_one_object(a, b) ||
                 wishes[a->member].group == wishes[b->member].group)
