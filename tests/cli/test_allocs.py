@@ -1,6 +1,7 @@
 """--allocs leaves every program as it is, and says what it could not follow."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -102,6 +103,18 @@ class Allocs(Case):
         program = heap()
         plain = int(self.record(*RECORD[:3], "--", program, "usage").stdout)
         self.assertLess(int(self.record(*RECORD, program, "usage").stdout) - plain, 4500)
+
+    def test_mlockall_works_and_locks_a_few_megabytes_more(self):
+        program = heap()
+        plain = self.record(*RECORD[:3], "--", program, "locked").stdout
+        if not plain:
+            self.skipTest("this user may not lock memory")
+        self.assertLess(int(self.record(*RECORD, program, "locked").stdout) - int(plain), 4500)
+
+    def test_the_log_stays_out_of_core_dumps(self):
+        maps = self.record(*RECORD, "cat", "/proc/self/smaps").stdout
+        flags = re.findall(r"(?s)memfd:memlens.*?VmFlags:([^\n]*)", maps)
+        self.assertEqual(["dd" in each.split() for each in flags], [True])
 
     def test_threads_and_a_bare_fork_in_a_file_and_its_archive(self):
         self.record(*RECORD[:4], "-o", "a", "--", heap(), "crowd")
