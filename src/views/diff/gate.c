@@ -1,8 +1,10 @@
 #include "views/diff/gate.h"
 
 #include "base/names.h"
+#include "query/code_keys.h"
 
 #include <math.h>
+#include <string.h>
 
 #define GATED_SHARE 0.01
 #define NAMELESS_SHARE_MAX 0.1
@@ -58,6 +60,13 @@ static const struct difference *mark_rows(const struct comparison *comparison)
     return worst;
 }
 
+// Code with no names is called after its image, as in "xfs+0x1c0" or "xfs (no names)".
+static bool is_named_after(const char *label, const char *image)
+{
+    const char *rest = label && g_str_has_prefix(label, image) ? label + strlen(image) : "";
+    return g_str_has_prefix(rest, "+0x") || g_str_has_prefix(rest, NO_NAMES);
+}
+
 // NULL if it has not.
 static char *why_tripped(struct comparison *comparison)
 {
@@ -78,9 +87,7 @@ static char *why_tripped(struct comparison *comparison)
     if (!row)
         return NULL;
     char **labels = row->match->labels;
-    // Code with no names has its image in its label already.
-    g_autofree char *whole = g_strjoinv(
-                        " ", labels + (labels[1] && g_str_has_prefix(labels[1], labels[0]))),
+    g_autofree char *whole = g_strjoinv(" ", labels + is_named_after(labels[1], labels[0])),
                     *name = name_fold(whole);
     g_autofree char *what = row->judgement.verdict == CHANGE_ADDED
                                 ? g_strdup("new")
