@@ -106,7 +106,7 @@ static void lower_case(char *text)
 static void lower_keywords(const GOptionEntry *entry)
 {
     static const char *const names[] = {"format", "by",     "backend",    "sort", "metric",
-                                        "unit",   "unwind", "call-graph", NULL};
+                                        "unit",   "unwind", "call-graph", "gate", NULL};
     if (!g_strv_contains(names, entry->long_name))
         return;
     if (entry->arg == G_OPTION_ARG_STRING || entry->arg == G_OPTION_ARG_FILENAME)
@@ -216,7 +216,7 @@ bool cli_parse_choice(const char *option, const char *text, const char *const *c
                       unsigned *index, GError **error)
 {
     for (unsigned i = 0; text && choices[i]; i++) {
-        if (g_ascii_strcasecmp(text, choices[i]) == 0) {
+        if (g_str_equal(text, choices[i])) {
             *index = i;
             return true;
         }
