@@ -18,6 +18,22 @@ char **proc_stat_fields(const char *text)
     return g_strsplit(name_end && name_end[1] ? name_end + 2 : "", " ", 0);
 }
 
+uint64_t proc_last_number(const char *text, const char *start)
+{
+    const char *line = strstr(text, start);
+    if (!line)
+        return 0;
+    const char *digits = strchrnul(line + strlen(start), '\n');
+    while (digits > line && g_ascii_isdigit(digits[-1]))
+        digits--;
+    return g_ascii_strtoull(digits, NULL, 10);
+}
+
+uint32_t proc_own_id(const char *status, uint32_t id)
+{
+    return (uint32_t)proc_last_number(status, "\nNSpid:") ?: id;
+}
+
 char *proc_mapped_file_path(uint32_t pid, uint64_t start, uint64_t length)
 {
     return g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start, start + length);

@@ -12,6 +12,12 @@ GBytes *proc_read_of_thread(uint32_t pid, uint32_t tid, const char *name, size_t
 // The result is for g_strfreev(), and is empty for NULL or for other text.
 char **proc_stat_fields(const char *text);
 
+// The last number on the line that begins with `start`, or 0.
+uint64_t proc_last_number(const char *text, const char *start);
+
+// A task's id in its own pid namespace, from the text of its `status` file. `id` if that has none.
+uint32_t proc_own_id(const char *status, uint32_t id);
+
 // A path that opens the file behind a mapping, even one that was deleted. The caller frees it.
 char *proc_mapped_file_path(uint32_t pid, uint64_t start, uint64_t length);
 

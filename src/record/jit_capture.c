@@ -161,13 +161,11 @@ static struct jit *jit_of(struct jit_capture *capture, uint32_t pid)
     g_autofree char *directory = g_strdup_printf("/proc/%u/root/tmp", pid);
     g_autoptr(GBytes) bytes = file_read_regular(status_path, 0, 1 << 20);
     const char *status = bytes ? g_bytes_get_data(bytes, NULL) : "";
-    const char *pids = strstr(status, "\nNSpid:"), *uids = strstr(status, "\nUid:");
-    // The last pid on the line is the one in the process's own namespace.
-    const char *last = pids ? g_strrstr_len(pids + 1, (gssize)strcspn(pids + 1, "\n"), "\t") : NULL;
+    const char *uids = strstr(status, "\nUid:");
     jit = g_new(struct jit, 1);
     *jit = (struct jit){
         .pid = pid,
-        .own_pid = last ? (uint32_t)g_ascii_strtoull(last, NULL, 10) : pid,
+        .own_pid = proc_own_id(status, pid),
         .owner = uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10) : geteuid(),
         .directory = capture->held < HELD_MAX
                          ? open(directory, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)

@@ -21,18 +21,6 @@ static char *read_thread_file(uint32_t pid, uint32_t tid, const char *name)
     return g_strdup(bytes ? g_bytes_get_data(bytes, NULL) : "");
 }
 
-// The last number on the line that begins with `start`, or 0.
-static uint64_t last_number(const char *text, const char *start)
-{
-    const char *line = strstr(text, start);
-    if (!line)
-        return 0;
-    const char *digits = strchrnul(line + strlen(start), '\n');
-    while (digits > line && g_ascii_isdigit(digits[-1]))
-        digits--;
-    return g_ascii_strtoull(digits, NULL, 10);
-}
-
 bool window_read_thread(uint32_t pid, uint32_t tid, struct thread_state *state)
 {
     g_autofree char *schedstat = read_thread_file(pid, tid, "schedstat"),
@@ -44,10 +32,10 @@ bool window_read_thread(uint32_t pid, uint32_t tid, struct thread_state *state)
     *state = (struct thread_state){
         .runs = fields[0][0] == 'R',
         .cpu = (int)g_ascii_strtoull(fields[STAT_CPU_FIELD], NULL, 10),
-        .knows_waiting = last_number(schedstat, ""),
+        .knows_waiting = proc_last_number(schedstat, ""),
         .waited = g_ascii_strtoull(strchrnul(schedstat, ' '), NULL, 10),
-        .preemptions = last_number(status, "\nnonvoluntary_ctxt_switches:"),
-        .own_tid = (uint32_t)(last_number(status, "\nNSpid:") ?: tid),
+        .preemptions = proc_last_number(status, "\nnonvoluntary_ctxt_switches:"),
+        .own_tid = proc_own_id(status, tid),
     };
     return true;
 }
