@@ -98,12 +98,6 @@ unsigned filter_samples(const struct filter *filter, struct locator *locator,
     return passed;
 }
 
-bool filter_is_under(const struct filter *filter, struct resolver *resolver, struct site site,
-                     bool inlines)
-{
-    return function_at_matches(filter->under, resolver, site, inlines);
-}
-
 bool filter_matches_object(const struct filter *filter, const struct object *object)
 {
     return filter_matches(filter->objects, object->name);
@@ -116,10 +110,34 @@ static bool matches_type(char *const *patterns, const struct typed_access *acces
                         : g_strv_contains((const char *const *)patterns, access_type_label(access));
 }
 
-// The tests that need no debug information.
-static bool hides_at_once(const struct filter *filter, struct resolver *resolver,
-                          const struct cell *cell)
+struct name_filter {
+    const struct filter *filter;
+    struct resolver *resolver;
+    struct function_matcher *functions; // Or NULL.
+    bool inlined;
+};
+
+struct name_filter *name_filter_create(const struct filter *filter, struct resolver *resolver,
+                                       bool inlined)
 {
+    struct name_filter *names = g_new(struct name_filter, 1);
+    *names = (struct name_filter){
+        filter, resolver,
+        filter->functions ? function_matcher_create(filter->functions, resolver) : NULL,
+        inlined && filter->functions};
+    return names;
+}
+
+void name_filter_destroy(struct name_filter *names)
+{
+    g_clear_pointer(&names->functions, function_matcher_destroy);
+    g_free(names);
+}
+
+// All tests but that of types.
+static bool hides_at_once(struct name_filter *names, const struct cell *cell)
+{
+    const struct filter *filter = names->filter;
     const struct image *image = cell->site.image;
     return (filter->keeps_other_mode && filter->user != filter->kernel &&
             image->kernel != filter->kernel) ||
@@ -127,22 +145,23 @@ static bool hides_at_once(const struct filter *filter, struct resolver *resolver
            (filter->levels && !(filter->levels & 1U << cell->level)) ||
            (filter->images && !filter_matches(filter->images, image->name) &&
             !filter_matches(filter->images, image->path)) ||
-           (filter->functions &&
-            !function_at_matches(filter->functions, resolver, cell->site, filter->with_inlined));
+           (names->functions &&
+            !function_matcher_matches(names->functions, cell->site, names->inlined));
 }
 
-bool filter_hides(const struct filter *filter, struct resolver *resolver, const struct cell *cell)
+bool name_filter_hides(struct name_filter *names, const struct cell *cell)
 {
-    return hides_at_once(filter, resolver, cell) ||
-           (filter->types && !matches_type(filter->types, cell_access(resolver, cell)));
+    char *const *types = names->filter->types;
+    return hides_at_once(names, cell) ||
+           (types && !matches_type(types, cell_access(names->resolver, cell)));
 }
 
-void filter_expect(const struct filter *filter, struct resolver *resolver, const struct cell *cell)
+void name_filter_expect(struct name_filter *names, const struct cell *cell)
 {
-    if (filter->with_inlined)
-        resolver_expect(resolver, cell->site);
-    else if (filter->types && !hides_at_once(filter, resolver, cell))
-        cell_expect_access(resolver, cell);
+    if (names->inlined)
+        resolver_expect(names->resolver, cell->site);
+    else if (names->filter->types && !hides_at_once(names, cell))
+        cell_expect_access(names->resolver, cell);
 }
 
 uint64_t filter_first_time(const struct filter *filter)

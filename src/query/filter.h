@@ -14,7 +14,6 @@ struct filter {
     uint32_t ops, levels; // A bit for each value that is wanted.
     bool user, kernel;
     bool keeps_other_mode; // Those two hide cells, as a filter on names does, and drop no samples.
-    bool with_inlined;     // `functions` also match where they are inlined.
     char *event;           // Part of an event's name.
 };
 
@@ -33,10 +32,6 @@ unsigned filter_samples(const struct filter *filter, struct locator *locator,
 // Tests a name that `--by object` gives. It needs a decoded sample's address.
 bool filter_matches_object(const struct filter *filter, const struct object *object);
 
-// Whether the site's function is one of `under`, or with `inlines` one that is inlined there.
-bool filter_is_under(const struct filter *filter, struct resolver *resolver, struct site site,
-                     bool inlines);
-
 // The rest of it is the filter on names: of images, functions, types, operations and levels.
 static inline bool filter_tests_names(const struct filter *filter)
 {
@@ -50,10 +45,20 @@ static inline bool filter_picks_code(const struct filter *filter)
     return filter->functions || filter->images || filter->types || filter->objects || filter->under;
 }
 
-// Reads the cell's site, precision, operation and level. Call filter_expect() for many cells first,
-// so that their types are found together.
-bool filter_hides(const struct filter *filter, struct resolver *resolver, const struct cell *cell);
-void filter_expect(const struct filter *filter, struct resolver *resolver, const struct cell *cell);
+// Tests cells against the filter on names. It is for one thread.
+struct name_filter;
+
+// With `inlined`, the filter's functions also match where they are inlined. The filter and the
+// resolver outlive it.
+struct name_filter *name_filter_create(const struct filter *filter, struct resolver *resolver,
+                                       bool inlined);
+void name_filter_destroy(struct name_filter *names);
+DEFINE_CLEANUP(name_filter)
+
+// Reads the cell's site, precision, operation and level. Call name_filter_expect() for many cells
+// first, so that their lines and types are found together.
+bool name_filter_hides(struct name_filter *names, const struct cell *cell);
+void name_filter_expect(struct name_filter *names, const struct cell *cell);
 
 // As the options that give it, such as "--kernel --function schedule --op load". NULL if it lets
 // everything through. The names are the user's, and not escaped. The caller frees it.

@@ -68,22 +68,63 @@ bool function_name_matches(char *const *patterns, const char *name)
     return false;
 }
 
-// A row's label, taken apart. In "f:12 (list.h:40) (likely) on job.id" the rest is only a remark.
-struct label {
-    char *function;
-    const char *place; // ":12" and what follows, or "+0x1c", or "".
+// A pattern may be a row's label. In "f:12 (list.h:40) (likely) on job.id" the end is only a
+// remark.
+struct pattern {
+    char *text;
+    char *function;       // Of a label, and otherwise NULL.
+    const char *place;    // Of a label: ":12" and what follows, or "+0x1c", or "".
+    GHashTable *verdicts; // From the address of a name in the resolver to an enum verdict.
 };
 
-static struct label label_parse(const char *text)
+enum verdict {
+    NOT_ASKED,
+    NOWHERE,
+    AT_PLACE,
+    EVERYWHERE,
+};
+
+struct function_matcher {
+    struct resolver *resolver;
+    unsigned count;
+    struct pattern patterns[];
+};
+
+static struct pattern pattern_parse(const char *text)
 {
-    for (const char *at = text; *at; at++) {
+    struct pattern pattern = {g_strdup(text), .verdicts = g_hash_table_new(NULL, NULL)};
+    for (const char *at = pattern.text; *at && !pattern.function; at++) {
         const bool remark =
             g_str_has_prefix(at, " on ") ||
             (g_str_has_prefix(at, " (") && !g_str_has_prefix(at, " (anonymous") && at[2] != '*');
-        if (remark || (*at == ':' && g_ascii_isdigit(at[1])) || g_str_has_prefix(at, "+0x"))
-            return (struct label){g_strndup(text, (size_t)(at - text)), remark ? "" : at};
+        if (remark || (*at == ':' && g_ascii_isdigit(at[1])) || g_str_has_prefix(at, "+0x")) {
+            pattern.function = g_strndup(text, (size_t)(at - pattern.text));
+            pattern.place = remark ? "" : at;
+        }
     }
-    return (struct label){0};
+    return pattern;
+}
+
+struct function_matcher *function_matcher_create(char *const *patterns, struct resolver *resolver)
+{
+    const unsigned count = patterns ? g_strv_length(UNCONST(patterns)) : 0;
+    struct function_matcher *matcher =
+        g_malloc(sizeof *matcher + count * sizeof *matcher->patterns);
+    matcher->resolver = resolver;
+    matcher->count = count;
+    for (unsigned i = 0; i < count; i++)
+        matcher->patterns[i] = pattern_parse(patterns[i]);
+    return matcher;
+}
+
+void function_matcher_destroy(struct function_matcher *matcher)
+{
+    for (unsigned i = 0; i < matcher->count; i++) {
+        g_free(matcher->patterns[i].text);
+        g_free(matcher->patterns[i].function);
+        g_hash_table_unref(matcher->patterns[i].verdicts);
+    }
+    g_free(matcher);
 }
 
 // `depth` is the frame that the label's function is.
@@ -105,15 +146,25 @@ static bool is_at_place(const char *place, struct resolver *resolver, struct sit
     return !glob_matches(" (*:*)*", rest) || g_str_has_prefix(rest, inlined);
 }
 
-static bool frame_matches(char *pattern, const char *name, struct resolver *resolver,
+static enum verdict verdict_on(const struct pattern *pattern, const char *name)
+{
+    if (function_name_matches((char *[]){pattern->text, NULL}, name))
+        return EVERYWHERE;
+    return pattern->function && function_name_matches((char *[]){pattern->function, NULL}, name)
+               ? AT_PLACE
+               : NOWHERE;
+}
+
+static bool frame_matches(struct pattern *pattern, const char *name, struct resolver *resolver,
                           struct site site, uint32_t depth)
 {
-    if (function_name_matches((char *[]){pattern, NULL}, name))
-        return true;
-    const struct label label = label_parse(pattern);
-    g_autofree char *function = label.function;
-    return function && function_name_matches((char *[]){function, NULL}, name) &&
-           is_at_place(label.place, resolver, site, depth);
+    unsigned verdict = GPOINTER_TO_UINT(g_hash_table_lookup(pattern->verdicts, name));
+    if (verdict == NOT_ASKED) {
+        verdict = verdict_on(pattern, name);
+        g_hash_table_insert(pattern->verdicts, UNCONST(name), GUINT_TO_POINTER(verdict));
+    }
+    return verdict == EVERYWHERE ||
+           (verdict == AT_PLACE && is_at_place(pattern->place, resolver, site, depth));
 }
 
 // Code with no name goes by what a report calls it.
@@ -127,18 +178,19 @@ static bool nameless_matches(const char *pattern, const struct function *functio
            g_str_equal(unmarked, place) || g_str_has_prefix(pattern, all);
 }
 
-bool function_at_matches(char *const *patterns, struct resolver *resolver, struct site site,
-                         bool inlined)
+bool function_matcher_matches(struct function_matcher *matcher, struct site site, bool inlined)
 {
+    struct resolver *resolver = matcher->resolver;
     const struct function *function = resolver_function(resolver, site);
     const struct location *location = inlined ? resolver_location(resolver, site) : NULL;
-    for (; *patterns; patterns++) {
-        if (function->name ? frame_matches(*patterns, function->name, resolver, site, 0)
-                           : nameless_matches(*patterns, function, site))
+    for (unsigned k = 0; k < matcher->count; k++) {
+        struct pattern *pattern = &matcher->patterns[k];
+        if (function->name ? frame_matches(pattern, function->name, resolver, site, 0)
+                           : nameless_matches(pattern->text, function, site))
             return true;
         for (uint32_t i = 1; location && i < location->depth; i++) {
             const char *name = location->frames[i].function;
-            if (name && frame_matches(*patterns, name, resolver, site, i))
+            if (name && frame_matches(pattern, name, resolver, site, i))
                 return true;
         }
     }
@@ -148,8 +200,10 @@ bool function_at_matches(char *const *patterns, struct resolver *resolver, struc
 bool function_has_samples(const char *pattern, struct resolver *resolver, const struct cells *cells,
                           bool inlined)
 {
+    g_autoptr(function_matcher_t) matcher =
+        function_matcher_create((char *[]){UNCONST(pattern), NULL}, resolver);
     FOR_EACH_CELL (cell, cells) {
-        if (function_at_matches((char *[]){UNCONST(pattern), NULL}, resolver, cell->site, inlined))
+        if (function_matcher_matches(matcher, cell->site, inlined))
             return true;
     }
     return false;

@@ -8,10 +8,17 @@
 // without its arguments, its scopes or a suffix such as ".isra.0".
 bool function_name_matches(char *const *patterns, const char *name);
 
-// The same for the function at a site, or with `inlined` for one that is inlined there too. A
-// pattern may also be a row's whole label, such as "f:12 (list.h:40)", and then means that place.
-bool function_at_matches(char *const *patterns, struct resolver *resolver, struct site site,
-                         bool inlined);
+// Tests many sites against patterns, and matches each name only once. It is for one thread.
+struct function_matcher;
+
+// A pattern may also be a row's whole label, such as "f:12 (list.h:40)", and then means that place.
+// `patterns` are copied, and may be NULL for none.
+struct function_matcher *function_matcher_create(char *const *patterns, struct resolver *resolver);
+void function_matcher_destroy(struct function_matcher *matcher);
+DEFINE_CLEANUP(function_matcher)
+
+// Whether a pattern matches the function at a site, or with `inlined` one that is inlined there.
+bool function_matcher_matches(struct function_matcher *matcher, struct site site, bool inlined);
 
 // The same for any of the cells, hidden or not.
 bool function_has_samples(const char *pattern, struct resolver *resolver, const struct cells *cells,

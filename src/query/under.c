@@ -1,5 +1,7 @@
 #include "query/under.h"
 
+#include "query/function_names.h"
+
 enum verdict {
     NOT_ASKED,
     INSIDE,
@@ -7,7 +9,7 @@ enum verdict {
 };
 
 struct under {
-    const struct filter *filter;
+    struct function_matcher *functions;
     const struct catalog *catalog;
     struct intern_table *sites; // Each one's value is an enum verdict.
     GArray *chains;             // The same as bytes, by their ids.
@@ -16,13 +18,15 @@ struct under {
 struct under *under_create(const struct filter *filter, const struct catalog *catalog)
 {
     struct under *under = g_new(struct under, 1);
-    *under = (struct under){filter, catalog, intern_table_create_with_values(2, sizeof(uint64_t)),
+    *under = (struct under){function_matcher_create(filter->under, catalog->resolver), catalog,
+                            intern_table_create_with_values(2, sizeof(uint64_t)),
                             g_array_new(false, true, sizeof(uint8_t))};
     return under;
 }
 
 void under_destroy(struct under *under)
 {
+    function_matcher_destroy(under->functions);
     intern_table_destroy(under->sites);
     g_array_unref(under->chains);
     g_free(under);
@@ -33,9 +37,7 @@ static bool site_is_inside(struct under *under, struct site site, bool inlines)
     uint64_t *verdict = intern_table_at(
         under->sites, (uint64_t[]){(uint64_t)site.image->id << 1 | inlines, site.offset});
     if (*verdict == NOT_ASKED)
-        *verdict = filter_is_under(under->filter, under->catalog->resolver, site, inlines)
-                       ? INSIDE
-                       : OUTSIDE;
+        *verdict = function_matcher_matches(under->functions, site, inlines) ? INSIDE : OUTSIDE;
     return *verdict == INSIDE;
 }
 

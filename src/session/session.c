@@ -13,12 +13,13 @@
 
 void session_total(const struct session *session)
 {
+    g_autoptr(name_filter_t) names = session_name_filter(session);
     for (guint i = 0; i < session->profiles->len; i++) {
         struct profile *profile = session->profiles->pdata[i];
         FOR_EACH_CELL (cell, profile->cells)
-            filter_expect(&session->request->filter, session->catalog.resolver, cell);
+            name_filter_expect(names, cell);
         FOR_EACH_CELL (cell, profile->cells)
-            cell->hidden = filter_hides(&session->request->filter, session->catalog.resolver, cell);
+            cell->hidden = name_filter_hides(names, cell);
         profile_total(profile);
     }
 }
@@ -164,12 +165,16 @@ static bool can_read_again(const char *const *paths)
 
 // `lines` and `pages` are from an earlier reading, or NULL.
 static struct session *read_once(const char *const *paths, const struct session_request *request,
-                                 struct blocks *lines, struct blocks *pages, GError **error)
+                                 bool inlined, struct blocks *lines, struct blocks *pages,
+                                 GError **error)
 {
     g_autoptr(session_t) session = g_new(struct session, 1);
-    *session = (struct session){request, paths[0],
+    *session = (struct session){request,
+                                paths[0],
                                 .inputs = g_array_new(false, false, sizeof(struct session_input)),
-                                .images = images_create(), .vmas = vmas_create()};
+                                .matches_inlined = inlined,
+                                .images = images_create(),
+                                .vmas = vmas_create()};
     g_array_set_clear_func(session->inputs, input_clear);
     struct resolver *resolver = resolver_create(session->images, &request->symbols);
     struct own_code *own = own_code_create(resolver, request->symbols.own);
@@ -205,12 +210,13 @@ static struct session *narrow_blocks(struct session *session, const char *const 
         return session;
     }
     const struct session_request *request = session->request;
+    const bool inlined = session->matches_inlined;
     struct blocks *lines = g_steal_pointer(&session->catalog.blocks[0]),
                   *pages = g_steal_pointer(&session->catalog.blocks[1]);
     session_destroy(session);
     blocks_choose(lines);
     blocks_choose(pages);
-    if ((session = read_once(paths, request, lines, pages, error)))
+    if ((session = read_once(paths, request, inlined, lines, pages, error)))
         sentences_add(session->recording->notes,
                       "There are too many cache lines or pages to give each a row, so only the "
                       "costliest %d have one.",
@@ -221,7 +227,7 @@ static struct session *narrow_blocks(struct session *session, const char *const 
 // Whether --function names one that has no samples in any profile, though it may be inlined.
 static bool lacks_a_function(const struct session *session)
 {
-    for (char **name = session->request->filter.functions; name && *name; name++) {
+    for (char **name = session->request->filter.functions; *name; name++) {
         bool found = false;
         for (guint i = 0; i < session->profiles->len; i++)
             found |=
@@ -233,41 +239,36 @@ static bool lacks_a_function(const struct session *session)
     return false;
 }
 
-// A request without cells passes its samples on as they come, so it cannot be read a second time.
-// A reading of its own then finds out beforehand what lacks_a_function() would say.
-static bool would_lack_a_function(const char *const *paths, const struct session_request *request)
+// Finding inlined code takes the lines of all sites, so a first reading shows whether it is needed.
+// A request without cells passes its samples on as they come, and cannot take them back. Its first
+// reading is therefore a trial, which passes nothing on.
+static struct session *read_functions(const char *const *paths,
+                                      const struct session_request *request, GError **error)
 {
+    const bool is_trial = request->detail == CELLS_NONE;
     const struct session_request trial = {.filter = request->filter,
                                           .unit = request->unit,
                                           .symbols = request->symbols,
                                           .detail = CELLS_SUMS,
                                           .threads = request->threads,
                                           .progress = request->progress};
-    g_autoptr(session_t) session = request->filter.functions && can_read_again(paths)
-                                       ? read_once(paths, &trial, NULL, NULL, NULL)
-                                       : NULL;
-    return session && lacks_a_function(session);
+    g_autoptr(session_t) first = is_trial ? read_once(paths, &trial, false, NULL, NULL, NULL)
+                                          : read_once(paths, request, false, NULL, NULL, error);
+    const bool inlined = first && lacks_a_function(first);
+    if (!is_trial && !inlined)
+        return g_steal_pointer(&first);
+    g_clear_pointer(&first, session_destroy);
+    return read_once(paths, request, inlined, NULL, NULL, error);
 }
 
 struct session *session_create(const char *const *paths, const struct session_request *request,
                                GError **error)
 {
-    const bool has_cells = request->detail != CELLS_NONE;
-    struct session *session = has_cells ? read_once(paths, request, NULL, NULL, error) : NULL;
-    g_autofree struct session_request *changed = NULL;
-    // Finding inlined code takes the lines of all sites, so it is only the second try.
-    if (has_cells ? session && session->catalog.can_read_again && lacks_a_function(session)
-                  : would_lack_a_function(paths, request)) {
-        g_clear_pointer(&session, session_destroy);
-        changed = g_memdup2(request, sizeof *request);
-        changed->filter.with_inlined = true;
-    }
-    if (changed || !has_cells)
-        session = read_once(paths, changed ?: request, NULL, NULL, error);
+    struct session *session = request->filter.functions && can_read_again(paths)
+                                  ? read_functions(paths, request, error)
+                                  : read_once(paths, request, false, NULL, NULL, error);
     if (session && catalog_is_crowded(&session->catalog))
         session = narrow_blocks(session, paths, error);
-    if (session)
-        session->changed_request = g_steal_pointer(&changed);
     for (guint i = 0; session && i < session->profiles->len; i++)
         cells_sort(((struct profile *)session->profiles->pdata[i])->cells);
     if (session)
@@ -293,6 +294,5 @@ void session_destroy(struct session *session)
     threads_destroy(catalog->threads);
     vmas_destroy(session->vmas);
     images_destroy(session->images);
-    g_free(session->changed_request);
     g_free(session);
 }

@@ -47,11 +47,11 @@ struct session {
     GPtrArray *profiles;
     struct collections collections; // With a result for each that spans profiles.
     struct catalog catalog;
+    bool matches_inlined;          // --function also matches where a function is inlined.
     GArray *lookups;               // Of struct lookup, if the request keeps them.
     struct stored_chains *unwound; // Likewise: the chains that were unwound from perf's stacks.
 
     // For the pipeline.
-    struct session_request *changed_request; // If `request` is a copy that the session made.
     uint32_t needs;
     struct cells_options cells_options;
     GArray *inputs;
@@ -64,4 +64,11 @@ struct session {
 static inline const struct profile *session_largest_profile(const struct session *session)
 {
     return session->profiles->pdata[0];
+}
+
+// Of the request's filter as it is now. The caller destroys it.
+static inline struct name_filter *session_name_filter(const struct session *session)
+{
+    return name_filter_create(&session->request->filter, session->catalog.resolver,
+                              session->matches_inlined);
 }

@@ -22,6 +22,7 @@ struct worker {
     struct stack_reader *stack_reader; // Or NULL.
     struct code_cache *code;
     struct under *under;
+    struct name_filter *names;
     GPtrArray *decoders, *profiles; // By event, and as in the session. NULL until they are needed.
     struct collections collections; // Those that span profiles.
     struct intern_table *verdicts;  // Of the filter on names: 1 to show, and 2 to hide.
@@ -77,6 +78,7 @@ struct worker *worker_create(struct workers *workers)
         worker->stack_reader = stack_reader_create(workers->stacks, worker->locator);
     worker->code = code_cache_create(worker->locator, session->catalog.resolver, workers->listings);
     worker->under = under_create(&session->request->filter, &session->catalog);
+    worker->names = session_name_filter(session);
     worker->decoders = g_ptr_array_new();
     worker->profiles = g_ptr_array_new();
     worker->verdicts = intern_table_create_with_values(2, sizeof(uint64_t));
@@ -97,6 +99,7 @@ void worker_destroy(struct worker *worker)
     intern_table_destroy(worker->verdicts);
     g_array_unref(worker->object_verdicts);
     under_destroy(worker->under);
+    name_filter_destroy(worker->names);
     g_clear_pointer(&worker->stack_reader, stack_reader_destroy);
     code_cache_destroy(worker->code);
     callchain_reader_destroy(worker->callchain_reader);
@@ -210,16 +213,16 @@ static uint64_t *verdict_on(const struct worker *worker, unsigned index, struct 
 static void apply_name_filter(struct worker *worker, unsigned count)
 {
     const struct session *session = worker->shared->session;
-    const struct filter *filter = &session->request->filter;
     struct cell cell;
-    for (unsigned i = 0; (filter->types || filter->with_inlined) && i < count; i++) {
+    for (unsigned i = 0; (session->request->filter.types || session->matches_inlined) && i < count;
+         i++) {
         if (!*verdict_on(worker, i, &cell))
-            filter_expect(filter, session->catalog.resolver, &cell);
+            name_filter_expect(worker->names, &cell);
     }
     for (unsigned i = 0; i < count; i++) {
         uint64_t *verdict = verdict_on(worker, i, &cell);
         if (!*verdict)
-            *verdict = 1U + filter_hides(filter, session->catalog.resolver, &cell);
+            *verdict = 1U + name_filter_hides(worker->names, &cell);
         worker->hidden[i] = *verdict == 2;
     }
 }

@@ -93,6 +93,13 @@ static void warn_of_images(const struct session *session, const struct profile *
     }
 }
 
+static void suggest(const char *name, struct resolver *resolver, const struct profile *profile,
+                    struct callchains *chains, GPtrArray *warnings)
+{
+    g_autofree char *sentence = function_name_suggest(name, resolver, profile->cells, chains);
+    sentences_add(warnings, "%s", sentence);
+}
+
 static void warn_of_functions(const struct session *session, const struct profile *profile,
                               GPtrArray *warnings)
 {
@@ -101,23 +108,23 @@ static void warn_of_functions(const struct session *session, const struct profil
     for (char **name = filter->functions; name && *name; name++) {
         if (function_has_samples(*name, resolver, profile->cells, false))
             continue;
-        if (filter->with_inlined && function_has_samples(*name, resolver, profile->cells, true))
+        if (session->matches_inlined && function_has_samples(*name, resolver, profile->cells, true))
             sentences_add(warnings,
                           "%s has samples only where it is inlined, so those are shown, under the "
                           "functions that hold them.",
                           *name);
         else
-            g_ptr_array_add(warnings, function_name_suggest(*name, resolver, profile->cells, NULL));
+            suggest(*name, resolver, profile, NULL, warnings);
     }
     struct callchains *chains = session->catalog.callchains;
     for (char **name = filter->under; name && *name && !cells_count(profile->cells); name++) {
+        g_autoptr(function_matcher_t) matcher =
+            function_matcher_create((char *[]){*name, NULL}, resolver);
         bool found = false;
         for (uint32_t i = 1; !found && i < callchains_count(chains); i++)
-            found = function_at_matches((char *[]){*name, NULL}, resolver,
-                                        callchains_site(chains, i), true);
+            found = function_matcher_matches(matcher, callchains_site(chains, i), true);
         if (!found)
-            g_ptr_array_add(warnings,
-                            function_name_suggest(*name, resolver, profile->cells, chains));
+            suggest(*name, resolver, profile, chains, warnings);
     }
 }
 

@@ -5,15 +5,16 @@ import os
 import re
 
 from support.binaries import functions, recording_of
-from support.harness import FIXTURES, ROOT, Case, compiled, need, output_of
+from support.harness import FIXTURES, ROOT, compiled, need, output_of
 from support.perfdata import BASE, ibs_event, ibs_load
+from support.terminal import Terminal
 from test_gate import INLINING
 
 LOCKED = 1 << 15
 AWKWARD = "[a_b%c\\d]]>e&f#g$h{i}~^^M<|--"
 
 
-class Publishing(Case):
+class Publishing(Terminal):
     def setUp(self):
         super().setUp()
         self.source, self.binary = self.dir / "app.c", self.dir / "app"
@@ -64,6 +65,11 @@ class Publishing(Case):
             table = self.memlens("export", self.path, "--function", name).stdout
             rows = csv.DictReader(table.splitlines())
             self.assertEqual([row["function"] for row in rows], ["first"] * 300)
+
+    def test_top_can_search_after_it_showed_an_inlined_function(self):
+        self.start(self.path, "--function", "item")
+        self.assertNotIn("second:", self.expect(r"(?s)first:2.*q quit"))
+        self.expect("second:5", "/", "second", "Enter")
 
     def test_pprof_reads_cost_samples_and_misses(self):
         need("go")

@@ -203,12 +203,12 @@ void sharing_expect_members(const struct session *session, const GArray *lines)
 }
 
 static bool line_matches(const struct session *session, const struct contended_line *line,
-                         const struct filter *filter)
+                         const struct filter *filter, struct name_filter *names)
 {
     for (guint i = 0; i < line->touches->len; i++) {
         const struct touch *touch = line->touches->pdata[i];
         const struct cell cell = cell_of(touch);
-        if (!filter_hides(filter, session->catalog.resolver, &cell) &&
+        if (!name_filter_hides(names, &cell) &&
             (!filter->objects ||
              filter_matches_object(filter, touch_object(touch, session->catalog.objects))))
             return true;
@@ -228,6 +228,7 @@ GArray *sharing_find_matching(const struct session *session, enum sharing_order 
         contention_shared_touches(collections_result(&session->collections, &contention_collector));
     GArray *lines = g_array_new(false, false, sizeof(struct contended_line));
     g_array_set_clear_func(lines, line_clear);
+    g_autoptr(name_filter_t) names = name_filter_create(filter, session->catalog.resolver, false);
     struct touch *const *touches = (struct touch *const *)sorted->pdata;
     for (size_t first = 0, end = 0; first < sorted->len; first = end) {
         while (end < sorted->len && touches[end]->locator == touches[first]->locator &&
@@ -240,7 +241,7 @@ GArray *sharing_find_matching(const struct session *session, enum sharing_order 
     if (filter->types)
         sharing_expect_members(session, lines);
     for (guint i = lines->len; i-- > 0;) {
-        if (!line_matches(session, &g_array_index(lines, struct contended_line, i), filter))
+        if (!line_matches(session, &g_array_index(lines, struct contended_line, i), filter, names))
             g_array_remove_index_fast(lines, i);
     }
     g_array_sort_with_data(lines, compare_lines, &order);
