@@ -23,6 +23,7 @@ struct image_share {
     const struct image *image;
     double whole, nameless;
     bool shown_nameless;
+    struct symbol_status status;
 };
 
 bool caveats_periods_differ(const struct profile *profile)
@@ -58,8 +59,31 @@ static GArray *share_by_image(const struct session *session, const struct profil
         g_array_index(shares, struct image_share, site.image->id).shown_nameless |=
             !resolver_function(resolver, site)->name;
     }
-    g_array_sort(shares, costlier_first);
     return shares;
+}
+
+// Each recording has its own images. Those with the same name and status become one, so that pooled
+// recordings give one warning, with their whole share.
+static void pool_shares(GArray *shares)
+{
+    g_autoptr(GHashTable) firsts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < shares->len; i++) {
+        struct image_share *entry = &g_array_index(shares, struct image_share, i);
+        if (!entry->image)
+            continue;
+        const struct symbol_status *status = &entry->status;
+        g_autofree char *key = g_strjoin("\n", entry->image->name, status->names ?: "",
+                                         status->lines ?: "", status->doubt ?: "", NULL);
+        struct image_share *first = g_hash_table_lookup(firsts, key);
+        if (first) {
+            first->whole += entry->whole;
+            first->nameless += entry->nameless;
+            first->shown_nameless |= entry->shown_nameless;
+            entry->image = NULL;
+        } else {
+            g_hash_table_insert(firsts, g_steal_pointer(&key), entry);
+        }
+    }
 }
 
 static void warn_of_images(const struct session *session, const struct profile *profile,
@@ -73,19 +97,28 @@ static void warn_of_images(const struct session *session, const struct profile *
     const char *whole = profile_cpu_time(profile, &profile->total.sums) ? "time" : "cost";
     g_autoptr(GArray) shares = share_by_image(session, profile, rows);
     for (guint i = 0; i < shares->len; i++) {
-        const struct image_share *entry = &g_array_index(shares, struct image_share, i);
+        struct image_share *entry = &g_array_index(shares, struct image_share, i);
         const bool lines =
             entry->image && keys_read_lines_in(keys, &session->catalog, entry->image);
-        if (!entry->image || (!names && !lines))
+        entry->image = names || lines ? entry->image : NULL;
+        if (entry->image)
+            entry->status = resolver_status(session->catalog.resolver, entry->image);
+        if (!lines)
+            entry->status.lines = NULL;
+    }
+    pool_shares(shares);
+    g_array_sort(shares, costlier_first);
+    for (guint i = 0; i < shares->len; i++) {
+        const struct image_share *entry = &g_array_index(shares, struct image_share, i);
+        if (!entry->image)
             continue;
-        const struct symbol_status status =
-            resolver_status(session->catalog.resolver, entry->image);
+        const struct symbol_status status = entry->status;
         const char *name = entry->image->name;
         if (entry->nameless > NOTABLE_SHARE || (entry->shown_nameless && status.unusable))
             sentences_add(warnings, "No names for %s%.1f%% of the %s, in %s: %s",
                           entry->nameless < 0.001 ? "under " : "",
                           100 * MAX(entry->nameless, 0.001), whole, name, status.names);
-        else if (lines && entry->whole > NOTABLE_SHARE && status.lines)
+        else if (entry->whole > NOTABLE_SHARE && status.lines)
             sentences_add(warnings, "No lines for %.1f%% of the %s, in %s: %s", 100 * entry->whole,
                           whole, name, status.lines);
         if (entry->whole > NOTABLE_SHARE && status.doubt)
