@@ -92,6 +92,22 @@ class Gate(Planted):
         self.side("worse", (8000, 100), (2500, 100))
         self.assertFalse(self.diff("a", "worse")["moved"])
 
+    def test_the_message_names_the_image_once(self):
+        self.binary = self.binary.rename(self.dir / "look")  # Its function lookup begins alike.
+        self.side("a", (400, 100), (20000, 100))
+        self.side("b", (800, 100), (20000, 100))
+        reason = self.diff("a", "b", *self.LIMIT, status=3)["gate_reason"]
+        self.assertEqual(reason, "the gate tripped: look lookup is up by more than 10%")
+        output_of("strip", self.binary)
+        reason = self.diff("a", "b", *self.LIMIT, status=3)["gate_reason"]
+        self.assertRegex(reason, r"^the gate tripped: look\+0x[0-9a-f]+ is up")
+
+    def test_a_new_row(self):
+        self.side("a", (0, 100), (20000, 100))
+        self.side("b", (600, 100), (20000, 100))
+        reason = self.diff("a", "b", *self.LIMIT, "--gate", "Rows", status=3)["gate_reason"]
+        self.assertEqual(reason, "the gate tripped: app lookup is new")
+
     def test_it_says_that_small_rows_are_exempt(self):
         self.side("a", (30, 100), (20000, 100))
         self.side("b", (150, 100), (20000, 100))
@@ -133,6 +149,22 @@ class Words(Planted):
         self.assertIn("slower misses", text)
         self.assertIn("DRAM went from 55% to 45% of them, and from 204 to 500 cycles each", text)
         self.assertNotIn("p50 204 to 115", text)
+
+    def test_a_plot_has_the_largest_change_first_and_each_side_in_its_place(self):
+        self.side("a", (1000, 100), (8000, 100))
+        self.side("b", (2000, 100), (2000, 100))
+        for sides, expected in ("ab", [(8, 2), (1, 2)]), ("ba", [(2, 8), (2, 1)]):
+            self.memlens("plot", sides[0], "--vs", sides[1], "-o", sides, env={"PATH": ""})
+            lines = (self.dir / sides / "diff.dat").read_text().splitlines()
+            rows = [list(map(float, line.split())) for line in lines if line[0] != "#"]
+            self.assertEqual([(round(r[1] / 1e8), round(r[4] / 1e8)) for r in rows], expected)
+
+    def test_pooled_recordings_give_one_warning_for_an_image(self):
+        self.side("a", (300, 100), (0, 0))
+        self.side("b", (100, 100), (0, 0))
+        output_of("strip", self.binary)
+        [warning] = self.report("a", "b")["warnings"]
+        self.assertIn("No names for 100.0% of the cost, in app", warning)
 
     def test_wide_intervals(self):
         self.side("a", (2, 100), (4, 100))

@@ -114,3 +114,14 @@ class Undecoded(Case):
         found = self.json("diff", *files, "--vmlinux", self.vmlinux)
         self.assertEqual({row["verdict"] for row in found["rows"]}, {"inconclusive"})
         self.assertIn("for all recordings", " ".join(found["warnings"]))
+
+    def test_code_that_a_filter_hides_is_not_missing(self):
+        self.build()
+        # Under the filter, the first recording is left with only code that patches itself.
+        files = self.write("a", ["load", "sti"] * 200), self.write("b", ["join", "sti"] * 200)
+        places = (f"--function=work+{self.offsets[name]:#x}" for name in ("at_sti", "other"))
+        found = self.json("diff", *files, "--vmlinux", self.vmlinux, *places)
+        samples = {row["attribution"]: row["samples"] for row in found["rows"]}
+        self.assertEqual(samples["undecoded"], {"before": 200, "after": 200})
+        self.assertEqual(samples[None], {"before": 0, "after": 200})
+        self.assertNotIn("is missing", " ".join(found["warnings"]))
