@@ -8,7 +8,10 @@
 #include <string.h>
 
 #define LABEL_WIDTH_MIN 8
-#define PADDED_LABEL_MAX 64 // A longer label does not push all other rows aside.
+// A longer label does not push all other rows aside. On a terminal it gets a line of its own. In a
+// pipe each row stays one line, so there it is out of line, and the limit is generous.
+#define PADDED_LABEL_MAX 64
+#define PIPED_LABEL_MAX 256
 
 // From the roomiest to the tightest.
 static const struct spacing {
@@ -156,10 +159,11 @@ static char *heading_line(const struct grid *grid, unsigned index, struct spacin
 static struct layout measure(const struct grid *grid, struct spacing spacing)
 {
     struct layout layout = {spacing, .total = spacing.gap * (grid->count - 1)};
+    const unsigned most = grid->style->width == ANY_WIDTH ? PIPED_LABEL_MAX : PADDED_LABEL_MAX;
     for (unsigned i = 0; i < grid->count; i++) {
         g_autofree char *upper = heading_line(grid, i, spacing, 0);
         g_autofree char *lower = heading_line(grid, i, spacing, 1);
-        const unsigned cells = MIN(grid->columns[i].width, PADDED_LABEL_MAX);
+        const unsigned cells = MIN(grid->columns[i].width, most);
         layout.widths[i] = MAX(cells, MAX(style_width(upper), style_width(lower)));
         layout.total += layout.widths[i];
     }

@@ -169,6 +169,14 @@ class Report(Case):
             self.assertRegex(text, r"hot:\d+")
         self.assertTrue(self.text("--ascii").isascii())
 
+    def test_a_long_name_keeps_piped_columns_aligned(self):
+        self.recording.mmap("/" + "long" * 40, 0x1000, 0x1000)
+        self.recording.sample(0x1000, raw=ibs_load(30000))
+        self.recording.write(self.dir / "memlens.data")
+        table = next(part for part in self.text().split("\n\n") if "long" * 40 in part)
+        rules = {tuple(m.start() for m in re.finditer("[│┼]", row)) for row in table.splitlines()}
+        self.assertEqual(len(rules - {()}), 1)
+
     def test_color_only_on_a_terminal_that_wants_it(self):
         self.assertNotIn("\x1b", self.text())
         for extra, colored in ({}, True), ({"NO_COLOR": "1"}, False):
