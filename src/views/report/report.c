@@ -32,17 +32,26 @@ static struct column default_sort(const struct profile *profile)
     return column_named(profile_cpu_time(profile, &profile->total.sums) ? "cpu_time" : "samples");
 }
 
-GArray *report_columns(const struct profile *profile, struct column sort)
+GArray *report_columns(const struct session *session, const struct profile *profile,
+                       const struct ranking_request *rows)
 {
+    const struct column sort = rows->sort;
     const char *const names[] = {"cost", "share", "samples",
                                  profile->traits.miss_threshold ? "loads" : "misses", "miss_rate"};
-    const bool has_metrics = profile->traits.can_have & (HAS_METRIC(METRIC_COUNT) - 1);
+    // Timed loads have no call chains, so no row that is made or chosen by them has any.
+    const bool lacks_timed =
+        profile->traits.miss_threshold &&
+        (session->request->filter.under || keys_read_chains(&rows->keys, profile));
+    const bool has_metrics =
+        !lacks_timed && profile->traits.can_have & (HAS_METRIC(METRIC_COUNT) - 1);
     GArray *columns = g_array_new(false, false, sizeof(struct column));
     bool shown = false;
     for (size_t i = 0; i < G_N_ELEMENTS(names) + METRIC_COUNT; i++) {
         const struct column column =
             i < G_N_ELEMENTS(names) ? column_named(names[i])
                                     : column_of((enum metric)(i - G_N_ELEMENTS(names)), "mean");
+        if (lacks_timed && column_is_of_timed_loads(column, &profile->traits))
+            continue;
         // Where there are metrics, the count of samples makes room for them.
         if (column_possible(column, &profile->traits) &&
             !(has_metrics && column_equal(column, column_named("samples")))) {
@@ -121,7 +130,7 @@ static struct report *report_create(const struct session *session, const struct 
         .undecoded = ranking_create(&session->catalog, profile, &undecoded),
         .store_misses = ranking_create(&session->catalog, profile, &stores),
         .findings = findings_create(session, profile),
-        .columns = report_columns(profile, rows.sort),
+        .columns = report_columns(session, profile, &rows),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .notes = g_ptr_array_new_with_free_func(g_free),
     };

@@ -38,4 +38,5 @@ GPtrArray *reports_create(const struct session *session, const struct report_req
                           GError **error);
 
 // Of struct column.
-GArray *report_columns(const struct profile *profile, struct column sort);
+GArray *report_columns(const struct session *session, const struct profile *profile,
+                       const struct ranking_request *rows);

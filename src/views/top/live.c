@@ -103,7 +103,7 @@ void live_refresh(struct live *live, unsigned rows)
     struct ranking_request request = {.sort = sortable ? live->sort : column_named("share"),
                                       .top = MAX(rows, 1)};
     keys_add(&request.keys, live->groupings[live->grouping], NULL);
-    live->columns = report_columns(profile, request.sort);
+    live->columns = report_columns(session, profile, &request);
     live->ranking = ranking_create(&session->catalog, profile, &request);
     live->kernel_share = 0;
     FOR_EACH_CELL (cell, profile->cells) {
