@@ -223,9 +223,9 @@ static void explain(const struct decoder *base, GPtrArray *notes)
         return;
     }
     sentences_add(notes, "Time at Access is time spent at an instruction that uses memory, cache "
-                         "hits included. It is no latency and no miss count. The first of two "
-                         "overlapping misses hides the "
-                         "second, and a slow store may be blamed on another store in its loop.");
+                         "hits included. It does not tell how long one access takes, or how many "
+                         "accesses miss. The first of two overlapping misses hides the second, and "
+                         "a slow store may be blamed on another store in its loop.");
     if (base->seen & SEEN_UNATTRIBUTED)
         sentences_add(notes, "An unattributed sample has a function and no line, because no one "
                              "instruction is known to have run before it.");

@@ -22,9 +22,9 @@ const struct metric_names metric_names[METRIC_COUNT] = {
 
 static const struct metric_names timed_names[METRIC_COUNT] = {
     [METRIC_LOAD_LATENCY] = {"load_latency", "ns", "Latency\n(ns)", "Lat.\n(ns)",
-                             "Latency of Hot Loads, Timed Alone", "Latency beyond an L1 hit (ns)"},
+                             "Latency of Hot Loads", "Latency beyond an L1 hit (ns)"},
     [METRIC_DC_MISS] = {"dc_miss", "ns", "Miss Latency\n(ns)", "Miss\n(ns)",
-                        "Miss Latency of Hot Loads, Timed Alone", "Latency beyond an L1 hit (ns)"},
+                        "Miss Latency of Hot Loads", "Latency beyond an L1 hit (ns)"},
 };
 
 static const struct metric_names converted_names[METRIC_COUNT] = {

@@ -116,7 +116,15 @@ class TimedViews(Terminal):
             self.assertEqual(diff["total"]["change"], 0)
             self.assertEqual(diff["total"]["p50"], {"before": None, "after": None})
             self.assertIn("Only some recordings have timed loads", " ".join(diff["warnings"]))
-            self.assertNotIn("Timed Alone", self.memlens("diff", *pair).stdout)
+            self.assertNotIn("Hot Loads", self.memlens("diff", *pair).stdout)
+
+    def test_rows_of_call_chains_have_no_columns_of_timed_loads(self):
+        timed = {"Timed Loads", "Miss %", "Latency (ns)", "Miss Latency (ns)"}
+        for options in (), ("--by", "own-line"), ("--by", "caller"), ("--under", "_start"):
+            lines = self.memlens("report", *options).stdout.splitlines()
+            heading = next(line for line in lines if "Share" in line)
+            found = timed.union(["Samples"]) & {cell.strip() for cell in heading.split("│")}
+            self.assertEqual(found, {"Samples"} if options else timed, options)
 
     def test_plot(self):
         need("gnuplot")
@@ -130,7 +138,7 @@ class TimedViews(Terminal):
 
     def test_top(self):
         self.start("memlens.data")
-        self.assertNotIn("cycles", self.expect(rf"(?s){STATED}.*25\.0%.*Timed Alone \(ns\)"))
+        self.assertNotIn("cycles", self.expect(rf"(?s){STATED}.*25\.0%.*Hot Loads \(ns\)"))
 
     def test_an_archive_keeps_them(self):
         self.memlens("archive", "memlens.data", "-o", "archive")

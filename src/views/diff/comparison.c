@@ -252,9 +252,9 @@ static void add_notes(struct comparison *comparison)
                          &comparison->total.sides[BEFORE].tally.sums) ||
         profile_cpu_time(comparison->runs[0].profile, &comparison->total.sides[AFTER].tally.sums))
         sentences_add(comparison->notes,
-                      "Rows of code that could not be decoded compare CPU time, and the others "
-                      "Time at Access. The total is of %s alone.",
-                      comparison->of_cpu_time ? "that CPU time" : "Time at Access");
+                      "Rows of code that could not be decoded compare CPU time. Other rows compare "
+                      "Time at Access. The total adds up only the %s rows.",
+                      comparison->of_cpu_time ? "CPU time" : "Time at Access");
 }
 
 static void add_warnings(struct comparison *comparison)
