@@ -370,7 +370,8 @@ preloaddir = $(pkglibdir)
 preload_PROGRAMS = libmemlens-allocs.so
 libmemlens_allocs_so_SOURCES = \
 	src/preload/allocs.c src/preload/linkage.c src/preload/linkage.h \
-	src/preload/log.c src/preload/log.h src/preload/stack.c src/preload/stack.h
+	src/preload/log.c src/preload/log.h src/preload/sampling.h \
+	src/preload/stack.c src/preload/stack.h
 libmemlens_allocs_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-sanitize=all
 libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc \
 	-Wl,--as-needed,--hash-style=gnu,-z,initfirst,-z,separate-code $(LDFLAGS) -o $@

@@ -34,7 +34,7 @@ enum alloc_reach {
 
 struct alloc_event {
     uint64_t time, address;
-    uint64_t stack; // A hash of its frames.
+    uint64_t stack; // A hash of its frames, or 0 for a small block that was not sampled.
     uint64_t size : 56, kind : 8;
 };
 

@@ -5,6 +5,7 @@
 
 #include "preload/linkage.h"
 #include "preload/log.h"
+#include "preload/sampling.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -68,6 +69,7 @@ INLINE bool is_following(void)
 INLINE void *leave(void *block, size_t size, struct call call)
 {
     if (block && size >= threshold) {
+        sampling_see_allocation();
         if (size >= alloc_free_logged_from(threshold))
             watch(block);
         log_block((uintptr_t)block, size, call);
@@ -153,6 +155,8 @@ EXPORT void *realloc(void *ptr, size_t size)
     // The time is taken first, since another thread may get the old block at once.
     const uintptr_t old = (uintptr_t)ptr;
     const uint64_t ended = unwatch(ptr) ? log_time() : 0;
+    if (ptr)
+        sampling_see_free();
     void *block = NEXT(realloc)(ptr, size);
     if (ended && (block || !size))
         log_free(old, 0, ended);
@@ -169,6 +173,9 @@ INLINE void before_free(const void *block)
 
 EXPORT void free(void *ptr)
 {
+    // Not in before_free(), which runs twice for a `delete` that calls free().
+    if (ptr)
+        sampling_see_free();
     before_free(ptr);
     NEXT(free)(ptr);
 }

@@ -3,6 +3,7 @@
 #include "preload/log.h"
 
 #include "preload/linkage.h"
+#include "preload/sampling.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -26,6 +27,7 @@ enum priority {
 static const uint32_t ring_limits[PRIORITIES] = {ALLOC_RING_EVENTS / 8 * 7, ALLOC_RING_EVENTS};
 
 struct alloc_shared *log_shared;
+THREAD_LOCAL struct sampling sampling;
 static _Alignas(64) uint32_t known_stacks[1 << KNOWN_BITS][KNOWN_WAYS]; // The latest first.
 static uint32_t *cached_pid; // On a page that the kernel zeroes in a child, however it is forked.
 static bool uses_ticks;
@@ -67,6 +69,7 @@ static inline bool may_have_room(struct alloc_shared *shared, enum priority prio
     if (__builtin_expect(pass != thread.pass, 0)) {
         if (!thread.pass)
             thread.home = __atomic_fetch_add(&shared->threads, 7, __ATOMIC_RELAXED) % ALLOC_RINGS;
+        sampling_allow((uint16_t)(pass - thread.pass) * SAMPLING_WALKS_PER_PASS);
         thread.pass = pass;
         thread.ring = thread.home; // Using few rings keeps more of the program's data cached.
     }
@@ -155,7 +158,7 @@ static bool put_frames(struct alloc_shared *shared, uint32_t pid, const struct s
 // Walks the stack, and logs its frames unless that has been done. Returns its hash, or 0.
 static __attribute__((noinline)) uint64_t put_stack(struct alloc_shared *shared, uint32_t pid,
                                                     struct call call, unsigned functions,
-                                                    enum priority priority)
+                                                    struct trail *trail, enum priority priority)
 {
     struct stack stack;
     stack_walk(call, functions, &stack);
@@ -172,7 +175,7 @@ static __attribute__((noinline)) uint64_t put_stack(struct alloc_shared *shared,
                              __ATOMIC_RELAXED);
         __atomic_store_n(set, tag, __ATOMIC_RELAXED);
     }
-    trail_set(trail_of(call, functions), &stack);
+    trail_set(trail, &stack);
     return stack.hash;
 }
 
@@ -183,12 +186,17 @@ static inline bool put_block(struct alloc_shared *shared, uint32_t pid, uintptr_
     if (!may_have_room(shared, priority))
         return false;
     const unsigned functions = size < WALKED_FULLY_FROM ? SMALL_BLOCK_FUNCTIONS : ALLOC_FRAMES;
-    const uint64_t hash = trail_check(trail_of(call, functions), call)
-                              ?: put_stack(shared, pid, call, functions, priority);
-    if (!hash)
-        return false;
-    const struct alloc_event event = {log_time(), address, hash, size & ALLOC_SIZE_MASK,
-                                      ALLOC_BLOCK};
+    struct trail *trail = trail_of(call, functions, size);
+    const uint64_t time = log_time();
+    uint64_t hash = trail_check(trail, call);
+    if (!hash && (priority == PRIORITY_HIGH || shared->threshold ||
+                  sampling_may_walk((uint16_t)size, (uint32_t)(time * STACK_SCATTER >> 32)))) {
+        hash = put_stack(shared, pid, call, functions, trail, priority);
+        if (!hash)
+            return false;
+    }
+    // A block without a stack is still logged, to end the name of the last one at its address.
+    const struct alloc_event event = {time, address, hash, size & ALLOC_SIZE_MASK, ALLOC_BLOCK};
     return put(shared, pid, &event, 1, priority);
 }
 

@@ -7,8 +7,6 @@
 
 #include <stddef.h>
 
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-
 // NULL in a process that is not followed.
 extern struct alloc_shared *log_shared __attribute__((visibility("hidden")));
 

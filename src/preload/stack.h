@@ -41,12 +41,14 @@ struct trail {
 };
 
 #define TRAIL_BITS 10
+#define TRAIL_SIZE_MAX 256 // Larger blocks are mostly buffers, of any size.
 extern struct trail stack_trails[1 << TRAIL_BITS] __attribute__((visibility("hidden")));
 
-// `substantial` is as for stack_walk().
-static inline struct trail *trail_of(struct call call, unsigned substantial)
+// `substantial` is as for stack_walk(). The block's size tells apart the callers of one wrapper.
+static inline struct trail *trail_of(struct call call, unsigned substantial, uint64_t size)
 {
-    const uint64_t key = call.back + ((uint64_t)call.stack << 20) + ((uint64_t)substantial << 12);
+    const uint64_t key = call.back + ((uint64_t)call.stack << 20) + ((uint64_t)substantial << 12) +
+                         (size < TRAIL_SIZE_MAX ? size << 8 : 0);
     return &stack_trails[key * STACK_SCATTER >> (64 - TRAIL_BITS)];
 }
 

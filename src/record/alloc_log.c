@@ -40,6 +40,7 @@ struct alloc_log {
     } rings[ALLOC_RINGS];
     uint64_t pass_time; // When the last pass over the rings began.
     uint64_t dropped;
+    uint64_t blocks, unsampled_blocks;
     bool uses_ticks;
     struct tick_clock clock;
     struct alloc_encoder *encoder;
@@ -151,6 +152,10 @@ static uint32_t empty_ring(struct alloc_log *log, unsigned index, uint32_t head)
             *pid = (uint32_t)event.size;
         if (event.kind == ALLOC_FRAME)
             g_hash_table_add(log->callers, GSIZE_TO_POINTER(event.address));
+        if (event.kind == ALLOC_BLOCK) {
+            log->blocks++;
+            log->unsampled_blocks += !event.stack;
+        }
         if (event.kind == ALLOC_BEGIN)
             alloc_reach_see_begin(log->reach, *pid, &event);
         if (event.kind >= ALLOC_BEGIN && event.kind <= ALLOC_FREE)
@@ -265,6 +270,13 @@ static GPtrArray *update_warnings(struct alloc_log *log, struct writer *writer, 
                       "behind. The memory near them has no name, so the shares of heap objects are "
                       "lower bounds. --alloc-min 4K logs far fewer.",
                       log->dropped);
+    if (log->unsampled_blocks)
+        sentences_add(warnings,
+                      "Heap blocks under 4 KB were sampled by size, to keep the program's speed. "
+                      "%" PRIu64 " of %" PRIu64 " blocks have no name, and count under their "
+                      "mapping, such as [heap]. So the shares of heap objects are lower bounds. "
+                      "--alloc-min 1 names every block.",
+                      log->unsampled_blocks, log->blocks);
     g_mutex_unlock(&log->lock);
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < warnings->len; i++)

@@ -283,7 +283,7 @@ void caveats_add_notes(const struct session *session, const struct profile *prof
     if (session->profiles->len > 1)
         sentences_add(notes, "Events of different PMUs or settings are reported apart.");
     const uint64_t threshold = allocations_threshold(session->recording);
-    if (threshold)
+    if (threshold > 1)
         sentences_add(
             notes, "Only heap blocks of %" PRIu64 " bytes or more are named by their allocation.",
             threshold);

@@ -116,6 +116,22 @@ class Allocs(Case):
         flags = re.findall(r"(?s)memfd:memlens.*?VmFlags:([^\n]*)", maps)
         self.assertEqual(["dd" in each.split() for each in flags], [True])
 
+    def test_replaced_blocks_are_sampled_and_get_no_wrong_name(self):
+        done = self.record(*RECORD, heap(), "replace")
+        self.assertIn("sampled by size", done.stderr)
+        unnamed, blocks = map(int, re.search(r"(\d+) of (\d+) blocks", self.warnings()).groups())
+        self.assertLess(0, unnamed)
+        self.assertLess(unnamed, blocks)
+        self.assertLess(blocks, 200100)
+        self.assertLessEqual(self.names()["in_small"], {None} | self.line("After the loop"))
+
+    def test_nothing_is_sampled_in_a_growing_heap_or_with_a_minimum(self):
+        for mode, options in ("grow", ()), ("replace", ("--alloc-min", "1")):
+            done = self.record(*options, *RECORD, heap(), mode)
+            self.assertNotIn("sampled", done.stderr)
+            if "dropped" not in done.stderr:
+                self.assertEqual(self.names()["in_small"], self.line("After the loop"))
+
     def test_threads_and_a_bare_fork_in_a_file_and_its_archive(self):
         self.record(*RECORD[:4], "-o", "a", "--", heap(), "crowd")
         expected = {
