@@ -31,20 +31,32 @@ static bool same_text(const char *a, const char *b)
     return *a == *b;
 }
 
+static bool defines(const ElfW(Sym) * symbol, const char *names, const char *name)
+{
+    return symbol->st_shndx != SHN_UNDEF && same_text(names + symbol->st_name, name);
+}
+
 static ElfW(Sym) * definition_in(const struct link_map *object, const char *name)
 {
-    const struct gnu_hash *table = table_of(object, DT_GNU_HASH);
-    if (!table || !table->buckets)
-        return NULL;
     ElfW(Sym) *symbols = table_of(object, DT_SYMTAB);
     const char *names = table_of(object, DT_STRTAB);
+    const struct gnu_hash *table = table_of(object, DT_GNU_HASH);
+    if (!table || !table->buckets) {
+        // The older kind of table is rare. Its second word is the number of symbols.
+        const Elf_Symndx *older = table_of(object, DT_HASH);
+        for (Elf_Symndx i = 0; older && i < older[1]; i++) {
+            if (defines(&symbols[i], names, name))
+                return &symbols[i];
+        }
+        return NULL;
+    }
     const uint32_t *buckets = (const void *)((const uintptr_t *)(table + 1) + table->filter_words);
     const uint32_t *chains = buckets + table->buckets;
     uint32_t hash = 5381;
     for (const char *each = name; *each; each++)
         hash = hash * 33 + (unsigned char)*each;
     for (uint32_t i = buckets[hash % table->buckets]; i; i++) {
-        if (symbols[i].st_shndx != SHN_UNDEF && same_text(names + symbols[i].st_name, name))
+        if (defines(&symbols[i], names, name))
             return &symbols[i];
         if (chains[i - table->first_symbol] & 1)
             break;

@@ -50,8 +50,11 @@ class Allocs(Case):
         self.assertEqual({rows[0]["allocation_line"]}, self.line("// Hot"))
 
     def test_an_allocator_in_the_executable_is_told_of(self):
-        self.record(*RECORD, heap("-fno-builtin", ALLOCATOR), "hot")
-        self.assertRegex(self.warnings(), r"could not follow heap \(pid \d+\).* its own malloc")
+        for style in "gnu", "sysv":
+            self.record(
+                *RECORD, heap("-fno-builtin", f"-Wl,--hash-style={style}", ALLOCATOR), "hot"
+            )
+            self.assertRegex(self.warnings(), r"could not follow heap \(pid \d+\).* its own malloc")
 
     def test_new_under_each_allocator(self):
         source = FIXTURES / "allocs/new.cc"
