@@ -190,7 +190,7 @@ libmemlens_a_SOURCES = \
 	src/render/json.c src/render/json.h \
 	src/render/latex.c \
 	src/render/markdown.c \
-	src/render/output.c src/render/output.h \
+	src/render/printout.c src/render/printout.h \
 	src/render/style.c src/render/style.h \
 	src/render/text.c \
 	src/session/code_cache.c src/session/code_cache.h \

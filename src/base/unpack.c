@@ -10,60 +10,60 @@
 #define XZ_MEMORY_MAX (256 << 20)
 #define ZLIB_OR_GZIP (MAX_WBITS + 32)
 
-struct output {
+struct buffer {
     uint8_t *data;
     size_t used, room, limit;
 };
 
-static bool make_room(struct output *output)
+static bool make_room(struct buffer *buffer)
 {
-    if (output->used < output->room)
+    if (buffer->used < buffer->room)
         return true;
-    if (output->room > output->limit)
+    if (buffer->room > buffer->limit)
         return false;
-    output->room = MIN(output->room + output->room / 2 + (1 << 20), output->limit + 1);
-    uint8_t *larger = g_try_realloc(output->data, output->room);
-    output->data = larger ?: output->data;
+    buffer->room = MIN(buffer->room + buffer->room / 2 + (1 << 20), buffer->limit + 1);
+    uint8_t *larger = g_try_realloc(buffer->data, buffer->room);
+    buffer->data = larger ?: buffer->data;
     return larger != NULL;
 }
 
-static bool unpack_zlib(const void *data, size_t size, struct output *output)
+static bool unpack_zlib(const void *data, size_t size, struct buffer *buffer)
 {
     z_stream stream = {.next_in = data, .avail_in = (uInt)size};
     int status = inflateInit2(&stream, ZLIB_OR_GZIP);
-    while (status == Z_OK && make_room(output)) {
-        stream.next_out = output->data + output->used;
-        stream.avail_out = (uInt)(output->room - output->used);
+    while (status == Z_OK && make_room(buffer)) {
+        stream.next_out = buffer->data + buffer->used;
+        stream.avail_out = (uInt)(buffer->room - buffer->used);
         status = inflate(&stream, Z_NO_FLUSH);
-        output->used = output->room - stream.avail_out;
+        buffer->used = buffer->room - stream.avail_out;
     }
     inflateEnd(&stream);
     return status == Z_STREAM_END;
 }
 
-static bool unpack_xz(const void *data, size_t size, struct output *output)
+static bool unpack_xz(const void *data, size_t size, struct buffer *buffer)
 {
     lzma_stream stream = {.next_in = data, .avail_in = size};
     lzma_ret status = lzma_stream_decoder(&stream, XZ_MEMORY_MAX, 0);
-    while (status == LZMA_OK && make_room(output)) {
-        stream.next_out = output->data + output->used;
-        stream.avail_out = output->room - output->used;
+    while (status == LZMA_OK && make_room(buffer)) {
+        stream.next_out = buffer->data + buffer->used;
+        stream.avail_out = buffer->room - buffer->used;
         status = lzma_code(&stream, LZMA_FINISH);
-        output->used = output->room - stream.avail_out;
+        buffer->used = buffer->room - stream.avail_out;
     }
     lzma_end(&stream);
     return status == LZMA_STREAM_END;
 }
 
-static bool unpack_zstd(const void *data, size_t size, struct output *output)
+static bool unpack_zstd(const void *data, size_t size, struct buffer *buffer)
 {
     ZSTD_DStream *stream = ZSTD_createDStream();
     ZSTD_inBuffer in = {data, size, 0};
     size_t status = 1;
-    while (!ZSTD_isError(status) && (status || in.pos < size) && make_room(output)) {
-        ZSTD_outBuffer out = {output->data, output->room, output->used};
+    while (!ZSTD_isError(status) && (status || in.pos < size) && make_room(buffer)) {
+        ZSTD_outBuffer out = {buffer->data, buffer->room, buffer->used};
         status = ZSTD_decompressStream(stream, &out, &in);
-        output->used = out.pos;
+        buffer->used = out.pos;
         if (in.pos == size && out.pos < out.size)
             break;
     }
@@ -73,12 +73,12 @@ static bool unpack_zstd(const void *data, size_t size, struct output *output)
 
 GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_max)
 {
-    static bool (*const unpackers[])(const void *, size_t, struct output *) = {
+    static bool (*const unpackers[])(const void *, size_t, struct buffer *) = {
         [PACKING_ZLIB] = unpack_zlib, [PACKING_XZ] = unpack_xz, [PACKING_ZSTD] = unpack_zstd};
-    struct output output = {.limit = MIN(size_max, UNPACKED_SIZE_MAX)};
-    if (unpackers[packing](data, size, &output) && output.used <= output.limit)
-        return g_bytes_new_take(output.data, output.used);
-    g_free(output.data);
+    struct buffer buffer = {.limit = MIN(size_max, UNPACKED_SIZE_MAX)};
+    if (unpackers[packing](data, size, &buffer) && buffer.used <= buffer.limit)
+        return g_bytes_new_take(buffer.data, buffer.used);
+    g_free(buffer.data);
     return NULL;
 }
 

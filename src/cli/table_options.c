@@ -8,7 +8,7 @@
 void table_options_clear(struct table_options *options)
 {
     view_clear(&options->view);
-    output_clear(&options->output);
+    printout_clear(&options->output);
     g_strfreev(options->by);
     g_free(options->format_name);
     g_free(options->top_text);
@@ -81,9 +81,9 @@ struct session *table_options_session(struct table_options *options, const char 
     return session;
 }
 
-struct output *table_options_output(struct table_options *options)
+struct printout *table_options_output(struct table_options *options)
 {
-    output_init(&options->output, options->format, view_style(&options->view));
+    printout_init(&options->output, options->format, view_style(&options->view));
     return &options->output;
 }
 
@@ -94,7 +94,7 @@ bool table_options_print(struct table_options *options, const GPtrArray *warning
         if (document->table && !grid_choose_columns(document->table, options->columns, error))
             return false;
     }
-    const GString *out = output_finish(&options->output);
+    const GString *out = printout_finish(&options->output);
     if (!file_write(options->view.output, out->str, out->len, error))
         return false;
     cli_warn(warnings);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cli/view.h"
-#include "render/output.h"
+#include "render/printout.h"
 
 struct table_options {
     struct view view;
     enum format format;
-    struct output output;
+    struct printout output;
     unsigned top;
     bool fixed_key, no_top, no_csv; // The view has no --by, no --top, no CSV.
     bool has_columns;               // The view has one main table, and so --columns.
@@ -29,5 +29,5 @@ struct session *table_options_session(struct table_options *options, const char 
                                       GPtrArray *warnings, GError **error);
 
 // Returns the output for a view to write to. Call it once, and then table_options_print().
-struct output *table_options_output(struct table_options *options);
+struct printout *table_options_output(struct table_options *options);
 bool table_options_print(struct table_options *options, const GPtrArray *warnings, GError **error);

@@ -137,7 +137,7 @@ static void explain_gaps(struct detail *detail, const struct row_samples *row)
     detail->text = g_strchomp(g_strconcat(own ?: "", own ? ". " : "", histogram, source, NULL));
 }
 
-void figures_add(struct document *document, const struct output *output,
+void figures_add(struct document *document, const struct printout *output,
                  const struct traits *traits, bool synthetic, struct row_samples total,
                  const struct row_samples *rows)
 {

@@ -1,7 +1,7 @@
 // Computes a document's histograms and, for HTML, the details of its rows.
 #pragma once
 
-#include "render/output.h"
+#include "render/printout.h"
 #include "session/session.h"
 
 // The samples behind one row of the main table, or behind the total.
@@ -15,6 +15,6 @@ struct row_samples {
 };
 
 // `rows` has one entry for each of the document's details.
-void figures_add(struct document *document, const struct output *output,
+void figures_add(struct document *document, const struct printout *output,
                  const struct traits *traits, bool synthetic, struct row_samples total,
                  const struct row_samples *rows);

@@ -130,7 +130,7 @@ static GString *describe_averages(const double averages[AVERAGE_COUNT], const st
                      : text;
 }
 
-struct document *summary_add_document(struct output *output, const char *name,
+struct document *summary_add_document(struct printout *output, const char *name,
                                       const struct diff_input *runs, size_t count,
                                       const GPtrArray *warnings)
 {
@@ -145,7 +145,7 @@ struct document *summary_add_document(struct output *output, const char *name,
     return document;
 }
 
-struct document *summary_of_profile(struct output *output, const char *name,
+struct document *summary_of_profile(struct printout *output, const char *name,
                                     const struct session *session, const struct profile *profile,
                                     struct column metric, const GPtrArray *warnings)
 {

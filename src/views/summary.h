@@ -2,19 +2,19 @@
 #pragma once
 
 #include "query/column.h"
-#include "render/output.h"
+#include "render/printout.h"
 #include "session/diff_input.h"
 
 #define MORE_ROWS "(more rows: --top 0 shows them all)"
 
 // Adds a document with only a title to the output, which frees it.
-struct document *summary_add_document(struct output *output, const char *name,
+struct document *summary_add_document(struct printout *output, const char *name,
                                       const struct diff_input *runs, size_t count,
                                       const GPtrArray *warnings);
 
 // The same, with a header that names the machine, the command, the events and the samples.
 // `metric` is what the view ranks by, as basis_of() takes it.
-struct document *summary_of_profile(struct output *output, const char *name,
+struct document *summary_of_profile(struct printout *output, const char *name,
                                     const struct session *session, const struct profile *profile,
                                     struct column metric, const GPtrArray *warnings);
 

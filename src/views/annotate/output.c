@@ -160,7 +160,7 @@ static void write_json(GString *out, const struct session *session, const GPtrAr
     json_take_view(out, json_pack("{so}", "functions", functions), session, warnings);
 }
 
-void annotations_write(struct output *output, const struct session *session,
+void annotations_write(struct printout *output, const struct session *session,
                        const GPtrArray *annotations, const GPtrArray *warnings)
 {
     if (output->format == FORMAT_JSON) {

@@ -1,11 +1,11 @@
 // Writes the result of `memlens annotate`.
 #pragma once
 
-#include "render/output.h"
+#include "render/printout.h"
 #include "symbolize/source.h"
 #include "views/annotate/annotation.h"
 
-void annotations_write(struct output *output, const struct session *session,
+void annotations_write(struct printout *output, const struct session *session,
                        const GPtrArray *annotations, const GPtrArray *warnings);
 
 #define INSTRUCTION_OFFSET "  %4" PRIx64 "  " // The start of an instruction's row.

@@ -215,7 +215,7 @@ static void add_table(struct document *document, const struct comparison *compar
     grid_fold_names(document->table);
 }
 
-static void add_document(struct output *output, const struct comparison *comparison)
+static void add_document(struct printout *output, const struct comparison *comparison)
 {
     const size_t runs = comparison_run_count(comparison);
     struct document *document =
@@ -250,7 +250,7 @@ static void add_document(struct output *output, const struct comparison *compari
                 diff_inputs_are_synthetic(comparison->runs, runs), all, samples);
 }
 
-void comparisons_write(struct output *output, const GPtrArray *comparisons)
+void comparisons_write(struct printout *output, const GPtrArray *comparisons)
 {
     if (output->format == FORMAT_CSV) {
         comparisons_write_csv(output->text, &output->style, comparisons);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/text.h"
-#include "render/output.h"
+#include "render/printout.h"
 #include "views/diff/comparison.h"
 
-void comparisons_write(struct output *output, const GPtrArray *comparisons);
+void comparisons_write(struct printout *output, const GPtrArray *comparisons);
 
 // The parts of comparisons_write() that are in data.c.
 json_t *json_of_comparison(const struct comparison *comparison);

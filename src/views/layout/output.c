@@ -255,7 +255,7 @@ static void write_json(GString *out, const struct layout_view *view)
                    view->evidence.session, view->warnings);
 }
 
-void layout_write(struct output *output, const struct layout_view *view)
+void layout_write(struct printout *output, const struct layout_view *view)
 {
     if (output->format == FORMAT_JSON) {
         write_json(output->text, view);

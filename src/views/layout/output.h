@@ -1,7 +1,7 @@
 // Shows structs with their members' figures, and the orders that are proposed for them.
 #pragma once
 
-#include "render/output.h"
+#include "render/printout.h"
 #include "views/layout/proposal.h"
 
 struct layout_view {
@@ -11,4 +11,4 @@ struct layout_view {
     const GPtrArray *warnings;
 };
 
-void layout_write(struct output *output, const struct layout_view *view);
+void layout_write(struct printout *output, const struct layout_view *view);

@@ -103,7 +103,7 @@ static void add_levels(struct document *document, const struct style *style,
         sentences_add(sentences, "TLB miss rate: - (no sample tells)");
 }
 
-static void add_figures(struct document *document, const struct output *output,
+static void add_figures(struct document *document, const struct printout *output,
                         const struct report *report)
 {
     const GPtrArray *rows = report->rows->rows;
@@ -122,7 +122,7 @@ static void add_figures(struct document *document, const struct output *output,
                 (struct row_samples){{&report->profile->total}}, samples);
 }
 
-static void add_document(struct output *output, const struct report *report)
+static void add_document(struct printout *output, const struct report *report)
 {
     const struct profile *profile = report->profile;
     const struct style *style = &output->style;
@@ -172,7 +172,7 @@ static void add_document(struct output *output, const struct report *report)
     }
 }
 
-void reports_write(struct output *output, const GPtrArray *reports)
+void reports_write(struct printout *output, const GPtrArray *reports)
 {
     if (output->format == FORMAT_CSV) {
         reports_write_csv(output->text, &output->style, reports);

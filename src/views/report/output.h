@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/text.h"
-#include "render/output.h"
+#include "render/printout.h"
 #include "views/report/report.h"
 
-void reports_write(struct output *output, const GPtrArray *reports);
+void reports_write(struct printout *output, const GPtrArray *reports);
 
 // The table of a ranking. Unless `document` is NULL, it gets a detail for each row.
 struct grid *grid_of_ranking(const struct style *style, const struct ranking *ranking,

@@ -126,7 +126,7 @@ static void write_json(GString *out, const struct session *session, const GArray
                    session, warnings);
 }
 
-void sharing_write(struct output *output, const struct session *session, const GArray *lines,
+void sharing_write(struct printout *output, const struct session *session, const GArray *lines,
                    const GPtrArray *warnings)
 {
     sharing_expect_members(session, lines);

@@ -112,7 +112,7 @@ static void write_csv(GString *out, const struct style *style, const struct sess
     }
 }
 
-void timeline_write(struct output *output, const struct session *session, const GArray *rows,
+void timeline_write(struct printout *output, const struct session *session, const GArray *rows,
                     const GPtrArray *warnings)
 {
     if (output->format == FORMAT_JSON) {

@@ -1,4 +1,4 @@
-#include "render/output.h"
+#include "render/printout.h"
 
 #include "memlens/error.h"
 
@@ -26,29 +26,29 @@ const char *format_of_path(const char *path)
     return NULL;
 }
 
-void output_init(struct output *output, enum format format, struct style style)
+void printout_init(struct printout *printout, enum format format, struct style style)
 {
     style.width = format == FORMAT_TEXT ? style.width : ANY_WIDTH;
-    *output = (struct output){format, style, g_string_new(NULL),
-                              g_ptr_array_new_with_free_func((GDestroyNotify)document_destroy)};
+    *printout = (struct printout){format, style, g_string_new(NULL),
+                                  g_ptr_array_new_with_free_func((GDestroyNotify)document_destroy)};
 }
 
-void output_clear(struct output *output)
+void printout_clear(struct printout *printout)
 {
-    if (output->text)
-        g_string_free(output->text, true);
-    g_clear_pointer(&output->documents, g_ptr_array_unref);
+    if (printout->text)
+        g_string_free(printout->text, true);
+    g_clear_pointer(&printout->documents, g_ptr_array_unref);
 }
 
-const GString *output_finish(struct output *output)
+const GString *printout_finish(struct printout *printout)
 {
-    if (output->format == FORMAT_TEXT)
-        render_text(output->text, &output->style, output->documents);
-    else if (output->format == FORMAT_MARKDOWN)
-        render_markdown(output->text, output->documents);
-    else if (output->format == FORMAT_LATEX)
-        render_latex(output->text, output->documents);
-    else if (output->format == FORMAT_HTML)
-        render_html(output->text, output->documents);
-    return output->text;
+    if (printout->format == FORMAT_TEXT)
+        render_text(printout->text, &printout->style, printout->documents);
+    else if (printout->format == FORMAT_MARKDOWN)
+        render_markdown(printout->text, printout->documents);
+    else if (printout->format == FORMAT_LATEX)
+        render_latex(printout->text, printout->documents);
+    else if (printout->format == FORMAT_HTML)
+        render_html(printout->text, printout->documents);
+    return printout->text;
 }

@@ -12,7 +12,7 @@ enum format {
     FORMAT_LATEX,
 };
 
-struct output {
+struct printout {
     enum format format;
     struct style style;
     GString *text;        // A view appends CSV or JSON here.
@@ -25,8 +25,8 @@ bool format_parse(const char *name, enum format *format, GError **error);
 // The format that a file name's ending stands for, as format_parse() takes it, or NULL.
 const char *format_of_path(const char *path);
 
-void output_init(struct output *output, enum format format, struct style style);
-void output_clear(struct output *output); // It may be all zeros.
+void printout_init(struct printout *printout, enum format format, struct style style);
+void printout_clear(struct printout *printout); // It may be all zeros.
 
 // Renders the documents, if there are any, and returns all of the text. Call it once.
-const GString *output_finish(struct output *output);
+const GString *printout_finish(struct printout *printout);
