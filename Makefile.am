@@ -50,6 +50,7 @@ libmemlens_a_SOURCES = \
 	src/aggregate/vma_uses.c src/aggregate/vma_uses.h \
 	src/aggregate/wide.h \
 	src/base/bins.h \
+	src/base/cursor.h \
 	src/base/files.c src/base/files.h \
 	src/base/glob.h \
 	src/base/heap.c src/base/heap.h \

@@ -2,8 +2,8 @@
 // it.
 #pragma once
 
+#include "base/cursor.h"
 #include "memlens/alloc_log.h"
-#include "perfdata/cursor.h"
 
 #include <glib.h>
 

@@ -1,8 +1,8 @@
 #include "perfdata/jitdump.h"
 
+#include "base/cursor.h"
 #include "base/order.h"
 #include "perfdata/bytes.h"
-#include "perfdata/cursor.h"
 
 #define DUMP_MAGIC 0x4A695444
 #define DUMP_VERSION 1

@@ -1,8 +1,8 @@
 #include "perfdata/stored_chains.h"
 
+#include "base/cursor.h"
 #include "base/intern_table.h"
 #include "perfdata/bytes.h"
-#include "perfdata/cursor.h"
 
 #include <zlib.h>
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "memlens/error.h"
 #include "perfdata/alloc_events.h"
+#include "perfdata/format.h"
 #include "record/alloc_reach.h"
 #include "record/shared_log.h"
 #include "record/task_filter.h"

@@ -1,9 +1,9 @@
 #include "symbolize/common/elf_file.h"
 
+#include "base/cursor.h"
 #include "base/files.h"
 #include "base/unpack.h"
 #include "memlens/error.h"
-#include "perfdata/cursor.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "symbolize/common/elf_symbols.h"
 
-#include "perfdata/cursor.h"
+#include "base/cursor.h"
 
 #define STUB_SIZE ((size_t)16)
 

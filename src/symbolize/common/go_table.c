@@ -1,6 +1,6 @@
 #include "symbolize/common/go_table.h"
 
-#include "perfdata/cursor.h"
+#include "base/cursor.h"
 #include "symbolize/common/numbers.h"
 #include "symbolize/common/types.h"
 

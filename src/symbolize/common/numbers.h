@@ -1,7 +1,7 @@
 // Reads the encodings of numbers that DWARF, unwind tables and Go's tables use.
 #pragma once
 
-#include "perfdata/cursor.h"
+#include "base/cursor.h"
 
 #define LENGTH_IS_64_BIT 0xffffffff
 

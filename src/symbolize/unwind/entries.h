@@ -2,7 +2,7 @@
 // function, and refers to a common information entry (CIE) for what many functions share.
 #pragma once
 
-#include "perfdata/cursor.h"
+#include "base/cursor.h"
 #include "symbolize/common/elf_file.h"
 
 struct frame_section {
