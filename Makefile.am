@@ -224,6 +224,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/helpers.c src/symbolize/dwarf/helpers.h \
 	src/symbolize/dwarf/line_program.c src/symbolize/dwarf/line_program.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
+	src/symbolize/dwarf/lists.c src/symbolize/dwarf/lists.h \
 	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
 	src/symbolize/dwarf/ranges.c src/symbolize/dwarf/ranges.h \

@@ -27,7 +27,6 @@ typedef Dwarf_Endianness byte_order;
 #define REASON_SIZE_MAX 120
 #define IN_DEBUG_TYPES (UINT64_C(1) << 62) // With an offset in that section, which DWARF 4 has.
 #define SECTIONS_MAX 12
-#define LISTS_HEADER_SIZE(offset_size) ((offset_size) == 8 ? 20U : 12U)
 
 // What a split unit's skeleton says of its parts that stay in the program.
 struct skeleton {
@@ -39,7 +38,6 @@ struct skeleton {
 // relocated.
 static const char *const plain_sections[SECTIONS_MAX] = {
     ".debug_info",     ".debug_abbrev", ".debug_str",         ".debug_line",  ".debug_line_str",
-
     ".debug_rnglists", ".debug_addr",   ".debug_str_offsets", ".debug_types", NULL,
 };
 static const char *const split_sections[SECTIONS_MAX] = {
@@ -483,88 +481,31 @@ bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
     return dwarf_file_ok(file, dwarf_hasattr(entry, name, &has, &file->error)) && has;
 }
 
-static bool offset_in(struct dwarf_file *file, Dwarf_Attribute attribute, Dwarf_Half form,
-                      uint64_t *offset)
+bool dwarf_file_offset_or_index(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                                uint64_t *number, bool *is_index)
 {
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
     Dwarf_Unsigned value = 0;
     const bool found =
         attribute && dwarf_file_ok(file, form == DW_FORM_sec_offset
                                              ? dwarf_global_formref(attribute, &value, &file->error)
                                              : dwarf_formudata(attribute, &value, &file->error));
-    *offset = value;
+    *number = value;
+    *is_index = form == DW_FORM_rnglistx || form == DW_FORM_loclistx;
     return found;
 }
 
 bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                                uint64_t *offset)
 {
-    Dwarf_Half form = 0;
-    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
-    return offset_in(file, attribute, form, offset);
+    bool is_index;
+    return dwarf_file_offset_or_index(file, entry, name, offset, &is_index);
 }
 
-// The section, or in a .dwp package the unit's part of it.
-static struct span lists_of_unit(struct dwarf_file *file, Dwarf_Die entry, enum lists kind)
+uint64_t dwarf_file_ranges_base(struct dwarf_file *file, Dwarf_Die entry)
 {
-    static const struct {
-        const char *names[2];
-        unsigned column;
-    } sections[LISTS_COUNT] = {
-        [LISTS_OF_OLD_LOCATIONS] = {{".debug_loc", ".debug_loc.dwo"}, DW_SECT_LOCLISTS},
-        [LISTS_OF_LOCATIONS] = {{".debug_loclists", ".debug_loclists.dwo"}, DW_SECT_LOCLISTS},
-        [LISTS_OF_OLD_RANGES] = {{".debug_ranges", ".debug_ranges"}},
-        [LISTS_OF_RANGES] = {{".debug_rnglists", ".debug_rnglists.dwo"}, DW_SECT_RNGLISTS},
-    };
-    struct span *section = &file->lists[kind];
-    if (!section->bytes)
-        *section = elf_file_section(file->elf, sections[kind].names[file->split]);
-    Dwarf_Debug_Fission_Per_CU parts = {0};
-    if (file->split && kind != LISTS_OF_OLD_RANGES)
-        dwarf_file_ok(file, dwarf_get_debugfission_for_die(entry, &parts, &file->error));
-    const uint64_t offset = kind == LISTS_OF_OLD_RANGES ? skeleton_of(file, entry).ranges
-                                                        : parts.pcu_offset[sections[kind].column];
-    const size_t start = (size_t)MIN(offset, section->size);
-    return section->bytes ? (struct span){section->bytes + start, section->size - start} : *section;
-}
-
-// Where the table of offsets begins that DW_FORM_rnglistx or DW_FORM_loclistx is an index into.
-static uint64_t table_of_lists(struct dwarf_file *file, Dwarf_Die entry, bool of_ranges)
-{
-    const uint64_t unit = dwarf_file_unit_of(file, entry);
-    g_autoptr(dwarf_entry_t) root =
-        unit == file->tables_unit ? NULL : dwarf_file_entry_at(file, unit);
-    if (root) {
-        file->tables_unit = unit;
-        dwarf_file_section_offset(file, root, DW_AT_rnglists_base, &file->ranges_table);
-        dwarf_file_section_offset(file, root, DW_AT_loclists_base, &file->locations_table);
-    }
-    return of_ranges ? file->ranges_table : file->locations_table;
-}
-
-bool dwarf_file_list(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
-                     struct entry_list *list)
-{
-    Dwarf_Half form = 0, offset_size;
-    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
-    uint64_t value;
-    if (!offset_in(file, attribute, form, &value) ||
-        dwarf_get_version_of_die(entry, &list->version, &offset_size) != DW_DLV_OK)
-        return false;
-    const bool of_ranges = name == DW_AT_ranges, old = list->version < 5;
-    const struct span lists = lists_of_unit(file, entry,
-                                            of_ranges ? old ? LISTS_OF_OLD_RANGES : LISTS_OF_RANGES
-                                            : old     ? LISTS_OF_OLD_LOCATIONS
-                                                      : LISTS_OF_LOCATIONS);
-    list->bytes = cursor_over(lists.bytes, lists.size);
-    if (form == DW_FORM_rnglistx || form == DW_FORM_loclistx) {
-        const uint64_t table =
-            file->split ? LISTS_HEADER_SIZE(offset_size) : table_of_lists(file, entry, of_ranges);
-        struct cursor offsets = list->bytes;
-        cursor_take(&offsets, table + value * offset_size);
-        value = table + take_number(&offsets, offset_size);
-    }
-    cursor_take(&list->bytes, value);
-    return true;
+    return skeleton_of(file, entry).ranges;
 }
 
 uint64_t dwarf_file_type_unit_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,

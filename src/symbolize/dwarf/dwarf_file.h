@@ -107,20 +107,18 @@ bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry);
 bool dwarf_file_constant(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                          uint64_t *number);
 
-struct entry_list {
-    struct cursor bytes; // From its start to the end of its section.
-    uint16_t version;
-};
-
-// For DW_AT_ranges, or a DW_AT_location that is no expression.
-bool dwarf_file_list(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
-                     struct entry_list *list);
-
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
 // For an attribute that points into another section, or into a table of such offsets.
 bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                                uint64_t *offset);
+
+// The same, for an attribute that may instead be an index into a table of range or location lists.
+bool dwarf_file_offset_or_index(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                                uint64_t *number, bool *is_index);
+
+// Where the lists of a split unit begin in the program's .debug_ranges. 0 for any other unit.
+uint64_t dwarf_file_ranges_base(struct dwarf_file *file, Dwarf_Die entry);
 
 // The offset of the entry that an attribute refers to, and whether that is in the file which dwz
 // shares among several.

@@ -3,6 +3,7 @@
 #include "symbolize/dwarf/locations.h"
 
 #include "symbolize/common/numbers.h"
+#include "symbolize/dwarf/lists.h"
 #include "symbolize/types/image_facts.h"
 
 #define ADDRESS_SIZE 8
@@ -75,7 +76,7 @@ void locations_read(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GAr
         return;
     }
     struct entry_list found;
-    if (!dwarf_file_list(file, entry, DW_AT_location, &found))
+    if (!lists_find(file, entry, DW_AT_location, &found))
         return;
     const struct cursor list = found.bytes;
     if (found.version >= 5)

@@ -3,6 +3,7 @@
 #include "symbolize/dwarf/ranges.h"
 
 #include "symbolize/common/numbers.h"
+#include "symbolize/dwarf/lists.h"
 
 // Linkers leave 0, 1 or a very large address in place of code that they drop.
 static void add_range(GArray *ranges, uint64_t low, uint64_t high)
@@ -69,8 +70,7 @@ void ranges_read(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray
                       : dwarf_file_address(file, entry, DW_AT_high_pc));
     }
     struct entry_list list;
-    if (!dwarf_file_has(file, entry, DW_AT_ranges) ||
-        !dwarf_file_list(file, entry, DW_AT_ranges, &list))
+    if (!dwarf_file_has(file, entry, DW_AT_ranges) || !lists_find(file, entry, DW_AT_ranges, &list))
         return;
     if (list.version < 5)
         read_old_range_list(file, list.bytes, base, ranges);
