@@ -215,6 +215,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/patch_sites.c src/symbolize/common/patch_sites.h \
 	src/symbolize/common/relocation.c src/symbolize/common/relocation.h \
 	src/symbolize/common/symbols.c src/symbolize/common/symbols.h \
+	src/symbolize/common/symtab.c src/symbolize/common/symtab.h \
 	src/symbolize/common/types.h \
 	src/symbolize/data_objects.c src/symbolize/data_objects.h \
 	src/symbolize/dwarf/debug_info.c src/symbolize/dwarf/debug_info.h \

@@ -97,6 +97,25 @@ class Formats(Symbols):
                 self.skipTest(f"this objcopy has no {packing}")
             self.check(expected)
 
+    def test_a_function_in_a_section_whose_number_needs_32_bits(self):
+        sections = "".join(f'.section .s{i},"ax"\nnop\n' for i in range(0xFF10))
+        (self.dir / "many.s").write_text(
+            f"{sections}.type last,@function\nlast: ret\n.size last,1\n"
+        )
+        binary = self.build("-shared", "-nostdlib", "-fuse-ld=lld", source="many.s")
+        recording_of(binary, [address_of(binary, "last")]).write(self.dir / "memlens.data")
+        self.assertEqual(self.report("--by", "function")["rows"][0]["function"], "last")
+
+    def test_a_plain_section_that_begins_like_a_packed_one(self):
+        binary = self.build("-g")
+        expected = self.sample(binary)
+        output_of("objcopy", "--dump-section", ".debug_str=strings", binary, cwd=self.dir)
+        strings = self.dir / "strings"
+        strings.write_bytes(b"ZLIB\0\0" + strings.read_bytes()[6:])
+        output_of("objcopy", "--update-section", ".debug_str=strings", binary, cwd=self.dir)
+        self.check(expected)
+        self.assertEqual(self.inlined_names(), {"fetch", "fetch_two"})
+
     def test_dwz(self):
         for version in 4, 5:
             binary, other = (

@@ -10,8 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define COMPRESS_ZSTD 2      // Newer than the elf.h that we build with.
-#define GNU_PACKED_HEADER 12 // "ZLIB", and the size in big-endian.
+#define COMPRESS_ZSTD 2             // Newer than the elf.h that we build with.
+#define GNU_PACKED_HEADER 12        // "ZLIB", and the size in big-endian.
+#define GNU_PACKED_PREFIX ".zdebug" // How older tools name a compressed .debug section.
 #define PACKING_RATIO_MAX 2000
 
 static struct span span_at(const struct elf_file *file, uint64_t offset, uint64_t size)
@@ -130,19 +131,22 @@ void elf_file_destroy(struct elf_file *file)
     g_free(file);
 }
 
+static const char *name_of(const struct elf_file *file, const GElf_Shdr *header)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    return elf_strptr(file->elf, names, header->sh_name) ?: "";
+}
+
 static Elf_Scn *find_after(const struct elf_file *file, Elf_Scn *after, const char *name)
 {
-    size_t names;
     GElf_Shdr header;
-    for (Elf_Scn *section = after; elf_getshdrstrndx(file->elf, &names) == 0 &&
-                                   (section = elf_nextscn(file->elf, section));) {
+    for (Elf_Scn *section = after; (section = elf_nextscn(file->elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
-        const char *stored_name = elf_strptr(file->elf, names, header.sh_name);
-        // Older tools name a compressed section .zdebug_*.
-        if (stored_name &&
-            (g_str_equal(stored_name, name) ||
-             (g_str_has_prefix(stored_name, ".zdebug") && g_str_equal(stored_name + 2, name + 1))))
+        const char *stored_name = name_of(file, &header);
+        if (g_str_equal(stored_name, name) || (g_str_has_prefix(stored_name, GNU_PACKED_PREFIX) &&
+                                               *name && g_str_equal(stored_name + 2, name + 1)))
             return section;
     }
     return NULL;
@@ -183,7 +187,8 @@ static struct stored_section inspect(const struct elf_file *file, Elf_Scn *secti
                                     true,
                                     packed.ch_type == COMPRESS_ZSTD ? PACKING_ZSTD : PACKING_ZLIB,
                                     packed.ch_size};
-    } else if (span.size > GNU_PACKED_HEADER && memcmp(span.bytes, "ZLIB\0\0", 6) == 0) {
+    } else if (span.size > GNU_PACKED_HEADER && memcmp(span.bytes, "ZLIB", 4) == 0 &&
+               g_str_has_prefix(name_of(file, &header), GNU_PACKED_PREFIX)) {
         struct cursor cursor = cursor_over(span.bytes + 4, sizeof(uint64_t));
         const uint64_t size = cursor_u64(&cursor);
         stored =

@@ -1,6 +1,7 @@
 #include "symbolize/common/elf_symbols.h"
 
 #include "base/cursor.h"
+#include "symbolize/common/symtab.h"
 
 #define STUB_SIZE ((size_t)16)
 
@@ -17,28 +18,27 @@ static enum binding binding_of(const GElf_Sym *symbol)
 }
 
 // Hand-written assembly often has no type and no size.
-static void add_symbol(const struct elf_file *file, const GElf_Sym *entry, const char *name,
-                       struct symbols *symbols)
+static void add_symbol(const struct elf_file *file, const struct symtab_entry *entry,
+                       const char *name, struct symbols *symbols)
 {
-    const unsigned type = GELF_ST_TYPE(entry->st_info);
+    const unsigned type = GELF_ST_TYPE(entry->symbol.st_info);
     GElf_Shdr section;
     if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !name || !*name ||
         name[0] == '$' || (name[0] == '.' && type == STT_NOTYPE) ||
         g_str_has_suffix(name, "$plt") || g_str_has_suffix(name, "$pltgot") || // mold's, for stubs.
-        entry->st_shndx >= SHN_LORESERVE ||
-        !gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &section) ||
+        !gelf_getshdr(elf_getscn(file->elf, entry->section), &section) ||
         !(section.sh_flags & SHF_EXECINSTR))
         return;
-    const uint64_t base = elf_file_section_address(file, entry->st_shndx);
-    const uint64_t start = entry->st_value + (file->header.e_type == ET_REL ? base : 0);
-    symbols_add(symbols,
-                &(struct symbol){
-                    .start = start,
-                    .end = entry->st_size ? start + entry->st_size : base + section.sh_size,
-                    .name = name,
-                    .binding = binding_of(entry),
-                    .sized = entry->st_size,
-                });
+    const uint64_t base = elf_file_section_address(file, entry->section);
+    const uint64_t start = entry->symbol.st_value + (file->header.e_type == ET_REL ? base : 0);
+    symbols_add(symbols, &(struct symbol){
+                             .start = start,
+                             .end = entry->symbol.st_size ? start + entry->symbol.st_size
+                                                          : base + section.sh_size,
+                             .name = name,
+                             .binding = binding_of(&entry->symbol),
+                             .sized = entry->symbol.st_size,
+                         });
 }
 
 // The next section of a type after `section`, or NULL.
@@ -51,14 +51,21 @@ static Elf_Scn *next_of_type(const struct elf_file *file, Elf_Scn *section, uint
     return section;
 }
 
-static void add_variable(G_GNUC_UNUSED const struct elf_file *file, const GElf_Sym *entry,
-                         const char *name, struct symbols *symbols)
+static struct symtab table_of_type(const struct elf_file *file, uint32_t type)
 {
-    if (GELF_ST_TYPE(entry->st_info) == STT_OBJECT && name && *name && entry->st_shndx != SHN_UNDEF)
-        symbols_add(symbols, &(struct symbol){.start = entry->st_value,
-                                              .end = entry->st_value + entry->st_size,
+    return symtab_open(file->elf, next_of_type(file, NULL, type, &(GElf_Shdr){0}));
+}
+
+static void add_variable(G_GNUC_UNUSED const struct elf_file *file,
+                         const struct symtab_entry *entry, const char *name,
+                         struct symbols *symbols)
+{
+    if (GELF_ST_TYPE(entry->symbol.st_info) == STT_OBJECT && name && *name &&
+        entry->symbol.st_shndx != SHN_UNDEF)
+        symbols_add(symbols, &(struct symbol){.start = entry->symbol.st_value,
+                                              .end = entry->symbol.st_value + entry->symbol.st_size,
                                               .name = name,
-                                              .binding = binding_of(entry),
+                                              .binding = binding_of(&entry->symbol),
                                               .sized = true});
 }
 
@@ -67,11 +74,10 @@ static void add_all(const struct elf_file *file, struct symbols *symbols,
 {
     static const uint32_t types[] = {SHT_SYMTAB, SHT_DYNSYM};
     for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
-        GElf_Shdr header = {0};
-        Elf_Data *data = elf_getdata(next_of_type(file, NULL, types[i], &header), NULL);
-        GElf_Sym entry;
-        for (int k = 0; gelf_getsym(data, k, &entry); k++)
-            add(file, &entry, elf_strptr(file->elf, header.sh_link, entry.st_name), symbols);
+        const struct symtab table = table_of_type(file, types[i]);
+        struct symtab_entry entry;
+        for (uint64_t k = 0; symtab_read(&table, k, &entry); k++)
+            add(file, &entry, symtab_name(&table, &entry), symbols);
     }
 }
 
@@ -87,22 +93,21 @@ void elf_symbols_add_variables(const struct elf_file *file, struct symbols *symb
 
 uint64_t elf_symbols_value(const struct elf_file *file, const char *name)
 {
-    GElf_Shdr header = {0};
-    Elf_Data *data = elf_getdata(next_of_type(file, NULL, SHT_SYMTAB, &header), NULL);
-    GElf_Sym entry;
+    const struct symtab table = table_of_type(file, SHT_SYMTAB);
+    struct symtab_entry entry;
     // The local symbols come first, and sh_info is their number.
-    for (int i = (int)MIN(header.sh_info, INT_MAX); gelf_getsym(data, i, &entry); i++) {
-        if (GELF_ST_BIND(entry.st_info) == STB_GLOBAL &&
-            g_strcmp0(elf_strptr(file->elf, header.sh_link, entry.st_name), name) == 0)
-            return entry.st_value;
+    for (uint64_t i = table.header.sh_info; symtab_read(&table, i, &entry); i++) {
+        if (GELF_ST_BIND(entry.symbol.st_info) == STB_GLOBAL &&
+            g_strcmp0(symtab_name(&table, &entry), name) == 0)
+            return entry.symbol.st_value;
     }
     return 0;
 }
 
-static void add_indirect(const struct elf_file *file, const GElf_Sym *entry, const char *name,
-                         struct symbols *symbols)
+static void add_indirect(const struct elf_file *file, const struct symtab_entry *entry,
+                         const char *name, struct symbols *symbols)
 {
-    if (GELF_ST_TYPE(entry->st_info) == STT_GNU_IFUNC)
+    if (GELF_ST_TYPE(entry->symbol.st_info) == STT_GNU_IFUNC)
         add_symbol(file, entry, name, symbols);
 }
 
@@ -118,13 +123,12 @@ static GHashTable *name_slots(const struct elf_file *file, const struct elf_file
     GHashTable *names = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     GElf_Shdr header;
     for (Elf_Scn *list = NULL; (list = next_of_type(file, list, SHT_RELA, &header));) {
-        Elf_Scn *table = elf_getscn(file->elf, header.sh_link);
-        GElf_Shdr table_header;
-        if (!(header.sh_flags & SHF_ALLOC) || !gelf_getshdr(table, &table_header))
+        if (!(header.sh_flags & SHF_ALLOC))
             continue;
-        Elf_Data *entries = elf_getdata(list, NULL), *symbols = elf_getdata(table, NULL);
+        const struct symtab table = symtab_open(file->elf, elf_getscn(file->elf, header.sh_link));
+        Elf_Data *entries = elf_getdata(list, NULL);
         GElf_Rela entry;
-        GElf_Sym symbol;
+        struct symtab_entry symbol;
         for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
             const uint64_t type = GELF_R_TYPE(entry.r_info);
             const struct symbol *resolver = type == R_X86_64_IRELATIVE
@@ -132,8 +136,8 @@ static GHashTable *name_slots(const struct elf_file *file, const struct elf_file
                                                 : NULL;
             const char *name = resolver ? resolver->name : NULL;
             if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
-                gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
-                name = elf_strptr(file->elf, table_header.sh_link, symbol.st_name);
+                symtab_read(&table, GELF_R_SYM(entry.r_info), &symbol))
+                name = symtab_name(&table, &symbol);
             if (name)
                 g_hash_table_insert(names, g_memdup2(&entry.r_offset, sizeof entry.r_offset),
                                     UNCONST(name));

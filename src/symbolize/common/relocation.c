@@ -1,5 +1,7 @@
 #include "symbolize/common/relocation.h"
 
+#include "symbolize/common/symtab.h"
+
 #include <string.h>
 
 // Far enough past the code that stays loaded that no sample can be there.
@@ -50,9 +52,9 @@ void relocation_apply(Elf *elf, const GArray *addresses, Elf_Scn *section, uint8
             header.sh_info != elf_ndxscn(section))
             continue;
         Elf_Data *entries = elf_getdata(list, NULL);
-        Elf_Data *symbols = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+        const struct symtab table = symtab_open(elf, elf_getscn(elf, header.sh_link));
         GElf_Rela entry;
-        GElf_Sym symbol;
+        struct symtab_entry target;
         for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
             // Code, and the tables of patch sites, hold distances.
             const bool relative =
@@ -60,14 +62,14 @@ void relocation_apply(Elf *elf, const GArray *addresses, Elf_Scn *section, uint8
                                                 GELF_R_TYPE(entry.r_info) == R_X86_64_PLT32);
             const size_t width = relative ? 4 : width_of(file.e_machine, GELF_R_TYPE(entry.r_info));
             if (width > size || entry.r_offset > size - width ||
-                !gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
+                !symtab_read(&table, GELF_R_SYM(entry.r_info), &target))
                 continue;
-            const uint64_t value = (symbol.st_shndx == SHN_UNDEF && GELF_R_SYM(entry.r_info)
+            const uint64_t value = (target.symbol.st_shndx == SHN_UNDEF && GELF_R_SYM(entry.r_info)
                                         ? relocation_undefined_address(GELF_R_SYM(entry.r_info))
-                                    : symbol.st_shndx < addresses->len
-                                        ? g_array_index(addresses, uint64_t, symbol.st_shndx)
+                                    : target.section < addresses->len
+                                        ? g_array_index(addresses, uint64_t, target.section)
                                         : 0) +
-                                   symbol.st_value + (uint64_t)entry.r_addend -
+                                   target.symbol.st_value + (uint64_t)entry.r_addend -
                                    (relative ? start + entry.r_offset : 0);
             memcpy(bytes + entry.r_offset, &value, width);
         }

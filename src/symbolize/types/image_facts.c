@@ -3,6 +3,7 @@
 #include "base/intern_table.h"
 #include "symbolize/common/elf_symbols.h"
 #include "symbolize/common/patch_sites.h"
+#include "symbolize/common/symtab.h"
 
 #include <string.h>
 
@@ -89,21 +90,24 @@ static void add_function(const struct image_facts *facts, uint64_t address, cons
         *(struct special_function *)intern_table_at(facts->functions, &address) = function;
 }
 
-static uint64_t address_of(const struct elf_file *file, const GElf_Sym *symbol, size_t index)
+static uint64_t address_of(const struct elf_file *file, const struct symtab_entry *entry,
+                           size_t index)
 {
+    const GElf_Sym *symbol = &entry->symbol;
     if (GELF_ST_TYPE(symbol->st_info) == STT_TLS && symbol->st_shndx != SHN_UNDEF)
         return TLS_BASE + symbol->st_value;
     if (symbol->st_shndx == SHN_UNDEF)
         return relocation_undefined_address(index) + (file->header.e_type == ET_REL ? 0 : TLS_BASE);
     return symbol->st_value +
-           (file->header.e_type == ET_REL ? elf_file_section_address(file, symbol->st_shndx) : 0);
+           (file->header.e_type == ET_REL ? elf_file_section_address(file, entry->section) : 0);
 }
 
 static void add_symbol(const struct image_facts *facts, const struct elf_file *file,
-                       const GElf_Sym *symbol, size_t index, const char *name)
+                       const struct symtab_entry *entry, size_t index, const char *name)
 {
+    const GElf_Sym *symbol = &entry->symbol;
     const unsigned type = GELF_ST_TYPE(symbol->st_info);
-    const uint64_t start = address_of(file, symbol, index);
+    const uint64_t start = address_of(file, entry, index);
     const bool undefined = symbol->st_shndx == SHN_UNDEF;
     if (type == STT_FUNC || type == STT_NOTYPE)
         add_function(facts, start, name);
@@ -118,36 +122,31 @@ static void add_symbol(const struct image_facts *facts, const struct elf_file *f
 
 static void add_symbol_table(const struct image_facts *facts, const struct elf_file *file)
 {
-    Elf_Scn *table = elf_file_find(file, ".symtab");
-    GElf_Shdr header = {0};
-    gelf_getshdr(table, &header);
-    Elf_Data *data = elf_getdata(table, NULL);
-    GElf_Sym symbol;
-    for (int i = 1; gelf_getsym(data, i, &symbol); i++) {
-        const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-        if (name && (symbol.st_shndx != SHN_UNDEF || file->header.e_type == ET_REL))
-            add_symbol(facts, file, &symbol, (size_t)i, name);
+    const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".symtab"));
+    struct symtab_entry entry;
+    for (size_t i = 1; symtab_read(&table, i, &entry); i++) {
+        const char *name = symtab_name(&table, &entry);
+        if (name && (entry.symbol.st_shndx != SHN_UNDEF || file->header.e_type == ET_REL))
+            add_symbol(facts, file, &entry, i, name);
     }
 }
 
 static void add_got_slots(const struct image_facts *facts)
 {
     const struct elf_file *file = facts->file;
-    GElf_Shdr header = {0};
-    gelf_getshdr(elf_file_find(file, ".dynsym"), &header);
-    Elf_Data *entries = elf_getdata(elf_file_find(file, ".rela.dyn"), NULL),
-             *symbols = elf_getdata(elf_file_find(file, ".dynsym"), NULL);
+    const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".dynsym"));
+    Elf_Data *entries = elf_getdata(elf_file_find(file, ".rela.dyn"), NULL);
     GElf_Rela entry;
-    GElf_Sym symbol;
+    struct symtab_entry target;
     for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
         const uint64_t type = GELF_R_TYPE(entry.r_info), index = GELF_R_SYM(entry.r_info);
         if ((type != R_X86_64_GLOB_DAT && type != R_X86_64_TPOFF64 && type != R_X86_64_DTPMOD64) ||
-            !gelf_getsym(symbols, (int)index, &symbol))
+            !symtab_read(&table, index, &target))
             continue;
-        const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-        if (index && name && symbol.st_shndx == SHN_UNDEF)
-            add_symbol(facts, file, &symbol, (size_t)index, name);
-        uint64_t address = index ? address_of(file, &symbol, (size_t)index) : TLS_BASE;
+        const char *name = symtab_name(&table, &target);
+        if (index && name && target.symbol.st_shndx == SHN_UNDEF)
+            add_symbol(facts, file, &target, (size_t)index, name);
+        uint64_t address = index ? address_of(file, &target, (size_t)index) : TLS_BASE;
         // For a variable of the image's own, the next slot holds its offset.
         const struct span next = image_facts_read_only(facts, entry.r_offset + sizeof address);
         uint64_t within = 0;
