@@ -149,7 +149,7 @@ static bool parse_rates(const struct record_options *options, struct plan_reques
                             &plan->store_period, error);
 }
 
-// Copying stacks on every CPU is too much to do unasked.
+// With -a or -C the default is frame pointers, since copying stacks on every CPU costs too much.
 static bool parse_unwinding(const struct record_options *options, struct plan_request *plan,
                             GError **error)
 {

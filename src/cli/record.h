@@ -18,10 +18,10 @@ void record_options_clear(struct record_options *options);
 typedef struct record_options record_options_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_options_t, record_options_clear)
 
-// `options` begins as zeros.
+// `options` must be zeroed first.
 void record_options_add(struct record_options *options, GOptionContext *context);
 
-// Only those that say what to sample, and none of the file.
+// Adds only the options that say what to sample and how, for `memlens top`.
 void record_options_add_sampling(struct record_options *options, GOptionContext *context);
 
 // `command` may be empty, and outlives the options.

@@ -1,11 +1,3 @@
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "base/files.h"
 #include "cli/cli.h"
 #include "cli/console.h"
@@ -13,6 +5,13 @@
 #include "cli/view.h"
 #include "memlens/error.h"
 #include "views/caveats.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define REFRESH_US 1000000
 #define FIRST_REFRESH_US 300000
@@ -30,7 +29,7 @@ struct top {
 // The command would draw over the screen, so it gets no terminal.
 G_GNUC_NORETURN static void run_recorder(struct record_request *request, int pipe)
 {
-    const int complaints = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0),
+    const int saved_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0),
               nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(nowhere, fd);
@@ -38,11 +37,11 @@ G_GNUC_NORETURN static void run_recorder(struct record_request *request, int pip
     request->pipe = pipe;
     GError *error = NULL;
     struct record_result result = {0};
-    // Once it has begun, its stream tells the viewer of any failure.
+    // If it fails after it has written something, the viewer reports the stream as cut short.
     if (recorder_run(host_create(NULL), request, NULL, &result, &error) ||
         (result.size && error->code != ERROR_COMMAND))
         _exit(STATUS_DONE);
-    dup2(complaints, STDERR_FILENO);
+    dup2(saved_stderr, STDERR_FILENO);
     _exit(cli_fail(error));
 }
 
@@ -52,7 +51,7 @@ static bool open_console(struct top *top, struct session *session)
     return top->console.terminal || console_open(&top->console, &top->failure);
 }
 
-// While it is paused, or shows an annotation, samples are left out, so that what it shows holds
+// While the screen is paused or shows an annotation, new samples are dropped, so that it stays
 // still.
 static bool on_round(void *context, struct session *session)
 {
@@ -83,7 +82,7 @@ static bool browse(struct top *top, struct session *session)
     return true;
 }
 
-// Returns the exit status. `recorder` is the process that writes the one path, or 0.
+// Returns the exit status. `recorder` is the process that writes to `paths[0]`, or 0 for files.
 static int show(struct top *top, const char *const *paths, pid_t recorder)
 {
     g_autoptr(GError) error = NULL;
@@ -135,6 +134,15 @@ static int show_live(struct top *top, struct record_request *request)
     return show(top, (const char *[]){path, NULL}, recorder);
 }
 
+// The other options that top shares with record, such as -p, also serve as filters of a recording.
+static bool says_how_to_sample(const struct record_options *record)
+{
+    return record->backend || record->period || record->ldlat || record->l3_miss_only ||
+           record->delay || record->duration || record->request.cgroup || record->frequency ||
+           record->load_period || record->store_period || record->raw || record->no_raw ||
+           record->wait_all;
+}
+
 int cli_top(int argc, char **argv)
 {
     struct top top = {0};
@@ -159,17 +167,14 @@ int cli_top(int argc, char **argv)
     record_options_add_sampling(&record, context);
     view_add_filters(&top.view, context, true);
     view_add_symbol_options(&top.view, context);
-    const bool commands = g_strv_contains((const char *const *)argv, "--");
-    g_option_context_set_strict_posix(context, commands);
+    const bool has_command = g_strv_contains((const char *const *)argv, "--");
+    g_option_context_set_strict_posix(context, has_command);
     g_autoptr(GError) error = NULL;
     bool done = cli_parse(context, &argc, &argv, &error);
-    const bool browses = argc && !commands;
+    const bool browses = argc && !has_command;
     top.live.forgets = !browses;
     record.all |= !argc && !record.pids && !record.cpus && !record.request.cgroup;
-    if (done && browses &&
-        (record.backend || record.period || record.ldlat || record.l3_miss_only || record.delay ||
-         record.duration || record.request.cgroup || record.frequency || record.load_period ||
-         record.store_period || record.raw || record.no_raw || record.wait_all))
+    if (done && browses && says_how_to_sample(&record))
         done =
             FAIL(&error, ERROR_USAGE,
                  "a recording takes no options that say how to sample\n  put -- before a command");

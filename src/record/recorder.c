@@ -17,7 +17,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-// Often enough to reach the files of a short-lived process.
+// A round empties all rings. Rounds come often enough to open a short-lived process's files.
 #define ROUND_NS (NS_PER_SECOND / 10)
 #define TIMING_ROUND_NS (NS_PER_SECOND / 40) // The loads to time are chosen from the last round.
 #define REGION_ROUND_NS (NS_PER_SECOND / 100)
@@ -31,17 +31,17 @@ struct recorder {
     const struct record_request *request;
     void (*say)(const char *line);
     const struct setup *setup;
-    struct workload *workload; // NULL if there is no command.
-    struct alloc_log *allocs;  // Or NULL, like the next.
-    struct region_log *regions;
+    struct workload *workload;  // NULL if there is no command.
+    struct alloc_log *allocs;   // NULL without --allocs.
+    struct region_log *regions; // May be NULL.
     struct events *events;
     struct drain *drain;
     struct output *output; // NULL for a pipe.
     uint64_t counted;      // When the system's counters were last read.
-    uint64_t polled;       // Likewise the CPU times for `coverage`.
+    uint64_t polled;       // When `symbol_capture` and `coverage` were last polled.
     struct counters first_counters;
-    GPtrArray *late_notes;
-    GPtrArray *messages; // Lines that are still to be said.
+    GPtrArray *late_notes; // For the end of the file. They are also said to the user.
+    GPtrArray *messages;   // Lines that are still to be said.
     struct signals signals;
     uint64_t command_ended; // When we saw that it had, or 0.
     bool ran_to_end;        // The recording stopped because the command had ended.
@@ -58,8 +58,7 @@ GPtrArray *recorder_describe_setup(const struct setup *setup)
                       setup->backend->name, setup->fallback);
     if (setup->no_timing)
         g_ptr_array_add(lines, g_strdup(setup->no_timing));
-    for (guint i = 0; i < setup->plan->notes->len; i++)
-        g_ptr_array_add(lines, g_strdup(setup->plan->notes->pdata[i]));
+    sentences_add_all(lines, setup->plan->notes);
     return lines;
 }
 
@@ -74,8 +73,8 @@ static void say_messages(struct recorder *recorder, bool may_block)
     }
 }
 
-// A process may fork and end between a round and our look at it, so it takes a round without forks
-// to be sure that none is left.
+// A process may fork and exit after the last round, and then we do not know its child yet. So none
+// is left only if another round shows no new fork.
 static bool descendants_are_left(struct recorder *recorder)
 {
     struct descendants *descendants = recorder->workload->descendants;
@@ -183,7 +182,7 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
         events_wait(recorder->events, recorder->signals.fd,
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
-        // Rings with stacks wake us hundreds of times a second.
+        // Do not poll in every round: rings with stacks wake us hundreds of times a second.
         if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
             symbol_capture_poll(recorder->drain->symbol_capture);
             if (recorder->drain->coverage)
@@ -203,8 +202,8 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
     return true;
 }
 
-// Of the tasks that the events follow, or with -a of the whole machine. A comparison needs it,
-// since hardware samples say nothing of the time that goes into computing.
+// Stores the CPU time of the recorded tasks, or with -a of the whole machine. `diff` needs it,
+// since hardware samples do not show the time that is spent computing.
 static void add_cpu_time(const struct recorder *recorder)
 {
     const struct plan_request *request = &recorder->setup->request;
@@ -255,8 +254,7 @@ static bool finish_file(struct recorder *recorder, GError **error)
     if (path)
         symbol_capture_keep(drain->symbol_capture, path, callers, recorder->request->cache_size,
                             drain->writer, recorder->late_notes);
-    for (guint i = 0; i < recorder->late_notes->len; i++)
-        g_ptr_array_add(recorder->messages, g_strdup(recorder->late_notes->pdata[i]));
+    sentences_add_all(recorder->messages, recorder->late_notes);
     return writer_finish(drain->writer, recorder->late_notes, averages, error);
 }
 
@@ -303,14 +301,12 @@ static bool record_to_file(struct recorder *recorder, GError **error)
         sentences_add(recorder->messages, "recording until Ctrl-C");
     if (!recorder->workload)
         say_messages(recorder, false);
-    if (!recorder->output)
-        return sample_until_stopped(recorder, error) && finish_file(recorder, error);
-    bool done = output_commit(recorder->output, true, error);
-    if (done && !(sample_until_stopped(recorder, error) && finish_file(recorder, error))) {
+    if (recorder->output && !output_commit(recorder->output, true, error))
+        return false;
+    const bool done = sample_until_stopped(recorder, error) && finish_file(recorder, error);
+    if (!done && recorder->output)
         sentences_add(recorder->messages, "%s holds what was recorded until the failure",
                       recorder->output->path);
-        done = false;
-    }
     return done;
 }
 
@@ -363,8 +359,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
         return false;
     g_ptr_array_extend_and_steal(recorder->messages, recorder_describe_setup(setup));
     say_messages(recorder, false);
-    for (guint i = 0; i < setup->plan->notes->len; i++)
-        g_ptr_array_add(recording->notes, g_strdup(setup->plan->notes->pdata[i]));
+    sentences_add_all(recording->notes, setup->plan->notes);
 
     g_autoptr(unwinding_t) unwinding = unwinding_create(setup, recording);
     g_autoptr(task_filter_t) task_filter = task_filter_create(setup, tasks);
@@ -390,7 +385,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .allocs = recorder->allocs,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};
-    if (recorder->workload && command->len && !recording->synthetic)
+    if (command->len && !recording->synthetic)
         drain->descendants = recorder->workload->descendants;
     recorder->events = events;
     recorder->output = output;
@@ -407,7 +402,7 @@ static int end_workload(const struct recorder *recorder)
 {
     struct workload *workload = recorder->workload;
     const struct signals *signals = &recorder->signals;
-    if (!workload || workload->gate >= 0)
+    if (!workload || workload->gate >= 0) // The command was never started.
         return 0;
     const bool ended = workload_has_ended(workload), wait_all = recorder->request->wait_all;
     if (recorder->ran_to_end)
