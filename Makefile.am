@@ -360,7 +360,8 @@ dist_zsh_DATA = completions/_memlens
 
 EXTRA_DIST = $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c bench/json.cpp \
 	bench/layouts.gdb $(srcdir)/examples/*.c \
-	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings
+	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings \
+	tests/fuzz/types.cc
 
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c
@@ -413,7 +414,9 @@ tests_unit_tests_LDADD = $(LDADD) -lcunit
 if FUZZER
 check_PROGRAMS += tests/fuzzer
 endif
-tests_fuzzer_SOURCES = tests/fuzz/fuzzer.c tests/fuzz/unwind.c tests/fuzz/unwind.h src/record/host_linux.c
+tests_fuzzer_SOURCES = tests/fuzz/fuzzer.c tests/fuzz/debug_info.c tests/fuzz/debug_info.h \
+	tests/fuzz/program.c tests/fuzz/program.h tests/fuzz/unwind.c tests/fuzz/unwind.h \
+	src/record/host_linux.c
 tests_fuzzer_LDFLAGS = -fsanitize=fuzzer
 
 demo-programs: examples/shop tests/synthesize tests/list_accesses

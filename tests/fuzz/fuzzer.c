@@ -8,6 +8,8 @@
 #include "process/jit_image.h"
 #include "symbolize/common/go_table.h"
 #include "symbolize/symbol_text.h"
+#include "tests/fuzz/debug_info.h"
+#include "tests/fuzz/program.h"
 #include "tests/fuzz/unwind.h"
 
 #include <stdlib.h>
@@ -79,10 +81,15 @@ static void run(const struct command *command, const char *more, const char *val
     g_assert_cmpint(status, <=, STATUS_UNDECIDED);
 }
 
+static void write_file(const char *path, const uint8_t *data, size_t size)
+{
+    g_assert_true(g_file_set_contents_full(path, (const char *)data, (gssize)size,
+                                           G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+}
+
 static void view(uint8_t choice, const char *more, const uint8_t *data, size_t size)
 {
-    g_assert_true(g_file_set_contents_full("input", (const char *)data, (gssize)size,
-                                           G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    write_file("input", data, size);
     run(&views[choice % G_N_ELEMENTS(views)], more, "");
 }
 
@@ -90,6 +97,26 @@ static void view(uint8_t choice, const char *more, const uint8_t *data, size_t s
 static void fuzz_recording(const uint8_t *data, size_t size)
 {
     view(data[0], " --kallsyms base.kallsyms", data + 1, size - 1);
+}
+
+// As from `perf record --threads`. A mark separates the files, and the first has the header.
+static void fuzz_directory(const uint8_t *data, size_t size)
+{
+    static const char mark[] = "NEXTFILE";
+    static const char *const paths[] = {"threads/input/data", "threads/input/data.0",
+                                        "threads/input/data.1", "threads/input/data.3"};
+    const uint8_t *next = data + 1, *end = data + size;
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+        unlink(paths[i]);
+        if (!next)
+            continue;
+        const uint8_t *found = memmem(next, (size_t)(end - next), mark, strlen(mark));
+        write_file(paths[i], next, (size_t)((found ?: end) - next));
+        next = found ? found + strlen(mark) : NULL;
+    }
+    g_assert_true(chdir("threads") == 0);
+    run(&views[data[0] % G_N_ELEMENTS(views)], " --kallsyms ../base.kallsyms", "");
+    g_assert_true(chdir("..") == 0);
 }
 
 // In a recording these are packed, and would not outlive a mutation. The second byte picks the
@@ -222,7 +249,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } targets[] = {{"recording", fuzz_recording}, {"attachment", fuzz_attachment},
                    {"kallsyms", fuzz_kallsyms},   {"go", fuzz_go},
                    {"unwind", fuzz_unwind},       {"jit", fuzz_jit},
-                   {"jitdump", fuzz_jitdump},     {"option", fuzz_option}};
+                   {"jitdump", fuzz_jitdump},     {"option", fuzz_option},
+                   {"directory", fuzz_directory}, {"program", fuzz_program},
+                   {"dwarf", fuzz_debug_info}};
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {
         if (g_strcmp0(g_getenv("MEMLENS_FUZZ"), targets[i].name) == 0) {

@@ -3,6 +3,7 @@
 import itertools
 import json
 import platform
+import shutil
 import struct
 import sys
 from pathlib import Path
@@ -17,6 +18,8 @@ VIEWS = 14
 KERNEL_TEXT, MODULE, HEAP, JIT = 0xFFFFFFFF81000000, 0xFFFFFFFFC0000000, 0x7F0000000000, 0x1000
 DATA = p.BASE + 0x100000
 FIELDS = p.USUAL | p.ADDR | p.CALLCHAIN | p.PHYS_ADDR | p.DATA_PAGE_SIZE
+SMALL_LIBRARY = "-O2", "-shared", "-fpic", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"
+TYPES = ROOT / "tests/fuzz/types.cc"
 
 KALLSYMS = f"""{KERNEL_TEXT:x} T _text
 {KERNEL_TEXT:x} T _stext
@@ -141,9 +144,8 @@ def group_with_deferred_chains():
 
 def unwind_tables():
     """Small libraries with stubs and expressions, in each kind of table."""
-    small = "-O2", "-shared", "-fpic", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"
     kinds = ["-s"], ["-s", "-Wl,--no-eh-frame-hdr"], ["-g1", "-fno-asynchronous-unwind-tables"]
-    return [compiled(FIXTURES / "stacks.c", *small, *kind).read_bytes() for kind in kinds]
+    return [compiled(FIXTURES / "stacks.c", *SMALL_LIBRARY, *kind).read_bytes() for kind in kinds]
 
 
 def with_stacks():
@@ -156,6 +158,49 @@ def with_stacks():
     for ip in JIT, p.BASE + 16:
         r.sample(ip, chain=(), registers=(HEAP, HEAP, ip), stack=stack, time=ip)
     return r
+
+
+def thread_directories(r):
+    """The files of `perf record --threads`, with and without -z, as fuzz_directory() takes them."""
+    parts = [b"".join(r.records[i::3]) for i in range(3)]
+    r.records, r.features[24] = [], p.words(1)
+    packed = [p.record(81, raw_frame(part)) for part in parts]
+    return [b"NEXTFILE".join([r.file_bytes(), *files]) for files in (parts, packed)]
+
+
+def programs():
+    """A library, a compressed object, a kernel and a module, and lines of /proc."""
+    kernel = FIXTURES / "patched.s", "-Wa,--defsym,ENTRY=14"
+    builds = [
+        (TYPES, *SMALL_LIBRARY, "-fcf-protection", "-Wl,-z,ibtplt,--build-id"),
+        (TYPES, "-O2", "-c", "-g1", "-gz"),
+        (*kernel, *SMALL_LIBRARY),
+        (*kernel, "-c"),
+    ]
+    lines = [b"400000-401000 r-xp 00001000 08:01 42   /a b (deleted)", b"7 (a) b) R 1 7 7 0 -1"]
+    return [compiled(*build).read_bytes() for build in builds] + lines
+
+
+def debug_sections():
+    """Writes the programs that debug_info.c reads, and gives each section that matters as a seed."""
+    builds = [
+        ("gcc", *SMALL_LIBRARY, "-g"),
+        ("gcc", *SMALL_LIBRARY, "-gdwarf-4", "-fdebug-types-section"),
+        ("gcc", *SMALL_LIBRARY, "-g", "-gsplit-dwarf"),
+        ("gcc", *SMALL_LIBRARY, "-gdwarf-4", "-gsplit-dwarf"),
+        ("gcc", "-O2", "-c", "-g", "-gdwarf64"),
+        ("clang", *SMALL_LIBRARY, "-g", "-ffunction-sections"),
+    ]
+    for number, (compiler, *flags) in enumerate(builds):
+        path = compiled(TYPES, *flags, compiler=compiler)
+        shutil.copytree(path.parent, f"program-{number}", dirs_exist_ok=True)  # With any .dwo.
+        file = path.read_bytes()
+        start, count, names = struct.unpack_from("<Q12xHH", file, 40)
+        headers = [struct.unpack_from("<I20xQQ", file, start + 64 * i) for i in range(count)]
+        for index, (name, offset, size) in enumerate(headers):
+            prefixes = b".debug", b".text", b".rodata", b".symtab", b".rela.dyn"
+            if file.startswith(prefixes, headers[names][1] + name):
+                yield bytes([number, index]) + file[offset : offset + size]
 
 
 def write(target, seeds):
@@ -227,6 +272,12 @@ def main():
     write(
         "attachment", [bytes([v, i]) + text for v in range(VIEWS) for i, text in enumerate(texts)]
     )
+    Path("threads/input").mkdir(parents=True, exist_ok=True)
+    shutil.copy("base.data", "threads")
+    directories = thread_directories(recording(loads, p.SAPPHIRE, pebs))
+    write("directory", [bytes([view]) + files for view in range(VIEWS) for files in directories])
+    write("program", programs())
+    write("dwarf", debug_sections())
     write("kallsyms", [KALLSYMS])
     write("go", [go_program()])
     write("unwind", unwind_tables())
