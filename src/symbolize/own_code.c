@@ -29,8 +29,9 @@ static const char *const patterns[] = {
         // C and C++.
     "^/usr/(local/)?include/|^/usr/lib(32|64)?/|/include/c\\+\\+/|/lib(64)?/(gcc|clang)/"
     "|/sysroot/usr/include/|^/(nix|gnu)/store/.*/include/|/libstdc\\+\\+-v3/"
-    // Rust.
+    // Rust. A distribution builds the standard library in a folder such as rustc-1.85.1.
     "|^/rustc/|^/rust/deps/|/rustlib/src/|cargo/(registry|git)/"
+    "|/rustc-[0-9][^/]*/(library|vendor)/|(^|/)library/(core|alloc|std)/src/.*\\.rs$"
     // Go. With -trimpath, a file of its library begins with the package.
     "|/pkg/mod/|@v[0-9][^/]*/.*\\.go$|^/usr/(local/go|share/go[^/]*)/"
     "|(^(\\./)?|/(go[-.0-9]*|golang|libexec|x64)/src/)(" GO_PACKAGES ")/.*\\.(go|s)$"

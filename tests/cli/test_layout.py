@@ -170,7 +170,7 @@ class Layout(Case):
 
     def test_holes_agree_with_pahole(self):
         program = self.planted({"order": ORDER}, {"order_price": 1})
-        theirs = output_of("pahole", "-C", "order", program.path)
+        theirs = output_of("pahole", "-F", "dwarf", "-C", "order", program.path)
         found = self.only()
         holes = re.findall(r"XXX (\d+) (bit|byte)s? hole", theirs)
         self.assertEqual(

@@ -28,6 +28,9 @@ LIBRARY = {
     "intrinsic": "/opt/llvm/lib/clang/18/include/emmintrin.h",
     "rust_std": "/rustc/59807616e/library/alloc/src/vec/mod.rs",
     "rust_dependency": "/rust/deps/hashbrown-0.15.2/src/raw/mod.rs",
+    "debian_std": "/usr/src/rustc-1.85.1/library/core/src/ptr/mod.rs",
+    "debian_dependency": "/usr/src/rustc-1.85.1/vendor/hashbrown-0.15.2/src/raw/mod.rs",
+    "packaged_std": "/usr/src/debug/rust/library/std/src/rt.rs",
     "crate": "/home/me/.cargo/registry/src/index/serde-1.0.0/src/de.rs",
     "go_std": "/home/me/sdk/go1.22.1/src/runtime/map.go",
     "go_module": "/home/me/go/pkg/mod/example.com/x@v1.0.0/x.go",
@@ -87,10 +90,11 @@ class OwnLines(Planted):
         from_archive = self.own_lines("archive", "--own", "/usr/include")
         (self.dir / "hidden").rename(self.binary)
         self.assertEqual(from_archive, self.own_lines(path, "--own", "/usr/include"))
+        rust = {name for name, file in FILES.items() if file.endswith(".rs")}
         for options, own in (
             ([], set(OWN)),
             (["--own", "engine"], {"middle"}),
-            (["--own", "*.rs", "--own", "!.cargo"], {"own_rust", "rust_std", "rust_dependency"}),
+            (["--own", "*.rs", "--own", "!.cargo"], rust - {"crate"}),
             (["--own", "!third_party/"], set(OWN) - {"bundled"}),
             (["--own", self.binary], set(OWN)),
             (["--own", "gine"], set()),
