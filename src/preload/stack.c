@@ -5,7 +5,7 @@
 #define TABLE_BITS 15
 #define WAYS 4
 #define ADDRESS_BITS 48
-// A frame's size may vary, with alloca(). Looking no further than this stays on the stack.
+// A walk ends at a larger frame, which may well vary in size, with alloca().
 #define FRAME_SIZE_MAX 1024
 #define END_OF_WALK 1 // As a size.
 // A wrapper is short. Where a call lies this far into its function, the size has this bit too.
@@ -22,6 +22,7 @@
 static _Alignas(64) uint64_t table[1 << TABLE_BITS];
 
 struct trail stack_trails[1 << TRAIL_BITS];
+uintptr_t stack_pages[STACK_PAGES];
 
 struct lesson {
     uintptr_t first_stack;
@@ -74,6 +75,9 @@ static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *po
     const struct call call = {_Unwind_GetIP(context), _Unwind_GetCFA(context)};
     if (call.stack < lesson->first_stack)
         return _URC_NO_REASON;
+    if (call.back)
+        __atomic_store_n(&stack_pages[call_page(call) % STACK_PAGES], call_page(call),
+                         __ATOMIC_RELAXED);
     if (lesson->frames++)
         remember(lesson->last.back, call.back ? (call.stack - lesson->last.stack) |
                                                     (lesson->substantial ? SUBSTANTIAL : 0)
@@ -85,8 +89,8 @@ static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *po
     return lesson->enough ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-// False if it came to an address whose frame is not known. That is then left out, unless it is the
-// first.
+// False if it came to a page or a frame that is not known. That frame is then left out, unless it
+// is the first.
 static inline __attribute__((always_inline)) bool follow(struct call call, unsigned substantial,
                                                          struct stack *stack)
 {
@@ -101,8 +105,10 @@ static inline __attribute__((always_inline)) bool follow(struct call call, unsig
         substantial -= (size & SUBSTANTIAL) > 0;
         if (!step || !substantial || count == FRAMES_MAX)
             break;
-        call.stack += step;
-        call.back = ((const uintptr_t *)call.stack)[-1];
+        if (!call_step(&call, step)) {
+            size = 0;
+            break;
+        }
     }
     stack->sizes[count - 1] = 0;
     stack->count = count;

@@ -32,6 +32,32 @@ static inline uint64_t stack_mix(uint64_t hash, uintptr_t back)
     return (hash << 23 | hash >> 41) + back * STACK_SCATTER;
 }
 
+#define STACK_PAGE_SIZE 4096
+#define STACK_PAGES 4096
+// The pages in which the real unwinder has read a return address, each in a slot by its number.
+extern uintptr_t stack_pages[STACK_PAGES] __attribute__((visibility("hidden")));
+
+// The page that holds the call's return address.
+static inline uintptr_t call_page(struct call call)
+{
+    return (call.stack - sizeof call.back) / STACK_PAGE_SIZE;
+}
+
+// Moves to the caller of a frame of `size` bytes. With alloca(), the frame may be smaller than it
+// was before, and the step would then overshoot, perhaps past the top of a coroutine's stack. So
+// this returns false rather than enter a page that is not known to be part of a stack.
+static inline bool call_step(struct call *call, uintptr_t size)
+{
+    const uintptr_t from = call_page(*call);
+    call->stack += size;
+    const uintptr_t to = call_page(*call);
+    if (__builtin_expect(to != from, 0) &&
+        __atomic_load_n(&stack_pages[to % STACK_PAGES], __ATOMIC_RELAXED) != to)
+        return false;
+    call->back = ((const uintptr_t *)call->stack)[-1];
+    return true;
+}
+
 // The last stack that was walked from about one call and stack pointer. The next is most often the
 // same, and checking that is several times quicker than a walk. Threads need no lock: each step
 // holds by itself, and a mixture of two stacks does not give the hash.
@@ -65,7 +91,7 @@ static inline uint64_t trail_check(const struct trail *trail, struct call call)
         hash = stack_mix(hash, call.back);
         if (!(uint16_t)step)
             return hash == __atomic_load_n(&trail->hash, __ATOMIC_RELAXED) ? hash : 0;
-        call.stack += (uint16_t)step;
-        call.back = ((const uintptr_t *)call.stack)[-1];
+        if (!call_step(&call, (uint16_t)step))
+            return 0;
     }
 }
