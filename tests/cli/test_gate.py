@@ -22,7 +22,7 @@ WORK = """\
 int main(void)
 {
     volatile long *table = malloc(1 << 20);
-    unsigned long x = 1;
+    volatile unsigned long x = 1;
     for (long i = 0; i < LOADS; i++)
         table[i * 520 & 0x1ffff] = i;
     for (long i = 0; i < DIVISIONS; i++)

@@ -48,9 +48,9 @@ class Timed(Case):
         self.record("--latency", "--", known_misses(), workload, 1.5)
         report = self.report("--by", "function")
         row = next(row for row in report["rows"] if row["function"].startswith(function))
-        if row["loads"] < 200:
-            self.assertRegex(" ".join(report["notes"]), "could not be timed")
+        if "could not be timed" in " ".join(report["notes"]):
             self.skipTest("the machine is too busy to time loads, and the report says so")
+        self.assertGreaterEqual(row["loads"], 200)
         return report, row
 
     def test_a_large_chase_misses(self):

@@ -170,7 +170,8 @@ class Layout(Case):
 
     def test_holes_agree_with_pahole(self):
         program = self.planted({"order": ORDER}, {"order_price": 1})
-        theirs = output_of("pahole", "-F", "dwarf", "-C", "order", program.path)
+        # With -C, pahole 1.30 prints the struct and then fails.
+        theirs = re.search(r"(?ms)^struct order {.*?^}", output_of("pahole", program.path))[0]
         found = self.only()
         holes = re.findall(r"XXX (\d+) (bit|byte)s? hole", theirs)
         self.assertEqual(

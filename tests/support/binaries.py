@@ -12,9 +12,9 @@ def build_id(binary):
     return found[1] if found else ""
 
 
-def functions(binary):
-    """The address and size of each function, by its symbol."""
-    lines = (line.split() for line in output_of("nm", "-S", "--defined-only", binary).splitlines())
+def functions(binary, *options):
+    """The address and size of each function, by its symbol. The options are nm's."""
+    lines = map(str.split, output_of("nm", "-S", "--defined-only", *options, binary).splitlines())
     return {f[3]: (int(f[0], 16), int(f[1], 16)) for f in lines if len(f) == 4 and f[2] in "TtWw"}
 
 
