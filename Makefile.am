@@ -377,7 +377,7 @@ libmemlens_allocs_so_SOURCES = \
 	src/preload/log.c src/preload/log.h src/preload/sampling.h \
 	src/preload/stack.c src/preload/stack.h
 libmemlens_allocs_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-sanitize=all
-libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc \
+libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc -Wl,--wrap=_Unwind_Find_FDE \
 	-Wl,--as-needed,--hash-style=gnu,-z,initfirst,-z,separate-code $(LDFLAGS) -o $@
 libmemlens_allocs_so_LDADD =
 

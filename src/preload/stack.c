@@ -69,10 +69,43 @@ static void remember(uintptr_t back, uintptr_t size)
                      __ATOMIC_RELAXED);
 }
 
+// Where a return address has no unwind entry (FDE), libgcc reads the code there to look for a
+// signal frame. But the top of a coroutine's stack may hold any value, and reading there would
+// crash. So the linker's --wrap sends libgcc's search through find_fde(), which gives such an
+// address the entry of outermost_frame: "there is no caller".
+struct fde_bases {
+    const void *text, *data, *function;
+};
+const void *libgcc_find_fde(const void *address,
+                            struct fde_bases *bases) __asm__("__real__Unwind_Find_FDE");
+const void *find_fde(const void *address,
+                     struct fde_bases *bases) __asm__("__wrap__Unwind_Find_FDE");
+extern const char outermost_frame[] __attribute__((visibility("hidden")));
+__asm__(".pushsection .text\n"
+        ".globl outermost_frame\n"
+        "outermost_frame:\n"
+        ".cfi_startproc\n"
+        ".cfi_return_column 0\n"
+        ".cfi_undefined 0\n"
+        "nop\n"
+        ".cfi_endproc\n"
+        ".popsection");
+
+__attribute__((used)) const void *find_fde(const void *address, struct fde_bases *bases)
+{
+    const void *fde = libgcc_find_fde(address, bases);
+    if (!fde) {
+        fde = libgcc_find_fde(outermost_frame, bases);
+        bases->function = address;
+    }
+    return fde;
+}
+
 static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *pointer)
 {
     struct lesson *lesson = pointer;
-    const struct call call = {_Unwind_GetIP(context), _Unwind_GetCFA(context)};
+    const uintptr_t back = _Unwind_GetIP(context);
+    const struct call call = {back >> ADDRESS_BITS ? 0 : back, _Unwind_GetCFA(context)};
     if (call.stack < lesson->first_stack)
         return _URC_NO_REASON;
     if (call.back)

@@ -86,9 +86,11 @@ class Allocs(Case):
         self.record(*RECORD, "env", "ASAN_OPTIONS=detect_leaks=0", program, "hot")
         self.assertRegex(self.warnings(), r"could not follow heap \(pid \d+\).* sanitizer")
 
-    def test_a_frame_that_shrinks_at_the_top_of_a_coroutines_stack(self):
-        program = compiled(FIXTURES / "allocs/coroutine.c", "-O1", "-g")
-        self.assertEqual(self.record(*RECORD, program).stdout, "done\n")
+    def test_the_top_of_a_coroutines_stack(self):
+        for flags in (), ("-fno-asynchronous-unwind-tables",):
+            program = compiled(FIXTURES / "allocs/coroutine.c", "-O1", "-g", *flags)
+            for caller in (), ("0",), ("0x1000",), ("0x5555555555555555",):
+                self.assertEqual(self.record(*RECORD, program, *caller).stdout, "done\n")
 
     def test_children_that_were_not_followed_are_named(self):
         shutil.copy(heap("-static"), self.dir / "static")
