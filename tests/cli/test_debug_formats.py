@@ -253,9 +253,8 @@ class Linkers(Ledger):
                     f"gcc -fuse-ld={linker} -shared "
                     f"-Wl,--icf=all,--build-id,-Bsymbolic {order} -o app"
                 )
-                bodies = functions(
-                    self.dir / "app", "--dynamic"
-                )  # Newer mold lists them only here.
+                # Newer mold leaves folded functions out of .symtab.
+                bodies = functions(self.dir / "app", "--dynamic")
                 self.assertEqual(bodies["pears"], bodies["nuts"])
                 start, size = bodies["pears"]
                 recording = recording_of(self.dir / "app", range(start, start + size))

@@ -182,7 +182,7 @@ def programs():
 
 
 def debug_sections():
-    """Writes the programs that debug_info.c reads, and gives each section that matters as a seed."""
+    """Writes the programs that debug_info.c reads. Each section that matters is a seed."""
     builds = [
         ("gcc", *SMALL_LIBRARY, "-g"),
         ("gcc", *SMALL_LIBRARY, "-gdwarf-4", "-fdebug-types-section"),
