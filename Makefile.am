@@ -209,6 +209,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/download.c src/symbolize/common/download.h \
 	src/symbolize/common/elf_file.c src/symbolize/common/elf_file.h \
 	src/symbolize/common/elf_symbols.c src/symbolize/common/elf_symbols.h \
+	src/symbolize/common/elf_tables.c src/symbolize/common/elf_tables.h \
 	src/symbolize/common/finder.c src/symbolize/common/finder.h \
 	src/symbolize/common/go_table.c src/symbolize/common/go_table.h \
 	src/symbolize/common/numbers.h \

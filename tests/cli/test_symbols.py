@@ -97,6 +97,15 @@ class Formats(Symbols):
                 self.skipTest(f"this objcopy has no {packing}")
             self.check(expected)
 
+    def test_packed_sections_of_a_32_bit_file(self):
+        (self.dir / "narrow.c").write_text(
+            "".join(f"int f{i}(int *p) {{ return p[{i}]; }}\n" for i in range(50))
+        )
+        binary = self.build("-m32", "-g", "-gz", "-shared", "-nostdlib", source="narrow.c")
+        self.assertRegex(output_of("readelf", "-SW", binary), r"debug_line .* C ")
+        expected = self.sample(binary)
+        self.assertEqual(self.frames(), expected)
+
     def test_a_function_in_a_section_whose_number_needs_32_bits(self):
         sections = "".join(f'.section .s{i},"ax"\nnop\n' for i in range(0xFF10))
         (self.dir / "many.s").write_text(

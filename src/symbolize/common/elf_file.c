@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/unpack.h"
 #include "memlens/error.h"
+#include "symbolize/common/elf_tables.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -131,20 +132,13 @@ void elf_file_destroy(struct elf_file *file)
     g_free(file);
 }
 
-static const char *name_of(const struct elf_file *file, const GElf_Shdr *header)
-{
-    size_t names = 0;
-    elf_getshdrstrndx(file->elf, &names);
-    return elf_strptr(file->elf, names, header->sh_name) ?: "";
-}
-
 static Elf_Scn *find_after(const struct elf_file *file, Elf_Scn *after, const char *name)
 {
     GElf_Shdr header;
     for (Elf_Scn *section = after; (section = elf_nextscn(file->elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
-        const char *stored_name = name_of(file, &header);
+        const char *stored_name = elf_table_section_name(file->elf, &header);
         if (g_str_equal(stored_name, name) || (g_str_has_prefix(stored_name, GNU_PACKED_PREFIX) &&
                                                *name && g_str_equal(stored_name + 2, name + 1)))
             return section;
@@ -170,6 +164,26 @@ struct stored_section {
     uint64_t size;
 };
 
+// gelf_getchdr() would copy the whole of a misaligned section, such as lld and mold write.
+static struct stored_section after_packed_header(const struct elf_file *file, struct span span)
+{
+    struct cursor cursor = cursor_over(span.bytes, span.size);
+    Elf64_Chdr header;
+    if (file->header.e_ident[EI_CLASS] == ELFCLASS64) {
+        cursor_copy(&cursor, &header, sizeof header);
+    } else {
+        Elf32_Chdr narrow;
+        cursor_copy(&cursor, &narrow, sizeof narrow);
+        header = (Elf64_Chdr){.ch_type = narrow.ch_type, .ch_size = narrow.ch_size};
+    }
+    if (cursor.overrun)
+        return (struct stored_section){0};
+    return (struct stored_section){{cursor.next, cursor_left(&cursor)},
+                                   true,
+                                   header.ch_type == COMPRESS_ZSTD ? PACKING_ZSTD : PACKING_ZLIB,
+                                   header.ch_size};
+}
+
 static struct stored_section inspect(const struct elf_file *file, Elf_Scn *section)
 {
     GElf_Shdr header;
@@ -177,18 +191,10 @@ static struct stored_section inspect(const struct elf_file *file, Elf_Scn *secti
         return (struct stored_section){0};
     const struct span span = span_at(file, header.sh_offset, header.sh_size);
     struct stored_section stored = {span, false, PACKING_ZLIB, span.size};
-    const size_t packed_header = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
-    GElf_Chdr packed;
     if (header.sh_flags & SHF_COMPRESSED) {
-        if (span.size < packed_header || !gelf_getchdr(section, &packed))
-            return (struct stored_section){0};
-        stored =
-            (struct stored_section){{span.bytes + packed_header, span.size - packed_header},
-                                    true,
-                                    packed.ch_type == COMPRESS_ZSTD ? PACKING_ZSTD : PACKING_ZLIB,
-                                    packed.ch_size};
+        stored = after_packed_header(file, span);
     } else if (span.size > GNU_PACKED_HEADER && memcmp(span.bytes, "ZLIB", 4) == 0 &&
-               g_str_has_prefix(name_of(file, &header), GNU_PACKED_PREFIX)) {
+               g_str_has_prefix(elf_table_section_name(file->elf, &header), GNU_PACKED_PREFIX)) {
         struct cursor cursor = cursor_over(span.bytes + 4, sizeof(uint64_t));
         const uint64_t size = cursor_u64(&cursor);
         stored =

@@ -1,6 +1,7 @@
 #include "symbolize/common/elf_symbols.h"
 
 #include "base/cursor.h"
+#include "symbolize/common/elf_tables.h"
 #include "symbolize/common/symtab.h"
 
 #define STUB_SIZE ((size_t)16)
@@ -126,7 +127,7 @@ static GHashTable *name_slots(const struct elf_file *file, const struct elf_file
         if (!(header.sh_flags & SHF_ALLOC))
             continue;
         const struct symtab table = symtab_open(file->elf, elf_getscn(file->elf, header.sh_link));
-        Elf_Data *entries = elf_getdata(list, NULL);
+        Elf_Data *entries = elf_table_entries(file->elf, list);
         GElf_Rela entry;
         struct symtab_entry symbol;
         for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
@@ -162,7 +163,7 @@ static uint64_t slot_of_stub(const struct elf_file *file, struct cursor code, ui
     take_code(&code, "\xf3\x0f\x1e\xfa"); // endbr64
     GElf_Rela entry;
     if (take_code(&code, "\x68")) // push $index: the half of a stub that .plt.sec leaves in .plt.
-        return gelf_getrela(elf_getdata(elf_file_find(file, ".rela.plt"), NULL),
+        return gelf_getrela(elf_table_entries(file->elf, elf_file_find(file, ".rela.plt")),
                             (int)(cursor_u32(&code) & INT32_MAX), &entry)
                    ? entry.r_offset
                    : 0;

@@ -1,5 +1,6 @@
 #include "symbolize/common/relocation.h"
 
+#include "symbolize/common/elf_tables.h"
 #include "symbolize/common/symtab.h"
 
 #include <string.h>
@@ -10,13 +11,11 @@
 // The kernel puts a module's code first, in file order, and leaves out what runs only once.
 void relocation_lay_out(Elf *elf, GArray *addresses)
 {
-    size_t names = 0;
-    elf_getshdrstrndx(elf, &names);
     uint64_t next_code = MODULE_BASE, next_other = OTHER_SECTIONS_BASE;
     GElf_Shdr header;
     for (guint i = 0; gelf_getshdr(elf_getscn(elf, i), &header); i++) {
         uint64_t *address = &g_array_index(addresses, uint64_t, i);
-        const char *name = elf_strptr(elf, names, header.sh_name) ?: "";
+        const char *name = elf_table_section_name(elf, &header);
         const bool stays = header.sh_flags & SHF_EXECINSTR && !g_str_has_prefix(name, ".init");
         uint64_t *next = stays ? &next_code : &next_other;
         const uint64_t alignment = MAX(header.sh_addralign, 1);
@@ -51,7 +50,7 @@ void relocation_apply(Elf *elf, const GArray *addresses, Elf_Scn *section, uint8
         if (!gelf_getshdr(list, &header) || header.sh_type != SHT_RELA ||
             header.sh_info != elf_ndxscn(section))
             continue;
-        Elf_Data *entries = elf_getdata(list, NULL);
+        Elf_Data *entries = elf_table_entries(elf, list);
         const struct symtab table = symtab_open(elf, elf_getscn(elf, header.sh_link));
         GElf_Rela entry;
         struct symtab_entry target;

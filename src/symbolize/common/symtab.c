@@ -1,5 +1,7 @@
 #include "symbolize/common/symtab.h"
 
+#include "symbolize/common/elf_tables.h"
+
 #include <limits.h>
 #include <stddef.h>
 
@@ -13,16 +15,17 @@ static Elf_Data *find_extended(Elf *elf, size_t table)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB_SHNDX &&
             header.sh_link == table)
-            return elf_getdata(section, NULL);
+            return elf_table_entries(elf, section);
     }
     return NULL;
 }
 
 struct symtab symtab_open(Elf *elf, Elf_Scn *section)
 {
-    struct symtab table = {elf};
+    struct symtab table = {0};
     if (gelf_getshdr(section, &table.header)) {
-        table.entries = elf_getdata(section, NULL);
+        table.entries = elf_table_entries(elf, section);
+        table.names = elf_table_strings(elf, table.header.sh_link);
         table.extended = find_extended(elf, elf_ndxscn(section));
     }
     return table;
@@ -40,5 +43,5 @@ bool symtab_read(const struct symtab *table, uint64_t index, struct symtab_entry
 
 const char *symtab_name(const struct symtab *table, const struct symtab_entry *entry)
 {
-    return elf_strptr(table->elf, table->header.sh_link, entry->symbol.st_name);
+    return elf_table_string(table->names, entry->symbol.st_name);
 }

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 struct symtab {
-    Elf *elf;
     GElf_Shdr header;
     Elf_Data *entries;
+    const Elf_Data *names;
     Elf_Data *extended; // The section numbers that do not fit the 16 bits of an entry, or NULL.
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/intern_table.h"
 #include "symbolize/common/elf_symbols.h"
+#include "symbolize/common/elf_tables.h"
 #include "symbolize/common/patch_sites.h"
 #include "symbolize/common/symtab.h"
 
@@ -135,7 +136,7 @@ static void add_got_slots(const struct image_facts *facts)
 {
     const struct elf_file *file = facts->file;
     const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".dynsym"));
-    Elf_Data *entries = elf_getdata(elf_file_find(file, ".rela.dyn"), NULL);
+    Elf_Data *entries = elf_table_entries(file->elf, elf_file_find(file, ".rela.dyn"));
     GElf_Rela entry;
     struct symtab_entry target;
     for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
@@ -172,12 +173,10 @@ static void add_stubs(const struct image_facts *facts)
 static void read_layout(struct image_facts *facts)
 {
     const struct elf_file *file = facts->file;
-    size_t names = 0;
-    elf_getshdrstrndx(file->elf, &names);
     GElf_Shdr header;
     for (size_t i = 0; gelf_getshdr(elf_getscn(file->elf, i), &header); i++) {
         const struct section section = {elf_file_section_address(file, i), header.sh_size,
-                                        elf_strptr(file->elf, names, header.sh_name) ?: ""};
+                                        elf_table_section_name(file->elf, &header)};
         if (!(header.sh_flags & SHF_ALLOC) || !section.address)
             continue;
         facts->lowest = MIN(facts->lowest, section.address);
