@@ -69,10 +69,13 @@ static void remember(uintptr_t back, uintptr_t size)
                      __ATOMIC_RELAXED);
 }
 
-// Where a return address has no unwind entry (FDE), libgcc reads the code there to look for a
-// signal frame. But the top of a coroutine's stack may hold any value, and reading there would
-// crash. So the linker's --wrap sends libgcc's search through find_fde(), which gives such an
-// address the entry of outermost_frame: "there is no caller".
+// The top of a coroutine's stack may hold any value in place of a return address, and libgcc would
+// crash on two kinds:
+// - For an address with no unwind entry (FDE), it reads the code there to look for a signal frame.
+// - The start of a function counts as a call from the end of the one before, so it applies that
+//   function's rules to the wrong stack.
+// The linker's --wrap sends libgcc's search through find_fde(), which gives both kinds the entry of
+// outermost_frame: "there is no caller".
 struct fde_bases {
     const void *text, *data, *function;
 };
@@ -93,8 +96,9 @@ __asm__(".pushsection .text\n"
 
 __attribute__((used)) const void *find_fde(const void *address, struct fde_bases *bases)
 {
-    const void *fde = libgcc_find_fde(address, bases);
-    if (!fde) {
+    // libgcc asks about the byte before the return address.
+    const void *fde = libgcc_find_fde((const char *)address + 1, bases);
+    if (!fde || bases->function > address) {
         fde = libgcc_find_fde(outermost_frame, bases);
         bases->function = address;
     }

@@ -89,7 +89,7 @@ class Allocs(Case):
     def test_the_top_of_a_coroutines_stack(self):
         for flags in (), ("-fno-asynchronous-unwind-tables",):
             program = compiled(FIXTURES / "allocs/coroutine.c", "-O1", "-g", *flags)
-            for caller in (), ("0",), ("0x1000",), ("0x5555555555555555",):
+            for caller in (), ("0",), ("0x1000",), ("0x5555555555555555",), ("finish",):
                 self.assertEqual(self.record(*RECORD, program, *caller).stdout, "done\n")
 
     def test_children_that_were_not_followed_are_named(self):
