@@ -379,7 +379,7 @@ libmemlens_allocs_so_SOURCES = \
 	src/preload/stack.c src/preload/stack.h
 libmemlens_allocs_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-sanitize=all
 libmemlens_allocs_so_LINK = $(CC) $(CFLAGS) -shared -static-libgcc -Wl,--wrap=_Unwind_Find_FDE \
-	-Wl,--as-needed,--hash-style=gnu,-z,initfirst,-z,separate-code $(LDFLAGS) -o $@
+	-Wl,--as-needed,--hash-style=gnu,-z,initfirst,-z,now,-z,separate-code $(LDFLAGS) -o $@
 libmemlens_allocs_so_LDADD =
 
 check_PROGRAMS = examples/shop tests/synthesize tests/unit-tests tests/memlens-simulated \
