@@ -73,7 +73,7 @@ def allocs(scratch: Path) -> None:
             [MEMLENS, "record", "--no-cache", "-o", scratch / str(i), *each, "--", *command]
             for i, each in enumerate(options)
         ]
-        *followed, plain = run_in_turn(recorders, 5)
+        *followed, plain = run_in_turn(recorders, 21)  # Single runs vary by a tenth.
         if "were dropped" in output_of(MEMLENS, "report", scratch / "0"):
             raise SystemExit("allocations were dropped, so their time means nothing")
         for each, ours in zip(options, followed):

@@ -188,10 +188,14 @@ static inline bool put_block(struct alloc_shared *shared, uint32_t pid, uintptr_
     const unsigned functions = size < WALKED_FULLY_FROM ? SMALL_BLOCK_FUNCTIONS : ALLOC_FRAMES;
     struct trail *trail = trail_of(call, functions, size);
     const uint64_t time = log_time();
-    uint64_t hash = trail_check(trail, call);
-    if (!hash && (priority == PRIORITY_HIGH || shared->threshold ||
-                  sampling_may_walk((uint16_t)size, (uint32_t)(time * STACK_SCATTER >> 32)))) {
-        hash = put_stack(shared, pid, call, functions, trail, priority);
+    uint64_t hash = 0;
+    if (priority == PRIORITY_HIGH || shared->threshold ||
+        sampling_picks((uint16_t)size, (uint32_t)(time * STACK_SCATTER >> 32))) {
+        hash = trail_check(trail, call);
+        if (!hash) {
+            sampling_see_walk();
+            hash = put_stack(shared, pid, call, functions, trail, priority);
+        }
         if (!hash)
             return false;
     }

@@ -1,7 +1,7 @@
 // Decides which small blocks get a stack. Checking that a stack is the same as last time is cheap,
 // but walking a different one costs several times as much as the allocation. So each thread has an
-// allowance of walks, which time and a growing heap add to. While that is used up, the small blocks
-// that would need a walk are sampled by size.
+// allowance of walks, which time and a growing heap add to. While that is used up, small blocks are
+// sampled by size.
 #pragma once
 
 #include <stdbool.h>
@@ -43,14 +43,17 @@ static inline void sampling_see_free(void)
     sampling.below_peak += sampling.below_peak < SAMPLING_SWING;
 }
 
-// Whether to walk the stack for a small block. `random` varies the distance to the next sample,
-// which could otherwise keep step with a loop.
-static inline bool sampling_may_walk(uint16_t size, uint32_t random)
+static inline void sampling_see_walk(void)
 {
-    if (sampling.walks < SAMPLING_ALLOWANCE) {
-        sampling.walks++;
+    sampling.walks += sampling.walks < SAMPLING_ALLOWANCE;
+}
+
+// Whether to find the stack of a small block. `random` varies the distance to the next sample,
+// which could otherwise keep step with a loop.
+static inline bool sampling_picks(uint16_t size, uint32_t random)
+{
+    if (sampling.walks < SAMPLING_ALLOWANCE)
         return true;
-    }
     if ((sampling.bytes_left -= size) > 0)
         return false;
     sampling.bytes_left = (int32_t)(random % (2 * SAMPLING_MEAN_BYTES));
