@@ -211,6 +211,11 @@ size_t elf_file_section_size(const struct elf_file *file, const char *name)
     return (size_t)inspect(file, elf_file_find(file, name)).size;
 }
 
+bool elf_file_section_is_copied(const struct elf_file *file, const char *name)
+{
+    return file->header.e_type == ET_REL || inspect(file, elf_file_find(file, name)).packed;
+}
+
 static struct span contents_of(struct elf_file *file, Elf_Scn *section)
 {
     const struct stored_section stored = inspect(file, section);

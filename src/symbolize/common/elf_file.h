@@ -47,6 +47,9 @@ struct span elf_file_joined_sections(struct elf_file *file, const char *name);
 // The size that elf_file_section() would give, without the work.
 size_t elf_file_section_size(const struct elf_file *file, const char *name);
 
+// Whether elf_file_section() has to unpack or relocate it.
+bool elf_file_section_is_copied(const struct elf_file *file, const char *name);
+
 uint64_t elf_file_section_address(const struct elf_file *file, size_t index);
 
 // The name in .gnu_debuglink, and that file's CRC-32. NULL if there is none.

@@ -34,6 +34,8 @@ struct dwarf_helpers {
     struct helper list[HELPERS];
     unsigned in_use;
     GHashTable *problems, *doubts; // By file.
+    GHashTable *homes;             // By file: the one helper that reads it, or NULL if all may.
+    unsigned homes_given;
     // Sets of files. A crash over the types in one, which is the second set, spares its lines.
     GHashTable *crashed[2];
 };
@@ -155,6 +157,7 @@ struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
     *helpers = (struct dwarf_helpers){
         .finder = finder,
         .in_use = HELPERS,
+        .homes = g_hash_table_new(NULL, NULL),
         .doubts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
@@ -175,6 +178,7 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
         stop_helper(&helpers->list[i]);
         g_hash_table_unref(helpers->list[i].opened);
     }
+    g_hash_table_unref(helpers->homes);
     g_hash_table_unref(helpers->problems);
     g_hash_table_unref(helpers->doubts);
     g_hash_table_unref(helpers->crashed[0]);
@@ -210,6 +214,7 @@ static void begin_request(const struct finder *finder, GByteArray *message,
 void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file *file, bool for_few)
 {
     helpers->in_use = for_few ? 1 : HELPERS;
+    g_hash_table_insert(helpers->homes, UNCONST(file), NULL);
     g_autoptr(GByteArray) message = g_byte_array_new();
     begin_request(helpers->finder, message, file, NULL);
     for (struct helper *helper = helpers->list;
@@ -262,18 +267,41 @@ static void receive_chunk(struct dwarf_helpers *helpers, struct helper *helper, 
         g_hash_table_insert(helpers->doubts, UNCONST(file), g_strdup(doubt));
 }
 
-static unsigned helper_for(const struct dwarf_query *query)
+// A compressed file or a module takes longer to open than a few queries take to answer. So one
+// helper gets all queries about it, until there are many at once.
+static void find_homes(struct dwarf_helpers *helpers, const GArray *queries)
 {
-    return query_types[query->kind].one_helper
-               ? 0
-               : (unsigned)(query->address >> STRIPE_BITS) % HELPERS;
+    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < queries->len; i++) {
+        struct elf_file *file = UNCONST(g_array_index(queries, struct dwarf_query, i).file);
+        const guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, file)) + 1;
+        g_hash_table_insert(counts, file, GUINT_TO_POINTER(count));
+        if (count > FEW_QUERIES) {
+            g_hash_table_insert(helpers->homes, file, NULL);
+        } else if (!g_hash_table_contains(helpers->homes, file)) {
+            struct helper *home = elf_file_section_is_copied(file, ".debug_info")
+                                      ? &helpers->list[++helpers->homes_given % HELPERS]
+                                      : NULL;
+            g_hash_table_insert(helpers->homes, file, home);
+        }
+    }
+}
+
+static unsigned helper_for(const struct dwarf_helpers *helpers, const struct dwarf_query *query)
+{
+    if (query_types[query->kind].one_helper)
+        return 0;
+    const struct helper *home = g_hash_table_lookup(helpers->homes, query->file);
+    if (home)
+        return (unsigned)(home - helpers->list);
+    return helpers->in_use == 1 ? 0 : (unsigned)(query->address >> STRIPE_BITS) % HELPERS;
 }
 
 static int compare_queries(const void *left, const void *right)
 {
     const struct dwarf_query *a = left, *b = right;
-    if (helper_for(a) != helper_for(b))
-        return helper_for(a) < helper_for(b) ? -1 : 1;
+    if (a->helper != b->helper)
+        return ORDER(a->helper, b->helper);
     if (a->file != b->file)
         return (uintptr_t)a->file < (uintptr_t)b->file ? -1 : 1;
     return ORDER((uintptr_t)a->code, (uintptr_t)b->code) ?: ORDER(a->address, b->address);
@@ -303,13 +331,18 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
 {
     if (!queries->len)
         return;
-    g_array_sort(queries, compare_queries);
     if (queries->len > FEW_QUERIES)
         helpers->in_use = HELPERS;
+    find_homes(helpers, queries);
+    for (guint i = 0; i < queries->len; i++) {
+        struct dwarf_query *query = &g_array_index(queries, struct dwarf_query, i);
+        query->helper = helper_for(helpers, query);
+    }
+    g_array_sort(queries, compare_queries);
     const struct dwarf_query *next = (const void *)queries->data, *end = next + queries->len;
     for (unsigned i = 0; i < HELPERS; i++) {
         helpers->list[i].next = next;
-        while (next < end && (helpers->in_use == 1 || helper_for(next) == i))
+        while (next < end && next->helper == i)
             next++;
         helpers->list[i].end = next;
     }

@@ -18,6 +18,7 @@ struct dwarf_query {
     uint64_t address, within;
     void *result;                // Where the answer is stored. It is left alone if libdwarf fails.
     const struct elf_file *code; // The file with the instructions, for the kinds that read them.
+    unsigned helper;             // The one that is to answer. dwarf_helpers_ask() sets it.
 };
 
 // What a helper has opened for the queries of one file.
