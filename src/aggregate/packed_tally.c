@@ -14,13 +14,19 @@ G_STATIC_ASSERT(COUNT_KINDS <= METRICS_SHIFT && METRICS_SHIFT + METRIC_COUNT < 3
 #define LOG_SIZE_MAX 8192
 #define UNPACKED_SIZE 4096 // What a tally with its histograms typically takes.
 
+static void free_log(struct packed_tally *tally)
+{
+    if (tally->room > POOLED_SIZE)
+        g_free(tally->log);
+    *tally = (struct packed_tally){.sums = tally->sums, .unpacked = tally->unpacked};
+}
+
 void packed_tally_clear(struct packed_tally *tally)
 {
     if (tally->unpacked)
         tally_clear(tally->unpacked);
     g_free(tally->unpacked);
-    if (tally->room > POOLED_SIZE)
-        g_free(tally->log);
+    free_log(tally);
     *tally = (struct packed_tally){0};
 }
 
@@ -215,8 +221,11 @@ void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GSt
     sums_merge(&into->sums, &from->sums);
     if (from->unpacked)
         tally_merge(unpacked_of(into), from->unpacked);
-    if (into->size + from->size > LOG_SIZE_MAX) {
-        unpack_log(unpacked_of(into), from);
+    if (into->unpacked || into->size + from->size > LOG_SIZE_MAX) {
+        // Once there are histograms, a log beside them would only take more memory.
+        unpack_log(unpacked_of(into), into);
+        unpack_log(into->unpacked, from);
+        free_log(into);
     } else if (from->size) {
         if (into->size + from->size > into->room)
             grow_log(into, into->size + from->size, pool);
