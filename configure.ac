@@ -32,6 +32,8 @@ MEMLENS_PACKAGE([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 MEMLENS_PACKAGE([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
 MEMLENS_PACKAGE([LZMA], [liblzma], [liblzma-dev], [xz-devel])
 MEMLENS_PACKAGE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
+MEMLENS_LIBRARY([deflate], [libdeflate_zlib_decompress], [libdeflate.h], [libdeflate-dev],
+  [libdeflate-devel])
 MEMLENS_PACKAGE([NCURSES], [ncursesw], [libncurses-dev], [ncurses-devel])
 MEMLENS_PACKAGE([LIBELF], [libelf], [libelf-dev], [elfutils-libelf-devel])
 MEMLENS_LIBRARY([pfm], [pfm_initialize], [perfmon/pfmlib.h], [libpfm4-dev], [libpfm-devel])

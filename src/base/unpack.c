@@ -1,6 +1,7 @@
 #define ZLIB_CONST
 #include "base/unpack.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
 #include <stdbool.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include <zstd.h>
 
 #define XZ_MEMORY_MAX (256 << 20)
-#define ZLIB_OR_GZIP (MAX_WBITS + 32)
+#define GZIP_FORMAT (MAX_WBITS + 16)
 
 struct buffer {
     uint8_t *data;
@@ -27,10 +28,22 @@ static bool make_room(struct buffer *buffer)
     return larger != NULL;
 }
 
+// libdeflate is over twice as fast as zlib, but needs all the room at once.
 static bool unpack_zlib(const void *data, size_t size, struct buffer *buffer)
 {
+    struct libdeflate_decompressor *unpacker = libdeflate_alloc_decompressor();
+    buffer->data = g_try_malloc(buffer->limit);
+    const bool done = unpacker && buffer->data &&
+                      libdeflate_zlib_decompress(unpacker, data, size, buffer->data, buffer->limit,
+                                                 &buffer->used) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(unpacker);
+    return done;
+}
+
+static bool unpack_gzip(const void *data, size_t size, struct buffer *buffer)
+{
     z_stream stream = {.next_in = data, .avail_in = (uInt)size};
-    int status = inflateInit2(&stream, ZLIB_OR_GZIP);
+    int status = inflateInit2(&stream, GZIP_FORMAT);
     while (status == Z_OK && make_room(buffer)) {
         stream.next_out = buffer->data + buffer->used;
         stream.avail_out = (uInt)(buffer->room - buffer->used);
@@ -73,8 +86,11 @@ static bool unpack_zstd(const void *data, size_t size, struct buffer *buffer)
 
 GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_max)
 {
-    static bool (*const unpackers[])(const void *, size_t, struct buffer *) = {
-        [PACKING_ZLIB] = unpack_zlib, [PACKING_XZ] = unpack_xz, [PACKING_ZSTD] = unpack_zstd};
+    static bool (*const unpackers[])(const void *, size_t,
+                                     struct buffer *) = {[PACKING_GZIP] = unpack_gzip,
+                                                         [PACKING_ZLIB] = unpack_zlib,
+                                                         [PACKING_XZ] = unpack_xz,
+                                                         [PACKING_ZSTD] = unpack_zstd};
     struct buffer buffer = {.limit = MIN(size_max, UNPACKED_SIZE_MAX)};
     if (unpackers[packing](data, size, &buffer) && buffer.used <= buffer.limit)
         return g_bytes_new_take(buffer.data, buffer.used);
@@ -84,7 +100,7 @@ GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_
 
 GBytes *unpack_if_packed(GBytes *bytes, size_t size_max)
 {
-    static const char *const magics[] = {[PACKING_ZLIB] = "\x1f\x8b",
+    static const char *const magics[] = {[PACKING_GZIP] = "\x1f\x8b",
                                          [PACKING_XZ] = "\3757zXZ",
                                          [PACKING_ZSTD] = "\x28\xb5\x2f\xfd"};
     size_t size;

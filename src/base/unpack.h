@@ -7,9 +7,10 @@
 #define UNPACKED_SIZE_MAX ((size_t)3 << 30)
 
 enum packing {
-    PACKING_ZLIB, // Also gzip.
+    PACKING_GZIP,
     PACKING_XZ,
     PACKING_ZSTD,
+    PACKING_ZLIB, // For ELF sections. All of `size_max` is allocated, so that should be their size.
 };
 
 // NULL if it is damaged, or would be larger than `size_max`.

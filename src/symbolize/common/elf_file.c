@@ -111,7 +111,7 @@ struct elf_file *elf_file_open(const char *path, GError **error)
     if (xz || zstd || g_str_has_suffix(path, ".gz"))
         unpacked = unpack(xz     ? PACKING_XZ
                           : zstd ? PACKING_ZSTD
-                                 : PACKING_ZLIB,
+                                 : PACKING_GZIP,
                           g_bytes_get_data(stored, NULL), g_bytes_get_size(stored), SIZE_MAX);
     struct elf_file *file = elf_file_from_bytes(path, unpacked ?: stored, error);
     if (file) {
