@@ -192,6 +192,9 @@ class Views(Orders):
                 page = self.memlens("report", path, "--format", format).stdout
                 shown = re.search(r"value\\?_of:\d+ on (order\.\w+)", page)
                 self.assertEqual(shown and shown[1], member)
+            page = self.memlens("report", path, "--by", "line,thread").stdout
+            shown = re.search(r"value_of:\d+ on (order\.\w+)", page)
+            self.assertEqual(shown and shown[1], member)
 
     def test_a_cheap_line_is_not_analysed(self):
         path = self.plant("-g", counts={"price_of": 200, "at_address": 1, "balance_of": 1})

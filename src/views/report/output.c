@@ -18,6 +18,16 @@ static void take_figure(struct grid *grid, const struct profile *profile, const 
     grid_take_figure(grid, summary_figure(value, column.measure->kind, &profile->traits), value);
 }
 
+// The member goes beside the line that accesses it, and not beside a caller or a thread.
+static unsigned member_column(const struct keys *keys)
+{
+    for (unsigned k = keys->count; k-- > 0;) {
+        if (keys->list[k]->in_function && keys->list[k]->reads_lines)
+            return k;
+    }
+    return keys->count - 1;
+}
+
 // The grid cuts the middle out of a long label, and that would now be the line number. So the place
 // is cut here, before the member is added.
 static void add_member(const struct style *style, const struct row *row, char **label)
@@ -61,7 +71,7 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
         const struct row *row = ranking->rows->pdata[i];
         char **labels = all_labels + (size_t)i * keys->count;
         if (row->member && keys->count)
-            add_member(style, row, &labels[keys->count - 1]);
+            add_member(style, row, &labels[member_column(keys)]);
         for (unsigned k = 0; k < keys->count; k++)
             grid_take_cell(grid, labels[k]);
         for (unsigned k = 0; k < count; k++)
