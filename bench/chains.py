@@ -10,6 +10,7 @@ from measure import MEMLENS, Command, output_of, run_in_turn, run_once, show, ve
 
 RECORD: Command = [MEMLENS, "record", "--backend", "timer", "--no-cache"]
 
+PAIRS = 21  # Single runs vary by a tenth.
 PYTHON = """import json, re
 for _ in range(3):
     table = {str(i): [i] for i in range(150_000)}
@@ -103,8 +104,8 @@ def chain_cost(scratch: Path) -> None:
         return sum(map(float, times.read_text().split())), total.cpu_seconds
 
     for name, command in workloads(scratch).items():
-        rounds = [(seconds(command, "-g"), seconds(command)) for _ in range(5)]
+        rounds = [(seconds(command, "-g"), seconds(command)) for _ in range(PAIRS)]
         for part, (what, target) in enumerate([(name, 1.05), (f"{name} and the recorder", None)]):
             pairs = [(ours[part], plain[part]) for ours, plain in rounds]
-            ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[2]
+            ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[PAIRS // 2]
             show(f"{what} under record -g", ours, "record", plain, target)
