@@ -1,6 +1,7 @@
 """The options, JSON keys and CSV columns of each release remain, and so do its archives.
 
-tests/recordings/interface-COMMIT.json is what `interface` gives for that release's program.
+tests/recordings/interface-COMMIT.json is what `interface` gives for that commit's program, less the
+keys and options that an earlier file lists.
 """
 
 import json
