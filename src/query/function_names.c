@@ -163,8 +163,8 @@ static bool frame_matches(struct pattern *pattern, const char *name, struct reso
         verdict = verdict_on(pattern, name);
         g_hash_table_insert(pattern->verdicts, UNCONST(name), GUINT_TO_POINTER(verdict));
     }
-    return verdict == EVERYWHERE ||
-           (verdict == AT_PLACE && is_at_place(pattern->place, resolver, site, depth));
+    return verdict == EVERYWHERE || (verdict == AT_PLACE && pattern->place &&
+                                     is_at_place(pattern->place, resolver, site, depth));
 }
 
 // Code with no name goes by what a report calls it.

@@ -385,7 +385,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .allocs = recorder->allocs,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};
-    if (command->len && !recording->synthetic)
+    if (recorder->workload && command->len && !recording->synthetic)
         drain->descendants = recorder->workload->descendants;
     recorder->events = events;
     recorder->output = output;
