@@ -160,8 +160,11 @@ class Matrix(Ledger):
 
     def test_rust(self):
         source, plain = LEDGER / "ledger.rs", None
-        for split in "off", "unpacked", "packed":
-            options = f"-g -O --crate-type=cdylib -Cpanic=abort -Csplit-debuginfo={split} -o app"
+        version = tuple(map(int, output_of("rustc", "--version").split()[1].split(".")[:2]))
+        for split in "", "-Csplit-debuginfo=unpacked", "-Csplit-debuginfo=packed":
+            if split and version < (1, 65):
+                self.skipTest("this rustc cannot split debug information; the plain form agrees")
+            options = f"-g -O --crate-type=cdylib -Cpanic=abort {split} -o app"
             output_of("rustc", *options.split(), source, cwd=self.dir)
             self.sample()
             plain = plain or self.checked_places(source)
