@@ -28,7 +28,7 @@ static bool make_room(struct buffer *buffer)
     return larger != NULL;
 }
 
-// libdeflate is over twice as fast as zlib, but needs all the room at once.
+// libdeflate is much faster than zlib, but needs all the room at once.
 static bool unpack_zlib(const void *data, size_t size, struct buffer *buffer)
 {
     struct libdeflate_decompressor *unpacker = libdeflate_alloc_decompressor();
