@@ -7,6 +7,7 @@
 // TYPED), type, member, the type's size, offset, width, and the instruction.
 #include "session/session.h"
 #include "symbolize/common/elf_file.h"
+#include "symbolize/common/symtab.h"
 #include "symbolize/resolver.h"
 #include "x86/disassembly.h"
 #include "x86/listing.h"
@@ -79,14 +80,15 @@ static void print_functions(struct resolver *resolver, GArray *sites)
 
 static void find_functions(const struct elf_file *file, const struct image *image, GArray *sites)
 {
-    Elf_Data *table = elf_getdata(elf_file_find(file, ".symtab"), NULL);
-    GElf_Sym symbol;
+    const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".symtab"));
+    struct symtab_entry entry;
     GElf_Shdr section;
-    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_size ||
-            !gelf_getshdr(elf_getscn(file->elf, symbol.st_shndx), &section))
+    for (uint64_t i = 0; symtab_read(&table, i, &entry); i++) {
+        const GElf_Sym *symbol = &entry.symbol;
+        if (GELF_ST_TYPE(symbol->st_info) != STT_FUNC || !symbol->st_size ||
+            !gelf_getshdr(elf_getscn(file->elf, entry.section), &section))
             continue;
-        const struct site site = {image, symbol.st_value - section.sh_addr + section.sh_offset};
+        const struct site site = {image, symbol->st_value - section.sh_addr + section.sh_offset};
         g_array_append_val(sites, site);
     }
 }
