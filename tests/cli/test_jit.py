@@ -180,5 +180,7 @@ class Recorded(Case):
         rows = self.report("--by", "function")["rows"]
         self.assertEqual(sum("sum /" in row["function"] for row in rows), 1)
         row = next(r for r in self.report("--by", "line")["rows"] if "sum /" in r["function"])
-        # Node 18 writes junk over the start of the path.
         self.assertEqual((row["file"].split("/")[-1], row["line"]), ("sum.js", 4))
+        # Node 18 writes junk over the start of the path.
+        if int(output_of("node", "--version")[1:].split(".")[0]) >= 20:
+            self.assertEqual(row["file"], str(self.dir / "sum.js"))

@@ -48,9 +48,9 @@ class Timed(Case):
         self.record("--latency", "--", known_misses(), workload, 1.5)
         report = self.report("--by", "function")
         row = next(row for row in report["rows"] if row["function"].startswith(function))
-        if "could not be timed" in " ".join(report["notes"]):
+        if row["loads"] < 200:
+            self.assertRegex(" ".join(report["notes"]), "could not be timed")
             self.skipTest("the machine is too busy to time loads, and the report says so")
-        self.assertGreaterEqual(row["loads"], 200)
         return report, row
 
     def test_a_large_chase_misses(self):
@@ -66,13 +66,15 @@ class Timed(Case):
 
     def test_a_small_chase_hits_and_perf_reads_it(self):
         report, row = self.hot_row("chase-16k", "chase")
-        self.assertLess(row["miss_rate"], 0.3)
         # The samples within windows, which fall in the kernel's trap code, are left out.
         traps = [row for row in report["rows"] if "uprobe" in row["function"]]
         self.assertLess(sum(row["share"] for row in traps), 0.005)
         lines = output_of("perf", "script", "-F", "event", "-i", self.dir / "memlens.data")
         self.assertEqual(lines.count("loads-timed-alone"), report["total"]["loads"])
         self.assertEqual(lines.count("cpu-clock"), report["recording"]["samples"])
+        if row["miss_rate"] >= 0.3 and "could not be timed" in " ".join(report["notes"]):
+            self.skipTest("the machine is too busy to trust the miss rate, and the report says so")
+        self.assertLess(row["miss_rate"], 0.3)
 
     def test_doctor_and_a_dry_run_know_of_it(self):
         diagnosis = self.json("doctor", "--self-test", status=None)
