@@ -1,5 +1,5 @@
-// Sections that are tables, in place of libelf's elf_getdata() and elf_strptr(). On a damaged file
-// those can take very much time or memory.
+// Reads ELF tables of symbols, relocations and strings. Use this instead of libelf's elf_getdata()
+// and elf_strptr(), which can take minutes or gigabytes on a damaged file.
 #pragma once
 
 #include <gelf.h>
