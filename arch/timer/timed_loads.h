@@ -4,9 +4,25 @@
 
 #include "memlens/backend.h"
 
+// How an event's loads were timed. It is the upper half of the attr's `config2`.
+enum timing_method {
+    TIMED_BY_UPROBE,      // Only in older recordings.
+    TIMED_IN_BURSTS,      // With the page already in the TLB.
+    TIMED_WITH_PAGE_WALK, // In bursts too, but the latency includes any TLB miss.
+};
+
 enum {
     TIMED_HAS_STEP = 1,
-    TIMED_FOLLOWS_POINTER = 2,
+    TIMED_FOLLOWS_POINTER = 2, // Its address depends on an earlier miss of the same instruction.
+    TIMED_LINE_WAS_READ = 4,   // Its burst had read the line already, so its latency is exactly 0.
+};
+
+// The raw data of a sample.
+struct timed_load_detail {
+    int32_t step; // As in struct sample.
+    uint8_t size, flags;
+    uint16_t open_requests; // For a miss: how many could be in flight with it, itself included.
+    uint32_t burst;         // Bursts are numbered from 1. It is 0 for TIMED_BY_UPROBE.
 };
 
 // A whole PERF_RECORD_SAMPLE.
@@ -18,11 +34,7 @@ struct timed_load_record {
     uint32_t cpu, reserved;
     uint64_t period;
     uint32_t raw_size;
-    struct timed_load_detail {
-        int32_t step; // As in struct sample.
-        uint8_t size, flags;
-        uint8_t reserved[6];
-    } raw;
+    struct timed_load_detail raw;
     uint64_t weight; // How much slower than an L1 hit it was, in ns.
 };
 
