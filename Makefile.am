@@ -34,6 +34,7 @@ libmemlens_a_SOURCES = \
 	src/aggregate/access_pattern.c src/aggregate/access_pattern.h \
 	src/aggregate/bins.c src/aggregate/bins.h \
 	src/aggregate/blocks.c src/aggregate/blocks.h \
+	src/aggregate/bursts.c src/aggregate/bursts.h \
 	src/aggregate/callchain.c src/aggregate/callchain.h \
 	src/aggregate/catalog.h \
 	src/aggregate/cells.c src/aggregate/cells.h \
@@ -407,6 +408,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_latency.c tests/unit/test_decoders.c tests/unit/test_perfdata.c \
 	tests/unit/test_distribution.c tests/unit/test_resolve.c tests/unit/test_simulator.c \
 	tests/unit/test_names.c \
+	tests/unit/test_bursts.c \
 	tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/test_verdict.c \
 	tests/unit/unit.c tests/unit/unit.h
 tests_unit_tests_SOURCES += $(simulator)

@@ -27,27 +27,55 @@ struct perf_event_attr timed_loads_attr(const struct perf_event_attr *timer,
     };
 }
 
+static uint32_t clock_step_of(const struct event *event)
+{
+    return (uint32_t)event->attr.config2;
+}
+
+static uint32_t method_of(const struct event *event)
+{
+    return (uint32_t)(event->attr.config2 >> 32);
+}
+
 bool timed_loads_claims(const struct event *event)
 {
     return event->attr.type == PERF_TYPE_SOFTWARE &&
            event->attr.config == PERF_COUNT_SW_BPF_OUTPUT && event->attr.config1 > 0 &&
-           event->attr.config1 < THRESHOLD_MAX && event->attr.config2 < THRESHOLD_MAX;
+           event->attr.config1 < THRESHOLD_MAX && clock_step_of(event) < THRESHOLD_MAX &&
+           method_of(event) <= TIMED_WITH_PAGE_WALK;
 }
 
-void timed_loads_add_traits(const struct event *event, struct traits *traits)
+struct traits timed_loads_traits(const struct event *event, const struct traits *timer)
 {
-    traits->can_have |= HAS_L1_MISS | HAS_METRIC(METRIC_LOAD_LATENCY) | HAS_METRIC(METRIC_DC_MISS);
-    traits->latency = METRIC_LOAD_LATENCY;
-    traits->miss_threshold = (uint32_t)event->attr.config1;
-    traits->clock_step = (uint32_t)event->attr.config2;
-    traits->period_unit = "loads";
+    static const uint32_t by_method[] = {
+        [TIMED_IN_BURSTS] = HAS_BURST | HAS_METRIC(METRIC_OPEN_REQUESTS),
+        [TIMED_WITH_PAGE_WALK] = HAS_BURST,
+    };
+    const uint32_t method = method_of(event);
+    return (struct traits){
+        .can_have = HAS_OP | HAS_ADDRESS | HAS_L1_MISS | HAS_METRIC(METRIC_LOAD_LATENCY) |
+                    HAS_METRIC(METRIC_DC_MISS) | by_method[method],
+        .cost_unit = COST_NANOSECONDS,
+        .latency = METRIC_LOAD_LATENCY,
+        .op = OP_LOAD,
+        .period_unit = "loads",
+        .kind = method == TIMED_WITH_PAGE_WALK ? PROFILE_TIMED_WITH_WALK : PROFILE_TIMED,
+        .joins = timer,
+        .miss_threshold = (uint32_t)event->attr.config1,
+        .clock_step = clock_step_of(event),
+    };
 }
 
 // A clock that steps by 10 ns would make a comb of every histogram. So each time is put somewhere
 // within its step, by a hash, which gives the same result at every reading.
-static uint32_t latency_of(const struct raw_sample *raw, uint32_t clock_step)
+static uint32_t latency_of(const struct raw_sample *raw, const struct timed_load_detail *detail,
+                           uint32_t clock_step)
 {
-    const uint64_t within = (raw->time * UINT64_C(0x9e3779b97f4a7c15) >> 32) * clock_step >> 32;
+    if (detail->flags & TIMED_LINE_WAS_READ)
+        return 0;
+    // The loads of one burst may all have the same timestamp.
+    const uint64_t seed = raw->time + (detail->burst ? raw->address : 0);
+    const uint64_t within = (seed * UINT64_C(0x9e3779b97f4a7c15) >> 32) * clock_step >> 32;
     return (uint32_t)(MAX(raw->weight + within, clock_step / 2) - clock_step / 2);
 }
 
@@ -58,37 +86,37 @@ static enum outcome decode_sample(struct decoder *decoder, const struct raw_samp
     if (raw->raw_size < sizeof detail || raw->weight > INT32_MAX)
         return OUTCOME_INVALID;
     memcpy(&detail, raw->raw, sizeof detail);
-    sample->timed = true;
     sample->op = OP_LOAD;
     sample->has = HAS_ADDRESS | HAS_L1_MISS | (detail.flags & TIMED_HAS_STEP ? HAS_STEP : 0);
     sample->address = raw->address;
     sample->size = detail.size;
     sample->step = detail.step;
     sample->follows_pointer = detail.flags & TIMED_FOLLOWS_POINTER;
-    const uint32_t latency = latency_of(raw, decoder->traits.clock_step);
+    sample->burst = detail.burst ? (uint16_t)((detail.burst - 1) % BURST_NUMBERS + 1) : 0;
+    const uint32_t latency = latency_of(raw, &detail, decoder->traits.clock_step);
     sample->l1_miss = latency > decoder->traits.miss_threshold;
     sample_set_metric(sample, METRIC_LOAD_LATENCY, latency);
     if (sample->l1_miss)
         sample_set_metric(sample, METRIC_DC_MISS, latency);
+    if (sample->l1_miss && detail.open_requests)
+        sample_set_metric(sample, METRIC_OPEN_REQUESTS, detail.open_requests);
     return OUTCOME_USED;
 }
 
 unsigned timed_loads_decode(struct decoder *decoder, const struct raw_sample *raws, unsigned count,
                             struct sample *samples, uint64_t outcomes[OUTCOME_COUNT])
 {
-    const unsigned used = decode_each(decode_sample, decoder, raws, count, samples, outcomes);
-    outcomes[OUTCOME_USED] -= used;
-    outcomes[OUTCOME_TIMED] += used;
-    return used;
+    return decode_each(decode_sample, decoder, raws, count, samples, outcomes);
 }
 
 void timed_loads_explain(const struct traits *traits, GPtrArray *notes)
 {
-    sentences_add(notes,
-                  "Latencies and misses are of loads that were timed alone, while their thread was "
-                  "slowed by a probe. A latency is how much longer than an L1 hit the load took, "
-                  "without its page walk. One over %u ns is a miss of all caches. Prefetches have "
-                  "time to arrive, so a stream shows hits even where bandwidth bounds it. Loads "
-                  "were chosen by their Time at Access, so totals are not of all loads.",
-                  traits->miss_threshold);
+    if (traits->can_have & HAS_BURST)
+        sentences_add(notes, "Latencies are the time beyond an L1 hit of loads that were timed one "
+                             "by one, just ahead of the program. Miss rates are weighted by time, "
+                             "and a prefetched stream shows hits even where bandwidth limits it.");
+    else
+        sentences_add(notes, "Latencies are the time beyond an L1 hit, without the page walk, of "
+                             "hot loads that were timed one by one under a probe. A prefetched "
+                             "stream shows hits even where bandwidth limits it.");
 }

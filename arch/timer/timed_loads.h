@@ -50,8 +50,8 @@ struct perf_event_attr timed_loads_attr(const struct perf_event_attr *timer,
 
 bool timed_loads_claims(const struct event *event);
 
-// Adds what such an event measures to the timer's traits.
-void timed_loads_add_traits(const struct event *event, struct traits *traits);
+// What such an event measures. `timer` is static.
+struct traits timed_loads_traits(const struct event *event, const struct traits *timer);
 
 unsigned timed_loads_decode(struct decoder *decoder, const struct raw_sample *raws, unsigned count,
                             struct sample *samples, uint64_t outcomes[OUTCOME_COUNT]);

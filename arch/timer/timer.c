@@ -33,6 +33,14 @@ struct suspects {
     bool pending; // It is the sampled one, and has not finished.
 };
 
+static const struct traits timer_traits = {
+    .can_have = HAS_COST | HAS_CPU_TIME | HAS_OP | HAS_ADDRESS,
+    .cost_unit = COST_NANOSECONDS,
+    .infers_access = true,
+    .cost_heading = "Time at\nAccess",
+    .period_unit = "ns",
+};
+
 static bool claims(const struct event *event, G_GNUC_UNUSED const struct machine *machine,
                    bool declared)
 {
@@ -46,18 +54,13 @@ static struct decoder *create(const struct event *event, const struct machine *m
 {
     struct timer_decoder *decoder = g_new(struct timer_decoder, 1);
     *decoder = (struct timer_decoder){
-        .base.traits = {.can_have = HAS_COST | HAS_CPU_TIME | HAS_OP | HAS_ADDRESS,
-                        .cost_unit = COST_NANOSECONDS,
-                        .infers_access = true,
-                        .cost_heading = "Time at\nAccess",
-                        .period_unit = "ns"},
+        .base.traits =
+            timed_loads_claims(event) ? timed_loads_traits(event, &timer_traits) : timer_traits,
         .code = code,
         .has_registers = event->attr.sample_regs_user == TIMER_REGISTERS,
         .has_kernel_flags = event->attr.sample_regs_intr == 1U << REGISTER_FLAGS,
         .intel = g_strcmp0(machine->vendor, "GenuineIntel") == 0,
     };
-    if (timed_loads_claims(event))
-        timed_loads_add_traits(event, &decoder->base.traits);
     return &decoder->base;
 }
 
@@ -208,7 +211,7 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
 static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, unsigned count,
                        struct sample *samples, uint64_t outcomes[OUTCOME_COUNT])
 {
-    if (decoder->traits.miss_threshold)
+    if (decoder->traits.kind != PROFILE_SAMPLED)
         return timed_loads_decode(decoder, raws, count, samples, outcomes);
     const struct code_source *code = ((const struct timer_decoder *)decoder)->code;
     if (code->expect)
@@ -218,7 +221,7 @@ static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, u
 
 static void explain(const struct decoder *base, GPtrArray *notes)
 {
-    if (base->traits.miss_threshold) {
+    if (base->traits.kind != PROFILE_SAMPLED) {
         timed_loads_explain(&base->traits, notes);
         return;
     }

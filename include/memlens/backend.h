@@ -39,7 +39,6 @@ enum outcome {
     OUTCOME_INVALID, // The payload is cut, or says of itself that it is no sample.
     OUTCOME_OTHER_EVENT,
     OUTCOME_FILTERED,
-    OUTCOME_TIMED, // A timed load, which enters only the figures of latencies and misses.
     OUTCOME_COUNT,
 };
 
@@ -60,6 +59,15 @@ static inline struct clock_rate clock_rate_pool(struct clock_rate a, struct cloc
     return (struct clock_rate){MIN(a.lowest, b.lowest), MAX(a.highest, b.highest), a.given};
 }
 
+// Timed loads are never pooled with samples. Each kind of them has a profile of its own, which is
+// joined to that of the timer's samples.
+enum __attribute__((packed)) profile_kind {
+    PROFILE_SAMPLED,
+    PROFILE_TIMED,           // Loads that were timed with their page in the TLB.
+    PROFILE_TIMED_WITH_WALK, // Loads whose latency includes any page walk.
+    PROFILE_KINDS,
+};
+
 // What the samples of one event mean. Strings are static.
 struct traits {
     uint32_t can_have; // The HAS_* bits that its samples may set.
@@ -70,9 +78,11 @@ struct traits {
     const char *period_unit;  // "ops", "cycles", "loads", "stores", "ns" or "events".
     uint32_t threshold;       // The hardware keeps only loads slower than this. 0 for none.
     bool l3_miss_only;
-    // Where loads were timed alone, the latency in ns above which one is a miss. Otherwise 0.
-    uint32_t miss_threshold;
-    uint32_t clock_step; // Of the clock that timed them, in ns. 0 for a fine one.
+    enum profile_kind kind;
+    // These three are of timed loads.
+    const struct traits *joins; // Those of the samples that they were timed beside.
+    uint32_t miss_threshold;    // The latency in ns above which one is a miss.
+    uint32_t clock_step;        // Of the clock that timed them, in ns. 0 for a fine one.
     // The hardware samples single memory operations, and each sample stands for a period of them.
     bool samples_operations;
     // The access is inferred from the code and the registers. Nothing is known of the caches.
@@ -111,7 +121,7 @@ static inline const char *traits_cost_unit(const struct traits *traits)
 // Whether samples tell what served them. A timed load tells only whether any cache did.
 static inline bool traits_know_levels(const struct traits *traits)
 {
-    return traits->can_have & HAS_L1_MISS && !traits->miss_threshold;
+    return traits->can_have & HAS_L1_MISS && traits->kind == PROFILE_SAMPLED;
 }
 
 // The first member of each back end's own decoder.

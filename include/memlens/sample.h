@@ -67,10 +67,13 @@ enum {
     HAS_STEP = HAS_COST << 7,
     HAS_CPU_TIME = HAS_COST << 8, // In place of HAS_COST, for PRECISION_UNDECODED.
     HAS_OP = HAS_COST << 4,       // In traits only: a sample says so with OP_UNKNOWN.
+    HAS_BURST = HAS_COST << 9,    // In traits only: a sample says so with a `burst` of 0.
 };
 
 // `exposed` is a quotient, and is kept in fixed point so that its sums stay exact.
 #define EXPOSED_SCALE 1024
+
+#define BURST_NUMBERS 2048
 
 struct raw_sample;
 
@@ -100,11 +103,10 @@ struct sample {
     uint32_t page_size;
     uint64_t address, physical;
 
-    // A load that was timed alone, beside the timer's samples. It has latencies in ns, and no cost,
-    // and does not count as a sample.
-    bool timed;
-    bool follows_pointer; // Its address was stored next to the one that this instruction read last.
-    int32_t step;         // Its address less that one, as far as it fits.
+    // Of a timed load.
+    uint16_t burst;       // From 1 to BURST_NUMBERS, and then from 1 again.
+    bool follows_pointer; // Its address came from memory that this instruction fetched earlier.
+    int32_t step;         // Its address less that of the last execution, as far as it fits.
 };
 
 // As rows, --op and --level spell them.

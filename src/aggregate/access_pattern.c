@@ -16,6 +16,7 @@ struct track {
     uint64_t address, time; // Of the last sample that had an address.
     uint64_t value;         // The last address or loaded value.
     int32_t step;           // Of the last timed load.
+    uint16_t burst;         // Likewise.
     uint32_t votes;         // For `pattern.stride`, in Boyer and Moore's majority vote.
 };
 
@@ -39,8 +40,9 @@ static void destroy(void *self)
 
 static unsigned pick(G_GNUC_UNUSED const void *options, const struct batch *batch, uint8_t *picked)
 {
+    const bool wanted = batch->traits->infers_access || batch->traits->kind == PROFILE_TIMED;
     unsigned count = 0;
-    for (unsigned i = 0; batch->traits->infers_access && i < batch->count; i++) {
+    for (unsigned i = 0; wanted && i < batch->count; i++) {
         picked[count] = (uint8_t)i;
         count += batch->samples[i].op != OP_UNKNOWN;
     }
@@ -51,6 +53,8 @@ static void add_timed_load(struct track *track, const struct sample *sample)
 {
     struct access_pattern *pattern = &track->pattern;
     pattern->timed++;
+    pattern->bursts += sample->burst && sample->burst != track->burst;
+    track->burst = sample->burst;
     pattern->misses += sample->l1_miss;
     pattern->pointers += sample->follows_pointer;
     const int64_t step = sample_has(sample, HAS_STEP) ? sample->step : 0;
@@ -109,6 +113,7 @@ static bool earns_track(struct tracks *tracks, struct site site, uint32_t tid)
 static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GError **error)
 {
     struct tracks *tracks = self;
+    const bool timed = batch->traits->kind == PROFILE_TIMED;
     uint64_t keys[BATCH_SIZE][3] = {0};
     uint32_t indices[BATCH_SIZE];
     for (unsigned i = 0; i < batch->count; i++)
@@ -122,12 +127,12 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
         // An earlier sample of this batch may have begun its track.
         if (indices[i] == INTERN_NONE &&
             (indices[i] = intern_table_find(tracks->table, keys[i])) == INTERN_NONE) {
-            if (!sample->timed && !earns_track(tracks, batch->sites[i], sample->raw->tid))
+            if (!timed && !earns_track(tracks, batch->sites[i], sample->raw->tid))
                 continue;
             indices[i] = intern_table_add(tracks->table, keys[i]);
         }
         struct track *track = intern_table_value(tracks->table, indices[i]);
-        if (sample->timed)
+        if (timed)
             add_timed_load(track, sample);
         else
             add_sample(track, sample);
@@ -135,7 +140,8 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
     return true;
 }
 
-const struct collector access_pattern_collector = {.spans_profiles = true,
+const struct collector access_pattern_collector = {.needs = NEEDS_TIMED_LOADS,
+                                                   .spans_profiles = true,
                                                    .create = create,
                                                    .destroy = destroy,
                                                    .add_batch = add_batch,
@@ -155,6 +161,7 @@ static void add_pattern(struct access_pattern *sum, const struct access_pattern 
     sum->size = MAX(sum->size, own->size);
     sum->divides |= own->divides;
     sum->timed += own->timed;
+    sum->bursts += own->bursts;
     sum->misses += own->misses;
     sum->pointers += own->pointers;
     sum->repeats += own->repeats;

@@ -18,6 +18,7 @@ struct access_pattern {
 
     // From timed loads, which come in runs of successive executions.
     uint32_t timed, misses;
+    uint32_t bursts;   // That they came in. 0 for an older recording.
     uint32_t pointers; // Those that followed a pointer.
     uint32_t repeats;  // Those whose step was that of the load before, and not 0.
     uint32_t stride;   // The length of the repeated steps, if most have one length.

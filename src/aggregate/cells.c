@@ -18,7 +18,8 @@ union cell_key {
         enum precision precision;
         enum op op;
         enum level level;
-        bool hidden;
+        bool hidden : 1;
+        enum profile_kind kind : 7;
         uint32_t words;
     } as;
 };
@@ -88,11 +89,12 @@ static bool add_batch(void *self, const struct batch *batch, GError **error)
     if (cells->options->detail == CELLS_NONE ||
         (batch->count && !find_words(cells, batch, indices)))
         return true;
+    const enum profile_kind kind = batch->count ? batch->traits->kind : PROFILE_SAMPLED;
     for (unsigned i = 0; i < batch->count; i++) {
         const struct sample *sample = &batch->samples[i];
         keys[i].words[0] = 0; // A pointer may be shorter than its word.
         keys[i].as = (typeof(keys->as)){
-            batch->sites[i], sample->precision, sample->op, sample->level, false, indices[i]};
+            batch->sites[i], sample->precision, sample->op, sample->level, false, kind, indices[i]};
     }
     intern_table_add_all(cells->table, keys->words, batch->count, indices);
     for (unsigned i = 0; i < batch->count; i++)
@@ -125,7 +127,7 @@ static void move_cells(struct cells *cells, struct cells *from)
         unsigned count = 0;
         for (; count < BATCH_SIZE && first < cells_count(from); first++) {
             struct cell *cell = moved[count] = cells_at(from, first);
-            if (!cell->tally.sums.samples && !cell->tally.sums.timed)
+            if (!cell->tally.sums.samples)
                 continue;
             memcpy(&keys[count], cell, sizeof *keys);
             keys[count].as.hidden = false;
@@ -158,9 +160,11 @@ static bool is_large(const void *self)
            ((const struct cells *)self)->bytes > THREAD_BYTES_MAX;
 }
 
-const struct collector cells_collector = {0, false, create, destroy, add_batch, merge, is_large};
+const struct collector cells_collector = {
+    NEEDS_TIMED_LOADS | NEEDS_PAGE_WALKS, false, create, destroy, add_batch, merge, is_large};
 const struct collector ordered_cells_collector = {
-    0, false, create, destroy, add_batch, merge, .pick_in_order = collector_pick_all};
+    NEEDS_TIMED_LOADS | NEEDS_PAGE_WALKS, false, create, destroy, add_batch, merge,
+    .pick_in_order = collector_pick_all};
 
 uint64_t cell_word(const struct cells *cells, const struct cell *cell, const struct sample_key *key)
 {

@@ -14,10 +14,24 @@ struct cell {
     enum precision precision;
     enum op op;
     enum level level;
-    bool hidden;    // By a filter on names.
-    uint32_t words; // The index of its call chain and its values of the sample keys.
+    bool hidden : 1;            // By a filter on names.
+    enum profile_kind kind : 7; // Of the profile that holds it.
+    uint32_t words;             // The index of its call chain and its values of the sample keys.
     struct packed_tally tally;
 };
+
+// Adds a cell to a row. A cell of timed loads goes to the row's joined tally.
+static inline void tally_add_cell(struct tally *tally, const struct cell *cell)
+{
+    tally_add_packed(tally_join(tally, cell->kind), &cell->tally);
+}
+
+// What it adds to the sums of a row's samples. A cell of timed loads adds nothing.
+static inline const struct sums *cell_sampled_sums(const struct cell *cell)
+{
+    static const struct sums none;
+    return cell->kind == PROFILE_SAMPLED ? &cell->tally.sums : &none;
+}
 
 // Whether its site is one instruction's address. Undecoded user code is often a JIT's, whose
 // addresses mean nothing to a reader.

@@ -28,6 +28,10 @@ enum {
     NEEDS_NAME_FILTER = 1 << 3,
     NEEDS_RAW = 1 << 4,         // Every sample of every event, straight from the parser.
     NEEDS_NO_DECODING = 1 << 5, // For a request whose collectors all have NEEDS_RAW.
+    // Without these two, a collector gets no batch of timed loads. The batch's traits tell its
+    // kind.
+    NEEDS_TIMED_LOADS = 1 << 6,
+    NEEDS_PAGE_WALKS = 1 << 7,
 };
 
 // To add a collector: fill in one of these in a new file of this folder, and have a view name it
@@ -54,7 +58,15 @@ struct collector {
     // wants, by their indices, and return how many. A single instance then gets those in file
     // order.
     unsigned (*pick_in_order)(const void *options, const struct batch *batch, uint8_t *picked);
+    // After the last merge, fits the result and that of a joined profile to each other.
+    void (*align)(void *self, void *joined);
 };
+
+static inline bool collector_takes(const struct collector *collector, enum profile_kind kind)
+{
+    return kind == PROFILE_SAMPLED ||
+           collector->needs & (kind == PROFILE_TIMED ? NEEDS_TIMED_LOADS : NEEDS_PAGE_WALKS);
+}
 
 static inline unsigned collector_pick_all(G_GNUC_UNUSED const void *options,
                                           const struct batch *batch, uint8_t *picked)

@@ -48,7 +48,7 @@ static unsigned pick(const void *options, const struct batch *batch, uint8_t *pi
     for (unsigned i = 0; i < batch->count; i++) {
         const struct sample *sample = &batch->samples[i];
         picked[count] = (uint8_t)i;
-        count += sample_has(sample, HAS_ADDRESS) & !sample->timed &
+        count += sample_has(sample, HAS_ADDRESS) &
                  (all | sample->hitm | (sample->writes & sample->l1_miss));
     }
     return count;

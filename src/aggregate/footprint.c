@@ -67,8 +67,8 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
                             chain ? sample->address : sample->address / LINE_SIZE},
                sizeof *keys);
         // A division is slow wherever its operand is.
-        count += !sample->divides && !sample->timed &&
-                 sample_has(sample, HAS_ADDRESS | HAS_VALUE) && is_kept(footprints, keys[count]);
+        count += !sample->divides && sample_has(sample, HAS_ADDRESS | HAS_VALUE) &&
+                 is_kept(footprints, keys[count]);
     }
     intern_table_add_all(footprints->visits, *keys, count, indices);
     for (unsigned i = 0; i < count; i++)

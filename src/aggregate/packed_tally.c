@@ -4,11 +4,14 @@
 #include <string.h>
 
 // An entry of the log is a word of flags, the weight if that has changed, and 16 bits for each
-// metric that the sample has. The low flags are a bit for each enum count.
-#define METRICS_SHIFT 16
+// metric that the sample has. The flags are a bit for each enum count, a bit for each metric, and
+// the number of a timed load's burst.
+#define METRICS_SHIFT COUNT_KINDS
+#define BURST_SHIFT (METRICS_SHIFT + METRIC_COUNT)
+#define ALL_METRICS (HAS_METRIC(METRIC_COUNT) - 1)
 #define HAS_WEIGHT (1U << 31)
 #define ENTRY_SIZE_MAX (2 * sizeof(uint32_t) + METRIC_COUNT * sizeof(uint16_t))
-G_STATIC_ASSERT(COUNT_KINDS <= METRICS_SHIFT && METRICS_SHIFT + METRIC_COUNT < 32);
+G_STATIC_ASSERT((uint64_t)BURST_NUMBERS << BURST_SHIFT < HAS_WEIGHT);
 
 #define POOLED_SIZE 32
 #define LOG_SIZE_MAX 8192
@@ -42,7 +45,7 @@ static inline uint32_t flags_of(const struct sample *sample)
            (unsigned)sample_has(sample, HAS_TLB_MISS) << COUNT_TLB_KNOWN |
            plain_hit << COUNT_PLAIN_HITS | (unsigned)sample->locked << COUNT_LOCKED |
            (unsigned)sample->misaligned << COUNT_MISALIGNED |
-           (sample->has & (HAS_METRIC(METRIC_COUNT) - 1)) << METRICS_SHIFT;
+           (sample->has & ALL_METRICS) << METRICS_SHIFT | (unsigned)sample->burst << BURST_SHIFT;
 }
 
 // Adds `count` samples with the same flags, whose weights add up to `weight`.
@@ -57,6 +60,9 @@ static void add_counts(struct tally *tally, uint32_t flags, uint32_t count, uint
     weights->missed[CACHE_L1] +=
         ((flags >> COUNT_LOAD_MISSES | flags >> COUNT_STORE_MISSES) & 1) * weight;
     weights->missed[CACHE_TLB] += (flags >> COUNT_TLB_MISSES & 1) * weight;
+    if (flags >> BURST_SHIFT)
+        bursts_add(tally_make_bursts(tally), flags >> BURST_SHIFT, count,
+                   (flags >> COUNT_LOAD_MISSES & 1) * count);
 }
 
 static inline void add_metric(struct tally *tally, uint32_t flags, enum metric metric,
@@ -101,7 +107,7 @@ static void unpack_log(struct tally *tally, const struct packed_tally *packed)
         }
         run_count++;
         run_weight += weight;
-        for (unsigned left = flags >> METRICS_SHIFT; left; left &= left - 1)
+        for (unsigned left = flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1)
             add_metric(tally, flags, (enum metric)__builtin_ctz(left), read_metric(packed, &at),
                        weight);
     }
@@ -213,7 +219,7 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
 
 void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool)
 {
-    if (!into->sums.samples && !into->sums.timed && from->room > POOLED_SIZE) {
+    if (!into->sums.samples && from->room > POOLED_SIZE) {
         *into = *from;
         *from = (struct packed_tally){0};
         return;
@@ -253,8 +259,8 @@ void packed_tally_sum_metric(const struct packed_tally *tally, enum metric metri
     }
     uint32_t own_weight = 0;
     for (size_t at = 0; at < tally->size;) {
-        for (unsigned left = read_entry(tally, &at, &own_weight) >> METRICS_SHIFT; left;
-             left &= left - 1) {
+        for (unsigned left = read_entry(tally, &at, &own_weight) >> METRICS_SHIFT & ALL_METRICS;
+             left; left &= left - 1) {
             const uint16_t value = read_metric(tally, &at);
             const uint32_t counted = (enum metric)__builtin_ctz(left) == metric ? own_weight : 0;
             wide_add_product(sum, value, counted);

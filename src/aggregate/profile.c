@@ -65,6 +65,8 @@ static void clear_totals(struct profile *profile)
 
 void profile_destroy(struct profile *profile)
 {
+    for (size_t i = 0; i < G_N_ELEMENTS(profile->joined); i++)
+        g_clear_pointer(&profile->joined[i], profile_destroy);
     g_ptr_array_unref(profile->events);
     g_ptr_array_unref(profile->units);
     g_ptr_array_unref(profile->notes);
@@ -79,18 +81,56 @@ static gboolean same_settings(const void *left, const void *right)
     return g_str_equal(a->name, b->name) && a->attr.sample_period == b->attr.sample_period;
 }
 
-void profile_take_timing(struct profile *profile, const struct traits *traits)
+struct profile *profile_join(struct profile *profile, const struct traits *traits)
 {
-    if (profile->traits.miss_threshold || !traits->miss_threshold)
-        return;
-    profile->traits.miss_threshold = traits->miss_threshold;
-    profile->traits.latency = traits->latency;
-    profile->traits.can_have |= traits->can_have;
+    struct profile **joined = &profile->joined[traits->kind - 1];
+    *joined = *joined ?: profile_create(traits, &profile->collections);
+    (*joined)->traits.can_have |= traits->can_have;
+    return *joined;
+}
+
+void profile_finish(struct profile *profile)
+{
+    FOR_EACH_JOINED (each, profile) {
+        cells_sort(each->cells);
+        for (size_t i = 0; each != profile && each->collections.list[i].collector; i++) {
+            const struct collection *own = &profile->collections.list[i];
+            if (own->collector->align && collector_takes(own->collector, each->traits.kind))
+                own->collector->align(own->result, each->collections.list[i].result);
+        }
+    }
+}
+
+uint32_t profile_cell_count(const struct profile *profile)
+{
+    uint32_t count = 0;
+    FOR_EACH_JOINED (each, profile)
+        count += cells_count(each->cells);
+    return count;
+}
+
+uint32_t profile_cell_index(const struct profile *profile, const struct cell *cell)
+{
+    uint32_t index = (uint32_t)(cell - cells_at(profile_cells_of(profile, cell), 0));
+    FOR_EACH_JOINED (each, profile)
+        index += each->traits.kind < cell->kind ? cells_count(each->cells) : 0;
+    return index;
+}
+
+uint64_t profile_loads_read(const struct profile *profile)
+{
+    uint64_t loads = 0;
+    FOR_EACH_JOINED (each, profile)
+        loads += each == profile ? 0 : profile_samples_read(each);
+    return loads;
 }
 
 void profile_absorb(struct profile *profile, struct profile *from)
 {
-    profile_take_timing(profile, &from->traits);
+    for (size_t i = 0; i < G_N_ELEMENTS(from->joined); i++) {
+        if (from->joined[i])
+            profile_absorb(profile_join(profile, &from->joined[i]->traits), from->joined[i]);
+    }
     collections_merge(&profile->collections, &from->collections);
     for (guint i = 0; i < from->events->len; i++) {
         if (g_ptr_array_find_with_equal_func(profile->events, from->events->pdata[i], same_settings,
@@ -126,4 +166,11 @@ void profile_total(struct profile *profile)
     profile->outcomes[OUTCOME_FILTERED] += hidden - profile->hidden;
     profile->outcomes[OUTCOME_USED] -= hidden - profile->hidden;
     profile->hidden = hidden;
+    for (size_t i = 0; i < G_N_ELEMENTS(profile->joined); i++) {
+        struct profile *joined = profile->joined[i];
+        if (!joined)
+            continue;
+        profile_total(joined);
+        tally_merge(tally_join(&profile->total, joined->traits.kind), &joined->total);
+    }
 }

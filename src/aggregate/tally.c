@@ -6,7 +6,37 @@ void tally_clear(struct tally *tally)
 {
     for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
         distribution_clear(&tally->metrics[metric]);
+    for (size_t i = 0; i < G_N_ELEMENTS(tally->joined); i++) {
+        if (tally->joined[i])
+            tally_clear(tally->joined[i]);
+        g_free(tally->joined[i]);
+    }
+    g_free(tally->bursts);
     *tally = (struct tally){0};
+}
+
+const struct tally *tally_joined(const struct tally *tally, enum profile_kind kind)
+{
+    static const struct tally empty;
+    return kind == PROFILE_SAMPLED ? tally : tally->joined[kind - 1] ?: &empty;
+}
+
+struct tally *tally_join(struct tally *tally, enum profile_kind kind)
+{
+    if (kind == PROFILE_SAMPLED)
+        return tally;
+    return tally->joined[kind - 1] = tally->joined[kind - 1] ?: g_new0(struct tally, 1);
+}
+
+struct bursts *tally_make_bursts(struct tally *tally)
+{
+    return tally->bursts = tally->bursts ?: g_new0(struct bursts, 1);
+}
+
+const struct bursts *tally_bursts(const struct tally *tally)
+{
+    return tally->bursts && bursts_loads(tally->bursts) == tally->sums.samples ? tally->bursts
+                                                                               : NULL;
 }
 
 static void add_op_weights(struct op_weights *into, const struct op_weights *from)
@@ -22,7 +52,6 @@ void sums_merge(struct sums *into, const struct sums *from)
 {
     into->samples += from->samples;
     into->misses += from->misses;
-    into->timed += from->timed;
     into->costly += from->costly;
     into->weight += from->weight;
     into->costly_weight += from->costly_weight;
@@ -42,6 +71,12 @@ void tally_merge(struct tally *into, const struct tally *from)
     add_op_weights(&into->stores, &from->stores);
     for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
         distribution_merge(&into->metrics[metric], &from->metrics[metric]);
+    if (from->bursts)
+        bursts_merge(tally_make_bursts(into), from->bursts);
+    for (enum profile_kind kind = PROFILE_TIMED; kind < PROFILE_KINDS; kind++) {
+        if (from->joined[kind - 1])
+            tally_merge(tally_join(into, kind), from->joined[kind - 1]);
+    }
 }
 
 double tally_miss_rate(const struct tally *tally, enum cache cache, bool apart)

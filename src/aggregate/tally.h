@@ -2,8 +2,9 @@
 // A sample's weight is the number of operations that it stands for.
 #pragma once
 
+#include "aggregate/bursts.h"
 #include "aggregate/distribution.h"
-#include "memlens/sample.h"
+#include "memlens/backend.h"
 
 // Counts are 32 bits wide, so a recording may have this many samples.
 #define SAMPLES_MAX UINT32_MAX
@@ -13,7 +14,6 @@ struct sums {
     uint32_t samples, misses;
     uint64_t weight;
     uint32_t costly; // Samples that have a cost. Other samples add nothing from here on.
-    uint32_t timed;  // Loads that were timed alone. They are no samples, but count in `weight`.
     uint64_t costly_weight;
     uint64_t cost;
     union { // As in a sample. The traits tell which: see profile_cpu_time().
@@ -57,15 +57,15 @@ struct tally {
     struct op_weights loads, stores;
     struct wide hit_latency; // The weighted load latency of plain hits.
     struct distribution metrics[METRIC_COUNT];
+    struct bursts *bursts; // NULL unless it has loads that were timed in bursts.
+    // The same row in the joined profiles, or NULL. Read them with tally_joined().
+    struct tally *joined[PROFILE_KINDS - 1];
 };
 
 // Adds what every sample has.
 static inline void sums_count(struct sums *sums, const struct sample *sample)
 {
-    if (__builtin_expect(sample->timed, false))
-        sums->timed++;
-    else
-        sums->samples++;
+    sums->samples++;
     sums->misses += sample->l1_miss;
     sums->weight += sample->weight;
 }
@@ -99,6 +99,17 @@ double sums_share(const struct sums *sums, const struct sums *total);
 
 void tally_clear(struct tally *tally);
 void tally_merge(struct tally *into, const struct tally *from);
+
+// The same row in the profile of that kind. It is the tally itself for PROFILE_SAMPLED, and is
+// never NULL. The second makes it if need be, so that it can be added to.
+const struct tally *tally_joined(const struct tally *tally, enum profile_kind kind);
+struct tally *tally_join(struct tally *tally, enum profile_kind kind);
+
+// Its bursts, which it gets if it has none yet.
+struct bursts *tally_make_bursts(struct tally *tally);
+
+// NULL unless all of its loads were timed in bursts. Older recordings have none.
+const struct bursts *tally_bursts(const struct tally *tally);
 
 // The weighted part of its accesses that missed, or NAN. With `apart`, loads and stores are events
 // whose periods cannot be compared, so each kind counts by its number of samples.

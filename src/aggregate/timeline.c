@@ -163,8 +163,36 @@ static bool is_large(const void *self)
     return ((const struct timeline *)self)->sites->count > THREAD_SITES_MAX;
 }
 
-const struct collector timeline_collector = {NEEDS_NAME_FILTER, false, create,  destroy,
-                                             add_batch,         merge, is_large};
+// Gives both the same intervals.
+static void align(void *self, void *joined)
+{
+    struct timeline *a = self, *b = joined;
+    while (a->length != b->length)
+        coarsen(a->length < b->length ? a : b);
+    const guint count = MAX(a->intervals->len, b->intervals->len);
+    g_array_set_size(a->intervals, count);
+    g_array_set_size(b->intervals, count);
+    a->overflowed |= b->overflowed;
+}
+
+const struct collector timeline_collector = {NEEDS_NAME_FILTER | NEEDS_TIMED_LOADS,
+                                             false,
+                                             create,
+                                             destroy,
+                                             add_batch,
+                                             merge,
+                                             is_large,
+                                             .align = align};
+
+void timeline_add_interval(struct tally *tally, const struct profile *profile, guint index)
+{
+    FOR_EACH_JOINED (each, profile) {
+        const GArray *intervals = timeline_of(each)->intervals;
+        if (index < intervals->len)
+            tally_add_packed(tally_join(tally, each->traits.kind),
+                             &g_array_index(intervals, struct interval, index).tally);
+    }
+}
 
 double interval_kernel_share(const struct interval *interval)
 {

@@ -33,6 +33,9 @@ static inline const struct timeline *timeline_of(const struct profile *profile)
     return collections_result(&profile->collections, &timeline_collector);
 }
 
+// Adds the samples and the timed loads of one interval to a row.
+void timeline_add_interval(struct tally *tally, const struct profile *profile, guint index);
+
 // The kernel's part of the cost, or of the samples where none has a cost. NAN with no samples.
 double interval_kernel_share(const struct interval *interval);
 

@@ -93,7 +93,8 @@ static void merge(void *self, void *other)
     }
 }
 
-const struct collector vma_uses_collector = {NEEDS_VMAS, true, create, destroy, add_batch, merge};
+const struct collector vma_uses_collector = {
+    NEEDS_VMAS | NEEDS_TIMED_LOADS, true, create, destroy, add_batch, merge};
 
 struct page_sums {
     uint64_t resident, huge, size;

@@ -32,8 +32,9 @@ static void look_up_all(const struct session *session)
     const struct keys *keys = &session->request->keys;
     for (guint i = 0; i < session->profiles->len; i++) {
         const struct profile *profile = session->profiles->pdata[i];
-        cells_expect_accesses(catalog->resolver, profile->cells);
-        FOR_EACH_CELL (cell, profile->cells) {
+        cells_expect_accesses(catalog->resolver, profile);
+        for (uint32_t k = 0; k < profile_cell_count(profile); k++) {
+            const struct cell *cell = profile_cell_at(profile, k);
             resolver_note(catalog->resolver, (struct lookup){LOOKUP_SITE, cell->site});
             if (precision_has_access(cell->precision))
                 resolver_note(catalog->resolver, (struct lookup){LOOKUP_ACCESS, cell->site});

@@ -47,7 +47,7 @@ static bool write_rows(void *self, const struct batch *batch, GError **error)
 }
 
 static const struct collector export_collector = {NEEDS_CALLCHAINS | NEEDS_VMAS | NEEDS_REGIONS |
-                                                      NEEDS_NAME_FILTER,
+                                                      NEEDS_NAME_FILTER | NEEDS_TIMED_LOADS,
                                                   true,
                                                   share_export,
                                                   keep_export,

@@ -6,6 +6,7 @@
 #include "session/diff_input.h"
 #include "views/basis.h"
 #include "views/calls/output.h"
+#include "views/diff/quantity.h"
 
 static char *caption_of(const struct diff_input *runs, size_t count, struct column metric)
 {
@@ -40,6 +41,8 @@ static bool draw(struct view *view, struct diff_options *diff, struct call_tree_
         diff_inputs_line_up(sessions, first->profiles->pdata[0], error);
     if (!runs || !call_tree_choose_metric(metric, runs[0].profile, &request.metric, error))
         return false;
+    if (sessions->len > 1 && column_is_of_timed_loads(request.metric, runs[0].profile))
+        return quantity_check(request.metric, runs[0].profile, error);
     memcpy(request.work, diff->work, sizeof request.work);
     g_autoptr(call_tree_t) tree = call_tree_create(runs, sessions->len, &request);
     g_autofree char *caption = caption_of(runs, sessions->len, request.metric);

@@ -166,7 +166,7 @@ static bool write_beside(const char *directory, const char *name, const char *su
 }
 
 static bool write_charts(const struct plot_options *options, const GPtrArray *charts,
-                         const struct traits *traits, GError **error)
+                         const struct profile *profile, GError **error)
 {
     const char *directory = options->view.output;
     if (g_mkdir_with_parents(directory, 0777) < 0)
@@ -185,7 +185,7 @@ static bool write_charts(const struct plot_options *options, const GPtrArray *ch
             return false;
         g_string_append_printf(said, " %s.%s", chart->name, gnuplot ? style->format : "gp");
     }
-    if (!(traits->can_have & HAS_METRIC(traits->latency)))
+    if (!column_possible(column_of(profile->traits.latency, "mean"), profile))
         g_string_append(said, "\n  histograms need latencies, which this recording does not have");
     if (!gnuplot)
         g_string_append(said,
@@ -248,7 +248,7 @@ static bool plot(struct plot_options *options, GError **error)
         bars_add_diff(charts, series, comparison);
     if (!charts->len)
         return FAIL(error, ERROR_FORMAT, "there is nothing to plot: no sample is left");
-    if (!write_charts(options, charts, &model->traits, error))
+    if (!write_charts(options, charts, model, error))
         return false;
     if (comparison)
         cli_warn(comparison->warnings);

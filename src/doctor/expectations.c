@@ -69,8 +69,7 @@ static const struct tally *tally_of(const struct evidence *evidence, const char 
 static double figure_of(const struct evidence *evidence, const struct tally *tally,
                         struct column column)
 {
-    const struct profile *profile = evidence->profile;
-    const double value = column_value(column, &profile->traits, tally, &profile->total);
+    const double value = column_value(column, evidence->profile, tally);
     return value > 0 ? value : 0;
 }
 
@@ -83,7 +82,7 @@ static uint32_t loads_of(const struct tally *tally)
 // The loads that have a latency and a measured address.
 static uint32_t measured_loads_of(const struct evidence *evidence, const struct tally *tally)
 {
-    return evidence->profile->traits.miss_threshold ? tally->sums.timed : loads_of(tally);
+    return loads_of(tally_joined(tally, profile_of_metrics(evidence->profile)->traits.kind));
 }
 
 static bool too_few(uint32_t count, uint32_t least, const char *source, GString *detail)
@@ -130,12 +129,19 @@ static enum verdict check_latency(const struct evidence *evidence, GString *deta
         return VERDICT_TOO_FEW_SAMPLES;
     const double median = figure_of(evidence, far, column_of(METRIC_DC_MISS, "p50"));
     const double rate = figure_of(evidence, far, column_named("miss_rate"));
-    const uint32_t threshold = evidence->profile->traits.miss_threshold;
-    if (threshold) {
+    const struct profile *timed = profile_timed(evidence->profile);
+    const struct bursts *bursts = tally_bursts(tally_joined(far, PROFILE_TIMED));
+    if (bursts && bursts_count(bursts) < BURSTS_MIN) {
+        g_string_append_printf(detail, "%u bursts timed the DRAM-sized chase, and this needs %d",
+                               bursts_count(bursts), BURSTS_MIN);
+        return VERDICT_TOO_FEW_SAMPLES;
+    }
+    if (timed) {
         g_string_append_printf(detail,
                                "timed alone, %.0f%% of the DRAM-sized chase takes over %u ns, for "
                                "a median of %.0f ns; most should, for %d to %d",
-                               100 * rate, threshold, median, MISS_NS_MIN, LATENCY_MAX);
+                               100 * rate, timed->traits.miss_threshold, median, MISS_NS_MIN,
+                               LATENCY_MAX);
         return verdict_of(rate >= TIMED_MISS_RATE_MIN && median >= MISS_NS_MIN &&
                           median <= LATENCY_MAX);
     }
@@ -234,7 +240,8 @@ static enum verdict check_pmu(const struct expectation *expectation, const struc
     const struct profile *first = session->profiles->pdata[0];
     const struct profile none = {.traits = first->traits};
     const struct profile *found = profile_of(session, pmu), *profile = found ?: &none;
-    if (!(profile->traits.can_have & expectation->needs)) {
+    if (!((profile->traits.can_have | profile_of_metrics(profile)->traits.can_have) &
+          expectation->needs)) {
         g_string_append_printf(detail, "the %s back end does not measure this",
                                session->backend->name);
         return VERDICT_SKIPPED;

@@ -28,7 +28,7 @@ static bool check_recording(const char *path, int status, const char *const *pmu
     for (guint i = 0; i < session->profiles->len; i++)
         used += ((const struct profile *)session->profiles->pdata[i])->total.sums.samples;
     const uint64_t samples =
-        recording->samples - session_largest_profile(session)->outcomes[OUTCOME_TIMED];
+        recording->samples - profile_loads_read(session_largest_profile(session));
     const bool enough = used >= SAMPLES_MIN;
     const bool thin = !enough && samples < SAMPLES_PLENTY;
     checks_add(checks, "recording", thin ? VERDICT_TOO_FEW_SAMPLES : verdict_of(enough),

@@ -27,11 +27,13 @@ void cell_expect_access(struct resolver *resolver, const struct cell *cell)
         resolver_expect_access(resolver, cell->site);
 }
 
-void cells_expect_accesses(struct resolver *resolver, const struct cells *cells)
+void cells_expect_accesses(struct resolver *resolver, const struct profile *profile)
 {
-    FOR_EACH_CELL (cell, cells) {
-        if (!cell->hidden)
-            cell_expect_access(resolver, cell);
+    FOR_EACH_JOINED (each, profile) {
+        FOR_EACH_CELL (cell, each->cells) {
+            if (!cell->hidden)
+                cell_expect_access(resolver, cell);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 // method.
 #pragma once
 
-#include "aggregate/cells.h"
+#include "aggregate/profile.h"
 
 // Whether a site of this precision is the very instruction that made the access.
 static inline bool precision_has_access(enum precision precision)
@@ -14,10 +14,10 @@ static inline bool precision_has_access(enum precision precision)
 // the precision of the cell are read.
 const struct typed_access *cell_access(struct resolver *resolver, const struct cell *cell);
 
-// Each says that cell_access() will be called: for one cell, or for all that are not hidden. Many
-// at once are found faster than one by one.
+// Each says that cell_access() will be called: for one cell, or for all of a profile that are not
+// hidden. Many at once are found faster than one by one.
 void cell_expect_access(struct resolver *resolver, const struct cell *cell);
-void cells_expect_accesses(struct resolver *resolver, const struct cells *cells);
+void cells_expect_accesses(struct resolver *resolver, const struct profile *profile);
 
 // Its type, or else what stands in its place, such as "[spill]" or "[no type: untyped pointer]".
 const char *access_type_label(const struct typed_access *access);

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#define PAGE_WALK_LOADS_MIN 25 // Of each of the two kinds whose means it compares.
+
 const struct metric_names metric_names[METRIC_COUNT] = {
     [METRIC_LOAD_LATENCY] = {"load_latency", "cycles", "Load\nLatency", "Load\nLat.",
                              "Load Latency", "Latency (cycles)"},
@@ -25,6 +27,9 @@ static const struct metric_names timed_names[METRIC_COUNT] = {
                              "Latency of Hot Loads", "Latency beyond an L1 hit (ns)"},
     [METRIC_DC_MISS] = {"dc_miss", "ns", "Miss Latency\n(ns)", "Miss\n(ns)",
                         "Miss Latency of Hot Loads", "Latency beyond an L1 hit (ns)"},
+    [METRIC_OPEN_REQUESTS] = {"open_requests", "requests", "Open Reqs.\n(est.)", "Reqs\n(est.)",
+                              "Open Memory Requests (Estimate)",
+                              "Open requests at a miss (estimate)", .estimate = true},
 };
 
 static const struct metric_names converted_names[METRIC_COUNT] = {
@@ -40,18 +45,26 @@ static const struct metric_names converted_names[METRIC_COUNT] = {
                               "Store Latency", "Latency (ns)"},
 };
 
-const struct metric_names *metric_names_for(enum metric metric, const struct traits *traits)
+const struct metric_names *metric_names_for(enum metric metric, const struct profile *profile)
 {
-    if (traits_are_converted(traits) && metric_is_latency(metric))
+    if (traits_are_converted(&profile->traits) && metric_is_latency(metric))
         return &converted_names[metric];
-    return traits->miss_threshold && timed_names[metric].key ? &timed_names[metric]
+    return profile_timed(profile) && timed_names[metric].key ? &timed_names[metric]
                                                              : &metric_names[metric];
 }
 
+// Begins a measure's value(). In its body, `tally` is the row in the profile that measures it.
 #define VALUE(name)                                                                                \
-    static double name(G_GNUC_UNUSED struct column column,                                         \
-                       G_GNUC_UNUSED const struct traits *traits, const struct tally *tally,       \
-                       G_GNUC_UNUSED const struct tally *total)
+    static inline double name##_in(struct column column, const struct profile *profile,            \
+                                   const struct tally *row, const struct tally *tally);            \
+    static double name(struct column column, const struct profile *profile,                        \
+                       const struct tally *row)                                                    \
+    {                                                                                              \
+        return name##_in(column, profile, row, tally_joined(row, profile->traits.kind));           \
+    }                                                                                              \
+    static inline double name##_in(                                                                \
+        G_GNUC_UNUSED struct column column, G_GNUC_UNUSED const struct profile *profile,           \
+        G_GNUC_UNUSED const struct tally *row, const struct tally *tally)
 
 VALUE(stores)
 {
@@ -80,36 +93,78 @@ VALUE(cpu_time)
 
 VALUE(share)
 {
-    if (traits->can_have & HAS_CPU_TIME && !total->sums.cost)
+    if (profile->traits.can_have & HAS_CPU_TIME && !profile->total.sums.cost)
         return 0; // There is only CPU time.
-    return sums_share(&tally->sums, &total->sums);
+    return profile_share(profile, &tally->sums);
 }
 
-// Beside a timer, only the timed loads tell of misses, and so only they count as loads.
 VALUE(loads)
 {
-    return traits->miss_threshold ? tally->sums.timed : tally->counts[COUNT_LOADS];
+    return tally->counts[COUNT_LOADS];
+}
+
+// Only some loads are timed, so a row in which none was has no count of misses.
+static double count_of_misses(const struct profile *profile, const struct tally *tally,
+                              uint32_t count)
+{
+    return profile->traits.kind == PROFILE_SAMPLED || tally->sums.samples ? (double)count : NAN;
 }
 
 VALUE(misses)
 {
-    return traits->miss_threshold && !tally->sums.timed ? NAN : (double)tally->sums.misses;
+    return count_of_misses(profile, tally, tally->sums.misses);
 }
 
 VALUE(load_misses)
 {
-    return traits->miss_threshold ? misses(column, traits, tally, total)
-                                  : tally->counts[COUNT_LOAD_MISSES];
+    return count_of_misses(profile, tally, tally->counts[COUNT_LOAD_MISSES]);
 }
 
 VALUE(store_misses)
 {
-    return traits->miss_threshold ? NAN : (double)tally->counts[COUNT_STORE_MISSES];
+    return tally->counts[COUNT_STORE_MISSES];
+}
+
+static double count_bursts(const struct tally *tally)
+{
+    const struct bursts *bursts = tally_bursts(tally);
+    return bursts ? (double)bursts_count(bursts) : NAN;
+}
+
+VALUE(burst_count)
+{
+    return count_bursts(tally);
 }
 
 VALUE(miss_rate)
 {
-    return tally_miss_rate(tally, CACHE_L1, traits->op != OP_UNKNOWN);
+    return count_bursts(tally) < BURSTS_MIN
+               ? NAN
+               : tally_miss_rate(tally, CACHE_L1, profile->traits.op != OP_UNKNOWN);
+}
+
+VALUE(miss_rate_low)
+{
+    return tally_bursts(tally) ? bursts_interval(tally->bursts).low : NAN;
+}
+
+VALUE(miss_rate_high)
+{
+    return tally_bursts(tally) ? bursts_interval(tally->bursts).high : NAN;
+}
+
+static double firm_mean_latency(const struct tally *tally)
+{
+    return tally->sums.samples >= PAGE_WALK_LOADS_MIN && count_bursts(tally) >= BURSTS_MIN
+               ? distribution_mean(&tally->metrics[METRIC_LOAD_LATENCY])
+               : NAN;
+}
+
+VALUE(page_walk)
+{
+    const double walk =
+        firm_mean_latency(tally) - firm_mean_latency(tally_joined(row, PROFILE_TIMED));
+    return walk < 0 ? 0 : walk;
 }
 
 VALUE(tlb_misses)
@@ -121,7 +176,7 @@ VALUE(tlb_misses)
 
 VALUE(tlb_miss_rate)
 {
-    return tally_miss_rate(tally, CACHE_TLB, traits->op != OP_UNKNOWN);
+    return tally_miss_rate(tally, CACHE_TLB, profile->traits.op != OP_UNKNOWN);
 }
 
 VALUE(metric_count)
@@ -149,7 +204,7 @@ VALUE(metric_percentile)
 
 #define STATISTIC(name, kind, additive, argument, value)                                           \
     {                                                                                              \
-        name, NULL, kind, 0, true, additive, argument, value                                       \
+        name, NULL, kind, 0, true, additive, argument, value, PROFILE_TIMED                        \
     }
 
 static const struct measure measures[] = {
@@ -158,13 +213,23 @@ static const struct measure measures[] = {
     {"share", "Share", FIGURE_FRACTION, 0, false, true, 0, share, .of_sums = true},
     {"exposed", "Exposed\nCycles", FIGURE_COST, HAS_EXPOSED, false, true, 0, exposed,
      .of_sums = true},
-    {"loads", "Loads", FIGURE_COUNT, HAS_OP, false, true, 0, loads},
+    {"loads", "Loads", FIGURE_COUNT, HAS_OP, false, true, 0, loads, PROFILE_TIMED},
     {"stores", "Stores", FIGURE_COUNT, HAS_OP, false, true, 0, stores},
-    {"load_misses", "Load\nMisses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, load_misses},
+    {"load_misses", "Load\nMisses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, load_misses,
+     PROFILE_TIMED},
     {"store_misses", "Store\nMisses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, store_misses},
     {"tlb_misses", "TLB\nMisses", FIGURE_COUNT, HAS_TLB_MISS, false, true, 0, tlb_misses},
-    {"misses", "Misses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, misses, .of_sums = true},
-    {"miss_rate", "Miss\n%", FIGURE_FRACTION, HAS_L1_MISS, false, false, 0, miss_rate},
+    {"misses", "Misses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, misses, PROFILE_TIMED,
+     .of_sums = true},
+    {"miss_rate", "Miss\n%", FIGURE_FRACTION, HAS_L1_MISS, false, false, 0, miss_rate,
+     PROFILE_TIMED},
+    {"miss_rate_low", "Miss %\nLow", FIGURE_FRACTION, HAS_BURST, false, false, 0, miss_rate_low,
+     PROFILE_TIMED},
+    {"miss_rate_high", "Miss %\nHigh", FIGURE_FRACTION, HAS_BURST, false, false, 0, miss_rate_high,
+     PROFILE_TIMED},
+    {"bursts", "Bursts", FIGURE_COUNT, HAS_BURST, false, false, 0, burst_count, PROFILE_TIMED},
+    {"page_walk", "Page Walk\n(ns)", FIGURE_MEAN, HAS_BURST, false, false, 0, page_walk,
+     PROFILE_TIMED_WITH_WALK},
     {"tlb_miss_rate", "TLB\nMiss %", FIGURE_FRACTION, HAS_TLB_MISS, false, false, 0, tlb_miss_rate},
     {"cpu_time", "CPU\nTime", FIGURE_COST, HAS_CPU_TIME, false, true, 0, cpu_time, .of_sums = true,
      .optional = true},
@@ -248,53 +313,56 @@ bool column_equal(struct column a, struct column b)
     return a.measure == b.measure && a.metric == b.metric;
 }
 
-bool column_possible(struct column column, const struct traits *traits)
+const struct profile *column_profile(struct column column, const struct profile *profile)
+{
+    return profile_joined(profile, column.measure->reads) ?: profile;
+}
+
+bool column_possible(struct column column, const struct profile *profile)
 {
     const uint32_t needs =
         column.measure->of_metric ? HAS_METRIC(column.metric) : column.measure->needs;
-    return (traits->can_have & needs) == needs;
+    return (column_profile(column, profile)->traits.can_have & needs) == needs;
 }
 
-bool column_is_of_timed_loads(struct column column, const struct traits *traits)
+char *column_heading(struct column column, const struct profile *profile, bool brief)
 {
     const struct measure *measure = column.measure;
-    return traits->miss_threshold && column_possible(column, traits) &&
-           (measure->of_metric || measure->needs == HAS_L1_MISS || measure->value == loads);
-}
-
-char *column_heading(struct column column, const struct traits *traits, bool brief)
-{
-    const struct measure *measure = column.measure;
+    const struct traits *traits = &profile->traits;
     if (measure->value == cost && traits->cost_heading)
         return g_strdup(traits->cost_heading);
     if ((measure->value == cost || measure->value == exposed) && traits_are_converted(traits))
         return g_strdup(measure->value == cost ? "Total\n(ns)" : "Exposed\n(ns)");
-    if (measure->value == loads && traits->miss_threshold)
+    if (measure->value == loads && column_is_of_timed_loads(column, profile))
         return g_strdup("Timed\nLoads");
+    if (measure->value == page_walk && brief)
+        return g_strdup("Walk\n(ns)");
     if (!measure->of_metric)
         return g_strdup(measure->heading);
-    const struct metric_names *names = metric_names_for(column.metric, traits);
+    const struct metric_names *names = metric_names_for(column.metric, profile);
     const char *heading = brief ? names->brief : names->heading;
     return measure->value == metric_mean ? g_strdup(heading)
                                          : g_strconcat(heading, " ", measure->name, NULL);
 }
 
-double column_value(struct column column, const struct traits *traits, const struct tally *tally,
-                    const struct tally *total)
+double column_value(struct column column, const struct profile *profile, const struct tally *row)
 {
-    return column_possible(column, traits) ? column.measure->value(column, traits, tally, total)
-                                           : NAN;
+    return column_possible(column, profile)
+               ? column.measure->value(column, column_profile(column, profile), row)
+               : NAN;
 }
 
 double column_of_cell(struct column column, const struct profile *profile, const struct cell *cell)
 {
+    if (cell->kind != column_profile(column, profile)->traits.kind)
+        return NAN;
     struct tally tally;
     tally.sums = cell->tally.sums;
-    if (column.measure->of_sums)
-        return column_value(column, &profile->traits, &tally, &profile->total);
+    if (column.measure->of_sums && cell->kind == PROFILE_SAMPLED)
+        return column_value(column, profile, &tally);
     tally = (struct tally){0};
-    tally_add_packed(&tally, &cell->tally);
-    const double value = column_value(column, &profile->traits, &tally, &profile->total);
+    tally_add_cell(&tally, cell);
+    const double value = column_value(column, profile, &tally);
     tally_clear(&tally);
     return value;
 }

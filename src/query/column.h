@@ -12,13 +12,14 @@ struct metric_names {
     // CSV has its columns only for a recording that can have it, and after `origin`, so that no
     // other column moves.
     bool optional;
+    bool estimate; // It is inferred, and not measured.
 };
 
 extern const struct metric_names metric_names[METRIC_COUNT];
 
 // Timed loads and --unit ns have their own unit and titles. Only `key` and `optional` hold for
 // every recording.
-const struct metric_names *metric_names_for(enum metric metric, const struct traits *traits);
+const struct metric_names *metric_names_for(enum metric metric, const struct profile *profile);
 
 enum figure_kind {
     FIGURE_COUNT,    // A whole number.
@@ -42,8 +43,10 @@ struct measure {
     bool of_metric;
     bool additive; // A row's value is the sum of its cells' values.
     unsigned argument;
-    double (*value)(struct column column, const struct traits *traits, const struct tally *tally,
-                    const struct tally *total);
+    // `profile` is the one that measures it, and `row` has the row's tallies in all profiles.
+    double (*value)(struct column column, const struct profile *profile, const struct tally *row);
+    // The profile that it reads, where the recording has that one. Otherwise it reads the samples.
+    enum profile_kind reads;
     bool of_sums;  // value() reads only the tally's sums, so cells need not be unpacked for it.
     bool optional; // As for a metric.
 };
@@ -61,17 +64,23 @@ struct column column_named(const char *name);
 struct column column_of(enum metric metric, const char *statistic);
 
 bool column_equal(struct column a, struct column b);
-bool column_possible(struct column column, const struct traits *traits);
-// Whether its figures come from timed loads, and not from the timer's samples.
-bool column_is_of_timed_loads(struct column column, const struct traits *traits);
+
+// The profile that measures it: `profile` itself, or one of timed loads that is joined to it.
+const struct profile *column_profile(struct column column, const struct profile *profile);
+
+bool column_possible(struct column column, const struct profile *profile);
+
+static inline bool column_is_of_timed_loads(struct column column, const struct profile *profile)
+{
+    return column_profile(column, profile) != profile;
+}
 
 // The caller frees these two.
 char *column_name(struct column column);
-char *column_heading(struct column column, const struct traits *traits, bool brief);
+char *column_heading(struct column column, const struct profile *profile, bool brief);
 
-// NAN where it is absent, as a percentile of too few values is.
-double column_value(struct column column, const struct traits *traits, const struct tally *tally,
-                    const struct tally *total);
+// Its figure in a row of the profile. NAN where it is absent, as a percentile of too few values is.
+double column_value(struct column column, const struct profile *profile, const struct tally *row);
 
-// The same for one cell of a profile.
+// The same for one cell of the profile, or of one that is joined to it.
 double column_of_cell(struct column column, const struct profile *profile, const struct cell *cell);

@@ -21,6 +21,7 @@ struct key_value key_of_cell(const struct key *key, const struct catalog *catalo
                              const struct profile *profile, const struct cell *cell)
 {
     return key->of_cell(catalog, cell,
-                        key->of_samples.of_batch ? cell_word(profile->cells, cell, &key->of_samples)
-                                                 : 0);
+                        key->of_samples.of_batch
+                            ? cell_word(profile_cells_of(profile, cell), cell, &key->of_samples)
+                            : 0);
 }

@@ -23,6 +23,8 @@ bool keys_in_function(const struct keys *keys);
 bool keys_read_lines(const struct keys *keys);
 bool keys_read_accesses(const struct keys *keys);
 
-// If so, leave out timed loads. They have no chain, and would land in other rows than their
+// Whether rows by these keys get the timed loads of the profile's `joined`. Loads without call
+// chains are left out of rows that go by chains, since they would land in other rows than their
 // samples.
-bool keys_read_chains(const struct keys *keys, const struct profile *profile);
+bool keys_can_join(const struct keys *keys, const struct profile *profile,
+                   const struct profile *joined);

@@ -75,7 +75,6 @@ bool keys_read_lines_in(const struct keys *keys, const struct catalog *catalog,
 const struct own_line *own_line_of_cell(const struct keys *keys, const struct catalog *catalog,
                                         const struct profile *profile, const struct cell *cell)
 {
-    return keys_have_own_line(keys)
-               ? own_line_find(catalog, cell, cell_callchain(profile->cells, cell))
-               : NULL;
+    return keys_have_own_line(keys) ? own_line_find(catalog, cell, profile_callchain(profile, cell))
+                                    : NULL;
 }

@@ -9,6 +9,7 @@
 
 #define EXPECTED_CELLS 8192 // At most, at a time, so that progress shows.
 #define NO_CELL UINT32_MAX
+#define NO_LINK 0
 #define MEMBER_SHARE_MIN 0.01
 
 // Cells whose rows no other group adds to: those of one function, or else all.
@@ -21,15 +22,34 @@ struct group {
 struct candidate {
     struct sums sums;
     uint32_t last, costliest; // Its cells are linked from the last, through `next`.
+    uint32_t links;           // The first of its struct link.
+    bool covered; // A row with a mark shows its timed loads, so it needs no row for those alone.
     double rank, share;
+};
+
+// From a row whose place is uncertain, such as "walk:12 (likely)", to the timed loads of that
+// place.
+struct link {
+    uint32_t cells; // The `last` of the row that has exactly that place.
+    uint32_t next;
 };
 
 struct ranker {
     struct ranking *ranking;
-    const struct cells *cells;
-    uint32_t *next; // By cell.
+    uint32_t *next; // By cell, as profile_cell_at() numbers them.
     GArray *groups, *candidates;
+    GArray *links; // Index 0 is NO_LINK.
 };
+
+union row_key {
+    struct key_value values[KEYS_MAX];
+    uint64_t words[2 * KEYS_MAX];
+};
+
+static const struct cell *cell_at(const struct ranker *ranker, uint32_t index)
+{
+    return profile_cell_at(ranker->ranking->profile, index);
+}
 
 static void row_destroy(void *row)
 {
@@ -57,12 +77,13 @@ static void make_groups(const struct ranker *ranker)
     const struct ranking_request *request = &ranking->request;
     const bool split =
         keys_in_function(&request->keys) && request->top && request->sort.measure->additive;
-    const bool needs_chains = keys_read_chains(&request->keys, ranking->profile);
+    bool joins[PROFILE_KINDS] = {0};
+    FOR_EACH_JOINED (each, ranking->profile)
+        joins[each->traits.kind] = keys_can_join(&request->keys, ranking->profile, each);
     g_autoptr(intern_table_t) functions = intern_table_create(1);
-    for (uint32_t i = 0; i < cells_count(ranker->cells); i++) {
-        const struct cell *cell = cells_at(ranker->cells, i);
-        if (cell->hidden || (needs_chains && !cell->tally.sums.samples) ||
-            (request->wants && !request->wants(cell)))
+    for (uint32_t i = 0, count = profile_cell_count(ranking->profile); i < count; i++) {
+        const struct cell *cell = cell_at(ranker, i);
+        if (cell->hidden || !joins[cell->kind] || (request->wants && !request->wants(cell)))
             continue;
         const uint64_t function =
             split ? word_of(resolver_function(ranking->catalog->resolver, cell->site)) : 0;
@@ -86,11 +107,10 @@ static void expect_names(const struct ranker *ranker, uint32_t first)
     const bool lines = keys_read_lines(keys), accesses = keys_read_accesses(keys);
     unsigned left = lines || accesses ? EXPECTED_CELLS : 0;
     for (uint32_t i = first; i != NO_CELL && left--; i = ranker->next[i]) {
-        if (keys_read_lines_in(keys, ranker->ranking->catalog,
-                               cells_at(ranker->cells, i)->site.image))
-            resolver_expect(resolver, cells_at(ranker->cells, i)->site);
+        if (keys_read_lines_in(keys, ranker->ranking->catalog, cell_at(ranker, i)->site.image))
+            resolver_expect(resolver, cell_at(ranker, i)->site);
         if (accesses)
-            cell_expect_access(resolver, cells_at(ranker->cells, i));
+            cell_expect_access(resolver, cell_at(ranker, i));
     }
 }
 
@@ -106,7 +126,14 @@ static void add_cells(const struct ranker *ranker, const struct candidate *candi
                       struct tally *tally)
 {
     for (uint32_t i = candidate->last; i != NO_CELL; i = ranker->next[i])
-        tally_add_packed(tally, &cells_at(ranker->cells, i)->tally);
+        tally_add_cell(tally, cell_at(ranker, i));
+    const struct link *links = (const void *)ranker->links->data;
+    for (uint32_t link = candidate->links; link != NO_LINK; link = links[link].next) {
+        for (uint32_t i = links[link].cells; i != NO_CELL; i = ranker->next[i]) {
+            if (cell_at(ranker, i)->kind != PROFILE_SAMPLED)
+                tally_add_cell(tally, cell_at(ranker, i));
+        }
+    }
 }
 
 static void rank(const struct ranker *ranker, struct candidate *candidate)
@@ -114,14 +141,61 @@ static void rank(const struct ranker *ranker, struct candidate *candidate)
     const struct profile *profile = ranker->ranking->profile;
     const struct column sort = ranker->ranking->request.sort;
     struct tally tally = {0};
-    if (sort.measure->of_sums)
+    if (sort.measure->of_sums && !column_is_of_timed_loads(sort, profile))
         tally.sums = candidate->sums;
     else
         add_cells(ranker, candidate, &tally);
-    const double value = column_value(sort, &profile->traits, &tally, &profile->total);
+    const double value = column_value(sort, profile, &tally);
     candidate->rank = isnan(value) ? -1 : value;
     candidate->share = profile_share(profile, &candidate->sums);
     tally_clear(&tally);
+}
+
+static void add_link(const struct ranker *ranker, struct candidate *candidate, uint32_t cells)
+{
+    const struct link *links = (const void *)ranker->links->data;
+    for (uint32_t link = candidate->links; link != NO_LINK; link = links[link].next) {
+        if (links[link].cells == cells)
+            return;
+    }
+    g_array_append_val(ranker->links, ((struct link){cells, candidate->links}));
+    candidate->links = ranker->links->len - 1;
+}
+
+// A timed load is always at an exact instruction, so its key has no mark. This links each row to
+// the rows that its samples would be in if their instructions were certain. `rows` has the keys of
+// `candidates`.
+static void link_places(const struct ranker *ranker, const struct intern_table *rows,
+                        struct candidate *candidates)
+{
+    const struct ranking *ranking = ranker->ranking;
+    const struct keys *keys = &ranking->request.keys;
+    for (uint32_t own = 0; own < rows->count; own++) {
+        for (uint32_t i = candidates[own].last; i != NO_CELL; i = ranker->next[i]) {
+            const struct cell *cell = cell_at(ranker, i);
+            if (cell->precision == PRECISION_INSTRUCTION || !cell_has_line(cell))
+                continue;
+            struct cell exact = *cell;
+            exact.precision = PRECISION_INSTRUCTION;
+            union row_key key;
+            for (unsigned k = 0; k < keys->count; k++)
+                key.values[k] = key_of_cell(keys->list[k], ranking->catalog, ranking->profile,
+                                            keys->list[k]->in_function ? &exact : cell);
+            const uint32_t other = intern_table_find(rows, key.words);
+            if (other == INTERN_NONE || other == own)
+                continue;
+            add_link(ranker, &candidates[own], candidates[other].last);
+            candidates[other].covered |= precision_mark(cell->precision) != NULL;
+        }
+    }
+}
+
+// Cells come in the order of their kinds, so `costliest` has the first kind that a row has. Loads
+// that were timed with their page walk give no figure by themselves.
+static bool needs_row(const struct ranker *ranker, const struct candidate *candidate)
+{
+    const enum profile_kind kind = cell_at(ranker, candidate->costliest)->kind;
+    return kind == PROFILE_SAMPLED || (kind == PROFILE_TIMED && !candidate->covered);
 }
 
 static void add_candidates(const struct ranker *ranker, const struct group *group)
@@ -130,15 +204,12 @@ static void add_candidates(const struct ranker *ranker, const struct group *grou
     g_autoptr(intern_table_t) rows = intern_table_create(2 * ranking->request.keys.count);
     const guint first = ranker->candidates->len;
     for (uint32_t i = group->first, done = 0, next; i != NO_CELL; i = next, done++) {
-        const struct cell *cell = cells_at(ranker->cells, i);
+        const struct cell *cell = cell_at(ranker, i);
         if (done % EXPECTED_CELLS == 0)
             expect_names(ranker, i);
         if (done % EXPECTED_CELLS == 0 && done)
             progress_show(ranking->catalog->progress, "Naming", done, group->count);
-        union {
-            struct key_value values[KEYS_MAX];
-            uint64_t words[2 * KEYS_MAX];
-        } key;
+        union row_key key;
         find_values(ranking, cell, key.values);
         const guint index = first + intern_table_add(rows, key.words);
         if (index == ranker->candidates->len)
@@ -148,12 +219,21 @@ static void add_candidates(const struct ranker *ranker, const struct group *grou
         next = ranker->next[i];
         ranker->next[i] = candidate->last;
         candidate->last = i;
-        sums_merge(&candidate->sums, &cell->tally.sums);
-        if (cell->tally.sums.cost > cells_at(ranker->cells, candidate->costliest)->tally.sums.cost)
+        sums_merge(&candidate->sums, cell_sampled_sums(cell));
+        if (cell->tally.sums.cost > cell_at(ranker, candidate->costliest)->tally.sums.cost)
             candidate->costliest = i;
     }
-    for (guint i = first; i < ranker->candidates->len; i++)
-        rank(ranker, &g_array_index(ranker->candidates, struct candidate, i));
+    struct candidate *added = &g_array_index(ranker->candidates, struct candidate, first);
+    if (profile_timed(ranking->profile))
+        link_places(ranker, rows, added);
+    guint kept = 0;
+    for (uint32_t i = 0; i < rows->count; i++) {
+        if (!needs_row(ranker, &added[i]))
+            continue;
+        added[kept] = added[i];
+        rank(ranker, &added[kept++]);
+    }
+    g_array_set_size(ranker->candidates, first + kept);
 }
 
 static void sort_and_cut(const struct ranker *ranker)
@@ -206,8 +286,8 @@ static void name_member(const struct ranker *ranker, const struct candidate *can
     double lead = 0, votes = 0;
     for (unsigned pass = 0; pass < 2; pass++) {
         for (uint32_t i = candidate->last; i != NO_CELL; i = ranker->next[i]) {
-            const struct cell *cell = cells_at(ranker->cells, i);
-            const double part = part_of_row(&cell->tally.sums, row);
+            const struct cell *cell = cell_at(ranker, i);
+            const double part = part_of_row(cell_sampled_sums(cell), row);
             if (part <= 0)
                 continue;
             const struct typed_access *access = cell_access(ranking->catalog->resolver, cell);
@@ -240,8 +320,8 @@ static void name_members(const struct ranker *ranker)
         if (!needs_member(ranking, rows[r]))
             continue;
         for (uint32_t i = candidates[r].last; i != NO_CELL; i = ranker->next[i]) {
-            const struct cell *cell = cells_at(ranker->cells, i);
-            if (part_of_row(&cell->tally.sums, rows[r]) > 0)
+            const struct cell *cell = cell_at(ranker, i);
+            if (part_of_row(cell_sampled_sums(cell), rows[r]) > 0)
                 cell_expect_access(ranking->catalog->resolver, cell);
         }
     }
@@ -257,16 +337,17 @@ struct ranking *ranking_create(const struct catalog *catalog, const struct profi
     struct ranking *ranking = g_new(struct ranking, 1);
     *ranking = (struct ranking){catalog, profile, *request,
                                 g_ptr_array_new_with_free_func(row_destroy), false};
-    g_autofree uint32_t *next = g_new(uint32_t, cells_count(profile->cells));
+    g_autofree uint32_t *next = g_new(uint32_t, profile_cell_count(profile));
     g_autoptr(GArray) groups = g_array_new(false, false, sizeof(struct group)),
-                      candidates = g_array_new(false, false, sizeof(struct candidate));
-    const struct ranker ranker = {ranking, profile->cells, next, groups, candidates};
+                      candidates = g_array_new(false, false, sizeof(struct candidate)),
+                      links = g_array_set_size(g_array_new(false, true, sizeof(struct link)), 1);
+    const struct ranker ranker = {ranking, next, groups, candidates, links};
     make_groups(&ranker);
     choose_candidates(&ranker);
     for (guint i = 0; i < candidates->len; i++) {
         const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
         struct row *row = g_new(struct row, 1);
-        *row = (struct row){.cell = cells_at(profile->cells, candidate->costliest),
+        *row = (struct row){.cell = cell_at(&ranker, candidate->costliest),
                             .rank = candidate->rank,
                             .share = candidate->share};
         find_values(ranking, row->cell, row->values);
@@ -312,5 +393,5 @@ char *ranking_place(const struct ranking *ranking, const struct row *row)
 
 double ranking_value(const struct ranking *ranking, const struct row *row, struct column column)
 {
-    return column_value(column, &ranking->profile->traits, &row->tally, &ranking->profile->total);
+    return column_value(column, ranking->profile, &row->tally);
 }

@@ -1,4 +1,5 @@
-// Groups a profile's cells into rows, and keeps the first rows in some order.
+// Groups the cells of a profile, and of those joined to it, into rows. It keeps the first rows in
+// some order.
 #pragma once
 
 #include "query/column.h"

@@ -128,8 +128,12 @@ static bool route_events(struct pipeline *pipeline, GError **error)
             route.decoder = session->backend->create(event, &recording->machine, NULL);
             struct traits *traits = &route.decoder->traits;
             traits->clock = clock_rate_choose(request->unit, recording, event, traits);
-            route.profile = pooling_join(session->profiles, session->backend, event, traits,
-                                         &session->collections);
+            struct profile *profile = pooling_join(session->profiles, session->backend, event,
+                                                   traits, &session->collections);
+            if (!g_ptr_array_find(pipeline->shared.profiles, profile, &route.profile)) {
+                route.profile = pipeline->shared.profiles->len;
+                g_ptr_array_add(pipeline->shared.profiles, profile);
+            }
             fields |= event->attr.sample_type;
         }
         g_array_append_val(routes, route);
@@ -278,11 +282,13 @@ static void pipeline_clear(struct pipeline *pipeline)
         const struct route route = g_array_index(pipeline->shared.routes, struct route, i);
         if (route.decoder) {
             session->backend->explain(
-                route.decoder, ((struct profile *)session->profiles->pdata[route.profile])->notes);
+                route.decoder,
+                ((struct profile *)pipeline->shared.profiles->pdata[route.profile])->notes);
             session->backend->destroy(route.decoder);
         }
     }
     g_array_unref(pipeline->shared.routes);
+    g_ptr_array_unref(pipeline->shared.profiles);
     listings_destroy(pipeline->shared.listings);
     g_hash_table_unref(pipeline->tried_jit_files);
     g_clear_error(&pipeline->failure);
@@ -291,8 +297,8 @@ static void pipeline_clear(struct pipeline *pipeline)
 bool pipeline_run(struct session *session, const char *path, GError **error)
 {
     struct pipeline pipeline = {
-        {session, NULL, g_array_new(false, false, sizeof(struct route)), PTHREAD_MUTEX_INITIALIZER,
-         listings_create()},
+        {session, NULL, g_array_new(false, false, sizeof(struct route)), g_ptr_array_new(),
+         PTHREAD_MUTEX_INITIALIZER, listings_create()},
         &g_array_index(session->inputs, struct session_input, session->inputs->len - 1),
         .tried_jit_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     const struct visitor visitor = {&pipeline, on_sideband, on_samples, wait_for_jobs,

@@ -37,28 +37,23 @@ static const char *settings_difference(const struct traits *a, const struct trai
         return "count modes";
     if (a->threshold != b->threshold || a->l3_miss_only != b->l3_miss_only)
         return "thresholds";
-    // The threshold is measured anew for each recording, and varies a little on one machine.
-    if (MIN(a->miss_threshold, b->miss_threshold) &&
-        2 * MAX(a->miss_threshold, b->miss_threshold) >
-            3 * MIN(a->miss_threshold, b->miss_threshold))
-        return "thresholds";
     const uint32_t parts_of_cost = HAS_COST | HAS_METRIC(METRIC_TLB_REFILL);
     return (a->can_have ^ b->can_have) & parts_of_cost ? "fields, such as raw IBS data" : NULL;
 }
 
-// Stores have no threshold, so they may stand beside any loads of their PMU. Timed loads add to
-// other figures than the timer's samples do.
+// Stores have no threshold, so they may stand beside any loads of their PMU.
 static bool may_join(const struct profile *profile, const struct event *event,
                      const struct traits *traits)
 {
     return profile_event(profile)->attr.type == event->attr.type &&
            (profile->traits.op == OP_STORE || traits->op == OP_STORE ||
-            !profile->traits.miss_threshold != !traits->miss_threshold ||
+
             !settings_difference(&profile->traits, traits));
 }
 
-guint pooling_join(GPtrArray *profiles, const struct backend *backend, struct event *event,
-                   const struct traits *traits, const struct collections *wanted)
+static struct profile *find_profile(GPtrArray *profiles, const struct backend *backend,
+                                    const struct event *event, const struct traits *traits,
+                                    const struct collections *wanted)
 {
     guint index = backend->one_event ? profiles->len : 0;
     while (index < profiles->len && !may_join(profiles->pdata[index], event, traits))
@@ -70,10 +65,34 @@ guint pooling_join(GPtrArray *profiles, const struct backend *backend, struct ev
     if (profile->traits.op == OP_STORE)
         profile->traits = *traits;
     profile->traits.can_have = can_have;
-    profile_take_timing(profile, traits);
+    return profile;
+}
+
+static struct profile *add_event(struct profile *profile, struct event *event,
+                                 const struct traits *traits)
+{
     g_ptr_array_add(profile->events, event);
     g_ptr_array_add(profile->units, UNCONST(traits->period_unit));
-    return index;
+    return profile;
+}
+
+struct profile *pooling_join(GPtrArray *profiles, const struct backend *backend,
+                             struct event *event, const struct traits *traits,
+                             const struct collections *wanted)
+{
+    struct profile *profile = add_event(
+        find_profile(profiles, backend, event, traits->joins ?: traits, wanted), event, traits);
+    return traits->joins ? add_event(profile_join(profile, traits), event, traits) : profile;
+}
+
+// The threshold is measured anew for each recording, and varies a little on one machine.
+static bool miss_thresholds_differ(const struct profile *a, const struct profile *b)
+{
+    if (!profile_timed(a) || !profile_timed(b))
+        return false;
+    const uint32_t first = profile_timed(a)->traits.miss_threshold,
+                   second = profile_timed(b)->traits.miss_threshold;
+    return 2 * MAX(first, second) > 3 * MIN(first, second);
 }
 
 static bool is_hybrid(const struct event *event)
@@ -90,5 +109,6 @@ const char *pooling_difference(const struct backend *backend, const struct profi
         return "events";
     if ((is_hybrid(first) || is_hybrid(second)) && g_strcmp0(first->pmu, second->pmu) != 0)
         return "kinds of core";
-    return settings_difference(&a->traits, &b->traits);
+    return miss_thresholds_differ(a, b) ? "thresholds"
+                                        : settings_difference(&a->traits, &b->traits);
 }

@@ -16,10 +16,12 @@ void session_total(const struct session *session)
     g_autoptr(name_filter_t) names = session_name_filter(session);
     for (guint i = 0; i < session->profiles->len; i++) {
         struct profile *profile = session->profiles->pdata[i];
-        FOR_EACH_CELL (cell, profile->cells)
-            name_filter_expect(names, cell);
-        FOR_EACH_CELL (cell, profile->cells)
-            cell->hidden = name_filter_hides(names, cell);
+        FOR_EACH_JOINED (each, profile) {
+            FOR_EACH_CELL (cell, each->cells)
+                name_filter_expect(names, cell);
+            FOR_EACH_CELL (cell, each->cells)
+                cell->hidden = name_filter_hides(names, cell);
+        }
         profile_total(profile);
     }
 }
@@ -105,7 +107,7 @@ static bool merge_recording(struct session *session, const char *path, GError **
         pooled->traits.clock = clock_rate_pool(pooled->traits.clock, added->traits.clock);
         profile_absorb(pooled, added);
         g_ptr_array_remove_index(later, 0);
-        if (cells_count(pooled->cells) > CELLS_MAX)
+        if (profile_cell_count(pooled) > CELLS_MAX)
             return FAIL(error, ERROR_LIMIT, "the recordings have more than %d distinct keys",
                         CELLS_MAX);
     }
@@ -270,7 +272,7 @@ struct session *session_create(const char *const *paths, const struct session_re
     if (session && catalog_is_crowded(&session->catalog))
         session = narrow_blocks(session, paths, error);
     for (guint i = 0; session && i < session->profiles->len; i++)
-        cells_sort(((struct profile *)session->profiles->pdata[i])->cells);
+        profile_finish(session->profiles->pdata[i]);
     if (session)
         session_total(session);
     return session;

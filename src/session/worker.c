@@ -23,7 +23,7 @@ struct worker {
     struct code_cache *code;
     struct under *under;
     struct name_filter *names;
-    GPtrArray *decoders, *profiles; // By event, and as in the session. NULL until they are needed.
+    GPtrArray *decoders, *profiles; // By event, and as in `shared`. NULL until they are needed.
     struct collections collections; // Those that span profiles.
     struct intern_table *verdicts;  // Of the filter on names: 1 to show, and 2 to hide.
     GArray *object_verdicts;        // The same of the filter on objects, by their ids.
@@ -123,10 +123,11 @@ static struct profile *own_profile(const struct worker *worker, guint index)
 {
     const struct session *session = worker->shared->session;
     void **own = slot_of(worker->profiles, index);
-    return *own = *own
-                      ?: profile_create(
-                             &((const struct profile *)session->profiles->pdata[index])->traits,
-                             &session->collections);
+    return *own =
+               *own
+                   ?: profile_create(
+                          &((const struct profile *)worker->shared->profiles->pdata[index])->traits,
+                          &session->collections);
 }
 
 static struct decoder *own_decoder(const struct worker *worker, uint32_t event)
@@ -158,7 +159,7 @@ static unsigned apply_object_filter(const struct worker *worker, struct sample *
                     : 2;
         if (*verdict == 1) {
             samples[passed++] = samples[i];
-        } else if (!samples[i].timed) {
+        } else {
             outcomes[OUTCOME_USED]--;
             outcomes[OUTCOME_FILTERED]++;
         }
@@ -177,10 +178,8 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
     const unsigned passed =
         route->filtered ? 0
                         : filter_samples(&session->request->filter, worker->locator, raws, count);
-    // Timed loads are no samples, whether they pass or not.
-    profile->outcomes[decoder->traits.miss_threshold ? OUTCOME_TIMED : OUTCOME_FILTERED] +=
-        count - passed;
-    if (decoder->traits.cost_unit == COST_NANOSECONDS && !decoder->traits.miss_threshold) {
+    profile->outcomes[OUTCOME_FILTERED] += count - passed;
+    if (decoder->traits.cost_unit == COST_NANOSECONDS && decoder->traits.can_have & HAS_COST) {
         for (unsigned i = 0; i < passed; i++) // Process 0 is the idle task.
             profile->sampled_time += raws[i].pid ? raws[i].period : 0;
     }
@@ -227,16 +226,13 @@ static void apply_name_filter(struct worker *worker, unsigned count)
     }
 }
 
-// Moves the samples that pass --under to the front, and returns how many. Timed loads have no
-// chain, so none of them passes.
+// Moves the samples that pass --under to the front, and returns how many.
 static unsigned apply_under_filter(struct worker *worker, unsigned count, uint64_t *outcomes)
 {
     const bool keeps_chains = worker->shared->session->needs & NEEDS_CALLCHAINS;
     unsigned passed = 0;
     for (unsigned i = 0; i < count; i++) {
         const struct sample *sample = &worker->samples[i];
-        if (sample->timed)
-            continue;
         if (under_holds(worker->under, &(struct cell){worker->sites[i], sample->precision},
                         worker->callchains[i])) {
             worker->callchains[passed] = keeps_chains ? worker->callchains[i] : NO_CALLER;
@@ -305,13 +301,15 @@ static bool collect(struct worker *worker, guint profile, unsigned count, struct
                     GError **error)
 {
     struct session *session = worker->shared->session;
-    const struct profile *merged = session->profiles->pdata[profile];
+    const struct profile *merged = worker->shared->profiles->pdata[profile];
     const struct batch batch = {
         count, worker->samples, worker->sites,     worker->callchains, worker->hidden,
         NULL,  &merged->traits, &session->catalog, worker->locator,    worker->callchain_reader};
     bool done = true;
     for (guint i = 0; done && worker->collections.list[i].collector; i++) {
         const struct collector *collector = worker->collections.list[i].collector;
+        if (!collector_takes(collector, merged->traits.kind))
+            continue;
         void *own = result_in(&worker->collections, own_profile(worker, profile), i);
         if (collector->pick_in_order)
             defer(&batch, &worker->collections.list[i], (struct deferred_batch){profile, i},
@@ -398,7 +396,7 @@ bool worker_collect_deferred(struct worker *worker, struct deferred *deferred,
     for (guint i = 0; done && i < deferred->batches->len; i++) {
         const struct deferred_batch range =
             g_array_index(deferred->batches, struct deferred_batch, i);
-        const struct profile *profile = session->profiles->pdata[range.profile];
+        const struct profile *profile = worker->shared->profiles->pdata[range.profile];
         const struct batch batch = {range.count,
                                     &g_array_index(deferred->samples, struct sample, range.first),
                                     &g_array_index(deferred->sites, struct site, range.first),
@@ -424,7 +422,7 @@ void worker_merge(struct worker *worker)
     collections_merge(&session->collections, &worker->collections);
     for (guint i = 0; i < worker->profiles->len; i++) {
         if (worker->profiles->pdata[i])
-            profile_absorb(session->profiles->pdata[i], worker->profiles->pdata[i]);
+            profile_absorb(worker->shared->profiles->pdata[i], worker->profiles->pdata[i]);
     }
     for (guint i = 0; i < worker->decoders->len; i++) {
         if (worker->decoders->pdata[i])

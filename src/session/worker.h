@@ -9,8 +9,8 @@
 // Where the samples of one event go. The decoder is NULL for an event that is left out.
 struct route {
     struct decoder *decoder; // It has the traits, and in the end what all threads have seen.
-    guint profile;
-    bool filtered; // Its samples lack a field that the filter tests.
+    guint profile;           // Its index in the workers' `profiles`.
+    bool filtered;           // Its samples lack a field that the filter tests.
 };
 
 // What all workers of one recording share. It changes only while none of them runs.
@@ -18,6 +18,7 @@ struct workers {
     struct session *session;
     struct history *history;
     GArray *routes;            // By event.
+    GPtrArray *profiles;       // The session's, and those that are joined to them.
     pthread_mutex_t hand_over; // For the session's results.
     struct listings *listings;
     struct user_stacks *stacks; // NULL unless call chains are needed.

@@ -2,25 +2,25 @@
 
 #include "base/text.h"
 
-static const char *unit_of(struct column column, const struct traits *traits)
+static const char *unit_of(struct column column, const struct profile *profile)
 {
     const struct measure *measure = column.measure;
     if (measure->of_metric && !g_str_equal(measure->name, "count"))
-        return metric_names_for(column.metric, traits)->unit;
+        return metric_names_for(column.metric, profile)->unit;
+    if (column_equal(column, column_named("page_walk")))
+        return "ns";
     if (measure->kind != FIGURE_COST)
         return NULL;
-    return traits_cost_unit(traits);
+    return traits_cost_unit(&profile->traits);
 }
 
 static uint64_t count_measured(struct column column, const struct profile *profile)
 {
-    const struct tally *total = &profile->total;
-    if (!column_possible(column, &profile->traits))
+    const struct tally *total = &column_profile(column, profile)->total;
+    if (!column_possible(column, profile))
         return 0;
     if (column.measure->of_metric)
         return total->metrics[column.metric].count;
-    if (column_is_of_timed_loads(column, &profile->traits))
-        return total->sums.timed;
     switch (column.measure->needs) {
     case HAS_COST:
     case HAS_EXPOSED:
@@ -54,16 +54,15 @@ char *basis_releases(const struct diff_input *runs, size_t count)
 
 struct basis basis_of(const struct diff_input *runs, size_t count, struct column metric)
 {
-    const struct traits *traits = &runs->profile->traits;
     if (!metric.measure || column_equal(metric, column_named("share")))
         metric = column_named(runs->profile->total.sums.cost ? "cost" : "samples");
     struct basis basis = {
         .filters = filter_describe(&runs->session->request->filter),
         .metric = column_name(metric),
         .releases = basis_releases(runs, count),
-        .unit = unit_of(metric, traits),
-        .of_timed_loads = column_is_of_timed_loads(metric, traits),
-        .clock = traits->clock,
+        .unit = unit_of(metric, runs->profile),
+        .of_timed_loads = column_is_of_timed_loads(metric, runs->profile),
+        .clock = runs->profile->traits.clock,
     };
     for (const struct diff_input *run = runs; run < runs + count; run++) {
         basis.used += run->profile->outcomes[OUTCOME_USED];

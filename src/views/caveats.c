@@ -42,14 +42,17 @@ static GArray *share_by_image(const struct session *session, const struct profil
 {
     struct resolver *resolver = session->catalog.resolver;
     GArray *shares = g_array_new(false, true, sizeof(struct image_share));
-    FOR_EACH_CELL (cell, profile->cells) {
+    // A row may have only timed loads, so their images need an entry too.
+    for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
+        const struct cell *cell = profile_cell_at(profile, i);
         if (cell->hidden)
             continue;
         if (cell->site.image->id >= shares->len)
             g_array_set_size(shares, cell->site.image->id + 1);
         struct image_share *entry =
             &g_array_index(shares, struct image_share, cell->site.image->id);
-        const double share = sums_stake(&cell->tally.sums, &profile->total.sums, &profile->traits);
+        const double share =
+            sums_stake(cell_sampled_sums(cell), &profile->total.sums, &profile->traits);
         entry->image = cell->site.image;
         entry->whole += share;
         entry->nameless += resolver_function(resolver, cell->site)->name ? 0 : share;
@@ -220,12 +223,13 @@ void caveats_add_too_few(const struct profile *profile, GPtrArray *sentences)
 
 void caveats_add_too_few_timed(const struct profile *profile, GPtrArray *warnings)
 {
-    const uint64_t count = profile->outcomes[OUTCOME_TIMED];
-    if (profile->traits.miss_threshold && count < SAMPLES_ENOUGH)
+    if (!profile_timed(profile))
+        return;
+    const uint64_t count = profile_samples_read(profile_timed(profile));
+    if (count < SAMPLES_ENOUGH)
         sentences_add(warnings,
                       "Could not measure latencies and miss rates: %" PRIu64
-                      " loads were timed, where %d are needed. Record for longer, with a CPU to "
-                      "spare.",
+                      " loads were timed, where %d are needed. Record for longer.",
                       count, SAMPLES_ENOUGH);
 }
 
@@ -275,7 +279,8 @@ void caveats_add_notes(const struct session *session, const struct profile *prof
         sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
                              "hardware measured them.");
     caveats_add_too_few(profile, notes);
-    sentences_add_all(notes, profile->notes);
+    FOR_EACH_JOINED (each, profile)
+        sentences_add_all(notes, each->notes);
     if (caveats_periods_differ(profile))
         sentences_add(notes,
                       "The period varies from sample to sample, so shares, rates, means, "

@@ -13,23 +13,26 @@
 #define SCALE_UNNOTICED 0.005
 
 static char *percentiles_of(const struct tally *tally, enum metric metric,
-                            const struct traits *traits)
+                            const struct profile *profile)
 {
     static const char *const statistics[] = {"p50", "p90", "p99", "max"};
     GString *text = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(statistics); i++) {
         g_autofree char *value =
-            summary_figure(column_value(column_of(metric, statistics[i]), traits, tally, tally),
-                           FIGURE_COUNT, traits);
+            summary_figure(column_value(column_of(metric, statistics[i]), profile, tally),
+                           FIGURE_COUNT, &profile->traits);
         g_string_append_printf(text, "%s%s %s", i ? "   " : "", statistics[i], value);
     }
     return g_string_free(text, false);
 }
 
-static char *coverage_of(const struct tally *tally, enum metric metric, bool compares, bool timed)
+static char *coverage_of(const struct tally *tally, enum metric metric, bool compares,
+                         const struct profile *profile)
 {
-    const uint32_t count = tally->metrics[metric].count,
-                   all = timed ? tally->sums.timed : tally->sums.samples;
+    const enum profile_kind kind = profile_of_metrics(profile)->traits.kind;
+    const bool timed = kind == PROFILE_TIMED;
+    const uint32_t count = profile_metric(profile, tally, metric)->count,
+                   all = tally_joined(tally, kind)->sums.samples;
     g_autofree char *part = style_count(count), *whole = style_count(all);
     if (compares) // A comparison drops the rows without a cost, so it has no true total.
         return g_strconcat(part, timed ? " timed loads" : " samples", NULL);
@@ -70,29 +73,27 @@ static unsigned bins_for(const struct distribution *first, const struct distribu
 
 // `room` is the most bins that fit a terminal, or 0 to choose by the number of samples.
 static void add_histograms(GArray *figures, const struct tally *const *tallies, const double *work,
-                           const struct traits *traits, bool synthetic, unsigned room)
+                           const struct profile *profile, bool synthetic, unsigned room)
 {
     const unsigned count = tallies[1] ? 2 : 1;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!(traits->can_have & HAS_METRIC(metric)) ||
-            (metric == METRIC_LOAD_LATENCY && metric != traits->latency))
+        if (!column_possible(column_of(metric, "mean"), profile) ||
+            (metric == METRIC_LOAD_LATENCY && metric != profile->traits.latency))
             continue;
-        const uint64_t reach = MAX(bins_reach(&tallies[0]->metrics[metric]),
-                                   bins_reach(&tallies[count - 1]->metrics[metric]));
-        const unsigned bins =
-            room ?: bins_for(&tallies[0]->metrics[metric], &tallies[count - 1]->metrics[metric]);
-        struct figure figure = {g_strconcat(metric_names_for(metric, traits)->title,
-                                            synthetic ? " (synthetic)" : "", NULL),
-                                metric_names_for(metric, traits)->axis, true, count};
+        const struct distribution *values[] = {profile_metric(profile, tallies[0], metric),
+                                               profile_metric(profile, tallies[count - 1], metric)};
+        const uint64_t reach = MAX(bins_reach(values[0]), bins_reach(values[1]));
+        const unsigned bins = room ?: bins_for(values[0], values[1]);
+        const struct metric_names *names = metric_names_for(metric, profile);
+        struct figure figure = {g_strconcat(names->title, synthetic ? " (synthetic)" : "", NULL),
+                                names->axis, true, count};
         for (unsigned i = 0; i < count; i++) {
-            figure.series[i] =
-                (struct series){bins_cut(&tallies[i]->metrics[metric], reach, bins),
-                                percentiles_of(tallies[i], metric, traits),
-                                coverage_of(tallies[i], metric, count > 1, traits->miss_threshold)};
+            figure.series[i] = (struct series){bins_cut(values[i], reach, bins),
+                                               percentiles_of(tallies[i], metric, profile),
+                                               coverage_of(tallies[i], metric, count > 1, profile)};
             if (count > 1)
-                scale_series(&figure.series[i], &tallies[i]->metrics[metric],
-                             &tallies[1]->metrics[metric], work[i]);
-            figure.empty &= !tallies[i]->metrics[metric].count;
+                scale_series(&figure.series[i], values[i], values[1], work[i]);
+            figure.empty &= !values[i]->count;
         }
         g_array_append_val(figures, figure);
     }
@@ -138,12 +139,12 @@ static void explain_gaps(struct detail *detail, const struct row_samples *row)
 }
 
 void figures_add(struct document *document, const struct printout *output,
-                 const struct traits *traits, bool synthetic, struct row_samples total,
+                 const struct profile *profile, bool synthetic, struct row_samples total,
                  const struct row_samples *rows)
 {
     const bool html = output->format == FORMAT_HTML;
     document->sections_before_figures = document->sections->len;
-    add_histograms(document->figures, total.tallies, total.work, traits, synthetic,
+    add_histograms(document->figures, total.tallies, total.work, profile, synthetic,
                    html ? 0 : histogram_room(&output->style));
     if (!html || !document->details->len)
         return;
@@ -153,7 +154,7 @@ void figures_add(struct document *document, const struct printout *output,
         resolver_expect(rows[i].session->catalog.resolver, rows[i].cell->site);
     for (guint i = 0; i < document->details->len; i++) {
         struct detail *detail = &g_array_index(document->details, struct detail, i);
-        add_histograms(detail->figures, rows[i].tallies, total.work, traits, synthetic, 0);
+        add_histograms(detail->figures, rows[i].tallies, total.work, profile, synthetic, 0);
         const struct location *location =
             rows[i].cell ? key_location(&rows[i].session->catalog, rows[i].cell) : NULL;
         if (rows[i].own && rows[i].own->frame.file)

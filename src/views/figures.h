@@ -16,5 +16,5 @@ struct row_samples {
 
 // `rows` has one entry for each of the document's details.
 void figures_add(struct document *document, const struct printout *output,
-                 const struct traits *traits, bool synthetic, struct row_samples total,
+                 const struct profile *profile, bool synthetic, struct row_samples total,
                  const struct row_samples *rows);

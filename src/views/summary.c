@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#define RATE_WITH_INTERVAL "Miss %\n(95% CI)"
+
 static void add_part(GString *text, const char *separator, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
@@ -48,16 +50,17 @@ static GString *describe_event(const struct profile *profile, guint index)
     return text;
 }
 
-GString *summary_threshold(const struct traits *traits)
+GString *summary_threshold(const struct profile *profile)
 {
+    const struct traits *traits = &profile->traits;
     GString *text = g_string_new(NULL);
     if (traits->threshold)
         add_part(text, ", ", "loads slower than %u cycles", traits->threshold);
     if (traits->threshold && traits_are_converted(traits))
         g_string_append_printf(text, " (%.0f ns)", traits_from_cycles(traits, traits->threshold));
-    if (traits->miss_threshold)
+    if (profile_timed(profile))
         add_part(text, ", ", "loads were timed alone, and one over %u ns is a miss",
-                 traits->miss_threshold);
+                 profile_timed(profile)->traits.miss_threshold);
     if (traits->l3_miss_only)
         add_part(text, ", ", "L3 misses only");
     return text->len || !traits->samples_operations ? text : g_string_append(text, "none");
@@ -66,12 +69,12 @@ GString *summary_threshold(const struct traits *traits)
 static GString *describe_samples(const struct recording *recording, const struct profile *profile)
 {
     GString *text = g_string_new(NULL);
-    g_autofree char *all = style_count(recording->samples - profile->outcomes[OUTCOME_TIMED]);
+    g_autofree char *all = style_count(recording->samples - profile_loads_read(profile));
     add_count(text, profile->outcomes[OUTCOME_USED], "used of ");
     g_string_append(text, all);
     add_count(text, recording->lost, "lost");
-    if (profile->traits.miss_threshold)
-        add_count(text, profile->total.sums.timed, "timed loads");
+    if (profile_timed(profile))
+        add_count(text, profile_timed(profile)->total.sums.samples, "timed loads");
     if (recording->throttles)
         add_count(text, recording->throttles,
                   recording->throttles == 1 ? "time throttled" : "times throttled");
@@ -159,7 +162,7 @@ struct document *summary_of_profile(struct printout *output, const char *name,
     document_add_fact(document, "Command", g_string_new(recording->command));
     for (guint i = 0; i < profile->events->len; i++)
         document_add_fact(document, "Event", describe_event(profile, i));
-    document_add_fact(document, "Threshold", summary_threshold(&profile->traits));
+    document_add_fact(document, "Threshold", summary_threshold(profile));
     g_autofree char *duration =
         style_duration((double)(recording->last_time - recording->first_time));
     document_add_fact(document, "Duration", g_string_new(recording->last_time ? duration : NULL));
@@ -189,10 +192,38 @@ char *summary_figure(double value, enum figure_kind kind, const struct traits *t
     return g_strdup_printf("%.*f", kind == FIGURE_MEAN && value < 9.95 ? 1 : 0, value);
 }
 
-void summary_add_column(struct grid *grid, struct column column, const struct traits *traits,
+static bool shows_interval(struct column column, const struct profile *profile)
+{
+    return profile_has_bursts(profile) && column_equal(column, column_named("miss_rate"));
+}
+
+void summary_add_column(struct grid *grid, struct column column, const struct profile *profile,
                         bool sorted)
 {
-    g_autofree char *heading = column_heading(column, traits, false),
-                    *brief = column_heading(column, traits, true);
-    grid_add_figures(grid, heading, brief, sorted);
+    g_autofree char *heading = column_heading(column, profile, false),
+                    *brief = column_heading(column, profile, true);
+    if (shows_interval(column, profile))
+        grid_add_figures(grid, RATE_WITH_INTERVAL, RATE_WITH_INTERVAL, sorted);
+    else
+        grid_add_figures(grid, heading, brief, sorted);
+}
+
+char *summary_interval(const struct profile *profile, const struct tally *row)
+{
+    const double low = column_value(column_named("miss_rate_low"), profile, row),
+                 high = column_value(column_named("miss_rate_high"), profile, row);
+    return isnan(low) ? NULL : g_strdup_printf("(%.0f-%.0f)", floor(100 * low), ceil(100 * high));
+}
+
+void summary_add_figure(struct grid *grid, struct column column, const struct profile *profile,
+                        const struct tally *row)
+{
+    const double value = column_value(column, profile, row);
+    g_autofree char *figure = summary_figure(value, column.measure->kind, &profile->traits),
+                    *interval =
+                        shows_interval(column, profile) ? summary_interval(profile, row) : NULL;
+    // The padding keeps the rates of all rows in line.
+    grid_take_figure(
+        grid, interval ? g_strdup_printf("%s %8s", figure, interval) : g_steal_pointer(&figure),
+        value);
 }

@@ -27,8 +27,16 @@ void summary_add_report(struct document *document, const struct profile *profile
 char *summary_figure(double value, enum figure_kind kind, const struct traits *traits);
 
 GString *summary_machine(const struct machine *machine);
-GString *summary_threshold(const struct traits *traits);
+GString *summary_threshold(const struct profile *profile);
 
 // Adds a column of figures under its usual headings.
-void summary_add_column(struct grid *grid, struct column column, const struct traits *traits,
+void summary_add_column(struct grid *grid, struct column column, const struct profile *profile,
                         bool sorted);
+
+// Adds a row's figure in a column that summary_add_column() added. A miss rate that has an interval
+// is followed by it, as in "25.0% (21-29)".
+void summary_add_figure(struct grid *grid, struct column column, const struct profile *profile,
+                        const struct tally *row);
+
+// That interval alone, for the caller to free. NULL if the row's miss rate has no interval.
+char *summary_interval(const struct profile *profile, const struct tally *row);

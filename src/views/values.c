@@ -61,26 +61,29 @@ static json_t *json_of_buckets(const struct distribution *values)
 
 json_t *json_of_timed_loads(const struct profile *profile)
 {
-    if (!profile->traits.miss_threshold)
+    const struct profile *timed = profile_timed(profile);
+    if (!timed)
         return NULL;
-    return json_pack("{so ss so}", "count", json_count(profile->total.sums.timed), "load_timing",
-                     "alone", "miss_threshold_ns", json_count(profile->traits.miss_threshold));
+    return json_pack("{so ss so}", "count", json_count(timed->total.sums.samples), "load_timing",
+                     "alone", "miss_threshold_ns", json_count(timed->traits.miss_threshold));
 }
 
-json_t *json_of_metrics(const struct tally *tally, const struct traits *traits, bool buckets)
+json_t *json_of_metrics(const struct tally *tally, const struct profile *profile, bool buckets)
 {
     json_t *metrics = json_object();
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        const struct distribution *values = &tally->metrics[metric];
+        const struct distribution *values = profile_metric(profile, tally, metric);
+        const struct metric_names *names = metric_names_for(metric, profile);
         json_t *object = json_null();
         if (values->count)
             object = json_pack(
-                "{ss so so sf so so so so so*}", "unit", metric_names_for(metric, traits)->unit,
-                "count", json_count(values->count), "sum", json_count(values->sum), "mean",
+                "{ss so so sf so so so so so* so*}", "unit", names->unit, "count",
+                json_count(values->count), "sum", json_count(values->sum), "mean",
                 distribution_mean(values), "p50", json_count(distribution_percentile(values, 50)),
                 "p90", json_count(distribution_percentile(values, 90)), "p99",
                 json_count(distribution_percentile(values, 99)), "max", json_count(values->max),
-                "buckets", buckets ? json_of_buckets(values) : NULL);
+                "buckets", buckets ? json_of_buckets(values) : NULL, "estimate",
+                names->estimate ? json_true() : NULL);
         json_object_set_new(metrics, metric_names[metric].key, object);
     }
     return metrics;
@@ -94,10 +97,9 @@ json_t *json_with_figures(json_t *object, const struct profile *profile, const s
         if (!column.measure->of_metric)
             json_object_set_new(
                 object, column.measure->name,
-                json_figure(column_value(column, &profile->traits, tally, &profile->total),
-                            column.measure->kind));
+                json_figure(column_value(column, profile, tally), column.measure->kind));
     }
-    json_object_set_new(object, "metrics", json_of_metrics(tally, &profile->traits, false));
+    json_object_set_new(object, "metrics", json_of_metrics(tally, profile, false));
     return object;
 }
 
@@ -148,15 +150,15 @@ void csv_add_figure(GString *out, double value, enum figure_kind kind)
     g_string_append_c(out, ',');
 }
 
-void csv_add_timing_names(GString *out, const struct traits *traits)
+void csv_add_timing_names(GString *out, const struct profile *profile)
 {
-    if (traits->miss_threshold)
+    if (profile_timed(profile))
         g_string_append(out, "load_timing,miss_threshold_ns,");
 }
 
 void csv_add_timing(GString *out, const struct traits *traits)
 {
-    if (traits->miss_threshold)
+    if (traits->kind == PROFILE_TIMED)
         g_string_append_printf(out, "alone,%u,", traits->miss_threshold);
 }
 

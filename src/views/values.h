@@ -8,7 +8,7 @@
 #include "session/session.h"
 
 json_t *json_figure(double value, enum figure_kind kind);
-json_t *json_of_metrics(const struct tally *tally, const struct traits *traits, bool buckets);
+json_t *json_of_metrics(const struct tally *tally, const struct profile *profile, bool buckets);
 // How many loads were timed, and the threshold of a miss. NULL if none were to be.
 json_t *json_of_timed_loads(const struct profile *profile);
 
@@ -25,8 +25,9 @@ void json_take_pmus(GString *out, json_t *documents);
 void csv_add_field(GString *out, const struct style *style, const struct field *field);
 void csv_add_figure(GString *out, double value, enum figure_kind kind);
 
-// The last columns, which say how loads were timed. These add nothing if none were to be.
-void csv_add_timing_names(GString *out, const struct traits *traits);
+// The columns that say how loads were timed. They add nothing if none were to be. `traits` are
+// those of profile_of_metrics().
+void csv_add_timing_names(GString *out, const struct profile *profile);
 void csv_add_timing(GString *out, const struct traits *traits);
 
 // The very last ones, which only --unit ns adds.

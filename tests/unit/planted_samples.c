@@ -92,8 +92,8 @@ void planted_destroy(struct planted *planted)
     g_free(planted);
 }
 
-static void add_batch(const struct planted *planted, const struct collection *collection,
-                      unsigned first, unsigned count)
+static void add_batch(const struct planted *planted, const struct traits *traits,
+                      const struct collection *collection, unsigned first, unsigned count)
 {
     static const uint32_t no_callers[BATCH_SIZE];
     struct sample picked[BATCH_SIZE];
@@ -104,7 +104,7 @@ static void add_batch(const struct planted *planted, const struct collection *co
                           .callchains = no_callers,
                           .hidden = planted->hidden + first,
                           .raws = planted->raws + first,
-                          .traits = &planted->traits,
+                          .traits = traits,
                           .catalog = &planted->catalog,
                           .locator = planted->locator};
     locator_sites(planted->locator, batch.samples, count, sites);
@@ -136,11 +136,20 @@ struct profile *planted_collect(const struct planted *planted, unsigned ways,
         g_ptr_array_add(profiles, profile);
     }
     for (unsigned first = 0, count; first < planted->count; first += count) {
-        count = 1 + planted_below(planted, MIN(BATCH_SIZE, planted->count - first));
-        struct profile *profile = profiles->pdata[planted_below(planted, ways)];
+        const unsigned sampled = planted->count - planted->timed,
+                       end = first < sampled ? sampled : planted->count;
+        count = 1 + planted_below(planted, MIN(BATCH_SIZE, end - first));
+        struct profile *owner = profiles->pdata[planted_below(planted, ways)];
+        struct profile *profile =
+            first < sampled ? owner : profile_join(owner, &(struct traits){.kind = PROFILE_TIMED});
         profile->outcomes[OUTCOME_USED] += count;
-        for (const struct collection *each = profile->collections.list; each->collector; each++)
-            add_batch(planted, each, first, count);
+        for (size_t i = 0; wanted.list[i].collector; i++) {
+            const struct collector *each = wanted.list[i].collector;
+            if (collector_takes(each, profile->traits.kind))
+                add_batch(planted, &profile->traits,
+                          &(each->spans_profiles ? owner : profile)->collections.list[i], first,
+                          count);
+        }
     }
     while (profiles->len > 1) {
         struct profile *from =

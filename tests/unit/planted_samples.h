@@ -18,6 +18,7 @@ struct planted {
     struct sample *samples;
     bool *hidden;
     struct traits traits;
+    unsigned timed; // So many of the last samples are timed loads.
 
     struct recording *recording;
     struct images *images;

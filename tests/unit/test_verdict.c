@@ -13,6 +13,7 @@ struct loop {
     double speed;    // In bytes a ns. With 0, it visits them at random.
     unsigned copies; // Of its 8-byte load, which read neighbouring words.
     unsigned timed, miss_percent;
+    unsigned bursts; // That the timed loads come in. 0 for loads that were timed under a probe.
     bool pointers, chases, divides, repeats;
 };
 
@@ -40,7 +41,8 @@ static void plant(const struct planted *planted, const struct loop *loop, unsign
         .size = 8,
         .divides = loop->divides,
         .repeats = loop->repeats,
-        .timed = timed,
+        .burst =
+            (uint16_t)(timed && loop->bursts ? 1 + (i - SAMPLES) * loop->bursts / loop->timed : 0),
         .l1_miss = timed && (i - SAMPLES) * 100 < loop->miss_percent * loop->timed,
         .follows_pointer = timed && loop->pointers,
         .step = (int32_t)(loop->speed > 0 ? loop->stride : planted_below(planted, 1 << 28)),
@@ -51,6 +53,7 @@ static struct verdict judge(struct loop loop)
 {
     g_autoptr(planted_t) planted = planted_create(1, SAMPLES + loop.timed);
     planted->traits.infers_access = true;
+    planted->timed = loop.timed;
     for (unsigned i = 0; i < planted->count; i++)
         plant(planted, &loop, i);
     struct site site;
@@ -86,6 +89,14 @@ TEST(measurement_wins_over_the_footprint)
     CHECK_VERDICT(CAUSE_MISSES, true, LARGE, 8, .timed = 500, .miss_percent = 25);
     CHECK_VERDICT(CAUSE_UNKNOWN, false, 16384, 8);
     CHECK_VERDICT(CAUSE_MISSES, true, 16384, 8, .timed = 500, .miss_percent = 90);
+}
+
+TEST(timed_loads_of_too_few_bursts_decide_nothing)
+{
+    CHECK_VERDICT(CAUSE_FOOTPRINT, false, LARGE, 8, .timed = 500, .miss_percent = 100, .bursts = 4);
+    CHECK_VERDICT(CAUSE_FOOTPRINT, false, LARGE, 8, .timed = 500, .bursts = 4);
+    CHECK_VERDICT(CAUSE_MISSES, true, LARGE, 8, .timed = 500, .miss_percent = 100, .bursts = 5);
+    CHECK_VERDICT(CAUSE_HITS, true, LARGE, 8, .timed = 500, .bursts = 5);
 }
 
 TEST(a_few_timed_loads_count_only_if_nearly_all_miss)

@@ -106,7 +106,8 @@ struct annotation *annotation_create(const struct session *session, const struct
     g_array_append_val(offsets, site.offset);
     g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
     g_autoptr(GPtrArray) cells = g_ptr_array_new();
-    FOR_EACH_CELL (cell, profile->cells) {
+    for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
+        const struct cell *cell = profile_cell_at(profile, i);
         if (cell->hidden || cell->site.offset - annotation->function->offset > FUNCTION_SIZE_MAX ||
             resolver_function(session->catalog.resolver, cell->site) != annotation->function)
             continue;
@@ -114,9 +115,9 @@ struct annotation *annotation_create(const struct session *session, const struct
         if (cell->site.image->jit)
             g_array_append_val(offsets, cell->site.offset);
         if (cell_has_address(cell))
-            g_ptr_array_add(cells, cell);
+            g_ptr_array_add(cells, UNCONST(cell));
         else
-            tally_add_packed(&annotation->unattributed, &cell->tally);
+            tally_add_cell(&annotation->unattributed, cell);
     }
     list_code(annotation, session, site.image, offsets);
     for (guint i = 0; i < cells->len; i++)

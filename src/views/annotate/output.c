@@ -26,7 +26,7 @@ static const struct frame *frame_of(const struct annotated_instruction *instruct
 
 static bool has_figures(const struct tally *tally)
 {
-    return tally->sums.samples || tally->sums.timed;
+    return tally->sums.samples || tally_joined(tally, PROFILE_TIMED)->sums.samples;
 }
 
 static bool is_shown(const struct annotation *annotation, guint index)
@@ -53,11 +53,10 @@ static void add_row(const struct listing_grid *listing, char *text, const struct
     grid_take_cell(listing->grid, text);
     for (guint i = 0; i < listing->columns->len; i++) {
         const struct column column = g_array_index(listing->columns, struct column, i);
-        grid_take_cell(
-            listing->grid,
-            sampled ? summary_figure(column_value(column, traits, tally, &listing->profile->total),
-                                     column.measure->kind, traits)
-                    : g_strdup(""));
+        if (sampled)
+            summary_add_figure(listing->grid, column, listing->profile, tally);
+        else
+            grid_take_cell(listing->grid, g_strdup(""));
     }
     if (traits_know_levels(traits))
         grid_take_cell(listing->grid, g_strdup(sampled ? level_names[level] : ""));
@@ -68,7 +67,7 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
 {
     g_autoptr(GArray) columns = g_array_new(false, false, sizeof(struct column));
     const struct listing_grid listing = {grid_create(style), profile, columns};
-    const bool timed = profile->traits.miss_threshold;
+    const bool timed = profile_timed(profile);
     const struct column wanted[] = {column_named("cost"),
                                     column_named("share"),
                                     column_named(timed ? "loads" : "samples"),
@@ -78,10 +77,10 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
     listing.grid->clips = true;
     grid_add_labels(listing.grid, "Source and Instructions");
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
-        if (column_possible(wanted[i], &profile->traits) &&
+        if (column_possible(wanted[i], profile) &&
             (wanted[i].measure->needs != HAS_L1_MISS || timed) &&
             (wanted[i].measure->needs != HAS_CPU_TIME || profile->total.sums.cpu_time)) {
-            summary_add_column(listing.grid, wanted[i], &profile->traits, false);
+            summary_add_column(listing.grid, wanted[i], profile, false);
             g_array_append_val(columns, wanted[i]);
         }
     }

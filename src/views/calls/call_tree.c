@@ -31,11 +31,33 @@ struct builder {
     GArray *by_path; // Of uint32_t: the node of each path, or 0.
 };
 
-static void node_destroy(void *node)
+static void node_destroy(void *pointer)
 {
-    g_clear_pointer(&((struct call_node *)node)->children, g_ptr_array_unref);
-    g_clear_pointer(&((struct call_node *)node)->calls, g_array_unref);
+    struct call_node *node = pointer;
+    g_clear_pointer(&node->children, g_ptr_array_unref);
+    g_clear_pointer(&node->calls, g_array_unref);
+    if (node->timed)
+        tally_clear(node->timed);
+    g_free(node->timed);
     g_free(node);
+}
+
+static struct tally *timed_loads_of(struct call_node *node)
+{
+    return node->timed = node->timed ?: g_new0(struct tally, 1);
+}
+
+// `timed` may be NULL.
+static void add_timed_loads(struct call_node *node, const struct tally *timed)
+{
+    if (timed)
+        tally_merge(timed_loads_of(node), timed);
+}
+
+// Whether it has nothing of the tree's metric, as a path that only timed loads were on.
+static bool is_empty(const struct call_node *node)
+{
+    return node->total[BEFORE] + node->total[AFTER] + node->self[AFTER] == 0;
 }
 
 static struct call_node *node_at(const struct builder *builder, uint32_t index)
@@ -61,7 +83,7 @@ static void add_call(struct call_node *node, struct call_line call)
 // Gives `to` the line that calls `from`, which is a node of the tree as it was first built.
 static void pass_call(struct call_node *to, const struct call_node *from, double total)
 {
-    if (from->calls) {
+    if (from->calls && !is_empty(from)) {
         const struct call_line *call = &g_array_index(from->calls, struct call_line, 0);
         add_call(to, (struct call_line){call->file, call->line, total});
     }
@@ -159,12 +181,13 @@ static bool *choose_inlines(const struct builder *builder, const struct profile 
 {
     const struct call_tree_request *request = &builder->tree->request;
     const struct session *session = builder->session;
-    bool *chosen = g_new0(bool, cells_count(profile->cells) + 1);
+    const uint32_t count = profile_cell_count(profile);
+    bool *chosen = g_new0(bool, count + 1);
     g_autoptr(intern_table_t) functions = intern_table_create(1);
     g_autoptr(GArray) shares = g_array_new(false, true, sizeof(double));
     for (unsigned pass = 0; !request->no_inlines && pass < 2; pass++) {
-        for (guint i = 0; i < cells_count(profile->cells); i++) {
-            const struct cell *cell = cells_at(profile->cells, i);
+        for (uint32_t i = 0; i < count; i++) {
+            const struct cell *cell = profile_cell_at(profile, i);
             if (cell->hidden)
                 continue;
             const uint32_t index = intern_table_add(
@@ -172,7 +195,7 @@ static bool *choose_inlines(const struct builder *builder, const struct profile 
                 &(uint64_t){(uintptr_t)resolver_function(session->catalog.resolver, cell->site)});
             g_array_set_size(shares, MAX(shares->len, index + 1));
             g_array_index(shares, double, index) +=
-                pass ? 0 : sums_share(&cell->tally.sums, &profile->total.sums);
+                pass ? 0 : sums_share(cell_sampled_sums(cell), &profile->total.sums);
             chosen[i] = pass && cell->precision <= PRECISION_LINE &&
                         g_array_index(shares, double, index) >= request->floor;
             if (chosen[i])
@@ -188,7 +211,7 @@ static bool *choose_inlines(const struct builder *builder, const struct profile 
 
 static double mean_weight(const struct sums *sums)
 {
-    return sums->samples ? (double)sums->weight / (sums->samples + sums->timed) : 1;
+    return sums->samples ? (double)sums->weight / sums->samples : 1;
 }
 
 // `period` is what the values are scaled to, or 0 to leave them as sampled.
@@ -199,24 +222,27 @@ static void add_run(struct builder *builder, const struct profile *profile, doub
     const double work =
         builder->tree->compares ? request->work[AFTER] / request->work[builder->side] : 1;
     g_autofree bool *inlines = choose_inlines(builder, profile);
-    for (guint i = 0; i < cells_count(profile->cells); i++) {
-        const struct cell *cell = cells_at(profile->cells, i);
-        const double value = column_of_cell(request->metric, profile, cell);
-        if (cell->hidden || !(value > 0))
+    const uint32_t count = builder->tree->has_timed_loads && builder->side == AFTER
+                               ? profile_cell_count(profile)
+                               : cells_count(profile->cells);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct cell *cell = profile_cell_at(profile, i);
+        const double value = fmax(column_of_cell(request->metric, profile, cell), 0);
+        if (cell->hidden || (value == 0 && cell->kind == PROFILE_SAMPLED))
             continue;
-        struct call_node *node =
-            node_at(builder, enter_site(builder, cell_callchain(profile->cells, cell), cell->site,
-                                        inlines[i]));
+        struct call_node *node = node_at(
+            builder, enter_site(builder, profile_callchain(profile, cell), cell->site, inlines[i]));
         node->self[builder->side] +=
             work * (period == 0 ? value
                     : of_cost   ? wide_value(cell->tally.sums.weighted_cost) / period
                                 : value * mean_weight(&cell->tally.sums) / period);
         struct wide latency = {0};
-        // Timed loads have no chain, so their latencies belong to no one path.
-        if (builder->side == AFTER && !profile->traits.miss_threshold)
+        if (builder->side == AFTER && cell->kind == profile_of_metrics(profile)->traits.kind)
             packed_tally_sum_metric(&cell->tally, profile->traits.latency, &latency,
                                     &node->latencies);
         node->latency += wide_value(latency);
+        if (cell->kind != PROFILE_SAMPLED)
+            tally_add_cell(timed_loads_of(node), cell);
     }
 }
 
@@ -240,6 +266,14 @@ static int larger_call_first(const void *left, const void *right)
     return ORDER(b->total, a->total) ?: strcmp(a->file, b->file) ?: ORDER(a->line, b->line);
 }
 
+// Gives each node the timed loads of all that it calls.
+static void sum_timed_loads(const struct builder *builder)
+{
+    for (guint i = builder->tree->nodes->len; --i > 0;)
+        add_timed_loads(node_at(builder, g_array_index(builder->parents, uint32_t, i)),
+                        node_at(builder, i)->timed);
+}
+
 // A child comes after its parent among the nodes.
 static void link_nodes(const struct builder *builder, bool sums)
 {
@@ -258,7 +292,8 @@ static void link_nodes(const struct builder *builder, bool sums)
             return;
         parent->latency += node->latency;
         parent->latencies += node->latencies;
-        g_ptr_array_add(parent->children = parent->children ?: g_ptr_array_new(), node);
+        if (!is_empty(node))
+            g_ptr_array_add(parent->children = parent->children ?: g_ptr_array_new(), node);
     }
 }
 
@@ -287,6 +322,7 @@ static void merge_calls(struct builder *builder)
         const struct call_node *from = nodes->pdata[i];
         merged[i] = child_of(builder, merged[g_array_index(parents, uint32_t, i)], label_of(from));
         node_at(builder, merged[i])->self[AFTER] += from->self[AFTER];
+        add_timed_loads(node_at(builder, merged[i]), from->timed);
         pass_call(node_at(builder, merged[i]), from, from->total[AFTER]);
     }
     link_nodes(builder, true);
@@ -296,6 +332,7 @@ static void merge_calls(struct builder *builder)
 struct climber {
     uint32_t from, to;
     double self, total;
+    const struct tally *timed; // Of the same paths as `total`, or NULL.
 };
 
 // All go a step at a time, so that they can stop in branches that are too small to show.
@@ -315,6 +352,7 @@ static void climb(struct builder *builder, GArray *climbers, const GPtrArray *no
             each->to = child_of(builder, each->to, label_of(nodes->pdata[each->from]));
             node_at(builder, each->to)->self[AFTER] += each->self;
             node_at(builder, each->to)->total[AFTER] += each->total;
+            add_timed_loads(node_at(builder, each->to), each->timed);
             pass_call(node_at(builder, each->to), callee, each->total);
         }
     }
@@ -353,8 +391,11 @@ static void invert(struct builder *builder)
         for (uint32_t each = above[i]; each; each = above[each])
             outermost &= tops[each] != tops[i];
         const double total = outermost ? node->total[AFTER] : 0;
+        const struct tally *timed = outermost ? node->timed : NULL;
         function->total[AFTER] += total;
-        g_array_append_val(climbers, ((struct climber){i, tops[i], node->self[AFTER], total}));
+        add_timed_loads(function, timed);
+        g_array_append_val(climbers,
+                           ((struct climber){i, tops[i], node->self[AFTER], total, timed}));
     }
     climb(builder, climbers, nodes, above);
     link_nodes(builder, false);
@@ -365,13 +406,21 @@ static void invert(struct builder *builder)
         g_ptr_array_remove_index(shown, shown->len - 1);
 }
 
+static bool timed_loads_have_chains(const struct profile *profile)
+{
+    return profile_timed(profile) && profile_has_chains(profile_timed(profile));
+}
+
 struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
                                    const struct call_tree_request *request)
 {
     const struct profile *last = runs[count - 1].profile;
     struct call_tree *tree = g_new(struct call_tree, 1);
-    *tree = (struct call_tree){*request, &last->traits, count > 1,
+    *tree = (struct call_tree){*request,
+                               last,
+                               count > 1,
                                diff_inputs_are_synthetic(runs, count),
+                               timed_loads_have_chains(last),
                                .strings = g_string_chunk_new(1 << 16)};
     g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
     struct builder builder = {tree, .names = names};
@@ -387,6 +436,7 @@ struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
         builder.side = run + 1 < count ? BEFORE : AFTER;
         add_run(&builder, runs[run].profile, weighted ? period : 0);
     }
+    sum_timed_loads(&builder);
     link_nodes(&builder, true);
     if (request->direction == CALLERS)
         invert(&builder);
@@ -411,17 +461,18 @@ bool call_tree_choose_metric(const char *name, const struct profile *profile, st
         profile_cpu_time(profile, &profile->total.sums) ? "cpu_time" : "samples";
     if (!column_parse(name ?: profile->total.sums.cost ? "cost" : without_cost, metric, error))
         return false;
-    if (metric->measure->kind == FIGURE_MEAN)
+    if (metric->measure->kind == FIGURE_MEAN && metric->measure->of_metric)
         *metric = column_of(metric->metric, "sum");
     if (!metric->measure->additive || metric->measure->kind == FIGURE_FRACTION)
         return FAIL(error, ERROR_USAGE,
                     "%s does not add up along a path\n  choose a cost, a count or a sum", name);
-    if (column_is_of_timed_loads(*metric, &profile->traits))
+    if (column_is_of_timed_loads(*metric, profile) && column_possible(*metric, profile) &&
+        !timed_loads_have_chains(profile))
         return FAIL(error, ERROR_FORMAT,
-                    "%s is of timed loads, which have no call chains\n  see it for each function: "
-                    "memlens report --by function",
+                    "%s is of timed loads, which have no call chains in this recording\n"
+                    "  record with -g, or see it for each function: memlens report --by function",
                     name);
-    return column_possible(*metric, &profile->traits) ||
+    return column_possible(*metric, profile) ||
            FAIL(error, ERROR_FORMAT, "this recording does not measure %s", name);
 }
 

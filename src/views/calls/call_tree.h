@@ -36,7 +36,8 @@ struct call_node {
     double self[SIDES], total[SIDES]; // Without a comparison, all is AFTER.
     double latency;                   // The weighted sum over the samples in `total`.
     uint64_t latencies;               // The sum of their weights.
-    GPtrArray *children;              // The largest first, or NULL.
+    struct tally *timed; // A row with only the timed loads of those paths, or NULL if it has none.
+    GPtrArray *children; // The largest first, or NULL.
     // Of struct call_line, the largest first, or NULL: where the call between it and its parent is
     // made. That is in the parent for CALLEES, and in the node itself for CALLERS.
     GArray *calls;
@@ -44,8 +45,9 @@ struct call_node {
 
 struct call_tree {
     struct call_tree_request request;
-    const struct traits *traits;
+    const struct profile *profile; // Of the last run.
     bool compares, synthetic;
+    bool has_timed_loads; // The recording has them, with their call chains.
     struct call_node *root;
     GPtrArray *nodes;
     GStringChunk *strings;

@@ -2,11 +2,29 @@
 
 #include "base/text.h"
 #include "views/summary.h"
+#include "views/values.h"
 
 #include <math.h>
 
 #define JSON_DEPTH_MAX 400 // Parsers refuse much more.
 #define CALL_LINES_SHOWN 3
+
+// The figures of the timed loads on a node's paths. A table has room for the first few.
+static const char *const timed_columns[] = {"miss_rate",     "load_latency",   "page_walk", "loads",
+                                            "miss_rate_low", "miss_rate_high", "bursts"};
+#define TIMED_COLUMNS_SHOWN 2
+
+static const struct tally *timed_row(const struct call_node *node)
+{
+    static const struct tally none;
+    return node->timed ?: &none;
+}
+
+static double timed_value(const struct call_tree *tree, const struct call_node *node,
+                          const char *name)
+{
+    return column_value(column_named(name), tree->profile, timed_row(node));
+}
 
 // Such as "book.c:57, 60, hash.h:9".
 static char *lines_of_calls(const struct call_node *node)
@@ -48,7 +66,10 @@ static void add_rows(struct grid *grid, const struct call_tree *tree,
         for (size_t k = 0; k < G_N_ELEMENTS(shares); k++)
             grid_take_figure(grid, style_percent(shares[k]), shares[k]);
         grid_take_cell(grid, summary_figure(node->total[AFTER], tree->request.metric.measure->kind,
-                                            tree->traits));
+                                            &tree->profile->traits));
+        for (size_t k = 0; tree->has_timed_loads && k < TIMED_COLUMNS_SHOWN; k++)
+            summary_add_figure(grid, column_named(timed_columns[k]), tree->profile,
+                               timed_row(node));
         g_autofree char *deeper = g_strconcat(indent,
                                               top      ? "  "
                                               : !forks ? ""
@@ -63,9 +84,11 @@ static void add_rows(struct grid *grid, const struct call_tree *tree,
 struct grid *calls_grid(const struct call_tree *tree, const struct style *style)
 {
     struct grid *grid = grid_create(style);
-    g_autofree char *heading = column_heading(tree->request.metric, tree->traits, false);
+    g_autofree char *heading = column_heading(tree->request.metric, tree->profile, false);
     grid_add_columns(grid, (const char *[]){"Function", "Line of Call", "Self", "Total", heading},
                      2, 5);
+    for (size_t k = 0; tree->has_timed_loads && k < TIMED_COLUMNS_SHOWN; k++)
+        summary_add_column(grid, column_named(timed_columns[k]), tree->profile, false);
     add_rows(grid, tree, tree->root, "");
     grid_fold_names(grid);
     return grid;
@@ -90,13 +113,18 @@ static json_t *json_of_children(const struct call_tree *tree, const struct call_
     for (guint i = 0; parent->children && depth < JSON_DEPTH_MAX && i < parent->children->len;
          i++) {
         const struct call_node *node = parent->children->pdata[i];
-        if (call_tree_shows(tree, node))
-            json_array_append_new(
-                children, json_pack("{so so sb sf sf so so}", "function", text_to_json(node->name),
-                                    "image", text_to_json(node->image), "inlined", node->inlined,
-                                    "self", node->self[AFTER], "total", node->total[AFTER], "calls",
-                                    json_of_calls(node), "children",
-                                    json_of_children(tree, node, depth + 1)));
+        if (!call_tree_shows(tree, node))
+            continue;
+        json_t *child =
+            json_pack("{so so sb sf sf so so}", "function", text_to_json(node->name), "image",
+                      text_to_json(node->image), "inlined", node->inlined, "self",
+                      node->self[AFTER], "total", node->total[AFTER], "calls", json_of_calls(node),
+                      "children", json_of_children(tree, node, depth + 1));
+        for (size_t k = 0; tree->has_timed_loads && k < G_N_ELEMENTS(timed_columns); k++)
+            json_object_set_new(child, timed_columns[k],
+                                json_figure(timed_value(tree, node, timed_columns[k]),
+                                            column_named(timed_columns[k]).measure->kind));
+        json_array_append_new(children, child);
     }
     return children;
 }
@@ -134,15 +162,21 @@ void calls_fold(GString *out, const struct call_tree *tree)
 
 static char *figures_of(const struct call_tree *tree, const struct call_node *node)
 {
-    g_autofree char *value =
-        summary_figure(node->total[AFTER], tree->request.metric.measure->kind, tree->traits);
+    g_autofree char *value = summary_figure(node->total[AFTER], tree->request.metric.measure->kind,
+                                            &tree->profile->traits);
     g_autofree char *share = style_percent(node->total[AFTER] / tree->root->total[AFTER]);
     GString *text = g_string_new(NULL);
     g_string_append_printf(text, "%s, %s", value, share);
     if (node->latencies)
         g_string_append_printf(text, ", mean latency %.0f %s",
                                node->latency / (double)node->latencies,
-                               traits_latency_unit(tree->traits));
+                               traits_latency_unit(&tree->profile->traits));
+    if (node->timed && !isnan(timed_value(tree, node, "miss_rate"))) {
+        g_autofree char *rate = style_percent(timed_value(tree, node, "miss_rate")),
+                        *interval = summary_interval(tree->profile, node->timed);
+        g_string_append_printf(text, ", miss rate %s%s%s", rate, interval ? " " : "",
+                               interval ?: "");
+    }
     if (tree->compares && node->total[BEFORE] > 0)
         g_string_append_printf(text, ", %+.1f%%",
                                100 * (node->total[AFTER] / node->total[BEFORE] - 1));
@@ -155,8 +189,9 @@ static char *figures_of(const struct call_tree *tree, const struct call_node *no
 static void add_frames(GArray *frames, const struct call_tree *tree, const struct call_node *node,
                        const struct call_node *caller, unsigned level)
 {
-    const bool same_samples =
-        caller && caller->children->len == 1 && caller->self[BEFORE] + caller->self[AFTER] == 0;
+    const bool same_samples = caller && caller->children->len == 1 &&
+                              caller->self[BEFORE] + caller->self[AFTER] == 0 &&
+                              caller->latencies == node->latencies;
     const double ratio =
         node->total[BEFORE] > 0 ? node->total[AFTER] / node->total[BEFORE] : INFINITY;
     const double latency = node->latencies ? node->latency / (double)node->latencies : NAN;
@@ -176,13 +211,13 @@ struct flame *calls_flame(const struct call_tree *tree)
 {
     struct flame *flame = g_new(struct flame, 1);
     *flame = (struct flame){
-        g_strdelimit(column_heading(tree->request.metric, tree->traits, false), "\n", ' '),
+        g_strdelimit(column_heading(tree->request.metric, tree->profile, false), "\n", ' '),
         tree->compares,
         tree->root->latencies > 0,
         tree->synthetic,
-        tree->traits->miss_threshold > 0,
+        profile_timed(tree->profile) && !tree->has_timed_loads,
         g_array_new(false, false, sizeof(struct flame_frame))};
-    flame->in_ns = traits_are_converted(tree->traits);
+    flame->in_ns = g_str_equal(traits_latency_unit(&tree->profile->traits), "ns");
     add_frames(flame->frames, tree, tree->root, NULL, 0);
     return flame;
 }

@@ -269,7 +269,7 @@ static void add_warnings(struct comparison *comparison)
                 comparison->warnings,
                 "The recordings are of different CPUs (%s, and %s), which may be all that differs.",
                 first->cpu_name ?: "unknown", machine->cpu_name ?: "unknown");
-        if (each->profile->traits.miss_threshold && !comparison->traits->miss_threshold)
+        if (profile_timed(each->profile) && !profile_timed(comparison->model))
             sentences_add(
                 comparison->warnings,
                 "Only some recordings have timed loads, so no latencies or miss rates are "
@@ -285,20 +285,21 @@ static void add_warnings(struct comparison *comparison)
 static struct comparison *comparison_create(struct diff_input *runs,
                                             const struct comparison_request *request)
 {
-    const struct traits *traits = &runs[0].profile->traits;
-    for (size_t run = 1;
-         traits->miss_threshold && run < request->runs[BEFORE] + request->runs[AFTER]; run++) {
-        if (!runs[run].profile->traits.miss_threshold)
-            traits = &runs[run].profile->traits;
+    const struct profile *model = runs[0].profile;
+    for (size_t run = 1; run < request->runs[BEFORE] + request->runs[AFTER]; run++) {
+        const struct profile *other = runs[run].profile;
+        if ((profile_timed(model) && !profile_timed(other)) ||
+            (profile_has_bursts(model) && !profile_has_bursts(other)))
+            model = other;
     }
     struct comparison *comparison = g_new(struct comparison, 1);
     *comparison = (struct comparison){
         .request = *request,
         .runs = runs,
-        .traits = traits,
+        .model = model,
         .matches = matches_create(runs, request->runs[BEFORE] + request->runs[AFTER]),
         .rows = g_ptr_array_new_with_free_func(difference_destroy),
-        .of_means = traits->breaks_totals,
+        .of_means = model->traits.breaks_totals,
         .notes = g_ptr_array_new_with_free_func(g_free),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
@@ -345,7 +346,7 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
         for (guint run = 0; runs && run < sessions->len; run++) {
             runs[run].build = run < request->runs[BEFORE] ? BEFORE : AFTER;
             if (i == 0 && request->quantity.measure &&
-                !quantity_check(request->quantity, &runs[run].profile->traits, error))
+                !quantity_check(request->quantity, runs[run].profile, error))
                 return NULL;
         }
         if (runs)

@@ -43,8 +43,7 @@ static struct estimate counted_time(const struct diff_input *run)
 static struct estimate sampled_time(const struct diff_input *run)
 {
     const double time = (double)run->profile->sampled_time;
-    const uint64_t samples =
-        profile_samples_read(run->profile) - run->profile->outcomes[OUTCOME_TIMED];
+    const uint64_t samples = profile_samples_read(run->profile);
     const struct event *event = run->profile->events->pdata[0];
     return (struct estimate){
         time, time * fmax((double)event->attr.sample_period, time / (double)MAX(samples, 1))};

@@ -30,6 +30,15 @@ static json_t *json_of_cross_check(const struct cross_check *check)
     return check->known ? json_of_judgement(&check->judgement, check->trips) : json_null();
 }
 
+// The columns that tell how certain each side's miss rate is.
+static const char *const interval_columns[] = {"miss_rate_low", "miss_rate_high", "bursts"};
+
+static double side_value(const struct comparison *comparison, const struct difference *difference,
+                         enum side side, struct column column)
+{
+    return column_value(column, comparison->model, &difference->sides[side].tally);
+}
+
 static json_t *json_of_difference(const struct comparison *comparison,
                                   const struct difference *difference)
 {
@@ -56,8 +65,19 @@ static json_t *json_of_difference(const struct comparison *comparison,
                           json_finite(difference->latency_change), "samples",
                           json_of_sides(samples), "p50", json_of_sides(difference->p50), "p99",
                           json_of_sides(difference->p99), "level_shift", level, "levels", levels));
-    if (comparison->traits->miss_threshold)
-        json_object_set_new(object, "miss_rate", json_of_sides(difference->miss_rates));
+    if (!profile_timed(comparison->model))
+        return object;
+    json_object_set_new(object, "miss_rate", json_of_sides(difference->miss_rates));
+    for (size_t i = 0; i < G_N_ELEMENTS(interval_columns); i++) {
+        const struct column column = column_named(interval_columns[i]);
+        const enum figure_kind kind = column.measure->kind;
+        json_object_set_new(
+            object, interval_columns[i],
+            json_pack("{so so}", "before",
+                      json_figure(side_value(comparison, difference, BEFORE, column), kind),
+                      "after",
+                      json_figure(side_value(comparison, difference, AFTER, column), kind)));
+    }
     return object;
 }
 
@@ -72,7 +92,7 @@ json_t *json_of_comparison(const struct comparison *comparison)
     for (size_t run = 0; run < count; run++)
         json_array_append_new(files[comparison->runs[run].build],
                               text_to_json(comparison->runs[run].session->path));
-    json_t *timed = comparison->traits->miss_threshold ? json_array() : NULL;
+    json_t *timed = profile_timed(comparison->model) ? json_array() : NULL;
     for (size_t run = 0; timed && run < count; run++)
         json_array_append_new(timed, json_of_timed_loads(comparison->runs[run].profile));
     json_t *notes = json_of_sentences(comparison->notes),
@@ -122,10 +142,16 @@ static void add_csv_row(GString *out, const struct style *style,
                                                                                       : "recorded");
     if (comparison->runs[0].profile->traits.infers_access)
         csv_add_text(out, style, precision_mark(row->match->precision) ?: "");
-    for (enum side side = BEFORE; comparison->traits->miss_threshold && side < SIDES; side++)
+    for (enum side side = BEFORE; profile_timed(comparison->model) && side < SIDES; side++)
         csv_add_figure(out, row->miss_rates[side], FIGURE_FRACTION);
-    csv_add_timing(out, comparison->traits);
-    struct clock_rate rate = comparison->traits->clock;
+    csv_add_timing(out, &profile_of_metrics(comparison->model)->traits);
+    for (size_t i = 0; profile_has_bursts(comparison->model) && i < G_N_ELEMENTS(interval_columns);
+         i++) {
+        const struct column column = column_named(interval_columns[i]);
+        for (enum side side = BEFORE; side < SIDES; side++)
+            csv_add_figure(out, side_value(comparison, row, side, column), column.measure->kind);
+    }
+    struct clock_rate rate = comparison->model->traits.clock;
     for (size_t run = 0; run < comparison_run_count(comparison); run++)
         rate = clock_rate_pool(rate, comparison->runs[run].profile->traits.clock);
     csv_add_unit(out, rate);
@@ -141,10 +167,13 @@ void comparisons_write_csv(GString *out, const struct style *style, const GPtrAr
     g_string_append(out, "before,after,change,low,high,count_change,latency_change,p50_before,p50_"
                          "after,p99_before,p99_after,pmu,verdict,origin");
     g_string_append(out, first->profile->traits.infers_access ? ",attribution," : ",");
-    const struct traits *traits = ((const struct comparison *)comparisons->pdata[0])->traits;
-    g_string_append(out, traits->miss_threshold ? "miss_rate_before,miss_rate_after," : "");
-    csv_add_timing_names(out, traits);
-    csv_add_unit_names(out, traits);
+    const struct profile *model = ((const struct comparison *)comparisons->pdata[0])->model;
+    g_string_append(out, profile_timed(model) ? "miss_rate_before,miss_rate_after," : "");
+    csv_add_timing_names(out, model);
+    for (size_t i = 0; profile_has_bursts(model) && i < G_N_ELEMENTS(interval_columns); i++)
+        g_string_append_printf(out, "%s_before,%s_after,", interval_columns[i],
+                               interval_columns[i]);
+    csv_add_unit_names(out, &model->traits);
     csv_end_row(out);
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = comparisons->pdata[i];

@@ -42,25 +42,22 @@ static const char *cause_of(const struct difference *difference)
 
 void explanation_compute(const struct comparison *comparison, struct difference *difference)
 {
-    const struct traits *traits = comparison->traits;
+    const struct profile *model = comparison->model;
     double counts[SIDES], means[SIDES];
     for (enum side side = BEFORE; side < SIDES; side++) {
         const struct tally *tally = &difference->sides[side].tally;
-        const bool known = traits->samples_operations && !comparison->request.quantity.measure &&
-                           tally->sums.costly_weight;
+        const bool known = model->traits.samples_operations &&
+                           !comparison->request.quantity.measure && tally->sums.costly_weight;
         counts[side] = known && !comparison->of_means
                            ? (double)tally->sums.costly_weight / comparison->request.work[side] /
                                  (double)comparison->request.runs[side]
                            : NAN;
         means[side] =
             known ? wide_value(tally->sums.weighted_cost) / (double)tally->sums.costly_weight : NAN;
-        difference->p50[side] =
-            column_value(column_of(METRIC_DC_MISS, "p50"), traits, tally, tally);
-        difference->p99[side] =
-            column_value(column_of(METRIC_DC_MISS, "p99"), traits, tally, tally);
+        difference->p50[side] = column_value(column_of(METRIC_DC_MISS, "p50"), model, tally);
+        difference->p99[side] = column_value(column_of(METRIC_DC_MISS, "p99"), model, tally);
         difference->miss_rates[side] =
-            traits->miss_threshold ? column_value(column_named("miss_rate"), traits, tally, tally)
-                                   : NAN;
+            profile_timed(model) ? column_value(column_named("miss_rate"), model, tally) : NAN;
     }
     difference->count_change = counts[AFTER] / counts[BEFORE] - 1;
     difference->latency_change = means[AFTER] / means[BEFORE] - 1;
@@ -117,8 +114,8 @@ char *explanation_describe(const struct comparison *comparison, const struct dif
         g_string_append_printf(text, "%s in the cost of each miss", each);
     for (unsigned level = 0; text->len && level < LEVEL_UNKNOWN; level++)
         add_level(text, (enum level)level, &difference->levels[level],
-                  traits_latency_unit(comparison->traits));
-    if (comparison->traits->miss_threshold) {
+                  traits_latency_unit(&comparison->model->traits));
+    if (profile_timed(comparison->model)) {
         add_pair(text, "miss rate", difference->miss_rates, "%", 100);
         add_pair(text, "miss p50", difference->p50, " ns", 1);
         add_pair(text, "p99", difference->p99, " ns", 1);

@@ -16,7 +16,7 @@ static bool is_large(const struct comparison *comparison, const struct differenc
             comparison->request.quantity.measure
                 ? row->judgement.values[side] / comparison->total.judgement.values[side]
                 : sums_stake(&row->sides[side].tally.sums,
-                             &comparison->total.sides[side].tally.sums, comparison->traits);
+                             &comparison->total.sides[side].tally.sums, &comparison->model->traits);
         if (share >= GATED_SHARE)
             return true;
     }

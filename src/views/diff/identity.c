@@ -24,13 +24,13 @@ struct naming {
 
 static const struct cell *cell_at(const struct naming *naming, size_t run, guint index)
 {
-    return cells_at(naming->runs[run].profile->cells, index);
+    return profile_cell_at(naming->runs[run].profile, index);
 }
 
 // Runs the statement after it for each cell that is not hidden.
 #define FOR_EACH_IDENTITY(naming, run, cell, identity)                                             \
     for (size_t run = 0; run < (naming)->count; run++)                                             \
-        for (guint index_ = 0; index_ < cells_count((naming)->runs[run].profile->cells); index_++) \
+        for (guint index_ = 0; index_ < ((GArray *)(naming)->lists->pdata[run])->len; index_++)    \
             if (((cell) = cell_at(naming, run, index_)),                                           \
                 ((identity) = &g_array_index((GArray *)(naming)->lists->pdata[run],                \
                                              struct identity, index_)),                            \
@@ -76,8 +76,8 @@ static GHashTable *find_uneven_images(const struct naming *naming, bool of_lines
         // An image with debug information may still have code that it does not cover.
         const struct symbol_status status =
             lacking ? resolver_status(resolver, cell->site.image) : (struct symbol_status){0};
-        runs[run].samples += cell->tally.sums.samples;
-        runs[run].lacking += status.unusable || status.lines ? cell->tally.sums.samples : 0;
+        runs[run].samples += cell_sampled_sums(cell)->samples;
+        runs[run].lacking += status.unusable || status.lines ? cell_sampled_sums(cell)->samples : 0;
     }
     GHashTable *uneven = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter each;
@@ -171,8 +171,8 @@ static void name_by_own_lines(const struct naming *naming)
     struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
         const struct diff_input *input = &naming->runs[run];
-        const struct own_line *own = own_line_find(&input->session->catalog, cell,
-                                                   cell_callchain(input->profile->cells, cell));
+        const struct own_line *own =
+            own_line_find(&input->session->catalog, cell, profile_callchain(input->profile, cell));
         const struct frame *frame = &own->frame;
         *identity = (struct identity){
             text_take_interned(naming->strings, name_without_suffix(frame->function ?: "")),
@@ -198,7 +198,7 @@ static GHashTable *find_vanished(const struct naming *naming)
         if (!g_hash_table_contains(samples, identity->name))
             g_hash_table_insert(samples, UNCONST(identity->name), g_new0(uint64_t, builds));
         ((uint64_t *)g_hash_table_lookup(samples, identity->name))[naming->runs[run].build] +=
-            cell->tally.sums.samples;
+            cell_sampled_sums(cell)->samples;
     }
     GHashTable *vanished = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GHashTableIter each;
@@ -355,7 +355,7 @@ GPtrArray *identities_create(const struct diff_input *runs, size_t count, const 
     for (size_t run = 0; run < count; run++)
         g_ptr_array_add(naming.lists,
                         g_array_set_size(g_array_new(false, true, sizeof(struct identity)),
-                                         cells_count(runs[run].profile->cells)));
+                                         profile_cell_count(runs[run].profile)));
     if (key_is_own_line(key))
         name_by_own_lines(&naming);
     else

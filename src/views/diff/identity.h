@@ -15,8 +15,8 @@ struct identity {
     uint32_t depth; // Of the inlined frame that it names. 0 for the symbol's own function.
 };
 
-// For each run, an array of struct identity with one for each cell. `key` is a key of code. A line
-// has two identities: the line in its function, and with `innermost` the line that is inlined
-// there.
+// For each run, an array of struct identity with one for each cell, as profile_cell_at() numbers
+// them. `key` is a key of code. A line has two identities: the line in its function, and with
+// `innermost` the line that is inlined there.
 GPtrArray *identities_create(const struct diff_input *runs, size_t count, const struct key *key,
                              bool innermost, GStringChunk *strings);

@@ -30,7 +30,7 @@ static void match_destroy(void *pointer)
 
 void part_add_cell(struct part *part, const struct cell *cell)
 {
-    tally_add_packed(&part->tally, &cell->tally);
+    tally_add_cell(&part->tally, cell);
     part->levels[cell->level] += cell->tally.sums.costly_weight;
     part->level_costs[cell->level] += wide_value(cell->tally.sums.weighted_cost);
 }
@@ -47,8 +47,8 @@ void part_merge(struct part *into, const struct part *from)
 static const struct identity *identity_in(const struct matcher *matcher, const GPtrArray *lists,
                                           size_t run, const struct cell *cell)
 {
-    const struct cell *first = cells_at(matcher->runs[run].profile->cells, 0);
-    return lists ? &g_array_index((GArray *)lists->pdata[run], struct identity, cell - first)
+    return lists ? &g_array_index((GArray *)lists->pdata[run], struct identity,
+                                  profile_cell_index(matcher->runs[run].profile, cell))
                  : NULL;
 }
 
@@ -167,10 +167,11 @@ static struct match *match_for(struct matcher *matcher, size_t run, const struct
 static void add_run(struct matcher *matcher, size_t run)
 {
     const struct session *session = matcher->runs[run].session;
-    const struct cells *cells = matcher->runs[run].profile->cells;
-    const bool needs_chains = keys_read_chains(matcher->keys, matcher->runs[run].profile);
-    FOR_EACH_CELL (cell, cells) {
-        if (cell->hidden || (needs_chains && !cell->tally.sums.samples))
+    const struct profile *profile = matcher->runs[run].profile;
+    for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
+        const struct cell *cell = profile_cell_at(profile, i);
+        if (cell->hidden ||
+            !keys_can_join(matcher->keys, profile, profile_joined(profile, cell->kind)))
             continue;
         struct match *match = match_for(matcher, run, cell);
         part_add_cell(&match->parts[run], cell);
@@ -191,7 +192,9 @@ static GPtrArray *list_names(const struct matcher *matcher, const struct key *ke
     for (size_t run = 0; run < matcher->count; run++) {
         GHashTable *set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
         g_ptr_array_add(names, set);
-        FOR_EACH_CELL (cell, matcher->runs[run].profile->cells) {
+        const struct profile *profile = matcher->runs[run].profile;
+        for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
+            const struct cell *cell = profile_cell_at(profile, i);
             if (!cell->hidden)
                 g_hash_table_add(set, describe_plain(key, &matcher->runs[run], cell, NULL));
         }
@@ -232,7 +235,7 @@ GPtrArray *matches_create(const struct diff_input *runs, size_t count)
     struct matcher matcher = {runs, count, &runs[0].session->request->keys, .by_name = by_name,
                               .matches = g_ptr_array_new_with_free_func(match_destroy)};
     for (size_t run = 0; keys_read_accesses(matcher.keys) && run < count; run++)
-        cells_expect_accesses(runs[run].session->catalog.resolver, runs[run].profile->cells);
+        cells_expect_accesses(runs[run].session->catalog.resolver, runs[run].profile);
     for (unsigned k = 0; k < matcher.keys->count; k++) {
         const struct key *key = matcher.keys->list[k];
         if (key->in_function || key->reads_lines)

@@ -26,7 +26,8 @@ static char *interval_of(const struct judgement *judgement)
 
 static char *amount_of(const struct comparison *comparison, double value)
 {
-    if (comparison->traits->cost_unit == COST_NANOSECONDS && !comparison->request.quantity.measure)
+    if (comparison->model->traits.cost_unit == COST_NANOSECONDS &&
+        !comparison->request.quantity.measure)
         return style_duration(value);
     return style_amount(value);
 }
@@ -113,10 +114,11 @@ static GString *describe_verdicts(const struct comparison *comparison)
 // Each recording has measured its own.
 static GString *describe_thresholds(const struct comparison *comparison)
 {
-    GString *text = summary_threshold(comparison->traits);
-    for (size_t run = 1; run < comparison_run_count(comparison); run++) {
-        const uint32_t threshold = comparison->runs[run].profile->traits.miss_threshold;
-        if (threshold != comparison->traits->miss_threshold)
+    GString *text = summary_threshold(comparison->model);
+    for (size_t run = 0; run < comparison_run_count(comparison); run++) {
+        const uint32_t threshold =
+            profile_timed(comparison->runs[run].profile)->traits.miss_threshold;
+        if (threshold != profile_timed(comparison->model)->traits.miss_threshold)
             g_string_append_printf(text, "; %u ns in %s", threshold,
                                    comparison->runs[run].session->path);
     }
@@ -130,7 +132,7 @@ static void add_facts(struct document *document, const struct comparison *compar
     document_add_fact(document, "After", describe_side(comparison, AFTER));
     document_add_fact(document, "CPU", g_string_new(first->session->recording->machine.cpu_name));
     document_add_fact(document, "Event", g_string_new(profile_event(first->profile)->name));
-    if (comparison->traits->miss_threshold)
+    if (profile_timed(comparison->model))
         document_add_fact(document, "Threshold", describe_thresholds(comparison));
     const size_t before = comparison->request.runs[BEFORE];
     g_auto(basis_t) earlier = basis_of(first, before, comparison_column(comparison));
@@ -246,7 +248,7 @@ static void add_document(struct printout *output, const struct comparison *compa
     for (enum side side = BEFORE; side < SIDES; side++)
         all.work[side] = (double)comparison->request.runs[side] * comparison->request.work[side] /
                          comparison->request.work[AFTER];
-    figures_add(document, output, comparison->traits,
+    figures_add(document, output, comparison->model,
                 diff_inputs_are_synthetic(comparison->runs, runs), all, samples);
 }
 

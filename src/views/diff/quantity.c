@@ -23,16 +23,16 @@ bool quantity_parse(const char *name, struct column *column, GError **error)
                 name);
 }
 
-bool quantity_check(struct column column, const struct traits *traits, GError **error)
+bool quantity_check(struct column column, const struct profile *profile, GError **error)
 {
     g_autofree char *name = column_name(column);
-    if (!column_possible(column, traits))
+    if (!column_possible(column, profile))
         return FAIL(error, ERROR_FORMAT, "the recordings have no %s to compare", name);
-    if (column_is_of_timed_loads(column, traits))
+    if (column_is_of_timed_loads(column, profile))
         return FAIL(error, ERROR_FORMAT,
                     "%s cannot be compared: only some loads are timed, so they give no totals",
                     name);
-    return !traits->breaks_totals ||
+    return !profile->traits.breaks_totals ||
            FAIL(error, ERROR_FORMAT,
                 "%s cannot be compared: a hardware filter dropped samples, so there are no totals",
                 name);

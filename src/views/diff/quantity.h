@@ -8,7 +8,7 @@
 bool quantity_parse(const char *name, struct column *column, GError **error);
 
 // Fails unless the recording has such a figure.
-bool quantity_check(struct column column, const struct traits *traits, GError **error);
+bool quantity_check(struct column column, const struct profile *profile, GError **error);
 
 bool quantity_is_cost(struct column column);
 

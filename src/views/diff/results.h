@@ -64,7 +64,7 @@ struct cross_check {
 struct comparison {
     struct comparison_request request;
     struct diff_input *runs;
-    const struct traits *traits; // They have timed loads only if every run has.
+    const struct profile *model; // A run's. It has only those columns that every run has.
     GPtrArray *matches;
     GPtrArray *rows; // Of struct difference, in the order to show.
     bool cut;

@@ -74,14 +74,14 @@ void shift_lines(const struct diff_input *runs, size_t count, const GPtrArray *l
         const unsigned build = runs[run].build;
         for (guint i = 0; i < identities->len; i++) {
             const struct identity *identity = &g_array_index(identities, struct identity, i);
-            const struct cell *cell = cells_at(runs[run].profile->cells, i);
+            const struct cell *cell = profile_cell_at(runs[run].profile, i);
             if (!counts(identity))
                 continue;
             const uint32_t index = function_index(functions, identity);
             g_array_set_size(all, MAX(all->len, index + 1));
             struct function_lines *lines = &g_array_index(all, struct function_lines, index);
-            lines->samples[build][identity->offset] += (float)cell->tally.sums.samples;
-            lines->totals[build] += cell->tally.sums.samples;
+            lines->samples[build][identity->offset] += (float)cell_sampled_sums(cell)->samples;
+            lines->totals[build] += cell_sampled_sums(cell)->samples;
             // An own line also has samples in the libraries that it calls.
             if (!lines->images[build] || g_str_equal(cell->site.image->name, identity->image))
                 lines->images[build] = cell->site.image;

@@ -142,8 +142,8 @@ static unsigned add_sample_types(const struct pprof *pprof, const struct profile
     unsigned count = 0;
     for (unsigned i = 0; i < VALUES_MAX; i++) {
         const struct column column = column_named(names[i]);
-        if (isnan(column_value(column, traits, &profile->total, &profile->total)) ||
-            column_is_of_timed_loads(column, traits))
+        if (isnan(column_value(column, profile, &profile->total)) ||
+            column_is_of_timed_loads(column, profile))
             continue;
         const char *unit = column.measure->kind == FIGURE_COST ? cost_unit : "count";
         const uint64_t name = string_id(pprof, names[i]);
@@ -178,7 +178,7 @@ GByteArray *pprof_create(const struct session *session, const struct profile *pr
     FOR_EACH_CELL (cell, profile->cells)
         resolver_expect(pprof.resolver, cell->site);
     FOR_EACH_CELL (cell, profile->cells) {
-        if (cell->hidden || !cell->tally.sums.samples)
+        if (cell->hidden)
             continue;
         g_autoptr(GByteArray) sample = g_byte_array_new();
         add_number(sample, 1,

@@ -58,10 +58,10 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     g_string_append_printf(out, "l1_miss,tlb_miss,backend,origin,%s", optional->str);
     table->optional |= possible & HAS_CPU_TIME;
     g_string_append(out, possible & HAS_CPU_TIME ? "cpu_time,attribution," : "");
-    const struct traits *traits = &session_largest_profile(session)->traits;
-    table->timing = traits->miss_threshold;
+    const struct profile *largest = session_largest_profile(session);
+    table->timing = profile_timed(largest);
     g_string_append(out, table->timing ? "cache_miss," : "");
-    csv_add_timing_names(out, traits);
+    csv_add_timing_names(out, largest);
     g_string_append(out, "type,member,untyped,own_function,own_file,own_line,recording,locked,hitm,"
                          "inlined_function,");
     csv_add_unit_names(out, converted);
@@ -140,7 +140,8 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     const struct event *event = recording->events->pdata[raw->event];
     const uint64_t fields = event->attr.sample_type,
                    time = raw->time - MIN(raw->time, recording->first_time);
-    const bool addressed = sample_has(sample, HAS_ADDRESS);
+    const bool addressed = sample_has(sample, HAS_ADDRESS),
+               timed = batch->traits->kind == PROFILE_TIMED;
     g_string_append_printf(out, fields & PERF_SAMPLE_TIME ? "%" PRIu64 ".%09" PRIu64 "," : ",",
                            time / NS_PER_SECOND, time % NS_PER_SECOND);
     add_number(out, fields & PERF_SAMPLE_CPU, "", raw->cpu);
@@ -169,7 +170,7 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
             add_number(out, sample_has(sample, HAS_METRIC(metric)), "", sample->metrics[metric]);
     }
     // A timed load that hit may have hit any cache.
-    add_number(out, sample_has(sample, HAS_L1_MISS) && !sample->timed, "", sample->l1_miss);
+    add_number(out, sample_has(sample, HAS_L1_MISS) && !timed, "", sample->l1_miss);
     add_number(out, sample_has(sample, HAS_TLB_MISS), "", sample->tlb_miss);
     add_text(table, out, session->backend->name);
     g_string_append(out, recording->synthetic ? "synthetic," : "recorded,");
@@ -181,7 +182,7 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         add_number(out, sample_has(sample, HAS_CPU_TIME), "", sample->cpu_time);
         add_text(table, out, precision_mark(sample->precision));
     }
-    if (table->timing && sample->timed) {
+    if (table->timing && timed) {
         add_number(out, true, "", sample->l1_miss);
         csv_add_timing(out, batch->traits);
     } else if (table->timing) {

@@ -70,11 +70,10 @@ static void add_figures(const struct member_grid *table, const struct member_usa
     for (unsigned i = 0; (usage->tally || usage->reads || usage->writes) && i < table->column_count;
          i++) {
         const struct column column = table->columns[i];
-        grid_take_cell(table->grid,
-                       usage->tally ? summary_figure(column_value(column, &profile->traits,
-                                                                  usage->tally, &profile->total),
-                                                     column.measure->kind, &profile->traits)
-                                    : g_strdup(""));
+        if (usage->tally)
+            summary_add_figure(table->grid, column, profile, usage->tally);
+        else
+            grid_take_cell(table->grid, g_strdup(""));
         if (i == 1) {
             grid_take_cell(table->grid, g_strdup_printf("%u", usage->reads));
             grid_take_cell(table->grid, g_strdup_printf("%u", usage->writes));
@@ -135,9 +134,9 @@ static struct grid *grid_of_present(const struct profile *profile, const struct 
                                     column_of(traits->latency, "mean")};
     grid_add_columns(table.grid, (const char *[]){"Member", "Offset", "Size"}, 1, 3);
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
-        if (i > 1 && !column_possible(wanted[i], traits))
+        if (i > 1 && !column_possible(wanted[i], profile))
             continue;
-        summary_add_column(table.grid, wanted[i], traits, false);
+        summary_add_column(table.grid, wanted[i], profile, false);
         table.columns[table.column_count++] = wanted[i];
         if (i == 1)
             grid_add_columns(table.grid, (const char *[]){"Reads", "Writes"}, 0, 2);

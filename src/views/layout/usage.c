@@ -108,26 +108,26 @@ static void add_span(struct type_usage *usage, uint32_t index, const struct type
 static void count_access(struct member_usage *member, const struct typed_access *access,
                          const struct cell *cell, bool begins_here)
 {
-    member->reads += access->reads ? cell->tally.sums.samples : 0;
-    member->writes += access->writes ? cell->tally.sums.samples : 0;
+    member->reads += access->reads ? cell_sampled_sums(cell)->samples : 0;
+    member->writes += access->writes ? cell_sampled_sums(cell)->samples : 0;
     if (begins_here)
-        tally_add_packed(member->tally = member->tally ?: g_new0(struct tally, 1), &cell->tally);
+        tally_add_cell(member->tally = member->tally ?: g_new0(struct tally, 1), cell);
 }
 
 static void add_cell(struct type_usage *usage, const struct profile *profile,
                      const struct cell *cell, const struct typed_access *access)
 {
-    sums_merge(&usage->sums, &cell->tally.sums);
+    const struct sums *sums = cell_sampled_sums(cell);
+    sums_merge(&usage->sums, sums);
     g_hash_table_add(usage->sites, UNCONST(&cell->site));
-    if (profile_share(profile, &cell->tally.sums) >
-        profile_share(profile, &usage->costliest->tally.sums))
+    if (profile_share(profile, sums) > profile_share(profile, cell_sampled_sums(usage->costliest)))
         usage->costliest = cell;
     bool placed = false;
     for (uint32_t i = 0; i < usage->layout->count; i++) {
         if (!touches(usage->layout, access, &usage->layout->members[i]))
             continue;
         count_access(&usage->members[i], access, cell, !placed);
-        add_span(usage, i, access, &cell->tally.sums);
+        add_span(usage, i, access, sums);
         placed = true;
     }
     if (!placed)
@@ -138,6 +138,7 @@ static void add_cell(struct type_usage *usage, const struct profile *profile,
 static GPtrArray *choose_cells(const struct profile *profile, double floor)
 {
     GPtrArray *chosen = g_ptr_array_new();
+    g_autoptr(GHashTable) sites = g_hash_table_new(hash_site, same_site);
     const struct cell *const last = cells_at(profile->cells, cells_count(profile->cells));
     for (const struct cell *cell = cells_at(profile->cells, 0), *end; cell < last; cell = end) {
         struct sums sums = {0};
@@ -148,10 +149,16 @@ static GPtrArray *choose_cells(const struct profile *profile, double floor)
         if (profile_share(profile, &sums) < floor &&
             sums.samples < floor * profile->total.sums.samples)
             continue;
+        g_hash_table_add(sites, UNCONST(&cell->site));
         for (; cell < end; cell++) {
             if (!cell->hidden && precision_has_access(cell->precision))
                 g_ptr_array_add(chosen, UNCONST(cell));
         }
+    }
+    for (uint32_t i = cells_count(profile->cells); i < profile_cell_count(profile); i++) {
+        const struct cell *timed = profile_cell_at(profile, i);
+        if (!timed->hidden && (floor == 0 || g_hash_table_contains(sites, &timed->site)))
+            g_ptr_array_add(chosen, UNCONST(timed));
     }
     return chosen;
 }

@@ -20,7 +20,7 @@ struct builder {
 
 static const struct distribution *values_of(const struct plot_series *series, enum metric metric)
 {
-    return &series->total.metrics[metric];
+    return profile_metric(series_profile(series, 1), &series->total, metric);
 }
 
 // Twice Rice's rule, for the series with the fewest values. Widths are then rounded up to a power
@@ -182,7 +182,7 @@ static char *numbered(const char *name, size_t index, size_t count)
 static void add_levels(const struct builder *builder, enum metric metric, size_t index)
 {
     const struct plot_series *series = &builder->series[index];
-    if (!values_of(series, metric)->count || series_traits(series, 1)->miss_threshold)
+    if (!values_of(series, metric)->count || profile_timed(series_profile(series, 1)))
         return;
     struct chart *chart = chart_add(builder->charts, CHART_LEVELS,
                                     numbered("levels", index, builder->count), series, 1);
@@ -234,7 +234,8 @@ static void add_heat(GPtrArray *charts, const GArray *recordings, enum metric me
 {
     static const guint groups[] = {1, 2, 5, 10, 20};
     const struct plot_series *series = &g_array_index(recordings, struct plot_series, index);
-    const struct timeline *timeline = timeline_of(series->runs->profile);
+    const struct profile *profile = series->runs->profile;
+    const struct timeline *timeline = timeline_of(profile);
     const guint count = values_of(series, metric)->count, intervals = timeline->intervals->len;
     if (!count || intervals < 2)
         return;
@@ -253,8 +254,9 @@ static void add_heat(GPtrArray *charts, const GArray *recordings, enum metric me
     for (guint first = 0; first < intervals; first += group) {
         struct tally tally = {0};
         for (guint i = first; i < MIN(first + group, intervals); i++)
-            tally_add_packed(&tally, &g_array_index(timeline->intervals, struct interval, i).tally);
-        add_heat_column(chart, chart->low + length * first, &tally.metrics[metric]);
+            timeline_add_interval(&tally, profile, i);
+        add_heat_column(chart, chart->low + length * first,
+                        profile_metric(profile, &tally, metric));
         tally_clear(&tally);
     }
 }

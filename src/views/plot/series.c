@@ -40,13 +40,16 @@ bool series_is_weighted(const struct plot_series *series)
     return false;
 }
 
-const struct traits *series_traits(const struct plot_series *series, size_t count)
+const struct profile *series_profile(const struct plot_series *series, size_t count)
 {
+    const struct profile *best = series->runs[0].profile;
     for (const struct plot_series *each = series; each < series + count; each++) {
         for (size_t run = 0; run < each->count; run++) {
-            if (each->runs[run].profile->traits.miss_threshold)
-                return &each->runs[run].profile->traits;
+            const struct profile *other = each->runs[run].profile;
+            if ((profile_timed(other) && !profile_timed(best)) ||
+                (profile_has_bursts(other) && !profile_has_bursts(best)))
+                best = other;
         }
     }
-    return &series->runs[0].profile->traits;
+    return best;
 }

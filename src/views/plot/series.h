@@ -19,5 +19,5 @@ void series_add(GArray *array, const char *label, const struct diff_input *runs,
 // Whether its samples stand for different numbers of operations.
 bool series_is_weighted(const struct plot_series *series);
 
-// Those of a run with timed loads, if there is one, since only such runs have latencies then.
-const struct traits *series_traits(const struct plot_series *series, size_t count);
+// The profile of a run that has every metric that the others have. Only some may have timed loads.
+const struct profile *series_profile(const struct plot_series *series, size_t count);

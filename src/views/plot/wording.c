@@ -15,7 +15,7 @@ static const struct filter *filter_of(const struct plot_series *series)
 static bool is_of_timed_loads(const struct chart *chart)
 {
     return !chart_has_bars(chart) &&
-           series_traits(chart->series, chart->series_count)->miss_threshold;
+           profile_timed(series_profile(chart->series, chart->series_count));
 }
 
 // Without any cost, shares are of the samples.
@@ -54,7 +54,7 @@ static char *diff_axis(const struct chart *chart, double *divisor)
     static const char *const amounts[] = {"", "thousands of ", "millions of ", "billions of "};
     const struct comparison *comparison = chart->comparison;
     const struct comparison_request *request = &comparison->request;
-    const struct traits *traits = comparison->traits;
+    const struct traits *traits = &comparison->model->traits;
     const char *unit = traits_cost_unit(traits);
     if (comparison->of_means)
         return g_strdup_printf("Mean cost of a sample (%s)", unit);
@@ -72,7 +72,7 @@ static char *diff_axis(const struct chart *chart, double *divisor)
 static void set_labels(struct wording *wording, const struct chart *chart)
 {
     const struct metric_names *names =
-        metric_names_for(chart->metric, series_traits(chart->series, chart->series_count));
+        metric_names_for(chart->metric, series_profile(chart->series, chart->series_count));
     g_autofree char *filters = filter_describe(filter_of(chart->series));
     const char *selected = filters ? "selected " : "";
     wording->things = is_of_timed_loads(chart) ? "Timed loads" : "Samples";
@@ -117,7 +117,7 @@ static char *describe_percentiles(const struct chart *chart, const struct plot_s
         g_string_printf(text, "%s: ", series->label);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         const double value = column_value(column_of(chart->metric, names[i]),
-                                          series_traits(series, 1), &series->total, &series->total);
+                                          series_profile(series, 1), &series->total);
         if (!isnan(value))
             g_string_append_printf(text, "%s%s %.0f", i ? ", " : "", names[i], value);
         else if (i == 0)
@@ -175,15 +175,15 @@ static void add_machine(struct wording *wording, const struct chart *chart,
 {
     const struct recording *recording = run->session->recording;
     const struct traits *traits = &run->profile->traits;
-    g_autoptr(GString) threshold = summary_threshold(traits);
+    g_autoptr(GString) threshold = summary_threshold(run->profile);
     if (recording->synthetic)
         sentences_add(wording->alerts, "SYNTHETIC DATA.");
     if (!recording->complete)
         sentences_add(wording->alerts, "INCOMPLETE RECORDING.");
     sentences_add(wording->caption, "%s; %s.", recording->machine.cpu_name ?: "Unknown CPU",
                   profile_event(run->profile)->name);
-    if (traits->miss_threshold ? is_of_timed_loads(chart)
-                               : traits->threshold || traits->l3_miss_only)
+    if (profile_timed(run->profile) ? is_of_timed_loads(chart)
+                                    : traits->threshold || traits->l3_miss_only)
         sentences_add(wording->caption, "Threshold: %s.", threshold->str);
 }
 
@@ -208,10 +208,10 @@ static void add_comparison(GPtrArray *caption, const struct comparison *comparis
 static void add_caption(struct wording *wording, const struct chart *chart)
 {
     g_auto(basis_t) basis = basis_in(chart, chart->series);
-    const struct traits *traits = series_traits(chart->series, chart->series_count);
+    const struct profile *profile = series_profile(chart->series, chart->series_count);
     const char *unit = chart_has_bars(chart) ? basis.unit
                        : metric_is_latency(chart->metric)
-                           ? metric_names_for(chart->metric, traits)->unit
+                           ? metric_names_for(chart->metric, profile)->unit
                            : NULL;
     if (chart->comparison)
         add_comparison(wording->caption, chart->comparison);

@@ -14,18 +14,33 @@ static GPtrArray *field_names(const struct keys *keys)
     return names;
 }
 
-// Of struct column: those before `origin`, or with `optional` those after it.
-static GArray *csv_columns(const GPtrArray *reports, bool optional)
+// Where a column stands in a line. Each was added at the end, so that no other has ever moved.
+enum column_place {
+    BEFORE_ORIGIN, // These are there for every recording, and the others only if it can have them.
+    AFTER_ORIGIN,
+    AFTER_TIMING,
+};
+
+static enum column_place place_of(struct column column)
 {
-    struct traits any = {0};
-    for (guint i = 0; i < reports->len; i++)
-        any.can_have |= ((const struct report *)reports->pdata[i])->profile->traits.can_have;
+    const struct measure *measure = column.measure;
+    if (measure->needs == HAS_BURST)
+        return AFTER_TIMING;
+    return (measure->of_metric ? metric_names[column.metric].optional : measure->optional)
+               ? AFTER_ORIGIN
+               : BEFORE_ORIGIN;
+}
+
+// Of struct column.
+static GArray *csv_columns(const GPtrArray *reports, enum column_place place)
+{
     GArray *columns = columns_all();
     for (guint i = columns->len; i-- > 0;) {
         const struct column column = g_array_index(columns, struct column, i);
-        if (optional != (column.measure->of_metric ? metric_names[column.metric].optional
-                                                   : column.measure->optional) ||
-            (optional && !column_possible(column, &any)))
+        bool wanted = place == BEFORE_ORIGIN;
+        for (guint k = 0; k < reports->len; k++)
+            wanted |= column_possible(column, ((const struct report *)reports->pdata[k])->profile);
+        if (!wanted || place_of(column) != place)
             g_array_remove_index(columns, i);
     }
     return columns;
@@ -52,14 +67,17 @@ void reports_write_csv(GString *out, const struct style *style, const GPtrArray 
 {
     const struct report *first = reports->pdata[0];
     g_autoptr(GPtrArray) names = field_names(&first->rows->request.keys);
-    g_autoptr(GArray) columns = csv_columns(reports, false), optional = csv_columns(reports, true);
+    g_autoptr(GArray) columns = csv_columns(reports, BEFORE_ORIGIN),
+                      optional = csv_columns(reports, AFTER_ORIGIN),
+                      of_bursts = csv_columns(reports, AFTER_TIMING);
     for (guint i = 0; i < names->len; i++)
         csv_add_text(out, style, names->pdata[i]);
     add_names(out, columns);
     add_names(g_string_append(out, "pmu,backend,origin,"), optional);
     const bool marks = first->profile->traits.infers_access;
     g_string_append(out, marks ? "attribution," : "");
-    csv_add_timing_names(out, &first->profile->traits);
+    csv_add_timing_names(out, first->profile);
+    add_names(out, of_bursts);
     csv_add_unit_names(out, &first->profile->traits);
     csv_end_row(out);
     for (guint i = 0; i < reports->len; i++) {
@@ -79,7 +97,8 @@ void reports_write_csv(GString *out, const struct style *style, const GPtrArray 
             add_figures(out, report->rows, row, optional);
             if (marks)
                 csv_add_field(out, style, fields_find(fields, "attribution") ?: &(struct field){0});
-            csv_add_timing(out, &first->profile->traits);
+            csv_add_timing(out, &profile_of_metrics(first->profile)->traits);
+            add_figures(out, report->rows, row, of_bursts);
             csv_add_unit(out, report->profile->traits.clock);
             csv_end_row(out);
         }

@@ -35,11 +35,10 @@ void judge_line_by_hardware(const struct findings_search *search, const struct r
             "blocking for the cache.");
 }
 
-static double hit_latency_share(G_GNUC_UNUSED struct column column,
-                                G_GNUC_UNUSED const struct traits *traits,
-                                const struct tally *tally, const struct tally *total)
+static double hit_latency_share(G_GNUC_UNUSED struct column column, const struct profile *profile,
+                                const struct tally *row)
 {
-    return tally_hit_latency_share(tally, total);
+    return tally_hit_latency_share(row, &profile->total);
 }
 
 static bool is_load_in_l1(const struct cell *cell)

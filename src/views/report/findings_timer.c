@@ -17,8 +17,7 @@ static const struct wording {
 } wordings[] = {
     [CAUSE_UNKNOWN] =
         {"not_timed", "too few timed loads to judge ",
-         "memlens annotate shows its instructions. If they are plain loads in user code, record "
-         "for longer, or on a quieter machine."},
+         "memlens annotate shows its instructions. If they are plain loads, record for longer."},
     [CAUSE_HITS] = {"cache_hits", "loads that hit the cache at ",
                     "The time goes to the number of accesses, to hits in L2 or L3, to page walks, "
                     "or to the work around them. memlens annotate shows that work."},
@@ -44,7 +43,7 @@ static char *describe_misses(uint32_t misses, uint32_t timed, const char *whose,
 }
 
 static char *describe_evidence(struct verdict verdict, const struct access_pattern *pattern,
-                               const struct cell *cell)
+                               const struct cell *cell, const struct profile *profile)
 {
     switch (verdict.cause) {
     case CAUSE_HITS:
@@ -57,7 +56,7 @@ static char *describe_evidence(struct verdict verdict, const struct access_patte
             return g_strdup("This load overwrites its own address register, and its values are too "
                             "varied for L2.");
         g_autofree char *pointers =
-            g_strdup_printf(", and %.0f%% followed a pointer from the node before",
+            g_strdup_printf(", and %.0f%% got their address from memory that it had fetched before",
                             100.0 * pattern->pointers / pattern->timed);
         return describe_misses(pattern->misses, pattern->timed, COSTLIEST, pointers);
     }
@@ -76,12 +75,16 @@ static char *describe_evidence(struct verdict verdict, const struct access_patte
         break;
     }
     const enum image_kind kind = cell->site.image->kind;
-    if (kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_BPF)
-        return g_strdup("The kernel's loads are never timed.");
+    if ((kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_BPF) &&
+        !profile_has_bursts(profile))
+        return g_strdup("This recording timed no loads in the kernel.");
     if (cell->op == OP_UNKNOWN)
         return g_strdup("Its samples lead to no one access that could be timed.");
     if (cell->op == OP_STORE)
         return g_strdup("Its costliest instruction is a store, and stores are never timed.");
+    if (pattern->bursts)
+        return g_strdup_printf("%u loads of its costliest instruction were timed, in %u burst%s.",
+                               pattern->timed, pattern->bursts, pattern->bursts == 1 ? "" : "s");
     return g_strdup_printf("%u loads of its costliest instruction were timed.", pattern->timed);
 }
 
@@ -115,19 +118,21 @@ void judge_line_by_pattern(const struct findings_search *search, const GArray *f
     const struct verdict verdict =
         row->cell->op ? verdict_of(&pattern, &footprint) : (struct verdict){CAUSE_UNKNOWN};
     // Where loads were timed, every costly line gets a verdict.
-    if (!search->profile->traits.miss_threshold && (!verdict.cause || row->share < GUESS_STAKE_MIN))
+    if (!profile_timed(search->profile) && (!verdict.cause || row->share < GUESS_STAKE_MIN))
         return;
-    const struct sums *sums = &row->tally.sums;
+    const struct tally *timed = tally_joined(&row->tally, PROFILE_TIMED);
+    const struct sums *sums = &timed->sums;
+    const struct bursts *bursts = tally_bursts(timed);
     // Other loads of the line may have been timed. If they hit, that says nothing of this one.
     if ((!verdict.cause || verdict.cause == CAUSE_FOOTPRINT) &&
-        verdict_shows_misses(sums->misses, sums->timed)) {
+        verdict_shows_misses(sums->misses, sums->samples, bursts ? bursts_count(bursts) : 0)) {
         const struct wording *misses = &wordings[CAUSE_MISSES];
         findings_add(search, misses->kind, row->share, misses->what, where,
-                     describe_misses(sums->misses, sums->timed, "this line", ""), misses->advice);
+                     describe_misses(sums->misses, sums->samples, "this line", ""), misses->advice);
         return;
     }
     const struct wording *wording = &wordings[verdict.cause];
     (verdict.cause && !verdict.measured ? findings_add_inferred : findings_add)(
         search, wording->kind, row->share, wording->what, where,
-        describe_evidence(verdict, &pattern, row->cell), wording->advice);
+        describe_evidence(verdict, &pattern, row->cell, search->profile), wording->advice);
 }

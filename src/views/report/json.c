@@ -63,7 +63,7 @@ static json_t *json_of_recording(const struct report *report)
     json_object_set_new(object, "backend", json_string(report->session->backend->name));
     json_object_set_new(object, "synthetic", json_boolean(recording->synthetic));
     json_object_set_new(object, "samples",
-                        json_count(recording->samples - outcomes[OUTCOME_TIMED]));
+                        json_count(recording->samples - profile_loads_read(report->profile)));
     json_object_set_new(object, "used", json_count(outcomes[OUTCOME_USED]));
     json_object_set_new(object, "left_out", left_out);
     json_object_set_new(object, "lost", json_count(recording->lost));
@@ -78,7 +78,7 @@ static json_t *json_of_recording(const struct report *report)
                         traits->threshold ? json_count(traits->threshold) : json_null());
     json_object_set_new(object, "l3_miss_only", json_boolean(traits->l3_miss_only));
     json_object_set_new(object, "cost_unit", json_string(traits_cost_unit(traits)));
-    if (traits->miss_threshold)
+    if (profile_timed(report->profile))
         json_object_set_new(object, "timed_loads", json_of_timed_loads(report->profile));
     return object;
 }
@@ -119,7 +119,7 @@ json_t *json_of_report(const struct report *report)
                             json_figure(report->averages[average], FIGURE_MEAN));
     return json_pack("{si so so so so sb so so so so so* so so so so so}", "schema", JSON_SCHEMA,
                      "recording", json_of_recording(report), "metrics",
-                     json_of_metrics(&profile->total, &profile->traits, true), "total",
+                     json_of_metrics(&profile->total, profile, true), "total",
                      json_with_figures(json_object(), profile, &profile->total), "rows",
                      json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
                      json_of_levels(report), "store_misses", json_of_rows(report->store_misses),

@@ -11,13 +11,6 @@
 #define IMAGE_WIDTH_USUAL 12
 #define PLACE_WIDTH_MIN 36
 
-static void take_figure(struct grid *grid, const struct profile *profile, const struct tally *tally,
-                        struct column column)
-{
-    const double value = column_value(column, &profile->traits, tally, &profile->total);
-    grid_take_figure(grid, summary_figure(value, column.measure->kind, &profile->traits), value);
-}
-
 // The member goes beside the line that accesses it, and not beside a caller or a thread.
 static unsigned member_column(const struct keys *keys)
 {
@@ -46,13 +39,12 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
                              const struct column *columns, unsigned count,
                              struct document *document)
 {
-    const struct traits *traits = &ranking->profile->traits;
     const struct keys *keys = &ranking->request.keys;
     struct grid *grid = grid_create(style);
     for (unsigned i = 0; i < keys->count; i++)
         grid_add_labels(grid, keys_heading(keys, i));
     for (unsigned i = 0; i < count; i++)
-        summary_add_column(grid, columns[i], traits,
+        summary_add_column(grid, columns[i], ranking->profile,
                            column_equal(columns[i], ranking->request.sort));
     const guint rows = ranking->rows->len;
     g_autofree char **all_labels = g_new0(char *, (size_t)rows * keys->count);
@@ -75,7 +67,7 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
         for (unsigned k = 0; k < keys->count; k++)
             grid_take_cell(grid, labels[k]);
         for (unsigned k = 0; k < count; k++)
-            take_figure(grid, ranking->profile, &row->tally, columns[k]);
+            summary_add_figure(grid, columns[k], ranking->profile, &row->tally);
     }
     return grid;
 }
@@ -98,12 +90,12 @@ static void add_levels(struct document *document, const struct style *style,
             continue;
         grid_take_cell(grid, g_strdup(level_names[level]));
         for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
-            take_figure(grid, profile, &profile->levels[level], columns[i]);
+            summary_add_figure(grid, columns[i], profile, &profile->levels[level]);
     }
     const struct tally *total = &profile->total;
     g_autofree char *rate =
-        summary_figure(column_value(column_named("tlb_miss_rate"), &profile->traits, total, total),
-                       FIGURE_FRACTION, &profile->traits);
+        summary_figure(column_value(column_named("tlb_miss_rate"), profile, total), FIGURE_FRACTION,
+                       &profile->traits);
     g_autofree char *misses = style_count(total->counts[COUNT_TLB_MISSES]);
     g_autofree char *known = style_count(total->counts[COUNT_TLB_KNOWN]);
     GPtrArray *sentences = document_add_section(document, "Memory Levels", grid);
@@ -128,7 +120,7 @@ static void add_figures(struct document *document, const struct printout *output
                                                            report->rows->catalog, report->profile,
                                                            row->cell)};
     }
-    figures_add(document, output, &report->profile->traits, report->session->recording->synthetic,
+    figures_add(document, output, report->profile, report->session->recording->synthetic,
                 (struct row_samples){{&report->profile->total}}, samples);
 }
 

@@ -32,32 +32,54 @@ static struct column default_sort(const struct profile *profile)
     return column_named(profile_cpu_time(profile, &profile->total.sums) ? "cpu_time" : "samples");
 }
 
+// Whether the rows have figures of timed loads. --under and some keys go by call chains, which the
+// loads of older recordings lack.
+static bool joins_timed_loads(const struct session *session, const struct profile *profile,
+                              const struct keys *keys)
+{
+    const struct profile *timed = profile_timed(profile);
+    return timed && keys_can_join(keys, profile, timed) &&
+           (!session->request->filter.under || profile_has_chains(timed));
+}
+
+// Of struct column. Some may be impossible for the profile.
+static GArray *usual_columns(const struct profile *profile, bool timed)
+{
+    // Where there are metrics, the count of samples makes room for them. With bursts, the interval
+    // of the miss rate tells more than the count of loads.
+    static const char *const of_bursts[] = {
+        "cost", "share", "miss_rate", "load_latency", "page_walk", "open_requests", NULL};
+    static const char *const of_timed_loads[] = {"cost",         "share",   "loads", "miss_rate",
+                                                 "load_latency", "dc_miss", NULL};
+    static const char *const of_metrics[] = {"cost", "share", "misses", "miss_rate", NULL};
+    static const char *const of_samples[] = {"cost",   "share",     "samples",
+                                             "misses", "miss_rate", NULL};
+    const bool has_metrics = profile->traits.can_have & (HAS_METRIC(METRIC_COUNT) - 1);
+    const char *const *names = timed ? profile_has_bursts(profile) ? of_bursts : of_timed_loads
+                               : has_metrics ? of_metrics
+                                             : of_samples;
+    GArray *columns = g_array_new(false, false, sizeof(struct column));
+    for (; *names; names++)
+        g_array_append_vals(columns, (struct column[]){column_named(*names)}, 1);
+    for (enum metric metric = 0; has_metrics && metric < METRIC_COUNT; metric++)
+        g_array_append_vals(columns, (struct column[]){column_of(metric, "mean")}, 1);
+    return columns;
+}
+
 GArray *report_columns(const struct session *session, const struct profile *profile,
                        const struct ranking_request *rows)
 {
     const struct column sort = rows->sort;
-    const char *const names[] = {"cost", "share", "samples",
-                                 profile->traits.miss_threshold ? "loads" : "misses", "miss_rate"};
-    // Timed loads have no call chains, so no row that is made or chosen by them has any.
-    const bool lacks_timed =
-        profile->traits.miss_threshold &&
-        (session->request->filter.under || keys_read_chains(&rows->keys, profile));
-    const bool has_metrics =
-        !lacks_timed && profile->traits.can_have & (HAS_METRIC(METRIC_COUNT) - 1);
-    GArray *columns = g_array_new(false, false, sizeof(struct column));
+    const bool timed = joins_timed_loads(session, profile, &rows->keys);
+    GArray *columns = usual_columns(profile, timed);
     bool shown = false;
-    for (size_t i = 0; i < G_N_ELEMENTS(names) + METRIC_COUNT; i++) {
-        const struct column column =
-            i < G_N_ELEMENTS(names) ? column_named(names[i])
-                                    : column_of((enum metric)(i - G_N_ELEMENTS(names)), "mean");
-        if (lacks_timed && column_is_of_timed_loads(column, &profile->traits))
-            continue;
-        // Where there are metrics, the count of samples makes room for them.
-        if (column_possible(column, &profile->traits) &&
-            !(has_metrics && column_equal(column, column_named("samples")))) {
-            g_array_append_val(columns, column);
+    for (guint i = columns->len; i-- > 0;) {
+        const struct column column = g_array_index(columns, struct column, i);
+        if (column_possible(column, profile) &&
+            (timed || !column_is_of_timed_loads(column, profile)))
             shown |= column_equal(column, sort);
-        }
+        else
+            g_array_remove_index(columns, i);
     }
     const struct column cpu_time = column_named("cpu_time");
     if (profile_cpu_time(profile, &profile->total.sums) && !column_equal(cpu_time, sort))
@@ -87,8 +109,9 @@ static void count_outcomes(struct report *report)
     const struct recording *recording = report->session->recording;
     memcpy(report->outcomes, report->profile->outcomes, sizeof report->outcomes);
     report->outcomes[OUTCOME_INVALID] += recording->unreadable;
-    report->outcomes[OUTCOME_OTHER_EVENT] =
-        recording->samples - recording->unreadable - profile_samples_read(report->profile);
+    report->outcomes[OUTCOME_OTHER_EVENT] = recording->samples - recording->unreadable -
+                                            profile_samples_read(report->profile) -
+                                            profile_loads_read(report->profile);
 }
 
 static void find_averages(struct report *report)
@@ -165,7 +188,7 @@ GPtrArray *reports_create(const struct session *session, const struct report_req
                           GError **error)
 {
     const struct profile *first = session->profiles->pdata[0];
-    if (request->sort.measure && !column_possible(request->sort, &first->traits)) {
+    if (request->sort.measure && !column_possible(request->sort, first)) {
         g_autofree char *name = column_name(request->sort);
         g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
                     "cannot sort by %s: this %s recording does not measure it", name,

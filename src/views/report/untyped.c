@@ -13,7 +13,7 @@ struct untyped_share untyped_share_of(const struct ranking *ranking)
     double parts[UNTYPED_COUNT];
     memcpy(parts, ranking->untyped, sizeof parts);
     if (of_all) {
-        cells_expect_accesses(ranking->catalog->resolver, ranking->profile->cells);
+        cells_expect_accesses(ranking->catalog->resolver, ranking->profile);
         FOR_EACH_CELL (cell, ranking->profile->cells) {
             if (!cell->hidden)
                 parts[cell_access(ranking->catalog->resolver, cell)->untyped] +=

@@ -1,5 +1,7 @@
 #include "views/report/verdict.h"
 
+#include "aggregate/bursts.h"
+
 #define TIMED_MIN 50
 #define TIMED_ALIKE_MIN 16 // These few are enough where three quarters of them agree.
 #define PAIRS_MIN 20
@@ -47,15 +49,21 @@ static bool most_are(uint32_t count, uint32_t timed)
     return count >= TIMED_ALIKE_MIN && count >= 0.75 * timed;
 }
 
-bool verdict_shows_misses(uint32_t misses, uint32_t timed)
+static bool has_miss_rate(uint32_t bursts)
 {
-    return most_are(misses, timed) || (timed >= TIMED_MIN && misses >= MISS_RATE_MIN * timed);
+    return !bursts || bursts >= BURSTS_MIN;
+}
+
+bool verdict_shows_misses(uint32_t misses, uint32_t timed, uint32_t bursts)
+{
+    return has_miss_rate(bursts) &&
+           (most_are(misses, timed) || (timed >= TIMED_MIN && misses >= MISS_RATE_MIN * timed));
 }
 
 struct verdict verdict_of(const struct access_pattern *pattern, const struct footprint *footprint)
 {
-    const bool misses = verdict_shows_misses(pattern->misses, pattern->timed),
-               timed = misses || pattern->timed >= TIMED_MIN,
+    const bool misses = verdict_shows_misses(pattern->misses, pattern->timed, pattern->bursts),
+               timed = misses || (pattern->timed >= TIMED_MIN && has_miss_rate(pattern->bursts)),
                strided = pattern->stride && most_are(pattern->repeats, pattern->timed),
                in_order = is_in_order(pattern);
     // The samples of a sweep gather at the starts of pages, which makes its footprint seem small.

@@ -23,5 +23,6 @@ struct verdict {
 
 struct verdict verdict_of(const struct access_pattern *pattern, const struct footprint *footprint);
 
-// Whether so many misses among so many timed loads are more than noise.
-bool verdict_shows_misses(uint32_t misses, uint32_t timed);
+// Whether so many misses among so many timed loads are more than noise. `bursts` is 0 for loads
+// that were not timed in bursts.
+bool verdict_shows_misses(uint32_t misses, uint32_t timed, uint32_t bursts);

@@ -35,7 +35,7 @@ static struct grid *grid_of_rows(const GArray *rows, const struct profile *profi
         g_autofree char *heading =
             timeline_columns[k].heading
                 ? g_strdup(timeline_columns[k].heading)
-                : column_heading(column_named(timeline_columns[k].name), &profile->traits, false);
+                : column_heading(column_named(timeline_columns[k].name), profile, false);
         if (shown[k])
             grid_add_figures(grid, heading, timeline_columns[k].brief, false);
     }
@@ -85,14 +85,16 @@ static void write_csv(GString *out, const struct style *style, const struct sess
                       const GArray *rows)
 {
     g_string_append(out, "start,end,top_function,");
-    // The last column, CPU time, follows `origin`, and only where there can be any.
-    const size_t last = TIMELINE_COLUMNS - 1;
+    // CPU time and the later columns follow `origin`, and only where the recording can have them.
     const struct profile *profile = session->profiles->pdata[0];
-    const bool has_last = profile->traits.can_have & HAS_CPU_TIME;
-    for (size_t k = 0; k < last; k++)
+    const size_t end = profile_has_bursts(profile) ? TIMELINE_COLUMNS : 0;
+    const bool has_cpu_time = profile->traits.can_have & HAS_CPU_TIME;
+    for (size_t k = 0; k < TIMELINE_CPU_TIME; k++)
         csv_add_text(out, style, timeline_columns[k].name);
-    g_string_append(out, has_last ? "backend,origin,cpu_time," : "backend,origin,");
-    csv_add_timing_names(out, &profile->traits);
+    g_string_append(out, has_cpu_time ? "backend,origin,cpu_time," : "backend,origin,");
+    csv_add_timing_names(out, profile);
+    for (size_t k = TIMELINE_CPU_TIME + 1; k < end; k++)
+        csv_add_text(out, style, timeline_columns[k].name);
     csv_add_unit_names(out, &profile->traits);
     csv_end_row(out);
     for (guint i = 0; i < rows->len; i++) {
@@ -100,13 +102,15 @@ static void write_csv(GString *out, const struct style *style, const struct sess
         g_autofree char *top = row->top_function ? key_describe_function(row->top_function) : NULL;
         g_string_append_printf(out, "%.12g,%.12g,", row->start, row->end);
         csv_add_text(out, style, top ?: "");
-        for (size_t k = 0; k < last; k++)
+        for (size_t k = 0; k < TIMELINE_CPU_TIME; k++)
             csv_add_figure(out, row->figures[k], timeline_kind(&timeline_columns[k]));
         g_string_append_printf(out, "%s,%s,", session->backend->name,
                                session->recording->synthetic ? "synthetic" : "recorded");
-        if (has_last)
-            csv_add_figure(out, row->figures[last], FIGURE_COST);
-        csv_add_timing(out, &profile->traits);
+        if (has_cpu_time)
+            csv_add_figure(out, row->figures[TIMELINE_CPU_TIME], FIGURE_COST);
+        csv_add_timing(out, &profile_of_metrics(profile)->traits);
+        for (size_t k = TIMELINE_CPU_TIME + 1; k < end; k++)
+            csv_add_figure(out, row->figures[k], timeline_kind(&timeline_columns[k]));
         csv_add_unit(out, profile->traits.clock);
         csv_end_row(out);
     }
@@ -141,7 +145,7 @@ void timeline_write(struct printout *output, const struct session *session, cons
     bool has_latencies = false;
     for (guint i = 0; i < rows->len; i++)
         has_latencies |= g_array_index(rows, struct timeline_row, i).has_latencies;
-    const struct metric_names *names = metric_names_for(profile->traits.latency, &profile->traits);
+    const struct metric_names *names = metric_names_for(profile->traits.latency, profile);
     if (has_latencies)
         sentences_add(notes, "The percentiles are of %s, in %s.", names->title, names->unit);
     sentences_add(

@@ -72,6 +72,9 @@ const struct timeline_column timeline_columns[] = {
     {"compaction_stalls_per_second", "Compaction\nStalls/s", "Stall\n/s", per_second,
      COUNTER_COMPACTION_STALLS, FIGURE_MEAN},
     {"cpu_time", "Undecoded\nCPU Time", "Undec.\nTime"},
+    {"miss_rate_low"},
+    {"miss_rate_high"},
+    {"bursts"},
 };
 
 enum figure_kind timeline_kind(const struct timeline_column *column)
@@ -80,10 +83,11 @@ enum figure_kind timeline_kind(const struct timeline_column *column)
 }
 
 static void add_figures(struct timeline_row *row, const struct recording *recording,
-                        const struct profile *profile, const struct interval *interval)
+                        const struct profile *profile, guint index)
 {
     const GArray *readings = recording->counters;
-    struct timeline_span span = {interval, readings};
+    struct timeline_span span = {
+        &g_array_index(timeline_of(profile)->intervals, struct interval, index), readings};
     if (readings->len >= 2) {
         const struct counters *all = (const void *)readings->data;
         span.start = fmax((double)recording->first_time + row->start * 1e9, (double)all->time);
@@ -92,13 +96,13 @@ static void add_figures(struct timeline_row *row, const struct recording *record
     }
     const struct traits *traits = &profile->traits;
     struct tally tally = {0};
-    tally_add_packed(&tally, &interval->tally);
-    row->has_latencies = tally.metrics[traits->latency].count;
+    timeline_add_interval(&tally, profile, index);
+    row->has_latencies = profile_metric(profile, &tally, traits->latency)->count;
     for (size_t k = 0; k < TIMELINE_COLUMNS; k++) {
         const struct timeline_column *column = &timeline_columns[k];
-        row->figures[k] = column->value ? column->value(&span, column->counter)
-                                        : column_value(column_of(traits->latency, column->name),
-                                                       traits, &tally, &profile->total);
+        row->figures[k] =
+            column->value ? column->value(&span, column->counter)
+                          : column_value(column_of(traits->latency, column->name), profile, &tally);
     }
     tally_clear(&tally);
 }
@@ -113,8 +117,7 @@ GArray *timeline_rows_create(const struct session *session, const struct profile
         const double start =
             (double)filter_first_time(&session->request->filter) + (double)timeline->length * i;
         struct timeline_row row = {start / 1e9, (start + (double)timeline->length) / 1e9, top[i]};
-        add_figures(&row, session->recording, profile,
-                    &g_array_index(timeline->intervals, struct interval, i));
+        add_figures(&row, session->recording, profile, i);
         g_array_append_val(rows, row);
     }
     return rows;

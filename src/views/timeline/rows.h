@@ -5,7 +5,8 @@
 #include "query/column.h"
 #include "session/session.h"
 
-#define TIMELINE_COLUMNS 15
+#define TIMELINE_COLUMNS 18
+#define TIMELINE_CPU_TIME 14 // The index of that column. Those after it need bursts.
 
 struct timeline_span;
 

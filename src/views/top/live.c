@@ -84,8 +84,11 @@ void live_age(struct live *live)
 {
     const uint64_t first = live->session->recording->first_time, now = now_in_ns();
     struct ageing ageing = {live->newest, first ? (now - MIN(now, first)) / NS_PER_SECOND : 0};
-    for (guint i = 0; ageing.now > ageing.before && i < live->session->profiles->len; i++)
-        cells_sift(((struct profile *)live->session->profiles->pdata[i])->cells, age_cell, &ageing);
+    for (guint i = 0; ageing.now > ageing.before && i < live->session->profiles->len; i++) {
+        const struct profile *profile = live->session->profiles->pdata[i];
+        FOR_EACH_JOINED (each, profile)
+            cells_sift(each->cells, age_cell, &ageing);
+    }
     live->newest = MAX(ageing.now, ageing.before);
 }
 
@@ -99,7 +102,7 @@ void live_refresh(struct live *live, unsigned rows)
         const struct profile *other = session->profiles->pdata[i];
         profile = other->total.sums.samples > profile->total.sums.samples ? other : profile;
     }
-    const bool sortable = live->sort.measure && column_possible(live->sort, &profile->traits);
+    const bool sortable = live->sort.measure && column_possible(live->sort, profile);
     struct ranking_request request = {.sort = sortable ? live->sort : column_named("share"),
                                       .top = MAX(rows, 1)};
     keys_add(&request.keys, live->groupings[live->grouping], NULL);
@@ -115,12 +118,11 @@ void live_refresh(struct live *live, unsigned rows)
     const uint64_t since = live->forgets ? live->counted_time : recording->first_time,
                    now = live->forgets ? now_in_ns() : recording->last_time;
     if (!live->forgets || now - since > NS_PER_SECOND / 2) {
-        live->rate =
-            since && now > since
-                ? (double)(recording->samples -
-                           (live->forgets ? live->counted : profile->outcomes[OUTCOME_TIMED])) /
-                      (double)(now - since) * 1e9
-                : NAN;
+        live->rate = since && now > since
+                         ? (double)(recording->samples -
+                                    (live->forgets ? live->counted : profile_loads_read(profile))) /
+                               (double)(now - since) * 1e9
+                         : NAN;
         live->counted = recording->samples;
         live->counted_time = now;
     }

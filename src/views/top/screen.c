@@ -70,8 +70,8 @@ static void add_header(GPtrArray *lines, const struct screen *screen, const stru
     g_auto(GStrv) parts = lines_of(wrapped);
     for (size_t i = 0; parts[i] && i < screen->height / ROWS_PER_CAPTION_LINE; i++)
         add_line(lines, screen, parts[i]);
-    if (live->ranking->profile->traits.miss_threshold) {
-        g_autoptr(GString) threshold = summary_threshold(&live->ranking->profile->traits);
+    if (profile_timed(live->ranking->profile)) {
+        g_autoptr(GString) threshold = summary_threshold(live->ranking->profile);
         add_line(lines, screen, threshold->str);
     }
 }
@@ -79,18 +79,18 @@ static void add_header(GPtrArray *lines, const struct screen *screen, const stru
 static void add_plot(GPtrArray *lines, const struct screen *screen, const struct live *live,
                      const struct row *row)
 {
-    const struct traits *traits = &live->ranking->profile->traits;
-    const struct distribution *values = &row->tally.metrics[traits->latency];
-    const bool latencies = traits->miss_threshold
-                               ? values->count > 0
-                               : (traits->can_have & HAS_METRIC(traits->latency)) != 0;
+    const struct profile *profile = live->ranking->profile;
+    const struct traits *traits = &profile->traits;
+    const struct distribution *values = profile_metric(profile, &row->tally, traits->latency);
+    // A row of a timer has latencies only if some of its loads were timed.
+    const bool latencies = values->count > 0 || traits->can_have & HAS_METRIC(traits->latency);
     const unsigned room = histogram_room(&screen->style);
     const struct bins bins =
         latencies ? bins_cut(values, bins_reach(values), room) : live_history(live, row, room);
     g_auto(GStrv) labels = ranking_describe(live->ranking, row, NULL);
     g_autofree char *label = name_fold(labels[live->ranking->request.keys.count - 1]);
     g_autofree char *title = text_printable(label, screen->style.ascii);
-    const struct metric_names *names = metric_names_for(traits->latency, traits);
+    const struct metric_names *names = metric_names_for(traits->latency, profile);
     g_autofree char *axis = latencies ? g_strdup_printf("%s (%s)", names->title, names->unit)
                                       : g_strdup(live->forgets ? "Seconds ago" : "Seconds");
     GString *text = g_string_new(NULL);
