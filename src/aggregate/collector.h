@@ -28,10 +28,8 @@ enum {
     NEEDS_NAME_FILTER = 1 << 3,
     NEEDS_RAW = 1 << 4,         // Every sample of every event, straight from the parser.
     NEEDS_NO_DECODING = 1 << 5, // For a request whose collectors all have NEEDS_RAW.
-    // Without these two, a collector gets no batch of timed loads. The batch's traits tell its
-    // kind.
-    NEEDS_TIMED_LOADS = 1 << 6,
-    NEEDS_PAGE_WALKS = 1 << 7,
+    NEEDS_TIMED_LOADS = 1 << 6, // Batches whose traits are PROFILE_TIMED, beside the samples.
+    NEEDS_PAGE_WALKS = 1 << 7,  // Likewise PROFILE_TIMED_WITH_WALK.
 };
 
 // To add a collector: fill in one of these in a new file of this folder, and have a view name it

@@ -73,9 +73,9 @@ void tally_merge(struct tally *into, const struct tally *from)
         distribution_merge(&into->metrics[metric], &from->metrics[metric]);
     if (from->bursts)
         bursts_merge(tally_make_bursts(into), from->bursts);
-    for (enum profile_kind kind = PROFILE_TIMED; kind < PROFILE_KINDS; kind++) {
+    for (unsigned kind = PROFILE_TIMED; kind < PROFILE_KINDS; kind++) {
         if (from->joined[kind - 1])
-            tally_merge(tally_join(into, kind), from->joined[kind - 1]);
+            tally_merge(tally_join(into, (enum profile_kind)kind), from->joined[kind - 1]);
     }
 }
 

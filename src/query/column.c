@@ -120,9 +120,11 @@ VALUE(load_misses)
     return count_of_misses(profile, tally, tally->counts[COUNT_LOAD_MISSES]);
 }
 
+// Stores are never timed.
 VALUE(store_misses)
 {
-    return tally->counts[COUNT_STORE_MISSES];
+    return profile->traits.kind == PROFILE_SAMPLED ? (double)tally->counts[COUNT_STORE_MISSES]
+                                                   : NAN;
 }
 
 static double count_bursts(const struct tally *tally)
@@ -217,7 +219,8 @@ static const struct measure measures[] = {
     {"stores", "Stores", FIGURE_COUNT, HAS_OP, false, true, 0, stores},
     {"load_misses", "Load\nMisses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, load_misses,
      PROFILE_TIMED},
-    {"store_misses", "Store\nMisses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, store_misses},
+    {"store_misses", "Store\nMisses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, store_misses,
+     PROFILE_TIMED},
     {"tlb_misses", "TLB\nMisses", FIGURE_COUNT, HAS_TLB_MISS, false, true, 0, tlb_misses},
     {"misses", "Misses", FIGURE_COUNT, HAS_L1_MISS, false, true, 0, misses, PROFILE_TIMED,
      .of_sums = true},

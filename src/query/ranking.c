@@ -27,8 +27,7 @@ struct candidate {
     double rank, share;
 };
 
-// From a row whose place is uncertain, such as "walk:12 (likely)", to the timed loads of that
-// place.
+// Joins a row such as "walk:12 (likely)" to the timed loads of "walk:12".
 struct link {
     uint32_t cells; // The `last` of the row that has exactly that place.
     uint32_t next;
@@ -276,6 +275,12 @@ static double part_of_row(const struct sums *part, const struct row *row)
     return row->tally.sums.cost ? wide_value(part->weighted_cost) : (double)part->weight;
 }
 
+// A row without a cost may have only timed loads, so there they count like samples.
+static double part_of_cell(const struct cell *cell, const struct row *row)
+{
+    return cell->kind == PROFILE_TIMED_WITH_WALK ? 0 : part_of_row(&cell->tally.sums, row);
+}
+
 // A majority vote in two passes (Boyer and Moore). The first finds the only member that can have
 // over half, and the second counts.
 static void name_member(const struct ranker *ranker, const struct candidate *candidate,
@@ -287,21 +292,23 @@ static void name_member(const struct ranker *ranker, const struct candidate *can
     for (unsigned pass = 0; pass < 2; pass++) {
         for (uint32_t i = candidate->last; i != NO_CELL; i = ranker->next[i]) {
             const struct cell *cell = cell_at(ranker, i);
-            const double part = part_of_row(cell_sampled_sums(cell), row);
+            const double part = part_of_cell(cell, row);
             if (part <= 0)
                 continue;
             const struct typed_access *access = cell_access(ranking->catalog->resolver, cell);
             if (pass) {
                 votes += access->member == leader ? part : 0;
                 ranking->untyped[access->untyped] +=
-                    profile_share(ranking->profile, &cell->tally.sums);
+                    profile_share(ranking->profile, cell_sampled_sums(cell));
             } else if ((lead += access->member == leader ? part : -part) < 0) {
                 leader = access->member;
                 lead = -lead;
             }
         }
     }
-    row->member = 2 * votes > part_of_row(&row->tally.sums, row) ? leader : NULL;
+    const double whole = part_of_row(&row->tally.sums, row) +
+                         part_of_row(&tally_joined(&row->tally, PROFILE_TIMED)->sums, row);
+    row->member = 2 * votes > whole ? leader : NULL;
 }
 
 // Each function takes milliseconds to analyse, so rows that hardly matter get no member.
@@ -321,7 +328,7 @@ static void name_members(const struct ranker *ranker)
             continue;
         for (uint32_t i = candidates[r].last; i != NO_CELL; i = ranker->next[i]) {
             const struct cell *cell = cell_at(ranker, i);
-            if (part_of_row(cell_sampled_sums(cell), rows[r]) > 0)
+            if (part_of_cell(cell, rows[r]) > 0)
                 cell_expect_access(ranking->catalog->resolver, cell);
         }
     }

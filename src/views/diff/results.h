@@ -64,7 +64,7 @@ struct cross_check {
 struct comparison {
     struct comparison_request request;
     struct diff_input *runs;
-    const struct profile *model; // A run's. It has only those columns that every run has.
+    const struct profile *model; // Of a run with no more figures of timed loads than any other.
     GPtrArray *matches;
     GPtrArray *rows; // Of struct difference, in the order to show.
     bool cut;
