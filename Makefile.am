@@ -2,9 +2,10 @@ AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include config.h \
 	-DTOP_SOURCE_DIRECTORY=\"$(srcdir)\" \
 	-DPACKAGE_LIBRARY_DIRECTORY=\"$(pkglibdir)\" \
 	-I$(srcdir) -I$(srcdir)/include -I$(srcdir)/src $(LIBRARY_CPPFLAGS)
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
+warnings = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -Wundef -Wwrite-strings -Wcast-qual \
-	-Wno-missing-field-initializers $(CHECK_CFLAGS)
+	-Wno-missing-field-initializers
+AM_CFLAGS = -std=gnu11 $(warnings) $(WERROR) $(CHECK_CFLAGS)
 
 # All but main() and the host, so that a test can link a simulated PMU in its place.
 noinst_LIBRARIES = libmemlens.a
@@ -150,12 +151,16 @@ libmemlens_a_SOURCES = \
 	src/record/drain.c src/record/drain.h \
 	src/record/dry_run.c src/record/dry_run.h \
 	src/record/events.c src/record/events.h \
-	src/record/latency/probe.c src/record/latency/probe.h \
+	src/record/latency/bpf/protocol.h \
+	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
+	src/record/latency/bursts.c src/record/latency/bursts.h \
+	src/record/latency/code_capture.c src/record/latency/code_capture.h \
+	src/record/latency/code_table.c src/record/latency/code_table.h \
+	src/record/latency/live_code.c src/record/latency/live_code.h \
+	src/record/latency/quotas.c src/record/latency/quotas.h \
 	src/record/latency/threshold.c src/record/latency/threshold.h \
-	src/record/latency/window.c src/record/latency/window.h \
 	src/record/jit_capture.c src/record/jit_capture.h \
 	src/record/jit_map_reader.c src/record/jit_map_reader.h \
-	src/record/load_sites.c src/record/load_sites.h \
 	src/record/load_timer.c src/record/load_timer.h \
 	src/record/machine.c \
 	src/record/moved_text.c src/record/moved_text.h \
@@ -332,7 +337,10 @@ libmemlens_a_SOURCES = \
 	src/x86/listing.c src/x86/listing.h \
 	src/x86/listings.c src/x86/listings.h \
 	src/x86/operand.c src/x86/operand.h \
-	src/x86/probing.c src/x86/probing.h
+	src/x86/step.h \
+	src/x86/step_decoder.c src/x86/step_decoder.h \
+	src/x86/step_operands.c src/x86/step_operands.h \
+	src/x86/step_rules.c src/x86/step_rules.h
 
 plot_scripts = plots/bars.gp plots/bins.gp plots/common.gp plots/cumulative.gp plots/diff.gp \
 	plots/heat.gp plots/histogram.gp plots/levels.gp plots/sites.gp
@@ -341,12 +349,28 @@ page_files = src/render/page/flame.css src/render/page/flame.js \
 src/views/plot/script.$(OBJEXT): $(plot_scripts)
 src/render/flame.$(OBJEXT) src/render/html.$(OBJEXT): $(page_files)
 
+# The BPF program, which bursts.c embeds. It needs -g for the BTF that describes its types.
+bpf_folder = src/record/latency/bpf
+bpf_sources = $(bpf_folder)/bits.h $(bpf_folder)/burst.bpf.c $(bpf_folder)/integer.h $(bpf_folder)/interpreter.h \
+	$(bpf_folder)/kernel_types.h $(bpf_folder)/machine.h $(bpf_folder)/maps.h \
+	$(bpf_folder)/memory.h $(bpf_folder)/ram.h $(bpf_folder)/reading.h $(bpf_folder)/vector.h
+bpf_flags = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -D__x86_64__ -I$(srcdir)/src \
+	$(BPF_CPPFLAGS)
+burst.bpf.o: $(bpf_sources) $(bpf_folder)/protocol.h src/x86/step.h
+	$(AM_V_CC)$(CLANG) $(bpf_flags) $(warnings) -Wno-missing-prototypes $(WERROR) -O2 -g \
+		-fdebug-compilation-dir=. \
+		-c $(srcdir)/$(bpf_folder)/burst.bpf.c -o $@
+if BPF_PROGRAM
+src/record/latency/bursts.$(OBJEXT): burst.bpf.o
+endif
+CLEANFILES = burst.bpf.o
+
 pkginclude_HEADERS = include/memlens/region.h
 
 plotsdir = $(pkgdatadir)/plots
 dist_plots_DATA = $(plot_scripts)
 dist_man_MANS = man/memlens.1
-nobase_dist_doc_DATA = README.md LICENSE \
+nobase_dist_doc_DATA = README.md LICENSE CHANGELOG.md \
 	docs/data.md docs/dc_miss.svg docs/diff.svg docs/development.md docs/diff.md docs/format.md \
 	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
 	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
@@ -360,7 +384,7 @@ dist_bash_DATA = completions/memlens
 zshdir = $(datadir)/zsh/site-functions
 dist_zsh_DATA = completions/_memlens
 
-EXTRA_DIST = $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c bench/json.cpp \
+EXTRA_DIST = $(bpf_sources) $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c bench/json.cpp \
 	bench/layouts.gdb $(srcdir)/examples/*.c \
 	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings \
 	tests/fuzz/types.cc
@@ -414,6 +438,15 @@ tests_unit_tests_SOURCES = \
 tests_unit_tests_SOURCES += $(simulator)
 tests_unit_tests_LDADD = $(LDADD) -lcunit
 
+if BPF_PROGRAM
+check_PROGRAMS += tests/check_instructions tests/check_bursts
+endif
+native_interpreter = tests/interpreter/native.c tests/interpreter/native.h \
+	tests/interpreter/tracee.c tests/interpreter/tracee.h
+tests_check_instructions_SOURCES = tests/interpreter/check_instructions.c \
+	tests/interpreter/instructions.s $(native_interpreter)
+tests_check_bursts_SOURCES = tests/interpreter/check_bursts.c $(native_interpreter)
+
 if FUZZER
 check_PROGRAMS += tests/fuzzer
 endif
@@ -431,4 +464,7 @@ check-local: all
 print-cppflags:
 	@echo $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) -std=gnu11
 
-.PHONY: demo-programs test-programs print-cppflags
+print-bpf-flags:
+	@echo $(bpf_flags)
+
+.PHONY: demo-programs test-programs print-cppflags print-bpf-flags

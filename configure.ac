@@ -6,6 +6,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AM_PROG_AS
 AM_PROG_AR
 AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
@@ -43,15 +44,23 @@ AC_SEARCH_LIBS([rust_demangle_callback], [iberty], [],
   [MEMLENS_MISSING([libiberty], [libiberty-dev], [binutils-devel])])
 AC_CHECK_HEADERS([libiberty/demangle.h])
 
-dnl Without libbpf, there is no record --latency.
+dnl record --latency needs libbpf, and clang to compile its BPF program. It is only for x86-64.
 AC_ARG_WITH([libbpf], [AS_HELP_STRING([--without-libbpf], [leave out record --latency])])
+AC_ARG_VAR([CLANG], [the compiler of the BPF program])
+AC_CHECK_DECL([__x86_64__], [], [with_libbpf=no])
 AS_IF([test "$with_libbpf" != no], [
-  PKG_CHECK_MODULES([LIBBPF], [libbpf >= 0.7], [
-    AC_DEFINE([HAVE_LIBBPF], [1], [Define if loads can be timed with libbpf.])
+  AC_CHECK_PROGS([CLANG], [clang])
+  PKG_CHECK_MODULES([LIBBPF], [libbpf >= 1.0], [bpf_program=${CLANG:+yes}], [bpf_program=])
+  AS_IF([test -n "$bpf_program"], [
+    AC_DEFINE([HAVE_BPF_PROGRAM], [1], [Define if record --latency is built.])
     library_cflags="$library_cflags $LIBBPF_CFLAGS"
-    LIBS="$LIBBPF_LIBS $LIBS"], [
-    AS_IF([test "$with_libbpf" = yes], [MEMLENS_MISSING([libbpf], [libbpf-dev], [libbpf-devel])])
-    AC_MSG_WARN([libbpf is missing, so there will be no record --latency])])])
+    LIBS="$LIBBPF_LIBS $LIBS"],
+    [test "$with_libbpf" = yes],
+    [MEMLENS_MISSING([libbpf or clang], [libbpf-dev and clang], [libbpf-devel and clang])],
+    [AC_MSG_WARN([libbpf or clang is missing, so there will be no record --latency])])])
+AM_CONDITIONAL([BPF_PROGRAM], [test -n "$bpf_program"])
+dnl Debian keeps the kernel's asm/ headers in a folder that clang does not search for BPF.
+AC_SUBST([BPF_CPPFLAGS], ["$LIBBPF_CFLAGS -idirafter /usr/include/x86_64-linux-gnu"])
 
 dnl Release 20210528 has no pkg-config file, and Debian 13's names a folder that is not there.
 PKG_CHECK_MODULES([LIBDWARF], [libdwarf], [], [
@@ -66,7 +75,8 @@ AC_SUBST([LIBRARY_CPPFLAGS],
   [$(echo " $LIBDWARF_CFLAGS $library_cflags" | sed 's/ -I/ -isystem /g')])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
-AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS=-Werror])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer, UBSan and libFuzzer (clang)])])
 AS_IF([test "$enable_sanitizers" = yes],

@@ -7,20 +7,22 @@
 #define THRESHOLD_MAX 100000
 
 struct perf_event_attr timed_loads_attr(const struct perf_event_attr *timer,
-                                        struct timing_scale scale)
+                                        struct timing_scale scale, enum timing_method method)
 {
     return (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
         .size = timer->size,
         .config = PERF_COUNT_SW_BPF_OUTPUT,
         .config1 = scale.threshold,
-        .config2 = scale.clock_step,
+        .config2 = (uint64_t)method << 32 | scale.clock_step,
         .sample_period = 1,
         .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                        PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
-                       PERF_SAMPLE_RAW | PERF_SAMPLE_WEIGHT,
+                       PERF_SAMPLE_RAW | PERF_SAMPLE_WEIGHT |
+                       (timer->sample_type & PERF_SAMPLE_CALLCHAIN),
         .read_format = timer->read_format,
-        .exclude_kernel = 1,
+        .exclude_user = timer->exclude_user,
+        .exclude_kernel = timer->exclude_kernel,
         .sample_id_all = 1,
         .use_clockid = timer->use_clockid,
         .clockid = timer->clockid,

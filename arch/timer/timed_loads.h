@@ -25,19 +25,6 @@ struct timed_load_detail {
     uint32_t burst;         // Bursts are numbered from 1. It is 0 for TIMED_BY_UPROBE.
 };
 
-// A whole PERF_RECORD_SAMPLE.
-struct timed_load_record {
-    struct perf_event_header header;
-    uint64_t id, ip;
-    uint32_t pid, tid;
-    uint64_t time, address;
-    uint32_t cpu, reserved;
-    uint64_t period;
-    uint32_t raw_size;
-    struct timed_load_detail raw;
-    uint64_t weight; // How much slower than an L1 hit it was, in ns.
-};
-
 // What was measured of the machine, in ns.
 struct timing_scale {
     uint32_t threshold;  // A slower load counts as a miss.
@@ -46,7 +33,7 @@ struct timing_scale {
 
 // `timer` is the attr of the timer's event.
 struct perf_event_attr timed_loads_attr(const struct perf_event_attr *timer,
-                                        struct timing_scale scale);
+                                        struct timing_scale scale, enum timing_method method);
 
 bool timed_loads_claims(const struct event *event);
 

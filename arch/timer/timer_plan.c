@@ -6,6 +6,8 @@
 enum {
     PERIOD_MIN = 10000, // The kernel raises a shorter one silently.
     FREQUENCY = 4000,
+    // In a virtual machine a tick costs up to 20 us. Fewer leave room for the cost of timing loads.
+    FREQUENCY_WITH_TIMED_LOADS = 1000,
     RETURN_ADDRESS_SIZE = 8,
 };
 
@@ -19,7 +21,8 @@ bool timer_plan(struct host *host, const struct plan_request *request, struct pl
         return FAIL(error, ERROR_USAGE, "the timer needs a --period of %d ns or more", PERIOD_MIN);
     if (!plan_check_one_period(request, error))
         return false;
-    const uint64_t rate = plan_frequency(host, request, FREQUENCY, 1);
+    const uint64_t rate = plan_frequency(
+        host, request, request->times_loads ? FREQUENCY_WITH_TIMED_LOADS : FREQUENCY, 1);
     struct plan_event *event =
         plan_add_event(plan, host, request, "software", request->period ?: 1000000000 / rate);
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;

@@ -59,9 +59,10 @@ int host_event_open(struct host *host, const struct perf_event_attr *attr, pid_t
                     int group, unsigned long flags);
 void host_event_close(struct host *host, int fd);
 
-// The ioctls PERF_EVENT_IOC_ID, _SET_OUTPUT, and _ENABLE or _DISABLE.
+// The ioctls PERF_EVENT_IOC_ID, _SET_OUTPUT, _SET_BPF, and _ENABLE or _DISABLE.
 int host_event_id(struct host *host, int event, uint64_t *id);
 int host_event_set_output(struct host *host, int event, int output);
+int host_event_set_program(struct host *host, int event, int program);
 int host_event_enable(struct host *host, int event, bool enable);
 
 ssize_t host_event_read(struct host *host, int fd, void *buffer, size_t size);

@@ -34,6 +34,7 @@ struct plan_request {
     // neither, it is asked for both, and after ERROR_PERMISSION once more for user code alone.
     bool user, kernel;
 
+    bool times_loads; // The recorder will time loads at the timer's ticks.
     bool call_graph;
     uint32_t stack_size; // Copied with each sample, to unwind by tables. 0 for frame pointers.
     enum scope scope;

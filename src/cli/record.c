@@ -93,7 +93,7 @@ void record_options_add(struct record_options *options, GOptionContext *context)
         {"alloc-min", 0, 0, TEXT, &options->alloc_min,
          "Likewise, but only blocks of this size or more", "SIZE"},
         {"latency", 0, 0, FLAG, &options->latency,
-         "Use the timer, and time hot loads one by one (root)", NULL},
+         "Use the timer, and measure miss rates and latencies (root)", NULL},
         {"no-latency", 0, 0, FLAG, &options->no_latency, "Time no loads", NULL},
         {0},
     };

@@ -4,7 +4,7 @@
 
 int cli_run(int argc, char **argv)
 {
-    g_auto(record_options_t) record = {0};
+    g_auto(record_options_t) record = {.request.load_timing = TIMING_IF_POSSIBLE};
     g_auto(report_options_t) report = {0};
     g_autoptr(GOptionContext) context = cli_context(
         "-- COMMAND...",

@@ -17,6 +17,7 @@ struct build_id {
 #define ATTACHMENT_KALLSYMS "kallsyms"
 #define ATTACHMENT_JIT_MAP "perf-%u.map"
 #define ATTACHMENT_JITDUMP "jit-%u.dump"
+#define ATTACHMENT_CODE "code-%u.dump" // Of a pid, or of KERNEL_PID.
 #define ATTACHMENT_VDSO "vdso"
 #define ATTACHMENT_NAMES "names"
 #define ATTACHMENT_CHAINS "chains"

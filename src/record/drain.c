@@ -16,6 +16,8 @@ static void see_mapping(struct drain *drain, const uint8_t *record)
         map.timestamp = task_filter_time_of(record) + 1;
         writer_add_sideband(drain->writer, &map);
     }
+    if (drain->load_timer)
+        load_timer_see_mapping(drain->load_timer, &map);
     const bool had_id = map.build_id.size;
     map.timestamp = 1; // It was made during the recording.
     symbol_capture_see(drain->symbol_capture, &map, NULL);
@@ -29,8 +31,22 @@ static const uint8_t *prepare_sample(struct drain *drain, const uint8_t *sample)
     if (!thinning_keeps(drain->thinning) ||
         (drain->unwinding && !(sample = unwinding_take(drain->unwinding, sample))))
         return NULL;
-    sample = thinning_scale(drain->thinning, sample, drain->scratch);
-    return !drain->load_timer || load_timer_take_sample(drain->load_timer, sample) ? sample : NULL;
+    return thinning_scale(drain->thinning, sample, drain->scratch);
+}
+
+static bool has_room(struct drain *drain, size_t size)
+{
+    drain->full |= drain->max_size && writer_size(drain->writer) + size > drain->max_size;
+    return !drain->full;
+}
+
+static void add_timed_loads(struct drain *drain, const uint8_t *sample)
+{
+    const GByteArray *loads = load_timer_take_sample(drain->load_timer, sample);
+    if (loads->len && has_room(drain, loads->len)) {
+        writer_add_records(drain->writer, loads->data, loads->len);
+        thinning_spend(drain->thinning, loads->len);
+    }
 }
 
 static void take_record(struct drain *drain, const uint8_t *record)
@@ -47,9 +63,8 @@ static void take_record(struct drain *drain, const uint8_t *record)
         !(record = prepare_sample(drain, record)))
         return;
     const struct perf_event_header header = record_header(record);
-    drain->full |= drain->max_size && writer_size(drain->writer) + header.size > drain->max_size;
     // Samples that were kept may need a mapping that another ring still holds.
-    if (drain->full && header.type == PERF_RECORD_SAMPLE)
+    if (!has_room(drain, header.size) && header.type == PERF_RECORD_SAMPLE)
         return;
     if (header.type == PERF_RECORD_MMAP2)
         see_mapping(drain, record);
@@ -68,6 +83,8 @@ static void take_record(struct drain *drain, const uint8_t *record)
     drain->samples += header.type == PERF_RECORD_SAMPLE;
     drain->throttles += header.type == PERF_RECORD_THROTTLE;
     writer_add_records(drain->writer, record, header.size);
+    if (drain->load_timer && header.type == PERF_RECORD_SAMPLE)
+        add_timed_loads(drain, record);
 }
 
 void drain_round(struct drain *drain)
@@ -84,8 +101,8 @@ void drain_round(struct drain *drain)
         region_log_drain(drain->regions, drain->writer);
     if (drain->allocs && !drain->full)
         alloc_log_drain(drain->allocs, drain->writer);
-    if (drain->load_timer && !drain->full)
-        drain->timed_loads += load_timer_drain(drain->load_timer, drain->writer);
+    if (drain->load_timer)
+        load_timer_begin_round(drain->load_timer);
     if (!any && !drain->steady)
         return;
     // A thread's fork record is written before its first sample, maybe to another ring. So note

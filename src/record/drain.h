@@ -29,7 +29,7 @@ struct drain {
     struct unwinding *unwinding;     // Or NULL.
     struct descendants *descendants; // NULL unless the events follow a command.
     struct alloc_log *allocs;        // Or NULL.
-    uint64_t samples, lost, throttles, timed_loads;
+    uint64_t samples, lost, throttles;
     uint8_t scratch[RECORD_SIZE_MAX];
 };
 

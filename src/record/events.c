@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "memlens/error.h"
 #include "record/clock_events.h"
+#include "record/latency/bursts.h"
 #include "record/synthesize.h"
 
 #include <errno.h>
@@ -69,6 +70,11 @@ static bool open_group(struct events *events, const struct plan_event *leader, p
                    refused(events, event, pid, errno, error);
         g_array_append_val(events->opened, opened);
         group = event == leader ? opened.fd : group;
+        const struct bursts *bursts = events->setup->bursts;
+        if (bursts && event->attr.sample_period &&
+            host_event_set_program(events->host, opened.fd, bursts_program(bursts)) < 0)
+            return FAIL(error, ERROR_SYSTEM, "cannot attach the BPF program to %s: %s", event->name,
+                        g_strerror(errno));
     }
     return true;
 }

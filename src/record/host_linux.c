@@ -117,6 +117,11 @@ int host_event_set_output(G_GNUC_UNUSED struct host *host, int event, int output
     return ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, output);
 }
 
+int host_event_set_program(G_GNUC_UNUSED struct host *host, int event, int program)
+{
+    return ioctl(event, PERF_EVENT_IOC_SET_BPF, program);
+}
+
 int host_event_enable(G_GNUC_UNUSED struct host *host, int event, bool enable)
 {
     return ioctl(event, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);

@@ -2,357 +2,362 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "perfdata/format.h"
-#include "record/latency/window.h"
-#include "record/load_sites.h"
-#include "record/task_filter.h"
+#include "perfdata/bytes.h"
+#include "perfdata/sample_parser.h"
+#include "record/latency/burst_loads.h"
+#include "record/latency/code_capture.h"
+#include "record/latency/code_table.h"
+#include "record/latency/quotas.h"
 
 #include <inttypes.h>
-#include <pthread.h>
-#include <sched.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define EVENT_ID (UINT64_C(1) << 62) // The kernel's ids count up from 1.
-#define PAUSE_PER_WINDOW 15          // So windows take at most a 16th of the time.
+#define FIRST_EVENT_ID (UINT64_C(1) << 62) // The kernel's ids count up from 1.
+#define WORD sizeof(uint64_t)
 
-enum {
-    // Closing a probe blocks for longer than a pause, so several threads take turns.
-    THREADS = 8,
-    CANDIDATES = 64,
-    WINDOWS_KEPT = 256, // A sample is drained long before so many more have passed.
+// On a CPU so slow that many bursts in a row run out of time before they have timed much, as in an
+// emulator, bursts are made longer.
+#define BURST_NS 90000
+#define BURST_NS_MAX 400000
+#define SLOW_BURSTS_MAX 16
 
-    // In ns.
-    CANDIDATE_AGE_MAX = 300000000,
-    ROUND_MIN = 20000000, // Rings with stacks are drained too often for each time to be a round.
-    RETRY = 2000000,
-    WATCH = 1000000, // For how long before a window, at least, its thread must have kept its CPU.
-    PAUSE_MIN = 8000000, // Placing a probe has a cost even if its window is dropped.
-    ATTACHING_MAX = 12000000,
-    WINDOW_MAX = 3000000,
-    POLL = 100000,
-    FIRST_TRAP = 30000, // How long a probe may be in place before probe_attach() returns.
-    LAST_TRAP = 30000,  // How long a trap may go on after the probe has noted it.
-};
+// Bursts take one part in this many of a busy CPU's time, on up to BUSY_CPUS_MAX CPUs. With more,
+// they share the time of that many, so that the recorder keeps up.
+#define PAUSE_FACTOR 36
+#define BUSY_CPUS_MAX 8
 
-struct span_of_window {
-    uint32_t pid;
-    uint64_t start, end;
-};
+// How many loads to keep.
+#define LOADS_PER_SECOND 26000 // For each busy CPU.
+#define BYTES_PER_SECOND 5e6   // For all CPUs together.
+#define FIRST_SIZE_GUESS 100
+
+// How many instructions may be decoded ahead of need: for one burst, at once, and each second.
+#define DECODING_PER_BURST 1000
+#define DECODING_MAX 200000
+#define DECODING_PER_SECOND 50000
+
+#define JOIN_SLACK_NS 100000 // A tick's sample is taken just before its burst, or just after.
+#define BURSTS_ENOUGH 100
 
 struct load_timer {
-    struct probe *probe;
-    pthread_t threads[THREADS];
-    unsigned thread_count;
-    cpu_set_t cpus; // Those that we may run on.
+    struct bursts *bursts;
+    uint32_t miss_threshold;
+    struct recording *ticks; // Only the timer's event, for the parser.
+    struct sample_parser *parser;
+    uint64_t fields; // The sample_type of timed loads.
+    struct live_code *code;
+    struct code_table table;
+    struct code_capture *capture;
+    GHashTable *waiting; // By CPU: a GQueue of the bursts that have no sample yet.
+    struct quotas *quotas;
 
-    pthread_rwlock_t probing; // Held for reading while a probe may be in the target.
-    pthread_mutex_t turn;     // Guards the members down to `lock`.
-    struct site_finder *finder;
-    uint64_t results[SITE_RESULTS], windows, disturbed;
-    uint64_t
-        attaching; // How long placing the last probe took. The next pause is that much shorter.
+    uint64_t round_began, sampled_ns; // The second is of this round.
+    double loads_per_ns, mean_size, decoding_left;
+    bool lacks_code;
+    unsigned slow_bursts; // In a row.
+    uint32_t burst_number;
+    uint64_t count;
+    uint64_t bursts_run, cut_short[END_COUNT]; // Those that ended before their first timed load.
 
-    pthread_mutex_t lock; // Guards the members below it.
-    pthread_cond_t stopping;
-    bool stopped;
-    GRand *random;
-    GBytes *candidates[CANDIDATES]; // A fair choice of the last round's samples, or NULL.
-    uint32_t offered;               // In this round.
-    uint64_t round_began;
-    struct span_of_window spans[WINDOWS_KEPT]; // A ring.
-    uint64_t span_count;
-    bool last_is_open; // Its probe may still be in place.
-    GArray *loads;
+    struct burst_stack stack;
+    struct timed_load_detail details[TRACE_MAX];
+    GByteArray *records[2]; // By `with_page_walk`.
 };
 
-// False if the recording has stopped.
-static bool pause_until(struct load_timer *timer, uint64_t time)
+static void free_queue(void *queue)
 {
-    const struct timespec end = {(time_t)(time / NS_PER_SECOND), (long)(time % NS_PER_SECOND)};
-    pthread_mutex_lock(&timer->lock);
-    while (!timer->stopped &&
-           pthread_cond_clockwait(&timer->stopping, &timer->lock, CLOCK_MONOTONIC, &end) == 0)
-        ;
-    const bool goes_on = !timer->stopped;
-    pthread_mutex_unlock(&timer->lock);
-    return goes_on;
+    g_queue_free_full(queue, g_free);
 }
 
-static struct span_of_window *span_before(struct load_timer *timer, uint64_t back)
+static void add_event(const struct setup *setup, enum timing_method method,
+                      struct recording *recording)
 {
-    return &timer->spans[(timer->span_count - 1 - back) % WINDOWS_KEPT];
-}
-
-// With the lock held. Traps go on until the probe is removed, which is a little after its window.
-static uint64_t extend_last_span(struct load_timer *timer)
-{
-    struct span_of_window *last = span_before(timer, 0);
-    if (timer->last_is_open)
-        last->end = MAX(last->end, probe_last_trap(timer->probe) + LAST_TRAP);
-    return last->end;
-}
-
-static void begin_span(struct load_timer *timer, uint32_t pid)
-{
-    pthread_mutex_lock(&timer->lock);
-    timer->span_count++;
-    *span_before(timer, 0) = (struct span_of_window){pid, now_in_ns() - FIRST_TRAP, UINT64_MAX};
-    timer->last_is_open = true;
-    pthread_mutex_unlock(&timer->lock);
-}
-
-// The pause is of random length, so that windows do not keep step with the program.
-static bool pause_after_window(struct load_timer *timer)
-{
-    if (!pause_until(timer, now_in_ns() + RETRY))
-        return false;
-    pthread_mutex_lock(&timer->lock);
-    const uint64_t start = timer->last_is_open ? span_before(timer, 0)->start : 0;
-    const uint64_t end = timer->last_is_open ? extend_last_span(timer) : 0;
-    const double pause =
-        (double)(end - start) * PAUSE_PER_WINDOW * g_rand_double_range(timer->random, 0.5, 1.5);
-    pthread_mutex_unlock(&timer->lock);
-    const bool goes_on = pause_until(
-        timer, end + (uint64_t)CLAMP(pause - (double)timer->attaching, PAUSE_MIN, NS_PER_SECOND));
-    pthread_mutex_lock(&timer->lock);
-    extend_last_span(timer);
-    timer->last_is_open = false;
-    pthread_mutex_unlock(&timer->lock);
-    return goes_on;
-}
-
-// Each candidate is tried once.
-static GBytes *take_candidate(struct load_timer *timer)
-{
-    GBytes *found = NULL;
-    pthread_mutex_lock(&timer->lock);
-    for (int32_t first = g_rand_int_range(timer->random, 0, CANDIDATES), i = 0;
-         !found && i < CANDIDATES; i++)
-        found = g_steal_pointer(&timer->candidates[(first + i) % CANDIDATES]);
-    pthread_mutex_unlock(&timer->lock);
-    return found;
-}
-
-// On the thread's own CPU, we would disturb every window.
-static void avoid_cpu(const struct load_timer *timer, int cpu)
-{
-    cpu_set_t others = timer->cpus;
-    CPU_CLR((size_t)cpu, &others);
-    sched_setaffinity(0, sizeof others, &others);
-}
-
-// Returns the probe's descriptor, or -1.
-static int run_window(struct load_timer *timer, struct sample_start sample,
-                      const struct load_site *site)
-{
-    g_autofree char *namespace_path =
-        g_strdup_printf("/proc/%u/task/%u/ns/pid", sample.pid, sample.tid);
-    struct stat namespace;
-    struct thread_state before, after;
-    if (stat(namespace_path, &namespace) != 0 ||
-        !window_read_thread(sample.pid, sample.tid, &before))
-        return -1;
-    avoid_cpu(timer, before.cpu);
-    // Read again: until we left its CPU, the thread may have been waiting because of us.
-    if (!window_read_thread(sample.pid, sample.tid, &before) || !before.runs ||
-        !pause_until(timer, now_in_ns() + WATCH))
-        return -1;
-    // This mostly waits for an RCU grace period, some 10 ms, before the first trap.
-    const uint64_t asked = now_in_ns();
-    const int link = probe_attach(
-        timer->probe,
-        &(struct probe_request){namespace.st_dev, namespace.st_ino, before.own_tid, site->formula},
-        site->file, site->offset, sample.pid);
-    timer->results[SITE_UNSAFE] += link < 0;
-    if (link < 0)
-        return -1;
-    timer->attaching = MIN(now_in_ns() - asked, ATTACHING_MAX);
-    begin_span(timer, sample.pid);
-    // A window on a thread that sleeps would always begin where it wakes.
-    const bool runs = window_read_thread(sample.pid, sample.tid, &after) && after.runs;
-    const bool usable = runs && after.cpu == before.cpu && !window_was_disturbed(&before, &after);
-    for (const uint64_t end = now_in_ns() + WINDOW_MAX;
-         usable && probe_count(timer->probe) < PROBE_HITS && now_in_ns() < end;)
-        g_usleep(POLL / 1000);
-    probe_stop(timer->probe);
-    const unsigned count = probe_count(timer->probe);
-    const bool disturbed = !usable || !window_read_thread(sample.pid, sample.tid, &after) ||
-                           window_was_disturbed(&before, &after);
-    timer->windows += runs;
-    timer->disturbed += runs && disturbed;
-
-    pthread_mutex_lock(&timer->lock);
-    span_before(timer, 0)->end = now_in_ns();
-    if (!disturbed)
-        window_add_loads(
-            probe_hits(timer->probe), count,
-            (struct timed_load_record){
-                .id = EVENT_ID, .pid = sample.pid, .tid = sample.tid, .raw.size = site->size},
-            timer->loads);
-    pthread_mutex_unlock(&timer->lock);
-    return link;
-}
-
-static int try_candidate(struct load_timer *timer)
-{
-    g_autoptr(GBytes) record = take_candidate(timer);
-    if (!record)
-        return -1;
-    struct sample_start sample;
-    memcpy(&sample, g_bytes_get_data(record, NULL), sizeof sample);
-    struct load_site site;
-    const enum site_result result =
-        now_in_ns() - sample.time < CANDIDATE_AGE_MAX
-            ? site_finder_find(timer->finder, g_bytes_get_data(record, NULL), &site)
-            : SITE_NONE;
-    timer->results[result]++;
-    return result == SITE_FOUND ? run_window(timer, sample, &site) : -1;
-}
-
-static void *take_turns(void *context)
-{
-    struct load_timer *timer = context;
-    prctl(PR_SET_TIMERSLACK, 1);
-    for (int link = 0; link >= 0;) {
-        pthread_mutex_lock(&timer->turn);
-        for (link = -1; link < 0 && pause_after_window(timer);) {
-            pthread_rwlock_rdlock(&timer->probing);
-            if ((link = try_candidate(timer)) < 0)
-                pthread_rwlock_unlock(&timer->probing);
-        }
-        pthread_mutex_unlock(&timer->turn);
-        if (link >= 0) {
-            close(link);
-            pthread_rwlock_unlock(&timer->probing);
-        }
+    const struct event *timer = recording->events->pdata[0];
+    struct perf_event_attr attr = timed_loads_attr(&timer->attr, setup->scale, method);
+    // As in the timer's own samples, the top of the stack completes a chain by frame pointers.
+    if (attr.sample_type & PERF_SAMPLE_CALLCHAIN && !setup->request.stack_size) {
+        attr.sample_type |= PERF_SAMPLE_STACK_USER;
+        attr.sample_stack_user = WORD;
     }
-    return NULL;
+    g_autofree char *name = g_strdup_printf("loads-timed-%s/miss_ns=%u/",
+                                            method == TIMED_IN_BURSTS ? "alone" : "with-page-walk",
+                                            setup->scale.threshold);
+    g_array_append_val(recording_add_event(recording, &attr, name, timer->pmu)->ids,
+                       (uint64_t){FIRST_EVENT_ID + method});
 }
 
 struct load_timer *load_timer_create(const struct setup *setup, struct recording *recording)
 {
-    const struct event *sampled = recording->events->pdata[0];
-    const struct perf_event_attr attr = timed_loads_attr(&sampled->attr, setup->scale);
-    g_autofree char *name =
-        g_strdup_printf("loads-timed-alone/miss_ns=%u/", setup->scale.threshold);
-    g_array_append_val(recording_add_event(recording, &attr, name, sampled->pmu)->ids,
-                       (uint64_t){EVENT_ID});
+    if (!setup->bursts)
+        return NULL;
+    add_event(setup, TIMED_IN_BURSTS, recording);
+    add_event(setup, TIMED_WITH_PAGE_WALK, recording);
+    const struct event *ticks = recording->events->pdata[0];
+    const struct event *loads = recording->events->pdata[recording->events->len - 1];
     struct load_timer *timer = g_new(struct load_timer, 1);
     *timer = (struct load_timer){
-        .probe = setup->probe,
-        .turn = PTHREAD_MUTEX_INITIALIZER,
-        .probing = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-        .finder = site_finder_create(setup->backend, recording, sampled),
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .stopping = PTHREAD_COND_INITIALIZER,
-        .random = g_rand_new(),
-        .loads = g_array_new(false, false, sizeof(struct timed_load_record)),
+        .bursts = setup->bursts,
+        .miss_threshold = setup->scale.threshold,
+        .ticks = recording_create(),
+        .fields = loads->attr.sample_type,
+        .code = live_code_create(setup->bursts),
+        .table = {bursts_maps(setup->bursts)},
+        .waiting = g_hash_table_new_full(NULL, NULL, NULL, free_queue),
+        .quotas = quotas_create(),
+        .round_began = now_in_ns(),
+        .loads_per_ns = (double)LOADS_PER_SECOND / NS_PER_SECOND,
+        .mean_size = FIRST_SIZE_GUESS,
+        .decoding_left = DECODING_MAX,
+        .stack = burst_stack_create(),
+        .records = {g_byte_array_new(), g_byte_array_new()},
     };
-    sched_getaffinity(0, sizeof timer->cpus, &timer->cpus);
-    while (timer->thread_count < THREADS &&
-           pthread_create(&timer->threads[timer->thread_count], NULL, take_turns, timer) == 0)
-        timer->thread_count++;
+    timer->capture = code_capture_create(timer->code);
+    timer->parser = sample_parser_create(timer->ticks);
+    sample_parser_add_event(timer->parser, cursor_over(&ticks->attr, sizeof ticks->attr),
+                            cursor_over(ticks->ids->data, ticks->ids->len * WORD), NULL);
+    struct burst_settings *settings = timer->table.maps.settings;
+    settings->miss_threshold = setup->scale.threshold;
+    settings->burst_ns = BURST_NS;
+    settings->pause_factor = PAUSE_FACTOR;
+    settings->traces_calls = setup->request.call_graph;
+    // Such events also tick in processes that are not being recorded.
+    settings->only_admitted = setup->tracker->per_cpu_only;
     return timer;
-}
-
-static void join_threads(struct load_timer *timer)
-{
-    pthread_mutex_lock(&timer->lock);
-    timer->stopped = true;
-    pthread_cond_broadcast(&timer->stopping);
-    pthread_mutex_unlock(&timer->lock);
-    while (timer->thread_count)
-        pthread_join(timer->threads[--timer->thread_count], NULL);
 }
 
 void load_timer_destroy(struct load_timer *timer)
 {
-    join_threads(timer);
-    site_finder_destroy(timer->finder);
-    for (size_t i = 0; i < CANDIDATES; i++)
-        g_clear_pointer(&timer->candidates[i], g_bytes_unref);
-    g_rand_free(timer->random);
-    g_array_unref(timer->loads);
+    sample_parser_destroy(timer->parser);
+    recording_destroy(timer->ticks);
+    code_capture_destroy(timer->capture);
+    live_code_destroy(timer->code);
+    g_hash_table_unref(timer->waiting);
+    quotas_destroy(timer->quotas);
+    burst_stack_clear(&timer->stack);
+    g_byte_array_unref(timer->records[0]);
+    g_byte_array_unref(timer->records[1]);
     g_free(timer);
 }
 
-static bool is_in_window(struct load_timer *timer, struct sample_start sample)
+static void queue_burst(void *context, const struct burst *burst, size_t size)
 {
-    extend_last_span(timer);
-    for (uint64_t back = 0; back < MIN(timer->span_count, WINDOWS_KEPT); back++) {
-        const struct span_of_window *span = span_before(timer, back);
-        if (sample.time >= span->start)
-            return sample.time <= span->end && sample.pid == span->pid;
-    }
-    return false;
+    GHashTable *waiting = ((const struct load_timer *)context)->waiting;
+    void *cpu = GUINT_TO_POINTER(burst->cpu);
+    if (!g_hash_table_contains(waiting, cpu))
+        g_hash_table_insert(waiting, cpu, g_queue_new());
+    g_queue_push_tail(g_hash_table_lookup(waiting, cpu), g_memdup2(burst, size));
 }
 
-bool load_timer_take_sample(struct load_timer *timer, const uint8_t *record)
+// Drops the bursts whose samples must have come before `time`, and so were lost or left out.
+static void drop_bursts_before(GQueue *queue, uint64_t time)
 {
-    struct sample_start sample;
-    memcpy(&sample, record, sizeof sample);
-    pthread_mutex_lock(&timer->lock);
-    const bool kept = !is_in_window(timer, sample);
-    if (kept && (sample.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER) {
-        // Reservoir sampling: each sample of the round has the same chance to stay.
-        const uint32_t slot = timer->offered < CANDIDATES
-                                  ? timer->offered
-                                  : g_rand_int(timer->random) % (timer->offered + 1);
-        timer->offered++;
-        if (slot < CANDIDATES) {
-            g_clear_pointer(&timer->candidates[slot], g_bytes_unref);
-            timer->candidates[slot] = g_bytes_new(record, sample.header.size);
+    while (queue->head && ((const struct burst *)queue->head->data)->ended + JOIN_SLACK_NS < time)
+        g_free(g_queue_pop_head(queue));
+}
+
+// Shares out the budgets by how busy the recorded CPUs have been.
+static void adapt_rates(struct load_timer *timer, uint64_t elapsed)
+{
+    const double busy_cpus = (double)timer->sampled_ns / (double)elapsed;
+    timer->table.maps.settings->pause_factor =
+        (uint32_t)(PAUSE_FACTOR * MAX(1, busy_cpus / BUSY_CPUS_MAX));
+    timer->loads_per_ns =
+        MIN(LOADS_PER_SECOND, BYTES_PER_SECOND / timer->mean_size / MAX(1, busy_cpus)) /
+        NS_PER_SECOND;
+    timer->decoding_left =
+        MIN(DECODING_MAX,
+            timer->decoding_left + (double)DECODING_PER_SECOND * (double)elapsed / NS_PER_SECOND);
+}
+
+void load_timer_begin_round(struct load_timer *timer)
+{
+    timer->lacks_code = !timer->bursts_run;
+    bursts_collect(timer->bursts, queue_burst, timer);
+    // Rings with stacks are drained too often for each time to count as a round.
+    const uint64_t now = now_in_ns();
+    if (now - timer->round_began < NS_PER_SECOND / 100)
+        return;
+    GHashTableIter each;
+    void *queue;
+    for (g_hash_table_iter_init(&each, timer->waiting);
+         g_hash_table_iter_next(&each, NULL, &queue);)
+        drop_bursts_before(queue, timer->round_began - NS_PER_SECOND);
+    adapt_rates(timer, now - timer->round_began);
+    timer->round_began = now;
+    timer->sampled_ns = 0;
+    live_code_forget(timer->code);
+    code_capture_begin_round(timer->capture);
+}
+
+bool load_timer_lacks_code(const struct load_timer *timer)
+{
+    return timer->lacks_code;
+}
+
+void load_timer_see_mapping(struct load_timer *timer, const struct sideband *map)
+{
+    code_capture_see_mapping(timer->capture, map);
+}
+
+// The burst that began at this tick, which the caller frees, or NULL.
+static struct burst *take_burst(const struct load_timer *timer, const struct raw_sample *tick)
+{
+    GQueue *queue = g_hash_table_lookup(timer->waiting, GUINT_TO_POINTER(tick->cpu));
+    if (!queue)
+        return NULL;
+    drop_bursts_before(queue, tick->time);
+    const struct burst *first = g_queue_peek_head(queue);
+    return first && first->began <= tick->time + JOIN_SLACK_NS && first->first_ip == tick->ip
+               ? g_queue_pop_head(queue)
+               : NULL;
+}
+
+static void add_chain(const struct load_timer *timer, const struct trace_entry *load,
+                      GByteArray *out)
+{
+    const GArray *words = timer->stack.words;
+    bytes_add_u64(out, 2 + (uint64_t)words->len);
+    bytes_add_u64(out, (int64_t)load->ip < 0 ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER);
+    bytes_add_u64(out, load->ip);
+    for (guint i = words->len; i-- > 0;)
+        bytes_add_u64(out, g_array_index(words, uint64_t, i));
+}
+
+// The tick's top of the stack holds for as long as user code stays in the same call.
+static void add_stack_top(const struct load_timer *timer, const struct raw_sample *tick,
+                          GByteArray *out)
+{
+    const bool holds =
+        tick->stack_size >= WORD &&
+        ((int64_t)tick->ip < 0 || (!timer->stack.has_returned && !timer->stack.slots->len));
+    bytes_add_u64(out, holds ? WORD : 0);
+    if (holds) {
+        bytes_add(out, tick->stack, WORD);
+        bytes_add_u64(out, WORD);
+    }
+}
+
+// Loads get times a ns apart, so that they keep their order.
+static void add_record(struct load_timer *timer, const struct raw_sample *tick,
+                       const struct burst *burst, uint32_t index)
+{
+    const struct trace_entry *load = &burst->trace[index];
+    struct timed_load_detail *detail = &timer->details[index];
+    detail->burst = timer->burst_number;
+    GByteArray *out = timer->records[load->with_page_walk];
+    const size_t start = bytes_begin_record(out, PERF_RECORD_SAMPLE,
+                                            (tick->misc & PERF_RECORD_MISC_CPUMODE_MASK) |
+                                                PERF_RECORD_MISC_EXACT_IP);
+    const uint64_t fields[] = {FIRST_EVENT_ID +
+                                   (load->with_page_walk ? TIMED_WITH_PAGE_WALK : TIMED_IN_BURSTS),
+                               load->ip,
+                               (uint64_t)tick->tid << 32 | tick->pid,
+                               tick->time + 1 + index,
+                               load->address,
+                               tick->cpu,
+                               1};
+    bytes_add(out, fields, sizeof fields);
+    if (timer->fields & PERF_SAMPLE_CALLCHAIN)
+        add_chain(timer, load, out);
+    bytes_add_u32(out, sizeof *detail);
+    bytes_add(out, detail, sizeof *detail);
+    if (timer->fields & PERF_SAMPLE_STACK_USER)
+        add_stack_top(timer, tick, out);
+    bytes_add_u64(out, load->ns);
+    bytes_end_record(out, start);
+    timer->count += !load->with_page_walk;
+    timer->mean_size += ((double)(out->len - start) - timer->mean_size) / 1024;
+}
+
+static void take_loads(struct load_timer *timer, const struct raw_sample *tick,
+                       const struct burst *burst)
+{
+    bool chosen[TRACE_MAX];
+    quotas_choose(timer->quotas, burst, chosen);
+    burst_describe_loads(burst, timer->miss_threshold, timer->details);
+    burst_stack_begin(&timer->stack, tick);
+    timer->burst_number++;
+    for (uint32_t i = 0; i < burst->count; i++) {
+        const struct trace_entry *entry = &burst->trace[i];
+        if (entry->kind != TRACE_LOAD) {
+            burst_stack_follow(&timer->stack, entry);
+            continue;
         }
+        code_capture_add(timer->capture, tick, entry->ip);
+        if (chosen[i])
+            add_record(timer, tick, burst, i);
     }
-    pthread_mutex_unlock(&timer->lock);
-    return kept;
 }
 
-unsigned load_timer_drain(struct load_timer *timer, struct writer *writer)
+static void adapt_length(struct load_timer *timer, const struct burst *burst)
 {
-    pthread_mutex_lock(&timer->lock);
-    gsize count;
-    g_autofree struct timed_load_record *loads = g_array_steal(timer->loads, &count);
-    if (now_in_ns() - timer->round_began >= ROUND_MIN) {
-        timer->offered = 0;
-        timer->round_began = now_in_ns();
+    timer->slow_bursts =
+        burst->instructions < UNTIMED_INSTRUCTIONS * 5 / 4 ? timer->slow_bursts + 1 : 0;
+    struct burst_settings *settings = timer->table.maps.settings;
+    if (timer->slow_bursts == SLOW_BURSTS_MAX) {
+        settings->burst_ns = MIN(settings->burst_ns * 3 / 2, BURST_NS_MAX);
+        timer->slow_bursts = 0;
     }
-    pthread_mutex_unlock(&timer->lock);
-    for (gsize i = 0; i < count; i++)
-        writer_add_records(writer, &loads[i], sizeof *loads);
-    return (unsigned)count;
 }
 
-void load_timer_pause(struct load_timer *timer)
+static void take_ending(struct load_timer *timer, const struct raw_sample *tick,
+                        const struct burst *burst)
 {
-    pthread_rwlock_wrlock(&timer->probing);
+    g_debug("burst of %" PRIu64 " ns, %u instructions and %u entries had end %u at %" PRIx64,
+            burst->ended - burst->began, burst->instructions, burst->count, burst->end,
+            burst->last_ip);
+    timer->bursts_run++;
+    timer->cut_short[burst->end % END_COUNT] += burst->instructions < UNTIMED_INSTRUCTIONS;
+    if (burst->end == END_BUDGET)
+        adapt_length(timer, burst);
+    if (burst->end == END_NOT_ADMITTED)
+        bursts_admit(timer->bursts, burst->tgid);
+    timer->lacks_code |= burst->end == END_NOT_DECODED;
+    if (burst->end == END_NOT_DECODED)
+        timer->decoding_left -= code_table_add(
+            &timer->table, timer->code, tick->tid, burst,
+            (unsigned)CLAMP(timer->decoding_left, DECODING_PER_BURST / 10, DECODING_PER_BURST));
 }
 
-void load_timer_resume(struct load_timer *timer)
+const GByteArray *load_timer_take_sample(struct load_timer *timer, const uint8_t *record)
 {
-    pthread_rwlock_unlock(&timer->probing);
+    GByteArray *records = g_byte_array_set_size(timer->records[0], 0);
+    GByteArray *with_walks = g_byte_array_set_size(timer->records[1], 0);
+    struct sample_walk walk =
+        sample_walk_over(timer->parser, &(struct run){record, record_header(record).size});
+    struct raw_sample tick;
+    if (!sample_walk_parse(&walk, &tick, 1))
+        return records;
+    timer->sampled_ns += tick.period;
+    quotas_earn(timer->quotas, tick.ip, timer->loads_per_ns * (double)tick.period);
+    code_capture_add(timer->capture, &tick, tick.ip);
+    g_autofree struct burst *burst = take_burst(timer, &tick);
+    if (burst)
+        take_ending(timer, &tick, burst);
+    if (burst && burst->count)
+        take_loads(timer, &tick, burst);
+    // Samples of one event are quicker to read when they stand together.
+    return g_byte_array_append(records, with_walks->data, with_walks->len);
 }
 
-void load_timer_stop(struct load_timer *timer, GPtrArray *notes)
+uint64_t load_timer_count(const struct load_timer *timer)
 {
-    join_threads(timer);
-    const uint64_t *results = timer->results, loads = results[SITE_FOUND] + results[SITE_UNSAFE];
-    if (2 * timer->disturbed > timer->windows)
-        sentences_add(
-            notes,
-            "Loads could not be timed in %" PRIu64 " of %" PRIu64
-            " tries, because their thread lost its CPU to other work. Record with a CPU to spare.",
-            timer->disturbed, timer->windows);
-    if (4 * results[SITE_UNSAFE] > loads)
-        sentences_add(
-            notes,
-            "%.0f%% of the hot loads cannot be probed safely, and were not timed. Such are atomic, "
-            "string and some vector instructions, calls, and thread-local variables.",
-            100 * (double)results[SITE_UNSAFE] / (double)loads);
-    if (results[SITE_DEVICE])
-        sentences_add(notes, "No loads were timed in a process that maps a device, where an extra "
-                             "read may have effects.");
+    return timer->count;
+}
+
+void load_timer_finish(struct load_timer *timer, struct writer *writer, GPtrArray *notes)
+{
+    static const char *const causes[END_COUNT] = {
+        [END_UNKNOWN_BRANCH] = "a branch that depends on floating-point or vector arithmetic",
+        [END_UNKNOWN_STORE] =
+            "a store whose address depends on floating-point or vector arithmetic",
+        [END_STOP] = "a system call or another instruction that cannot be followed",
+        [END_UNREADABLE] = "a page fault, or a device's memory",
+    };
+    code_capture_finish(timer->capture, writer);
+    for (size_t end = 0; end < END_COUNT && timer->bursts_run >= BURSTS_ENOUGH; end++) {
+        const double share = (double)timer->cut_short[end] / (double)timer->bursts_run;
+        if (causes[end] && share > 0.9)
+            sentences_add(notes, "%.0f%% of the attempts to time loads stopped early, at %s.",
+                          100 * share, causes[end]);
+    }
 }

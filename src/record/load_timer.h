@@ -1,6 +1,5 @@
-// Times loads while a timer recording runs. It chooses a recent timer sample at random, opens a
-// window on the load that the sample waited for, and pauses so that windows take a set share of the
-// time. That happens on threads of its own.
+// The recorder's part of timing loads. It joins each burst to the timer's sample at which it began,
+// decodes the code that the burst lacked, and turns some of its loads into samples.
 #pragma once
 
 #include "perfdata/writer.h"
@@ -8,21 +7,28 @@
 
 struct load_timer;
 
-// `setup` has a probe. Adds the event of timed loads to the recording. Both outlive it.
+// NULL unless the setup has bursts. Adds the events of timed loads to the recording, whose first
+// event is the timer's. Both outlive it.
 struct load_timer *load_timer_create(const struct setup *setup, struct recording *recording);
 void load_timer_destroy(struct load_timer *timer);
 DEFINE_CLEANUP(load_timer)
 
-// Shows it a timer sample. False for one that fell in a window, and so measures the probe.
-bool load_timer_take_sample(struct load_timer *timer, const uint8_t *record);
+// Call it in each round, after the rings' heads are noted and before any sample is taken.
+void load_timer_begin_round(struct load_timer *timer);
 
-// Writes the loads that have been timed since the last call, and returns their number. Call it at
-// the start of each round.
-unsigned load_timer_drain(struct load_timer *timer, struct writer *writer);
+// Whether a burst has lately ended at code that was not decoded. The next round should then come
+// soon, since more such code may be right behind it.
+bool load_timer_lacks_code(const struct load_timer *timer);
 
-// Waits until the probe is out of the target, and keeps it out until load_timer_resume().
-void load_timer_pause(struct load_timer *timer);
-void load_timer_resume(struct load_timer *timer);
+void load_timer_see_mapping(struct load_timer *timer, const struct sideband *map);
 
-// Removes the probe for good, and says what could not be measured.
-void load_timer_stop(struct load_timer *timer, GPtrArray *notes);
+// Shows it a timer sample as it is written. Returns the records of the loads that were timed at
+// that tick, if any. They are valid until the next call.
+const GByteArray *load_timer_take_sample(struct load_timer *timer, const uint8_t *record);
+
+// How many loads those records have held, without those that only measure page walks.
+uint64_t load_timer_count(const struct load_timer *timer);
+
+// Attaches the code that a report needs and cannot find in a file. Adds a note if most bursts
+// ended too soon to time anything.
+void load_timer_finish(struct load_timer *timer, struct writer *writer, GPtrArray *notes);

@@ -19,7 +19,8 @@
 
 // A round empties all rings. Rounds come often enough to open a short-lived process's files.
 #define ROUND_NS (NS_PER_SECOND / 10)
-#define TIMING_ROUND_NS (NS_PER_SECOND / 40) // The loads to time are chosen from the last round.
+#define TIMING_ROUND_NS (NS_PER_SECOND / 40) // Bursts wait for a round to decode their code.
+#define DECODING_ROUND_NS (NS_PER_SECOND / 250)
 #define REGION_ROUND_NS (NS_PER_SECOND / 100)
 // A command's children often end just after it, as in a pipeline.
 #define LINGER_NS (NS_PER_SECOND / 10)
@@ -50,8 +51,8 @@ struct recorder {
 GPtrArray *recorder_describe_setup(const struct setup *setup)
 {
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-    if (setup->fallback && setup->probe)
-        sentences_add(lines, "using the %s, and timing hot loads one by one, because %.*s",
+    if (setup->fallback && setup->bursts)
+        sentences_add(lines, "using the %s, and timing loads itself, because %.*s",
                       setup->backend->name, (int)strcspn(setup->fallback, "\n"), setup->fallback);
     else if (setup->fallback)
         sentences_add(lines, "using the %s, which measures no latencies, because %s",
@@ -126,22 +127,19 @@ static bool suspend(struct recorder *recorder, GError **error)
 {
     if (!writer_flush(recorder->drain->writer, error))
         return false;
-    // A target that runs on would trap at each hit of a probe that we left in it.
-    struct load_timer *timer = recorder->drain->load_timer;
-    if (timer)
-        load_timer_pause(timer);
     take_signals(recorder);
     signals_suspend(&recorder->signals);
-    if (timer)
-        load_timer_resume(timer);
     return true;
 }
 
 static uint64_t round_length(const struct recorder *recorder)
 {
+    const struct load_timer *timer = recorder->drain->load_timer;
+    if (timer && load_timer_lacks_code(timer))
+        return DECODING_ROUND_NS;
     if (recorder->regions && region_log_is_in_use(recorder->regions))
         return REGION_ROUND_NS;
-    return recorder->drain->load_timer ? TIMING_ROUND_NS : ROUND_NS;
+    return timer ? TIMING_ROUND_NS : ROUND_NS;
 }
 
 static void add_counters(struct recorder *recorder)
@@ -222,8 +220,6 @@ static bool finish_file(struct recorder *recorder, GError **error)
 {
     struct drain *drain = recorder->drain;
     events_stop(recorder->events);
-    if (drain->load_timer)
-        load_timer_stop(drain->load_timer, recorder->late_notes);
     add_counters(recorder);
     drain_round(drain);
     // A ring reports lost records only with its next record, so the last losses show only in the
@@ -236,6 +232,8 @@ static bool finish_file(struct recorder *recorder, GError **error)
     if (!writer_flush(drain->writer, error))
         return false;
     add_cpu_time(recorder);
+    if (drain->load_timer)
+        load_timer_finish(drain->load_timer, drain->writer, recorder->late_notes);
     if (drain->pages)
         page_watch_finish(drain->pages, drain->writer);
     if (drain->coverage)
@@ -264,6 +262,8 @@ static void add_synthesized(void *context, const struct sideband *record)
     writer_add_sideband(drain->writer, record);
     if (drain->unwinding)
         unwinding_add_sideband(drain->unwinding, record);
+    if (drain->load_timer)
+        load_timer_see_mapping(drain->load_timer, record);
 }
 
 // The tracker runs first, so that nothing falls between what /proc shows and what it reports.
@@ -366,7 +366,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     g_autoptr(coverage_t) coverage = recording->synthetic ? NULL : coverage_create(setup, tasks);
     g_autoptr(thinning_t) thinning = thinning_create(setup);
     g_autoptr(symbol_capture_t) symbol_capture = symbol_capture_create(recorder->allocs != NULL);
-    g_autoptr(load_timer_t) load_timer = setup->probe ? load_timer_create(setup, recording) : NULL;
+    g_autoptr(load_timer_t) load_timer = load_timer_create(setup, recording);
     g_autoptr(writer_t) writer =
         writer_create(output ? output->fd : recorder->request->pipe, recording);
     g_autoptr(page_watch_t) pages =
@@ -391,9 +391,10 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     recorder->output = output;
     recorder->drain = drain;
     const bool done = record_to_file(recorder, error);
-    *result = (struct record_result){setup->backend,      drain->samples,
-                                     drain->lost,         drain->throttles,
-                                     writer_size(writer), .timed_loads = drain->timed_loads};
+    *result = (struct record_result){
+        setup->backend,      drain->samples,
+        drain->lost,         drain->throttles,
+        writer_size(writer), .timed_loads = load_timer ? load_timer_count(load_timer) : 0};
     return done;
 }
 

@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "memlens/error.h"
 #include "record/clock_events.h"
-#include "record/latency/probe.h"
+#include "record/latency/bursts.h"
 #include "record/latency/threshold.h"
 #include "record/synthesize.h"
 #include "symbolize/unwind/unwinder.h"
@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -33,7 +32,7 @@ static const struct backend *backend_for_any_cpu(void)
 
 void setup_destroy(struct setup *setup)
 {
-    g_clear_pointer(&setup->probe, probe_destroy);
+    g_clear_pointer(&setup->bursts, bursts_destroy);
     g_free(setup->no_timing);
     g_clear_pointer(&setup->plan, plan_destroy);
     g_clear_pointer(&setup->tasks, g_array_unref);
@@ -295,33 +294,27 @@ static bool check_cpus(struct host *host, const struct plan_request *request, GE
 
 static bool prepare_timing(struct host *host, struct setup *setup, GError **error)
 {
-    const struct plan_request *request = &setup->request;
-    if (request->scope != SCOPE_COMMAND && request->scope != SCOPE_PIDS)
-        return FAIL(error, ERROR_USAGE, "that works only for a command or -p");
-    if (!request->user)
-        return FAIL(error, ERROR_USAGE, "that works only in user code: leave out --kernel");
     if (host_is_simulated(host))
         return FAIL(error, ERROR_UNSUPPORTED, "this machine is simulated");
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0 || CPU_COUNT(&cpus) < 2)
-        return FAIL(error, ERROR_UNSUPPORTED, "it needs a second CPU, to place probes from");
-    setup->probe = probe_create(error);
-    if (setup->probe && !threshold_measure(&setup->scale, error))
-        g_clear_pointer(&setup->probe, probe_destroy);
-    return setup->probe;
+    setup->bursts = bursts_create(error);
+    if (setup->bursts && !threshold_measure(&setup->scale, error))
+        g_clear_pointer(&setup->bursts, bursts_destroy);
+    return setup->bursts;
 }
 
-static bool add_timing(struct host *host, enum load_timing timing, struct setup *setup,
+static bool add_timing(struct host *host, struct record_request request, struct setup *setup,
                        GError **error)
 {
+    const enum load_timing timing = request.load_timing;
     g_autoptr(GError) reason = NULL;
     if (timing == TIMING_OFF || (timing == TIMING_IF_POSSIBLE && setup->backend->vendor))
         return true;
     if (setup->backend->vendor)
         return FAIL(error, ERROR_USAGE, "--latency is for the timer: %s measures latencies itself",
                     setup->backend->name);
+    request.plan.times_loads = true;
     if (prepare_timing(host, setup, &reason))
-        return true;
+        return try_backend(host, &request, setup, error);
     if (timing == TIMING_REQUIRED)
         return FAIL(error, reason->code, "cannot time loads, because %s", reason->message);
     setup->no_timing = g_strconcat("no loads are timed, because ", reason->message, NULL);
@@ -341,7 +334,7 @@ struct setup *setup_create(struct host *host, const struct record_request *reque
     if (request->pids && !(setup->tasks = list_tasks(host, request->pids, error)))
         return NULL;
     if (!(setup->backend ? try_backend : choose_backend)(host, request, setup, error) ||
-        !add_timing(host, request->load_timing, setup, error))
+        !add_timing(host, *request, setup, error))
         return NULL;
     add_tracker(host, setup);
     add_stack_copies(host, setup);

@@ -41,8 +41,8 @@ struct setup {
     char *fallback;                   // Why there is no hardware back end, and the fix, or NULL.
     GArray *tasks;                    // Of struct task: the running ones to follow, or NULL.
     int cgroup;                // A descriptor of the cgroup that the kernel is to follow, or -1.
-    struct probe *probe;       // For timing loads, or NULL.
-    struct timing_scale scale; // With a probe.
+    struct bursts *bursts;     // For timing loads, or NULL.
+    struct timing_scale scale; // With those.
     // Where stacks are copied for unwinding: how many bytes of each the back end decodes with, as
     // it does with the registers. If 0, the file gets neither.
     uint32_t decoded_stack_size;

@@ -91,6 +91,11 @@ bool thinning_keeps(struct thinning *thinning)
     return true;
 }
 
+void thinning_spend(struct thinning *thinning, size_t size)
+{
+    thinning->credit -= (double)size;
+}
+
 const uint8_t *thinning_scale(const struct thinning *thinning, const uint8_t *sample,
                               uint8_t *scratch)
 {

@@ -25,6 +25,9 @@ void thinning_settle(struct thinning *thinning);
 // Whether to keep the next sample.
 bool thinning_keeps(struct thinning *thinning);
 
+// Charges bytes that were written along with a kept sample to the budget.
+void thinning_spend(struct thinning *thinning, size_t size);
+
 // A kept sample as it is to be written. One whose period changes is put together in `scratch`,
 // where it may be already.
 const uint8_t *thinning_scale(const struct thinning *thinning, const uint8_t *sample,

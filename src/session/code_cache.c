@@ -1,10 +1,17 @@
 #include "session/code_cache.h"
 
 #include "base/intern_table.h"
+#include "process/jit_history.h"
 
 struct known_instruction {
     const struct instruction *instruction;
     uint64_t offset; // Of the site, in its function.
+};
+
+// The instructions that the recorder kept of one process, or of the kernel. Both may be NULL.
+struct captured_code {
+    struct jit_codes *codes;
+    struct jit_history *history;
 };
 
 struct code_cache {
@@ -13,6 +20,7 @@ struct code_cache {
     struct resolver *resolver;
     struct listings *listings;
     struct intern_table *instructions, *locations; // By site. The resolver's answers take a lock.
+    struct intern_table *captured;                 // Of struct captured_code, by pid or KERNEL_PID.
 };
 
 static bool is_wide(const struct raw_sample *raw)
@@ -49,6 +57,44 @@ static void expect(void *context, const struct raw_sample *raws, unsigned count)
     }
 }
 
+static const struct captured_code *captured_code_of(const struct code_cache *cache, uint32_t pid)
+{
+    const uint32_t before = cache->captured->count;
+    struct captured_code *captured = intern_table_at(cache->captured, &(uint64_t){pid});
+    g_autofree char *name =
+        cache->captured->count > before ? g_strdup_printf(ATTACHMENT_CODE, pid) : NULL;
+    GBytes *dump = name ? recording_attachment(locator_recording(cache->locator), name) : NULL;
+    if (dump) {
+        captured->codes = jitdump_parse(dump);
+        captured->history = jit_history_create(captured->codes->list);
+    }
+    return captured;
+}
+
+// Such code has gaps. An instruction that nothing is known to lead to is of no use.
+static const struct instruction *find_captured(const struct code_cache *cache,
+                                               const struct raw_sample *raw, uint64_t address,
+                                               uint64_t *start)
+{
+    const struct captured_code *captured =
+        captured_code_of(cache, address >= KERNEL_HALF ? KERNEL_PID : raw->pid);
+    const uint32_t index = captured->codes
+                               ? jit_history_find(captured->history, address, raw->time).index
+                               : NO_JIT_CODE;
+    const struct jit_code *piece =
+        index == NO_JIT_CODE ? NULL : &g_array_index(captured->codes->list, struct jit_code, index);
+    if (!piece || !piece->bytes)
+        return NULL;
+    *start = piece->address;
+    const struct instruction *found = listing_around(
+        listings_find(cache->listings, &(struct code){piece->bytes, piece->size}, true),
+        address - piece->address);
+    const struct instruction *before = found ? instruction_before(found) : NULL;
+    const bool is_reached = before && ((before->flow != FLOW_JUMP && before->flow != FLOW_END) ||
+                                       instruction_first_jump(found));
+    return is_reached ? found : NULL;
+}
+
 static const struct instruction *find_instruction(void *context, const struct raw_sample *raw,
                                                   uint64_t address, uint64_t *start)
 {
@@ -66,7 +112,7 @@ static const struct instruction *find_instruction(void *context, const struct ra
                            site.offset - code.start),
             site.offset - code.start};
     *start = address - known->offset;
-    return known->instruction;
+    return known->instruction ?: find_captured(cache, raw, address, start);
 }
 
 static const struct location *find_line(const struct code_cache *cache,
@@ -97,7 +143,8 @@ struct code_cache *code_cache_create(struct locator *locator, struct resolver *r
                             resolver,
                             listings,
                             intern_table_create_with_values(2, sizeof(struct known_instruction)),
-                            intern_table_create_with_values(2, sizeof(void *))};
+                            intern_table_create_with_values(2, sizeof(void *)),
+                            intern_table_create_with_values(1, sizeof(struct captured_code))};
     return cache;
 }
 
@@ -105,6 +152,12 @@ void code_cache_destroy(struct code_cache *cache)
 {
     intern_table_destroy(cache->instructions);
     intern_table_destroy(cache->locations);
+    for (uint32_t i = 0; i < cache->captured->count; i++) {
+        struct captured_code *captured = intern_table_value(cache->captured, i);
+        g_clear_pointer(&captured->history, jit_history_destroy);
+        g_clear_pointer(&captured->codes, jit_codes_destroy);
+    }
+    intern_table_destroy(cache->captured);
     g_free(cache);
 }
 

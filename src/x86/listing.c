@@ -105,6 +105,27 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
     };
 }
 
+static bool decode(const uint8_t *bytes, size_t size, uint32_t offset, bool wide,
+                   struct instruction *instruction)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder,
+                     wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
+                     wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded, operands)))
+        return false;
+    *instruction = describe(&decoded, operands, offset);
+    return true;
+}
+
+bool instruction_decode(const uint8_t *bytes, size_t size, uint32_t offset,
+                        struct instruction *instruction)
+{
+    return decode(bytes, size, offset, true, instruction);
+}
+
 static void link_jumps(struct listing *listing)
 {
     struct instruction *all = listing->instructions;
@@ -133,20 +154,12 @@ static void end_flow_at_padding(struct listing *listing)
 struct listing *listing_create(const struct code *code, bool wide)
 {
     g_autoptr(GArray) instructions = g_array_new(false, false, sizeof(struct instruction));
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder,
-                     wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
-                     wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
-    ZydisDecodedInstruction decoded;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     const uint32_t size = (uint32_t)MIN(code->size, FUNCTION_SIZE_MAX);
+    struct instruction each;
     for (uint32_t offset = 0;
-         offset < size && ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code->bytes + offset,
-                                                              size - offset, &decoded, operands));
-         offset += decoded.length) {
-        const struct instruction instruction = describe(&decoded, operands, offset);
-        g_array_append_val(instructions, instruction);
-    }
+         offset < size && decode(code->bytes + offset, size - offset, offset, wide, &each);
+         offset += each.length)
+        g_array_append_val(instructions, each);
     struct listing *listing =
         g_malloc(sizeof *listing + instructions->len * sizeof(struct instruction));
     for (listing->count = 0; listing->count < instructions->len; listing->count++)

@@ -40,6 +40,10 @@ struct instruction {
     struct operand operand; // If it has an access.
 };
 
+// Decodes one x86-64 instruction, which lies at `offset` in its function. It has no jumps to it.
+bool instruction_decode(const uint8_t *bytes, size_t size, uint32_t offset,
+                        struct instruction *instruction);
+
 struct listing;
 
 struct listing *listing_create(const struct code *code, bool wide);

@@ -108,20 +108,3 @@ void operand_apply(const struct operand *operand, const struct raw_sample *raw, 
         sample->misaligned = sample->address % CACHE_LINE + operand->size > CACHE_LINE;
     }
 }
-
-static void add_factor(struct address_formula *formula, unsigned number, uint64_t factor)
-{
-    if (number < REGISTER_NONE)
-        formula->factors[number < REGISTER_R8 ? number : number - REGISTER_R8 + REGISTER_IP + 1] +=
-            factor;
-}
-
-struct address_formula operand_formula(const struct operand *operand, uint8_t length)
-{
-    struct address_formula formula = {.displacement = (uint64_t)operand->displacement +
-                                                      (operand->base == REGISTER_IP ? length : 0),
-                                      .mask = operand->narrow ? UINT32_MAX : UINT64_MAX};
-    add_factor(&formula, operand->base, 1);
-    add_factor(&formula, operand->index, operand->scale);
-    return formula;
-}

@@ -20,14 +20,6 @@ struct operand {
     bool chases; // What it loads replaces `overwritten`.
 };
 
-// An address is the displacement plus each register times its factor, ANDed with the mask. The
-// registers are ax, bx, cx, dx, si, di, bp, sp, ip and r8 to r15, before the instruction runs.
-#define FORMULA_REGISTERS 17
-struct address_formula {
-    uint64_t factors[FORMULA_REGISTERS];
-    uint64_t displacement, mask;
-};
-
 // `memory` is one of `operands`.
 struct operand operand_describe(const ZydisDecodedInstruction *decoded,
                                 const ZydisDecodedOperand *operands,
@@ -37,6 +29,3 @@ struct operand operand_describe(const ZydisDecodedInstruction *decoded,
 // has run.
 void operand_apply(const struct operand *operand, const struct raw_sample *raw, uint64_t next,
                    bool done, struct sample *sample);
-
-// For a computable operand, of an instruction of this length.
-struct address_formula operand_formula(const struct operand *operand, uint8_t length);

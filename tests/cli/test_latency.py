@@ -1,5 +1,6 @@
 """Times loads for real. bench/ checks the figures closely; here a busy machine must pass too."""
 
+import csv
 import functools
 import os
 import platform
@@ -7,15 +8,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from support.harness import BUILD, FIXTURES, MEMLENS, Case, compiled, output_of
+from support.harness import BUILD, FIXTURES, MEMLENS, Case, compiled, need, output_of
+
+NOBODY = 65534
 
 
 def known_misses():
     return compiled(FIXTURES / "known_misses.c", "-O2", "-g", "-pthread")
 
 
-def probed(*flags):
-    return compiled(FIXTURES / "probed.c", "-O2", "-g", *flags)
+def undisturbed(*flags):
+    return compiled(FIXTURES / "undisturbed.c", "-O2", "-g", "-pthread", *flags)
 
 
 @functools.lru_cache(maxsize=None)
@@ -29,52 +32,93 @@ def what_is_missing():
         "x86-64": platform.machine() == "x86_64",
         "root": os.geteuid() == 0 and capabilities >> 21 & 1,
         "the first user namespace": "4294967295" in Path("/proc/self/uid_map").read_text(),
-        "Linux 6.6": release >= (6, 6),
-        "uprobes": Path("/sys/bus/event_source/devices/uprobe").exists(),
+        "Linux 6.1": release >= (6, 1),
+        "the kernel's BTF": Path("/sys/kernel/btf/vmlinux").exists(),
         "a fine clock": clock.exists() and clock.read_text().strip() in ("tsc", "kvm-clock"),
-        "two CPUs": len(os.sched_getaffinity(0)) >= 2,
-        "libbpf": "#define HAVE_LIBBPF" in (BUILD / "config.h").read_text(),
+        "libbpf and clang": "#define HAVE_BPF_PROGRAM" in (BUILD / "config.h").read_text(),
     }
     return next((name for name, met in needs.items() if not met), None)
 
 
-class Timed(Case):
+class TimesLoads(Case):
     def setUp(self):
         super().setUp()
         if what_is_missing():
             self.skipTest(f"timing loads needs {what_is_missing()}")
 
-    def hot_row(self, workload, function):
-        self.record("--latency", "--", known_misses(), workload, 1.5)
+    def timed_loads(self):
+        rows = csv.DictReader(self.memlens("export").stdout.splitlines())
+        return [row for row in rows if row["cache_miss"]]
+
+
+class Figures(TimesLoads):
+    def hot_row(self, workload, function, *options, **how):
+        self.record("--latency", *options, "--", known_misses(), workload, 1, **how)
         report = self.report("--by", "function")
         row = next(row for row in report["rows"] if row["function"].startswith(function))
-        if row["loads"] < 200:
-            self.assertRegex(" ".join(report["notes"]), "could not be timed")
-            self.skipTest("the machine is too busy to time loads, and the report says so")
+        self.assertGreater(row["loads"], 1000)
         return report, row
 
-    def test_a_large_chase_misses(self):
-        report, row = self.hot_row("chase-huge", "chase")
+    def test_a_large_chase_misses_one_line_at_a_time(self):
+        report, row = self.hot_row("chase", "chase", "--user")
         self.assertGreater(row["miss_rate"], 0.6)
         self.assertAlmostEqual(row["miss_rate"], row["load_misses"] / row["loads"])
-        self.assertEqual(row["metrics"]["dc_miss"]["count"], row["load_misses"])
-        self.assertIsNone(row["metrics"]["tlb_refill"])
+        self.assertTrue(row["miss_rate_low"] <= row["miss_rate"] <= row["miss_rate_high"])
+        self.assertGreater(row["page_walk"], 3)
+        metrics = row["metrics"]
+        self.assertEqual(metrics["open_requests"]["p90"], 1)
+        self.assertEqual(metrics["dc_miss"]["count"], row["load_misses"])
+        self.assertIsNone(metrics["tlb_refill"])
         threshold = report["recording"]["timed_loads"]["miss_threshold_ns"]
-        self.assertGreater(row["metrics"]["dc_miss"]["p50"], threshold)
+        self.assertGreater(metrics["dc_miss"]["p50"], threshold)
         self.assertEqual(report["recording"]["backend"], "timer")
-        self.assertEqual(row["cost"], row["samples"] * 250000)
+        self.assertEqual(row["cost"], row["samples"] * 1000000)
+        self.assertEqual(report["findings"][0]["kind"], "dependent_chain")
 
-    def test_a_small_chase_hits_and_perf_reads_it(self):
-        report, row = self.hot_row("chase-16k", "chase")
-        # The samples within windows, which fall in the kernel's trap code, are left out.
-        traps = [row for row in report["rows"] if "uprobe" in row["function"]]
-        self.assertLess(sum(row["share"] for row in traps), 0.005)
+    def test_one_independent_load_in_four_misses_and_they_overlap(self):
+        _, row = self.hot_row("quarter", "gather")
+        self.assertAlmostEqual(row["miss_rate"], 0.22, delta=0.08)
+        self.assertGreater(row["metrics"]["open_requests"]["p50"], 1)
+
+    def test_a_small_chase_hits_on_one_cpu_and_perf_reads_it(self):
+        one = {min(os.sched_getaffinity(0))}
+        report, row = self.hot_row(
+            "chase-16k", "chase", preexec_fn=lambda: os.sched_setaffinity(0, one)
+        )
+        self.assertLess(row["miss_rate"], 0.1)
         lines = output_of("perf", "script", "-F", "event", "-i", self.dir / "memlens.data")
         self.assertEqual(lines.count("loads-timed-alone"), report["total"]["loads"])
         self.assertEqual(lines.count("cpu-clock"), report["recording"]["samples"])
-        if row["miss_rate"] >= 0.3 and "could not be timed" in " ".join(report["notes"]):
-            self.skipTest("the machine is too busy to trust the miss rate, and the report says so")
-        self.assertLess(row["miss_rate"], 0.3)
+
+    def test_the_addresses_are_those_that_the_program_goes_on_to_read(self):
+        self.hot_row("chase-16k", "chase")
+        loads = [row for row in self.timed_loads() if row["function"].startswith("chase")]
+        lines = [int(row["address"], 16) // 64 % 256 for row in loads]
+        # A few loads in between are left out, for measuring page walks.
+        following = sum(
+            (line * 1664525 + 1013904223) % 256 == after for line, after in zip(lines, lines[1:])
+        )
+        self.assertGreater(following, 0.6 * len(lines))
+
+    def test_loads_have_the_callers_that_the_timer_sees(self):
+        program = compiled(FIXTURES / "two_callers.c", "-O1", "-g", "-fno-omit-frame-pointer")
+        for how in "tables", "fp":
+            with self.subTest(unwind=how):
+                self.record("--latency", "--user", "--unwind", how, "--", program)
+                rows = self.report("--by", "function,caller", "--function", "fetch")["rows"]
+                rates = {row["caller"]: row["miss_rate"] for row in rows if row["loads"] > 100}
+                self.assertEqual(set(rates), {"far", "near"})
+                self.assertGreater(rates["far"], 0.5)
+                self.assertLess(rates["near"], 0.1)
+
+    def test_the_kernel_is_timed_and_decoded_without_its_file(self):
+        self.record("--latency", "--kernel", "--", undisturbed(), "kernel")
+        self.memlens("archive", "-o", "archive")
+        for name in "memlens.data", "archive":
+            total = self.report(name, "--symfs", self.dir)["total"]
+            self.assertGreater(total["loads"], 1000)
+            self.assertGreater(total["cost"], 0.1e9)
+        self.assertEqual({row["image"] for row in self.timed_loads()}, {"vmlinux"})
 
     def test_doctor_and_a_dry_run_know_of_it(self):
         diagnosis = self.json("doctor", "--self-test", status=None)
@@ -83,67 +127,101 @@ class Timed(Case):
             self.assertTrue(timed["available"])
             results = {each["name"]: each["result"] for each in diagnosis["checks"]}
             for name in "miss latency", "data addresses":
-                self.assertIn(results[name], ("passed", "too few samples"))
+                self.assertEqual(results[name], "passed")
         plan = self.json("record", "--dry-run", "--latency", "-p", os.getpid())
         self.assertIn(plan["timed_loads"]["miss_threshold_ns"], range(10, 1000))
 
-    def test_a_running_process(self):
-        with subprocess.Popen(
-            [known_misses(), "chase-16k", "60"], stdout=subprocess.DEVNULL
-        ) as process:
-            try:
-                done = self.record("--latency", "-p", process.pid, "--duration", 1.5)
-                self.assertIsNone(process.poll())
-            finally:
+    def test_a_running_process_and_no_other(self):
+        command = [known_misses(), "chase-16k", "60"]
+        processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            self.record("--latency", "-p", processes[0].pid, "--duration", 1)
+            self.assertIsNone(processes[0].poll())
+        finally:
+            for process in processes:
                 process.kill()
-        self.assertRegex(done.stderr, r"and [\d,]+ timed loads|could not be timed")
+                process.wait()
+        self.assertEqual({row["pid"] for row in self.timed_loads()}, {str(processes[0].pid)})
 
-    def assert_unharmed(self, *arguments, status=0):
-        alone = output_of(probed(), *arguments)
-        done = self.record("--latency", "--", probed(), *arguments, status=status)
-        self.assertEqual(done.stdout, alone)
-        return done
+    def test_two_capabilities_are_enough(self):
+        if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+            self.skipTest("this kernel lets only root sample")
+        self.dir.chmod(0o777)
+        both = "+bpf,+perfmon"
+        self.memlens(
+            *(f"--reuid={NOBODY}", f"--inh-caps={both}", f"--ambient-caps={both}"),
+            shutil.copy(MEMLENS, self.dir),
+            *("record", "--latency", "--", undisturbed(), "watches"),
+            program=need("setpriv"),
+        )
+        self.assertGreater(len(self.timed_loads()), 1000)
 
-    def test_a_target_that_blocks_all_signals(self):
-        self.assert_unharmed("blocks")
 
-    def test_a_target_that_forks_and_execs_within_a_window(self):
-        self.assert_unharmed("forks")
+class Harmless(TimesLoads):
+    def run_workload(self, *arguments, status=0):
+        """Its output, once it has passed its own checks while its loads were timed."""
+        done = self.record("--latency", "--user", "--", undisturbed(), *arguments, status=status)
+        self.assertGreater(len(self.timed_loads()), 500)
+        return done.stdout
 
-    def test_a_target_that_unloads_the_probed_library(self):
-        self.assert_unharmed("unloads", probed("-shared", "-fPIC"))
+    def loads_by_name(self, workload):
+        named = dict(line.split() for line in self.run_workload(workload).splitlines())
+        addresses = [row["address"] for row in self.timed_loads()]
+        return {name: addresses.count(address) for name, address in named.items()}
 
-    def test_a_recorder_that_is_killed_within_a_window(self):
-        if self.assert_unharmed("kills", status=None).returncode != -9:
-            self.skipTest("the machine is too busy for the target to see a window")
+    def test_code_mappings_and_signals_stay_as_they_were(self):
+        self.run_workload("watches")
 
-    def test_a_vector_load_that_the_kernel_would_run_wrongly(self):
-        if " avx " not in Path("/proc/cpuinfo").read_text():
-            self.skipTest("this CPU has no AVX")
-        self.assert_unharmed("vectors")
+    def test_restartable_sequences(self):
+        self.run_workload("counts")
+
+    def test_threads_children_and_a_main_thread_that_has_left(self):
+        for workload in "threads", "forks", "leaves":
+            with self.subTest(workload=workload):
+                self.run_workload(workload)
+
+    def test_a_library_that_is_unloaded(self):
+        self.run_workload("unloads", undisturbed("-shared", "-fPIC"))
+
+    def test_a_recorder_that_is_stopped_or_killed(self):
+        self.assertEqual(self.run_workload("stops"), "done\n")
+        self.assertEqual(self.run_workload("kills", status=-9), "done\n")
+
+    def test_code_that_was_replaced_is_not_run_by_its_old_steps(self):
+        loads = self.loads_by_name("replaces")
+        self.assertEqual(loads["never"], 0)
+        self.assertGreater(min(loads["first"], loads["second"]), 100)
+
+    def test_code_without_a_file_or_a_name_has_time_at_access(self):
+        self.run_workload("watches")
+        [row] = [each for each in self.report("--by", "image")["rows"] if "anon" in each["image"]]
+        self.assertGreater(row["cost"], 5 * (row["cpu_time"] or 1))
+
+    def test_a_device_is_never_read(self):
+        flags = Path("/proc/self/smaps").read_text().partition("[vvar]")[2].partition("VmFlags:")[2]
+        if not {"io", "pf", "mm"} & set(flags.split("\n")[0].split()):
+            self.skipTest("this kernel does not map the clock's data as a device")
+        self.assertEqual(self.loads_by_name("device"), {"never": 0})
 
 
 class Refusals(Case):
-    def test_options_that_cannot_go_with_it(self):
-        for options, cause in (
-            (["--no-latency"], "cannot go with"),
-            (["--kernel"], "only in user code|root|paranoid"),
-        ):
-            done = self.record("--latency", *options, "--", "true", status=None)
-            self.assertNotEqual(done.returncode, 0)
-            self.assertRegex(done.stderr, cause)
-            self.assertFalse((self.dir / "memlens.data").exists())
+    def test_options_that_cannot_go_together(self):
+        done = self.record("--latency", "--no-latency", "--", "true", status=2)
+        self.assertIn("cannot go with", done.stderr)
+        self.assertFalse((self.dir / "memlens.data").exists())
 
-    def test_without_root(self):
+    def test_without_privilege(self):
+        if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+            self.skipTest("this kernel lets only root sample")
         self.record("--backend", "timer", "-o", "plain.data", "--", "true")
         options = {}
         if os.geteuid() == 0:
             self.dir.chmod(0o777)
-            options = {"program": shutil.copy(MEMLENS, self.dir), "user": 65534}
+            options = {"program": shutil.copy(MEMLENS, self.dir), "user": NOBODY}
         done = self.memlens("record", "--latency", "--", "true", status=1, **options)
-        if "paranoid" in done.stderr:
-            self.skipTest("only root may sample here")
-        self.assertRegex(done.stderr, "cannot time loads, because it needs (root.*sudo|a second)")
+        self.assertRegex(
+            done.stderr, "^memlens: cannot time loads, because .*(CAP_BPF.*sudo|build it again)\n$"
+        )
         done = self.memlens("run", "--backend", "timer", "--", "true", **options)
         self.assertEqual(done.stderr.count("no loads are timed"), 1)
         done = self.memlens("run", "--backend", "timer", "--no-latency", "--", "true", **options)

@@ -311,7 +311,8 @@ class UnderProbes(EitherMethod, Planted):
 class InBursts(EitherMethod, Planted):
     methods = IN_BURSTS, WITH_PAGE_WALK
     units = {"load_latency": "ns", "dc_miss": "ns", "open_requests": "requests"}
-    timed_headings = ["Miss % (95% CI)", "Latency (ns)", "Page Walk (ns)", "Open Reqs. (est.)"]
+    timed_headings = ["Timed Loads", "Miss % (95% CI)", "Latency (ns)", "Miss Latency (ns)"]
+    timed_headings += ["Page Walk (ns)", "Open Reqs. (est.)"]
 
     def test_page_walk_is_the_difference_of_two_means(self):
         report = self.report()

@@ -6,7 +6,8 @@
 #include "symbolize/common/patch_sites.h"
 #include "x86/disassembly.h"
 #include "x86/effect.h"
-#include "x86/probing.h"
+#include "x86/listing.h"
+#include "x86/step_decoder.h"
 
 #define FUNCTIONS_MAX 8
 #define FUNCTION_SIZE_MAX 256
@@ -19,20 +20,19 @@ static void check_text(void *code, const struct disassembled *each)
 static void decode_function(struct code code, bool wide)
 {
     struct listing *listing = listing_create(&code, wide);
-    g_autoptr(GHashTable) reached = g_hash_table_new(NULL, NULL);
     const struct instruction *each;
     for (uint64_t at = 0; (each = listing_around(listing, at)); at += each->length) {
         g_assert_true(each->offset == at && each->length && at + each->length <= code.size);
         for (const struct instruction *jump = instruction_first_jump(each); jump;
              jump = instruction_next_jump(jump))
             g_assert_true(jump->direct && jump->target == (int32_t)at);
-        probing_add_reachable(listing, each, reached);
-        probing_is_faithful(code.bytes + at, each);
+        struct step step;
+        if (wide && step_decode(code.bytes + at, (size_t)(code.size - at), &step))
+            g_assert_true(step.length == each->length && step.operation < OPERATION_COUNT);
         struct effect effect;
         if (wide && effect_decode(code.bytes + at, (size_t)(code.size - at), at, &effect))
             g_assert_true(effect.length == each->length);
     }
-    probing_is_all_code(&code, listing);
     listing_destroy(listing);
     code_is_frameless(&code);
     disassemble(&code, wide ? "x86_64" : "i686", check_text, &code);

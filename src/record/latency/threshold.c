@@ -5,10 +5,12 @@
 #include "memlens/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     TRIALS = 1000,
     PAGE = 4096,
+    MEMORY_SIZE = 32 << 20,
     STEP = 10, // Of the result, so that runs on one machine mostly agree.
 };
 
@@ -20,7 +22,7 @@ static void flush(G_GNUC_UNUSED const char *byte)
 #endif
 }
 
-// As the probe does it.
+// By how much the first of two reads is slower.
 static uint64_t time_read(const volatile char *byte)
 {
     now_in_ns();
@@ -34,15 +36,16 @@ static uint64_t time_read(const volatile char *byte)
 
 bool threshold_measure(struct timing_scale *scale, GError **error)
 {
-    g_autofree char *memory = g_malloc((size_t)TRIALS * PAGE);
+    // An emulator may ignore the flush. Writing the rest of the memory evicts its start there.
+    g_autofree char *memory = g_malloc(MEMORY_SIZE);
+    explicit_bzero(memory, MEMORY_SIZE);
     uint64_t hits[TRIALS], misses[TRIALS];
     for (size_t i = 0; i < TRIALS; i++) {
-        char *byte = memory + i * PAGE + i * 449 % PAGE;
-        *(volatile char *)byte = 1;
-        time_read(byte);
-        hits[i] = time_read(byte);
+        const char *byte = memory + (i + 1) * PAGE + i * 449 % PAGE;
+        time_read((const char *)((uintptr_t)byte ^ PAGE / 2)); // This fills the TLB.
         flush(byte);
         misses[i] = time_read(byte);
+        hits[i] = time_read(byte);
     }
     qsort(hits, TRIALS, sizeof *hits, order_u64);
     qsort(misses, TRIALS, sizeof *misses, order_u64);

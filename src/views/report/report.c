@@ -45,19 +45,15 @@ static bool joins_timed_loads(const struct session *session, const struct profil
 // Of struct column. Some may be impossible for the profile.
 static GArray *usual_columns(const struct profile *profile, bool timed)
 {
-    // Where there are metrics, the count of samples makes room for them. With bursts, the interval
-    // of the miss rate tells more than the count of loads.
-    static const char *const of_bursts[] = {
-        "cost", "share", "miss_rate", "load_latency", "page_walk", "open_requests", NULL};
-    static const char *const of_timed_loads[] = {"cost",         "share",   "loads", "miss_rate",
-                                                 "load_latency", "dc_miss", NULL};
+    // Where there are metrics, the count of samples makes room for them.
+    static const char *const of_timed_loads[] = {"cost",      "share",         "loads",
+                                                 "miss_rate", "load_latency",  "dc_miss",
+                                                 "page_walk", "open_requests", NULL};
     static const char *const of_metrics[] = {"cost", "share", "misses", "miss_rate", NULL};
     static const char *const of_samples[] = {"cost",   "share",     "samples",
                                              "misses", "miss_rate", NULL};
     const bool has_metrics = profile->traits.can_have & (HAS_METRIC(METRIC_COUNT) - 1);
-    const char *const *names = timed ? profile_has_bursts(profile) ? of_bursts : of_timed_loads
-                               : has_metrics ? of_metrics
-                                             : of_samples;
+    const char *const *names = timed ? of_timed_loads : has_metrics ? of_metrics : of_samples;
     GArray *columns = g_array_new(false, false, sizeof(struct column));
     for (; *names; names++)
         g_array_append_vals(columns, (struct column[]){column_named(*names)}, 1);

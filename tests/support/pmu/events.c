@@ -56,6 +56,13 @@ int host_event_id(struct host *host, int event, uint64_t *id)
     return 0;
 }
 
+// The simulated machine has no BPF.
+int host_event_set_program(G_GNUC_UNUSED struct host *host, G_GNUC_UNUSED int event,
+                           G_GNUC_UNUSED int program)
+{
+    return fail(EINVAL);
+}
+
 int host_event_set_output(struct host *host, int event, int output)
 {
     struct sim_event *from = event_of(host, event);

@@ -1,0 +1,186 @@
+#include "record/latency/code_capture.h"
+
+#include "base/intern_table.h"
+#include "perfdata/jitdump.h"
+#include "process/address_space.h"
+#include "x86/listing.h"
+
+#define CHUNK_BYTES (64 << 10)
+#define CHUNKS_MAX 1024
+#define KEPT_BYTES_MAX (64 << 20)
+#define GAP_MAX 64 // Code that lies further apart is kept as separate pieces.
+#define INSTRUCTION_BYTES_MAX 15
+#define KNOWN 0xff
+#define TRAP 0xcc // INT3. It fills the gaps, and ends the flow of control.
+
+// An aligned part of one process's addresses. Jumps from one chunk to another are not followed.
+struct chunk {
+    uint64_t since; // When its first instruction was seen.
+    uint8_t bytes[CHUNK_BYTES];
+    uint8_t is_known[CHUNK_BYTES];              // KNOWN or 0.
+    uint32_t checked[CHUNK_BYTES / PAGE_BYTES]; // The round in which each page was last compared.
+};
+
+struct code_capture {
+    struct live_code *code;
+    // Of all processes together, so that it holds for their children too.
+    struct address_space *anonymous;
+    struct intern_table *chunks; // Of struct chunk *, by pid or KERNEL_PID, and by address.
+    GHashTable *pieces;          // Of struct jit_codes, by pid or KERNEL_PID.
+    size_t kept_bytes;
+    uint32_t round;
+};
+
+struct code_capture *code_capture_create(struct live_code *code)
+{
+    struct code_capture *capture = g_new(struct code_capture, 1);
+    *capture = (struct code_capture){
+        code, address_space_create(), intern_table_create_with_values(2, sizeof(struct chunk *)),
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)jit_codes_destroy), .round = 1};
+    return capture;
+}
+
+static struct chunk **chunk_at(const struct code_capture *capture, uint32_t index)
+{
+    return intern_table_value(capture->chunks, index);
+}
+
+void code_capture_destroy(struct code_capture *capture)
+{
+    for (uint32_t i = 0; i < capture->chunks->count; i++)
+        g_free(*chunk_at(capture, i));
+    intern_table_destroy(capture->chunks);
+    address_space_destroy(capture->anonymous);
+    g_hash_table_unref(capture->pieces);
+    g_free(capture);
+}
+
+void code_capture_see_mapping(struct code_capture *capture, const struct sideband *map)
+{
+    if (map->kind == SIDEBAND_MAP && map->executable && !map->kernel && map->length &&
+        image_kind_of(map) == IMAGE_ANONYMOUS)
+        address_space_map_beneath(
+            capture->anonymous,
+            &(struct mapping){map->start, map->start + map->length, .died = STILL_ALIVE});
+}
+
+static void keep_piece(struct code_capture *capture, const uint64_t key[2],
+                       const struct chunk *chunk, size_t start, size_t end)
+{
+    if (capture->kept_bytes + end - start > KEPT_BYTES_MAX)
+        return;
+    capture->kept_bytes += end - start;
+    void *pid = GUINT_TO_POINTER(key[0]);
+    if (!g_hash_table_contains(capture->pieces, pid))
+        g_hash_table_insert(capture->pieces, pid, jit_codes_create());
+    struct jit_codes *codes = g_hash_table_lookup(capture->pieces, pid);
+    GBytes *bytes = g_bytes_new(chunk->bytes + start, end - start);
+    g_ptr_array_add(codes->owned, bytes);
+    jit_codes_add(codes, &(struct jit_code){chunk->since, key[1] + start, end - start, "",
+                                            g_bytes_get_data(bytes, NULL)});
+}
+
+// Moves a chunk's code to `pieces`, and frees the chunk.
+static void close_chunk(struct code_capture *capture, uint32_t index)
+{
+    g_autofree const struct chunk *chunk = g_steal_pointer(chunk_at(capture, index));
+    for (size_t at = 0, start = 0, end = 0; chunk && at <= CHUNK_BYTES; at++) {
+        if (end && (at == CHUNK_BYTES || at - end > GAP_MAX)) {
+            keep_piece(capture, intern_table_get(capture->chunks, index), chunk, start, end);
+            end = 0;
+        }
+        if (at < CHUNK_BYTES && chunk->is_known[at]) {
+            start = end ? start : at;
+            end = at + 1;
+        }
+    }
+}
+
+static void close_all_chunks(struct code_capture *capture)
+{
+    for (uint32_t i = 0; i < capture->chunks->count; i++)
+        close_chunk(capture, i);
+    intern_table_empty(capture->chunks);
+}
+
+static bool page_has_changed(const struct code_capture *capture, struct chunk *chunk, uint32_t tid,
+                             uint64_t address)
+{
+    const size_t page = address % CHUNK_BYTES / PAGE_BYTES, start = page * PAGE_BYTES;
+    uint8_t now[PAGE_BYTES];
+    if (chunk->checked[page] == capture->round ||
+        !live_code_read(capture->code, tid, address - address % PAGE_BYTES, now, sizeof now))
+        return false;
+    chunk->checked[page] = capture->round;
+    uint8_t differences = 0;
+    for (size_t i = 0; i < PAGE_BYTES; i++)
+        differences |= chunk->is_known[start + i] & (chunk->bytes[start + i] ^ now[i]);
+    return differences;
+}
+
+// `base` is the address of the chunk, and `first` an offset in it.
+static void decode_from(const struct code_capture *capture, struct chunk *chunk, uint32_t tid,
+                        uint64_t base, uint32_t first)
+{
+    g_autoptr(GArray) pending = g_array_new(false, false, sizeof first);
+    g_array_append_val(pending, first);
+    for (guint i = 0; i < pending->len; i++) {
+        struct instruction each = {.flow = FLOW_ON};
+        for (uint32_t at = g_array_index(pending, uint32_t, i);
+             each.flow != FLOW_JUMP && each.flow != FLOW_END && at < CHUNK_BYTES &&
+             !chunk->is_known[at];
+             at += each.length) {
+            uint8_t bytes[INSTRUCTION_BYTES_MAX];
+            const size_t size = live_code_read(capture->code, tid, base + at, bytes,
+                                               MIN(sizeof bytes, CHUNK_BYTES - at));
+            if (!instruction_decode(bytes, size, at, &each) ||
+                memchr(&chunk->is_known[at], KNOWN, each.length))
+                break;
+            memcpy(&chunk->bytes[at], bytes, each.length);
+            memset(&chunk->is_known[at], KNOWN, each.length);
+            if (each.direct && each.flow != FLOW_CALL)
+                g_array_append_val(pending, (uint32_t){(uint32_t)each.target});
+        }
+    }
+}
+
+void code_capture_add(struct code_capture *capture, const struct raw_sample *tick, uint64_t address)
+{
+    const bool is_kernel = (int64_t)address < 0;
+    if (!is_kernel && (tick->registers_abi != PERF_SAMPLE_REGS_ABI_64 ||
+                       !address_space_find(capture->anonymous, address, 0)))
+        return;
+    const uint32_t offset = address % CHUNK_BYTES;
+    const uint32_t index = intern_table_add(
+        capture->chunks, (uint64_t[]){is_kernel ? KERNEL_PID : tick->pid, address - offset});
+    struct chunk **chunk = chunk_at(capture, index);
+    if (*chunk && page_has_changed(capture, *chunk, tick->tid, address))
+        close_chunk(capture, index);
+    if (!*chunk) {
+        *chunk = g_new0(struct chunk, 1);
+        (*chunk)->since = tick->time;
+        memset((*chunk)->bytes, TRAP, CHUNK_BYTES);
+    }
+    if (!(*chunk)->is_known[offset])
+        decode_from(capture, *chunk, tick->tid, address - offset, offset);
+}
+
+void code_capture_begin_round(struct code_capture *capture)
+{
+    capture->round++;
+    if (capture->chunks->count > CHUNKS_MAX)
+        close_all_chunks(capture);
+}
+
+void code_capture_finish(struct code_capture *capture, struct writer *writer)
+{
+    close_all_chunks(capture);
+    GHashTableIter each;
+    void *pid, *codes;
+    for (g_hash_table_iter_init(&each, capture->pieces);
+         g_hash_table_iter_next(&each, &pid, &codes);) {
+        g_autoptr(GBytes) content = jitdump_write(((const struct jit_codes *)codes)->list);
+        g_autofree char *name = g_strdup_printf(ATTACHMENT_CODE, GPOINTER_TO_UINT(pid));
+        writer_add_attachment(writer, name, content);
+    }
+}

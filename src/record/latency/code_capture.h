@@ -1,0 +1,28 @@
+// Keeps the instructions around the timer's samples in code that has no file: the kernel as it has
+// patched itself, and a JIT's. A report needs them to step back from a sample to its access.
+//
+// It knows no functions. It decodes from addresses that are known to have run, along jumps and
+// branches, and keeps only the bytes that it has decoded.
+#pragma once
+
+#include "perfdata/writer.h"
+#include "record/latency/live_code.h"
+
+struct code_capture;
+
+// `code` outlives it.
+struct code_capture *code_capture_create(struct live_code *code);
+void code_capture_destroy(struct code_capture *capture);
+
+// Show it each mapping, so that it knows which user code has no file.
+void code_capture_see_mapping(struct code_capture *capture, const struct sideband *map);
+
+// Says that the thread of `tick` has an instruction at `address`, at that time.
+void code_capture_add(struct code_capture *capture, const struct raw_sample *tick,
+                      uint64_t address);
+
+// Call it after live_code_forget(). Code that is used from now on is checked for changes.
+void code_capture_begin_round(struct code_capture *capture);
+
+// Attaches all that it has kept.
+void code_capture_finish(struct code_capture *capture, struct writer *writer);

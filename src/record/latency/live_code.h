@@ -1,0 +1,18 @@
+// Reads the code that is running: a process's, or the kernel's.
+#pragma once
+
+#include "record/latency/bursts.h"
+
+struct live_code;
+
+// `bursts` is needed only for the kernel.
+struct live_code *live_code_create(const struct bursts *bursts);
+void live_code_destroy(struct live_code *code);
+
+// Each page is read once, and kept until this is called.
+void live_code_forget(struct live_code *code);
+
+// Reads as the thread `tid` sees its memory. Returns how many bytes there were before the first
+// page that cannot be read.
+size_t live_code_read(struct live_code *code, uint32_t tid, uint64_t address, uint8_t *bytes,
+                      size_t size);
