@@ -40,7 +40,7 @@ fn main() {
 }"""
 
 
-def postgres(scratch: Path) -> Command:
+def postgres(scratch: Path, queries: str = POSTGRES) -> Command:
     """One backend, with no server and no socket. PostgreSQL refuses to run as root."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     cluster, user = scratch / "cluster", []
@@ -50,7 +50,7 @@ def postgres(scratch: Path) -> Command:
         shutil.chown(cluster, "nobody")
         user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
     output_of(*user, "env", "-C", "/", programs / "initdb", "--no-sync", "-A", "reject", cluster)
-    (scratch / "queries").write_text(POSTGRES)
+    (scratch / "queries").write_text(queries)
     line = f"exec {programs}/postgres --single -F -D {cluster} postgres < {scratch}/queries"
     return [*user, "env", "-C", "/", "sh", "-c", line]
 

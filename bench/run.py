@@ -1,5 +1,6 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
-       python3 bench/run.py timer|record|latency|allocs|lines|marks|top
+       python3 bench/run.py timer|record|allocs|lines|marks|top
+       python3 bench/run.py latency|timed_programs|interpreter
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
        python3 bench/run.py kernel_types RECORDING VMLINUX
@@ -21,6 +22,7 @@ import latency
 import perf_stacks
 import reading
 import recording
+import timed_programs
 import traced_types
 
 # Each takes a scratch folder, and then the paths on the command line.
@@ -34,6 +36,8 @@ BENCHMARKS: list[Callable[..., None]] = [
     baseline.timer,
     recording.record,
     latency.latency,
+    timed_programs.timed_programs,
+    timed_programs.interpreter,
     recording.allocs,
     reading.lines,
     recording.marks,
