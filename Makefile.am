@@ -111,6 +111,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/packer.c src/perfdata/packer.h \
 	src/perfdata/reader.c src/perfdata/reader.h \
 	src/perfdata/recording.c src/perfdata/recording.h \
+	src/perfdata/sample_editor.c src/perfdata/sample_editor.h \
 	src/perfdata/sample_parser.c src/perfdata/sample_parser.h \
 	src/perfdata/shortfall.c src/perfdata/shortfall.h \
 	src/perfdata/sideband.c src/perfdata/sideband.h \
@@ -146,6 +147,11 @@ libmemlens_a_SOURCES = \
 	src/record/alloc_log.c src/record/alloc_log.h \
 	src/record/alloc_reach.c src/record/alloc_reach.h \
 	src/record/clock_events.c src/record/clock_events.h \
+	src/record/code/code_capture.c src/record/code/code_capture.h \
+	src/record/code/code_map.c src/record/code/code_map.h \
+	src/record/code/live_code.c src/record/code/live_code.h \
+	src/record/code/mapped_file.c src/record/code/mapped_file.h \
+	src/record/code/running_code.c src/record/code/running_code.h \
 	src/record/coverage.c src/record/coverage.h \
 	src/record/descendants.c src/record/descendants.h \
 	src/record/drain.c src/record/drain.h \
@@ -154,14 +160,13 @@ libmemlens_a_SOURCES = \
 	src/record/latency/bpf/protocol.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
 	src/record/latency/bursts.c src/record/latency/bursts.h \
-	src/record/latency/code_capture.c src/record/latency/code_capture.h \
 	src/record/latency/code_table.c src/record/latency/code_table.h \
-	src/record/latency/live_code.c src/record/latency/live_code.h \
 	src/record/latency/quotas.c src/record/latency/quotas.h \
 	src/record/latency/threshold.c src/record/latency/threshold.h \
 	src/record/jit_capture.c src/record/jit_capture.h \
 	src/record/jit_map_reader.c src/record/jit_map_reader.h \
 	src/record/load_timer.c src/record/load_timer.h \
+	src/record/map_scan.c src/record/map_scan.h \
 	src/record/machine.c \
 	src/record/moved_text.c src/record/moved_text.h \
 	src/record/nodes.c src/record/nodes.h \
@@ -171,6 +176,7 @@ libmemlens_a_SOURCES = \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/refusal.c \
 	src/record/region_log.c src/record/region_log.h \
+	src/record/rewriting.c src/record/rewriting.h \
 	src/record/ring.c src/record/ring.h \
 	src/record/sample_start.h \
 	src/record/setup.c src/record/setup.h \
@@ -181,7 +187,6 @@ libmemlens_a_SOURCES = \
 	src/record/system_counters.c src/record/system_counters.h \
 	src/record/task_filter.c src/record/task_filter.h \
 	src/record/thinning.c src/record/thinning.h \
-	src/record/unwind/code_map.c src/record/unwind/code_map.h \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
 	src/record/tick_clock.c src/record/tick_clock.h \
 	src/record/unwinding.c src/record/unwinding.h \
@@ -201,9 +206,11 @@ libmemlens_a_SOURCES = \
 	src/render/style.c src/render/style.h \
 	src/render/text.c \
 	src/session/code_cache.c src/session/code_cache.h \
+	src/session/archived_samples.c src/session/archived_samples.h \
 	src/session/diff_input.c src/session/diff_input.h \
 	src/session/pipeline.c src/session/pipeline.h \
 	src/session/pooling.c src/session/pooling.h \
+	src/session/scrubber.c src/session/scrubber.h \
 	src/session/session.c src/session/session.h \
 	src/session/state.h \
 	src/session/user_stacks.c src/session/user_stacks.h \

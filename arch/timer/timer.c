@@ -18,7 +18,10 @@ enum {
 struct timer_decoder {
     struct decoder base;
     const struct code_source *code;
-    bool has_registers, has_kernel_flags, intel;
+    // The kernel's samples, and those of older recordings, have all registers. Others have only
+    // KEPT_REGISTERS, and the address that the recorder computed.
+    bool has_registers, has_address;
+    bool has_kernel_flags, intel;
 };
 
 // The instructions that may have run just before the sampled one.
@@ -58,6 +61,7 @@ static struct decoder *create(const struct event *event, const struct machine *m
             timed_loads_claims(event) ? timed_loads_traits(event, &timer_traits) : timer_traits,
         .code = code,
         .has_registers = event->attr.sample_regs_user == TIMER_REGISTERS,
+        .has_address = event->attr.sample_regs_user == KEPT_REGISTERS,
         .has_kernel_flags = event->attr.sample_regs_intr == 1U << REGISTER_FLAGS,
         .intel = g_strcmp0(machine->vendor, "GenuineIntel") == 0,
     };
@@ -121,7 +125,8 @@ static void suspect_caller(const struct timer_decoder *decoder, const struct raw
 static bool read_flags(const struct timer_decoder *decoder, const struct raw_sample *raw,
                        uint64_t *flags)
 {
-    const uint8_t *word = in_user_code(raw) ? raw->registers + REGISTER_FLAGS * sizeof *flags
+    const size_t before = decoder->has_registers ? REGISTER_FLAGS : 1;
+    const uint8_t *word = in_user_code(raw)           ? raw->registers + before * sizeof *flags
                           : decoder->has_kernel_flags ? raw->interrupt_registers
                                                       : NULL;
     if (word)
@@ -168,6 +173,22 @@ static enum outcome leave_undecoded(struct decoder *base, struct sample *sample)
     return OUTCOME_USED;
 }
 
+static void add_access(const struct timer_decoder *decoder, const struct suspects *suspects,
+                       struct sample *sample)
+{
+    const struct instruction *last = suspects->last;
+    const bool done = !suspects->pending;
+    const uint64_t evaluated =
+        decoder->has_registers
+            ? operand_evaluate(&last->operand, sample->raw, suspects->address + last->length, done)
+            : sample->raw->address;
+    // The recorder may not have had the code.
+    const bool is_known =
+        decoder->has_registers ||
+        (evaluated && (evaluated >= VALUE_TOKEN) == operand_is_overwritten(&last->operand, done));
+    operand_apply(&last->operand, is_known ? &evaluated : NULL, done, sample);
+}
+
 static enum outcome decode_sample(struct decoder *base, const struct raw_sample *raw,
                                   struct sample *sample)
 {
@@ -176,7 +197,8 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
     base->seen |= kernel ? SEEN_KERNEL : 0;
     uint64_t start;
     const struct instruction *sampled =
-        decoder->has_registers && (kernel || (in_user_code(raw) && raw->registers))
+        (decoder->has_registers || decoder->has_address) &&
+                (kernel || (in_user_code(raw) && raw->registers))
             ? decoder->code->find(decoder->code->context, raw, raw->ip, &start)
             : NULL;
     if (!sampled || start + sampled->offset != raw->ip)
@@ -203,8 +225,7 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
     sample->op = last->access == ACCESS_STORE ? OP_STORE : OP_LOAD;
     sample->repeats = last->repeats;
     if (suspects.count == 1 && !kernel)
-        operand_apply(&last->operand, raw, suspects.address + last->length, !suspects.pending,
-                      sample);
+        add_access(decoder, &suspects, sample);
     return last->access == ACCESS_PREFETCH ? OUTCOME_PREFETCH : OUTCOME_USED;
 }
 

@@ -29,6 +29,8 @@ struct code_source {
     void *context;
     // A hint that find() will be asked for the ips of these samples. It may be NULL.
     void (*expect)(void *context, const struct raw_sample *samples, unsigned count);
+    // Whether a user address was in an executable mapping. Back ends do not need it.
+    bool (*is_code)(void *context, const struct raw_sample *sample, uint64_t address);
 };
 
 // What becomes of a sample. All but OUTCOME_USED are counted in the header and enter no figure.

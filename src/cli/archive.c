@@ -5,9 +5,8 @@
 #include "memlens/error.h"
 #include "perfdata/extension.h"
 #include "perfdata/input.h"
-#include "perfdata/splice.h"
-#include "perfdata/stored_chains.h"
 #include "query/accesses.h"
+#include "session/archived_samples.h"
 #include "symbolize/archive_writer.h"
 #include "views/annotate/annotation.h"
 #include "views/caveats.h"
@@ -58,6 +57,17 @@ static void add_jit_code(GByteArray *attachments, const struct recording *record
     }
 }
 
+// The archive has the unwound chains, and no stacks that would tell what went wrong with them.
+static void add_chain_warnings(GByteArray *attachments, const GPtrArray *warnings)
+{
+    GString *text = g_string_new(NULL);
+    for (guint i = 0; i < warnings->len; i++)
+        g_string_append_printf(text, "%s%s", i ? "\n" : "", (const char *)warnings->pdata[i]);
+    g_autoptr(GBytes) bytes = g_string_free_to_bytes(text);
+    if (warnings->len)
+        extension_add_attachment(attachments, ATTACHMENT_CHAIN_WARNINGS, bytes);
+}
+
 static bool write_archive(struct view *view, const char *path, bool compress, GError **error)
 {
     if (!view->output)
@@ -86,11 +96,9 @@ static bool write_archive(struct view *view, const char *path, bool compress, GE
         return false;
     g_autoptr(GByteArray) attachments = g_byte_array_new();
     extension_add_attachment(attachments, ATTACHMENT_NAMES, names);
-    g_autoptr(GBytes) chains = stored_chains_attachment(session->unwound);
-    if (chains)
-        extension_add_attachment(attachments, ATTACHMENT_CHAINS, chains);
+    add_chain_warnings(attachments, session->chain_warnings);
     add_jit_code(attachments, g_array_index(session->inputs, struct session_input, 0).recording);
-    if (!splice_attachments(path, output->fd, attachments, compress, error) ||
+    if (!archive_samples(session, output->fd, attachments, compress, error) ||
         !output_commit(output, false, error))
         return false;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);

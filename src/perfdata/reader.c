@@ -30,18 +30,6 @@ struct reader {
     uint64_t lost_in_rings, lost_by_counters, lost_in_hardware;
 };
 
-static bool read_attr(struct reader *reader, const uint8_t *record, GError **error)
-{
-    struct cursor ids = cursor_in_record(record);
-    struct cursor peek = ids;
-    cursor_u32(&peek);
-    const uint32_t size = cursor_u32(&peek) ?: PERF_ATTR_SIZE_VER0;
-    const uint8_t *attr = cursor_take(&ids, size);
-    if (!attr)
-        return FAIL(error, ERROR_FORMAT, "the description of an event is damaged");
-    return sample_parser_add_event(reader->sample_parser, cursor_over(attr, size), ids, error);
-}
-
 static void read_feature(struct reader *reader, const uint8_t *record)
 {
     struct cursor cursor = cursor_in_record(record);
@@ -132,7 +120,7 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
         return true;
     }
     case RECORD_ATTR:
-        if (!read_attr(reader, run->bytes, error))
+        if (!sample_parser_read_attr(reader->sample_parser, run->bytes, error))
             return false;
         if (reader->events_completed)
             complete_events(reader);

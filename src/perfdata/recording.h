@@ -20,7 +20,8 @@ struct build_id {
 #define ATTACHMENT_CODE "code-%u.dump" // Of a pid, or of KERNEL_PID.
 #define ATTACHMENT_VDSO "vdso"
 #define ATTACHMENT_NAMES "names"
-#define ATTACHMENT_CHAINS "chains"
+#define ATTACHMENT_CHAINS "chains" // In older archives.
+#define ATTACHMENT_CHAIN_WARNINGS "chain_warnings"
 #define ATTACHMENT_NODES "nodes"
 #define ATTACHMENT_PAGES "pages"
 #define ATTACHMENT_CPU_TIME "cpu_time"

@@ -145,6 +145,17 @@ bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor 
     return true;
 }
 
+bool sample_parser_read_attr(struct sample_parser *sample_parser, const uint8_t *record,
+                             GError **error)
+{
+    struct cursor ids = cursor_in_record(record);
+    const size_t size = attr_size_in(ids);
+    const uint8_t *attr = cursor_take(&ids, size);
+    if (!attr)
+        return FAIL(error, ERROR_FORMAT, "the description of an event is damaged");
+    return sample_parser_add_event(sample_parser, cursor_over(attr, size), ids, error);
+}
+
 uint32_t sample_parser_event_index(const struct sample_parser *sample_parser, uint64_t id)
 {
     const struct id_entry *entry = g_hash_table_lookup(sample_parser->ids, &id);
@@ -200,7 +211,7 @@ static uint64_t word_if(struct cursor *cursor, uint64_t present)
     return present ? cursor_u64(cursor) : 0;
 }
 
-static void skip_counts(struct cursor *cursor, uint64_t format)
+void sample_skip_counts(struct cursor *cursor, uint64_t format)
 {
     const uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     const uint64_t members = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
@@ -209,7 +220,7 @@ static void skip_counts(struct cursor *cursor, uint64_t format)
     cursor_take_array(cursor, members, (uint64_t)member_words * WORD);
 }
 
-static void skip_branches(struct cursor *cursor, uint64_t type)
+void sample_skip_branches(struct cursor *cursor, uint64_t type)
 {
     const uint64_t count = cursor_u64(cursor);
     word_if(cursor, type & PERF_SAMPLE_BRANCH_HW_INDEX);
@@ -269,13 +280,13 @@ static inline bool parse_sample(const struct shape *shape, const uint8_t *record
     sample->cpu = (uint32_t)field_of(record, shape, FIELD_CPU);
     sample->period = field_of(record, shape, FIELD_PERIOD) | shape->fixed_period;
     if (!plain && type & PERF_SAMPLE_READ)
-        skip_counts(&cursor, attr->read_format);
+        sample_skip_counts(&cursor, attr->read_format);
     sample->chain_size = plain ? 0 : word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
     sample->chain = cursor_take_array(&cursor, sample->chain_size, WORD);
     sample->raw_size = type & PERF_SAMPLE_RAW ? cursor_u32(&cursor) : 0;
     sample->raw = cursor_take(&cursor, sample->raw_size);
     if (!plain && type & PERF_SAMPLE_BRANCH_STACK)
-        skip_branches(&cursor, attr->branch_sample_type);
+        sample_skip_branches(&cursor, attr->branch_sample_type);
     sample->registers = sample->interrupt_registers = sample->stack = NULL;
     sample->registers_abi = sample->stack_size = 0;
     if (!plain)

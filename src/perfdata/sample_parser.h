@@ -40,6 +40,17 @@ void sample_parser_destroy(struct sample_parser *sample_parser);
 bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor attr,
                              struct cursor ids, GError **error);
 
+// The same for a RECORD_ATTR, which a pipe has for each event.
+bool sample_parser_read_attr(struct sample_parser *sample_parser, const uint8_t *record,
+                             GError **error);
+
+// The size of the attr at the cursor.
+static inline size_t attr_size_in(struct cursor cursor)
+{
+    cursor_u32(&cursor);
+    return cursor_u32(&cursor) ?: PERF_ATTR_SIZE_VER0;
+}
+
 // NULL for an unknown id.
 struct event *sample_parser_event_with_id(const struct sample_parser *sample_parser, uint64_t id);
 
@@ -84,3 +95,7 @@ unsigned sample_walk_parse(struct sample_walk *walk, struct raw_sample *samples,
 // The time in the trailer of any other kernel record, or 0.
 uint64_t sample_parser_trailer_time(const struct sample_parser *sample_parser,
                                     const uint8_t *record);
+
+// These step over a sample's counts and its branches, for a read_format and a branch_sample_type.
+void sample_skip_counts(struct cursor *cursor, uint64_t format);
+void sample_skip_branches(struct cursor *cursor, uint64_t type);

@@ -21,12 +21,15 @@ struct insertion {
 
 struct splice {
     int in, out;
-    struct insertion attachments; // At the start of the data.
-    struct insertion records;     // At its end: what numbered files add, and compression saves.
-    struct insertion feature;     // In the table of features: the entry that tells of compression.
-    ZSTD_CCtx *packer;            // NULL unless the records are to be compressed.
-    GByteArray *waiting;          // Records for the packer.
-    uint64_t since_round;         // The bytes written since the last end of a round.
+    const struct splice_filter *filter;
+    struct sample_parser *parser;
+    const struct recording *recording; // The parser's.
+    struct insertion attachments;      // At the start of the data.
+    struct insertion records;          // At its end: by how much they have grown or shrunk.
+    struct insertion feature; // In the table of features: the entry that tells of compression.
+    ZSTD_CCtx *packer;        // NULL unless the records are to be compressed.
+    GByteArray *waiting;      // The kernel's records that are still to be written.
+    uint64_t since_round;     // The bytes written since the last end of a round.
 };
 
 static bool copy_until(const struct splice *splice, uint64_t start, uint64_t end)
@@ -39,9 +42,13 @@ static bool copy_until(const struct splice *splice, uint64_t start, uint64_t end
     return count >= 0;
 }
 
+// Only the write after a short one tells why it was short.
 static bool put(const struct splice *splice, const void *bytes, size_t size)
 {
-    return write(splice->out, bytes, size) == (ssize_t)size;
+    ssize_t count = 0;
+    for (size_t done = 0; done < size && count >= 0; done += (size_t)count)
+        count = write(splice->out, (const uint8_t *)bytes + done, size - done);
+    return count >= 0;
 }
 
 static uint64_t moved(const struct splice *splice, uint64_t offset)
@@ -51,9 +58,10 @@ static uint64_t moved(const struct splice *splice, uint64_t offset)
            (offset >= splice->feature.at ? splice->feature.size : 0);
 }
 
-// Corrects the file_section that stood at `offset`, unless the file was cut before it. If `word` is
-// not NULL, it replaces the first of the section.
-static bool move_section(const struct splice *splice, uint64_t offset, const uint64_t *word)
+// Corrects the file_section that stood at `offset`, unless the file was cut before it. `size` bytes
+// replace the first of the section.
+static bool move_section(const struct splice *splice, uint64_t offset, const void *bytes,
+                         size_t size)
 {
     struct file_section section;
     if (pread(splice->in, &section, sizeof section, (off_t)offset) != sizeof section)
@@ -61,19 +69,50 @@ static bool move_section(const struct splice *splice, uint64_t offset, const uin
     section.offset = moved(splice, section.offset);
     return pwrite(splice->out, &section, sizeof section, (off_t)moved(splice, offset)) ==
                sizeof section &&
-           (!word || section.offset >= (uint64_t)lseek(splice->out, 0, SEEK_END) ||
-            pwrite(splice->out, word, sizeof *word, (off_t)section.offset) == sizeof *word);
+           (!size || section.size < size ||
+            section.offset >= (uint64_t)lseek(splice->out, 0, SEEK_END) ||
+            pwrite(splice->out, bytes, size, (off_t)section.offset) == (ssize_t)size);
 }
 
-static bool move_sections(const struct splice *splice, struct file_header header)
+static bool move_feature(const struct splice *splice, const struct file_header *header,
+                         unsigned feature)
 {
-    bool done = true;
+    const uint64_t entry = feature_entry(header, feature);
+    if (feature == FEATURE_DIR_FORMAT)
+        return move_section(splice, entry, &(uint64_t){DIR_SINGLE_FILE}, sizeof(uint64_t));
+    if (feature == FEATURE_COMPRESSED)
+        return move_section(splice, entry, packer_feature, sizeof packer_feature);
+    return move_section(splice, entry, NULL, 0);
+}
+
+// Of an attr of `size` bytes, as many as we know.
+static size_t known_size(uint64_t size)
+{
+    return (size_t)MIN(size, sizeof(struct perf_event_attr));
+}
+
+static bool replace_attrs(const struct splice *splice, const struct file_header *header)
+{
+    const size_t size = known_size(header->attr_size - sizeof(struct file_section));
+    for (uint32_t i = 0; i < header->attrs.size / header->attr_size; i++) {
+        const void *attr = splice->filter->attr(splice->filter->context, i);
+        const uint64_t offset = moved(splice, header->attrs.offset + i * header->attr_size);
+        if (attr && pwrite(splice->out, attr, size, (off_t)offset) != (ssize_t)size)
+            return false;
+    }
+    return true;
+}
+
+// `present` is how many bytes of records the input has.
+static bool move_sections(const struct splice *splice, struct file_header header, uint64_t present)
+{
+    bool done = replace_attrs(splice, &header);
     for (uint64_t end = header.attr_size; done && end <= header.attrs.size; end += header.attr_size)
-        done = move_section(splice, header.attrs.offset + end - sizeof(struct file_section), NULL);
+        done =
+            move_section(splice, header.attrs.offset + end - sizeof(struct file_section), NULL, 0);
     for (unsigned bit = 0; done && header.data.size && bit < FEATURE_BITS; bit++) {
         if (has_feature(&header, bit))
-            done = move_section(splice, feature_entry(&header, bit),
-                                bit == FEATURE_DIR_FORMAT ? &(uint64_t){DIR_SINGLE_FILE} : NULL);
+            done = move_feature(splice, &header, bit);
     }
     if (splice->feature.size) {
         const struct file_section section = {(uint64_t)lseek(splice->out, 0, SEEK_END),
@@ -85,7 +124,9 @@ static bool move_sections(const struct splice *splice, struct file_header header
                    (off_t)(moved(splice, splice->feature.at) - sizeof section)) == sizeof section;
     }
     header.attrs.offset = moved(splice, header.attrs.offset);
-    header.data.size += header.data.size ? splice->attachments.size + splice->records.size : 0;
+    if (header.data.size)
+        header.data.size =
+            MAX(header.data.size, present) + splice->attachments.size + splice->records.size;
     return done && pwrite(splice->out, &header, sizeof header, 0) == sizeof header;
 }
 
@@ -96,29 +137,42 @@ static bool put_records(struct splice *splice, const void *bytes, size_t size)
     return put(splice, bytes, size);
 }
 
+// Only the kernel's records are compressed, as in perf.
 static bool put_waiting(struct splice *splice)
 {
     g_autoptr(GByteArray) packed = g_byte_array_new();
-    const bool done =
-        packer_pack(splice->packer, splice->waiting->data, splice->waiting->len, packed);
+    const GByteArray *records = splice->packer ? packed : splice->waiting;
+    const bool done = (!splice->packer || packer_pack(splice->packer, splice->waiting->data,
+                                                      splice->waiting->len, packed)) &&
+                      put_records(splice, records->data, records->len);
     g_byte_array_set_size(splice->waiting, 0);
-    return done && put_records(splice, packed->data, packed->len);
+    return done;
 }
 
-// Only the kernel's records are compressed, as in perf.
+static void take_attr(const struct splice *splice, uint8_t *record)
+{
+    const uint32_t event = splice->recording->events->len;
+    const void *attr = sample_parser_read_attr(splice->parser, record, NULL)
+                           ? splice->filter->attr(splice->filter->context, event)
+                           : NULL;
+    if (attr)
+        memcpy(record + sizeof(struct perf_event_header), attr,
+               known_size(attr_size_in(cursor_in_record(record))));
+}
+
 static bool put_run(struct splice *splice, const struct run *run)
 {
     const uint32_t type = record_header(run->bytes).type;
-    if (type == RECORD_AUXTRACE ||
-        type == RECORD_TRACING_DATA) // The stream has skipped their data.
+    // The stream has skipped the data of these.
+    if (type == RECORD_AUXTRACE || type == RECORD_TRACING_DATA)
         return true;
-    if (!splice->packer)
-        return put_records(splice, run->bytes, run->size);
     if (type < RECORD_ATTR) {
-        bytes_add(splice->waiting, run->bytes, run->size);
+        splice->filter->add_run(splice->filter->context, splice->parser, run, splice->waiting);
         return splice->waiting->len < WAITING_MAX || put_waiting(splice);
     }
     g_autofree uint8_t *copy = g_memdup2(run->bytes, run->size);
+    if (type == RECORD_ATTR)
+        take_attr(splice, copy);
     bool done = put_waiting(splice);
     extension_move_end(copy, splice->since_round);
     done = done && put_records(splice, copy, run->size);
@@ -127,29 +181,39 @@ static bool put_run(struct splice *splice, const struct run *run)
     return done;
 }
 
-static bool compress_data(struct splice *splice, const struct input *input)
-{
-    struct stream *stream = stream_create(input);
-    enum stream_status status = STREAM_FAILED;
-    bool done = lseek(input->fd, (off_t)input->offset, SEEK_SET) >= 0;
-    for (struct run run; done && (status = stream_next(stream, 0, &run, NULL)) == STREAM_RUN;)
-        done = put_run(splice, &run);
-    stream_destroy(stream);
-    splice->records.size -= input->present;
-    return done && status == STREAM_END;
-}
-
 // Each file has a zstd stream of its own, so the records are copied unpacked.
-static bool put_directory(struct splice *splice, struct directory *directory,
-                          const struct sample_parser *parser)
+static bool put_directory(struct splice *splice, struct directory *directory, uint64_t position)
 {
     enum stream_status status;
-    for (struct run run; (status = directory_next(directory, parser, &run, NULL)) == STREAM_RUN;) {
+    for (struct run run;
+         (status = directory_next(directory, splice->parser, &run, NULL)) == STREAM_RUN;) {
+        run.position += position;
         // Rounds are of one file only.
         if (record_header(run.bytes).type != RECORD_FINISHED_ROUND && !put_run(splice, &run))
             return false;
     }
     return status == STREAM_END;
+}
+
+// What is cut or damaged may hold anything, so it is left out. A header that is wrong in the same
+// way takes its place, so that a reader of the copy gives the same warning.
+static bool put_data(struct splice *splice, const struct input *input, struct directory *directory)
+{
+    struct stream *stream = stream_create(input);
+    enum stream_status status = STREAM_FAILED;
+    uint64_t position = 0;
+    bool done = lseek(input->fd, (off_t)input->offset, SEEK_SET) >= 0;
+    for (struct run run; done && (status = stream_next(stream, 0, &run, NULL)) == STREAM_RUN;) {
+        done = put_run(splice, &run);
+        position = run.position + run.size;
+    }
+    stream_destroy(stream);
+    splice->records.size -= input->present;
+    const struct perf_event_header flaw = {PERF_RECORD_SAMPLE, 0,
+                                           status == STREAM_CUT ? RECORD_SIZE_MAX : 0};
+    return done && status != STREAM_FAILED &&
+           (!directory || put_directory(splice, directory, position)) && put_waiting(splice) &&
+           (status == STREAM_END || put_records(splice, &flaw, sizeof flaw));
 }
 
 // A pipe has no table of features, but a record for each.
@@ -165,38 +229,43 @@ static bool put_feature_record(struct splice *splice)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ZSTD_CCtx, ZSTD_freeCCtx)
 
-static bool copy_input(const struct input *input, const struct sample_parser *parser, int out,
+static bool copy_input(struct splice splice, const struct input *input,
                        const GByteArray *attachments, bool compress, GError **error)
 {
     g_autoptr(directory_t) directory = NULL;
     if (input->directory && !(directory = directory_open(input->directory, error)))
         return false;
-    const uint64_t start = input->offset, end = start + input->present;
-    g_autoptr(ZSTD_CCtx) packer = compress ? ZSTD_createCCtx() : NULL;
-    g_autoptr(GByteArray) waiting = g_byte_array_new();
-    struct splice splice = {input->fd, out,    {start, attachments->len}, {end}, {end},
-                            packer,    waiting};
     struct file_header header = {0};
     errno = ENOSPC; // A short write sets none.
-    bool done = pread(splice.in, &header, sizeof header, 0) >= PIPE_HEADER_SIZE;
+    bool done = pread(input->fd, &header, sizeof header, 0) >= PIPE_HEADER_SIZE;
     const bool piped = header.size == PIPE_HEADER_SIZE;
-    if (compress && !piped && !has_feature(&header, FEATURE_COMPRESSED))
+    const bool is_compressed = !piped && has_feature(&header, FEATURE_COMPRESSED);
+    g_autoptr(ZSTD_CCtx) packer = compress || is_compressed ? ZSTD_createCCtx() : NULL;
+    g_autoptr(GByteArray) waiting = g_byte_array_new();
+    const uint64_t start = input->offset, end = start + input->present;
+    splice.in = input->fd;
+    splice.packer = packer;
+    splice.waiting = waiting;
+    splice.attachments = (struct insertion){start, attachments->len};
+    splice.records = splice.feature = (struct insertion){end};
+    if (compress && !piped && !is_compressed)
         splice.feature = (struct insertion){feature_entry(&header, FEATURE_COMPRESSED),
                                             sizeof(struct file_section)};
     done = done && copy_until(&splice, 0, start) &&
            put(&splice, attachments->data, attachments->len) &&
            (!compress || !piped || put_feature_record(&splice)) &&
-           (compress ? compress_data(&splice, input) : copy_until(&splice, start, end)) &&
-           (!directory || put_directory(&splice, directory, parser)) &&
-           (!compress || put_waiting(&splice)) && copy_until(&splice, end, splice.feature.at) &&
-           put(&splice, &(struct file_section){0}, splice.feature.size) &&
-           copy_until(&splice, splice.feature.at, INT64_MAX) &&
-           (piped || move_sections(&splice, header));
+           put_data(&splice, input, directory) &&
+           // A recording that is still being written may have grown.
+           (input->limit == TO_END_OF_FILE ||
+            (copy_until(&splice, end, splice.feature.at) &&
+             put(&splice, &(struct file_section){0}, splice.feature.size) &&
+             copy_until(&splice, splice.feature.at, INT64_MAX))) &&
+           (piped || move_sections(&splice, header, input->present));
     return done || FAIL(error, ERROR_SYSTEM, "%s", g_strerror(errno));
 }
 
-bool splice_attachments(const char *path, int out, const GByteArray *attachments, bool compress,
-                        GError **error)
+bool splice_recording(const char *path, int out, const GByteArray *attachments,
+                      const struct splice_filter *filter, bool compress, GError **error)
 {
     g_autoptr(recording_t) recording = recording_create();
     struct sample_parser *parser = sample_parser_create(recording);
@@ -204,7 +273,9 @@ bool splice_attachments(const char *path, int out, const GByteArray *attachments
     struct input input;
     bool done = input_open(path, parser, features, &input, error);
     if (done) {
-        done = copy_input(&input, parser, out, attachments, compress, error);
+        const struct splice splice = {
+            .out = out, .filter = filter, .parser = parser, .recording = recording};
+        done = copy_input(splice, &input, attachments, compress, error);
         input_close(&input);
     }
     features_destroy(features);

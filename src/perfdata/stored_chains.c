@@ -2,7 +2,6 @@
 
 #include "base/cursor.h"
 #include "base/intern_table.h"
-#include "perfdata/bytes.h"
 
 #include <zlib.h>
 
@@ -46,8 +45,8 @@ struct stored_chains *stored_chains_create(GBytes *attachment)
         intern_table_create(2),
         intern_table_create_with_values(KEY_WORDS, sizeof(struct stored_sample))};
     intern_table_add(chains->frames, (uint64_t[2]){UINT64_MAX}); // It takes the index NO_FRAME.
-    if (attachment && !parse(chains, cursor_over(g_bytes_get_data(attachment, NULL),
-                                                 g_bytes_get_size(attachment))))
+    if (!parse(chains,
+               cursor_over(g_bytes_get_data(attachment, NULL), g_bytes_get_size(attachment))))
         g_clear_pointer(&chains, stored_chains_destroy);
     return chains;
 }
@@ -65,17 +64,6 @@ static void make_key(const struct raw_sample *sample, uint64_t key[KEY_WORDS])
     key[0] = sample->tid;
     key[1] = sample->time ?: crc32_z(0, sample->stack, (size_t)sample->stack_size);
     key[2] = sample->ip;
-}
-
-void stored_chains_add(struct stored_chains *chains, const struct raw_sample *sample,
-                       const struct user_chain *chain)
-{
-    uint64_t frame = NO_FRAME, key[KEY_WORDS];
-    for (unsigned i = chain->count; i-- > 0;)
-        frame = intern_table_add(chains->frames, (uint64_t[]){frame, chain->frames[i]});
-    make_key(sample, key);
-    *(struct stored_sample *)intern_table_at(chains->samples, key) =
-        (struct stored_sample){frame, chain->flaw, chain->culprit};
 }
 
 bool stored_chains_find(const struct stored_chains *chains, const struct raw_sample *sample,
@@ -96,21 +84,4 @@ bool stored_chains_find(const struct stored_chains *chains, const struct raw_sam
         chain->frames[chain->count++] = frame[1];
     }
     return true;
-}
-
-static void add_entries(GByteArray *bytes, const struct intern_table *table, uint32_t first)
-{
-    for (uint32_t i = first; i < table->count; i++)
-        bytes_add(bytes, intern_table_get(table, i), table->stride * sizeof(uint64_t));
-}
-
-GBytes *stored_chains_attachment(const struct stored_chains *chains)
-{
-    if (!chains->samples->count)
-        return NULL;
-    GByteArray *bytes = g_byte_array_new();
-    bytes_add_u64(bytes, chains->frames->count - 1);
-    add_entries(bytes, chains->frames, 1);
-    add_entries(bytes, chains->samples, 0);
-    return g_byte_array_free_to_bytes(bytes);
 }

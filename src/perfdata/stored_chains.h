@@ -1,12 +1,12 @@
-// The user chains that were unwound from the stacks of perf's samples. An archive carries them,
-// since its reader may lack the binaries. docs/format.md describes the attachment.
+// The `chains` attachment of older archives: the user chains that were unwound from the stacks of
+// perf's samples. docs/format.md describes it.
 #pragma once
 
 #include "memlens/event.h"
 
 #define USER_CHAIN_MAX 512
 
-// Why a chain may be incomplete. Archives hold these numbers.
+// Why a chain may be incomplete. That attachment holds these numbers.
 enum chain_flaw {
     FLAW_NONE,
     FLAW_CUT,          // The sample holds too little of the stack.
@@ -26,14 +26,9 @@ struct user_chain {
 
 struct stored_chains;
 
-// `attachment` may be NULL. NULL if it is damaged.
+// NULL if it is damaged.
 struct stored_chains *stored_chains_create(GBytes *attachment);
 void stored_chains_destroy(struct stored_chains *chains);
 
-void stored_chains_add(struct stored_chains *chains, const struct raw_sample *sample,
-                       const struct user_chain *chain);
 bool stored_chains_find(const struct stored_chains *chains, const struct raw_sample *sample,
                         struct user_chain *chain);
-
-// NULL if it has no chain.
-GBytes *stored_chains_attachment(const struct stored_chains *chains);

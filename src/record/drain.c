@@ -28,10 +28,10 @@ static void see_mapping(struct drain *drain, const uint8_t *record)
 // The sample as it is to be written, or NULL to drop it.
 static const uint8_t *prepare_sample(struct drain *drain, const uint8_t *sample)
 {
-    if (!thinning_keeps(drain->thinning) ||
-        (drain->unwinding && !(sample = unwinding_take(drain->unwinding, sample))))
+    if (!thinning_keeps(drain->thinning))
         return NULL;
-    return thinning_scale(drain->thinning, sample, drain->scratch);
+    sample = thinning_scale(drain->thinning, sample, drain->scratch);
+    return drain->rewriting ? rewriting_take(drain->rewriting, sample) : sample;
 }
 
 static bool has_room(struct drain *drain, size_t size)
@@ -116,15 +116,15 @@ void drain_round(struct drain *drain)
             task_filter_show(drain->task_filter, record);
     }
     task_filter_settle(drain->task_filter);
-    if (drain->unwinding)
-        unwinding_begin_round(drain->unwinding, drain->rings, heads, drain->scratch);
+    if (drain->rewriting)
+        rewriting_begin_round(drain->rewriting, drain->rings, heads, drain->scratch);
     for (guint i = 0; thinning_has_budget(drain->thinning) && i < count; i++) {
         for (uint64_t at = ring_tail(&rings[i]);
              (record = ring_next(&rings[i], &at, heads[i], drain->scratch));) {
             if (record_header(record).type == PERF_RECORD_SAMPLE &&
                 task_filter_keeps(drain->task_filter, record))
                 thinning_show(drain->thinning, record,
-                              drain->unwinding ? unwinding_sample_size(drain->unwinding)
+                              drain->rewriting ? rewriting_sample_size(drain->rewriting)
                                                : record_header(record).size);
         }
     }

@@ -8,10 +8,10 @@
 #include "record/load_timer.h"
 #include "record/page_watch.h"
 #include "record/region_log.h"
+#include "record/rewriting.h"
 #include "record/symbol_capture.h"
 #include "record/task_filter.h"
 #include "record/thinning.h"
-#include "record/unwinding.h"
 
 struct drain {
     const GArray *rings;
@@ -26,7 +26,7 @@ struct drain {
     struct thinning *thinning;
     struct load_timer *load_timer;   // Or NULL.
     struct coverage *coverage;       // Or NULL.
-    struct unwinding *unwinding;     // Or NULL.
+    struct rewriting *rewriting;     // Or NULL.
     struct descendants *descendants; // NULL unless the events follow a command.
     struct alloc_log *allocs;        // Or NULL.
     uint64_t samples, lost, throttles;

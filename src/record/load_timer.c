@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "perfdata/bytes.h"
 #include "perfdata/sample_parser.h"
+#include "record/code/code_capture.h"
 #include "record/latency/burst_loads.h"
-#include "record/latency/code_capture.h"
 #include "record/latency/code_table.h"
 #include "record/latency/quotas.h"
 
@@ -68,6 +68,11 @@ static void free_queue(void *queue)
     g_queue_free_full(queue, g_free);
 }
 
+static bool read_kernel(const void *bursts, uint64_t address, uint8_t *bytes)
+{
+    return bursts_read_kernel_page(bursts, address, bytes);
+}
+
 static void add_event(const struct setup *setup, enum timing_method method,
                       struct recording *recording)
 {
@@ -99,7 +104,7 @@ struct load_timer *load_timer_create(const struct setup *setup, struct recording
         .miss_threshold = setup->scale.threshold,
         .ticks = recording_create(),
         .fields = loads->attr.sample_type,
-        .code = live_code_create(setup->bursts),
+        .code = live_code_create(read_kernel, setup->bursts),
         .table = {bursts_maps(setup->bursts)},
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, free_queue),
         .quotas = quotas_create(),
@@ -110,7 +115,7 @@ struct load_timer *load_timer_create(const struct setup *setup, struct recording
         .stack = burst_stack_create(),
         .records = {g_byte_array_new(), g_byte_array_new()},
     };
-    timer->capture = code_capture_create(timer->code);
+    timer->capture = code_capture_create(timer->code, true);
     timer->parser = sample_parser_create(timer->ticks);
     sample_parser_add_event(timer->parser, cursor_over(&ticks->attr, sizeof ticks->attr),
                             cursor_over(ticks->ids->data, ticks->ids->len * WORD), NULL);

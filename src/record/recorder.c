@@ -241,8 +241,8 @@ static bool finish_file(struct recorder *recorder, GError **error)
                         recorder->messages);
 
     thinning_add_note(drain->thinning, recorder->late_notes);
-    if (drain->unwinding)
-        unwinding_add_note(drain->unwinding, recorder->late_notes);
+    if (drain->rewriting)
+        rewriting_add_notes(drain->rewriting, recorder->late_notes);
     if (drain->regions)
         region_log_add_notes(drain->regions, recorder->late_notes);
     if (recorder->allocs)
@@ -260,8 +260,8 @@ static void add_synthesized(void *context, const struct sideband *record)
 {
     const struct drain *drain = context;
     writer_add_sideband(drain->writer, record);
-    if (drain->unwinding)
-        unwinding_add_sideband(drain->unwinding, record);
+    if (drain->rewriting)
+        rewriting_add_sideband(drain->rewriting, record);
     if (drain->load_timer)
         load_timer_see_mapping(drain->load_timer, record);
 }
@@ -361,7 +361,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     say_messages(recorder, false);
     sentences_add_all(recording->notes, setup->plan->notes);
 
-    g_autoptr(unwinding_t) unwinding = unwinding_create(setup, recording);
+    g_autoptr(rewriting_t) rewriting = rewriting_create(setup, recording);
     g_autoptr(task_filter_t) task_filter = task_filter_create(setup, tasks);
     g_autoptr(coverage_t) coverage = recording->synthetic ? NULL : coverage_create(setup, tasks);
     g_autoptr(thinning_t) thinning = thinning_create(setup);
@@ -381,7 +381,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .thinning = thinning,
                             .coverage = coverage,
                             .load_timer = load_timer,
-                            .unwinding = unwinding,
+                            .rewriting = rewriting,
                             .allocs = recorder->allocs,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};

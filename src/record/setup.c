@@ -149,7 +149,6 @@ static void add_stack_copies(struct host *host, struct setup *setup)
         attr->wakeup_watermark = WAKEUP_BYTES_WITH_STACKS;
         if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN))
             continue;
-        setup->decoded_stack_size = attr->sample_regs_user ? attr->sample_stack_user : 0;
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user = attr->sample_regs_user ?: UNWIND_SAMPLED_REGISTERS;
         attr->sample_stack_user = setup->request.stack_size;

@@ -43,9 +43,6 @@ struct setup {
     int cgroup;                // A descriptor of the cgroup that the kernel is to follow, or -1.
     struct bursts *bursts;     // For timing loads, or NULL.
     struct timing_scale scale; // With those.
-    // Where stacks are copied for unwinding: how many bytes of each the back end decodes with, as
-    // it does with the registers. If 0, the file gets neither.
-    uint32_t decoded_stack_size;
     char *no_timing; // Why loads that were to be timed if possible are not, and the fix, or NULL.
 };
 

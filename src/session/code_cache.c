@@ -133,12 +133,19 @@ static bool same_line(void *context, const struct raw_sample *raw, uint64_t firs
     return location && location == find_line(context, raw, second);
 }
 
+static bool is_code(void *context, const struct raw_sample *raw, uint64_t address)
+{
+    const struct code_cache *cache = context;
+    return locator_site(cache->locator, raw, PERF_RECORD_MISC_USER, address).image->kind !=
+           IMAGE_UNKNOWN;
+}
+
 struct code_cache *code_cache_create(struct locator *locator, struct resolver *resolver,
                                      struct listings *listings)
 {
     struct code_cache *cache = g_new(struct code_cache, 1);
     *cache =
-        (struct code_cache){{find_instruction, same_line, cache, expect},
+        (struct code_cache){{find_instruction, same_line, cache, expect, is_code},
                             locator,
                             resolver,
                             listings,

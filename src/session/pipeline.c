@@ -1,6 +1,7 @@
 #include "session/pipeline.h"
 
 #include "base/heap.h"
+#include "base/text.h"
 #include "base/workqueue.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
@@ -164,8 +165,8 @@ static void start_workers(struct pipeline *pipeline)
         heap_prefer_huge_pages();
     }
     if (session->needs & NEEDS_CALLCHAINS || pipeline_fields(request) & PERF_SAMPLE_CALLCHAIN)
-        pipeline->shared.stacks = user_stacks_create(pipeline->input->recording,
-                                                     session->catalog.resolver, session->unwound);
+        pipeline->shared.stacks =
+            user_stacks_create(pipeline->input->recording, session->catalog.resolver);
     pipeline->workers[0] = worker_create(&pipeline->shared);
     pipeline->workqueue =
         workqueue_create(threads, (struct workqueue_work){pipeline, run_job, finish_job});
@@ -246,7 +247,8 @@ static bool on_round(void *context, uint64_t horizon)
     struct pipeline *pipeline = context;
     struct session *session = pipeline->shared.session;
     const struct session_request *request = session->request;
-    if (horizon && pipeline->records_to_forget >= RECORDS_BETWEEN_FORGETTING) {
+    if (horizon && !request->keeps_lookups &&
+        pipeline->records_to_forget >= RECORDS_BETWEEN_FORGETTING) {
         wait_for_jobs(pipeline, NULL);
         history_forget_before(history_of(pipeline), horizon);
         pipeline->records_to_forget = 0;
@@ -274,7 +276,8 @@ static void pipeline_clear(struct pipeline *pipeline)
         g_clear_pointer(&pipeline->workers[i], worker_destroy);
     }
     if (pipeline->shared.stacks)
-        user_stacks_explain(pipeline->shared.stacks, pipeline->input->recording->warnings);
+        user_stacks_explain(pipeline->shared.stacks, session->chain_warnings);
+    sentences_add_all(pipeline->input->recording->warnings, session->chain_warnings);
     g_clear_pointer(&pipeline->shared.stacks, user_stacks_destroy);
     for (unsigned slot = 0; slot < WORKQUEUE_SLOTS; slot++)
         g_clear_pointer(&pipeline->jobs[slot].deferred, deferred_destroy);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "memlens/error.h"
 #include "perfdata/input.h"
-#include "perfdata/stored_chains.h"
 #include "query/function_names.h"
 #include "session/pipeline.h"
 #include "session/pooling.h"
@@ -175,6 +174,7 @@ static struct session *read_once(const char *const *paths, const struct session_
                                 paths[0],
                                 .inputs = g_array_new(false, false, sizeof(struct session_input)),
                                 .matches_inlined = inlined,
+                                .chain_warnings = g_ptr_array_new_with_free_func(g_free),
                                 .images = images_create(),
                                 .vmas = vmas_create()};
     g_array_set_clear_func(session->inputs, input_clear);
@@ -192,7 +192,6 @@ static struct session *read_once(const char *const *paths, const struct session_
     plan_collections(session, !lines);
     if (request->keeps_lookups) {
         session->lookups = g_array_new(false, false, sizeof(struct lookup));
-        session->unwound = stored_chains_create(NULL);
         resolver_keep_lookups(resolver, session->lookups);
     }
     bool done = read_recording(session, *paths, error);
@@ -282,7 +281,7 @@ void session_destroy(struct session *session)
 {
     struct catalog *catalog = &session->catalog;
     g_clear_pointer(&session->lookups, g_array_unref);
-    g_clear_pointer(&session->unwound, stored_chains_destroy);
+    g_ptr_array_unref(session->chain_warnings);
     g_ptr_array_unref(session->profiles);
     collections_clear(&session->collections);
     g_string_chunk_free(catalog->strings);

@@ -17,7 +17,7 @@ struct session_request {
     uint32_t needs;                 // NEEDS_* bits, beyond those of the keys and collectors.
     unsigned threads;               // At most. 0 for the default.
     bool shows_lines;               // It needs lines whatever its keys, so open DWARF early.
-    bool keeps_lookups;             // For an archive.
+    bool keeps_lookups;             // For an archive. It then forgets no mapping either.
     struct progress progress;
 
     // These may be NULL. The first comes once the events are known, before any sample.
@@ -47,9 +47,9 @@ struct session {
     GPtrArray *profiles;
     struct collections collections; // With a result for each that spans profiles.
     struct catalog catalog;
-    bool matches_inlined;          // --function also matches where a function is inlined.
-    GArray *lookups;               // Of struct lookup, if the request keeps them.
-    struct stored_chains *unwound; // Likewise: the chains that were unwound from perf's stacks.
+    bool matches_inlined;      // --function also matches where a function is inlined.
+    GArray *lookups;           // Of struct lookup, if the request keeps them.
+    GPtrArray *chain_warnings; // Those of its warnings that are about unwinding perf's stacks.
 
     // For the pipeline.
     uint32_t needs;

@@ -3,9 +3,11 @@
 #include "base/intern_table.h"
 #include "base/text.h"
 #include "perfdata/chain.h"
+#include "perfdata/stored_chains.h"
 #include "symbolize/unwind/unwinder.h"
 
 #define NOTABLE_SHARE 0.05
+#define WARNINGS_SIZE_MAX 4096
 
 struct flaw_counts {
     uint64_t samples;
@@ -15,9 +17,7 @@ struct flaw_counts {
 struct user_stacks {
     const struct recording *recording;
     struct resolver *resolver;
-    struct stored_chains *stored; // Those of an archive, or NULL.
-    pthread_mutex_t lock;         // For `kept`.
-    struct stored_chains *kept;
+    struct stored_chains *stored; // Those of an older archive, or NULL.
     struct flaw_counts counts;
 };
 
@@ -45,16 +45,12 @@ static struct flaw_counts flaw_counts_create(void)
     return (struct flaw_counts){0, intern_table_create_with_values(2, sizeof(uint64_t))};
 }
 
-struct user_stacks *user_stacks_create(struct recording *recording, struct resolver *resolver,
-                                       struct stored_chains *kept)
+struct user_stacks *user_stacks_create(struct recording *recording, struct resolver *resolver)
 {
     GBytes *attachment = recording_attachment(recording, ATTACHMENT_CHAINS);
     struct user_stacks *stacks = g_new(struct user_stacks, 1);
-    *stacks = (struct user_stacks){recording,
-                                   resolver,
+    *stacks = (struct user_stacks){recording, resolver,
                                    attachment ? stored_chains_create(attachment) : NULL,
-                                   PTHREAD_MUTEX_INITIALIZER,
-                                   kept,
                                    flaw_counts_create()};
     if (attachment && !stacks->stored)
         recording_warn(recording, "The call chains that the archive carries are damaged.");
@@ -161,15 +157,10 @@ static void unwind(struct stack_reader *reader, const struct event *event)
 
 static void find_chain(struct stack_reader *reader, const struct event *event)
 {
-    struct user_stacks *shared = reader->shared;
+    const struct user_stacks *shared = reader->shared;
     const struct user_chain *chain = &reader->chain;
     if (!shared->stored || !stored_chains_find(shared->stored, reader->sample, &reader->chain))
         unwind(reader, event);
-    if (shared->kept) {
-        pthread_mutex_lock(&shared->lock);
-        stored_chains_add(shared->kept, reader->sample, chain);
-        pthread_mutex_unlock(&shared->lock);
-    }
     reader->counts.samples++;
     if (!chain->flaw)
         return;
@@ -267,4 +258,11 @@ void user_stacks_explain(const struct user_stacks *stacks, GPtrArray *warnings)
                           100 * flawed / (double)stacks->counts.samples, reasons[flaw][0], worst,
                           reasons[flaw][1]);
     }
+    GBytes *kept = recording_attachment(stacks->recording, ATTACHMENT_CHAIN_WARNINGS);
+    g_autofree char *text = kept ? g_strndup(g_bytes_get_data(kept, NULL),
+                                             MIN(g_bytes_get_size(kept), WARNINGS_SIZE_MAX))
+                                 : NULL;
+    g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", FLAW_COUNT);
+    for (char **line = lines; *line; line++)
+        sentences_add(warnings, "%s", *line);
 }

@@ -2,20 +2,18 @@
 // of the stack. This unwinds them, so that the later stages see ordinary chains.
 #pragma once
 
-#include "perfdata/stored_chains.h"
 #include "process/locator.h"
 #include "symbolize/resolver.h"
 
 // What all threads share, for one recording.
 struct user_stacks;
 
-// The arguments outlive it. Each chain is also added to `kept`, unless that is NULL.
-struct user_stacks *user_stacks_create(struct recording *recording, struct resolver *resolver,
-                                       struct stored_chains *kept);
+// The arguments outlive it.
+struct user_stacks *user_stacks_create(struct recording *recording, struct resolver *resolver);
 void user_stacks_destroy(struct user_stacks *stacks);
 
-// Adds a warning for each common reason for incomplete chains. All readers must have been
-// destroyed.
+// Adds a warning for each common reason for incomplete chains, and those that an archive carries.
+// All readers must have been destroyed.
 void user_stacks_explain(const struct user_stacks *stacks, GPtrArray *warnings);
 
 // One thread's unwinder and caches. The arguments outlive it.

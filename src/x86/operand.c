@@ -5,7 +5,6 @@
 #define CACHE_LINE 64
 
 enum {
-    REGISTER_IP = 8,
     REGISTER_R8 = 16,
     REGISTER_NONE = 32,
     REGISTER_UNSAMPLED,
@@ -89,22 +88,33 @@ static uint64_t value_of(const struct raw_sample *raw, unsigned number)
     return value;
 }
 
-void operand_apply(const struct operand *operand, const struct raw_sample *raw, uint64_t next,
-                   bool done, struct sample *sample)
+bool operand_is_overwritten(const struct operand *operand, bool done)
+{
+    return done && operand->overwritten != REGISTER_NONE;
+}
+
+uint64_t operand_evaluate(const struct operand *operand, const struct raw_sample *raw,
+                          uint64_t next, bool done)
+{
+    if (operand_is_overwritten(operand, done))
+        return value_of(raw, operand->overwritten);
+    const uint64_t address = (operand->base == REGISTER_IP ? next : value_of(raw, operand->base)) +
+                             value_of(raw, operand->index) * operand->scale +
+                             (uint64_t)operand->displacement;
+    return operand->narrow ? (uint32_t)address : address;
+}
+
+void operand_apply(const struct operand *operand, const uint64_t *evaluated, bool done,
+                   struct sample *sample)
 {
     sample->size = operand->size;
     sample->writes = operand->writes;
     sample->locked = operand->locked;
     sample->divides = operand->divides;
-    if (done && operand->overwritten != REGISTER_NONE) {
-        sample->has |= operand->chases ? HAS_VALUE : 0;
-        sample->address = value_of(raw, operand->overwritten);
-    } else if (operand->computable) {
-        const uint64_t address =
-            (operand->base == REGISTER_IP ? next : value_of(raw, operand->base)) +
-            value_of(raw, operand->index) * operand->scale + (uint64_t)operand->displacement;
-        sample->has |= HAS_ADDRESS;
-        sample->address = operand->narrow ? (uint32_t)address : address;
-        sample->misaligned = sample->address % CACHE_LINE + operand->size > CACHE_LINE;
-    }
+    const bool overwritten = operand_is_overwritten(operand, done);
+    if (!evaluated || !(overwritten ? operand->chases : operand->computable))
+        return;
+    sample->has |= overwritten ? HAS_VALUE : HAS_ADDRESS;
+    sample->address = *evaluated;
+    sample->misaligned = !overwritten && *evaluated % CACHE_LINE + operand->size > CACHE_LINE;
 }

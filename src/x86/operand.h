@@ -7,8 +7,15 @@
 #include "memlens/sample.h"
 
 // x86's numbers for PERF_SAMPLE_REGS_USER. A recording must read on any machine, so they are ours.
+#define REGISTER_IP 8
 #define REGISTER_FLAGS 9
 #define TIMER_REGISTERS 0xff03ff // The general ones, the instruction pointer and the flags.
+// Those that stay in a recording. Without the instruction pointer, perf shows no call chains.
+#define KEPT_REGISTERS (1U << REGISTER_IP | 1U << REGISTER_FLAGS)
+
+// In place of a data address, a recording may have a token for the value that a load has fetched.
+// This is the highest bit that is set in one, so it is no address.
+#define VALUE_TOKEN (UINT64_C(1) << 62)
 
 struct operand {
     int64_t displacement;
@@ -25,7 +32,15 @@ struct operand operand_describe(const ZydisDecodedInstruction *decoded,
                                 const ZydisDecodedOperand *operands,
                                 const ZydisDecodedOperand *memory);
 
-// `raw` has TIMER_REGISTERS. `next` is the address after the instruction, and `done` is whether it
-// has run.
-void operand_apply(const struct operand *operand, const struct raw_sample *raw, uint64_t next,
-                   bool done, struct sample *sample);
+// The address that it accesses. If the instruction is `done` and has overwritten a register of the
+// address, it is that register instead. `raw` has TIMER_REGISTERS, and `next` is the address after
+// the instruction.
+uint64_t operand_evaluate(const struct operand *operand, const struct raw_sample *raw,
+                          uint64_t next, bool done);
+
+// Tells the sample of the access, with the result of operand_evaluate() if that is known.
+void operand_apply(const struct operand *operand, const uint64_t *evaluated, bool done,
+                   struct sample *sample);
+
+// Whether the result of operand_evaluate() is a register, and no address.
+bool operand_is_overwritten(const struct operand *operand, bool done);

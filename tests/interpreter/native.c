@@ -49,7 +49,7 @@ INLINE const struct step *step_at(uint32_t index)
 struct machine_state *native_begin(pid_t pid, struct cpu_registers *registers, bool all_known)
 {
     if (!code) {
-        code = live_code_create(NULL);
+        code = live_code_create(NULL, NULL);
         table.maps =
             (struct burst_maps){g_new0(struct burst_settings, 1), g_new(struct step, STEPS_MAX),
                                 g_new0(struct index_bucket, INDEX_BUCKETS)};

@@ -87,7 +87,7 @@ void tracee_set(pid_t pid, const struct cpu_registers *registers)
 
 int tracee_step(pid_t pid)
 {
-    int status;
+    int status = 0;
     g_assert_true(ptrace(PTRACE_SINGLESTEP, pid, 0, 0) == 0 && waitpid(pid, &status, 0) == pid);
     return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
 }

@@ -2,7 +2,8 @@
 // and says where. This decodes from there on, so it needs no list of functions.
 #pragma once
 
-#include "record/latency/live_code.h"
+#include "record/code/live_code.h"
+#include "record/latency/bursts.h"
 
 struct code_table {
     struct burst_maps maps; // All zeros at first.

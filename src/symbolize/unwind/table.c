@@ -130,18 +130,24 @@ void unwind_table_destroy(struct unwind_table *table)
     g_free(table);
 }
 
-static bool find_in_section(const struct indexed_section *indexed, uint64_t address,
-                            struct unwind_rule *rule)
+static bool find_entry(const struct indexed_section *indexed, uint64_t address,
+                       struct frame_entry *entry)
 {
     const GArray *index = indexed->index;
     const size_t below =
         count_up_to(index->data, sizeof(struct indexed_entry), index->len, address);
-    struct frame_entry entry;
     return below &&
            frame_entry_read(&indexed->section,
                             (size_t)g_array_index(index, struct indexed_entry, below - 1).offset,
-                            &entry) &&
-           address - entry.start < entry.size &&
+                            entry) &&
+           address - entry->start < entry->size;
+}
+
+static bool find_in_section(const struct indexed_section *indexed, uint64_t address,
+                            struct unwind_rule *rule)
+{
+    struct frame_entry entry;
+    return find_entry(indexed, address, &entry) &&
            frame_program_run(&indexed->section, &entry, address, rule);
 }
 
@@ -167,4 +173,18 @@ bool unwind_table_find(const struct unwind_table *table, uint64_t offset, struct
            (find_in_section(&table->sections[0], address, rule) ||
             find_in_section(&table->sections[1], address, rule) ||
             find_in_stubs(table, address, rule));
+}
+
+bool unwind_table_function(const struct unwind_table *table, uint64_t offset, uint64_t *start,
+                           uint64_t *end)
+{
+    uint64_t address;
+    struct frame_entry entry;
+    if (!elf_file_address(&(struct elf_file){.segments = table->segments}, offset, &address) ||
+        !(find_entry(&table->sections[0], address, &entry) ||
+          find_entry(&table->sections[1], address, &entry)))
+        return false;
+    *start = offset - (address - entry.start);
+    *end = *start + entry.size;
+    return true;
 }

@@ -14,3 +14,7 @@ DEFINE_CLEANUP(unwind_table)
 
 // The rule for the instruction at a file offset. False if there is none.
 bool unwind_table_find(const struct unwind_table *table, uint64_t offset, struct unwind_rule *rule);
+
+// The offsets of the function around a file offset. False if the tables have none.
+bool unwind_table_function(const struct unwind_table *table, uint64_t offset, uint64_t *start,
+                           uint64_t *end);

@@ -1,12 +1,18 @@
 // Reads the code that is running: a process's, or the kernel's.
 #pragma once
 
-#include "record/latency/bursts.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CODE_PAGE_BYTES 4096
+
+typedef bool read_kernel_page(const void *context, uint64_t address, uint8_t *bytes);
 
 struct live_code;
 
-// `bursts` is needed only for the kernel.
-struct live_code *live_code_create(const struct bursts *bursts);
+// The arguments are needed only for the kernel.
+struct live_code *live_code_create(read_kernel_page *read_kernel, const void *context);
 void live_code_destroy(struct live_code *code);
 
 // Each page is read once, and kept until this is called.

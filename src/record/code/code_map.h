@@ -1,7 +1,7 @@
 // Follows the code that the recorded processes map, and finds the unwind table for an address.
 #pragma once
 
-#include "perfdata/sideband.h"
+#include "process/address_space.h"
 #include "symbolize/unwind/unwinder.h"
 
 struct code_map;
@@ -14,6 +14,10 @@ void code_map_apply(struct code_map *map, const struct sideband *record);
 
 // Frees what no sample from `time` on can need.
 void code_map_forget_before(struct code_map *map, uint64_t time);
+
+// The executable mapping that held a user address then.
+bool code_map_find(const struct code_map *map, uint32_t pid, uint64_t address, uint64_t time,
+                   struct mapping *found);
 
 // One process at one time: the context of code_map_locate(). The rest begins as zeros.
 struct code_view {

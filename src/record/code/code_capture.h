@@ -5,13 +5,14 @@
 // branches, and keeps only the bytes that it has decoded.
 #pragma once
 
+#include "memlens/backend.h"
 #include "perfdata/writer.h"
-#include "record/latency/live_code.h"
+#include "record/code/live_code.h"
 
 struct code_capture;
 
-// `code` outlives it.
-struct code_capture *code_capture_create(struct live_code *code);
+// `code` outlives it. Unless it `keeps`, it serves only code_capture_excerpt().
+struct code_capture *code_capture_create(struct live_code *code, bool keeps);
 void code_capture_destroy(struct code_capture *capture);
 
 // Show it each mapping, so that it knows which user code has no file.
@@ -20,6 +21,11 @@ void code_capture_see_mapping(struct code_capture *capture, const struct sideban
 // Says that the thread of `tick` has an instruction at `address`, at that time.
 void code_capture_add(struct code_capture *capture, const struct raw_sample *tick,
                       uint64_t address);
+
+// For a tick in user code that has no file: its instruction, and the few before it, where those are
+// known and no known jump leads past them. `start` is an address. Valid until the next call.
+bool code_capture_excerpt(struct code_capture *capture, const struct raw_sample *tick,
+                          struct code *excerpt);
 
 // Call it after live_code_forget(). Code that is used from now on is checked for changes.
 void code_capture_begin_round(struct code_capture *capture);

@@ -1,4 +1,4 @@
-#include "record/latency/code_capture.h"
+#include "record/code/code_capture.h"
 
 #include "base/intern_table.h"
 #include "perfdata/jitdump.h"
@@ -10,19 +10,28 @@
 #define KEPT_BYTES_MAX (64 << 20)
 #define GAP_MAX 64 // Code that lies further apart is kept as separate pieces.
 #define INSTRUCTION_BYTES_MAX 15
-#define KNOWN 0xff
-#define TRAP 0xcc // INT3. It fills the gaps, and ends the flow of control.
+#define EXCERPT_BEFORE 2 // Instructions: a comparison may have been fused with a branch.
+#define TRAP 0xcc        // INT3. It fills the gaps, and ends the flow of control.
+
+// What is known of a byte.
+enum {
+    KNOWN = 1,  // It is part of an instruction.
+    FIRST = 2,  // That begins with it.
+    TARGET = 4, // A jump leads to it.
+};
 
 // An aligned part of one process's addresses. Jumps from one chunk to another are not followed.
 struct chunk {
     uint64_t since; // When its first instruction was seen.
     uint8_t bytes[CHUNK_BYTES];
-    uint8_t is_known[CHUNK_BYTES];              // KNOWN or 0.
-    uint32_t checked[CHUNK_BYTES / PAGE_BYTES]; // The round in which each page was last compared.
+    uint8_t marks[CHUNK_BYTES];
+    uint32_t
+        checked[CHUNK_BYTES / CODE_PAGE_BYTES]; // The round in which each page was last compared.
 };
 
 struct code_capture {
     struct live_code *code;
+    bool keeps;
     // Of all processes together, so that it holds for their children too.
     struct address_space *anonymous;
     struct intern_table *chunks; // Of struct chunk *, by pid or KERNEL_PID, and by address.
@@ -31,12 +40,16 @@ struct code_capture {
     uint32_t round;
 };
 
-struct code_capture *code_capture_create(struct live_code *code)
+struct code_capture *code_capture_create(struct live_code *code, bool keeps)
 {
     struct code_capture *capture = g_new(struct code_capture, 1);
     *capture = (struct code_capture){
-        code, address_space_create(), intern_table_create_with_values(2, sizeof(struct chunk *)),
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)jit_codes_destroy), .round = 1};
+        code,
+        keeps,
+        address_space_create(),
+        intern_table_create_with_values(2, sizeof(struct chunk *)),
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)jit_codes_destroy),
+        .round = 1};
     return capture;
 }
 
@@ -84,12 +97,12 @@ static void keep_piece(struct code_capture *capture, const uint64_t key[2],
 static void close_chunk(struct code_capture *capture, uint32_t index)
 {
     g_autofree const struct chunk *chunk = g_steal_pointer(chunk_at(capture, index));
-    for (size_t at = 0, start = 0, end = 0; chunk && at <= CHUNK_BYTES; at++) {
+    for (size_t at = 0, start = 0, end = 0; capture->keeps && chunk && at <= CHUNK_BYTES; at++) {
         if (end && (at == CHUNK_BYTES || at - end > GAP_MAX)) {
             keep_piece(capture, intern_table_get(capture->chunks, index), chunk, start, end);
             end = 0;
         }
-        if (at < CHUNK_BYTES && chunk->is_known[at]) {
+        if (at < CHUNK_BYTES && chunk->marks[at] & KNOWN) {
             start = end ? start : at;
             end = at + 1;
         }
@@ -106,16 +119,24 @@ static void close_all_chunks(struct code_capture *capture)
 static bool page_has_changed(const struct code_capture *capture, struct chunk *chunk, uint32_t tid,
                              uint64_t address)
 {
-    const size_t page = address % CHUNK_BYTES / PAGE_BYTES, start = page * PAGE_BYTES;
-    uint8_t now[PAGE_BYTES];
+    const size_t page = address % CHUNK_BYTES / CODE_PAGE_BYTES, start = page * CODE_PAGE_BYTES;
+    uint8_t now[CODE_PAGE_BYTES];
     if (chunk->checked[page] == capture->round ||
-        !live_code_read(capture->code, tid, address - address % PAGE_BYTES, now, sizeof now))
+        !live_code_read(capture->code, tid, address - address % CODE_PAGE_BYTES, now, sizeof now))
         return false;
     chunk->checked[page] = capture->round;
     uint8_t differences = 0;
-    for (size_t i = 0; i < PAGE_BYTES; i++)
-        differences |= chunk->is_known[start + i] & (chunk->bytes[start + i] ^ now[i]);
+    for (size_t i = 0; i < CODE_PAGE_BYTES; i++)
+        differences |=
+            (uint8_t) - (chunk->marks[start + i] & KNOWN) & (chunk->bytes[start + i] ^ now[i]);
     return differences;
+}
+
+static bool any_is_known(const uint8_t *marks, size_t count)
+{
+    while (count && !(marks[count - 1] & KNOWN))
+        count--;
+    return count > 0;
 }
 
 // `base` is the address of the chunk, and `first` an offset in it.
@@ -128,28 +149,30 @@ static void decode_from(const struct code_capture *capture, struct chunk *chunk,
         struct instruction each = {.flow = FLOW_ON};
         for (uint32_t at = g_array_index(pending, uint32_t, i);
              each.flow != FLOW_JUMP && each.flow != FLOW_END && at < CHUNK_BYTES &&
-             !chunk->is_known[at];
+             !(chunk->marks[at] & KNOWN);
              at += each.length) {
             uint8_t bytes[INSTRUCTION_BYTES_MAX];
             const size_t size = live_code_read(capture->code, tid, base + at, bytes,
                                                MIN(sizeof bytes, CHUNK_BYTES - at));
             if (!instruction_decode(bytes, size, at, &each) ||
-                memchr(&chunk->is_known[at], KNOWN, each.length))
+                any_is_known(&chunk->marks[at], each.length))
                 break;
             memcpy(&chunk->bytes[at], bytes, each.length);
-            memset(&chunk->is_known[at], KNOWN, each.length);
-            if (each.direct && each.flow != FLOW_CALL)
-                g_array_append_val(pending, (uint32_t){(uint32_t)each.target});
+            for (unsigned k = 0; k < each.length; k++)
+                chunk->marks[at + k] |= k ? KNOWN : KNOWN | FIRST;
+            const uint32_t target = (uint32_t)each.target;
+            if (each.direct && each.flow != FLOW_CALL && target < CHUNK_BYTES) {
+                chunk->marks[target] |= TARGET;
+                g_array_append_val(pending, target);
+            }
         }
     }
 }
 
-void code_capture_add(struct code_capture *capture, const struct raw_sample *tick, uint64_t address)
+static const struct chunk *decode_at(struct code_capture *capture, const struct raw_sample *tick,
+                                     uint64_t address)
 {
     const bool is_kernel = (int64_t)address < 0;
-    if (!is_kernel && (tick->registers_abi != PERF_SAMPLE_REGS_ABI_64 ||
-                       !address_space_find(capture->anonymous, address, 0)))
-        return;
     const uint32_t offset = address % CHUNK_BYTES;
     const uint32_t index = intern_table_add(
         capture->chunks, (uint64_t[]){is_kernel ? KERNEL_PID : tick->pid, address - offset});
@@ -161,8 +184,34 @@ void code_capture_add(struct code_capture *capture, const struct raw_sample *tic
         (*chunk)->since = tick->time;
         memset((*chunk)->bytes, TRAP, CHUNK_BYTES);
     }
-    if (!(*chunk)->is_known[offset])
+    if (!((*chunk)->marks[offset] & KNOWN))
         decode_from(capture, *chunk, tick->tid, address - offset, offset);
+    return *chunk;
+}
+
+void code_capture_add(struct code_capture *capture, const struct raw_sample *tick, uint64_t address)
+{
+    if ((int64_t)address < 0 || (tick->registers_abi == PERF_SAMPLE_REGS_ABI_64 &&
+                                 address_space_find(capture->anonymous, address, 0)))
+        decode_at(capture, tick, address);
+}
+
+bool code_capture_excerpt(struct code_capture *capture, const struct raw_sample *tick,
+                          struct code *excerpt)
+{
+    if (tick->registers_abi != PERF_SAMPLE_REGS_ABI_64)
+        return false;
+    const struct chunk *chunk = decode_at(capture, tick, tick->ip);
+    const uint8_t *marks = chunk->marks;
+    const uint32_t offset = tick->ip % CHUNK_BYTES;
+    uint32_t start = offset, end = offset + 1;
+    while (end < CHUNK_BYTES && (marks[end] & (KNOWN | FIRST)) == KNOWN)
+        end++;
+    for (unsigned left = marks[offset] & TARGET ? 0 : EXCERPT_BEFORE;
+         left && start && marks[start - 1] & KNOWN;)
+        left -= (marks[--start] & FIRST) != 0;
+    *excerpt = (struct code){chunk->bytes + start, end - start, tick->ip - offset + start};
+    return marks[offset] & FIRST;
 }
 
 void code_capture_begin_round(struct code_capture *capture)

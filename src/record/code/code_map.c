@@ -1,10 +1,7 @@
-#include "record/unwind/code_map.h"
+#include "record/code/code_map.h"
 
 #include "process/processes.h"
-#include "symbolize/common/finder.h"
-#include "symbolize/probe.h"
-
-#include <inttypes.h>
+#include "record/code/mapped_file.h"
 
 struct image_table {
     struct unwind_table *table; // NULL if the file has not been found.
@@ -49,34 +46,20 @@ void code_map_forget_before(struct code_map *map, uint64_t time)
     processes_forget_before(map->processes, time);
 }
 
-// The kernel gives all 64-bit processes the same vDSO.
-static struct unwind_table *read_vdso_table(void)
+bool code_map_find(const struct code_map *map, uint32_t pid, uint64_t address, uint64_t time,
+                   struct mapping *found)
 {
-    g_autoptr(GBytes) bytes = probe_own_vdso();
-    g_autoptr(elf_file_t) file = bytes ? elf_file_from_bytes("[vdso]", bytes, NULL) : NULL;
-    return file ? unwind_table_create(file, NULL) : NULL;
+    return !map->full && processes_find(map->processes, SPACE_CODE, pid, address, time, found);
 }
 
-// The file may have been deleted, or be in a container, and the process may have ended.
-static struct unwind_table *read_file_table(const struct mapping *mapping, uint32_t pid)
+static struct unwind_table *read_table(const struct mapping *mapping, uint32_t pid)
 {
     static const struct symbol_options no_options;
     const struct image *image = mapping->first.image;
     struct finder *finder = finder_create(&no_options);
-    struct search search = {.id = image->build_id};
-    finder_try(finder, &search, "/proc/%u/root%s", pid, image->path);
-    // The address may have been mapped anew since the sample. Only a build id would tell.
-    if (search.id.size) {
-        finder_try(finder, &search, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-                   mapping->end);
-        finder_try(finder, &search, "/proc/%u/exe", pid);
-    }
-    finder_try(finder, &search, "%s", image->path);
+    struct elf_file *file = mapped_file_find(finder, mapping, pid);
     struct unwind_table *table =
-        search.file
-            ? unwind_table_create(search.file, finder_debug(finder, search.file, image->path))
-            : NULL;
-    g_free(search.refusal);
+        file ? unwind_table_create(file, finder_debug(finder, file, image->path)) : NULL;
     finder_destroy(finder);
     return table;
 }
@@ -90,9 +73,7 @@ static const struct unwind_table *table_of(struct code_map *map, const struct ma
     struct image_table *known = &g_array_index(map->tables, struct image_table, image->id);
     if (!known->table && known->tried_pid != pid) {
         known->tried_pid = pid;
-        known->table = image->kind == IMAGE_FILE   ? read_file_table(mapping, pid)
-                       : image->kind == IMAGE_VDSO ? read_vdso_table()
-                                                   : NULL;
+        known->table = read_table(mapping, pid);
     }
     return known->table;
 }
@@ -102,8 +83,7 @@ bool code_map_locate(void *context, uint64_t address, struct unwind_place *place
     struct code_view *view = context;
     if (address < view->start || address >= view->end) {
         struct mapping mapping;
-        if (view->map->full || !processes_find(view->map->processes, SPACE_CODE, view->pid, address,
-                                               view->time, &mapping))
+        if (!code_map_find(view->map, view->pid, address, view->time, &mapping))
             return false;
         view->start = mapping.start;
         view->end = mapping.end;
