@@ -1,6 +1,7 @@
 #include "record/jit_capture.h"
 
 #include "base/files.h"
+#include "base/invoker.h"
 #include "base/order.h"
 #include "base/proc_files.h"
 #include "base/quantity.h"
@@ -13,10 +14,14 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define HELD_MAX 4096
+#define HELD_BY_PROCESS 3 // Its /tmp, its perf map and its jitdump.
+#define SAVED_SIZE_MAX (512 << 20)
+#define SWEEP_PAUSE_NS (NS_PER_SECOND / 10)
 #define COPIES_SIZE_MAX (256 << 20)
 #define FIRST_LOOK_NS (NS_PER_SECOND / 10) // How long a new process may have run unseen.
 
@@ -29,8 +34,9 @@ struct growth {
 struct followed_file {
     int fd; // Or -1. It is held, since a runtime or its container may remove the file at exit.
     ino_t inode;
-    GArray *growth; // Of struct growth.
-    bool refused;   // There is a file, but it is not to be believed.
+    GArray *growth;   // Of struct growth.
+    bool refused;     // There is a file, but it is not to be believed.
+    bool passed_over; // There is a file, but we had no descriptor for it.
 };
 
 struct jit {
@@ -38,6 +44,7 @@ struct jit {
     uid_t owner;
     int directory; // Its own /tmp, or -1 for ours.
     struct followed_file map, dump;
+    GBytes *saved_dump; // The jitdump, if its descriptor was given up.
     struct jit_map_reader *reader;
     GArray *sampled; // Of uint64_t: addresses, since the last look.
     uint64_t polled;
@@ -45,9 +52,12 @@ struct jit {
 };
 
 struct jit_capture {
-    GHashTable *jits; // By pid.
-    unsigned held;
-    size_t room; // For copies of code.
+    GHashTable *jits;        // By pid.
+    unsigned held, held_max; // Descriptors.
+    uint64_t next_sweep;   // After a poll that freed no descriptors: when it is worth trying again.
+    size_t room;           // For copies of code.
+    size_t room_for_files; // For the files whose descriptors were given up.
+    uid_t usual_owner;     // Is assumed for a process that ended before we saw it.
 };
 
 static void jit_destroy(void *pointer)
@@ -60,6 +70,7 @@ static void jit_destroy(void *pointer)
     }
     g_array_unref(jit->map.growth);
     g_array_unref(jit->dump.growth);
+    g_bytes_unref(jit->saved_dump);
     jit_map_reader_destroy(jit->reader);
     g_array_unref(jit->sampled);
     g_free(jit);
@@ -67,9 +78,15 @@ static void jit_destroy(void *pointer)
 
 struct jit_capture *jit_capture_create(void)
 {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    struct invoker invoker;
     struct jit_capture *capture = g_new(struct jit_capture, 1);
-    *capture = (struct jit_capture){g_hash_table_new_full(NULL, NULL, NULL, jit_destroy),
-                                    .room = COPIES_SIZE_MAX};
+    *capture =
+        (struct jit_capture){g_hash_table_new_full(NULL, NULL, NULL, jit_destroy),
+                             .held_max = (unsigned)MIN(HELD_MAX, files.rlim_cur / 2),
+                             .room = COPIES_SIZE_MAX, .room_for_files = SAVED_SIZE_MAX,
+                             .usual_owner = invoker_under_sudo(&invoker) ? invoker.uid : geteuid()};
     return capture;
 }
 
@@ -77,6 +94,15 @@ void jit_capture_destroy(struct jit_capture *capture)
 {
     g_hash_table_unref(capture->jits);
     g_free(capture);
+}
+
+static void release(struct jit_capture *capture, int *fd)
+{
+    if (*fd >= 0) {
+        close(*fd);
+        capture->held--;
+    }
+    *fd = -1;
 }
 
 // Follows the file at `path` from now on, if it is to be believed and has that inode. 0 is any.
@@ -89,15 +115,15 @@ static bool follow(struct jit_capture *capture, const struct jit *jit, struct fo
     const bool believed =
         found && status.st_nlink <= 1 && (!status.st_uid || status.st_uid == jit->owner);
     file->refused |= (found && !believed) || (fd < 0 && errno == EINVAL);
-    if (!believed) {
+    const bool has_room = file->fd >= 0 || capture->held < capture->held_max;
+    file->passed_over |= (believed && !has_room) || (fd < 0 && errno == EMFILE);
+    if (!believed || !has_room) {
         if (fd >= 0)
             close(fd);
         return false;
     }
-    if (file->fd >= 0)
-        close(file->fd);
-    else
-        capture->held++;
+    release(capture, &file->fd);
+    capture->held++;
     if (file->inode != status.st_ino)
         g_array_set_size(file->growth, 0);
     *file = (struct followed_file){fd, status.st_ino, file->growth};
@@ -106,6 +132,8 @@ static bool follow(struct jit_capture *capture, const struct jit *jit, struct fo
 
 static void follow_map(struct jit_capture *capture, struct jit *jit)
 {
+    if (jit->directory < 0 && jit->own_pid != jit->pid) // Our /tmp is not that of a container.
+        return;
     g_autofree char *directory = jit->directory >= 0 ? file_path_of(jit->directory) : NULL;
     g_autofree char *path =
         g_strdup_printf("%s/" ATTACHMENT_JIT_MAP, directory ?: "/tmp", jit->own_pid);
@@ -152,13 +180,21 @@ static void look(struct jit_capture *capture, struct jit *jit)
     jit->polled = now;
 }
 
+static void hold_directory(struct jit_capture *capture, struct jit *jit)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%u/root/tmp", jit->pid);
+    if (capture->held < capture->held_max)
+        jit->directory = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    capture->held += jit->directory >= 0;
+    jit->map.passed_over |= jit->own_pid != jit->pid && capture->held >= capture->held_max;
+}
+
 static struct jit *jit_of(struct jit_capture *capture, uint32_t pid)
 {
     struct jit *jit = g_hash_table_lookup(capture->jits, GUINT_TO_POINTER(pid));
     if (jit)
         return jit;
     g_autofree char *status_path = g_strdup_printf("/proc/%u/status", pid);
-    g_autofree char *directory = g_strdup_printf("/proc/%u/root/tmp", pid);
     g_autoptr(GBytes) bytes = file_read_regular(status_path, 0, 1 << 20);
     const char *status = bytes ? g_bytes_get_data(bytes, NULL) : "";
     const char *uids = strstr(status, "\nUid:");
@@ -166,29 +202,19 @@ static struct jit *jit_of(struct jit_capture *capture, uint32_t pid)
     *jit = (struct jit){
         .pid = pid,
         .own_pid = proc_own_id(status, pid),
-        .owner = uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10) : geteuid(),
-        .directory = capture->held < HELD_MAX
-                         ? open(directory, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-                         : -1,
+        .owner = uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10)
+                      : capture->usual_owner,
+        .directory = -1,
         .map = {-1, .growth = g_array_new(false, false, sizeof(struct growth))},
         .dump = {-1, .growth = g_array_new(false, false, sizeof(struct growth))},
         .reader = jit_map_reader_create(),
         .sampled = g_array_new(false, false, sizeof(uint64_t)),
         .polled = now_in_ns() - FIRST_LOOK_NS,
     };
-    capture->held += jit->directory >= 0;
+    hold_directory(capture, jit);
     g_hash_table_insert(capture->jits, GUINT_TO_POINTER(pid), jit);
-    if (capture->held < HELD_MAX)
-        look(capture, jit);
+    look(capture, jit);
     return jit;
-}
-
-void jit_capture_see(struct jit_capture *capture, const struct sideband *map)
-{
-    struct jit *jit = jit_of(capture, map->pid);
-    jit->ended = false;
-    if (jitdump_has_name(map->name) && capture->held < HELD_MAX)
-        follow_dump(capture, jit, map);
 }
 
 // Takes what was written between two looks to have come at an even pace.
@@ -223,19 +249,73 @@ static void copy_sampled_code(struct jit_capture *capture, struct jit *jit)
     g_array_set_size(jit->sampled, 0);
 }
 
+static void poll_process(struct jit_capture *capture, struct jit *jit)
+{
+    if (jit->ended)
+        return;
+    jit->ended = kill((pid_t)jit->pid, 0) < 0 && errno == ESRCH;
+    look(capture, jit);
+    copy_sampled_code(capture, jit);
+    if (jit->ended)
+        release(capture, &jit->directory);
+}
+
+// Whether the file is open, and may be kept in memory. If so, its size is taken from the budget.
+static bool reserve_memory(struct jit_capture *capture, const struct followed_file *file)
+{
+    struct stat status;
+    if (file->fd < 0 || fstat(file->fd, &status) < 0 ||
+        (uint64_t)status.st_size > capture->room_for_files)
+        return false;
+    capture->room_for_files -= (size_t)status.st_size;
+    return true;
+}
+
+// Reads the files of a process that has ended into memory, and closes them.
+static void save_files(struct jit_capture *capture, struct jit *jit)
+{
+    if (reserve_memory(capture, &jit->map) &&
+        jit_map_reader_read(jit->reader, jit->map.fd, true, time_of_position, jit->map.growth))
+        release(capture, &jit->map.fd);
+    if (!reserve_memory(capture, &jit->dump))
+        return;
+    g_autofree char *path = file_path_of(jit->dump.fd);
+    g_bytes_unref(jit->saved_dump);
+    jit->saved_dump = file_read_regular(path, 0, SYMBOL_TEXT_SIZE_MAX);
+    if (jit->saved_dump)
+        release(capture, &jit->dump.fd);
+}
+
+static bool lacks_descriptors(const struct jit_capture *capture)
+{
+    return capture->held + HELD_BY_PROCESS > capture->held_max;
+}
+
 void jit_capture_poll(struct jit_capture *capture)
 {
+    const bool saves = lacks_descriptors(capture);
     GHashTableIter each;
     void *value;
     for (g_hash_table_iter_init(&each, capture->jits);
          g_hash_table_iter_next(&each, NULL, &value);) {
         struct jit *jit = value;
-        if (jit->ended || (jit->map.fd < 0 && capture->held >= HELD_MAX))
-            continue;
-        jit->ended = kill((pid_t)jit->pid, 0) < 0 && errno == ESRCH;
-        look(capture, jit);
-        copy_sampled_code(capture, jit);
+        poll_process(capture, jit);
+        if (saves && jit->ended)
+            save_files(capture, jit);
     }
+    capture->next_sweep = saves && lacks_descriptors(capture) ? now_in_ns() + SWEEP_PAUSE_NS : 0;
+}
+
+void jit_capture_see(struct jit_capture *capture, const struct sideband *map)
+{
+    if (lacks_descriptors(capture) && now_in_ns() >= capture->next_sweep)
+        jit_capture_poll(capture);
+    struct jit *jit = jit_of(capture, map->pid);
+    if (jit->ended) // The record came late, or the pid is in use again.
+        hold_directory(capture, jit);
+    jit->ended = false;
+    if (jitdump_has_name(map->name))
+        follow_dump(capture, jit, map);
 }
 
 // `failure` is an errno, or 0.
@@ -245,6 +325,11 @@ static void explain(const struct jit *jit, const struct followed_file *file, con
     if (file->fd >= 0 && failure)
         sentences_add(notes, "The %s of process %u cannot be read: %s.", kind, jit->pid,
                       g_strerror(failure));
+    else if (file->fd < 0 && file->passed_over)
+        sentences_add(notes,
+                      "The %s of process %u was not used, because memlens had too many files "
+                      "open. Its code has no names.",
+                      kind, jit->pid);
     else if (file->fd < 0 && file->refused)
         sentences_add(notes,
                       "The %s of process %u was not used: it must be a plain file of that "
@@ -255,7 +340,9 @@ static void explain(const struct jit *jit, const struct followed_file *file, con
 static struct jit_codes *read_dump(const struct jit *jit, GPtrArray *notes)
 {
     g_autofree char *path = file_path_of(jit->dump.fd);
-    g_autoptr(GBytes) content = file_read_regular(path, 0, SYMBOL_TEXT_SIZE_MAX);
+    g_autoptr(GBytes) content = jit->dump.fd < 0 && jit->saved_dump
+                                    ? g_bytes_ref(jit->saved_dump)
+                                    : file_read_regular(path, 0, SYMBOL_TEXT_SIZE_MAX);
     explain(jit, &jit->dump, "jitdump", content ? 0 : errno, notes);
     struct jit_codes *codes = content ? jitdump_parse(content) : jit_codes_create();
     if (codes->damaged)
@@ -287,7 +374,8 @@ void jit_capture_keep(struct jit_capture *capture, uint32_t pid, const GArray *a
                       struct writer *writer, GPtrArray *notes)
 {
     struct jit *jit = jit_of(capture, pid);
-    look(capture, jit);
+    if (!jit->ended)
+        look(capture, jit);
     g_autoptr(jit_codes_t) dumped = read_dump(jit, notes);
     const bool done =
         jit_map_reader_read(jit->reader, jit->map.fd, true, time_of_position, jit->map.growth);
@@ -300,5 +388,8 @@ void jit_capture_keep(struct jit_capture *capture, uint32_t pid, const GArray *a
         g_autofree char *name = g_strdup_printf(ATTACHMENT_JITDUMP, pid);
         writer_add_attachment(writer, name, content);
     }
+    release(capture, &jit->directory);
+    release(capture, &jit->map.fd);
+    release(capture, &jit->dump.fd);
     g_hash_table_remove(capture->jits, GUINT_TO_POINTER(pid));
 }
