@@ -144,6 +144,7 @@ libmemlens_a_SOURCES = \
 	src/query/own_key.c src/query/own_key.h \
 	src/query/ranking.c src/query/ranking.h \
 	src/query/under.c src/query/under.h \
+	src/record/account.c src/record/account.h \
 	src/record/alloc_log.c src/record/alloc_log.h \
 	src/record/alloc_reach.c src/record/alloc_reach.h \
 	src/record/clock_events.c src/record/clock_events.h \
@@ -153,6 +154,8 @@ libmemlens_a_SOURCES = \
 	src/record/code/mapped_file.c src/record/code/mapped_file.h \
 	src/record/code/running_code.c src/record/code/running_code.h \
 	src/record/coverage.c src/record/coverage.h \
+	src/record/cpu_times.c src/record/cpu_times.h \
+	src/record/crash_guard.c src/record/crash_guard.h \
 	src/record/descendants.c src/record/descendants.h \
 	src/record/drain.c src/record/drain.h \
 	src/record/dry_run.c src/record/dry_run.h \
@@ -167,10 +170,12 @@ libmemlens_a_SOURCES = \
 	src/record/jit_map_reader.c src/record/jit_map_reader.h \
 	src/record/load_timer.c src/record/load_timer.h \
 	src/record/map_scan.c src/record/map_scan.h \
+	src/record/log_holder.c src/record/log_holder.h \
 	src/record/machine.c \
 	src/record/moved_text.c src/record/moved_text.h \
 	src/record/nodes.c src/record/nodes.h \
 	src/record/page_watch.c src/record/page_watch.h \
+	src/record/priority.c src/record/priority.h \
 	src/record/plan.c \
 	src/record/proc_maps.c src/record/proc_maps.h \
 	src/record/recorder.c src/record/recorder.h \
@@ -182,6 +187,7 @@ libmemlens_a_SOURCES = \
 	src/record/setup.c src/record/setup.h \
 	src/record/shared_log.c src/record/shared_log.h \
 	src/record/signals.c src/record/signals.h \
+	src/record/stalls.c src/record/stalls.h \
 	src/record/symbol_capture.c src/record/symbol_capture.h \
 	src/record/synthesize.c src/record/synthesize.h \
 	src/record/system_counters.c src/record/system_counters.h \

@@ -24,7 +24,8 @@ void record_options_clear(struct record_options *options)
                      options->max_size,       options->duration,    options->delay,
                      options->cache_size,     options->alloc_min,   options->request.output,
                      options->request.cgroup, options->load_period, options->store_period,
-                     options->frequency,      options->unwind,      options->stack_size};
+                     options->frequency,      options->unwind,      options->stack_size,
+                     options->request.run_as};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->pids);
@@ -100,14 +101,21 @@ void record_options_add(struct record_options *options, GOptionContext *context)
     const GOptionEntry entries[] = {
         {"output", 'o', 0, TEXT, &options->request.output,
          "Record to this file (" DEFAULT_RECORDING ")", "FILE"},
-        {"max-size", 0, 0, TEXT, &options->max_size, "Stop at this size, such as 200M", "SIZE"},
+        {"max-size", 0, 0, TEXT, &options->max_size,
+         "Stop, and end the command, at a size such as 200M", "SIZE"},
         {"compress", 'z', 0, FLAG, &options->compress, "Compress with zstd", NULL},
         {"cache-size", 0, 0, TEXT, &options->cache_size,
          "Keep sampled binaries in a cache this large (2G)", "SIZE"},
         {"no-cache", 0, 0, FLAG, &options->no_cache, "Keep no binaries", NULL},
         {0},
     };
+    const GOptionEntry target[] = {
+        {"run-as", 0, 0, TEXT, &options->request.run_as,
+         "Under sudo, run the command as this user, not root", "USER"},
+        {0},
+    };
     record_options_add_sampling(options, context);
+    cli_add_options(context, GROUP_TARGET, target);
     cli_add_options(context, GROUP_EXTRAS, extras);
     cli_add_options(context, GROUP_FILE, entries);
     g_option_context_set_strict_posix(context, true); // What follows the command is its own.
@@ -188,6 +196,8 @@ bool record_options_finish(struct record_options *options, char **command, GErro
                     options->backend, names);
     options->call_graph |= options->unwind || options->stack_size;
     request->command = *command ? command : NULL;
+    if (request->run_as && !request->command)
+        return FAIL(error, ERROR_USAGE, "--run-as needs a command to start");
     request->output = request->output ?: g_strdup(DEFAULT_RECORDING);
     request->compress = options->compress;
     request->allocs = options->allocs || options->alloc_min;
@@ -224,14 +234,12 @@ bool record_options_finish(struct record_options *options, char **command, GErro
     return done;
 }
 
-static void tell_of_gaps(const struct record_request *request, const struct record_result *result)
+static void tell_of_gaps(const struct record_result *result)
 {
     g_autofree char *lost =
         g_strdup_printf("warning: %" PRIu64 " samples were lost, because the buffers overflowed\n"
-                        "  use a lower --freq or a longer --period, or %s",
-                        result->lost,
-                        request->plan.stack_size ? "a smaller --stack-size, or raise ulimit -l"
-                                                 : "write to a faster disk");
+                        "  use a lower --freq or a longer --period",
+                        result->lost);
     if (result->lost)
         cli_say(lost);
     // A few pauses are normal in frequency mode. Steady throttling pauses once in each tick.
@@ -240,26 +248,25 @@ static void tell_of_gaps(const struct record_request *request, const struct reco
                 "  use a lower --freq or a longer --period");
 }
 
-bool record_and_tell(const struct record_request *request, int *status, GError **error)
+bool record_and_tell(const struct record_request *request, struct record_result *result,
+                     GError **error)
 {
     if (request->plan.scope == SCOPE_COMMAND && !request->command)
         return FAIL(error, ERROR_USAGE,
                     "there is nothing to record\n"
                     "  give a command after --, or one of -p, -a, -C and --cgroup");
     g_autoptr(host_t) host = host_create(NULL);
-    struct record_result result = {0};
-    if (!recorder_run(host, request, cli_say, &result, error))
+    if (!recorder_run(host, request, cli_say, result, error))
         return false;
-    tell_of_gaps(request, &result);
-    g_autofree char *samples = style_count(result.samples);
-    g_autofree char *loads = style_count(result.timed_loads);
+    tell_of_gaps(result);
+    g_autofree char *samples = style_count(result->samples);
+    g_autofree char *loads = style_count(result->timed_loads);
     g_autofree char *timed = g_strdup_printf(" and %s timed loads", loads);
     g_autofree char *line = g_strdup_printf("wrote %s %s%s samples%s to %s (%.1f MB)", samples,
                                             host_is_simulated(host) ? "synthetic " : "",
-                                            result.backend->name, result.timed_loads ? timed : "",
-                                            request->output, (double)result.size / 1e6);
+                                            result->backend->name, result->timed_loads ? timed : "",
+                                            request->output, (double)result->size / 1e6);
     cli_say(line);
-    *status = result.status;
     return true;
 }
 
@@ -308,7 +315,7 @@ int cli_record(int argc, char **argv)
     record_options_add(&options, context);
     cli_add_options(context, GROUP_OWN, entries);
     g_autoptr(GError) error = NULL;
-    int status = STATUS_DONE;
+    struct record_result result = {0};
     if (!cli_parse(context, &argc, &argv, &error) || !record_options_finish(&options, argv, &error))
         return cli_fail(error);
     if (!dry && (sysfs || format))
@@ -316,6 +323,6 @@ int cli_record(int argc, char **argv)
     else if (dry)
         dry_run(&options.request, sysfs, format, &error);
     else
-        record_and_tell(&options.request, &status, &error);
-    return error ? cli_fail(error) : status;
+        record_and_tell(&options.request, &result, &error);
+    return error ? cli_fail(error) : result.status;
 }

@@ -27,5 +27,6 @@ void record_options_add_sampling(struct record_options *options, GOptionContext 
 // `command` may be empty, and outlives the options.
 bool record_options_finish(struct record_options *options, char **command, GError **error);
 
-// Records, and says what came of it.
-bool record_and_tell(const struct record_request *request, int *status, GError **error);
+// Records, and says what came of it. `result` must be zeroed first.
+bool record_and_tell(const struct record_request *request, struct record_result *result,
+                     GError **error);

@@ -7,6 +7,7 @@
 #include "perfdata/alloc_events.h"
 #include "perfdata/format.h"
 #include "record/alloc_reach.h"
+#include "record/priority.h"
 #include "record/shared_log.h"
 #include "record/task_filter.h"
 #include "record/tick_clock.h"
@@ -14,14 +15,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define BUSY_PAUSE_US 2000
 #define IDLE_PAUSE_US 5000
 #define BUSY_FROM 256    // Events in one pass.
 #define WAITING_MAX 1024 // Payloads. While the disk is that far behind, the rings fill up.
-#define THREAD_NICENESS (-10)
 // The time that a program has to load its libraries, before it is called not followed.
 #define LOADING_NS (NS_PER_SECOND / 2)
 
@@ -130,9 +129,9 @@ static char **prepend(char **environment, const char *variable, const char *item
     return g_environ_setenv(environment, variable, list, true);
 }
 
-char **alloc_log_offer(const struct alloc_log *log, char **environment)
+char **alloc_log_offer(const struct alloc_log *log, pid_t holder, char **environment)
 {
-    environment = shared_log_offer(&log->memory, ALLOC_LOG_VARIABLE, environment);
+    environment = shared_log_offer(&log->memory, holder, ALLOC_LOG_VARIABLE, environment);
     environment = prepend(environment, "ASAN_OPTIONS", ALLOC_ASAN_OPTION);
     return prepend(environment, "LD_PRELOAD", log->library);
 }
@@ -209,8 +208,7 @@ static uint32_t empty_rings(struct alloc_log *log)
 static void *keep_emptying(void *pointer)
 {
     struct alloc_log *log = pointer;
-    // Where that is allowed, it keeps up with a command that uses every CPU.
-    setpriority(PRIO_PROCESS, (id_t)gettid(), THREAD_NICENESS);
+    priority_lower_nice();
     for (bool stopping = false; !stopping;) {
         g_mutex_lock(&log->lock);
         const uint32_t count = log->payloads->len < WAITING_MAX ? empty_rings(log) : 0;

@@ -10,8 +10,8 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error);
 void alloc_log_destroy(struct alloc_log *log);
 DEFINE_CLEANUP(alloc_log)
 
-// Adds what the library needs to an environment, as g_environ_setenv() does.
-char **alloc_log_offer(const struct alloc_log *log, char **environment);
+// Adds what the library needs to an environment, as shared_log_offer() does.
+char **alloc_log_offer(const struct alloc_log *log, pid_t holder, char **environment);
 
 // Starts the thread. Call it after the command has been forked.
 void alloc_log_start(struct alloc_log *log);

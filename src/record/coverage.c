@@ -1,61 +1,85 @@
 #include "record/coverage.h"
 
-#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "perfdata/format.h"
 #include "perfdata/shortfall.h"
+#include "record/cpu_times.h"
 #include "record/sample_start.h"
 #include "record/synthesize.h"
+#include "record/task_filter.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#define MISSED_SHARE_MIN 0.3
-#define MISSED_NS_MIN 50e6 // /proc counts in hundredths of a second.
-
-// Fields of /proc/PID/stat, from the one after the name. Each is followed by the time in the
-// kernel.
-enum {
-    STAT_USER_TIME = 11,
-    STAT_CHILDREN_USER_TIME = 13,
+// A cause is told if it explains this much. Less may be an error of measurement, since /proc counts
+// in hundredths of a second.
+#define MISSED_NS_MIN (30 * NS_PER_MS)
+static const double missed_share_min[SHORTFALL_CAUSES] = {
+    [SHORTFALL_SHORT_THREADS] = 0.05,
+    [SHORTFALL_DETACHED] = 0.02,
+    [SHORTFALL_THROTTLED] = 0.05,
+    [SHORTFALL_OTHER] = 0.3, // Every program has some.
 };
 
-// A process's time in the sampled mode, with that of its reaped children.
-struct ticks {
-    bool known;
-    uint64_t first, last;
+// The latest fork, exec or exit record of a process's main thread.
+struct task_record {
+    uint64_t time;
+    bool is_exit;
 };
 
 struct coverage {
-    const struct plan_event *timer;
-    // Of struct ticks, by pid. The timer counts both modes even if it samples one, so then it is
-    // /proc that tells the time. Otherwise this is empty.
-    GHashTable *processes;
-    uint64_t sampled; // In ns.
+    const struct plan_request *request;
+    const struct plan_event *timer; // NULL if the samples do not stand for time.
+    bool has_whole_command;         // It is a command, and is sampled from its start.
+    struct cpu_times *roots;        // The processes that the events were opened on.
+    // The kernel writes an exit record when it removes a process's events. These ran on after one.
+    struct cpu_times *detached;
+    GHashTable *task_records; // Of struct task_record, by pid, since the last poll.
+    uint64_t sampled;         // In ns.
     uint64_t exits;
     bool throttled;
 };
 
 struct coverage *coverage_create(const struct setup *setup, const GArray *tasks)
 {
-    const struct plan_event *timer = setup->plan->events->pdata[0];
-    if (timer->attr.type != PERF_TYPE_SOFTWARE || timer->attr.config != PERF_COUNT_SW_CPU_CLOCK ||
-        !plan_follows_tasks(&setup->request, timer))
+    const struct plan_event *first = setup->plan->events->pdata[0];
+    if (!plan_follows_tasks(&setup->request, first))
         return NULL;
+    const bool is_timer =
+        first->attr.type == PERF_TYPE_SOFTWARE && first->attr.config == PERF_COUNT_SW_CPU_CLOCK;
     struct coverage *coverage = g_new(struct coverage, 1);
-    *coverage = (struct coverage){timer, g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    for (guint i = 0; (timer->attr.exclude_kernel || timer->attr.exclude_user) && i < tasks->len;
-         i++)
-        g_hash_table_insert(coverage->processes,
-                            GUINT_TO_POINTER(g_array_index(tasks, struct task, i).pid),
-                            g_new0(struct ticks, 1));
+    *coverage = (struct coverage){
+        .request = &setup->request,
+        .timer = is_timer ? first : NULL,
+        .has_whole_command = first->attr.enable_on_exec,
+        .roots = cpu_times_create(),
+        .detached = cpu_times_create(),
+        .task_records = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    };
+    for (guint i = 0; i < tasks->len; i++)
+        cpu_times_add(coverage->roots, g_array_index(tasks, struct task, i).pid);
     return coverage;
 }
 
 void coverage_destroy(struct coverage *coverage)
 {
-    g_hash_table_unref(coverage->processes);
+    cpu_times_destroy(coverage->roots);
+    cpu_times_destroy(coverage->detached);
+    g_hash_table_unref(coverage->task_records);
     g_free(coverage);
+}
+
+// A process also outlives the exit record of its main thread when another thread calls exec. But
+// then an exec record follows, maybe in another ring.
+static void see_task_record(struct coverage *coverage, const uint8_t *record)
+{
+    struct sideband task;
+    if (!sideband_parse(record, &task) || task.kind == SIDEBAND_COMM || task.pid != task.tid)
+        return;
+    const struct task_record seen = {task_filter_time_of(record), task.kind == SIDEBAND_EXIT};
+    void *pid = GUINT_TO_POINTER(task.pid);
+    const struct task_record *latest = g_hash_table_lookup(coverage->task_records, pid);
+    if (!latest || latest->time < seen.time)
+        g_hash_table_insert(coverage->task_records, pid, g_memdup2(&seen, sizeof seen));
 }
 
 void coverage_see(struct coverage *coverage, const uint8_t *record)
@@ -63,58 +87,99 @@ void coverage_see(struct coverage *coverage, const uint8_t *record)
     const uint32_t type = record_header(record).type;
     // A late timer may report several periods at once.
     uint64_t period = 0;
-    if (type == PERF_RECORD_SAMPLE)
+    if (type == PERF_RECORD_SAMPLE && coverage->timer)
         memcpy(&period, record + sample_period_offset(coverage->timer->attr.sample_type),
                sizeof period);
     coverage->sampled += period;
     coverage->exits += type == PERF_RECORD_EXIT;
     coverage->throttled |= type == PERF_RECORD_THROTTLE;
+    if (type == PERF_RECORD_FORK || type == PERF_RECORD_COMM || type == PERF_RECORD_EXIT)
+        see_task_record(coverage, record);
 }
 
-static void read_ticks(void *pid, void *value, void *context)
+void coverage_poll(struct coverage *coverage, bool is_last)
 {
-    const unsigned mode = ((const struct coverage *)context)->timer->attr.exclude_user;
-    g_autofree char *path = g_strdup_printf("/proc/%u/stat", GPOINTER_TO_UINT(pid)), *text = NULL;
-    g_file_get_contents(path, &text, NULL, NULL);
-    g_auto(GStrv) fields = proc_stat_fields(text);
-    if (g_strv_length(fields) <= STAT_CHILDREN_USER_TIME + mode)
-        return;
-    const uint64_t now = g_ascii_strtoull(fields[STAT_USER_TIME + mode], NULL, 10) +
-                         g_ascii_strtoull(fields[STAT_CHILDREN_USER_TIME + mode], NULL, 10);
-    struct ticks *ticks = value;
-    *ticks = (struct ticks){true, ticks->known ? ticks->first : now, MAX(ticks->last, now)};
-}
-
-void coverage_poll(struct coverage *coverage)
-{
-    g_hash_table_foreach(coverage->processes, read_ticks, coverage);
-}
-
-static uint64_t time_used(const struct coverage *coverage, const struct events *events)
-{
-    uint64_t ticks = 0;
     GHashTableIter each;
-    void *value;
-    for (g_hash_table_iter_init(&each, coverage->processes);
-         g_hash_table_iter_next(&each, NULL, &value);)
-        ticks += ((const struct ticks *)value)->last - ((const struct ticks *)value)->first;
-    const uint64_t counted = events_read_count(events, coverage->timer),
-                   in_mode = ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-    return g_hash_table_size(coverage->processes) ? MIN(counted, in_mode) : counted;
+    void *pid, *record;
+    for (g_hash_table_iter_init(&each, coverage->task_records);
+         g_hash_table_iter_next(&each, &pid, &record); g_hash_table_iter_remove(&each)) {
+        if (((const struct task_record *)record)->is_exit)
+            cpu_times_add_if_running(coverage->detached, GPOINTER_TO_UINT(pid));
+        else
+            cpu_times_remove(coverage->detached, GPOINTER_TO_UINT(pid));
+    }
+    cpu_times_read(coverage->roots, is_last && coverage->has_whole_command);
+    cpu_times_read(coverage->detached, is_last);
+}
+
+static uint64_t excess(uint64_t value, uint64_t over)
+{
+    return MAX(value, over) - over;
+}
+
+static uint64_t in_sampled_modes(const struct coverage *coverage, struct cpu_time time)
+{
+    return (coverage->request->user ? time.user : 0) +
+           (coverage->request->kernel ? time.kernel : 0);
+}
+
+// A short process is gone before we look at it, but its time still reaches its parent. So compare
+// the command's whole time with the `followed` time, during which its tasks had events. Each
+// process is also without events while it exits, so kernel time counts only if `any_seen`.
+static uint64_t detached_time(const struct coverage *coverage, uint64_t followed, bool any_seen)
+{
+    struct cpu_time all = cpu_times_total(coverage->roots);
+    all.kernel = any_seen ? all.kernel : 0;
+    return MAX(in_sampled_modes(coverage, cpu_times_total(coverage->detached)),
+               coverage->has_whole_command ? excess(in_sampled_modes(coverage, all), followed) : 0);
+}
+
+// Fills in the rest of `found`, which has the time of detached processes.
+static void measure_timer(const struct coverage *coverage, const struct events *events,
+                          uint64_t lost, struct shortfall *found)
+{
+    const uint64_t detached = found->missed[SHORTFALL_DETACHED],
+                   counted = events_read_count(events, coverage->timer) + detached,
+                   in_proc = in_sampled_modes(coverage, cpu_times_total(coverage->roots));
+    const bool both_modes = coverage->request->user && coverage->request->kernel;
+    found->period = coverage->timer->attr.sample_period;
+    found->sampled = coverage->sampled + lost * found->period;
+    // The timer counts both modes even if it samples one, so then it is /proc that tells the time.
+    found->used = !both_modes                   ? MIN(counted, in_proc)
+                  : coverage->has_whole_command ? MAX(counted, in_proc)
+                                                : counted;
+    found->used = MAX(found->used, found->sampled + detached);
+    const uint64_t gap = found->used - found->sampled - detached;
+    // A thread loses under a period.
+    found->missed[SHORTFALL_SHORT_THREADS] = MIN(gap, found->threads * found->period);
+    // The kernel's split into user and system time is too rough to prove a gap by itself.
+    if (coverage->throttled || both_modes)
+        found->missed[coverage->throttled ? SHORTFALL_THROTTLED : SHORTFALL_OTHER] =
+            gap - found->missed[SHORTFALL_SHORT_THREADS];
 }
 
 void coverage_finish(const struct coverage *coverage, const struct events *events, uint64_t lost,
                      struct writer *writer, GPtrArray *messages)
 {
-    const uint64_t period = coverage->timer->attr.sample_period;
-    const struct shortfall found = {time_used(coverage, events), coverage->sampled + lost * period,
-                                    period, coverage->exits};
-    const double missed = (double)found.used - (double)found.sampled;
-    // A short thread loses under a period. A larger gap has another cause: the kernel's split into
-    // user and system time is rough, and a hypervisor may take the CPU away.
-    if (coverage->throttled || missed < MISSED_NS_MIN ||
-        missed < MISSED_SHARE_MIN * (double)found.used ||
-        missed > (double)found.threads * (double)period)
+    struct shortfall found = {.threads = coverage->exits};
+    g_autofree char *names = cpu_times_names(coverage->detached);
+    g_strlcpy(found.detached, names, sizeof found.detached);
+    const uint64_t followed = events_read_task_time(events);
+    found.missed[SHORTFALL_DETACHED] = detached_time(coverage, followed, *names);
+    if (coverage->timer) {
+        measure_timer(coverage, events, lost, &found);
+    } else {
+        found.sampled = followed;
+        found.used = followed + found.missed[SHORTFALL_DETACHED];
+    }
+    bool any = false;
+    for (unsigned cause = 0; cause < SHORTFALL_CAUSES; cause++) {
+        if (found.missed[cause] < MISSED_NS_MIN ||
+            (double)found.missed[cause] < missed_share_min[cause] * (double)found.used)
+            found.missed[cause] = 0;
+        any |= found.missed[cause] > 0;
+    }
+    if (!any)
         return;
     g_autoptr(GBytes) attachment = g_bytes_new(&found, sizeof found);
     writer_add_attachment(writer, ATTACHMENT_SHORTFALL, attachment);

@@ -137,6 +137,8 @@ static char *perf_command(const struct record_request *request, const struct set
         g_string_append_printf(out, " --max-size %" PRIu64 "B", request->max_size);
     g_string_append(out, request->compress ? " -z" : "");
     add_word(out, " -o ", request->output);
+    if (request->run_as)
+        add_word(out, " -- runuser -u ", request->run_as);
     for (char **word = request->command; word && *word; word++)
         add_word(out, word == request->command ? " -- " : " ", *word);
     if (request->duration && !request->command)

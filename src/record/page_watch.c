@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/quantity.h"
+#include "record/priority.h"
 
 #include <inttypes.h>
 
@@ -26,6 +27,9 @@ static void look_at(void *pid, void *mappings)
 {
     static const char *const huge_fields[] = {"AnonHugePages", "ShmemPmdMapped", "FilePmdMapped",
                                               NULL};
+    // This thread takes memory locks that the recorder and the program need too. If it then waited
+    // long for a CPU, so would they.
+    priority_lower_nice();
     g_autofree char *path = g_strdup_printf("/proc/%u/smaps", GPOINTER_TO_UINT(pid));
     g_autoptr(GBytes) bytes = file_read_regular(path, 0, SMAPS_SIZE_MAX);
     struct paged_mapping each = {0};

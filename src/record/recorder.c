@@ -8,7 +8,10 @@
 #include "record/alloc_log.h"
 #include "record/drain.h"
 #include "record/events.h"
+#include "record/log_holder.h"
 #include "record/nodes.h"
+#include "record/priority.h"
+#include "record/stalls.h"
 #include "record/synthesize.h"
 #include "record/system_counters.h"
 #include "record/workload.h"
@@ -25,7 +28,8 @@
 // A command's children often end just after it, as in a pipeline.
 #define LINGER_NS (NS_PER_SECOND / 10)
 #define FLUSH_NS (NS_PER_SECOND / 2)
-#define NS_PER_MS 1000000
+// A command that is still there this long after the recording ended is not about to exit.
+#define EXITING_NS NS_PER_SECOND
 
 struct recorder {
     struct host *host;
@@ -46,6 +50,10 @@ struct recorder {
     struct signals signals;
     uint64_t command_ended; // When we saw that it had, or 0.
     bool ran_to_end;        // The recording stopped because the command had ended.
+    bool reached_limit;     // It stopped where the user asked, as at --duration.
+    bool file_has_name;     // The recording is at the path that was asked for.
+    uint64_t started;       // When the command was, or would have been.
+    struct stalls stalls;
 };
 
 GPtrArray *recorder_describe_setup(const struct setup *setup)
@@ -88,11 +96,21 @@ static bool descendants_are_left(struct recorder *recorder)
     return true;
 }
 
+static void poll_coverage(const struct recorder *recorder, bool is_last)
+{
+    if (recorder->drain->coverage)
+        coverage_poll(recorder->drain->coverage, is_last);
+}
+
 static bool command_is_over(struct recorder *recorder)
 {
     if (!recorder->workload || !workload_has_ended(recorder->workload))
         return false;
-    recorder->command_ended = recorder->command_ended ?: now_in_ns();
+    if (!recorder->command_ended) {
+        recorder->command_ended = now_in_ns();
+        poll_coverage(recorder, false);
+        workload_reap(recorder->workload);
+    }
     if (!recorder->drain->descendants || !descendants_are_left(recorder))
         return true;
     if (recorder->request->wait_all || now_in_ns() - recorder->command_ended < LINGER_NS)
@@ -155,15 +173,20 @@ static void add_counters(struct recorder *recorder)
 static void start_sampling(const struct recorder *recorder)
 {
     events_start(recorder->events, false);
-    if (recorder->drain->coverage)
-        coverage_poll(recorder->drain->coverage);
+    poll_coverage(recorder, false);
+}
+
+// When --duration is over.
+static uint64_t deadline_of(const struct recorder *recorder)
+{
+    const struct record_request *request = recorder->request;
+    return request->duration ? recorder->started + request->delay + request->duration : UINT64_MAX;
 }
 
 static bool sample_until_stopped(struct recorder *recorder, GError **error)
 {
     const struct record_request *request = recorder->request;
-    const uint64_t begin = now_in_ns() + request->delay;
-    const uint64_t end = request->duration ? begin + request->duration : UINT64_MAX;
+    const uint64_t begin = recorder->started + request->delay, end = deadline_of(recorder);
     bool begun = !request->delay;
     for (uint64_t time = now_in_ns(), flushed = time; !should_stop(recorder) && time < end;
          time = now_in_ns()) {
@@ -180,11 +203,11 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
         events_wait(recorder->events, recorder->signals.fd,
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         drain_round(recorder->drain);
+        stalls_end_round(&recorder->stalls, wait);
         // Do not poll in every round: rings with stacks wake us hundreds of times a second.
         if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
             symbol_capture_poll(recorder->drain->symbol_capture);
-            if (recorder->drain->coverage)
-                coverage_poll(recorder->drain->coverage);
+            poll_coverage(recorder, false);
             recorder->polled = now_in_ns();
         }
         if (now_in_ns() - recorder->counted > NS_PER_SECOND - ROUND_NS / 2)
@@ -197,6 +220,8 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
         if (request->pids && !any_process_runs(recorder->host, request->pids))
             break;
     }
+    recorder->reached_limit = !recorder->signals.interrupted;
+    poll_coverage(recorder, true);
     return true;
 }
 
@@ -229,6 +254,8 @@ static bool finish_file(struct recorder *recorder, GError **error)
     if (lost > drain->lost)
         writer_add_loss(drain->writer, lost - drain->lost);
     drain->lost = MAX(drain->lost, lost);
+    if (drain->lost)
+        stalls_explain_loss(&recorder->stalls, recorder->late_notes);
     if (!writer_flush(drain->writer, error))
         return false;
     add_cpu_time(recorder);
@@ -295,14 +322,17 @@ static bool record_to_file(struct recorder *recorder, GError **error)
         start_sampling(recorder);
     if (recorder->allocs)
         alloc_log_start(recorder->allocs);
+    stalls_end_round(&recorder->stalls, 0);
     if (recorder->workload && !workload_start(recorder->workload, error))
         return false;
+    recorder->started = now_in_ns();
     if (!recorder->workload && !recorder->request->duration)
         sentences_add(recorder->messages, "recording until Ctrl-C");
     if (!recorder->workload)
         say_messages(recorder, false);
     if (recorder->output && !output_commit(recorder->output, true, error))
         return false;
+    recorder->file_has_name = recorder->output != NULL;
     const bool done = sample_until_stopped(recorder, error) && finish_file(recorder, error);
     if (!done && recorder->output)
         sentences_add(recorder->messages, "%s holds what was recorded until the failure",
@@ -398,49 +428,85 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     return done;
 }
 
+// For a recording that was cut short by Ctrl-C or by `failure`. Nobody asked to end the command,
+// and the shell would take the terminal away from it if we left. Returns whether it has ended.
+static bool wait_for_workload(struct recorder *recorder, const GError *failure)
+{
+    struct workload *workload = recorder->workload;
+    const bool wait_all = recorder->request->wait_all;
+    const uint64_t deadline = deadline_of(recorder), soon = now_in_ns() + EXITING_NS;
+    if (workload_wait(workload, &recorder->signals, wait_all, MIN(soon, deadline)))
+        return true;
+    if (recorder->signals.forward || deadline <= soon)
+        return false;
+    sentences_add(recorder->messages, "the recording has ended%s%s\n  waiting for %s to exit",
+                  failure ? ": " : "", failure ? failure->message : "", workload->name);
+    say_messages(recorder, false);
+    return workload_wait(workload, &recorder->signals, wait_all, deadline);
+}
+
 // Returns the status to exit with.
-static int end_workload(const struct recorder *recorder)
+static int end_workload(struct recorder *recorder, const GError *failure)
 {
     struct workload *workload = recorder->workload;
     const struct signals *signals = &recorder->signals;
     if (!workload || workload->gate >= 0) // The command was never started.
         return 0;
-    const bool ended = workload_has_ended(workload), wait_all = recorder->request->wait_all;
     if (recorder->ran_to_end)
         return workload->status;
-    workload_end(workload, signals->interrupted ? signals->forward : SIGTERM, wait_all);
+    const bool all_ended = !recorder->reached_limit && wait_for_workload(recorder, failure);
+    const bool ended = workload_has_ended(workload);
+    if (!all_ended)
+        workload_end(workload, signals->forward ?: SIGTERM, recorder->request->wait_all);
     g_autofree char *names = workload_name_survivors(workload);
     if (names)
         sentences_add(recorder->messages, "still running: %s", names);
     return ended || signals->interrupted ? workload->status : 0;
 }
 
-static bool run_with_signals(struct recorder *recorder, struct record_result *result,
-                             GError **error)
+// Makes `recorder->workload`, which waits to be started. `holder` is NULL without an `account`.
+static bool create_workload(struct recorder *recorder, const struct account *account,
+                            const struct log_holder *holder, GError **error)
 {
-    char *const *command = recorder->request->command;
-    g_autoptr(alloc_log_t) allocs = NULL;
-    if (recorder->request->allocs &&
-        !(allocs = alloc_log_create(recorder->request->alloc_threshold, error)))
-        return false;
+    const pid_t holder_pid = holder ? holder->pid : getpid();
     g_auto(GStrv) environment = g_get_environ();
-    if (allocs)
-        environment = alloc_log_offer(allocs, environment);
-    g_autoptr(region_log_t) regions = command ? region_log_create(recorder->late_notes) : NULL;
-    if (regions)
-        environment = region_log_offer(regions, environment);
+    if (account)
+        environment = account_set_variables(account, environment);
+    if (recorder->allocs)
+        environment = alloc_log_offer(recorder->allocs, holder_pid, environment);
+    if (recorder->regions)
+        environment = region_log_offer(recorder->regions, holder_pid, environment);
+    recorder->workload = workload_create(recorder->request->command, environment, account,
+                                         &recorder->signals, error);
+    return recorder->workload != NULL;
+}
+
+// All that could slow the command down is gone when this returns: events, logs and our priority.
+static bool prepare_and_record(struct recorder *recorder, struct record_result *result,
+                               GError **error)
+{
+    const struct record_request *request = recorder->request;
+    g_autoptr(account_t) account = NULL;
+    g_autoptr(alloc_log_t) allocs = NULL;
+    if ((request->run_as && !(account = account_create(request->run_as, error))) ||
+        (request->allocs && !(allocs = alloc_log_create(request->alloc_threshold, error))))
+        return false;
+    g_autoptr(region_log_t) regions =
+        request->command ? region_log_create(recorder->late_notes) : NULL;
     recorder->allocs = allocs;
     recorder->regions = regions;
-    g_autoptr(workload_t) workload =
-        command ? workload_create(command, environment, &recorder->signals, error) : NULL;
-    g_autoptr(setup_t) setup =
-        workload || !command ? setup_create(recorder->host, recorder->request, error) : NULL;
+    g_autoptr(log_holder_t) holder = NULL;
+    if ((account && !(holder = log_holder_create(account, error))) ||
+        (request->command && !create_workload(recorder, account, holder, error)))
+        return false;
+    g_autoptr(setup_t) setup = setup_create(recorder->host, request, error);
     if (!setup)
         return false;
-    recorder->workload = workload;
     recorder->setup = setup;
+    struct priority priority;
+    priority_raise(&priority);
     const bool done = open_and_record(recorder, result, error);
-    result->status = end_workload(recorder);
+    priority_restore(&priority);
     return done;
 }
 
@@ -458,7 +524,10 @@ bool recorder_run(struct host *host, const struct record_request *request,
     };
     if (!signals_open(&recorder.signals, error))
         return false;
-    const bool done = run_with_signals(&recorder, result, error);
+    const bool done = prepare_and_record(&recorder, result, error);
+    result->has_file = recorder.file_has_name;
+    result->status = end_workload(&recorder, error ? *error : NULL);
+    g_clear_pointer(&recorder.workload, workload_destroy);
     signals_close(&recorder.signals);
     say_messages(&recorder, true);
     return done;

@@ -9,8 +9,11 @@ struct record_result {
     uint64_t size;
     int status; // The command's, or 0 if there is none or we ended it.
     uint64_t timed_loads;
+    bool has_file; // There is a new recording, even if it failed before its end.
 };
 
+// After Ctrl-C or a failure it stops recording, but returns only once the command has ended.
+//
 // `say` gets each line for the user: how the plan was adapted, and why the recording stopped.
 // It may be NULL. It is taken to write to stderr, and is called before the file is finished only
 // if that would not block.

@@ -78,9 +78,9 @@ void region_log_destroy(struct region_log *log)
     g_free(log);
 }
 
-char **region_log_offer(const struct region_log *log, char **environment)
+char **region_log_offer(const struct region_log *log, pid_t holder, char **environment)
 {
-    return shared_log_offer(&log->shared, MEMLENS_REGION_VARIABLE, environment);
+    return shared_log_offer(&log->shared, holder, MEMLENS_REGION_VARIABLE, environment);
 }
 
 static void write_name(const struct memlens_shared *shared, uint32_t region, struct writer *writer)

@@ -10,7 +10,7 @@ struct region_log *region_log_create(GPtrArray *notes);
 void region_log_destroy(struct region_log *log);
 DEFINE_CLEANUP(region_log)
 
-char **region_log_offer(const struct region_log *log, char **environment);
+char **region_log_offer(const struct region_log *log, pid_t holder, char **environment);
 
 // Moves the marks so far to the recording.
 void region_log_drain(struct region_log *log, struct writer *writer);

@@ -21,6 +21,7 @@ struct record_request {
     GArray *pids;                  // Of struct range.
     char *cgroup;
     char **command; // It may be NULL, unless the scope is SCOPE_COMMAND.
+    char *run_as;   // The user to run the command as, or NULL.
     char *output;
     uint64_t delay, duration; // In ns. 0 for none.
     uint64_t max_size;        // 0 for no limit.

@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct shared_log {
     int fd;
@@ -16,5 +17,9 @@ bool shared_log_open(struct shared_log *log, size_t size);
 bool shared_log_open_part(struct shared_log *log, size_t size, size_t file_size);
 void shared_log_close(const struct shared_log *log);
 
-// As g_environ_setenv().
-char **shared_log_offer(const struct shared_log *log, const char *variable, char **environment);
+// Whether `fd` is that of a log.
+bool shared_log_is_descriptor(int fd);
+
+// As g_environ_setenv(). Programs will open the log through `holder`, a process that has it open.
+char **shared_log_offer(const struct shared_log *log, pid_t holder, const char *variable,
+                        char **environment);

@@ -94,7 +94,7 @@ void signals_take(struct signals *signals, bool command_runs)
             signals->suspend = response == SUSPEND ? number : 0;
         } else if (response == FINISH && !left_to_command) {
             signals->interrupted = true;
-            signals->forward = job_has_it ? 0 : number;
+            signals->forward = job_has_it ? signals->forward : number;
         }
     }
 }

@@ -3,8 +3,10 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
+#include "record/crash_guard.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -15,15 +17,18 @@
 #define PARENT_WAIT_NS                                                                             \
     (2 * NS_PER_SECOND) // Then children get the signal, though their parent runs.
 #define END_POLL_US 5000
+#define WAIT_POLL_NS NS_PER_SECOND // Only the command's own end wakes us.
 #define NAMES_MAX 4
 
 G_GNUC_NORETURN static void run_child(char *const *command, char *const *environment,
-                                      const struct signals *signals, int gate)
+                                      const struct account *account, const struct signals *signals,
+                                      int gate)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
         signals_restore(signals);
-        execvpe(command[0], command, environment);
+        if (!account || account_become(account))
+            execvpe(command[0], command, environment);
         const int failure = errno;
         send(gate, &failure, sizeof failure, MSG_NOSIGNAL);
     }
@@ -31,14 +36,15 @@ G_GNUC_NORETURN static void run_child(char *const *command, char *const *environ
 }
 
 struct workload *workload_create(char *const *command, char *const *environment,
-                                 const struct signals *signals, GError **error)
+                                 const struct account *account, const struct signals *signals,
+                                 GError **error)
 {
     int ends[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     const int failure = errno;
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
-        run_child(command, environment, signals, ends[1]);
+        run_child(command, environment, account, signals, ends[1]);
     if (pid < 0) {
         close(ends[0]);
         g_set_error(error, MEMLENS_ERROR, ERROR_COMMAND, "cannot start %s: %s", command[0],
@@ -56,6 +62,8 @@ void workload_destroy(struct workload *workload)
     if (workload->gate >= 0) {
         close(workload->gate);
         waitpid(workload->pid, NULL, 0);
+    } else {
+        crash_guard_end();
     }
     descendants_destroy(workload->descendants);
     g_free(workload);
@@ -70,18 +78,50 @@ bool workload_start(struct workload *workload, GError **error)
                     g_strerror(failure));
     close(workload->gate);
     workload->gate = -1;
+    crash_guard_begin(workload->pid);
     return true;
 }
 
 bool workload_has_ended(struct workload *workload)
 {
-    int status = 0;
-    if (!workload->ended && waitpid(workload->pid, &status, WNOHANG) != 0) {
+    siginfo_t child = {0};
+    if (!workload->ended &&
+        (waitid(P_PID, (id_t)workload->pid, &child, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+         child.si_pid)) {
         workload->ended = true;
         workload->status =
-            WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+            child.si_status +
+            (child.si_code == CLD_KILLED || child.si_code == CLD_DUMPED ? SIGNAL_STATUS_BASE : 0);
     }
     return workload->ended;
+}
+
+void workload_reap(struct workload *workload)
+{
+    if (!workload->reaped && workload_has_ended(workload))
+        workload->reaped = waitpid(workload->pid, NULL, 0) != 0;
+}
+
+bool workload_wait(struct workload *workload, struct signals *signals, bool wait_all,
+                   uint64_t deadline)
+{
+    for (;;) {
+        signals_take(signals, !workload->ended);
+        if (signals->forward)
+            return false;
+        signals_suspend(signals);
+        workload_reap(workload);
+        // There are no fork records any more, so children must be found while their parents live.
+        g_autoptr(GArray) left =
+            wait_all && !signals->interrupted ? descendants_list(workload->descendants) : NULL;
+        if (workload->ended && !(left && left->len))
+            return true;
+        const uint64_t time = now_in_ns();
+        if (time >= deadline)
+            return false;
+        poll(&(struct pollfd){signals->fd, POLLIN, 0}, 1,
+             (int)(MIN(deadline - time, WAIT_POLL_NS) / NS_PER_MS) + 1);
+    }
 }
 
 // Signals those whose turn has come, and adds them to `signalled`. Returns whether any is left to
@@ -113,18 +153,19 @@ void workload_end(struct workload *workload, int signal, bool daemons_too)
 {
     g_autoptr(GHashTable) signalled = g_hash_table_new(NULL, NULL);
     // Only now do we adopt orphans, to reap them: the init of a container may never do so.
-    prctl(PR_SET_CHILD_SUBREAPER, signal != 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     // Children must be found while their parent lives.
     g_array_unref(descendants_list(workload->descendants));
-    if (signal && !workload_has_ended(workload)) {
+    if (!workload_has_ended(workload)) {
         kill(workload->pid, signal);
         g_hash_table_add(signalled, GINT_TO_POINTER(workload->pid));
     }
     const uint64_t begin = now_in_ns();
     for (uint64_t waited = 0; waited < END_WAIT_NS; waited = now_in_ns() - begin) {
-        const bool left = signal && signal_descendants(workload, signal, daemons_too,
-                                                       waited < PARENT_WAIT_NS, signalled);
-        if (workload_has_ended(workload) && !left)
+        const bool left =
+            signal_descendants(workload, signal, daemons_too, waited < PARENT_WAIT_NS, signalled);
+        workload_reap(workload);
+        if (workload->ended && !left)
             break;
         g_usleep(END_POLL_US + waited / 10000); // Reading /proc is not cheap.
     }

@@ -244,7 +244,7 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
     if (recording->lost)
         sentences_add(warnings,
                       "%" PRIu64 " samples were lost (%.1f%%), so totals fall short. Record with a "
-                      "longer --period, or to a faster disk.",
+                      "longer --period.",
                       recording->lost,
                       100 * (double)recording->lost /
                           ((double)recording->lost + (double)recording->samples));

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import resource
 import signal
 import subprocess
 import termios
@@ -25,6 +26,11 @@ def state_of(pid):
 def end(pid):
     if state_of(pid) != "Z":
         os.kill(pid, signal.SIGKILL)
+
+
+def has_events(pid):
+    links = subprocess.run(["ls", "-l", f"/proc/{pid}/fd"], capture_output=True).stdout
+    return b"perf_event" in links
 
 
 def wait_until(condition):
@@ -88,8 +94,8 @@ class Descendants(Case):
 
     def test_the_command_has_our_group_signals_and_descriptors(self):
         def prepare():
-            for number in signal.SIGCHLD, signal.SIGQUIT, signal.SIGTSTP:
-                signal.signal(number, signal.SIG_IGN)
+            for name in "CHLD", "QUIT", "TSTP", "XFSZ", "BUS":
+                signal.signal(signal.Signals["SIG" + name], signal.SIG_IGN)
             os.close(0)
 
         for command in (
@@ -99,6 +105,39 @@ class Descendants(Case):
             alone = subprocess.run(command, capture_output=True, text=True, preexec_fn=prepare)
             done = self.record(*TIMER, "--", *command, preexec_fn=prepare)
             self.assertEqual(done.stdout, alone.stdout)
+
+
+class FailedRecording(Case):
+    """The recording ends, and the command goes on."""
+
+    def fail_to_write(self, command, *options, then):
+        self.record("--dry-run")
+        spin = compiled(FIXTURES / "spin.c", "-O1", "-g", "-pthread")
+        done = self.memlens(
+            *(command, *TIMER, "--freq", 4000, *options, "--", "sh", "-c", f"{spin} 900; {then}"),
+            status=1,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40000, 40000)),
+        )
+        self.assertIn("cannot write the recording", done.stderr)
+        return done.stdout
+
+    def test_the_command_finishes_without_events_and_run_reports(self):
+        look = "sleep .3; ls -l /proc/$PPID/fd | grep -c perf_event; echo finished"
+        self.assertRegex(self.fail_to_write("run", then=look), r"(?s)^0\nfinished\n.*spin")
+
+    def test_the_duration_still_holds(self):
+        script = "trap 'echo ended; exit' TERM; sleep 60 & wait"
+        self.assertEqual(self.fail_to_write("record", "--duration", 3, then=script), "ended\n")
+
+    def test_sigxfsz_still_ends_a_program_that_writes_too_much(self):
+        script = "ulimit -c 0; head -c 50000 /dev/zero >large; echo $?"
+        self.assertEqual(int(self.fail_to_write("record", then=script)), 128 + signal.SIGXFSZ)
+
+    def test_an_earlier_recording_that_cannot_be_renamed(self):
+        (self.dir / "memlens.data").write_text("earlier")
+        (self.dir / "memlens.data.old").mkdir()
+        done = self.record(*TIMER, "--", "sh", "-c", "sleep .3; echo finished", status=1)
+        self.assertEqual(done.stdout, "finished\n")
 
 
 class Output(Case):
@@ -115,7 +154,7 @@ class Output(Case):
     def start_in_terminal(self, *script):
         def prepare():
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-            for number in signal.SIGHUP, signal.SIGQUIT:
+            for number in signal.SIGHUP, signal.SIGQUIT, signal.SIGINT:
                 signal.signal(number, signal.SIG_DFL)
 
         ours, theirs = os.openpty()
@@ -156,6 +195,32 @@ class Output(Case):
         terminal.write(b"\x1c\n")
         self.check(recorder, 5)
         self.assertIn("yes", self.memlens("report", "--by", "process").stdout)
+
+    def test_a_command_that_survives_ctrl_c_keeps_the_terminal(self):
+        script = "trap '' INT; echo $$ >command; read line; exit $line"
+        recorder, terminal = self.start_in_terminal(script)
+        wait_until((self.dir / "memlens.data").exists)
+        terminal.write(b"\3")
+        wait_until(lambda: self.is_complete() and not has_events(recorder.pid))
+        with self.assertRaises(subprocess.TimeoutExpired):
+            recorder.wait(3.5)  # A command that was told to end gets 3 seconds.
+        terminal.write(b"\3")
+        terminal.write(b"7\n")
+        self.check(recorder, 7)
+
+    def test_sigterm_is_still_passed_on_after_ctrl_c(self):
+        recorder, terminal = self.start_in_terminal("trap '' INT; echo $$ >command; exec sleep 60")
+        wait_until((self.dir / "memlens.data").exists)
+        terminal.write(b"\3")
+        wait_until(self.is_complete)
+        recorder.terminate()
+        self.check(recorder, 128 + signal.SIGTERM)
+
+    def test_a_recorder_that_crashes_stays_until_the_command_ends(self):
+        script = "echo $$ >command; sleep .3; kill -BUS $PPID; sleep .5; touch finished"
+        recorder, _ = self.start(script)
+        self.assertEqual(recorder.wait(30), 1)
+        self.assertTrue((self.dir / "finished").exists())
 
     def test_a_suspended_job(self):
         recorder, command = self.start(preexec_fn=os.setpgrp)

@@ -155,7 +155,7 @@ class NothingIsLost(Live):
             *TIMER,
             "--",
             self.spin,
-            60000,
+            1000,
             status=1,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (90000, 90000)),
         )

@@ -27,3 +27,11 @@ class ShortThreads(Case):
     def test_time_that_was_not_to_be_sampled_is_not_missed(self):
         for options in (), ("--delay", "100ms"):
             self.assertNotIn(WARNING, self.warnings(*options, arguments=["kernel"]))
+
+    def test_a_smaller_share_is_told_too(self):
+        spin = compiled(FIXTURES / "spin.c", "-O1", "-g", "-pthread")
+        short = compiled(FIXTURES / "short_threads.c", "-O1", "-pthread")
+        script = f"{spin} 1000; {short}"  # 2,000 threads of 0.1 ms are a sixth of the time.
+        done = self.record(*"--backend timer --user --freq 1000 -- sh -c".split(), script)
+        missed = re.search(r"(\d+) ms were missed because 200\d threads ended", done.stderr)
+        self.assertAlmostEqual(int(missed[1]), 200, delta=150)

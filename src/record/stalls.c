@@ -1,0 +1,55 @@
+#include "record/stalls.h"
+
+#include "base/files.h"
+#include "base/quantity.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#define SCHEDSTAT_SIZE_MAX 256
+
+void stalls_end_round(struct stalls *stalls, uint64_t sleep)
+{
+    g_autoptr(GBytes) text =
+        file_read_regular("/proc/thread-self/schedstat", 0, SCHEDSTAT_SIZE_MAX);
+    if (!text)
+        return;
+    char *rest;
+    const uint64_t time = now_in_ns(),
+                   on_cpu = g_ascii_strtoull(g_bytes_get_data(text, NULL), &rest, 10),
+                   on_run_queue = g_ascii_strtoull(rest, NULL, 10);
+    uint64_t spent[STALL_CAUSES] = {[STALL_WORKING] = on_cpu - stalls->on_cpu,
+                                    [STALL_RUN_QUEUE] = on_run_queue - stalls->on_run_queue};
+    const uint64_t explained = spent[STALL_WORKING] + spent[STALL_RUN_QUEUE] + sleep;
+    spent[STALL_BLOCKED] = MAX(time - stalls->time, explained) - explained;
+    for (unsigned cause = 0; stalls->time && cause < STALL_CAUSES; cause++)
+        stalls->longest[cause] = MAX(stalls->longest[cause], spent[cause]);
+    stalls->time = time;
+    stalls->on_cpu = on_cpu;
+    stalls->on_run_queue = on_run_queue;
+}
+
+void stalls_explain_loss(const struct stalls *stalls, GPtrArray *notes)
+{
+    const struct {
+        const char *what, *fix;
+    } texts[STALL_CAUSES] = {
+        [STALL_WORKING] = {"was busy with earlier samples",
+                           "Lower --freq, or with -g lower --stack-size or raise ulimit -l."},
+        [STALL_RUN_QUEUE] = {"waited for a CPU",
+                             getpriority(PRIO_PROCESS, 0) > PRIO_MIN
+                                 ? "It may raise its own priority only as root, or with "
+                                   "CAP_SYS_NICE: use sudo and --run-as."
+                                 : "Keep one CPU free for it, as with taskset on the command."},
+        [STALL_BLOCKED] = {"was suspended, or waited for the disk or a lock,",
+                           "If it was the disk, use -z or write to another one."},
+    };
+    unsigned worst = 0;
+    for (unsigned cause = 0; cause < STALL_CAUSES; cause++)
+        worst = stalls->longest[cause] > stalls->longest[worst] ? cause : worst;
+    if (stalls->longest[worst])
+        sentences_add(notes,
+                      "Samples were lost because memlens %s for up to %" PRIu64 " ms at a time. %s",
+                      texts[worst].what, stalls->longest[worst] / NS_PER_MS, texts[worst].fix);
+}
