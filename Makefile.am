@@ -58,6 +58,7 @@ libmemlens_a_SOURCES = \
 	src/base/heap.c src/base/heap.h \
 	src/base/intern_table.c src/base/intern_table.h \
 	src/base/invoker.c src/base/invoker.h \
+	src/base/large_stack.c src/base/large_stack.h \
 	src/base/order.h \
 	src/base/names.c src/base/names.h \
 	src/base/output.c src/base/output.h \

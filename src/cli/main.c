@@ -1,6 +1,8 @@
 #include "base/files.h"
+#include "base/large_stack.h"
 #include "cli/cli.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
@@ -50,12 +52,21 @@ static void reserve_standard_descriptors(void)
     }
 }
 
-int main(int argc, char **argv)
+// The write fails instead, and is reported like any other.
+static void on_file_too_large(G_GNUC_UNUSED int number)
 {
-    reserve_standard_descriptors();
-    // Numbers keep their point in every language.
-    setlocale(LC_CTYPE, "");
-    signal(SIGBUS, on_bus_error);
+}
+
+// A command that we start must get the signals that we got. exec() resets a handler to the default,
+// so a handler is safe, unless the signal was ignored.
+static void catch_unless_ignored(int number, void (*handler)(int))
+{
+    if (signal(number, handler) == SIG_IGN)
+        signal(number, SIG_IGN);
+}
+
+static int dispatch(int argc, char **argv)
+{
     const char *name = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         if (g_str_equal(name, commands[i].name)) {
@@ -74,4 +85,30 @@ int main(int argc, char **argv)
     g_autoptr(GString) text = usage();
     fputs(text->str, stderr);
     return STATUS_USAGE;
+}
+
+struct invocation {
+    int argc;
+    char **argv;
+    int status;
+};
+
+static void run(void *context)
+{
+    struct invocation *invocation = context;
+    reserve_standard_descriptors();
+    // Numbers keep their point in every language.
+    setlocale(LC_CTYPE, "");
+    catch_unless_ignored(SIGBUS, on_bus_error);
+    catch_unless_ignored(SIGXFSZ, on_file_too_large);
+    invocation->status = dispatch(invocation->argc, invocation->argv);
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {argc, argv, STATUS_FAILED};
+    if (!large_stack_call(run, &invocation))
+        fprintf(stderr, "memlens: cannot make a stack: %s\n  raise ulimit -s or ulimit -v\n",
+                g_strerror(errno));
+    return invocation.status;
 }

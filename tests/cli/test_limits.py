@@ -6,7 +6,7 @@ import resource
 import signal
 import subprocess
 
-from support.harness import MEMLENS, ROOT, Case, need
+from support.harness import FIXTURES, MEMLENS, ROOT, Case, compiled, need
 from support.perfdata import BASE, CALLCHAIN, RAW, USUAL, Event, Recording, ibs_load, record
 
 KEPT = ROOT / "tests/recordings"
@@ -69,7 +69,6 @@ class Output(Case):
 
     def test_a_full_disk_leaves_the_good_file(self):
         def fill_disk():
-            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
         small().write(self.dir / "memlens.data")
@@ -113,3 +112,31 @@ class Kept(Case):
             for command, expected in json.loads(data.with_suffix(".json").read_text()).items():
                 with self.subTest(f"{data.name}: {command}"):
                     self.assert_holds(self.json(*command.split(), data), expected)
+
+
+class SmallStack(Case):
+    def small(self, *arguments, **options):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_STACK, (64 << 10, 64 << 10))
+
+        return self.memlens(*arguments, preexec_fn=limit, **options)
+
+    def test_views_give_what_they_give_otherwise(self):
+        data = KEPT / "timed-heap.data"
+        for view in "report", "report --threads 4 --by member", "timeline", "export":
+            expected = self.memlens(*view.split(), data).stdout
+            self.assertEqual(self.small(*view.split(), data).stdout, expected)
+
+    def test_no_command_crashes(self):
+        data = KEPT / "timed-heap.data"
+        self.assertIn(self.small("doctor", status=None).returncode, (0, 1))
+        for command in "annotate", "sharing", "layout", "flame", "archive -o a", "plot -o p":
+            self.assertIn(self.small(*command.split(), data, status=None).returncode, (0, 1, 2))
+        self.small("diff", data, data)
+
+    def test_the_command_gets_the_users_limit(self):
+        self.record("--dry-run")
+        script = f"ulimit -Ss; ulimit -Hs; {compiled(FIXTURES / 'spin.c', '-O1', '-pthread')} 100"
+        done = self.small("run", "-g", "--allocs", "--report", "out", "--", "sh", "-c", script)
+        self.assertEqual(done.stdout, "64\n64\n")
+        self.assertIn("spin", (self.dir / "out").read_text())
