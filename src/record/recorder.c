@@ -200,10 +200,11 @@ static bool sample_until_stopped(struct recorder *recorder, GError **error)
             begun = true;
         }
         const uint64_t wait = MIN((begun ? end : begin) - time, round_length(recorder));
+        stalls_end_work(&recorder->stalls);
         events_wait(recorder->events, recorder->signals.fd,
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
+        stalls_end_sleep(&recorder->stalls, wait);
         drain_round(recorder->drain);
-        stalls_end_round(&recorder->stalls, wait);
         // Do not poll in every round: rings with stacks wake us hundreds of times a second.
         if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
             symbol_capture_poll(recorder->drain->symbol_capture);
@@ -322,7 +323,7 @@ static bool record_to_file(struct recorder *recorder, GError **error)
         start_sampling(recorder);
     if (recorder->allocs)
         alloc_log_start(recorder->allocs);
-    stalls_end_round(&recorder->stalls, 0);
+    stalls_end_work(&recorder->stalls);
     if (recorder->workload && !workload_start(recorder->workload, error))
         return false;
     recorder->started = now_in_ns();

@@ -5,11 +5,13 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/resource.h>
 
 #define SCHEDSTAT_SIZE_MAX 256
 
-void stalls_end_round(struct stalls *stalls, uint64_t sleep)
+// Time since the last call that the kernel does not explain, beyond `sleep`, goes to `otherwise`.
+static void account(struct stalls *stalls, uint64_t sleep, enum stall_cause otherwise)
 {
     g_autoptr(GBytes) text =
         file_read_regular("/proc/thread-self/schedstat", 0, SCHEDSTAT_SIZE_MAX);
@@ -22,7 +24,7 @@ void stalls_end_round(struct stalls *stalls, uint64_t sleep)
     uint64_t spent[STALL_CAUSES] = {[STALL_WORKING] = on_cpu - stalls->on_cpu,
                                     [STALL_RUN_QUEUE] = on_run_queue - stalls->on_run_queue};
     const uint64_t explained = spent[STALL_WORKING] + spent[STALL_RUN_QUEUE] + sleep;
-    spent[STALL_BLOCKED] = MAX(time - stalls->time, explained) - explained;
+    spent[otherwise] += MAX(time - stalls->time, explained) - explained;
     for (unsigned cause = 0; stalls->time && cause < STALL_CAUSES; cause++)
         stalls->longest[cause] = MAX(stalls->longest[cause], spent[cause]);
     stalls->time = time;
@@ -30,8 +32,23 @@ void stalls_end_round(struct stalls *stalls, uint64_t sleep)
     stalls->on_run_queue = on_run_queue;
 }
 
-void stalls_explain_loss(const struct stalls *stalls, GPtrArray *notes)
+void stalls_end_work(struct stalls *stalls)
 {
+    account(stalls, 0, STALL_BLOCKED);
+}
+
+// The kernel's count misses some waits on the run queue. A thread that overslept was waiting there,
+// unless it was stopped. SIGCONT is then still pending, since the recorder blocks it.
+void stalls_end_sleep(struct stalls *stalls, uint64_t timeout)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    account(stalls, timeout, sigismember(&pending, SIGCONT) ? STALL_BLOCKED : STALL_RUN_QUEUE);
+}
+
+void stalls_explain_loss(struct stalls *stalls, GPtrArray *notes)
+{
+    stalls_end_work(stalls);
     const struct {
         const char *what, *fix;
     } texts[STALL_CAUSES] = {

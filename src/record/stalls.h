@@ -13,13 +13,14 @@ enum stall_cause {
 
 // Start with zeros. Times are in ns.
 struct stalls {
-    uint64_t time, on_cpu, on_run_queue; // The thread's totals at the end of the last round.
-    uint64_t longest[STALL_CAUSES];      // The most that each cause took of one round.
+    uint64_t time, on_cpu, on_run_queue; // The thread's totals at the last call.
+    uint64_t longest[STALL_CAUSES];      // The most that each cause took between two calls.
 };
 
-// Call it before the first round and after each, from the thread that empties the rings. `sleep` is
-// the longest that it meant to sleep since the last call.
-void stalls_end_round(struct stalls *stalls, uint64_t sleep);
+// The thread that empties the rings calls these before and after each wait for them. It also calls
+// the first when sampling begins.
+void stalls_end_work(struct stalls *stalls);
+void stalls_end_sleep(struct stalls *stalls, uint64_t timeout);
 
 // Adds a sentence with the cause of the losses and the fix, unless the kernel does not tell.
-void stalls_explain_loss(const struct stalls *stalls, GPtrArray *notes);
+void stalls_explain_loss(struct stalls *stalls, GPtrArray *notes);
