@@ -53,6 +53,7 @@ libmemlens_a_SOURCES = \
 	src/aggregate/wide.h \
 	src/base/bins.h \
 	src/base/cursor.h \
+	src/base/destination.c src/base/destination.h \
 	src/base/files.c src/base/files.h \
 	src/base/glob.h \
 	src/base/heap.c src/base/heap.h \

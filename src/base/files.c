@@ -1,10 +1,9 @@
 #include "base/files.h"
 
-#include "memlens/error.h"
+#include "base/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -61,52 +60,10 @@ GBytes *file_read_named(const char *path, size_t size_max)
     return read_and_close(fd, size_max);
 }
 
-static bool cannot_write(const struct sink *sink, GError **error)
-{
-    return FAIL(error, ERROR_SYSTEM, "cannot write %s: %s", sink->name, g_strerror(errno));
-}
-
-bool sink_open(struct sink *sink, const char *path, GError **error)
-{
-    *sink = (struct sink){stdout, "standard output"};
-    if (!path || g_str_equal(path, "-"))
-        return true;
-    sink->name = path;
-    struct stat status;
-    const bool exists = stat(path, &status) == 0;
-    if ((exists && !S_ISREG(status.st_mode)) || g_str_has_prefix(path, "/dev/std") ||
-        g_str_has_prefix(path, "/dev/fd/"))
-        return (sink->file = fopen(path, "we")) || cannot_write(sink, error);
-    g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
-    const int fd =
-        g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, exists ? (int)(status.st_mode & 0777) : 0666);
-    if (fd < 0 || !(sink->file = fdopen(fd, "w")))
-        return cannot_write(sink, error);
-    sink->draft = g_steal_pointer(&draft);
-    return true;
-}
-
-bool sink_write(struct sink *sink, const void *data, size_t size, GError **error)
-{
-    return fwrite(data, 1, size, sink->file) == size || cannot_write(sink, error);
-}
-
-bool sink_close(struct sink *sink, bool keep, GError **error)
-{
-    g_autofree char *draft = sink->draft;
-    const bool closed = (sink->file == stdout ? fflush(stdout) : fclose(sink->file)) == 0;
-    const bool kept = keep && ((closed && (!draft || rename(draft, sink->name) == 0)) ||
-                               cannot_write(sink, error));
-    if (draft && !kept)
-        unlink(draft);
-    return kept;
-}
-
 bool file_write(const char *path, const void *data, size_t size, GError **error)
 {
-    struct sink sink;
-    return sink_open(&sink, path, error) &&
-           sink_close(&sink, sink_write(&sink, data, size, error), error);
+    g_autoptr(output_t) output = output_open(path, OUTPUT_DOCUMENT, error);
+    return output && output_write(output, data, size, error) && output_commit(output, false, error);
 }
 
 static int compare_names(const void *left, const void *right)

@@ -3,7 +3,6 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <stdio.h>
 
 // Opens a regular file for reading. A FIFO or a device is never opened: that fails with EINVAL.
 // `flags` may be O_NOFOLLOW. Returns -1 with errno set.
@@ -19,20 +18,7 @@ GBytes *file_read_named(const char *path, size_t size_max);
 // A path that opens the same file as a descriptor. The caller frees it.
 char *file_path_of(int fd);
 
-// Output in several pieces, which goes where that of file_write() would.
-struct sink {
-    FILE *file;
-    const char *name;
-    char *draft; // Or NULL, where it is written in place.
-};
-
-bool sink_open(struct sink *sink, const char *path, GError **error);
-bool sink_write(struct sink *sink, const void *data, size_t size, GError **error);
-
-// Without `keep`, a regular file stays as it was. Returns whether it was kept.
-bool sink_close(struct sink *sink, bool keep, GError **error);
-
-// Writes to standard output for NULL or "-". A regular file is replaced whole, or not at all.
+// Writes a whole OUTPUT_DOCUMENT: see output.h. NULL or "-" is standard output.
 bool file_write(const char *path, const void *data, size_t size, GError **error);
 
 // The names in a folder, sorted, for g_strfreev(). Empty if it cannot be read.

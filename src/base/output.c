@@ -1,6 +1,5 @@
 #include "base/output.h"
 
-#include "base/invoker.h"
 #include "memlens/error.h"
 
 #include <errno.h>
@@ -9,55 +8,147 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// A symbolic link is renamed like a file, and so is never written through.
-static bool check_replaceable(const char *path, GError **error)
+#define DRAFT_NAMES 0x1000000 // Six hexadecimal digits.
+#define DRAFT_TRIES_MAX 100
+
+static bool cannot(const char *verb, const struct output *output, GError **error)
 {
-    struct stat status;
-    if (g_str_equal(path, "-") || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
-                                   (!S_ISLNK(status.st_mode) || g_str_has_prefix(path, "/dev/"))))
-        return FAIL(error, ERROR_USAGE, "cannot write a recording to %s: it must be a regular file",
-                    path);
+    return FAIL(error, ERROR_SYSTEM, "cannot %s %s: %s", verb, output->path, g_strerror(errno));
+}
+
+static bool refuse_special_file(const struct output *output, GError **error)
+{
+    return FAIL(error, ERROR_USAGE, "cannot write a recording to %s: it must be a regular file",
+                output->path);
+}
+
+static bool create_draft(struct output *output, mode_t mode)
+{
+    for (unsigned tries = 0; tries < DRAFT_TRIES_MAX; tries++) {
+        g_autofree char *draft = g_strdup_printf("%s.%06x", output->destination->name,
+                                                 (unsigned)g_random_int_range(0, DRAFT_NAMES));
+        output->fd =
+            openat(output->destination->folder, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (output->fd >= 0)
+            output->draft = g_steal_pointer(&draft);
+        if (output->fd >= 0 || errno != EEXIST)
+            break;
+    }
+    return output->fd >= 0;
+}
+
+// The group is kept too if we may, since the mode is meant for it. Someone else's file cannot make
+// a private one public.
+static void keep_mode(int fd, const struct stat *old, enum output_kind kind)
+{
+    struct stat new;
+    const bool same_owner = fstat(fd, &new) == 0 && new.st_uid == old->st_uid;
+    G_GNUC_UNUSED const bool same_group = same_owner && fchown(fd, (uid_t)-1, old->st_gid) == 0;
+    if (same_owner || old->st_uid == 0 || kind == OUTPUT_DOCUMENT)
+        fchmod(fd, old->st_mode & ACCESSPERMS);
+}
+
+static bool open_at_destination(struct output *output, enum output_kind kind, GError **error)
+{
+    const bool is_document = kind == OUTPUT_DOCUMENT;
+    const bool replaces = is_document || kind == OUTPUT_PRIVATE;
+    const char *verb = is_document ? "write" : "create";
+    const struct destination *to = output->destination =
+        destination_create(output->path, replaces, error);
+    if (!to) {
+        g_prefix_error(error, "cannot %s %s: ", verb, output->path);
+        return false;
+    }
+    g_autoptr(invoker_access_t) access = destination_access(to);
+    struct stat old;
+    // A link that was not followed is replaced, unless it stands for a device.
+    const bool exists =
+        fstatat(to->folder, to->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (!S_ISLNK(old.st_mode) || to->is_descriptor || g_str_has_prefix(output->path, "/dev/"));
+    if (exists && !S_ISREG(old.st_mode)) {
+        if (!is_document)
+            return refuse_special_file(output, error);
+        output->fd = openat(to->folder, to->name,
+                            O_WRONLY | O_CLOEXEC | (to->is_descriptor ? O_TRUNC : O_NOFOLLOW));
+        return output->fd >= 0 || cannot(verb, output, error);
+    }
+    if (!create_draft(output, is_document && !exists ? 0666 : 0600))
+        return cannot(verb, output, error);
+    if (kind != OUTPUT_CACHED)
+        invoker_give(output->fd);
+    if (exists && replaces)
+        keep_mode(output->fd, &old, kind);
     return true;
+}
+
+// For a path that stands for one of our own descriptors. NULL is standard output.
+static bool open_descriptor(struct output *output, const char *path, GError **error)
+{
+    output->fd = path ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC)
+                      : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    return output->fd >= 0 || cannot("write", output, error);
+}
+
+struct output *output_open(const char *path, enum output_kind kind, GError **error)
+{
+    const bool is_standard = !path || g_str_equal(path, "-");
+    const bool is_descriptor =
+        is_standard || g_regex_match_simple("^/(dev/std(in|out|err)|(dev|proc/self)/fd/\\d+)$",
+                                            path, G_REGEX_RAW, 0);
+    g_autoptr(output_t) output = g_new(struct output, 1);
+    *output = (struct output){-1, g_strdup(is_standard ? "standard output" : path)};
+    const bool done = !is_descriptor ? open_at_destination(output, kind, error)
+                      : kind == OUTPUT_DOCUMENT
+                          ? open_descriptor(output, is_standard ? NULL : path, error)
+                          : refuse_special_file(output, error);
+    return done ? g_steal_pointer(&output) : NULL;
 }
 
 struct output *output_create(const char *path, GError **error)
 {
-    if (!check_replaceable(path, error))
-        return NULL;
-    g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
-    const int fd = g_mkstemp_full(draft, O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0) {
-        g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "cannot create %s: %s", path,
-                    g_strerror(errno));
-        return NULL;
-    }
-    // A file system with no owners refuses this, and then it does not matter.
-    struct invoker invoker;
-    G_GNUC_UNUSED const bool owned =
-        invoker_under_sudo(&invoker) && fchown(fd, invoker.uid, invoker.gid) == 0;
-    struct output *output = g_new(struct output, 1);
-    *output = (struct output){fd, g_strdup(path), g_steal_pointer(&draft)};
-    return output;
+    return output_open(path, OUTPUT_RECORDING, error);
 }
 
 void output_destroy(struct output *output)
 {
     if (output->draft)
-        unlink(output->draft);
-    close(output->fd);
+        unlinkat(output->destination->folder, output->draft, 0);
+    if (output->fd >= 0)
+        close(output->fd);
+    g_clear_pointer(&output->destination, destination_destroy);
     g_free(output->path);
     g_free(output->draft);
     g_free(output);
 }
 
+bool output_write(const struct output *output, const void *data, size_t size, GError **error)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t count =
+            TEMP_FAILURE_RETRY(write(output->fd, (const char *)data + done, size - done));
+        if (count < 0)
+            return cannot("write", output, error);
+        done += (size_t)count;
+    }
+    return true;
+}
+
 bool output_commit(struct output *output, bool keep_old, GError **error)
 {
-    g_autofree char *old = g_strconcat(output->path, ".old", NULL);
-    if (keep_old && rename(output->path, old) < 0 && errno != ENOENT)
-        return FAIL(error, ERROR_SYSTEM, "cannot rename %s to %s: %s", output->path, old,
-                    g_strerror(errno));
-    if (rename(output->draft, output->path) < 0)
-        return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", output->path, g_strerror(errno));
+    // NFS may report a failed write only when a descriptor is closed.
+    const int copy = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
+    if (copy >= 0 && close(copy) < 0)
+        return cannot("write", output, error);
+    if (!output->draft)
+        return true;
+    const struct destination *to = output->destination;
+    g_autoptr(invoker_access_t) access = destination_access(to);
+    g_autofree char *old = g_strconcat(to->name, ".old", NULL);
+    if (keep_old && renameat(to->folder, to->name, to->folder, old) < 0 && errno != ENOENT)
+        return FAIL(error, ERROR_SYSTEM, "cannot rename %s to %s.old: %s", output->path,
+                    output->path, g_strerror(errno));
+    if (renameat(to->folder, output->draft, to->folder, to->name) < 0)
+        return cannot("create", output, error);
     g_clear_pointer(&output->draft, g_free);
     return true;
 }

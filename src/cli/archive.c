@@ -81,7 +81,7 @@ static bool write_archive(struct view *view, const char *path, bool compress, GE
     sharing_prepare(&view->request);
     collections_add(&view->request.collections, &references_collector, &(const bool){false});
     keys_add(&view->request.keys, "line,member", NULL);
-    g_autoptr(output_t) output = output_create(view->output, error);
+    g_autoptr(output_t) output = output_open(view->output, OUTPUT_PRIVATE, error);
     g_autoptr(session_t) session =
         output ? view_session(view, (const char *[]){path, NULL}, error) : NULL;
     if (session && compress && !session->recording->complete)

@@ -10,6 +10,8 @@
 #include "memlens/plan.h"
 #include "record/dry_run.h"
 
+#include <stdio.h>
+
 #define RECORDING_NAME "self-test.data"
 #define KEPT_WIDTH 100
 

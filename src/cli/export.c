@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "base/output.h"
 #include "cli/cli.h"
 #include "cli/view.h"
 #include "memlens/error.h"
@@ -13,7 +14,7 @@
 
 struct export
 {
-    struct sink sink;
+    const struct output *output;
     struct sample_table *table;
     GString *out;
     GError *failure; // Of the output, which is no fault of the recording.
@@ -40,7 +41,7 @@ static bool write_rows(void *self, const struct batch *batch, GError **error)
     sample_table_add(export->table, export->out, batch);
     if (export->out->len < PIECE_SIZE)
         return true;
-    if (!sink_write(&export->sink, export->out->str, export->out->len, &export->failure))
+    if (!output_write(export->output, export->out->str, export->out->len, &export->failure))
         return FAIL(error, ERROR_SYSTEM, "the output failed");
     g_string_truncate(export->out, 0);
     return true;
@@ -56,15 +57,16 @@ static const struct collector export_collector = {NEEDS_CALLCHAINS | NEEDS_VMAS 
 
 static bool export_samples(struct view *view, const char *const *paths, GError **error)
 {
+    g_autoptr(output_t) output = output_open(view->output, OUTPUT_DOCUMENT, error);
+    if (!output)
+        return false;
     g_autoptr(GString) out = g_string_new(NULL);
-    struct export export = {.out = out};
+    struct export export = {.output = output, .out = out};
     struct session_request request = view->request;
     request.detail = CELLS_NONE;
     request.begin = write_header;
     request.context = &export;
     collections_add(&request.collections, &export_collector, &export);
-    if (!sink_open(&export.sink, view->output, error))
-        return false;
     g_autoptr(session_t) session = view_session_with(view, &request, paths, error);
     view_end_progress(view);
     g_clear_pointer(&export.table, sample_table_destroy);
@@ -72,9 +74,8 @@ static bool export_samples(struct view *view, const char *const *paths, GError *
         g_clear_error(error);
         g_propagate_error(error, export.failure);
     }
-    if (!sink_close(&export.sink, session && sink_write(&export.sink, out->str, out->len, error),
-                    error) ||
-        !session)
+    if (!session || !output_write(output, out->str, out->len, error) ||
+        !output_commit(output, false, error))
         return false;
     caveats_add_erased_tlb(session->profiles->pdata[0], session->recording->warnings);
     caveats_add_too_few_timed(session->profiles->pdata[0], session->recording->warnings);

@@ -1,3 +1,4 @@
+#include "base/destination.h"
 #include "base/files.h"
 #include "cli/cli.h"
 #include "cli/diff_options.h"
@@ -9,7 +10,6 @@
 #include "views/plot/latency.h"
 #include "views/plot/script.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -169,8 +169,8 @@ static bool write_charts(const struct plot_options *options, const GPtrArray *ch
                          const struct profile *profile, GError **error)
 {
     const char *directory = options->view.output;
-    if (g_mkdir_with_parents(directory, 0777) < 0)
-        return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", directory, g_strerror(errno));
+    if (!destination_make_folder(directory, error))
+        return false;
     const struct plot_style *style = &options->style;
     g_autofree char *gnuplot = g_find_program_in_path("gnuplot");
     g_autoptr(GString) said = g_string_new(NULL);

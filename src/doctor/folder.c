@@ -51,10 +51,7 @@ struct folder *folder_create(const char *path, GError **error)
 
 void folder_destroy(struct folder *folder)
 {
-    // A file system with no owners refuses this, and then it does not matter.
-    struct invoker invoker;
-    G_GNUC_UNUSED const bool owned =
-        invoker_under_sudo(&invoker) && fchown(folder->fd, invoker.uid, invoker.gid) == 0;
+    invoker_give(folder->fd);
     close(folder->fd);
     g_free(folder->name);
     g_free(folder);
@@ -70,10 +67,8 @@ bool folder_write(const struct folder *folder, const char *name, const GString *
                   GError **error)
 {
     g_autofree char *path = folder_path(folder, name);
-    g_autoptr(output_t) output = output_create(path, NULL);
-    if (output)
-        errno = ENOSPC; // A short write sets none.
-    return (output && write(output->fd, text->str, text->len) == (ssize_t)text->len &&
+    g_autoptr(output_t) output = output_open(path, OUTPUT_PRIVATE, NULL);
+    return (output && output_write(output, text->str, text->len, NULL) &&
             output_commit(output, false, NULL)) ||
            FAIL(error, ERROR_SYSTEM, "cannot write %s in %s: %s", name, folder->name,
                 g_strerror(errno));

@@ -1,8 +1,10 @@
 #include "render/gnuplot.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/files.h"
+#include "base/invoker.h"
 #include "base/text.h"
 #include "memlens/cleanup.h"
 #include "memlens/error.h"
@@ -91,36 +93,76 @@ void gnuplot_set_numbers(GString *out, const char *name, const double *numbers, 
     g_string_append(out, "]\n");
 }
 
-// Runs in a temporary folder, so that a failed run does not overwrite an earlier figure.
-bool gnuplot_run(const char *directory, const char *name, const char *format, const GString *script,
-                 const GString *data, GError **error)
+static void become_user(void *context)
 {
-    g_autofree char *scratch = g_dir_make_tmp("memlens-XXXXXX", error);
+    const struct invoker *user = context;
+    if (setgid(user->gid) < 0 || setuid(user->uid) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+// Under sudo it runs as the invoking user, since it writes files of its own, such as font caches.
+static bool run_script(const char *folder, const char *name, GError **error)
+{
+    struct invoker user;
+    const bool sudo = invoker_under_sudo(&user);
+    g_auto(GStrv) environment = g_get_environ();
+    if (sudo && user.home)
+        environment = g_environ_setenv(environment, "HOME", user.home, true);
+    g_autofree char *script = g_strdup_printf("./%s.gp", name); // TMPDIR may be relative.
+    const char *command[] = {"gnuplot", "--default-settings", script, NULL};
+    g_autofree char *complaint = NULL;
+    int status = 0;
+    return g_spawn_sync(folder, UNCONST(command), environment,
+                        G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL, sudo ? become_user : NULL,
+                        &user, NULL, &complaint, &status, error) &&
+           (!status ||
+            FAIL(error, ERROR_SYSTEM, "gnuplot failed on %s.gp: %s", name, g_strstrip(complaint)));
+}
+
+static char *make_scratch_folder(GError **error)
+{
+    // Under sudo, TMPDIR may be for root alone.
+    g_autofree char *in_tmp = g_strdup("/tmp/memlens-XXXXXX");
+    g_autoptr(GError) failure = NULL;
+    char *folder = g_dir_make_tmp("memlens-XXXXXX", &failure);
+    if (!folder && geteuid() == 0 && g_mkdtemp(in_tmp))
+        return g_steal_pointer(&in_tmp);
+    if (!folder)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return folder;
+}
+
+// Runs in a temporary folder, so that a failed run does not overwrite an earlier figure.
+static GBytes *draw(const char *name, const char *format, const GString *script,
+                    const GString *data, GError **error)
+{
+    g_autoptr(invoker_access_t) access = invoker_access_create();
+    g_autofree char *scratch = make_scratch_folder(error);
     const char *const suffixes[] = {"gp", "dat", format};
     char *paths[G_N_ELEMENTS(suffixes)];
     if (!scratch)
-        return false;
+        return NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
         paths[i] = g_strdup_printf("%s/%s.%s", scratch, name, suffixes[i]);
-    g_autofree char *script_name = g_strdup_printf("./%s.gp", name); // TMPDIR may be relative.
-    const char *command[] = {"gnuplot", "--default-settings", script_name, NULL};
-    g_autofree char *complaint = NULL, *figure = NULL;
-    g_autofree char *target = g_strdup_printf("%s/%s.%s", directory, name, format);
-    int status = 0;
-    size_t size;
+    char *figure = NULL;
+    size_t size = 0;
     const bool done = file_write(paths[0], script->str, script->len, error) &&
                       file_write(paths[1], data->str, data->len, error) &&
-                      g_spawn_sync(scratch, UNCONST(command), NULL,
-                                   G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL,
-                                   NULL, &complaint, &status, error) &&
-                      (!status || FAIL(error, ERROR_SYSTEM, "gnuplot failed on %s.gp: %s", name,
-                                       g_strstrip(complaint))) &&
-                      g_file_get_contents(paths[2], &figure, &size, error) &&
-                      file_write(target, figure, size, error);
+                      run_script(scratch, name, error) &&
+                      g_file_get_contents(paths[2], &figure, &size, error);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
         remove(paths[i]);
         g_free(paths[i]);
     }
     remove(scratch);
-    return done;
+    return done ? g_bytes_new_take(figure, size) : NULL;
+}
+
+bool gnuplot_run(const char *directory, const char *name, const char *format, const GString *script,
+                 const GString *data, GError **error)
+{
+    g_autoptr(GBytes) figure = draw(name, format, script, data, error);
+    g_autofree char *target = g_strdup_printf("%s/%s.%s", directory, name, format);
+    return figure &&
+           file_write(target, g_bytes_get_data(figure, NULL), g_bytes_get_size(figure), error);
 }
