@@ -149,6 +149,7 @@ libmemlens_a_SOURCES = \
 	src/record/account.c src/record/account.h \
 	src/record/alloc_log.c src/record/alloc_log.h \
 	src/record/alloc_reach.c src/record/alloc_reach.h \
+	src/record/checksums.c src/record/checksums.h \
 	src/record/clock_events.c src/record/clock_events.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
@@ -240,10 +241,12 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/symtab.c src/symbolize/common/symtab.h \
 	src/symbolize/common/types.h \
 	src/symbolize/data_objects.c src/symbolize/data_objects.h \
+	src/symbolize/dwarf/channel.c src/symbolize/dwarf/channel.h \
 	src/symbolize/dwarf/debug_info.c src/symbolize/dwarf/debug_info.h \
 	src/symbolize/dwarf/definitions.c src/symbolize/dwarf/definitions.h \
 	src/symbolize/dwarf/dwarf_file.c src/symbolize/dwarf/dwarf_file.h \
 	src/symbolize/dwarf/entries.c src/symbolize/dwarf/entries.h \
+	src/symbolize/dwarf/helper_process.c src/symbolize/dwarf/helper_process.h \
 	src/symbolize/dwarf/helpers.c src/symbolize/dwarf/helpers.h \
 	src/symbolize/dwarf/line_program.c src/symbolize/dwarf/line_program.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \

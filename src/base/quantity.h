@@ -25,6 +25,13 @@ void ranges_describe(GString *out, const char *lead, const GArray *ranges);
 // How many of the numbers under `end` are in any of the ranges. NULL holds none.
 uint64_t ranges_cover(const GArray *ranges, uint64_t end);
 
+// A file may have any time, so one that does not fit is clamped.
+static inline int64_t time_in_ns(struct timespec time)
+{
+    const int64_t second = NS_PER_SECOND, most = INT64_MAX / second - 1;
+    return CLAMP((int64_t)time.tv_sec, -most, most) * second + time.tv_nsec;
+}
+
 // The time of CLOCK_MONOTONIC.
 static inline uint64_t now_in_ns(void)
 {

@@ -1,5 +1,6 @@
 #include "perfdata/input.h"
 
+#include "base/quantity.h"
 #include "memlens/error.h"
 
 #include <errno.h>
@@ -223,7 +224,7 @@ static bool read_header(struct input *input, struct sample_parser *sample_parser
         return fail_with_errno(error);
     if (S_ISDIR(status.st_mode))
         return FAIL(error, ERROR_FORMAT, "it is a directory, not a recording");
-    input->modified = S_ISREG(status.st_mode) ? status.st_mtime : 0;
+    input->modified = S_ISREG(status.st_mode) ? time_in_ns(status.st_mtim) : 0;
     struct file_header header = {0};
     if (!read_magic(input->fd, &header, error))
         return false;

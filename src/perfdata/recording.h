@@ -17,7 +17,8 @@ struct build_id {
 #define ATTACHMENT_KALLSYMS "kallsyms"
 #define ATTACHMENT_JIT_MAP "perf-%u.map"
 #define ATTACHMENT_JITDUMP "jit-%u.dump"
-#define ATTACHMENT_CODE "code-%u.dump" // Of a pid, or of KERNEL_PID.
+#define ATTACHMENT_CODE "code-%u.dump"    // Of a pid, or of KERNEL_PID.
+#define ATTACHMENT_CHECKSUM "checksum %s" // Of the path of a binary with no build id.
 #define ATTACHMENT_VDSO "vdso"
 #define ATTACHMENT_NAMES "names"
 #define ATTACHMENT_CHAINS "chains" // In older archives.
@@ -67,7 +68,7 @@ struct recording {
     GArray *counters;       // Of struct counters, in order of time.
     GHashTable *regions;    // Their paths, such as "outer/inner", by number.
     uint64_t size;          // Of its records. 0 for a pipe.
-    int64_t modified;       // Of its file, in seconds since 1970. 0 for a pipe.
+    int64_t modified;       // Of its file, in ns since 1970. 0 for a pipe.
     bool compressed, piped; // For the writer only.
     bool synthetic;         // Made up by a program. Every output must say so.
 

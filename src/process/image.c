@@ -55,6 +55,16 @@ unsigned images_count(const struct images *images)
     return images->list->len;
 }
 
+const struct image *images_at(const struct images *images, unsigned id)
+{
+    return images->list->pdata[id];
+}
+
+void images_mark_program(struct images *images, const struct image *image)
+{
+    ((struct image *)images->list->pdata[image->id])->is_program = true;
+}
+
 void images_destroy(struct images *images)
 {
     g_ptr_array_unref(images->list);
@@ -138,6 +148,8 @@ const struct image *images_intern(struct images *images, const struct sideband *
         image->base = base;
         image->pid = pid;
         image->narrow = narrow;
+        image->first_mapped = map->timestamp;
+        image->inode = map->inode;
         if (kind == IMAGE_KERNEL)
             g_hash_table_insert(images->kernels, UNCONST(images->recording), image);
         g_hash_table_insert(images->by_identity, g_steal_pointer(&identity), image);
@@ -178,4 +190,11 @@ struct build_id image_build_id(const struct image *image)
     const char *path = image->kind == IMAGE_KERNEL ? KERNEL_MAP_PREFIX : image->path;
     const struct build_id *listed = g_hash_table_lookup(image->recording->build_ids, path);
     return image->build_id.size || !listed ? image->build_id : *listed;
+}
+
+char *image_checksum(const struct image *image)
+{
+    g_autofree char *name = g_strdup_printf(ATTACHMENT_CHECKSUM, image->path);
+    GBytes *text = recording_attachment(image->recording, name);
+    return text ? g_strndup(g_bytes_get_data(text, NULL), g_bytes_get_size(text)) : NULL;
 }

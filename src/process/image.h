@@ -30,7 +30,9 @@ struct image {
     char *name;               // For display: the file's base name, "vmlinux", or the module's name.
     struct build_id build_id; // From the mapping. If it has none, look in the recording's table.
     uint64_t base;
-    struct jit_image *jit; // Of IMAGE_JIT.
+    struct jit_image *jit;        // Of IMAGE_JIT.
+    uint64_t first_mapped, inode; // From its first mapping. The inode is 0 if it has a build id.
+    bool is_program; // It is the first file that some process mapped, and so no library.
 };
 
 static inline bool image_is_made_at_run_time(const struct image *image)
@@ -57,6 +59,8 @@ void images_destroy(struct images *images);
 // The images that follow are this recording's.
 void images_begin(struct images *images, const struct recording *recording);
 unsigned images_count(const struct images *images);
+const struct image *images_at(const struct images *images, unsigned id);
+void images_mark_program(struct images *images, const struct image *image);
 
 // The image that a SIDEBAND_MAP maps, and in `offset` the offset of the mapping's first byte.
 const struct image *images_intern(struct images *images, const struct sideband *map,
@@ -76,3 +80,7 @@ enum image_kind image_kind_of(const struct sideband *map);
 
 // The id from the image's mapping, or else from the recording's table. It may be empty.
 struct build_id image_build_id(const struct image *image);
+
+// What the recording has in place of a build id: the text of elf_file_checksum(), or other text if
+// the file was replaced while it was recorded. NULL if there is none. The caller frees it.
+char *image_checksum(const struct image *image);

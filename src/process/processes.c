@@ -9,6 +9,7 @@ struct process {
     struct address_space *spaces[SPACE_COUNT];
     struct mapping program; // The code of the file that it ran by exec, if that was recorded.
     bool awaits_program;
+    bool has_file; // It has mapped the code of some file.
     uint32_t other_threads;
     bool leader_exited;
     struct process *older, *newer; // With the same pid.
@@ -89,6 +90,7 @@ static struct process *begin_process(struct processes *processes, uint32_t pid, 
         .born = timestamp,
         .died = STILL_ALIVE,
         .program = parent ? parent->program : (struct mapping){0},
+        .has_file = parent && parent->has_file,
         .older = newest_process(processes, pid),
     };
     for (enum space space = SPACE_CODE; space < SPACE_COUNT; space++)
@@ -111,10 +113,13 @@ static struct process *running_process(struct processes *processes, uint32_t pid
 
 // A program that wants its code on huge pages copies it to anonymous memory at the same address.
 // Only the program is known to be there still: a library may have been unloaded, with no record.
-static void keep_program(struct process *process, struct mapping *mapping)
+static void keep_program(struct images *images, struct process *process, struct mapping *mapping)
 {
     const struct mapping *program = &process->program;
     const enum image_kind kind = mapping->first.image->kind;
+    if (kind == IMAGE_FILE && !process->has_file)
+        images_mark_program(images, mapping->first.image);
+    process->has_file |= kind == IMAGE_FILE;
     if (kind == IMAGE_FILE && process->awaits_program) {
         process->program = *mapping;
         process->awaits_program = false;
@@ -145,7 +150,7 @@ static void apply_map(struct processes *processes, const struct sideband *record
             add_jit(processes, record->pid);
         mapping.first.image = images_intern(processes->images, record, &mapping.first.offset);
         if (!record->kernel)
-            keep_program(newest_process(processes, record->pid), &mapping);
+            keep_program(processes->images, newest_process(processes, record->pid), &mapping);
     } else {
         const struct mapping *below =
             address_space_find(space, record->start - 1, record->timestamp);

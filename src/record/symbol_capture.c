@@ -4,7 +4,9 @@
 #include "base/files.h"
 #include "base/order.h"
 #include "base/proc_files.h"
+#include "base/quantity.h"
 #include "base/text.h"
+#include "record/checksums.h"
 #include "record/jit_capture.h"
 #include "session/session.h"
 #include "symbolize/common/cache.h"
@@ -31,7 +33,8 @@ struct symbol_capture {
     GHashTable *inodes;      // Of struct build_id.
     struct jit_capture *jits;
     GArray *mappings; // Of struct mapped_file. NULL unless there will be callers.
-    unsigned held;
+    unsigned held;    // Descriptors in the first two tables. They stay open to the end.
+    uint64_t began;
 };
 
 static void close_held(void *descriptor)
@@ -48,6 +51,7 @@ struct symbol_capture *symbol_capture_create(bool with_callers)
         .inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .debug_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
         .jits = jit_capture_create(),
+        .began = now_in_ns(),
         .mappings = with_callers ? g_array_new(false, false, sizeof(struct mapped_file)) : NULL,
     };
     return capture;
@@ -126,18 +130,22 @@ static void hold_file(struct symbol_capture *capture, struct sideband *map, cons
     if (inode)
         g_hash_table_insert(capture->inodes, g_strdup(inode),
                             g_memdup2(&map->build_id, sizeof map->build_id));
-    const bool holds = capture->held++ < HELD_MAX;
+    // A mapping may come without its id, so only now is it clear whether the file is new.
+    g_autofree char *id = build_id_text(&map->build_id);
+    const bool is_new = !g_hash_table_contains(capture->files, id);
+    const bool holds = is_new && capture->held < HELD_MAX;
     g_autofree char *root = g_strdup_printf("/proc/%u/root", map->pid);
     const int debug = holds ? probe_open_debug_in_root(fd, root, map->name) : -1;
     if (debug >= 0) {
         capture->held++;
-        g_hash_table_insert(capture->debug_files, build_id_text(&map->build_id),
-                            GINT_TO_POINTER(debug + 1));
+        g_hash_table_insert(capture->debug_files, g_strdup(id), GINT_TO_POINTER(debug + 1));
     }
-    if (!holds)
+    if (holds)
+        capture->held++;
+    else
         close(fd);
-    g_hash_table_insert(capture->files, build_id_text(&map->build_id),
-                        GINT_TO_POINTER(holds ? fd + 1 : 0));
+    if (is_new)
+        g_hash_table_insert(capture->files, g_strdup(id), GINT_TO_POINTER(holds ? fd + 1 : 0));
 }
 
 void symbol_capture_see(struct symbol_capture *capture, struct sideband *map, const char *inode)
@@ -229,6 +237,21 @@ static GHashTable *sort_references(const struct references *references, GArray *
     return by_process;
 }
 
+// For the sampled images, or with `all` for each that was mapped.
+static void keep_checksums(const struct session *session, bool all, uint64_t began,
+                           struct writer *writer)
+{
+    const struct references *references =
+        collections_result(&session->collections, &references_collector);
+    g_autofree bool *sampled = g_new0(bool, images_count(session->images));
+    for (uint32_t i = 0; i < references->sites->count; i++)
+        sampled[references_site(references, i).image->id] = true;
+    for (unsigned id = 0; id < images_count(session->images); id++) {
+        if (all || sampled[id])
+            checksums_attach(images_at(session->images, id), began, writer);
+    }
+}
+
 void symbol_capture_keep(struct symbol_capture *capture, const char *path, const GArray *callers,
                          uint64_t cache_size, struct writer *writer, GPtrArray *notes)
 {
@@ -241,6 +264,7 @@ void symbol_capture_keep(struct symbol_capture *capture, const char *path, const
         sentences_add(notes, "No symbols were kept: %s.", error->message);
         return;
     }
+    keep_checksums(session, callers != NULL, capture->began, writer);
     g_autoptr(GPtrArray) untold = g_ptr_array_new_with_free_func(g_free);
     // The sampled files go last, since a full cache drops its oldest files.
     g_autoptr(GArray) files = g_array_new(false, false, sizeof(struct mapped_file));

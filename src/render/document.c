@@ -18,6 +18,7 @@ static void figure_clear(void *pointer)
 static void excerpt_clear(void *excerpt)
 {
     g_free(((struct excerpt *)excerpt)->title);
+    g_free(((struct excerpt *)excerpt)->warning);
     g_ptr_array_unref(((struct excerpt *)excerpt)->lines);
 }
 

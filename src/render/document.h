@@ -29,6 +29,7 @@ struct excerpt {
     char *title;
     uint32_t first, line; // The number of its first line, and of the line to highlight.
     GPtrArray *lines;
+    char *warning; // That the file is not the one that was compiled, or NULL.
 };
 
 // What HTML shows when a row of the main table is clicked.

@@ -100,10 +100,10 @@ static json_t *json_of_excerpts(const GArray *excerpts)
             g_string_replace(spaced, "\t", "    ", 0);
             json_array_append_new(lines, json_printable(spaced->str));
         }
-        json_array_append_new(array,
-                              json_pack("{so sI sI so}", "place", json_printable(excerpt->title),
-                                        "first", (json_int_t)excerpt->first, "line",
-                                        (json_int_t)excerpt->line, "lines", lines));
+        json_array_append_new(
+            array, json_pack("{so sI sI so so}", "place", json_printable(excerpt->title), "first",
+                             (json_int_t)excerpt->first, "line", (json_int_t)excerpt->line, "lines",
+                             lines, "warning", json_printable(excerpt->warning)));
     }
     return array;
 }

@@ -43,7 +43,8 @@ static struct archived_image *parse_image(json_t *object)
         .sites = json_object_get(object, "sites"),
         .status = {.names = text_of(object, "no_names") ?: "the archive has none.",
                    .lines = text_of(object, "no_lines"),
-                   .doubt = text_of(object, "doubt")},
+                   .doubt = text_of(object, "doubt"),
+                   .built = json_integer_value(json_object_get(object, "built"))},
         .code = symbols_create(),
         .members = json_object_get(object, "members"),
         .accesses = json_object_get(object, "accesses"),
@@ -140,7 +141,8 @@ GArray *archived_image_frames(const struct archived_image *image, uint64_t offse
         const struct frame frame = {json_string_value(json_array_get(each, 0)),
                                     json_string_value(json_array_get(each, 1)),
                                     (uint32_t)json_integer_value(json_array_get(each, 2)),
-                                    (uint32_t)json_integer_value(json_array_get(each, 3))};
+                                    (uint32_t)json_integer_value(json_array_get(each, 3)),
+                                    json_string_value(json_array_get(each, 4))};
         if (frame.file)
             g_array_append_val(frames, frame);
     }

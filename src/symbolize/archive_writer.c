@@ -32,6 +32,7 @@ static json_t *object_for(json_t *images, struct resolver *resolver, const struc
     json_object_set_new(object, "no_names", text_to_json(status.names));
     json_object_set_new(object, "no_lines", text_to_json(status.lines));
     json_object_set_new(object, "doubt", text_to_json(status.doubt));
+    json_object_set_new(object, "built", json_integer(status.built));
     return object;
 }
 
@@ -42,9 +43,9 @@ static json_t *json_of_site(struct resolver *resolver, struct site site)
     json_t *frames = json_array();
     for (uint32_t i = 0; location && i < location->depth; i++) {
         const struct frame *frame = &location->frames[i];
-        json_array_append_new(frames, json_pack("[ooII]", text_to_json(frame->function),
+        json_array_append_new(frames, json_pack("[ooIIs*]", text_to_json(frame->function),
                                                 text_to_json(frame->file), (json_int_t)frame->line,
-                                                (json_int_t)frame->declared));
+                                                (json_int_t)frame->declared, frame->md5));
     }
     return json_pack("{so so so so}", "function", text_to_json(function->name), "start",
                      json_hex(function->offset), "address",

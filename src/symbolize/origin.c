@@ -8,12 +8,14 @@
 
 #define DELETED " (deleted)"
 
-// For an image with no build id: why the file at its path may be the wrong one, or NULL.
-static const char *reason_to_distrust(const struct sources *sources, const struct elf_file *file)
+// For an image with no build id: why the file at its path may be the wrong one, or NULL. Only
+// perf's recordings, older ones and unfinished ones lack a checksum too.
+static const char *reason_to_distrust(const struct recording *recording, const char *checksum,
+                                      const struct elf_file *file)
 {
-    const struct recording *recording = sources->recording;
-    if (finder_options(sources->finder)->roots)
-        return NULL;
+    g_autofree char *now = checksum ? elf_file_checksum(file) : NULL;
+    if (checksum)
+        return g_str_equal(now, checksum) ? NULL : "has changed since the recording";
     if (recording->modified && file->modified > recording->modified)
         return "has changed since the recording";
     const bool of_system =
@@ -38,9 +40,11 @@ static void find_file(struct sources *sources, const struct image *image, struct
     g_autofree char *refusal = search.refusal ?: g_strconcat(path, " is missing", NULL);
     origin->file = kept.file ?: search.file;
 
-    const char *distrust =
-        origin->file && !search.id.size ? reason_to_distrust(sources, origin->file) : NULL;
-    if (distrust) {
+    g_autofree char *checksum = image_checksum(image);
+    const char *distrust = origin->file && !search.id.size
+                               ? reason_to_distrust(sources->recording, checksum, origin->file)
+                               : NULL;
+    if (distrust && !finder_options(sources->finder)->roots) {
         origin->file = NULL;
         origin->no_names = g_strdup_printf(
             "%s %s, which has no build id for it. Pass --symfs / if it is the same build.", path,
@@ -50,7 +54,11 @@ static void find_file(struct sources *sources, const struct image *image, struct
             "%s. Pass --symfs with a copy of the files that were run, or use memlens archive "
             "where they are.",
             refusal);
-    } else if (!search.id.size) {
+    } else if (distrust && checksum) {
+        origin->doubt = g_strdup_printf("%s is not the file that was recorded, so its names may be "
+                                        "those of another build.",
+                                        origin->file->path);
+    } else if (!search.id.size && !checksum) {
         origin->doubt = g_strdup("the recording has no build id for it, so its names are those of "
                                  "whatever file is at its path.");
     }

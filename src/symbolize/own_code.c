@@ -167,7 +167,7 @@ static const struct own_line *intern_line(struct own_code *own, const struct ima
     if (!g_hash_table_contains(own->lines, key))
         g_hash_table_insert(
             own->lines, g_strdup(key),
-            g_memdup2(&(struct own_line){image->name, frame}, sizeof(struct own_line)));
+            g_memdup2(&(struct own_line){image->name, frame, image}, sizeof(struct own_line)));
     return g_hash_table_lookup(own->lines, key);
 }
 

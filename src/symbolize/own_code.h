@@ -6,8 +6,9 @@
 
 // Interned: equal lines are the same pointer, and live as long as their struct own_code.
 struct own_line {
-    const char *image;  // Its name.
-    struct frame frame; // Without a line, `file` is NULL.
+    const char *image;            // Its name.
+    struct frame frame;           // Without a line, `file` is NULL.
+    const struct image *found_in; // The first image of that name that had the line.
 };
 
 struct own_code;

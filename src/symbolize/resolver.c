@@ -154,7 +154,7 @@ static struct sources *sources_of(struct resolver *resolver, const struct record
 static GHashTable *functions_of(struct resolver *resolver, const struct image *image)
 {
     const struct build_id id = image_build_id(image);
-    g_autofree char *text = build_id_text(&id);
+    g_autofree char *text = (id.size ? NULL : image_checksum(image)) ?: build_id_text(&id);
     const char *release = id.size ? NULL : image->recording->machine.release;
     const bool unique =
         image_is_made_at_run_time(image) || image->kind == IMAGE_BPF || image->narrow;
@@ -474,11 +474,17 @@ struct symbol_status resolver_status(struct resolver *resolver, const struct ima
     LOCK(resolver);
     const struct known_image *known = known_image_of(resolver, image);
     const struct origin *origin = &known->symbols.origin;
-    if (known->symbols.stored)
-        return archived_image_status(known->symbols.stored);
+    // A file that was copied or downloaded has a later time than its build. The build cannot be
+    // later than the recording.
+    const int64_t recorded = image->recording->modified;
+    if (known->symbols.stored) {
+        struct symbol_status stored = archived_image_status(known->symbols.stored);
+        stored.built = stored.built ?: recorded;
+        return stored;
+    }
     struct symbol_status status = {
         .unusable = origin->no_names,
-        .built = origin->file ? origin->file->modified : 0,
+        .built = origin->file ? MIN(origin->file->modified, recorded ?: INT64_MAX) : 0,
         .doubt = origin->doubt ?: dwarf_helpers_doubt(resolver->helpers, known->symbols.debug)};
     status.names = origin->no_names
                        ?: origin->listed

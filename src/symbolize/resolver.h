@@ -33,8 +33,8 @@ DEFINE_CLEANUP(resolver)
 // functions.
 const struct function *resolver_function(struct resolver *resolver, struct site site);
 
-// Forks the DWARF helper processes, unless they are running. Call it before starting threads, and
-// while the heap is small. Otherwise they are forked on first use.
+// Starts the DWARF helper processes now, so that they are ready when they are needed. Otherwise
+// they are started on first use.
 void resolver_start_helpers(struct resolver *resolver);
 
 // Begins to open an image's debug information, alongside whatever comes next.

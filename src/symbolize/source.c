@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/names.h"
+#include "base/quantity.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -17,11 +18,13 @@
 struct source_file {
     GPtrArray *lines; // None if it cannot be read.
     int64_t modified;
+    char *md5;
 };
 
 static void source_file_destroy(void *file)
 {
     g_ptr_array_unref(((struct source_file *)file)->lines);
+    g_free(((struct source_file *)file)->md5);
     g_free(file);
 }
 
@@ -54,7 +57,7 @@ static GBytes *read_source(const char *path, int64_t *modified)
     if (!real || !g_regex_match_simple(SOURCE_NAMES, real, G_REGEX_CASELESS | G_REGEX_RAW, 0) ||
         stat(real, &status) < 0)
         return NULL;
-    *modified = status.st_mtime;
+    *modified = time_in_ns(status.st_mtim);
     return file_read_regular(real, 0, SOURCE_SIZE_MAX);
 }
 
@@ -80,6 +83,7 @@ static const struct source_file *file_at(struct source_files *files, const char 
     *file = (struct source_file){g_ptr_array_new()};
     g_hash_table_insert(files->by_path, g_strdup(path), file);
     g_autoptr(GBytes) content = find_source(files, path, &file->modified);
+    file->md5 = content ? g_compute_checksum_for_bytes(G_CHECKSUM_MD5, content) : NULL;
     char *rest =
         content
             ? text_after_mark(g_string_chunk_insert(files->text, g_bytes_get_data(content, NULL)))
@@ -95,14 +99,15 @@ const char *source_files_line(struct source_files *files, const char *path, uint
     return line - 1 < lines->len ? lines->pdata[line - 1] : NULL;
 }
 
-// A function that a macro defines may be named nowhere, which shows nothing.
+// A function that a macro defines may be named nowhere, which shows nothing. Nor does an operator:
+// the compiler names the body of a lambda so.
 static bool has_moved(const GPtrArray *lines, const struct frame *frame)
 {
     g_autofree char *bare = name_without_arguments(frame->function ?: "");
     const char *scope = strrchr(bare, ':'), *name = scope ? scope + 1 : bare;
     g_autofree char *definition = g_strconcat(name, "(", NULL);
-    if (!*name || !frame->declared || frame->declared > frame->line ||
-        strstr(lines->pdata[frame->declared - 1], name))
+    if (!*name || g_str_has_prefix(name, "operator") || !frame->declared ||
+        frame->declared > frame->line || strstr(lines->pdata[frame->declared - 1], name))
         return false;
     for (guint i = 0; i < lines->len; i++) {
         if (strstr(lines->pdata[i], definition))
@@ -111,19 +116,28 @@ static bool has_moved(const GPtrArray *lines, const struct frame *frame)
     return false;
 }
 
-char *source_files_doubt(struct source_files *files, const struct frame *frame, int64_t built)
+enum source_match source_files_match(struct source_files *files, const struct frame *frame,
+                                     int64_t built)
 {
     const struct source_file *file = file_at(files, frame->file);
     if (!file->lines->len)
-        return NULL;
+        return SOURCE_MATCHES;
+    if (frame->md5)
+        return g_str_equal(frame->md5, file->md5) ? SOURCE_MATCHES : SOURCE_DIFFERS;
     if (frame->line > file->lines->len || has_moved(file->lines, frame))
-        return g_strdup_printf("%s is not the file that was compiled: its functions are at other "
-                               "lines. The source shown does not belong to the instructions. Pass "
-                               "--source-dir with the right version.",
-                               frame->file);
-    return built && file->modified > built
+        return SOURCE_DIFFERS;
+    return built && file->modified > built ? SOURCE_IS_NEWER : SOURCE_MATCHES;
+}
+
+char *source_warning(const char *path, enum source_match match)
+{
+    if (match == SOURCE_DIFFERS)
+        return g_strdup_printf("%s is not the file that was compiled, so the lines shown may not "
+                               "be those that ran. Pass --source-dir with the right version.",
+                               path);
+    return match == SOURCE_IS_NEWER
                ? g_strdup_printf("%s is newer than the binary, so it may not be the file that was "
                                  "compiled.",
-                                 frame->file)
+                                 path)
                : NULL;
 }

@@ -14,6 +14,16 @@ DEFINE_CLEANUP(source_files)
 // Without its end of line, or NULL. It lives as long as `files`.
 const char *source_files_line(struct source_files *files, const char *path, uint32_t line);
 
-// Why the file of `frame` seems not to be the one that was compiled, or NULL. `built` is as in
-// struct symbol_status. The caller frees it.
-char *source_files_doubt(struct source_files *files, const struct frame *frame, int64_t built);
+// Whether a file on disk is the one that was compiled. The later values are worse.
+enum source_match {
+    SOURCE_MATCHES, // Or nothing shows that it does not, or it is missing.
+    SOURCE_IS_NEWER,
+    SOURCE_DIFFERS,
+};
+
+// For the file of `frame`. `built` is as in struct symbol_status.
+enum source_match source_files_match(struct source_files *files, const struct frame *frame,
+                                     int64_t built);
+
+// The sentence that a view must show with that file's lines, or NULL. The caller frees it.
+char *source_warning(const char *path, enum source_match match);

@@ -100,15 +100,22 @@ static void add_histograms(GArray *figures, const struct tally *const *tallies, 
 }
 
 static void add_excerpts(GArray *excerpts, const struct frame *frames, uint32_t depth,
-                         struct source_files *sources)
+                         int64_t built, struct source_files *sources)
 {
     for (uint32_t i = 0; i < depth; i++) {
         const struct frame *frame = &frames[i];
+        enum source_match match = SOURCE_MATCHES;
+        for (uint32_t k = 0; k < depth; k++) {
+            const enum source_match other = g_str_equal(frames[k].file, frame->file)
+                                                ? source_files_match(sources, &frames[k], built)
+                                                : SOURCE_MATCHES;
+            match = MAX(match, other);
+        }
         const struct excerpt excerpt = {
             g_strdup_printf("%s %s, at %s:%u", i ? "inlined:" : "The costliest place is in",
                             frame->function ?: "assembly", frame->file, frame->line),
             frame->line > CONTEXT_LINES ? frame->line - CONTEXT_LINES : 1, frame->line,
-            g_ptr_array_new_with_free_func(g_free)};
+            g_ptr_array_new_with_free_func(g_free), source_warning(frame->file, match)};
         const char *text;
         for (uint32_t k = 0; k <= 2 * CONTEXT_LINES &&
                              (text = source_files_line(sources, frame->file, excerpt.first + k));
@@ -157,10 +164,13 @@ void figures_add(struct document *document, const struct printout *output,
         add_histograms(detail->figures, rows[i].tallies, total.work, profile, synthetic, 0);
         const struct location *location =
             rows[i].cell ? key_location(&rows[i].session->catalog, rows[i].cell) : NULL;
+        struct resolver *resolver = rows[i].session->catalog.resolver;
         if (rows[i].own && rows[i].own->frame.file)
-            add_excerpts(detail->excerpts, &rows[i].own->frame, 1, sources);
+            add_excerpts(detail->excerpts, &rows[i].own->frame, 1,
+                         resolver_status(resolver, rows[i].own->found_in).built, sources);
         if (location)
-            add_excerpts(detail->excerpts, location->frames, location->depth, sources);
+            add_excerpts(detail->excerpts, location->frames, location->depth,
+                         resolver_status(resolver, rows[i].cell->site.image).built, sources);
         explain_gaps(detail, &rows[i]);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "symbolize/common/elf_symbols.h"
+#include "symbolize/common/finder.h"
 #include "symbolize/dwarf/queries.h"
 
 #include <dlfcn.h>
@@ -89,13 +90,21 @@ static void ask(const struct query_source *source, struct result_pool *pool,
     g_assert_true(!cursor.overrun && !cursor_left(&cursor));
 }
 
+static GPtrArray *find_split(void *file, const char *name, const char *directory)
+{
+    static const struct symbol_options options;
+    return finder_split_debug(finder_create(&options), file, name, directory);
+}
+
 // The addresses come from the sound program.
 static void ask_about_all(const char *path, GBytes *program, GBytes *damaged)
 {
     const struct elf_file *sound = elf_file_from_bytes(path, program, NULL);
     struct elf_file *file = elf_file_from_bytes(path, damaged, NULL);
     const struct symbol_options options = {0};
-    struct debug_info *info = debug_info_create(file, finder_create(&options));
+    struct elf_file *shared = finder_shared_debug(finder_create(&options), file);
+    struct debug_info *info =
+        debug_info_create(file, (struct related_files){shared, find_split, file});
     const struct query_source source = {info, typed_code_create(info), file};
     struct result_pool pool = result_pool_create();
     debug_info_warm_up(info);

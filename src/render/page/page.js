@@ -5,7 +5,7 @@
 /**
  * @typedef {{values: number[], beyond: number, caption: string}} Series
  * @typedef {{title: string, axis: string, width: number, series: Series[]}} Figure
- * @typedef {{place: string, first: number, line: number, lines: string[]}} Frame
+ * @typedef {{place: string, first: number, line: number, lines: string[], warning: string}} Frame
  * @typedef {{title: string, text: string, figures: Figure[], frames: Frame[]}} Detail
  * @typedef {{figures: Figure[], rows: Detail[]}} Data
  */
@@ -81,6 +81,8 @@ const showDetail = (parent, detail) => {
     for (const frame of detail.frames) {
         const missing = frame.lines.length ? '' : '. The file was not found: see --source-dir.';
         add(parent, 'p', frame.place + missing);
+        if (frame.warning)
+            add(parent, 'p', frame.warning).className = 'warnings';
         const listing = frame.lines.length ? add(parent, 'pre') : null;
         frame.lines.forEach((text, index) => {
             const number = frame.first + index;

@@ -2,11 +2,15 @@
 
 #include "base/cursor.h"
 #include "base/files.h"
+#include "base/output.h"
+#include "base/quantity.h"
 #include "base/unpack.h"
 #include "memlens/error.h"
 #include "symbolize/common/elf_tables.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <libdeflate.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -90,10 +94,32 @@ struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError *
     return g_steal_pointer(&file);
 }
 
+static struct elf_file *map_file(const char *path, int fd, bool may_unpack, GError **error)
+{
+    g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fd, false, NULL);
+    struct stat status = {0};
+    fstat(fd, &status);
+    g_autoptr(GBytes) stored = map ? g_mapped_file_get_bytes(map) : g_bytes_new(NULL, 0);
+    const bool xz = g_str_has_suffix(path, ".xz"), zstd = g_str_has_suffix(path, ".zst");
+    g_autoptr(GBytes) unpacked = NULL;
+    if (may_unpack && (xz || zstd || g_str_has_suffix(path, ".gz")))
+        unpacked = unpack(xz     ? PACKING_XZ
+                          : zstd ? PACKING_ZSTD
+                                 : PACKING_GZIP,
+                          g_bytes_get_data(stored, NULL), g_bytes_get_size(stored), SIZE_MAX);
+    struct elf_file *file = elf_file_from_bytes(path, unpacked ?: stored, error);
+    if (file) {
+        file->mapped = !unpacked;
+        file->modified = time_in_ns(status.st_mtim);
+        file->device = status.st_dev;
+        file->inode = status.st_ino;
+    }
+    return file;
+}
+
 struct elf_file *elf_file_open(const char *path, GError **error)
 {
     const int fd = file_open_regular(path, 0);
-    struct stat status = {0};
     if (fd < 0) {
         if (errno == ENOENT || errno == ENOTDIR)
             g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "is missing");
@@ -102,23 +128,49 @@ struct elf_file *elf_file_open(const char *path, GError **error)
                         errno == EINVAL ? "no regular file" : g_strerror(errno));
         return NULL;
     }
-    g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fd, false, NULL);
-    fstat(fd, &status);
+    struct elf_file *file = map_file(path, fd, true, error);
     close(fd);
-    g_autoptr(GBytes) stored = map ? g_mapped_file_get_bytes(map) : g_bytes_new(NULL, 0);
-    const bool xz = g_str_has_suffix(path, ".xz"), zstd = g_str_has_suffix(path, ".zst");
-    g_autoptr(GBytes) unpacked = NULL;
-    if (xz || zstd || g_str_has_suffix(path, ".gz"))
-        unpacked = unpack(xz     ? PACKING_XZ
-                          : zstd ? PACKING_ZSTD
-                                 : PACKING_GZIP,
-                          g_bytes_get_data(stored, NULL), g_bytes_get_size(stored), SIZE_MAX);
-    struct elf_file *file = elf_file_from_bytes(path, unpacked ?: stored, error);
-    if (file) {
-        file->mapped = !unpacked;
-        file->modified = status.st_mtime;
-    }
     return file;
+}
+
+struct elf_file *elf_file_from_fd(const char *path, int fd, GError **error)
+{
+    return map_file(path, fd, false, error);
+}
+
+int elf_file_reopen(const struct elf_file *file, const char *path)
+{
+    const int fd = file_open_regular(path, 0);
+    struct stat status;
+    if (fd < 0 ||
+        (fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int elf_file_share(const struct elf_file *file)
+{
+    const int same = file->mapped ? elf_file_reopen(file, file->path) : -1;
+    if (same >= 0)
+        return same;
+    const int copy = memfd_create("memlens-elf", MFD_CLOEXEC);
+    size_t size;
+    const void *bytes = g_bytes_get_data(file->content, &size);
+    if (copy < 0 ||
+        output_write(&(struct output){.fd = copy, .path = file->path}, bytes, size, NULL))
+        return copy;
+    close(copy);
+    return -1;
+}
+
+char *elf_file_checksum(const struct elf_file *file)
+{
+    size_t size;
+    const void *bytes = g_bytes_get_data(file->content, &size);
+    char *text = g_strdup_printf("%zu %08" PRIx32, size, libdeflate_crc32(0, bytes, size));
+    elf_file_release_pages(file);
+    return text;
 }
 
 void elf_file_destroy(struct elf_file *file)

@@ -18,7 +18,8 @@ struct elf_file {
     Elf *elf;
     GElf_Ehdr header;
     struct build_id build_id;
-    int64_t modified; // In seconds since 1970.
+    int64_t modified; // In ns since 1970.
+    uint64_t device, inode;
     GBytes *content;
     bool mapped;
     GArray *segments;     // Of GElf_Phdr: the executable ones.
@@ -29,8 +30,20 @@ struct elf_file {
 // A name that ends in .xz, .zst or .gz is unpacked. An error is a phrase such as "is missing".
 struct elf_file *elf_file_open(const char *path, GError **error);
 struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError **error);
+// Maps what `fd` is open on, and leaves it open. `path` is only a name for it.
+struct elf_file *elf_file_from_fd(const char *path, int fd, GError **error);
 void elf_file_destroy(struct elf_file *file);
 DEFINE_CLEANUP(elf_file)
+
+// Opens `path` if that is this very file, and else returns -1.
+int elf_file_reopen(const struct elf_file *file, const char *path);
+
+// A descriptor from which another process can map the same contents, or -1. It is of a copy if the
+// file was unpacked, or is no longer at its path.
+int elf_file_share(const struct elf_file *file);
+
+// Its size and CRC-32, as in "16384 89abcdef". The caller frees it.
+char *elf_file_checksum(const struct elf_file *file);
 
 // NULL unless a section of that name has contents.
 Elf_Scn *elf_file_find(const struct elf_file *file, const char *name);

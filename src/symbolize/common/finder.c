@@ -11,7 +11,7 @@
 struct finder {
     const struct symbol_options *options;
     char **debug_directories;
-    char *cache;
+    char *cache, *cache_of_root;
     GHashTable *files;    // By path.
     GHashTable *programs; // For each debug file, the path that its program was run from.
     GPtrArray *owned;
@@ -32,6 +32,7 @@ struct finder *finder_create(const struct symbol_options *options)
         .options = options,
         .debug_directories = g_strv_builder_end(directories),
         .cache = cache_directory(),
+        .cache_of_root = cache_directory_of_root(),
         .programs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .files = g_hash_table_new(g_str_hash, g_str_equal),
         .owned = g_ptr_array_new_with_free_func((GDestroyNotify)elf_file_destroy),
@@ -43,6 +44,7 @@ void finder_destroy(struct finder *finder)
 {
     g_strfreev(finder->debug_directories);
     g_free(finder->cache);
+    g_free(finder->cache_of_root);
     g_hash_table_unref(finder->files);
     g_hash_table_unref(finder->programs);
     g_ptr_array_unref(finder->owned);
@@ -114,6 +116,8 @@ void finder_try_id(struct finder *finder, struct search *search, bool debug)
         drop_if_stripped(&by_id, debug);
     }
     finder_try(finder, &by_id, "%s/%s%s", finder->cache, id, suffix);
+    if (finder->cache_of_root)
+        finder_try(finder, &by_id, "%s/%s%s", finder->cache_of_root, id, suffix);
     // perf's cache has a folder for each id, and once had the file in its place.
     const char *const in_perf_cache[] = {debug ? "/debug" : "/vdso", "/elf", ""};
     for (size_t i = 0; i < G_N_ELEMENTS(in_perf_cache); i++) {
@@ -162,27 +166,23 @@ static void follow_link(struct finder *finder, struct search *search, struct elf
     }
 }
 
-void finder_set_program(struct finder *finder, const struct elf_file *debug, const char *path)
+// Split DWARF is looked for beside the program too.
+static void set_program(struct finder *finder, const struct elf_file *debug, const char *path)
 {
     if (debug && path)
         g_hash_table_insert(finder->programs, UNCONST(debug), g_strdup(path));
 }
 
-const char *finder_program(const struct finder *finder, const struct elf_file *debug)
-{
-    return g_hash_table_lookup(finder->programs, debug);
-}
-
 struct elf_file *finder_debug(struct finder *finder, struct elf_file *binary, const char *path)
 {
     if (elf_file_has_debug(binary, "info")) {
-        finder_set_program(finder, binary, path); // It may be the cache's copy.
+        set_program(finder, binary, path); // It may be the cache's copy.
         return binary;
     }
     struct search search = {.id = binary->build_id};
     follow_link(finder, &search, binary, path);
     finder_try_id(finder, &search, true);
-    finder_set_program(finder, search.file, path);
+    set_program(finder, search.file, path);
     g_free(search.refusal);
     return search.file;
 }
@@ -218,7 +218,7 @@ struct elf_file *finder_shared_debug(struct finder *finder, struct elf_file *deb
 GPtrArray *finder_split_debug(struct finder *finder, const struct elf_file *debug, const char *name,
                               const char *directory)
 {
-    const char *program = finder_program(finder, debug) ?: debug->path;
+    const char *program = g_hash_table_lookup(finder->programs, debug) ?: debug->path;
     const int stem = (int)(strlen(debug->path) - (g_str_has_suffix(debug->path, ".debug") ? 6 : 0));
     g_autofree char *package = g_strconcat(program, ".dwp", NULL),
                     *base = g_path_get_basename(name);

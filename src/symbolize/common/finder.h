@@ -45,7 +45,3 @@ struct elf_file *finder_shared_debug(struct finder *finder, struct elf_file *deb
 // be of another build. `directory` may be NULL.
 GPtrArray *finder_split_debug(struct finder *finder, const struct elf_file *debug, const char *name,
                               const char *directory);
-
-// The path that finder_debug() was given for `debug`, or NULL. Split DWARF is looked for there too.
-const char *finder_program(const struct finder *finder, const struct elf_file *debug);
-void finder_set_program(struct finder *finder, const struct elf_file *debug, const char *path);

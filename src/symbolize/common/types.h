@@ -16,6 +16,7 @@ struct frame {
     const char *file;     // The full path, as compiled.
     uint32_t line;
     uint32_t declared; // The line of the function's declaration, or 0.
+    const char *md5;   // Of the file, in hexadecimal, if the compiler gave it. Otherwise NULL.
 };
 
 // Interned: equal chains are the same pointer. frames[0] is the place in the symbol's own function,
@@ -52,5 +53,5 @@ struct symbol_status {
     const char *names; // Why a site would have no name. Never NULL.
     const char *lines; // Why sites have no lines, or NULL.
     const char *doubt; // Why names may be wrong, or NULL.
-    int64_t built;     // When its file was written, in seconds since 1970. 0 if that is not known.
+    int64_t built;     // It was built at this time or before, in ns since 1970. 0 if unknown.
 };

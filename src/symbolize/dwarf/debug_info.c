@@ -29,7 +29,7 @@ struct unit_range {
 };
 
 struct debug_info {
-    struct finder *finder;
+    struct related_files related;
     GStringChunk *strings;
     struct entries entries;
     struct dwarf_file *reader; // For units: a VIEW_ONE_UNIT where possible, and else the whole.
@@ -168,11 +168,11 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     return other;
 }
 
-struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder)
+struct debug_info *debug_info_create(struct elf_file *elf, struct related_files related)
 {
     struct debug_info *info = g_new(struct debug_info, 1);
     *info = (struct debug_info){
-        .finder = finder,
+        .related = related,
         .strings = g_string_chunk_new(4096),
         .entries = {dwarf_file_create(elf, VIEW_WHOLE)},
         .others = g_ptr_array_new(),
@@ -184,7 +184,7 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder
         complain_of(info, info->entries.whole);
         return info;
     }
-    struct elf_file *shared = finder_shared_debug(finder, elf);
+    struct elf_file *shared = related.shared;
     info->entries.shared = shared ? open_other(info, shared, false) : NULL;
     if (!shared && (elf_file_find(elf, ".gnu_debugaltlink") || elf_file_has_debug(elf, "sup")))
         info->doubt = g_strdup_printf(
@@ -238,8 +238,8 @@ static uint64_t open_split_unit(struct debug_info *info, struct unit *unit, Dwar
                                 const char *name)
 {
     struct dwarf_file *file = info->reader;
-    g_autoptr(GPtrArray) candidates = finder_split_debug(
-        info->finder, file->elf, name, dwarf_file_text(file, skeleton, DW_AT_comp_dir));
+    g_autoptr(GPtrArray) candidates = info->related.find_split(
+        info->related.context, name, dwarf_file_text(file, skeleton, DW_AT_comp_dir));
     struct dwarf_file *split = NULL;
     uint64_t root = 0;
     for (guint i = 0; !root && i < candidates->len; i++)
@@ -356,6 +356,7 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
         struct frame *frame = &g_array_index(frames, struct frame, depth);
         *frame = call ? origin_of(info, unit, call) : (struct frame){0};
         frame->file = line_table_file(unit->lines, file);
+        frame->md5 = line_table_md5(unit->lines, file);
         frame->line = line;
         if (!frame->file) {
             g_array_set_size(frames, 0);

@@ -1,14 +1,21 @@
 // The lines and inline chains of one file. A unit is parsed when an address in it is asked for.
 #pragma once
 
-#include "symbolize/common/finder.h"
 #include "symbolize/common/types.h"
 #include "symbolize/dwarf/entries.h"
 
 struct debug_info;
 
+// The other files that hold parts of a file's DWARF.
+struct related_files {
+    struct elf_file *shared; // The one that dwz made, or NULL.
+    // Gives the files that may hold a split unit, as finder_split_debug() does.
+    GPtrArray *(*find_split)(void *context, const char *name, const char *directory);
+    void *context;
+};
+
 // It lives until the process exits: see helpers.h.
-struct debug_info *debug_info_create(struct elf_file *elf, struct finder *finder);
+struct debug_info *debug_info_create(struct elf_file *elf, struct related_files related);
 
 // Does the work that the first addresses would cause, whichever they are.
 void debug_info_warm_up(struct debug_info *info);

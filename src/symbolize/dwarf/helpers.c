@@ -2,12 +2,11 @@
 
 #include "base/order.h"
 #include "perfdata/bytes.h"
+#include "symbolize/dwarf/channel.h"
+#include "symbolize/dwarf/helper_process.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,8 +16,6 @@
 #define STRIPE_BITS 17
 #define FEW_QUERIES 64
 #define CHUNK_MAX 256
-#define CHUNK_SECONDS_MAX 120
-#define MESSAGE_SIZE_MAX (256 << 20)
 
 struct helper {
     pid_t pid; // 0 while there is none.
@@ -27,6 +24,7 @@ struct helper {
     bool warming;       // Its reply to a warm-up request has not been read yet.
     size_t asked;       // How many from `next` on it is working on.
     GHashTable *opened; // The set of files that it has been asked about.
+    GHashTable *files;  // The number of each file that this process has been sent.
 };
 
 struct dwarf_helpers {
@@ -34,111 +32,17 @@ struct dwarf_helpers {
     struct helper list[HELPERS];
     unsigned in_use;
     GHashTable *problems, *doubts; // By file.
+    GHashTable *shared;            // By file: the one that dwz moved its shared parts to, or NULL.
     GHashTable *homes;             // By file: the one helper that reads it, or NULL if all may.
     unsigned homes_given;
     // Sets of files. A crash over the types in one, which is the second set, spares its lines.
     GHashTable *crashed[2];
 };
 
-static bool send_message(int socket, const GByteArray *message)
+static void start_helper(struct helper *helper)
 {
-    const uint32_t size = message->len;
-    bool done = send(socket, &size, sizeof size, MSG_NOSIGNAL) == sizeof size;
-    for (size_t sent = 0; done && sent < size;) {
-        const ssize_t count =
-            TEMP_FAILURE_RETRY(send(socket, message->data + sent, size - sent, MSG_NOSIGNAL));
-        done = count > 0;
-        sent += (size_t)count;
-    }
-    return done;
-}
-
-// A process that is stopped and continued gets less than all that it waits for.
-static bool receive_all(int socket, void *bytes, size_t size)
-{
-    ssize_t count = 1;
-    for (size_t done = 0; count > 0 && done < size; done += (size_t)count)
-        count = TEMP_FAILURE_RETRY(recv(socket, (char *)bytes + done, size - done, MSG_WAITALL));
-    return count > 0;
-}
-
-static bool receive_message(int socket, GByteArray *message)
-{
-    uint32_t size = 0;
-    return receive_all(socket, &size, sizeof size) && size <= MESSAGE_SIZE_MAX &&
-           receive_all(socket, g_byte_array_set_size(message, size)->data, size);
-}
-
-static struct elf_file *take_file(struct finder *finder, struct cursor *request)
-{
-    struct search search = {0};
-    const char *path = message_take_text(request);
-    cursor_copy(request, &search.id, sizeof search.id);
-    const char *program = message_take_text(request);
-    finder_try(finder, &search, "%s", path);
-    if (!search.file)
-        _exit(EXIT_FAILURE);
-    finder_set_program(finder, search.file, program);
-    return search.file;
-}
-
-// A request is the path, build id and program of the debug file and of the code's file, and then
-// queries. The reply is their answers, then any problem, then any doubt.
-static void answer_request(struct finder *finder, GHashTable *sources, struct cursor request,
-                           GByteArray *answer)
-{
-    struct elf_file *file = take_file(finder, &request);
-    struct query_source *source = g_hash_table_lookup(sources, file);
-    if (!source) {
-        g_hash_table_insert(sources, file, source = g_new(struct query_source, 1));
-        source->info = debug_info_create(file, finder);
-        source->typed = typed_code_create(source->info);
-    }
-    source->code = take_file(finder, &request);
-    if (!cursor_left(&request))
-        debug_info_warm_up(source->info);
-    for (struct dwarf_query query; cursor_left(&request);) {
-        cursor_copy(&request, &query, sizeof query);
-        query_types[query.kind].answer(source, &query, answer);
-    }
-    message_add_text(answer, debug_info_problem(source->info));
-    message_add_text(answer, debug_info_doubt(source->info));
-}
-
-// The helper's main loop. Its memory is freed when it exits.
-G_GNUC_NORETURN static void serve(struct finder *finder, int socket)
-{
-    dup2(socket, STDIN_FILENO);
-    dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
-    dup2(STDOUT_FILENO, STDERR_FILENO);
-    closefrom(STDERR_FILENO + 1);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    GHashTable *sources = g_hash_table_new(NULL, NULL);
-    GByteArray *request = g_byte_array_new(), *answer = g_byte_array_new();
-    do {
-        alarm(0);
-        if (!receive_message(STDIN_FILENO, request))
-            break;
-        alarm(CHUNK_SECONDS_MAX);
-        answer_request(finder, sources, cursor_over(request->data, request->len),
-                       g_byte_array_set_size(answer, 0));
-    } while (send_message(STDIN_FILENO, answer));
-    _exit(EXIT_SUCCESS);
-}
-
-static void start_helper(struct finder *finder, struct helper *helper)
-{
-    if (helper->pid)
-        return;
-    int ends[2] = {-1, -1};
-    const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
-    if (pid == 0)
-        serve(finder, ends[1]);
-    close(ends[1]);
-    if (pid < 0)
-        close(ends[0]);
-    helper->pid = MAX(pid, 0);
-    helper->socket = pid > 0 ? ends[0] : -1;
+    if (!helper->pid)
+        helper->pid = helper_process_start(&helper->socket);
 }
 
 static void stop_helper(struct helper *helper)
@@ -149,6 +53,24 @@ static void stop_helper(struct helper *helper)
         waitpid(helper->pid, NULL, 0);
     }
     helper->pid = 0;
+    g_hash_table_remove_all(helper->files);
+}
+
+// The number by which a helper knows a file, which is sent to it if it is new. 0 on failure.
+static uint32_t file_number(const struct helper *helper, const struct elf_file *file)
+{
+    const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(helper->files, file));
+    const int fd = known || !file ? -1 : elf_file_share(file);
+    if (fd < 0)
+        return known;
+    g_autoptr(GByteArray) message = g_byte_array_new();
+    message_add_text(message, file->path);
+    const bool sent = channel_send(helper->socket, MESSAGE_FILE, message, fd);
+    close(fd);
+    const uint32_t number = sent ? g_hash_table_size(helper->files) + 1 : 0;
+    if (sent)
+        g_hash_table_insert(helper->files, UNCONST(file), GUINT_TO_POINTER(number));
+    return number;
 }
 
 struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
@@ -158,18 +80,21 @@ struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
         .finder = finder,
         .in_use = HELPERS,
         .homes = g_hash_table_new(NULL, NULL),
+        .shared = g_hash_table_new(NULL, NULL),
         .doubts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
-    for (unsigned i = 0; i < HELPERS; i++)
+    for (unsigned i = 0; i < HELPERS; i++) {
         helpers->list[i].opened = g_hash_table_new(NULL, NULL);
+        helpers->list[i].files = g_hash_table_new(NULL, NULL);
+    }
     return helpers;
 }
 
 void dwarf_helpers_start(struct dwarf_helpers *helpers)
 {
     for (unsigned i = 0; i < HELPERS; i++)
-        start_helper(helpers->finder, &helpers->list[i]);
+        start_helper(&helpers->list[i]);
 }
 
 void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
@@ -177,7 +102,9 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
     for (unsigned i = 0; i < HELPERS; i++) {
         stop_helper(&helpers->list[i]);
         g_hash_table_unref(helpers->list[i].opened);
+        g_hash_table_unref(helpers->list[i].files);
     }
+    g_hash_table_unref(helpers->shared);
     g_hash_table_unref(helpers->homes);
     g_hash_table_unref(helpers->problems);
     g_hash_table_unref(helpers->doubts);
@@ -199,16 +126,21 @@ static void give_up(struct dwarf_helpers *helpers, struct helper *helper)
     helper->asked = 0;
 }
 
-static void begin_request(const struct finder *finder, GByteArray *message,
-                          const struct elf_file *file, const struct elf_file *code)
+// Starts the helper if need be, and sends it the files that it lacks.
+static bool begin_request(const struct dwarf_helpers *helpers, struct helper *helper,
+                          GByteArray *message, const struct elf_file *file,
+                          const struct elf_file *code)
 {
-    const struct elf_file *const files[] = {file, code ?: file};
-    g_byte_array_set_size(message, 0);
-    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
-        message_add_text(message, files[i]->path);
-        bytes_add(message, &files[i]->build_id, sizeof files[i]->build_id);
-        message_add_text(message, finder_program(finder, files[i]));
-    }
+    start_helper(helper);
+    if (!g_hash_table_contains(helpers->shared, file))
+        g_hash_table_insert(helpers->shared, UNCONST(file),
+                            finder_shared_debug(helpers->finder, UNCONST(file)));
+    struct query_files numbers;
+    numbers.debug = file_number(helper, file);
+    numbers.code = file_number(helper, code ?: file);
+    numbers.shared = file_number(helper, g_hash_table_lookup(helpers->shared, file));
+    bytes_add(g_byte_array_set_size(message, 0), &numbers, sizeof numbers);
+    return numbers.debug && numbers.code;
 }
 
 void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file *file, bool for_few)
@@ -216,12 +148,10 @@ void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file 
     helpers->in_use = for_few ? 1 : HELPERS;
     g_hash_table_insert(helpers->homes, UNCONST(file), NULL);
     g_autoptr(GByteArray) message = g_byte_array_new();
-    begin_request(helpers->finder, message, file, NULL);
     for (struct helper *helper = helpers->list;
-         helper < helpers->list + helpers->in_use && !helper->warming; helper++) {
-        start_helper(helpers->finder, helper);
-        helper->warming = send_message(helper->socket, message);
-    }
+         helper < helpers->list + helpers->in_use && !helper->warming; helper++)
+        helper->warming = begin_request(helpers, helper, message, file, NULL) &&
+                          channel_send(helper->socket, MESSAGE_QUERIES, message, -1);
 }
 
 static void send_chunk(struct dwarf_helpers *helpers, struct helper *helper, GByteArray *message)
@@ -232,26 +162,46 @@ static void send_chunk(struct dwarf_helpers *helpers, struct helper *helper, GBy
             helper->next++;
             continue;
         }
-        if (helper->warming && !receive_message(helper->socket, message))
+        if (helper->warming && channel_receive(helper->socket, message, NULL) != MESSAGE_ANSWERS)
             stop_helper(helper);
         helper->warming = false;
         g_hash_table_add(helper->opened, UNCONST(file));
-        begin_request(helpers->finder, message, file, helper->next->code);
+        const bool begun = begin_request(helpers, helper, message, file, helper->next->code);
         for (const struct dwarf_query *query = helper->next;
              query < helper->end && query->file == file && query->code == helper->next->code &&
              helper->asked < CHUNK_MAX;
              query++, helper->asked++)
             bytes_add(message, query, sizeof *query);
-        start_helper(helpers->finder, helper);
-        if (!send_message(helper->socket, message))
+        if (!begun || !channel_send(helper->socket, MESSAGE_QUERIES, message, -1))
             give_up(helpers, helper);
     }
+}
+
+// Answers the MESSAGE_FIND_SPLIT in `message`.
+static bool send_split_files(struct finder *finder, const struct helper *helper,
+                             GByteArray *message)
+{
+    struct cursor cursor = cursor_over(message->data, message->len);
+    const char *name = message_take_text(&cursor), *directory = message_take_text(&cursor);
+    if (!name)
+        return false;
+    g_autoptr(GPtrArray) files = finder_split_debug(finder, helper->next->file, name, directory);
+    g_byte_array_set_size(message, 0);
+    for (guint i = 0; i < files->len; i++) {
+        const uint32_t number = file_number(helper, files->pdata[i]);
+        if (number)
+            bytes_add_u32(message, number);
+    }
+    return channel_send(helper->socket, MESSAGE_SPLIT_FILES, message, -1);
 }
 
 static void receive_chunk(struct dwarf_helpers *helpers, struct helper *helper, GByteArray *message,
                           struct result_pool *pool)
 {
-    if (!receive_message(helper->socket, message)) {
+    const enum message_kind kind = channel_receive(helper->socket, message, NULL);
+    if (kind == MESSAGE_FIND_SPLIT && send_split_files(helpers->finder, helper, message))
+        return;
+    if (kind != MESSAGE_ANSWERS) {
         give_up(helpers, helper);
         return;
     }

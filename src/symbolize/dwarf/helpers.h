@@ -2,15 +2,16 @@
 // damaged files, and those must cost only their own lines. Two of them also halve the time.
 #pragma once
 
+#include "symbolize/common/finder.h"
 #include "symbolize/dwarf/queries.h"
 
 struct dwarf_helpers;
 
-// No process is forked yet.
+// No process is started yet.
 struct dwarf_helpers *dwarf_helpers_create(struct finder *finder);
 void dwarf_helpers_destroy(struct dwarf_helpers *helpers);
 
-// Forks the helpers that are not running.
+// Starts the helpers that are not running.
 void dwarf_helpers_start(struct dwarf_helpers *helpers);
 
 // Makes the helpers open a file in the background. Call it before any query. With `for_few`, only

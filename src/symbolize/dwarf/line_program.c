@@ -7,6 +7,7 @@
 #define VERSION_MIN 2
 #define VERSION_MAX 5
 #define OPCODE_MAX 255
+#define MD5_SIZE 16
 
 struct machine_state {
     struct cursor cursor;
@@ -105,7 +106,69 @@ static void run_opcode(struct machine_state *state, uint8_t opcode)
     }
 }
 
-unsigned line_program_run(struct span section, uint64_t offset, GArray *rows)
+// Returns false for a form that compilers do not use in these tables.
+static bool skip_value(struct cursor *header, uint64_t form, size_t offset_size)
+{
+    switch (form) {
+    case DW_FORM_string:
+        while (take_byte(header))
+            continue;
+        return true;
+    case DW_FORM_line_strp:
+    case DW_FORM_strp:
+        return cursor_take(header, offset_size);
+    case DW_FORM_udata:
+        take_leb128(header, false);
+        return true;
+    case DW_FORM_data1:
+        return cursor_take(header, 1);
+    case DW_FORM_data2:
+        return cursor_take(header, 2);
+    case DW_FORM_data16:
+        return cursor_take(header, MD5_SIZE);
+    default:
+        return false;
+    }
+}
+
+// An assembler writes zeros for a file whose MD5 it was not told.
+static char *md5_text(const uint8_t *md5)
+{
+    static const uint8_t zeros[MD5_SIZE];
+    if (!md5 || memcmp(md5, zeros, MD5_SIZE) == 0)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < MD5_SIZE; i++)
+        g_string_append_printf(text, "%02x", md5[i]);
+    return g_string_free(text, false);
+}
+
+// Reads a DWARF 5 table of directories or files: the fields of an entry, and then the entries.
+// `md5s` may be NULL.
+static bool read_table(struct cursor *header, size_t offset_size, GPtrArray *md5s)
+{
+    const uint8_t field_count = take_byte(header);
+    const struct cursor first_field = *header;
+    for (unsigned i = 0; i < 2U * field_count; i++)
+        take_leb128(header, false);
+    for (uint64_t left = take_leb128(header, false); left && field_count; left--) {
+        struct cursor fields = first_field;
+        const uint8_t *md5 = NULL;
+        for (unsigned i = 0; i < field_count; i++) {
+            const uint64_t content = take_leb128(&fields, false);
+            const uint64_t form = take_leb128(&fields, false);
+            if (content == DW_LNCT_MD5 && form == DW_FORM_data16)
+                md5 = header->next;
+            if (!skip_value(header, form, offset_size) || header->overrun)
+                return false;
+        }
+        if (md5s)
+            g_ptr_array_add(md5s, md5_text(md5));
+    }
+    return true;
+}
+
+unsigned line_program_run(struct span section, uint64_t offset, GArray *rows, GPtrArray *md5s)
 {
     if (offset >= section.size)
         return 0;
@@ -118,8 +181,8 @@ unsigned line_program_run(struct span section, uint64_t offset, GArray *rows)
     struct machine_state state = {.cursor = cursor_over(unit, (size_t)length), .rows = rows};
     const unsigned version = (unsigned)take_number(&state.cursor, sizeof(uint16_t));
     cursor_take(&state.cursor, version >= 5 ? 2 : 0); // The sizes of an address and of a segment.
-    const uint64_t header_length =
-        take_number(&state.cursor, short_length == LENGTH_IS_64_BIT ? 8 : 4);
+    const size_t offset_size = short_length == LENGTH_IS_64_BIT ? 8 : 4;
+    const uint64_t header_length = take_number(&state.cursor, offset_size);
     struct cursor header = state.cursor;
     cursor_take(&state.cursor, header_length);
     state.instruction_size = take_byte(&header);
@@ -130,6 +193,8 @@ unsigned line_program_run(struct span section, uint64_t offset, GArray *rows)
     state.operand_counts = cursor_take(&header, state.opcode_base - UINT64_C(1));
     if (header.overrun || !state.line_range || version < VERSION_MIN || version > VERSION_MAX)
         return 0;
+    if (version >= 5 && read_table(&header, offset_size, NULL))
+        read_table(&header, offset_size, md5s);
     for (begin_sequence(&state); cursor_left(&state.cursor);)
         run_opcode(&state, take_byte(&state.cursor));
     g_array_set_size(rows, state.first);

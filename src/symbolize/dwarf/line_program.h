@@ -13,5 +13,6 @@ struct line_row {
 };
 
 // Appends the rows of the program at `offset` in .debug_line, one for each address, and whole
-// sequences only. Returns the program's DWARF version, or 0 if it is damaged.
-unsigned line_program_run(struct span section, uint64_t offset, GArray *rows);
+// sequences only. Returns the program's DWARF version, or 0 if it is damaged. Also appends to
+// `md5s` each file's MD5 as new hexadecimal text, or NULL, if the program's header lists them.
+unsigned line_program_run(struct span section, uint64_t offset, GArray *rows, GPtrArray *md5s);

@@ -12,6 +12,7 @@ struct line_table {
     GArray *rows;
     GArray *sequences;   // By address. Those of folded functions have the same.
     GPtrArray *files;    // As libdwarf joins them.
+    GPtrArray *md5s;     // By file number. Only DWARF 5 has them.
     const char **paths;  // Each is tidied and interned when it is first asked for.
     unsigned first_file; // Its number.
 };
@@ -56,11 +57,12 @@ struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GS
         .rows = g_array_new(false, false, sizeof(struct line_row)),
         .sequences = g_array_new(false, false, sizeof(struct sequence)),
         .files = g_ptr_array_new(),
+        .md5s = g_ptr_array_new(),
     };
     uint64_t offset;
     if (dwarf_file_section_offset(file, unit, DW_AT_stmt_list, &offset)) {
-        const unsigned version =
-            line_program_run(elf_file_section(file->elf, ".debug_line"), offset, table->rows);
+        const unsigned version = line_program_run(elf_file_section(file->elf, ".debug_line"),
+                                                  offset, table->rows, table->md5s);
         table->first_file = version < 5;
         list_sequences(table);
         if (version)
@@ -113,4 +115,9 @@ const char *line_table_file(struct line_table *table, uint64_t number)
         table->paths[index] = g_string_chunk_insert_const(table->strings, path);
     }
     return table->paths[index];
+}
+
+const char *line_table_md5(const struct line_table *table, uint64_t number)
+{
+    return number < table->md5s->len ? table->md5s->pdata[number] : NULL;
 }

@@ -17,3 +17,6 @@ const struct line_row *line_table_find(const struct line_table *table, uint64_t 
 
 // The full path for a file number, or NULL.
 const char *line_table_file(struct line_table *table, uint64_t number);
+
+// The MD5 of that file, in hexadecimal, or NULL.
+const char *line_table_md5(const struct line_table *table, uint64_t number);

@@ -18,7 +18,8 @@ static gboolean equal_locations(const void *left, const void *right)
     bool equal = a->depth == b->depth;
     for (uint32_t i = 0; equal && i < a->depth; i++)
         equal = a->frames[i].line == b->frames[i].line && a->frames[i].file == b->frames[i].file &&
-                a->frames[i].function == b->frames[i].function;
+                a->frames[i].function == b->frames[i].function &&
+                a->frames[i].md5 == b->frames[i].md5;
     return equal;
 }
 
@@ -52,7 +53,7 @@ const struct location *result_pool_location(struct result_pool *pool, const stru
     for (uint32_t i = 0; i < depth; i++)
         location->frames[i] =
             (struct frame){intern(pool, frames[i].function), intern(pool, frames[i].file),
-                           frames[i].line, frames[i].declared};
+                           frames[i].line, frames[i].declared, intern(pool, frames[i].md5)};
     const struct location *known = g_hash_table_lookup(pool->locations, location);
     if (!known)
         g_hash_table_add(pool->locations, location);
@@ -125,6 +126,7 @@ static void answer_location(const struct query_source *source, const struct dwar
         const struct frame *frame = &g_array_index(frames, struct frame, i);
         message_add_text(message, frame->function);
         message_add_text(message, frame->file);
+        message_add_text(message, frame->md5);
         bytes_add(message, (uint32_t[]){frame->line, frame->declared}, 2 * sizeof(uint32_t));
     }
 }
@@ -136,6 +138,7 @@ static void read_location(struct cursor *message, struct result_pool *pool, void
         struct frame frame;
         frame.function = message_take_text(message);
         frame.file = message_take_text(message) ?: "";
+        frame.md5 = message_take_text(message);
         frame.line = cursor_u32(message);
         frame.declared = cursor_u32(message);
         g_array_append_val(frames, frame);

@@ -187,20 +187,39 @@ void annotations_write(struct printout *output, const struct session *session,
                   "now; if it is missing, pass --source-dir.");
 }
 
+void annotation_check_sources(const struct annotation *annotation, struct resolver *resolver,
+                              struct source_files *sources, GPtrArray *warnings)
+{
+    const int64_t built = resolver_status(resolver, annotation->function->image).built;
+    // Only the innermost frame's line is shown, but an outer one may tell more about its file.
+    g_autoptr(GHashTable) worst = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < annotation->instructions->len; i++) {
+        const struct location *location = instruction_at(annotation, i)->location;
+        if (!location || (i && location == instruction_at(annotation, i - 1)->location))
+            continue;
+        for (uint32_t k = 0; k < location->depth; k++) {
+            const struct frame *frame = &location->frames[k];
+            const enum source_match match = source_files_match(sources, frame, built);
+            if (match > GPOINTER_TO_UINT(g_hash_table_lookup(worst, frame->file)))
+                g_hash_table_insert(worst, UNCONST(frame->file), GUINT_TO_POINTER(match));
+        }
+    }
+    for (guint i = 0; i < annotation->instructions->len; i++) {
+        const struct frame *frame = frame_of(instruction_at(annotation, i));
+        void *match;
+        if (frame && g_hash_table_steal_extended(worst, frame->file, NULL, &match)) {
+            g_autofree char *warning = source_warning(frame->file, GPOINTER_TO_UINT(match));
+            sentences_add(warnings, "%s", warning);
+        }
+    }
+}
+
 void annotations_check_sources(const struct session *session, const GPtrArray *annotations,
                                GPtrArray *warnings)
 {
     g_autoptr(source_files_t) sources =
         source_files_create(session->request->symbols.source_directories);
-    for (guint i = 0; i < annotations->len; i++) {
-        const struct annotation *annotation = annotations->pdata[i];
-        const struct location *entry =
-            annotation->instructions->len ? instruction_at(annotation, 0)->location : NULL;
-        const struct symbol_status status =
-            resolver_status(session->catalog.resolver, annotation->function->image);
-        g_autofree char *doubt =
-            entry ? source_files_doubt(sources, entry->frames, status.built) : NULL;
-        if (doubt)
-            sentences_add(warnings, "%s", doubt);
-    }
+    for (guint i = 0; i < annotations->len; i++)
+        annotation_check_sources(annotations->pdata[i], session->catalog.resolver, sources,
+                                 warnings);
 }

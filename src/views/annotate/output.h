@@ -13,6 +13,8 @@ void annotations_write(struct printout *output, const struct session *session,
 struct grid *grid_of_annotation(const struct annotation *annotation, const struct profile *profile,
                                 struct source_files *sources, const struct style *style);
 
-// Warns of each function whose source file seems to have changed since it was compiled.
+// These warn of each file whose lines are shown, and which has changed since it was compiled.
+void annotation_check_sources(const struct annotation *annotation, struct resolver *resolver,
+                              struct source_files *sources, GPtrArray *warnings);
 void annotations_check_sources(const struct session *session, const GPtrArray *annotations,
                                GPtrArray *warnings);

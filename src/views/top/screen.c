@@ -131,6 +131,21 @@ static void add_table(GPtrArray *lines, struct screen *screen, const struct live
         add_plot(lines, screen, live, rows->pdata[screen->chosen]);
 }
 
+// They take at most a third of the screen.
+static void add_source_warnings(GPtrArray *lines, const struct screen *screen,
+                                const struct live *live, const struct annotation *annotation,
+                                struct source_files *sources)
+{
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    annotation_check_sources(annotation, live->session->catalog.resolver, sources, warnings);
+    GString *text = g_string_new(NULL);
+    for (guint i = 0; i < warnings->len; i++)
+        style_paragraph(text, &screen->style, INK_PLAIN, "", warnings->pdata[i]);
+    g_auto(GStrv) wrapped = lines_of(text);
+    for (unsigned i = 0; wrapped[i] && i < screen->height / 3; i++)
+        add_line(lines, screen, wrapped[i]);
+}
+
 static void add_annotation(GPtrArray *lines, struct screen *screen, const struct live *live,
                            struct site site)
 {
@@ -142,6 +157,7 @@ static void add_annotation(GPtrArray *lines, struct screen *screen, const struct
         take_grid(grid_of_annotation(annotation, live->ranking->profile, sources, &screen->style));
     g_autofree char *name = key_describe_function(annotation->function);
     add_line(lines, screen, name);
+    add_source_warnings(lines, screen, live, annotation, sources);
     const unsigned count = g_strv_length(listing),
                    room = MAX(screen->height, lines->len + 2) - lines->len - 1;
     g_autofree char *offset =

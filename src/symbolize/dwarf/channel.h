@@ -1,0 +1,34 @@
+// The messages between the main process and a DWARF helper, over a Unix socket.
+//
+// A helper opens no file. The main process sends it each one as a descriptor, and the files are
+// numbered from 1 in the order in which they were sent. 0 stands for no file.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum message_kind {
+    MESSAGE_NONE, // The other process has gone, or has sent nonsense.
+
+    // To the helper.
+    MESSAGE_FILE,        // A path, with a descriptor. There is no reply.
+    MESSAGE_QUERIES,     // A struct query_files, and then any number of struct dwarf_query.
+    MESSAGE_SPLIT_FILES, // The reply to MESSAGE_FIND_SPLIT: the 32-bit number of each file.
+
+    // From the helper.
+    MESSAGE_ANSWERS,    // The answer to each query, then any problem, then any doubt.
+    MESSAGE_FIND_SPLIT, // The name and directory of a split unit that the queries need.
+};
+
+// The numbers of the files that a batch of queries is about.
+struct query_files {
+    uint32_t debug, code;
+    uint32_t shared; // What dwz moved out of `debug`.
+};
+
+// `fd` is a descriptor to send along, or -1.
+bool channel_send(int socket, enum message_kind kind, const GByteArray *message, int fd);
+
+// Sets `fd` to the descriptor that came along, or to -1. With NULL, none is accepted.
+enum message_kind channel_receive(int socket, GByteArray *message, int *fd);
