@@ -7,11 +7,12 @@
 #include "x86/disassembly.h"
 
 #define NOTABLE_SHARE 0.1
+#define NOTABLE_CUT_SHARE 0.05
 #define SKID_DEPTH 3 // How far up the chain to look for the sampled function.
 #define CACHE_BITS 15
 
 struct chain_counts {
-    uint64_t samples, skids;
+    uint64_t samples, skids, too_deep;
     struct intern_table *broken; // By image: the user samples whose chain ends in it at once.
 };
 
@@ -76,6 +77,7 @@ void callchain_reader_destroy(struct callchain_reader *reader)
     struct chain_counts *all = &reader->shared->counts;
     all->samples += reader->counts.samples;
     all->skids += reader->counts.skids;
+    all->too_deep += reader->counts.too_deep;
     for (uint32_t i = 0; i < reader->counts.broken->count; i++) {
         const uint64_t *entry = intern_table_get(reader->counts.broken, i);
         *(uint64_t *)intern_table_at(all->broken, entry) += entry[1];
@@ -125,12 +127,16 @@ static void read_frames(struct callchain_reader *reader, const struct raw_sample
     const unsigned mode = raw->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     frames->count = frames->first_user = 0;
     frames->from_interrupt = false;
-    for (struct chain_walk walk = {raw}; frames->count < CHAIN_DEPTH_MAX && chain_next(&walk);) {
+    for (struct chain_walk walk = {raw}; chain_next(&walk);) {
         if (mode == PERF_RECORD_MISC_USER && walk.mode != mode)
             continue;
         const struct site site = locator_site(reader->locator, raw, walk.mode, walk.address);
         if (!walk.interrupted && site.image->kind == IMAGE_UNKNOWN && !site.image->kernel)
             break;
+        if (frames->count == CHAIN_DEPTH_MAX) {
+            reader->counts.too_deep++;
+            break;
+        }
         frames->from_interrupt |= !frames->count && walk.mode == mode;
         frames->first_user += site.image->kernel;
         frames->sites[frames->count++] = site;
@@ -215,6 +221,20 @@ uint32_t callchains_count(struct callchains *callchains)
     return count;
 }
 
+// No call leads to these. The kernel or makecontext() puts the address of their first byte on the
+// stack, for a signal handler or a fiber to return to.
+static bool is_trampoline(const char *function)
+{
+    static const char *const names[] = {"__restore_rt",
+                                        "__restore",
+                                        "__start_context",
+                                        "__startcontext",
+                                        "__kernel_rt_sigreturn",
+                                        "__kernel_sigreturn",
+                                        NULL};
+    return g_strv_contains(names, function) || g_str_has_prefix(function, "runtime.sigreturn");
+}
+
 struct site callchains_site(struct callchains *callchains, uint32_t chain)
 {
     pthread_mutex_lock(&callchains->lock);
@@ -222,10 +242,11 @@ struct site callchains_site(struct callchains *callchains, uint32_t chain)
     const struct site call = {(const void *)(uintptr_t)words[1], words[2]},
                       next = {call.image, call.offset + 1};
     pthread_mutex_unlock(&callchains->lock);
+    const struct function *function = resolver_function(callchains->resolver, next);
+    if (!function->name || function->offset != next.offset)
+        return call;
     // The kernel's chains do not mark an interrupted address, which may be a function's first.
-    const struct function *function =
-        call.image->kernel ? resolver_function(callchains->resolver, next) : NULL;
-    return function && function->name && function->offset == next.offset ? next : call;
+    return call.image->kernel || is_trampoline(function->name) ? next : call;
 }
 
 uint32_t callchains_outer(struct callchains *callchains, uint32_t chain)
@@ -260,6 +281,9 @@ void callchains_explain(const struct callchains *callchains, GPtrArray *warnings
                 "frames larger than --stack-size.",
                 100 * share, ((const struct image *)(uintptr_t)broken[2 * i])->name);
     }
+    if ((double)counts->too_deep > NOTABLE_CUT_SHARE * (double)counts->samples)
+        sentences_add(warnings, "%.0f%% of the call chains lack their outer calls, since %s.",
+                      100 * (double)counts->too_deep / (double)counts->samples, CHAIN_TOO_DEEP);
     if ((double)counts->skids > NOTABLE_SHARE * (double)counts->samples)
         sentences_add(warnings,
                       "%.0f%% of the call chains were taken after the sampled function had "

@@ -8,6 +8,10 @@
 #define CHAIN_DEPTH_MAX 512
 #define CALLCHAINS_MAX 20000000
 
+// Why chains lack their outer calls, for the warnings of the recorder and of the reader.
+#define CHAIN_TOO_DEEP "memlens keeps only the innermost " G_STRINGIFY(CHAIN_DEPTH_MAX) " frames"
+#define CHAIN_ON_OTHER_STACK "they are in a signal handler that runs on an alternate stack"
+
 struct callchains;
 
 struct callchains *callchains_create(struct resolver *resolver);

@@ -1,6 +1,7 @@
 #define ZLIB_CONST
 #include "base/unpack.h"
 
+#include <errno.h>
 #include <libdeflate.h>
 #include <lzma.h>
 #include <stdbool.h>
@@ -95,6 +96,7 @@ GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_
     if (unpackers[packing](data, size, &buffer) && buffer.used <= buffer.limit)
         return g_bytes_new_take(buffer.data, buffer.used);
     g_free(buffer.data);
+    errno = buffer.used > buffer.limit ? EFBIG : EINVAL;
     return NULL;
 }
 

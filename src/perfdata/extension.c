@@ -6,6 +6,7 @@
 #include "perfdata/bytes.h"
 #include "perfdata/cursor.h"
 
+#include <errno.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -230,23 +231,45 @@ static void read_alloc_warnings(struct cursor payload, GPtrArray *warnings)
     take_notes(object, warnings);
 }
 
-// An archive of an archive has the newer names first.
+// Sets `too_large` if it would take more than `room`. NULL then, or if it is damaged.
+static GBytes *unpack_attachment(const GByteArray *parts, size_t room, bool *too_large)
+{
+    const unsigned long long stated = ZSTD_getFrameContentSize(parts->data, parts->len);
+    *too_large =
+        parts->len >= ATTACHMENT_SIZE_MAX || (stated < ZSTD_CONTENTSIZE_ERROR && stated > room);
+    if (*too_large)
+        return NULL;
+    GBytes *content = unpack(PACKING_ZSTD, parts->data, parts->len, room);
+    *too_large = !content && errno == EFBIG;
+    return content;
+}
+
+// An archive of an archive has the newer names first. After one attachment has failed, the rest are
+// passed over, so that a file cannot have us unpack a gigabyte again and again.
 static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
                             struct recording *recording)
 {
     g_autofree char *key = g_strndup((const char *)name, size);
-    const bool known = recording_attachment(recording, key);
-    GBytes *content = known ? NULL
-                      : g_str_equal(key, ATTACHMENT_ALLOCATIONS)
-                          ? g_bytes_new(parts->data, parts->len)
-                          : unpack(PACKING_ZSTD, parts->data, parts->len,
-                                   ATTACHMENT_SIZE_MAX - recording->attached_size);
+    const bool skipped =
+        recording_attachment(recording, key) || recording->attached_size > ATTACHMENT_SIZE_MAX;
+    bool too_large = false;
+    GBytes *content =
+        skipped ? NULL
+        : g_str_equal(key, ATTACHMENT_ALLOCATIONS)
+            ? g_bytes_new(parts->data, parts->len)
+            : unpack_attachment(parts, ATTACHMENT_SIZE_MAX - recording->attached_size, &too_large);
     g_byte_array_set_size(parts, 0);
-    if (known)
+    if (skipped)
         return;
     if (!content) {
-        recording->attached_size = ATTACHMENT_SIZE_MAX;
-        sentences_add(recording->warnings, "The names that the recording carries are damaged.");
+        recording->attached_size = SIZE_MAX;
+        if (too_large)
+            recording_warn(recording,
+                           "The names and code that the recording carries exceed the limit of %d "
+                           "GB, so some are left out.",
+                           ATTACHMENT_SIZE_MAX >> 30);
+        else
+            recording_warn(recording, "The names that the recording carries are damaged.");
         return;
     }
     recording->attached_size += g_bytes_get_size(content);

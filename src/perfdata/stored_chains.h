@@ -14,6 +14,8 @@ enum chain_flaw {
     FLAW_BROKEN,       // Unwinding led to no code.
     FLAW_SKID,         // The same, where the registers may be of another moment than the stack.
     FLAW_ARCHITECTURE, // It is not of x86-64.
+    FLAW_OTHER_STACK,  // It is in a signal handler that has a stack of its own.
+    FLAW_TOO_DEEP,     // It has more than USER_CHAIN_MAX frames.
     FLAW_COUNT,
 };
 

@@ -14,7 +14,7 @@ struct unwinding {
     struct unwinder *unwinder;
     struct deep_stacks *deep_stacks;
     uint64_t words[2 * CHAIN_DEPTH_MAX]; // Of the last chain: the kernel's, and then `frames`.
-    uint64_t chains, cut;
+    uint64_t chains, ends[UNWIND_END_COUNT];
     struct unwind_frame frames[CHAIN_DEPTH_MAX];
 };
 
@@ -92,10 +92,13 @@ static bool unwind_sample(struct unwinding *unwinding, const struct raw_sample *
                          code_map_locate, &view, chain);
     deep_stacks_complete(unwinding->deep_stacks, sample->tid, chain);
     const unsigned count = chain->count;
-    if (chain->end == UNWIND_CUT && chain->has_frame_pointer)
+    if (unwind_lacks_stack(chain->end) && chain->has_frame_pointer)
         continue_by_frame_pointers(kernel, &view, chain);
     unwinding->chains++;
-    unwinding->cut += chain->end == UNWIND_CUT && chain->count == count && count < chain->room;
+    if (chain->count == chain->room && chain->end != UNWIND_COMPLETE)
+        unwinding->ends[UNWIND_TOO_DEEP]++;
+    else if (chain->count == count)
+        unwinding->ends[chain->end]++;
     return true;
 }
 
@@ -114,10 +117,18 @@ void unwinding_replace_chain(struct unwinding *unwinding, struct raw_sample *sam
 
 void unwinding_add_note(const struct unwinding *unwinding, GPtrArray *notes)
 {
-    if ((double)unwinding->cut > NOTABLE_SHARE * (double)unwinding->chains)
-        sentences_add(notes,
-                      "%.0f%% of the call chains lack their outer calls, since a sample copies "
-                      "only %u KB of the stack. --stack-size copies up to %d KB.",
-                      100 * (double)unwinding->cut / (double)unwinding->chains,
-                      unwinding->setup->request.stack_size >> 10, STACK_SIZE_MAX >> 10);
+    g_autofree char *small_copy =
+        g_strdup_printf("a sample copies only %u KB of the stack. --stack-size copies up to %d KB",
+                        unwinding->setup->request.stack_size >> 10, STACK_SIZE_MAX >> 10);
+    const char *const reasons[UNWIND_END_COUNT] = {
+        [UNWIND_CUT] = small_copy,
+        [UNWIND_OTHER_STACK] = CHAIN_ON_OTHER_STACK,
+        [UNWIND_TOO_DEEP] = CHAIN_TOO_DEEP,
+    };
+    for (enum unwind_end end = 0; end < UNWIND_END_COUNT; end++) {
+        const double count = (double)unwinding->ends[end];
+        if (reasons[end] && count > NOTABLE_SHARE * (double)unwinding->chains)
+            sentences_add(notes, "%.0f%% of the call chains lack their outer calls, since %s.",
+                          100 * count / (double)unwinding->chains, reasons[end]);
+    }
 }

@@ -1,5 +1,6 @@
 #include "session/user_stacks.h"
 
+#include "aggregate/callchain.h"
 #include "base/intern_table.h"
 #include "base/text.h"
 #include "perfdata/chain.h"
@@ -8,6 +9,8 @@
 
 #define NOTABLE_SHARE 0.05
 #define WARNINGS_SIZE_MAX 4096
+
+G_STATIC_ASSERT(USER_CHAIN_MAX == CHAIN_DEPTH_MAX);
 
 struct flaw_counts {
     uint64_t samples;
@@ -145,6 +148,10 @@ static void unwind(struct stack_reader *reader, const struct event *event)
         return;
     } else if (found.end == UNWIND_CUT) {
         chain->flaw = FLAW_CUT;
+    } else if (found.end == UNWIND_OTHER_STACK) {
+        chain->flaw = FLAW_OTHER_STACK;
+    } else if (found.end == UNWIND_TOO_DEEP) {
+        chain->flaw = FLAW_TOO_DEEP;
     } else if (may_skid(event) && reader->last_has_table) {
         // What stood in the slots of return addresses may be left over from earlier calls.
         chain->flaw = FLAW_SKID;
@@ -249,6 +256,8 @@ void user_stacks_explain(const struct user_stacks *stacks, GPtrArray *warnings)
                        ". memlens record -g allows for that."},
         [FLAW_ARCHITECTURE] = {"could not be unwound, since memlens unwinds only x86-64 code",
                                ". Record with --call-graph fp."},
+        [FLAW_OTHER_STACK] = {"lack their outer calls, since " CHAIN_ON_OTHER_STACK, "."},
+        [FLAW_TOO_DEEP] = {"lack their outer calls, since " CHAIN_TOO_DEEP, "."},
     };
     for (enum chain_flaw flaw = FLAW_NONE + 1; flaw < FLAW_COUNT; flaw++) {
         const char *worst = "";

@@ -4,10 +4,21 @@ import json
 import os
 import resource
 import signal
+import struct
 import subprocess
 
 from support.harness import FIXTURES, MEMLENS, ROOT, Case, compiled, need
-from support.perfdata import BASE, CALLCHAIN, RAW, USUAL, Event, Recording, ibs_load, record
+from support.perfdata import (
+    BASE,
+    CALLCHAIN,
+    RAW,
+    USUAL,
+    Event,
+    Recording,
+    extension,
+    ibs_load,
+    record,
+)
 
 KEPT = ROOT / "tests/recordings"
 USER_CONTEXT = 2**64 - 512
@@ -51,6 +62,19 @@ class Limits(Case):
         done = self.memlens("export", "--format", "folded", "-", input=r.pipe_bytes())
         self.assertTrue(done.stdout.endswith(";a+0x0 100\n"), done.stdout[-99:])
         self.assertAlmostEqual(done.stdout.count(";"), 512, delta=1)
+        self.assertRegex(done.stderr, "100% of the call chains .* innermost 512 frames")
+
+    def test_an_attachment_past_the_limit_is_not_called_damaged(self):
+        # A zstd frame that states its size, and holds 2 GB as blocks of one repeated byte.
+        block = struct.pack("<I", 128 << 10 << 3 | 2)[:3] + b"x"
+        last = bytes([block[0] | 1]) + block[1:]
+        frame = b"\x28\xb5\x2f\xfd\xc0\x38" + struct.pack("<Q", 2 << 30) + block * 16383 + last
+        for content, said in (frame, "exceed the limit of 1 GB"), (b"nonsense", "are damaged"):
+            r = small()
+            r.records += [extension(3, part) for part in (content[:60000], content[60000:])]
+            r.records.append(extension(4, b"kallsyms"))
+            warnings = self.report("-", input=r.pipe_bytes())["warnings"]
+            self.assertEqual([said in each for each in warnings if "carries" in each], [True])
 
     def test_symbol_files_that_are_fifos_do_not_block(self):
         os.mkfifo(self.dir / "fifo")

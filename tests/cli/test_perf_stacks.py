@@ -73,6 +73,13 @@ class Recorded(Stacks):
         self.perf_record("-e", "cpu-clock", "--call-graph", "dwarf,512")
         self.assertIn("too little of the stack", self.warnings())
 
+    def test_an_alternate_stack_is_not_blamed_on_perf(self):
+        program = compiled(FIXTURES / "stacks.c", "-O2", "-g", "-pthread")
+        self.program.write_text(f"#!/bin/sh\nexec {program} altstack\n")
+        self.perf_record("-e", "cpu-clock", "--call-graph", "dwarf,16384")
+        self.assertIn("alternate stack", self.warnings())
+        self.assertNotIn("too little of the stack", self.warnings())
+
 
 class Planted(Stacks):
     """A function's first instruction has the return address on top of the stack."""
@@ -102,6 +109,11 @@ class Planted(Stacks):
         self.write(["middle", 7], ["compare", "_start"], precise=2)
         self.assertEqual(set(self.folded("a")), {"leaf", "_start;compare;leaf"})
         self.assertRegex(self.warnings(), "50% of the call chains .* IBS and PEBS")
+
+    def test_a_chain_past_our_limit_is_not_blamed_on_perf(self):
+        self.write(["middle"] * 600)
+        self.assertIn("innermost 512 frames", self.warnings())
+        self.assertNotIn("too little of the stack", self.warnings())
 
     def test_another_architecture_gets_a_warning(self):
         self.assertEqual(list(self.folded(self.write(["middle"], arch="aarch64"))), ["leaf"])

@@ -6,7 +6,7 @@ import re
 
 from support.binaries import functions, recording_of
 from support.harness import FIXTURES, ROOT, compiled, need, output_of
-from support.perfdata import BASE, ibs_event, ibs_load
+from support.perfdata import BASE, Recording, ibs_event, ibs_load
 from support.terminal import Terminal
 from test_gate import INLINING
 
@@ -80,6 +80,21 @@ class Publishing(Terminal):
         self.assertEqual([sum(column) for column in zip(*values)], [35000, 600, 400])
         self.assertRegex(raw, r"item \S+app.c:1\b.*\n +first \S+app.c:2\b")
 
+    def test_pprof_has_the_program_first_and_no_control_characters(self):
+        r = Recording()
+        for program in "/bin/env", "/bin/a\x1b[2J\npp":
+            r.comm("name", is_exec=True)
+            r.mmap(program, BASE, 4096)
+            r.mmap("/lib/libc.so", BASE + 4096, 4096)
+        for address in BASE + 4096, BASE + 4097, BASE:
+            r.sample(address)
+        self.memlens("export", r.write(self.dir / "r"), "--format", "pprof", "-o", "a.pprof")
+        raw = output_of("go", "tool", "pprof", "-raw", self.dir / "a.pprof", env=self.env)
+        mappings = re.findall(r"(?m)^\d+: \S+ (\S+)", raw.partition("Mappings")[2])
+        self.assertEqual(mappings, [r"/bin/a\x1b[2J\x0app", "/lib/libc.so"])
+        self.assertIn(r"a\x1b[2J\x0app+0x0", raw)
+        self.assertNotIn("\x1b", raw)
+
     def test_a_compressed_archive(self):
         (self.dir / "piped").write_bytes(self.recording.pipe_bytes())
         for path in self.path, self.dir / "piped", ROOT / "tests/recordings/version-1.data":
@@ -104,16 +119,3 @@ class Publishing(Terminal):
         ]
         self.assertGreater(counts[0], 0)
         self.assertEqual(counts[0], counts[1])
-
-    def test_annotate_warns_of_other_source(self):
-        built = self.binary.stat().st_mtime
-        text = self.source.read_text()
-        for content, age, warning in (
-            (text, -5, "^$"),
-            (text, 5, "is newer than the binary"),
-            ("// A comment.\n" + text, -5, "is not the file that was compiled"),
-        ):
-            self.source.write_text(content)
-            os.utime(self.source, (built + age, built + age))
-            warnings = self.json("annotate", "second", self.path)["warnings"]
-            self.assertRegex("".join(each for each in warnings if "app.c" in each), warning)

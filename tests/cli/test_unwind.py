@@ -129,6 +129,25 @@ class Unwind(Case):
         self.assertAlmostEqual(share, 0.5, delta=0.25)
         self.assertRegex(said, r"\d+% of the call chains lack their outer calls.* 16 KB")
 
+    def test_trampolines_have_their_names(self):
+        for mode, pattern in {
+            "signal": r"_start;.*;__restore_rt;handler;spin",
+            "fiber": r"(.*;)?__start_context;in_fiber;repeat;plain;spin",
+        }.items():
+            with self.subTest(mode):
+                self.sample("--", stacks("-static"), mode)
+                self.assert_chains(pattern)
+                self.memlens("archive", "-o", "archive")
+                os.rename(self.dir / "archive", self.dir / "memlens.data")
+                self.assert_chains(pattern)
+
+    def test_a_cut_that_no_larger_copy_would_mend_names_its_cause(self):
+        for mode, cause in ("altstack", "alternate stack"), ("recursion", "innermost 512 frames"):
+            with self.subTest(mode):
+                said = self.sample("--stack-size", "60K", "--", stacks(), mode)
+                self.assertRegex(said, f"lack their outer calls, since .*{cause}")
+                self.assertNotIn("--stack-size", said)
+
     def test_a_larger_copy_holds_a_deep_stack(self):
         said = self.sample("--stack-size", "60K", "--", stacks(), "deep")
         self.assert_chains(r"_start;.*;main;(gradually|suddenly)(;descend)+;spin")

@@ -88,7 +88,7 @@ static void extend(const struct deep_stacks *stacks, uint32_t tid, struct thread
     const unsigned added = MIN(missing, chain->room - chain->count);
     memcpy(&chain->frames[chain->count], &earlier[next], added * sizeof *earlier);
     chain->count += added;
-    chain->end = added == missing ? UNWIND_COMPLETE : UNWIND_CUT;
+    chain->end = added == missing ? UNWIND_COMPLETE : UNWIND_TOO_DEEP;
 }
 
 void deep_stacks_complete(struct deep_stacks *stacks, uint32_t tid, struct unwind_chain *chain)
@@ -101,7 +101,7 @@ void deep_stacks_complete(struct deep_stacks *stacks, uint32_t tid, struct unwin
     }
     if (chain->end == UNWIND_COMPLETE)
         thread->checked_round = 0;
-    else if (chain->end == UNWIND_CUT)
+    else if (unwind_lacks_stack(chain->end))
         extend(stacks, tid, thread, chain);
     if (chain->end == UNWIND_COMPLETE)
         g_array_append_vals(g_array_set_size(thread->frames, 0), chain->frames, chain->count);

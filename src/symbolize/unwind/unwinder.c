@@ -8,6 +8,10 @@
 #define WORD 8
 #define FRAME_SIZE_MAX (8 << 20) // A frame pointer further up than this is some other number.
 
+// The offsets of uc_stack.ss_sp and uc_stack.ss_size in x86-64's ucontext_t.
+#define UCONTEXT_STACK_START 16
+#define UCONTEXT_STACK_SIZE 32
+
 struct cached_rule {
     bool looked_up, found;
     struct unwind_rule rule;
@@ -149,6 +153,17 @@ static struct unwind_frame frame_of(const struct unwind_state *state, uint64_t a
     return (struct unwind_frame){address, state->registers[UNWIND_SP], fingerprint};
 }
 
+// `context` is the address of the ucontext_t in a signal frame, which says where the alternate
+// stack is. `interrupted` is the stack pointer of the code that the signal interrupted.
+static bool leaves_alternate_stack(const struct unwind_state *state, uint64_t context,
+                                   uint64_t interrupted)
+{
+    uint64_t start, size;
+    return unwind_state_load(state, context + UCONTEXT_STACK_START, &start) &&
+           unwind_state_load(state, context + UCONTEXT_STACK_SIZE, &size) &&
+           context - start < size && interrupted - start >= size;
+}
+
 void unwinder_run(struct unwinder *unwinder, const struct unwind_state *state,
                   unwind_locate *locate, void *context, struct unwind_chain *chain)
 {
@@ -160,19 +175,25 @@ void unwinder_run(struct unwinder *unwinder, const struct unwind_state *state,
     chain->has_frame_pointer = false;
     if (!locate(context, frame.registers[UNWIND_IP], &place))
         return;
-    for (;;) {
+    for (bool on_other_stack = false;;) {
         const struct unwind_rule *rule = rule_at(unwinder, place);
         chain->has_frame_pointer = rule->cfa.kind == RECOVER_REGISTER &&
                                    rule->cfa.base == UNWIND_BP && rule->cfa.number == 2 * WORD;
-        if (!step(rule, &frame, &chain->end))
+        const uint64_t stack_pointer = frame.registers[UNWIND_SP];
+        if (!step(rule, &frame, &chain->end)) {
+            if (chain->end == UNWIND_CUT && on_other_stack)
+                chain->end = UNWIND_OTHER_STACK;
             return;
+        }
+        on_other_stack |= rule->signal &&
+                          leaves_alternate_stack(&frame, stack_pointer, frame.registers[UNWIND_SP]);
         // A call may be the last instruction of its function, so look up the byte before the return
         // address.
         const uint64_t address = frame.registers[UNWIND_IP] + rule->signal;
         if (!locate(context, address - 1, &place))
             return;
         if (chain->count == chain->room) {
-            chain->end = UNWIND_CUT;
+            chain->end = UNWIND_TOO_DEEP;
             return;
         }
         chain->frames[chain->count++] = frame_of(&frame, address);
@@ -198,6 +219,6 @@ void unwinder_run_skidded(struct unwinder *unwinder, const struct unwind_state *
         return;
     const unsigned count = chain->count;
     unwinder_run(unwinder, state, locate, context, chain);
-    if (chain->end == UNWIND_BROKEN || (chain->end == UNWIND_CUT && chain->count <= count))
+    if (chain->end == UNWIND_BROKEN || (chain->end != UNWIND_COMPLETE && chain->count <= count))
         unwinder_run(unwinder, &at_interrupt, locate, context, chain);
 }

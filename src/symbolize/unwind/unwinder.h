@@ -32,10 +32,19 @@ struct unwind_frame {
 };
 
 enum unwind_end {
-    UNWIND_COMPLETE, // The last frame is the start of the thread.
-    UNWIND_CUT,      // The next frame is beyond the copy of the stack, or beyond `room`.
-    UNWIND_BROKEN,   // Neither a table nor the frame pointer leads to code.
+    UNWIND_COMPLETE,    // The last frame is the start of the thread.
+    UNWIND_CUT,         // The next frame is beyond the copy of the stack.
+    UNWIND_OTHER_STACK, // The copy is of a signal handler's own stack, and the next frame is not.
+    UNWIND_TOO_DEEP,    // There is no room for the next frame.
+    UNWIND_BROKEN,      // Neither a table nor the frame pointer leads to code.
+    UNWIND_END_COUNT,
 };
+
+// Whether the chain would go on if there were more of the thread's stack to read.
+static inline bool unwind_lacks_stack(enum unwind_end end)
+{
+    return end == UNWIND_CUT || end == UNWIND_OTHER_STACK;
+}
 
 struct unwind_chain {
     struct unwind_frame *frames; // The caller's array. The innermost frame comes first.

@@ -155,6 +155,31 @@ static unsigned add_sample_types(const struct pprof *pprof, const struct profile
     return count;
 }
 
+// pprof takes the first mapping for the main program. Of several programs, that is the one with the
+// most samples in it or under it. In a tie it is the later one, as in `env ./app`.
+static const struct image *main_program(const struct session *session,
+                                        const struct profile *profile)
+{
+    struct callchains *chains = session->catalog.callchains;
+    g_autofree uint64_t *samples = g_new0(uint64_t, images_count(session->images));
+    const struct column count = column_named("samples");
+    FOR_EACH_CELL (cell, profile->cells) {
+        const struct image *image = cell->site.image;
+        for (uint32_t chain = cell_callchain(profile->cells, cell);
+             chain != NO_CALLER && !image->is_program; chain = callchains_outer(chains, chain))
+            image = callchains_site(chains, chain).image;
+        samples[image->id] +=
+            cell->hidden ? 0 : (uint64_t)fmax(column_of_cell(count, profile, cell), 0);
+    }
+    const struct image *program = NULL;
+    for (unsigned id = 0; id < images_count(session->images); id++) {
+        const struct image *image = images_at(session->images, id);
+        if (image->is_program && (!program || samples[id] >= samples[program->id]))
+            program = image;
+    }
+    return program;
+}
+
 GByteArray *pprof_create(const struct session *session, const struct profile *profile,
                          bool no_inlines)
 {
@@ -173,6 +198,9 @@ GByteArray *pprof_create(const struct session *session, const struct profile *pr
     add_number(pprof.out, PROFILE_COMMENT, string_id(&pprof, caption));
     struct column columns[VALUES_MAX];
     const unsigned count = add_sample_types(&pprof, profile, columns);
+    const struct image *program = main_program(session, profile);
+    if (program)
+        mapping_id(&pprof, program);
     for (uint32_t chain = 1; chain < callchains_count(chains); chain++)
         resolver_expect(pprof.resolver, callchains_site(chains, chain));
     FOR_EACH_CELL (cell, profile->cells)
