@@ -96,7 +96,7 @@ static bool step(struct path_walk *walk, bool *arrived, GError **error)
     const bool names_the_folder =
         walk->makes_folders && !walk->rest->str[strspn(walk->rest->str, "/")];
 
-    g_autoptr(invoker_access_t) access = destination_access(at);
+    G_GNUC_UNUSED g_autoptr(invoker_access_t) access = destination_access(at);
     const int fd = openat(at->folder, at->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
     const bool is_link = fd >= 0 && fstat(fd, &status) == 0 && S_ISLNK(status.st_mode);

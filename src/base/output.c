@@ -59,7 +59,7 @@ static bool open_at_destination(struct output *output, enum output_kind kind, GE
         g_prefix_error(error, "cannot %s %s: ", verb, output->path);
         return false;
     }
-    g_autoptr(invoker_access_t) access = destination_access(to);
+    G_GNUC_UNUSED g_autoptr(invoker_access_t) access = destination_access(to);
     struct stat old;
     // A link that was not followed is replaced, unless it stands for a device.
     const bool exists =
@@ -142,7 +142,7 @@ bool output_commit(struct output *output, bool keep_old, GError **error)
     if (!output->draft)
         return true;
     const struct destination *to = output->destination;
-    g_autoptr(invoker_access_t) access = destination_access(to);
+    G_GNUC_UNUSED g_autoptr(invoker_access_t) access = destination_access(to);
     g_autofree char *old = g_strconcat(to->name, ".old", NULL);
     if (keep_old && renameat(to->folder, to->name, to->folder, old) < 0 && errno != ENOENT)
         return FAIL(error, ERROR_SYSTEM, "cannot rename %s to %s.old: %s", output->path,

@@ -136,7 +136,7 @@ static char *make_scratch_folder(GError **error)
 static GBytes *draw(const char *name, const char *format, const GString *script,
                     const GString *data, GError **error)
 {
-    g_autoptr(invoker_access_t) access = invoker_access_create();
+    G_GNUC_UNUSED g_autoptr(invoker_access_t) access = invoker_access_create();
     g_autofree char *scratch = make_scratch_folder(error);
     const char *const suffixes[] = {"gp", "dat", format};
     char *paths[G_N_ELEMENTS(suffixes)];

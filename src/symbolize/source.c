@@ -123,7 +123,7 @@ enum source_match source_files_match(struct source_files *files, const struct fr
     if (!file->lines->len)
         return SOURCE_MATCHES;
     if (frame->md5)
-        return g_str_equal(frame->md5, file->md5) ? SOURCE_MATCHES : SOURCE_DIFFERS;
+        return g_strcmp0(frame->md5, file->md5) == 0 ? SOURCE_MATCHES : SOURCE_DIFFERS;
     if (frame->line > file->lines->len || has_moved(file->lines, frame))
         return SOURCE_DIFFERS;
     return built && file->modified > built ? SOURCE_IS_NEWER : SOURCE_MATCHES;

@@ -34,7 +34,7 @@ char *download_by_id(const struct build_id *id, bool debug)
     void (*end)(void *) = dlsym(library, "debuginfod_end");
     int (*find)(void *, const unsigned char *, int, char **) =
         dlsym(library, debug ? "debuginfod_find_debuginfo" : "debuginfod_find_executable");
-    g_autoptr(invoker_access_t) access = invoker_access_create();
+    G_GNUC_UNUSED g_autoptr(invoker_access_t) access = invoker_access_create();
     void *client = begin();
     char *path = NULL;
     const int fd = client ? find(client, id->bytes, id->size, &path) : -1;
