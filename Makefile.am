@@ -186,6 +186,7 @@ libmemlens_a_SOURCES = \
 	src/record/region_log.c src/record/region_log.h \
 	src/record/rewriting.c src/record/rewriting.h \
 	src/record/ring.c src/record/ring.h \
+	src/record/rounds.c src/record/rounds.h \
 	src/record/sample_start.h \
 	src/record/setup.c src/record/setup.h \
 	src/record/shared_log.c src/record/shared_log.h \

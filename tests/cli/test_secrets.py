@@ -14,13 +14,18 @@ import time
 from support.binaries import address_of, recording_of
 from support.harness import FIXTURES, MEMLENS, Case, compiled, need, output_of
 from support.perfdata import (
+    ADDR,
     BASE,
     CALLCHAIN,
+    DATA_PAGE_SIZE,
+    DATA_SRC,
+    PHYS_ADDR,
     RAW,
     REGS_USER,
     STACK_USER,
     USER,
     USUAL,
+    WEIGHT,
     Event,
     Recording,
     extension,
@@ -214,3 +219,22 @@ class Archived(Secrets):
         r.records.append(record(9, words(99, *self.secrets)))
         r.write(self.dir / "a")
         self.check("--by", "function,caller")
+
+    def test_every_other_field_survives_in_any_layout(self):
+        optional = ADDR, CALLCHAIN, RAW, WEIGHT, DATA_SRC, PHYS_ADDR, DATA_PAGE_SIZE
+        for seed in range(12):
+            generator = random.Random(seed)
+            fields = USUAL | STACK_USER | sum(bit for bit in optional if generator.random() < 0.6)
+            numbers = "address", "weight", "data_src", "physical", "page_size", "period"
+            values = [{name: generator.getrandbits(30) for name in numbers} for _ in range(5)]
+            sampled = Recording(Event(fields=fields | REGS_USER, registers=0xF0F))
+            expected = Recording(Event(fields=fields))
+            for each in values:
+                chain = USER_CONTEXT, BASE
+                state = {"registers": self.secrets[:8], "stack": words(*self.secrets)}
+                sampled.sample(chain=(*chain, self.secrets[1]), raw=b"data", **state, **each)
+                expected.sample(chain=chain, raw=bytes(4), **each)
+            self.memlens("archive", sampled.write(self.dir / "a"), "-o", "b")
+            archive = (self.dir / "b").read_bytes()
+            self.assertIn(expected.events[0].attr, archive, seed)
+            self.assertIn(b"".join(expected.records), archive, seed)
