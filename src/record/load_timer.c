@@ -320,7 +320,7 @@ static void take_ending(struct load_timer *timer, const struct raw_sample *tick,
     if (burst->end == END_NOT_DECODED)
         timer->decoding_left -= code_table_add(
             &timer->table, timer->code, tick->tid, burst,
-            (unsigned)CLAMP(timer->decoding_left, DECODING_PER_BURST / 10, DECODING_PER_BURST));
+            (unsigned)CLAMP(timer->decoding_left, DECODING_PER_BURST / 10.0, DECODING_PER_BURST));
 }
 
 const GByteArray *load_timer_take_sample(struct load_timer *timer, const uint8_t *record)

@@ -147,6 +147,8 @@ class Recorded(Case):
             {(row["function"], row["file"], row["line"]) for row in rows},
             {("first", "toy.src", 10), ("second", "toy.src", 20)},
         )
+        mappings = self.report("--by", "mapping", "--function", "first")["rows"]
+        self.assertEqual(mappings[0]["mapping"], "[stack]")
         lines = output_of(need("perf"), "script", "-i", self.dir / "memlens.data", "-F", "ip")
         self.assertEqual(len(lines.splitlines()), self.report()["recording"]["samples"])
 
