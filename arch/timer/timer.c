@@ -18,10 +18,11 @@ enum {
 struct timer_decoder {
     struct decoder base;
     const struct code_source *code;
+    struct perf_event_attr attr;
     // The kernel's samples, and those of older recordings, have all registers. Others have only
-    // KEPT_REGISTERS, and the address that the recorder computed.
+    // the flags, and the address that the recorder computed.
     bool has_registers, has_address;
-    bool has_kernel_flags, intel;
+    bool intel;
 };
 
 // The instructions that may have run just before the sampled one.
@@ -61,8 +62,8 @@ static struct decoder *create(const struct event *event, const struct machine *m
             timed_loads_claims(event) ? timed_loads_traits(event, &timer_traits) : timer_traits,
         .code = code,
         .has_registers = event->attr.sample_regs_user == TIMER_REGISTERS,
-        .has_address = event->attr.sample_regs_user == KEPT_REGISTERS,
-        .has_kernel_flags = event->attr.sample_regs_intr == 1U << REGISTER_FLAGS,
+        .has_address = event->attr.sample_type & PERF_SAMPLE_ADDR,
+        .attr = event->attr,
         .intel = g_strcmp0(machine->vendor, "GenuineIntel") == 0,
     };
     return &decoder->base;
@@ -121,19 +122,6 @@ static void suspect_caller(const struct timer_decoder *decoder, const struct raw
         suspects->unknown = true;
 }
 
-// False, with `flags` left alone, for a kernel sample that was recorded without them.
-static bool read_flags(const struct timer_decoder *decoder, const struct raw_sample *raw,
-                       uint64_t *flags)
-{
-    const size_t before = decoder->has_registers ? REGISTER_FLAGS : 1;
-    const uint8_t *word = in_user_code(raw)           ? raw->registers + before * sizeof *flags
-                          : decoder->has_kernel_flags ? raw->interrupt_registers
-                                                      : NULL;
-    if (word)
-        memcpy(flags, word, sizeof *flags);
-    return word != NULL;
-}
-
 // `start` is the address of the sampled instruction's function.
 static struct suspects find_suspects(const struct timer_decoder *decoder,
                                      const struct raw_sample *raw, uint64_t start,
@@ -141,7 +129,7 @@ static struct suspects find_suspects(const struct timer_decoder *decoder,
 {
     struct suspects suspects = {0};
     uint64_t flags = 0;
-    const bool either_way = !read_flags(decoder, raw, &flags);
+    const bool either_way = !sample_flags(&decoder->attr, raw, &flags);
     if (sampled->repeats || flags & FLAG_RESUME) {
         suspect(decoder, raw, &suspects, start, sampled);
         suspects.pending = true;
@@ -198,7 +186,7 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
     uint64_t start;
     const struct instruction *sampled =
         (decoder->has_registers || decoder->has_address) &&
-                (kernel || (in_user_code(raw) && raw->registers))
+                (kernel || (in_user_code(raw) && raw->registers_abi))
             ? decoder->code->find(decoder->code->context, raw, raw->ip, &start)
             : NULL;
     if (!sampled || start + sampled->offset != raw->ip)

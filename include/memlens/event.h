@@ -76,7 +76,7 @@ struct raw_sample {
     const uint8_t *chain;
     uint32_t raw_size; // Of PERF_SAMPLE_RAW's data, without its size word.
     const uint8_t *raw;
-    uint64_t registers_abi;   // PERF_SAMPLE_REGS_ABI_*.
+    uint64_t registers_abi;   // PERF_SAMPLE_REGS_ABI_*, of the user registers if it has those.
     const uint8_t *registers; // User registers: a word for each bit of attr.sample_regs_user.
     const uint8_t *interrupt_registers; // Likewise for attr.sample_regs_intr, or NULL.
     uint64_t stack_size;                // The bytes of `stack` that the kernel could copy.

@@ -55,17 +55,10 @@ static void copy_field(struct editor *editor, void (*skip)(struct cursor *, uint
     put(editor, start, (size_t)(editor->in.next - start));
 }
 
-// The masks say which registers there are, and which are to stay.
-static void edit_registers(struct editor *editor, uint64_t sampled, uint64_t kept, bool has_field)
+static void skip_registers(struct editor *editor, uint64_t mask)
 {
-    const uint64_t abi = cursor_u64(&editor->in);
-    if (has_field)
-        put_word(editor, abi);
-    for (uint64_t left = abi ? sampled : 0; left; left &= left - 1) {
-        const uint64_t value = cursor_u64(&editor->in);
-        if (has_field && left & -left & kept)
-            put_word(editor, value);
-    }
+    if (cursor_u64(&editor->in) != PERF_SAMPLE_REGS_ABI_NONE)
+        cursor_take_array(&editor->in, (uint64_t)__builtin_popcountll(mask), WORD);
 }
 
 static void edit_stack(struct editor *editor, uint64_t top, bool has_field)
@@ -107,14 +100,14 @@ bool sample_edit(const uint8_t *record, const struct perf_event_attr *from,
     if (old & PERF_SAMPLE_BRANCH_STACK)
         copy_field(&editor, sample_skip_branches, from->branch_sample_type);
     if (old & PERF_SAMPLE_REGS_USER)
-        edit_registers(&editor, from->sample_regs_user, to->sample_regs_user,
-                       kept & PERF_SAMPLE_REGS_USER);
+        skip_registers(&editor, from->sample_regs_user);
     if (old & PERF_SAMPLE_STACK_USER)
         edit_stack(&editor, edits->stack_top, kept & PERF_SAMPLE_STACK_USER);
     copy_words(&editor, old & AFTER_STACK);
     if (old & PERF_SAMPLE_REGS_INTR)
-        edit_registers(&editor, from->sample_regs_intr, to->sample_regs_intr,
-                       kept & PERF_SAMPLE_REGS_INTR);
+        skip_registers(&editor, from->sample_regs_intr);
+    if (kept & PERF_SAMPLE_REGS_INTR)
+        put(&editor, (const uint64_t[]){edits->abi, edits->flags}, edits->abi ? 2 * WORD : WORD);
     copy_words(&editor, old & BEFORE_AUX);
     if (editor.overflow)
         return false;

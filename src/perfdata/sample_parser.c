@@ -247,7 +247,9 @@ static void parse_tail(struct cursor *cursor, const struct perf_event_attr *attr
                        struct raw_sample *sample)
 {
     word_if(cursor, attr->sample_type & PERF_SAMPLE_TRANSACTION);
-    if (word_if(cursor, attr->sample_type & PERF_SAMPLE_REGS_INTR))
+    const uint64_t abi = word_if(cursor, attr->sample_type & PERF_SAMPLE_REGS_INTR);
+    sample->registers_abi = sample->registers_abi ?: abi;
+    if (abi)
         sample->interrupt_registers =
             cursor_take_array(cursor, (uint64_t)words_in(attr->sample_regs_intr), WORD);
     sample->physical = word_if(cursor, attr->sample_type & PERF_SAMPLE_PHYS_ADDR);

@@ -58,31 +58,19 @@ static uint64_t moved(const struct splice *splice, uint64_t offset)
            (offset >= splice->feature.at ? splice->feature.size : 0);
 }
 
-// Corrects the file_section that stood at `offset`, unless the file was cut before it. `size` bytes
-// replace the first of the section.
-static bool move_section(const struct splice *splice, uint64_t offset, const void *bytes,
-                         size_t size)
+// Corrects the file_section that stood at `offset`, unless the file was cut before it, and writes
+// it to `place` in the copy. `size` bytes replace the first of the section.
+static bool move_section(const struct splice *splice, uint64_t offset, uint64_t place,
+                         const void *bytes, size_t size)
 {
     struct file_section section;
     if (pread(splice->in, &section, sizeof section, (off_t)offset) != sizeof section)
         return true;
     section.offset = moved(splice, section.offset);
-    return pwrite(splice->out, &section, sizeof section, (off_t)moved(splice, offset)) ==
-               sizeof section &&
+    return pwrite(splice->out, &section, sizeof section, (off_t)place) == sizeof section &&
            (!size || section.size < size ||
             section.offset >= (uint64_t)lseek(splice->out, 0, SEEK_END) ||
             pwrite(splice->out, bytes, size, (off_t)section.offset) == (ssize_t)size);
-}
-
-static bool move_feature(const struct splice *splice, const struct file_header *header,
-                         unsigned feature)
-{
-    const uint64_t entry = feature_entry(header, feature);
-    if (feature == FEATURE_DIR_FORMAT)
-        return move_section(splice, entry, &(uint64_t){DIR_SINGLE_FILE}, sizeof(uint64_t));
-    if (feature == FEATURE_COMPRESSED)
-        return move_section(splice, entry, packer_feature, sizeof packer_feature);
-    return move_section(splice, entry, NULL, 0);
 }
 
 // Of an attr of `size` bytes, as many as we know.
@@ -104,29 +92,36 @@ static bool replace_attrs(const struct splice *splice, const struct file_header 
 }
 
 // `present` is how many bytes of records the input has.
-static bool move_sections(const struct splice *splice, struct file_header header, uint64_t present)
+static bool move_sections(const struct splice *splice, const struct file_header *old,
+                          uint64_t present)
 {
-    bool done = replace_attrs(splice, &header);
-    for (uint64_t end = header.attr_size; done && end <= header.attrs.size; end += header.attr_size)
-        done =
-            move_section(splice, header.attrs.offset + end - sizeof(struct file_section), NULL, 0);
-    for (unsigned bit = 0; done && header.data.size && bit < FEATURE_BITS; bit++) {
-        if (has_feature(&header, bit))
-            done = move_feature(splice, &header, bit);
+    struct file_header header = *old;
+    header.attrs.offset = moved(splice, old->attrs.offset);
+    if (old->data.size)
+        header.data.size =
+            MAX(old->data.size, present) + splice->attachments.size + splice->records.size;
+    // In a single file, perf reads no feature after that of directories.
+    header.features[0] &= ~(UINT64_C(1) << FEATURE_DIR_FORMAT);
+    header.features[0] |= (uint64_t)(splice->feature.size != 0) << FEATURE_COMPRESSED;
+
+    bool done = replace_attrs(splice, old);
+    for (uint64_t end = old->attr_size; done && end <= old->attrs.size; end += old->attr_size) {
+        const uint64_t ids = old->attrs.offset + end - sizeof(struct file_section);
+        done = move_section(splice, ids, moved(splice, ids), NULL, 0);
+    }
+    for (unsigned bit = 0; done && old->data.size && bit < FEATURE_BITS; bit++) {
+        if (has_feature(old, bit) && has_feature(&header, bit))
+            done =
+                move_section(splice, feature_entry(old, bit), feature_entry(&header, bit),
+                             packer_feature, bit == FEATURE_COMPRESSED ? sizeof packer_feature : 0);
     }
     if (splice->feature.size) {
         const struct file_section section = {(uint64_t)lseek(splice->out, 0, SEEK_END),
                                              sizeof packer_feature};
-        header.features[0] |= UINT64_C(1) << FEATURE_COMPRESSED;
-        done =
-            done && put(splice, packer_feature, sizeof packer_feature) &&
-            pwrite(splice->out, &section, sizeof section,
-                   (off_t)(moved(splice, splice->feature.at) - sizeof section)) == sizeof section;
+        done = done && put(splice, packer_feature, sizeof packer_feature) &&
+               pwrite(splice->out, &section, sizeof section,
+                      (off_t)feature_entry(&header, FEATURE_COMPRESSED)) == sizeof section;
     }
-    header.attrs.offset = moved(splice, header.attrs.offset);
-    if (header.data.size)
-        header.data.size =
-            MAX(header.data.size, present) + splice->attachments.size + splice->records.size;
     return done && pwrite(splice->out, &header, sizeof header, 0) == sizeof header;
 }
 
@@ -260,7 +255,7 @@ static bool copy_input(struct splice splice, const struct input *input,
             (copy_until(&splice, end, splice.feature.at) &&
              put(&splice, &(struct file_section){0}, splice.feature.size) &&
              copy_until(&splice, splice.feature.at, INT64_MAX))) &&
-           (piped || move_sections(&splice, header, input->present));
+           (piped || move_sections(&splice, &header, input->present));
     return done || FAIL(error, ERROR_SYSTEM, "%s", g_strerror(errno));
 }
 

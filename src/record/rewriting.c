@@ -39,7 +39,7 @@ struct rewriting *rewriting_create(const struct setup *setup, struct recording *
                                 NULL);
         // A chain that was unwound does not need the top of the stack. The timer still does.
         struct perf_event_attr *kept = scrubber_attr(rewriting->scrubber, i);
-        if (rewriting->unwinding && !kept->sample_regs_user) {
+        if (rewriting->unwinding && !kept->sample_regs_intr) {
             kept->sample_type &= ~(uint64_t)PERF_SAMPLE_STACK_USER;
             kept->sample_stack_user = 0;
         }

@@ -44,13 +44,18 @@ static struct scrubbed_event describe_event(const struct recording *recording,
     struct scrubbed_event result = {event->attr, event->attr, *backend, .clears_raw = !backend[1]};
     struct perf_event_attr *kept = &result.kept;
     struct decoder *decoder = (*backend)->create(event, &recording->machine, code);
-    const uint64_t registers = decoder->traits.infers_access ? KEPT_REGISTERS : 0;
-    kept->sample_regs_user &= registers;
-    kept->sample_regs_intr &= registers;
+    const bool has_registers =
+        decoder->traits.infers_access && event->attr.sample_regs_user == TIMER_REGISTERS;
+    // The flags go with the interrupt's registers. If a sample has user registers and a stack, perf
+    // tries to unwind it, and drops its chain when that fails.
+    const bool has_flags =
+        has_registers || (decoder->traits.infers_access && event->attr.sample_regs_intr);
+    kept->sample_regs_user = kept->aux_sample_size = 0;
+    kept->sample_regs_intr = has_flags ? 1U << REGISTER_FLAGS : 0;
     kept->sample_stack_user = MIN(kept->sample_stack_user, WORD);
-    kept->aux_sample_size = 0;
-    kept->sample_type &= ~(uint64_t)(PERF_SAMPLE_AUX | (registers ? 0 : REGISTERS));
-    if (registers && event->attr.sample_regs_user == TIMER_REGISTERS) {
+    kept->sample_type &= ~(uint64_t)(PERF_SAMPLE_AUX | REGISTERS);
+    kept->sample_type |= has_flags ? PERF_SAMPLE_REGS_INTR : 0;
+    if (has_registers) {
         kept->sample_type |= PERF_SAMPLE_ADDR;
         result.decoder = decoder;
     } else {
@@ -202,9 +207,11 @@ bool scrubber_add_sample(struct scrubber *scrubber, const uint8_t *record,
 {
     const struct scrubbed_event *event = event_at(scrubber, sample->event);
     scrub_chain(scrubber, sample);
-    const struct sample_edits edits = {event->decoder ? address_of(scrubber, event, sample)
-                                                      : sample->address,
-                                       (const void *)scrubber->chain->data, scrubber->chain->len,
-                                       event->clears_raw, stack_top_of(scrubber, sample)};
+    struct sample_edits edits = {event->decoder ? address_of(scrubber, event, sample)
+                                                : sample->address,
+                                 (const void *)scrubber->chain->data, scrubber->chain->len,
+                                 event->clears_raw, stack_top_of(scrubber, sample)};
+    if (sample_flags(&event->sampled, sample, &edits.flags))
+        edits.abi = sample->registers_abi;
     return sample_edit(record, &event->sampled, &event->kept, &edits, out);
 }

@@ -88,6 +88,18 @@ static uint64_t value_of(const struct raw_sample *raw, unsigned number)
     return value;
 }
 
+bool sample_flags(const struct perf_event_attr *attr, const struct raw_sample *raw, uint64_t *flags)
+{
+    if (attr->sample_regs_user == TIMER_REGISTERS && raw->registers &&
+        (raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER)
+        *flags = value_of(raw, REGISTER_FLAGS);
+    else if (attr->sample_regs_intr == 1U << REGISTER_FLAGS && raw->interrupt_registers)
+        memcpy(flags, raw->interrupt_registers, sizeof *flags);
+    else
+        return false;
+    return true;
+}
+
 bool operand_is_overwritten(const struct operand *operand, bool done)
 {
     return done && operand->overwritten != REGISTER_NONE;

@@ -10,12 +10,15 @@
 #define REGISTER_IP 8
 #define REGISTER_FLAGS 9
 #define TIMER_REGISTERS 0xff03ff // The general ones, the instruction pointer and the flags.
-// Those that stay in a recording. Without the instruction pointer, perf shows no call chains.
-#define KEPT_REGISTERS (1U << REGISTER_IP | 1U << REGISTER_FLAGS)
 
 // In place of a data address, a recording may have a token for the value that a load has fetched.
 // This is the highest bit that is set in one, so it is no address.
 #define VALUE_TOKEN (UINT64_C(1) << 62)
+
+// The flags of the interrupted code, for a timer's sample with this attr. False, with `flags` left
+// alone, if it has none.
+bool sample_flags(const struct perf_event_attr *attr, const struct raw_sample *raw,
+                  uint64_t *flags);
 
 struct operand {
     int64_t displacement;

@@ -98,6 +98,8 @@ class Descendants(Case):
                 signal.signal(signal.Signals["SIG" + name], signal.SIG_IGN)
             os.close(0)
 
+        # AddressSanitizer would put its own handler in the place of an ignored SIGBUS.
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":handle_sigbus=0"
         for command in (
             ["grep", "-E", "^(Sig(Blk|Ign)|NSpgid|NSsid)", "/proc/self/status"],
             ["ls", "/proc/self/fd"],

@@ -12,7 +12,7 @@ import subprocess
 import time
 
 from support.binaries import address_of, recording_of
-from support.harness import FIXTURES, MEMLENS, Case, compiled, need, output_of
+from support.harness import BUILD, FIXTURES, MEMLENS, Case, compiled, need, output_of
 from support.perfdata import (
     ADDR,
     BASE,
@@ -119,6 +119,11 @@ class Recorded(Secrets):
 
     def test_with_unwound_chains_and_allocations(self):
         self.check(2, "-g", "--allocs")
+        for name in "memlens.data", "sent":
+            script = output_of("perf", "script", "-F", "tid,ip,sym", "-i", self.dir / name)
+            chains = script.strip().split("\n\n")
+            self.assertEqual(len(chains), self.report()["recording"]["samples"])
+            self.assertEqual([chain for chain in chains if "\n" not in chain], [])
 
     def test_with_frame_pointers(self):
         self.check(3, "-g", "--unwind", "fp")
@@ -126,6 +131,8 @@ class Recorded(Secrets):
     def test_with_timed_loads(self):
         if what_is_missing():
             self.skipTest(f"timing loads needs {what_is_missing()}")
+        if "sanitize" in BUILD.name:
+            self.skipTest("a sanitizer's checks slow the loads that measure the clock")
         self.check(4, "--latency", "-g", "--allocs")
         self.check(5, "--latency", "-g", "--unwind", "fp")
 
