@@ -23,6 +23,7 @@ struct scrubber {
     GArray *chain;  // Of uint64_t.
     GChecksum *digest;
     uint8_t key[32];
+    uint16_t offset_hashes[PAGE_OFFSET + 1]; // Of offsets in a page, or 0 until they are needed.
 };
 
 static const struct backend *const *backend_of(const struct recording *recording,
@@ -72,9 +73,8 @@ static struct scrubbed_event *event_at(const struct scrubber *scrubber, uint32_t
 struct scrubber *scrubber_create(const struct recording *recording, const struct code_source *code)
 {
     struct scrubber *scrubber = g_new(struct scrubber, 1);
-    *scrubber =
-        (struct scrubber){code, g_array_new(false, false, sizeof(struct scrubbed_event)),
-                          g_array_new(false, false, WORD), g_checksum_new(G_CHECKSUM_SHA256)};
+    *scrubber = (struct scrubber){code, g_array_new(false, false, sizeof(struct scrubbed_event)),
+                                  g_array_new(false, false, WORD), g_checksum_new(G_CHECKSUM_MD5)};
     if (getrandom(scrubber->key, sizeof scrubber->key, 0) != sizeof scrubber->key)
         g_error("the system gives no random numbers");
     for (guint i = 0; i < recording->events->len; i++) {
@@ -112,10 +112,11 @@ bool scrubber_is_needed(const struct scrubber *scrubber)
     return false;
 }
 
-// The key is never stored, so the result tells only whether two values were equal.
+// The key is never stored, so the result tells only whether two values were equal. MD5 is
+// the quickest of GLib's hashes, and its weakness to collisions does not help to find a key.
 static uint64_t keyed_hash(const struct scrubber *scrubber, uint64_t value)
 {
-    uint64_t words[4];
+    uint64_t words[2];
     g_checksum_reset(scrubber->digest);
     g_checksum_update(scrubber->digest, scrubber->key, sizeof scrubber->key);
     g_checksum_update(scrubber->digest, (const uint8_t *)&value, sizeof value);
@@ -125,15 +126,17 @@ static uint64_t keyed_hash(const struct scrubber *scrubber, uint64_t value)
 
 // A report counts the distinct values of a chain of loads, and sees whether they all have the same
 // offset in their pages. The token allows for both.
-static uint64_t token_of(const struct scrubber *scrubber, uint64_t value)
+static uint64_t token_of(struct scrubber *scrubber, uint64_t value)
 {
+    uint16_t *offset = &scrubber->offset_hashes[value & PAGE_OFFSET];
+    *offset = *offset ?: (uint16_t)keyed_hash(scrubber, value & PAGE_OFFSET);
     return VALUE_TOKEN | (keyed_hash(scrubber, value) & (VALUE_TOKEN - 1) & ~PAGE_OFFSET) |
-           (keyed_hash(scrubber, value & PAGE_OFFSET) & PAGE_OFFSET);
+           (*offset & PAGE_OFFSET);
 }
 
 // After an indirect jump, the instruction before the sampled one may not have run, and its
 // registers may hold anything. So only what can be an address is kept.
-static uint64_t address_of(const struct scrubber *scrubber, const struct scrubbed_event *event,
+static uint64_t address_of(struct scrubber *scrubber, const struct scrubbed_event *event,
                            const struct raw_sample *raw)
 {
     struct sample sample;
