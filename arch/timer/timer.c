@@ -19,8 +19,8 @@ struct timer_decoder {
     struct decoder base;
     const struct code_source *code;
     struct perf_event_attr attr;
-    // The kernel's samples, and those of older recordings, have all registers. Others have only
-    // the flags, and the address that the recorder computed.
+    // Samples have all registers while they are being recorded, and in older recordings. In newer
+    // ones they have only the flags, and the address that the recorder computed.
     bool has_registers, has_address;
     bool intel;
 };

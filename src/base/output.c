@@ -104,11 +104,6 @@ struct output *output_open(const char *path, enum output_kind kind, GError **err
     return done ? g_steal_pointer(&output) : NULL;
 }
 
-struct output *output_create(const char *path, GError **error)
-{
-    return output_open(path, OUTPUT_RECORDING, error);
-}
-
 void output_destroy(struct output *output)
 {
     if (output->draft)
@@ -121,16 +116,20 @@ void output_destroy(struct output *output)
     g_free(output);
 }
 
-bool output_write(const struct output *output, const void *data, size_t size, GError **error)
+bool write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        const ssize_t count =
-            TEMP_FAILURE_RETRY(write(output->fd, (const char *)data + done, size - done));
+        const ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
         if (count < 0)
-            return cannot("write", output, error);
+            return false;
         done += (size_t)count;
     }
     return true;
+}
+
+bool output_write(const struct output *output, const void *data, size_t size, GError **error)
+{
+    return write_all(output->fd, data, size) || cannot("write", output, error);
 }
 
 bool output_commit(struct output *output, bool keep_old, GError **error)

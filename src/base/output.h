@@ -27,12 +27,12 @@ struct output {
 
 struct output *output_open(const char *path, enum output_kind kind, GError **error);
 
-// Opens an OUTPUT_RECORDING.
-struct output *output_create(const char *path, GError **error);
-
 // Removes the draft, unless it was committed.
 void output_destroy(struct output *output);
 DEFINE_CLEANUP(output)
+
+// Writes all the bytes to any descriptor. False with errno set.
+bool write_all(int fd, const void *data, size_t size);
 
 bool output_write(const struct output *output, const void *data, size_t size, GError **error);
 

@@ -145,6 +145,12 @@ bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor 
     return true;
 }
 
+void sample_parser_copy_event(struct sample_parser *sample_parser, const struct event *event)
+{
+    sample_parser_add_event(sample_parser, cursor_over(&event->attr, sizeof event->attr),
+                            cursor_over(event->ids->data, event->ids->len * WORD), NULL);
+}
+
 bool sample_parser_read_attr(struct sample_parser *sample_parser, const uint8_t *record,
                              GError **error)
 {

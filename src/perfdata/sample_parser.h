@@ -40,6 +40,9 @@ void sample_parser_destroy(struct sample_parser *sample_parser);
 bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor attr,
                              struct cursor ids, GError **error);
 
+// The same for an event that the recorder has opened.
+void sample_parser_copy_event(struct sample_parser *sample_parser, const struct event *event);
+
 // The same for a RECORD_ATTR, which a pipe has for each event.
 bool sample_parser_read_attr(struct sample_parser *sample_parser, const uint8_t *record,
                              GError **error);

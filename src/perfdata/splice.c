@@ -1,5 +1,6 @@
 #include "perfdata/splice.h"
 
+#include "base/output.h"
 #include "memlens/error.h"
 #include "perfdata/bytes.h"
 #include "perfdata/directory.h"
@@ -39,15 +40,6 @@ static bool copy_until(const struct splice *splice, uint64_t start, uint64_t end
     while (count > 0 && (uint64_t)offset < end)
         count = sendfile(splice->out, splice->in, &offset,
                          (size_t)MIN(end - (uint64_t)offset, COPY_STEP));
-    return count >= 0;
-}
-
-// Only the write after a short one tells why it was short.
-static bool put(const struct splice *splice, const void *bytes, size_t size)
-{
-    ssize_t count = 0;
-    for (size_t done = 0; done < size && count >= 0; done += (size_t)count)
-        count = write(splice->out, (const uint8_t *)bytes + done, size - done);
     return count >= 0;
 }
 
@@ -118,7 +110,7 @@ static bool move_sections(const struct splice *splice, const struct file_header 
     if (splice->feature.size) {
         const struct file_section section = {(uint64_t)lseek(splice->out, 0, SEEK_END),
                                              sizeof packer_feature};
-        done = done && put(splice, packer_feature, sizeof packer_feature) &&
+        done = done && write_all(splice->out, packer_feature, sizeof packer_feature) &&
                pwrite(splice->out, &section, sizeof section,
                       (off_t)feature_entry(&header, FEATURE_COMPRESSED)) == sizeof section;
     }
@@ -129,7 +121,7 @@ static bool put_records(struct splice *splice, const void *bytes, size_t size)
 {
     splice->records.size += size;
     splice->since_round += size;
-    return put(splice, bytes, size);
+    return write_all(splice->out, bytes, size);
 }
 
 // Only the kernel's records are compressed, as in perf.
@@ -231,7 +223,7 @@ static bool copy_input(struct splice splice, const struct input *input,
     if (input->directory && !(directory = directory_open(input->directory, error)))
         return false;
     struct file_header header = {0};
-    errno = ENOSPC; // A short write sets none.
+    errno = ENOSPC; // A short pwrite() sets none.
     bool done = pread(input->fd, &header, sizeof header, 0) >= PIPE_HEADER_SIZE;
     const bool piped = header.size == PIPE_HEADER_SIZE;
     const bool is_compressed = !piped && has_feature(&header, FEATURE_COMPRESSED);
@@ -247,13 +239,13 @@ static bool copy_input(struct splice splice, const struct input *input,
         splice.feature = (struct insertion){feature_entry(&header, FEATURE_COMPRESSED),
                                             sizeof(struct file_section)};
     done = done && copy_until(&splice, 0, start) &&
-           put(&splice, attachments->data, attachments->len) &&
+           write_all(splice.out, attachments->data, attachments->len) &&
            (!compress || !piped || put_feature_record(&splice)) &&
            put_data(&splice, input, directory) &&
            // A recording that is still being written may have grown.
            (input->limit == TO_END_OF_FILE ||
             (copy_until(&splice, end, splice.feature.at) &&
-             put(&splice, &(struct file_section){0}, splice.feature.size) &&
+             write_all(splice.out, &(struct file_section){0}, splice.feature.size) &&
              copy_until(&splice, splice.feature.at, INT64_MAX))) &&
            (piped || move_sections(&splice, &header, input->present));
     return done || FAIL(error, ERROR_SYSTEM, "%s", g_strerror(errno));

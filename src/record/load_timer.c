@@ -117,8 +117,7 @@ struct load_timer *load_timer_create(const struct setup *setup, struct recording
     };
     timer->capture = code_capture_create(timer->code, true);
     timer->parser = sample_parser_create(timer->ticks);
-    sample_parser_add_event(timer->parser, cursor_over(&ticks->attr, sizeof ticks->attr),
-                            cursor_over(ticks->ids->data, ticks->ids->len * WORD), NULL);
+    sample_parser_copy_event(timer->parser, ticks);
     struct burst_settings *settings = timer->table.maps.settings;
     settings->miss_threshold = setup->scale.threshold;
     settings->burst_ns = BURST_NS;

@@ -202,9 +202,9 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     g_autoptr(recording_t) recording = describe_recording(recorder);
     g_autoptr(events_t) events = events_open(recorder->host, setup, tasks, recording, error);
     g_autoptr(output_t) output = NULL;
-    if (!events ||
-        !(recording->piped ? check_pipe(recording, error)
-                           : (output = output_create(recorder->request->output, error)) != NULL))
+    if (!events || !(recording->piped ? check_pipe(recording, error)
+                                      : (output = output_open(recorder->request->output,
+                                                              OUTPUT_RECORDING, error)) != NULL))
         return false;
     g_ptr_array_extend_and_steal(recorder->messages, recorder_describe_setup(setup));
     say_messages(recorder, false);

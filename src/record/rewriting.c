@@ -34,10 +34,9 @@ struct rewriting *rewriting_create(const struct setup *setup, struct recording *
     rewriting->unwinding = unwinding_create(setup, rewriting->as_opened, map);
     for (guint i = 0; i < recording->events->len; i++) {
         struct event *event = recording->events->pdata[i];
-        sample_parser_add_event(rewriting->parser, cursor_over(&event->attr, sizeof event->attr),
-                                cursor_over(event->ids->data, event->ids->len * sizeof(uint64_t)),
-                                NULL);
-        // A chain that was unwound does not need the top of the stack. The timer still does.
+        sample_parser_copy_event(rewriting->parser, event);
+        // An unwound chain does not need the top of the stack. But the timer, the only event that
+        // keeps a register, needs it to find the call that led to a function.
         struct perf_event_attr *kept = scrubber_attr(rewriting->scrubber, i);
         if (rewriting->unwinding && !kept->sample_regs_intr) {
             kept->sample_type &= ~(uint64_t)PERF_SAMPLE_STACK_USER;

@@ -5,6 +5,7 @@
 #define CACHE_LINE 64
 
 enum {
+    REGISTER_IP = 8,
     REGISTER_R8 = 16,
     REGISTER_NONE = 32,
     REGISTER_UNSAMPLED,

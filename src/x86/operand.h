@@ -7,12 +7,11 @@
 #include "memlens/sample.h"
 
 // x86's numbers for PERF_SAMPLE_REGS_USER. A recording must read on any machine, so they are ours.
-#define REGISTER_IP 8
 #define REGISTER_FLAGS 9
 #define TIMER_REGISTERS 0xff03ff // The general ones, the instruction pointer and the flags.
 
 // In place of a data address, a recording may have a token for the value that a load has fetched.
-// This is the highest bit that is set in one, so it is no address.
+// Every token has this as its highest bit, so it cannot be mistaken for an address.
 #define VALUE_TOKEN (UINT64_C(1) << 62)
 
 // The flags of the interrupted code, for a timer's sample with this attr. False, with `flags` left
@@ -41,7 +40,7 @@ struct operand operand_describe(const ZydisDecodedInstruction *decoded,
 uint64_t operand_evaluate(const struct operand *operand, const struct raw_sample *raw,
                           uint64_t next, bool done);
 
-// Tells the sample of the access, with the result of operand_evaluate() if that is known.
+// Fills in the sample's access. `evaluated` is from operand_evaluate(), or NULL if it is unknown.
 void operand_apply(const struct operand *operand, const uint64_t *evaluated, bool done,
                    struct sample *sample);
 
