@@ -32,6 +32,7 @@ from support.perfdata import (
     record,
     words,
 )
+from support.terminal import Terminal
 from test_latency import what_is_missing
 
 USER_CONTEXT, DEFERRED_CONTEXT, TRACEPOINT = 2**64 - 512, 2**64 - 640, 2
@@ -43,6 +44,9 @@ VIEWS = [
     "export --format folded",
     "annotate in_registers",
     "sharing",
+    "layout",
+    "plot -o figures",
+    "export --format pprof -o profile",
     "timeline --format json",
     "flame -o -",
     "diff memlens.data memlens.data --format json",
@@ -83,6 +87,7 @@ class Secrets(Case):
             secret
             for secret in self.secrets
             if words(secret)[1:6] in data
+            or bytes(secret >> shift & 127 | 128 for shift in range(7, 42, 7)) in data  # LEB128.
             or f"{secret >> 8:x}".encode() in data
             or str(secret // 1000).encode() in data
         ]
@@ -103,8 +108,10 @@ class Recorded(Secrets):
             done = self.memlens(*view.split(), status=None)
             self.assertNotEqual(done.returncode, 2, done.stderr)
             self.assertEqual(self.found_in((done.stdout + done.stderr).encode()), [], view)
-        for name in "memlens.data", "sent":
+        for name in "memlens.data", "sent", "profile":
             self.assertEqual(self.found_in_file(name), [], name)
+        for figure in self.dir.glob("figures/*"):
+            self.assertEqual(self.found_in_file(figure), [], figure)
 
     def test_by_default(self):
         self.check(1)
@@ -149,6 +156,14 @@ class Recorded(Secrets):
         self.assertEqual(recorder.returncode, -signal.SIGKILL)
         self.assertGreater(self.report(path)["recording"]["samples"], 100)
         self.assertEqual(self.found_in_file("killed"), [])
+
+
+class Live(Secrets, Terminal):
+    def test_top(self):
+        self.record("--", "true")
+        self.start("--", "sh", "-c", f"exec {self.program} 20 <key")
+        self.assertEqual(self.found_in(self.expect("in_registers").encode()), [])
+        self.expect("restored", "q")
 
 
 class Archived(Secrets):
