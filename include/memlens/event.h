@@ -43,7 +43,8 @@ enum average {
     AVERAGE_NONE,
     AVERAGE_WALK_CYCLES,
     AVERAGE_MISSES_IN_FLIGHT,
-    AVERAGE_CLOCK_GHZ, // Of the cores, while they were not idle.
+    AVERAGE_CLOCK_GHZ,    // Of the cores, while they were not idle.
+    AVERAGE_L1_MISS_RATE, // The fraction of all retired loads that missed L1.
     AVERAGE_COUNT,
 };
 
