@@ -7,37 +7,54 @@
 #define NO_WALKS 0, 0
 #define OLD_WALKS 0x1008, 0x0e08
 #define WALKS 0x1012, 0x0e12
+#define NO_PENDING 0, 0
 #define PENDING 0x0148, 0x01000148
+// Before Broadwell, either no event counts the loads that miss L1, or its counts leak into the
+// counters of the core's other thread (Haswell's erratum HSD29, and the same on Ivy Bridge).
+#define NO_MISSES 0, 0
+#define MISSES 0x08d1, 0x81d0
+#define E_CORE_MISSES 0x40d1, 0x81d0 // From Crestmont on.
+#define NOVA_LAKE_MISSES 0x10d1, 0x81d0
 
 // libpfm4 4.13 gives Sapphire Rapids the wrong store event, and knows nothing newer.
 static const struct core cores[] = {
-    {"nehalem", "cpu", "nhm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD", NULL, NO_WALKS, 0, 0},
-    {"westmere", "cpu", "wsm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD", NULL, NO_WALKS, 0, 0},
+    {"nehalem", "cpu", "nhm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD"},
+    {"westmere", "cpu", "wsm::MEM_INST_RETIRED:LATENCY_ABOVE_THRESHOLD"},
     {"sandybridge", "cpu", "snb" OLD_LOADS, "snb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS,
-     PENDING, true},
+     PENDING, NO_MISSES, true},
     {"ivybridge", "cpu", "ivb" OLD_LOADS, "ivb::MEM_TRANS_RETIRED:PRECISE_STORE", NO_WALKS, PENDING,
-     true},
-    {"haswell", "cpu", "hsw" LOADS, "hsw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
-    {"broadwell", "cpu", "bdw" LOADS, "bdw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
-    {"skylake", "cpu", "skl" LOADS, "skl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
-    {"icelake", "cpu", "icl" LOADS, "icl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING},
-    {"sapphire_rapids", "cpu", NULL, NULL, WALKS, PENDING},
-    {"granite_rapids", "cpu", NULL, NULL, WALKS, PENDING},
-    {"crestmont", "cpu", NULL, NULL, OLD_WALKS, 0, 0},
-    {"alderlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
-    {"meteorlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
-    {"meteorlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, 0, 0},
-    {"lunarlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
-    {"lunarlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, 0, 0},
-    {"arrowlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
-    {"arrowlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, 0, 0},
-    {"arrowlake_h_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
-    {"arrowlake_h_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, 0, 0},
-    {"arrowlake_h_hybrid", "cpu_lowpower", NULL, NULL, OLD_WALKS, 0, 0},
-    {"pantherlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING},
-    {"panthercove", "cpu", NULL, NULL, WALKS, PENDING}, // Diamond Rapids.
-    // Darkmont, the core of Clearwater Forest and Panther Lake's E-core, needs no entry: sysfs has
-    // its loads and stores, and Intel lists no event for the cycles of its loads' page walks.
+     NO_MISSES, true},
+    {"haswell", "cpu", "hsw" LOADS, "hsw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING,
+     NO_MISSES},
+    {"broadwell", "cpu", "bdw" LOADS, "bdw::MEM_UOPS_RETIRED:ALL_STORES", OLD_WALKS, PENDING,
+     MISSES},
+    {"skylake", "cpu", "skl" LOADS, "skl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING, MISSES},
+    {"icelake", "cpu", "icl" LOADS, "icl::MEM_INST_RETIRED:ALL_STORES", OLD_WALKS, PENDING, MISSES},
+    {"sapphire_rapids", "cpu", NULL, NULL, WALKS, PENDING, MISSES},
+    {"granite_rapids", "cpu", NULL, NULL, WALKS, PENDING, MISSES},
+    // Diamond Rapids. Linux 7.3 has no list of its events, and the mask for misses differs between
+    // the cores before and after it.
+    {"panthercove", "cpu", NULL, NULL, WALKS, PENDING, NO_MISSES},
+    // Intel lists no event for the cycles of page walks on Gracemont and Darkmont.
+    {"gracemont", "cpu", NULL, NULL, NO_WALKS, NO_PENDING, MISSES},
+    {"crestmont", "cpu", NULL, NULL, OLD_WALKS, NO_PENDING, E_CORE_MISSES},
+    {"darkmont", "cpu", NULL, NULL, NO_WALKS, NO_PENDING, E_CORE_MISSES}, // Clearwater Forest.
+    {"alderlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, MISSES},
+    {"alderlake_hybrid", "cpu_atom", NULL, NULL, NO_WALKS, NO_PENDING, MISSES},
+    {"meteorlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, MISSES},
+    {"meteorlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, NO_PENDING, E_CORE_MISSES},
+    {"lunarlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, MISSES},
+    {"lunarlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, NO_PENDING, E_CORE_MISSES},
+    {"arrowlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, MISSES},
+    {"arrowlake_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, NO_PENDING, E_CORE_MISSES},
+    {"arrowlake_h_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, MISSES},
+    {"arrowlake_h_hybrid", "cpu_atom", NULL, NULL, OLD_WALKS, NO_PENDING, E_CORE_MISSES},
+    {"arrowlake_h_hybrid", "cpu_lowpower", NULL, NULL, OLD_WALKS, NO_PENDING, E_CORE_MISSES},
+    // Wildcat Lake has this name too.
+    {"pantherlake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, MISSES},
+    {"pantherlake_hybrid", "cpu_atom", NULL, NULL, NO_WALKS, NO_PENDING, E_CORE_MISSES},
+    // Its E-core needs no entry: sysfs has its loads and stores, and Intel lists none of the pairs.
+    {"novalake_hybrid", "cpu_core", NULL, NULL, WALKS, PENDING, NOVA_LAKE_MISSES},
     {0},
 };
 

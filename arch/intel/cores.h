@@ -9,7 +9,8 @@ struct core {
     const char *loads, *stores;  // For libpfm4, or NULL.
     uint32_t walk_cycles, walks; // Configs of counting events, or 0.
     uint32_t pending_misses, pending_cycles;
-    bool one_counter; // Loads and stores can be sampled only on one and the same.
+    uint32_t l1_misses, retired_loads; // Retired loads that missed L1, and all of them.
+    bool one_counter;                  // Loads and stores can be sampled only on one and the same.
 };
 
 // Never NULL: an unknown core has nothing.
