@@ -112,6 +112,10 @@ static struct decoder *create(const struct event *event, const struct machine *m
     };
     struct traits *traits = &decoder->base.traits;
     traits->breaks_totals = traits->threshold || traits->l3_miss_only;
+    if (traits->breaks_totals)
+        traits->rate_bias = (struct rate_bias){
+            HAS_L1_MISS | HAS_TLB_MISS, "a hardware filter kept only slow accesses. For miss "
+                                        "rates, record without --ldlat and --l3-miss-only."};
     traits->can_have |=
         raw || (traits->can_have && attr->sample_type & PERF_SAMPLE_ADDR) ? HAS_ADDRESS : 0;
     return &decoder->base;

@@ -5,6 +5,7 @@
 
 #define EVENT_AND_UMASK 0xffff
 #define LDLAT_MASK 0xffff
+#define LDLAT_OF_ALL_LOADS 3 // Even an L1 hit passes this threshold. It may not pass one of 4.
 #define E_CORE_LOADS 0x05d0
 #define E_CORE_STORES 0x06d0
 
@@ -96,6 +97,11 @@ static struct decoder *create(const struct event *event, const struct machine *m
         .splits_latency = splits_latency,
         .cpu_unknown = !machine->family && !splits_latency,
     };
+    if (decoder->base.traits.threshold > LDLAT_OF_ALL_LOADS)
+        decoder->base.traits.rate_bias = (struct rate_bias){
+            HAS_L1_MISS | HAS_TLB_MISS,
+            "only loads slower than the threshold were sampled. For a rate in each row, record "
+            "with --ldlat " G_STRINGIFY(LDLAT_OF_ALL_LOADS) "."};
     return &decoder->base;
 }
 
@@ -145,11 +151,12 @@ static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, u
 
 static void explain_loads(const struct pebs_decoder *decoder, GPtrArray *notes)
 {
+    if (decoder->base.traits.threshold > LDLAT_OF_ALL_LOADS)
+        sentences_add(notes, "Counts, means, percentiles and histograms of loads cover only those "
+                             "slower than the threshold.");
     sentences_add(notes,
-                  "Load figures are of loads slower than the threshold, which inflates "
-                  "means and miss rates. %s is the sampled latency of loads that "
-                  "missed L1 or the TLB or were locked, and counts "
-                  "overlapping misses in full. TLB misses are second-level ones.",
+                  "%s is the sampled latency of loads that missed L1 or the TLB or were locked, "
+                  "and counts overlapping misses in full. TLB misses are second-level ones.",
                   traits_are_converted(&decoder->base.traits) ? "Total (ns)" : "Total Cycles");
     if (decoder->base.traits.can_have & HAS_METRIC(METRIC_INSTR_LATENCY))
         sentences_add(notes, "On this core the load latency leaves out the page walk, so a load "

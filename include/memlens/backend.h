@@ -70,6 +70,13 @@ enum __attribute__((packed)) profile_kind {
     PROFILE_KINDS,
 };
 
+// A threshold or a filter that keeps slow accesses and drops fast ones makes a miss rate
+// meaningless: a loop that nearly always hits would show 100%. All zeros if there is none.
+struct rate_bias {
+    uint32_t misses;   // HAS_L1_MISS, HAS_TLB_MISS or both: the misses that have no rate.
+    const char *cause; // Why, and how to get the rates. It follows "Rows have no miss rate: ".
+};
+
 // What the samples of one event mean. Strings are static.
 struct traits {
     uint32_t can_have; // The HAS_* bits that its samples may set.
@@ -80,6 +87,7 @@ struct traits {
     const char *period_unit;  // "ops", "cycles", "loads", "stores", "ns" or "events".
     uint32_t threshold;       // The hardware keeps only loads slower than this. 0 for none.
     bool l3_miss_only;
+    struct rate_bias rate_bias; // The session adjusts it for the user's filter.
     enum profile_kind kind;
     // These three are of timed loads.
     const struct traits *joins; // Those of the samples that they were timed beside.
@@ -124,6 +132,13 @@ static inline const char *traits_cost_unit(const struct traits *traits)
 static inline bool traits_know_levels(const struct traits *traits)
 {
     return traits->can_have & HAS_L1_MISS && traits->kind == PROFILE_SAMPLED;
+}
+
+// Whether a share of the samples would misstate how often accesses have that kind of miss, which is
+// HAS_L1_MISS or HAS_TLB_MISS. No view may show such a share.
+static inline bool traits_bias_rate(const struct traits *traits, uint32_t miss)
+{
+    return traits->rate_bias.misses & miss;
 }
 
 // The first member of each back end's own decoder.

@@ -40,7 +40,8 @@ static struct vma_use *use_of(struct vma_uses *uses, const struct vma *vma)
 static void add_counts(struct page_counts *counts, const struct page_counts *more)
 {
     *counts = (struct page_counts){counts->sized + more->sized, counts->huge + more->huge,
-                                   MIN(counts->least - 1, more->least - 1) + 1};
+                                   MIN(counts->least - 1, more->least - 1) + 1,
+                                   counts->biased || more->biased};
 }
 
 static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GError **error)
@@ -61,7 +62,8 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
             continue;
         struct vma_use *use = use_of(uses, vma->first);
         const struct page_counts page = {sample->page_size > 0, sample->page_size >= HUGE_PAGE,
-                                         sample->page_size};
+                                         sample->page_size,
+                                         traits_bias_rate(batch->traits, HAS_TLB_MISS)};
         if (!batch->hidden[sample - batch->samples])
             add_counts(&use->pages[false], &page);
         if (!sample->tlb_miss)
@@ -126,7 +128,9 @@ struct pages vma_uses_pages(const struct vma_uses *uses, const struct memory_map
         add_pages(&sums, use, memory->pages, of_misses);
     if (sums.resident)
         return (struct pages){sums.size, fmin((double)sums.huge / (double)sums.resident, 1)};
-    return sums.sampled.sized ? (struct pages){sums.sampled.least, (double)sums.sampled.huge /
-                                                                       (double)sums.sampled.sized}
-                              : (struct pages){0, NAN};
+    const struct page_counts *sampled = &sums.sampled;
+    // TLB misses are all slow, so a threshold leaves their mix of page sizes as it is.
+    const bool has_share = sampled->sized && (of_misses || !sampled->biased);
+    return (struct pages){sampled->least,
+                          has_share ? (double)sampled->huge / (double)sampled->sized : NAN};
 }

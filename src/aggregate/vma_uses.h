@@ -7,6 +7,7 @@
 struct page_counts {
     uint64_t sized, huge; // Samples that tell their page's size, and those of them on a huge one.
     uint32_t least;
+    bool biased; // A threshold chose them, which favours small pages: those miss the TLB more.
 };
 
 struct vma_use {

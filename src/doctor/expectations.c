@@ -16,7 +16,7 @@ enum {
 #define MISS_LATENCY_MIN 50 // Even the largest L3, which may hold the whole chase, is slower.
 #define MISS_NS_MIN 30      // No memory is faster.
 #define LATENCY_MAX 5000
-#define TLB_MISS_RATE_MIN 0.1
+#define TLB_MISS_SHARE_MIN 0.1
 #define TLB_MISS_RATIO_MIN 1.5
 
 #define MOST 0.8
@@ -128,7 +128,6 @@ static enum verdict check_latency(const struct evidence *evidence, GString *deta
                 detail))
         return VERDICT_TOO_FEW_SAMPLES;
     const double median = figure_of(evidence, far, column_of(METRIC_DC_MISS, "p50"));
-    const double rate = figure_of(evidence, far, column_named("miss_rate"));
     const struct profile *timed = profile_timed(evidence->profile);
     const struct bursts *bursts = tally_bursts(tally_joined(far, PROFILE_TIMED));
     if (bursts && bursts_count(bursts) < BURSTS_MIN) {
@@ -137,6 +136,7 @@ static enum verdict check_latency(const struct evidence *evidence, GString *deta
         return VERDICT_TOO_FEW_SAMPLES;
     }
     if (timed) {
+        const double rate = figure_of(evidence, far, column_named("miss_rate"));
         g_string_append_printf(detail,
                                "timed alone, %.0f%% of the DRAM-sized chase takes over %u ns, for "
                                "a median of %.0f ns; most should, for %d to %d",
@@ -145,11 +145,14 @@ static enum verdict check_latency(const struct evidence *evidence, GString *deta
         return verdict_of(rate >= TIMED_MISS_RATE_MIN && median >= MISS_NS_MIN &&
                           median <= LATENCY_MAX);
     }
+    // Samples are counted, here and for the TLB, since a latency threshold leaves no miss rates.
+    const uint32_t misses = far->counts[COUNT_LOAD_MISSES], loads = loads_of(far);
     g_string_append_printf(detail,
-                           "%.0f%% of the DRAM-sized chase misses L1, for a median of %.0f cycles; "
-                           "most should, for %d to %d",
-                           100 * rate, median, MISS_LATENCY_MIN, LATENCY_MAX);
-    return verdict_of(rate >= MOST && median >= MISS_LATENCY_MIN && median <= LATENCY_MAX);
+                           "%u of the DRAM-sized chase's %u sampled loads miss L1, for a median of "
+                           "%.0f cycles; most should, for %d to %d",
+                           misses, loads, median, MISS_LATENCY_MIN, LATENCY_MAX);
+    return verdict_of(misses >= MOST * loads && median >= MISS_LATENCY_MIN &&
+                      median <= LATENCY_MAX);
 }
 
 static enum verdict check_addresses(const struct evidence *evidence, GString *detail)
@@ -201,14 +204,17 @@ static enum verdict check_pages(const struct evidence *evidence, GString *detail
     if (too_few(small->counts[COUNT_TLB_KNOWN], PAGES_SAMPLES_MIN, "small pages", detail) ||
         too_few(huge->counts[COUNT_TLB_KNOWN], PAGES_SAMPLES_MIN, "huge pages", detail))
         return VERDICT_TOO_FEW_SAMPLES;
-    const double small_rate = figure_of(evidence, small, column_named("tlb_miss_rate")),
-                 huge_rate = figure_of(evidence, huge, column_named("tlb_miss_rate"));
+    const double small_share =
+                     (double)small->counts[COUNT_TLB_MISSES] / small->counts[COUNT_TLB_KNOWN],
+                 huge_share =
+                     (double)huge->counts[COUNT_TLB_MISSES] / huge->counts[COUNT_TLB_KNOWN];
     g_string_append_printf(detail,
-                           "%.0f%% of accesses miss the TLB on small pages and %.0f%% on huge "
-                           "ones, which should be far fewer",
-                           100 * small_rate, 100 * huge_rate);
-    return verdict_of(check_refill(evidence, small, detail) && small_rate > TLB_MISS_RATE_MIN &&
-                      small_rate >= TLB_MISS_RATIO_MIN * huge_rate);
+                           "%u of %u samples miss the TLB on small pages and %u of %u on huge "
+                           "ones, which should be a far smaller part",
+                           small->counts[COUNT_TLB_MISSES], small->counts[COUNT_TLB_KNOWN],
+                           huge->counts[COUNT_TLB_MISSES], huge->counts[COUNT_TLB_KNOWN]);
+    return verdict_of(check_refill(evidence, small, detail) && small_share > TLB_MISS_SHARE_MIN &&
+                      small_share >= TLB_MISS_RATIO_MIN * huge_share);
 }
 
 static const struct expectation {

@@ -321,11 +321,18 @@ const struct profile *column_profile(struct column column, const struct profile 
     return profile_joined(profile, column.measure->reads) ?: profile;
 }
 
+bool column_is_biased(struct column column, const struct profile *profile)
+{
+    return column.measure->kind == FIGURE_FRACTION &&
+           traits_bias_rate(&column_profile(column, profile)->traits, column.measure->needs);
+}
+
 bool column_possible(struct column column, const struct profile *profile)
 {
     const uint32_t needs =
         column.measure->of_metric ? HAS_METRIC(column.metric) : column.measure->needs;
-    return (column_profile(column, profile)->traits.can_have & needs) == needs;
+    return (column_profile(column, profile)->traits.can_have & needs) == needs &&
+           !column_is_biased(column, profile);
 }
 
 char *column_heading(struct column column, const struct profile *profile, bool brief)

@@ -68,6 +68,10 @@ bool column_equal(struct column a, struct column b);
 // The profile that measures it: `profile` itself, or one of timed loads that is joined to it.
 const struct profile *column_profile(struct column column, const struct profile *profile);
 
+// Whether it is a miss rate that a threshold or a filter has made meaningless.
+bool column_is_biased(struct column column, const struct profile *profile);
+
+// Whether the profile measures it, without such a bias.
 bool column_possible(struct column column, const struct profile *profile);
 
 static inline bool column_is_of_timed_loads(struct column column, const struct profile *profile)

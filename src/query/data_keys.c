@@ -46,7 +46,9 @@ DESCRIBE(describe_mapping)
         g_format_size_full(vma ? vma->reach - vma->start : 0, G_FORMAT_SIZE_IEC_UNITS);
     if (vma)
         g_string_append_printf(label, " %s, %s", start, size);
-    if (pages.size)
+    if (pages.size && isnan(pages.huge_share))
+        g_string_append_printf(label, " (%" PRIu64 "K pages)", pages.size >> 10);
+    else if (pages.size)
         g_string_append_printf(label, " (%" PRIu64 "K pages, %.0f%% huge)", pages.size >> 10,
                                100 * pages.huge_share);
     g_string_replace(label, "\u00a0", " ", 0);

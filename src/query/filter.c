@@ -200,6 +200,20 @@ static bool add_named(uint32_t *bits, const char *text, const char *what, const 
     return true;
 }
 
+struct rate_bias filter_rate_bias(const struct filter *filter, const struct traits *traits)
+{
+    // An event whose samples are all left out biases nothing, as PEBS's loads under --op store.
+    const bool left_out = filter->ops && traits->op && !(filter->ops & 1U << traits->op);
+    if (traits->rate_bias.misses && !left_out)
+        return traits->rate_bias;
+    // The level decides whether an access missed L1, but not whether it missed the TLB.
+    if (filter->levels && traits_know_levels(traits))
+        return (struct rate_bias){
+            HAS_L1_MISS,
+            "--level chooses accesses by where they hit. For L1 miss rates, leave it out."};
+    return (struct rate_bias){0};
+}
+
 bool filter_add_ops(struct filter *filter, const char *text, GError **error)
 {
     return add_named(&filter->ops, text, "operation", op_names, OP_COUNT, error);

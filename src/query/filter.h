@@ -45,6 +45,9 @@ static inline bool filter_picks_code(const struct filter *filter)
     return filter->functions || filter->images || filter->types || filter->objects || filter->under;
 }
 
+// The bias of an event's miss rates, among the samples that pass the filter.
+struct rate_bias filter_rate_bias(const struct filter *filter, const struct traits *traits);
+
 // Tests cells against the filter on names. It is for one thread.
 struct name_filter;
 

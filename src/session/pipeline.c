@@ -129,6 +129,7 @@ static bool route_events(struct pipeline *pipeline, GError **error)
             route.decoder = session->backend->create(event, &recording->machine, NULL);
             struct traits *traits = &route.decoder->traits;
             traits->clock = clock_rate_choose(request->unit, recording, event, traits);
+            traits->rate_bias = filter_rate_bias(&request->filter, traits);
             struct profile *profile = pooling_join(session->profiles, session->backend, event,
                                                    traits, &session->collections);
             if (!g_ptr_array_find(pipeline->shared.profiles, profile, &route.profile)) {

@@ -272,6 +272,18 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
     warn_of_images(session, profile, rows, warnings);
 }
 
+static void note_biased_rates(const struct session *session, const struct profile *profile,
+                              GPtrArray *notes)
+{
+    if (!traits_bias_rate(&profile->traits, profile->traits.can_have))
+        return;
+    const double counted = recording_average(session->recording, AVERAGE_L1_MISS_RATE,
+                                             profile_event(profile)->attr.type);
+    sentences_add(notes, "Rows have no miss rate: %s%s", profile->traits.rate_bias.cause,
+                  isnan(counted) ? ""
+                                 : " The whole-run averages have the L1 miss rate of all loads.");
+}
+
 void caveats_add_notes(const struct session *session, const struct profile *profile,
                        GPtrArray *notes)
 {
@@ -279,6 +291,7 @@ void caveats_add_notes(const struct session *session, const struct profile *prof
         sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
                              "hardware measured them.");
     caveats_add_too_few(profile, notes);
+    note_biased_rates(session, profile, notes);
     FOR_EACH_JOINED (each, profile)
         sentences_add_all(notes, each->notes);
     if (caveats_periods_differ(profile))

@@ -34,7 +34,9 @@ static char *coverage_of(const struct tally *tally, enum metric metric, bool com
     const uint32_t count = profile_metric(profile, tally, metric)->count,
                    all = tally_joined(tally, kind)->sums.samples;
     g_autofree char *part = style_count(count), *whole = style_count(all);
-    if (compares) // A comparison drops the rows without a cost, so it has no true total.
+    // A comparison drops the rows without a cost, so it has no true total. And the share of the
+    // samples that have a miss latency is a miss rate.
+    if (compares || traits_bias_rate(&profile->traits, HAS_L1_MISS))
         return g_strconcat(part, timed ? " timed loads" : " samples", NULL);
     if (timed && metric == METRIC_LOAD_LATENCY)
         return g_strconcat(part, " timed loads", NULL);

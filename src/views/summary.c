@@ -110,12 +110,15 @@ static GString *describe_hits(const struct profile *profile)
     GString *text = g_string_new(NULL);
     if (!total->counts[COUNT_PLAIN_HITS])
         return text;
+    const uint32_t hits = total->counts[COUNT_PLAIN_HITS];
+    const bool biased = traits_bias_rate(&profile->traits, HAS_L1_MISS);
     g_autofree char *of_samples =
-        style_percent((double)total->counts[COUNT_PLAIN_HITS] / total->sums.samples);
+        biased ? style_count(hits) : style_percent((double)hits / total->sums.samples);
     g_string_printf(text, "%s of the used samples", of_samples);
     if (profile->traits.latency == METRIC_LOAD_LATENCY && total->metrics[METRIC_LOAD_LATENCY].sum) {
         g_autofree char *of_latency = style_percent(tally_hit_latency_share(total, total));
-        g_string_append_printf(text, " and %s of the load latency", of_latency);
+        g_string_append_printf(text, " and %s of the %sload latency", of_latency,
+                               biased ? "sampled " : "");
     }
     return g_string_append(text, " are plain L1 hits, which are no cost");
 }
@@ -123,6 +126,10 @@ static GString *describe_hits(const struct profile *profile)
 static GString *describe_averages(const double averages[AVERAGE_COUNT], const struct traits *traits)
 {
     GString *text = g_string_new(NULL);
+    if (!isnan(averages[AVERAGE_L1_MISS_RATE])) {
+        g_autofree char *rate = style_percent(averages[AVERAGE_L1_MISS_RATE]);
+        add_part(text, ", ", "%s of all loads missed L1", rate);
+    }
     if (!isnan(averages[AVERAGE_WALK_CYCLES]))
         add_part(text, ", ", "%.1f %s per page walk",
                  traits_from_cycles(traits, averages[AVERAGE_WALK_CYCLES]),

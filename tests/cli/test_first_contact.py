@@ -29,7 +29,7 @@ L1_HIT, DRAM = 0x142, 0x1042
 
 
 def loads(**options):
-    return Event(4, 0x1CD, USUAL | DATA_SRC | WEIGHT, config1=30, precise=2, **options)
+    return Event(4, 0x1CD, USUAL | DATA_SRC | WEIGHT, config1=3, precise=2, **options)
 
 
 class VaryingPeriod(Case):

@@ -82,9 +82,13 @@ void find_slow_hits(const struct findings_search *search)
     findings_add(
         search, "slow_l1_hits", share, "slow L1 hits at ", places->str,
         g_strdup_printf("These %u sampled loads hit L1, and so are no part of the cost. Yet they "
-                        "took %.0f %s on average, where a hit needs about %.2g.",
+                        "took %.0f %s on average, where a hit needs about %.2g.%s",
                         hits, latency / weight, traits_latency_unit(traits),
-                        traits_from_cycles(traits, HIT_CYCLES)),
+                        traits_from_cycles(traits, HIT_CYCLES),
+                        traits_bias_rate(traits, HAS_L1_MISS)
+                            ? " The share and the average cover only the loads that passed the "
+                              "threshold and the filters."
+                            : ""),
         "Likely causes: the load reads what a narrower or unfinished store has just written "
         "(failed store "
         "forwarding), lies a multiple of 4 KB from a recent store (4K aliasing), or crosses a "

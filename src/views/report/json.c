@@ -19,6 +19,17 @@ static json_t *json_of_rows(const struct ranking *ranking)
     return rows;
 }
 
+// These rows leave out the stores that hit, so they have no rates.
+static json_t *json_of_store_misses(const struct report *report)
+{
+    json_t *rows = json_of_rows(report->store_misses);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_object_set_new(json_array_get(rows, i), "miss_rate", json_null());
+        json_object_set_new(json_array_get(rows, i), "tlb_miss_rate", json_null());
+    }
+    return rows;
+}
+
 static json_t *json_of_levels(const struct report *report)
 {
     json_t *levels = json_array();
@@ -122,7 +133,7 @@ json_t *json_of_report(const struct report *report)
                      json_of_metrics(&profile->total, profile, true), "total",
                      json_with_figures(json_object(), profile, &profile->total), "rows",
                      json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
-                     json_of_levels(report), "store_misses", json_of_rows(report->store_misses),
+                     json_of_levels(report), "store_misses", json_of_store_misses(report),
                      "whole_run_averages", averages, "findings", json_of_findings(report->findings),
                      "call_graph", report->calls ? calls_json(report->calls) : NULL, "notes", notes,
                      "warnings", warnings, "undecoded", json_of_rows(report->undecoded), "untyped",

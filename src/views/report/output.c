@@ -81,7 +81,7 @@ static void add_levels(struct document *document, const struct style *style,
                                      column_of(latency, "p99")};
     const char *const headings[] = {
         "Level",        "Loads",
-        "Stores",       profile->total.sums.cost ? "Share\nof Cost" : "Share",
+        "Stores",       profile->total.sums.cost ? "Share\nof Cost" : "Share of\nSamples",
         "Latency\np50", "Latency\np99"};
     struct grid *grid = grid_create(style);
     grid_add_columns(grid, headings, 1, G_N_ELEMENTS(headings));
@@ -99,10 +99,12 @@ static void add_levels(struct document *document, const struct style *style,
     g_autofree char *misses = style_count(total->counts[COUNT_TLB_MISSES]);
     g_autofree char *known = style_count(total->counts[COUNT_TLB_KNOWN]);
     GPtrArray *sentences = document_add_section(document, "Memory Levels", grid);
-    if (total->counts[COUNT_TLB_KNOWN])
-        sentences_add(sentences, "TLB miss rate: %s (%s of %s)", rate, misses, known);
-    else
+    if (!total->counts[COUNT_TLB_KNOWN])
         sentences_add(sentences, "TLB miss rate: - (no sample tells)");
+    else if (traits_bias_rate(&profile->traits, HAS_TLB_MISS))
+        sentences_add(sentences, "Sampled TLB misses: %s", misses);
+    else
+        sentences_add(sentences, "TLB miss rate: %s (%s of %s)", rate, misses, known);
 }
 
 static void add_figures(struct document *document, const struct printout *output,

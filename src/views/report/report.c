@@ -186,9 +186,13 @@ GPtrArray *reports_create(const struct session *session, const struct report_req
     const struct profile *first = session->profiles->pdata[0];
     if (request->sort.measure && !column_possible(request->sort, first)) {
         g_autofree char *name = column_name(request->sort);
-        g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
-                    "cannot sort by %s: this %s recording does not measure it", name,
-                    session->backend->name);
+        if (column_is_biased(request->sort, first))
+            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "cannot sort by %s: %s", name,
+                        first->traits.rate_bias.cause);
+        else
+            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
+                        "cannot sort by %s: this %s recording does not measure it", name,
+                        session->backend->name);
         return NULL;
     }
     if (request->call_graph && !session_require(session, PERF_SAMPLE_CALLCHAIN, error))
