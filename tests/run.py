@@ -61,7 +61,7 @@ def run_module(module, name):
     loader.loadTestsFromModule(__import__(module)).run(LineResult())
 
 
-def lines_of(title, command):
+def lines_of(title, command, timeout):
     """What a test process printed, with a failure added if it crashed, leaked or hung."""
     try:
         done = subprocess.run(
@@ -72,7 +72,7 @@ def lines_of(title, command):
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=TIMEOUT,
+            timeout=timeout,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return [f"FAIL {title}: {error}"]
@@ -84,9 +84,34 @@ def lines_of(title, command):
     return lines + ["  " + line for line in done.stderr.splitlines()]
 
 
-def timed_lines_of(title, command):
+def timed_lines_of(title, command, timeout):
     start = time.monotonic()
-    return lines_of(title, command), time.monotonic() - start
+    return lines_of(title, command, timeout), time.monotonic() - start
+
+
+def run_commands(commands, workers, timeout):
+    """Runs test processes and prints their results. Returns the count of each outcome."""
+    total = collections.Counter()
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        results = pool.map(lambda title: timed_lines_of(title, commands[title], timeout), commands)
+        for title, (lines, seconds) in zip(commands, results):
+            counts = collections.Counter(line.split(" ")[0] for line in lines)
+            total += counts
+            if ran := sum(counts[outcome] for outcome in OUTCOMES):
+                print(f"{title}: {counts['pass']} of {ran} passed, in {seconds:.0f} s")
+            for line in lines:
+                if not line.startswith("pass "):
+                    print(line)
+            sys.stdout.flush()
+    return total
+
+
+def print_total(total):
+    """Returns whether the run as a whole passed."""
+    print(f"{total['pass']} passed, {total['FAIL']} failed, {total['skip']} skipped")
+    if not total["pass"] + total["FAIL"]:
+        print("No test ran, which counts as a failure.")
+    return total["FAIL"] == 0 and total["pass"] > 0
 
 
 def run_all(name):
@@ -103,21 +128,7 @@ def run_all(name):
         ):
             continue
         commands[path.stem] = [sys.executable, "-u", TESTS / "run.py", "--module", path.stem, name]
-    with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        results = pool.map(timed_lines_of, commands, commands.values())
-        for title, (lines, seconds) in zip(commands, results):
-            counts = collections.Counter(line.split(" ")[0] for line in lines)
-            total += counts
-            if ran := sum(counts[outcome] for outcome in OUTCOMES):
-                print(f"{title}: {counts['pass']} of {ran} passed, in {seconds:.0f} s")
-            for line in lines:
-                if not line.startswith("pass "):
-                    print(line)
-            sys.stdout.flush()
-    print(f"{total['pass']} passed, {total['FAIL']} failed, {total['skip']} skipped")
-    if not total["pass"] + total["FAIL"]:
-        print("No test ran, which counts as a failure.")
-    return total["FAIL"] == 0 and total["pass"] > 0
+    return print_total(total + run_commands(commands, 2, TIMEOUT))
 
 
 if __name__ == "__main__":
