@@ -11,6 +11,10 @@
 #define RECORD_SIZE_MAX UINT16_MAX
 #define COMPRESSION_LEVEL 1
 
+// The part of an attr that asks for vector and predicate registers, from Linux 7.3 on.
+#define ATTR_SIMD_OFFSET 144
+#define ATTR_SIMD_SIZE 32
+
 struct file_section {
     uint64_t offset, size;
 };

@@ -232,6 +232,27 @@ static bool read_records(struct reader *reader, GError **error)
     return ordered_events_finish(reader->queue, error);
 }
 
+// The count is final only once the visitor has parsed every sample.
+static void warn_of_unreadable(struct recording *recording)
+{
+    if (!recording->unreadable)
+        return;
+    uint64_t unknown = 0;
+    for (guint i = 0; i < recording->events->len; i++)
+        unknown |= ((const struct event *)recording->events->pdata[i])->attr.sample_type &
+                   UNKNOWN_SAMPLE_FIELDS;
+    g_autofree char *cause =
+        unknown ? g_strdup_printf(
+                      "They have fields that this version does not know (sample_type 0x%" PRIx64
+                      "). Use a newer memlens, or record without those fields.",
+                      unknown)
+                : g_strdup("They do not fit the layout of any event: the file is damaged, or needs "
+                           "a newer memlens.");
+    recording_warn(recording,
+                   "%" PRIu64 " of %" PRIu64 " samples cannot be read, and are left out. %s",
+                   recording->unreadable, recording->samples, cause);
+}
+
 static bool read_input(struct reader *reader, GError **error)
 {
     struct recording *recording = reader->recording;
@@ -247,6 +268,7 @@ static bool read_input(struct reader *reader, GError **error)
     bool done = read_records(reader, error);
     done = reader->visitor->wait(reader->visitor->context, done ? error : NULL) && done;
     sentences_add_all(recording->warnings, recording->allocs.warnings);
+    warn_of_unreadable(recording);
     ordered_events_destroy(reader->queue);
     stream_destroy(reader->stream);
     g_clear_pointer(&reader->directory, directory_destroy);

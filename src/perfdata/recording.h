@@ -75,7 +75,7 @@ struct recording {
     // Known once the last record is read.
     bool complete;
     uint64_t samples;    // Of any event.
-    uint64_t unreadable; // Samples that are too short for their event, or of no known event.
+    uint64_t unreadable; // Samples that do not fit their event's layout, or of no known event.
     uint64_t lost;
     uint64_t throttles;
     uint64_t throttled_time;        // In ns, added up over all events and CPUs.

@@ -57,8 +57,8 @@ static void copy_field(struct editor *editor, void (*skip)(struct cursor *, uint
 
 static void skip_registers(struct editor *editor, uint64_t mask)
 {
-    if (cursor_u64(&editor->in) != PERF_SAMPLE_REGS_ABI_NONE)
-        cursor_take_array(&editor->in, (uint64_t)__builtin_popcountll(mask), WORD);
+    uint64_t abi;
+    sample_take_registers(&editor->in, sample_registers_size(mask), &abi);
 }
 
 static void edit_stack(struct editor *editor, uint64_t top, bool has_field)

@@ -15,8 +15,8 @@ struct sample_edits {
 };
 
 // Appends the new sample to `out`. `record` has been parsed with the attr `from`. `to` is the same
-// but for the edited fields, and has no user registers or AUX data. False, with nothing
-// appended, if the result would be too long for a record.
+// but for the edited fields, and has no user registers, vector registers or AUX data. False, with
+// nothing appended, if the result would be too long for a record.
 bool sample_edit(const uint8_t *record, const struct perf_event_attr *from,
                  const struct perf_event_attr *to, const struct sample_edits *edits,
                  GByteArray *out);

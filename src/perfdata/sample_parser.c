@@ -5,6 +5,10 @@
 // Newer than the kernel headers that we build with.
 #define BRANCH_COUNTERS (1U << 19)
 
+// Beside PERF_SAMPLE_REGS_ABI_32 or _64, in the word before a sample's registers: vector and
+// predicate registers follow the general ones.
+#define REGS_ABI_SIMD UINT64_C(4)
+
 #define WORD sizeof(uint64_t)
 
 struct id_entry {
@@ -12,7 +16,8 @@ struct id_entry {
     uint32_t event;
 };
 
-// The fields that samples begin with, each of one word.
+// The fields of one word, in the order of a sample. They stand in three groups, with fields of
+// varying length between them.
 enum field {
     FIELD_IDENTIFIER,
     FIELD_IP,
@@ -23,16 +28,29 @@ enum field {
     FIELD_STREAM_ID,
     FIELD_CPU,
     FIELD_PERIOD,
+
+    FIELD_WEIGHT,
+    FIELD_DATA_SRC,
+    FIELD_TRANSACTION,
+
+    FIELD_PHYS_ADDR,
+    FIELD_CGROUP,
+    FIELD_DATA_PAGE_SIZE,
+    FIELD_CODE_PAGE_SIZE,
+
     FIELD_COUNT,
 };
 
-// Where they are in one event's samples. One that is absent is read from the header and masked.
+// Where they are in one event's samples. Offsets count from the word before a group, which for the
+// first is the header. A field that is absent is read from that word and masked.
 struct shape {
     const struct perf_event_attr *attr;
     uint64_t masks[FIELD_COUNT];
     uint8_t offsets[FIELD_COUNT];
-    uint8_t size;          // Of them all, with the header.
-    bool plain;            // It has no counts, chain, branches, registers or stack.
+    uint8_t first_size, middle_size, last_size; // Of each group, in bytes.
+    uint16_t user_registers_size, interrupt_registers_size;
+    bool plain;         // It has no counts, chain, branches, user state, AUX data or unknown field.
+    bool may_be_padded; // Unused bytes may follow the last field.
     uint64_t fixed_period; // For samples that have none. Otherwise 0.
 };
 
@@ -85,26 +103,59 @@ static int trailer_id_word(uint64_t type)
     return type & PERF_SAMPLE_ID ? words_in(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)) : -1;
 }
 
-static struct shape shape_of(const struct perf_event_attr *attr)
+// Returns the size of the group.
+static uint8_t place_group(struct shape *shape, enum field first, enum field last)
 {
     static const uint64_t bits[FIELD_COUNT] = {
-        PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP,   PERF_SAMPLE_TID,
-        PERF_SAMPLE_TIME,       PERF_SAMPLE_ADDR, PERF_SAMPLE_ID,
-        PERF_SAMPLE_STREAM_ID,  PERF_SAMPLE_CPU,  PERF_SAMPLE_PERIOD,
+        PERF_SAMPLE_IDENTIFIER,
+        PERF_SAMPLE_IP,
+        PERF_SAMPLE_TID,
+        PERF_SAMPLE_TIME,
+        PERF_SAMPLE_ADDR,
+        PERF_SAMPLE_ID,
+        PERF_SAMPLE_STREAM_ID,
+        PERF_SAMPLE_CPU,
+        PERF_SAMPLE_PERIOD,
+        PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT,
+        PERF_SAMPLE_DATA_SRC,
+        PERF_SAMPLE_TRANSACTION,
+        PERF_SAMPLE_PHYS_ADDR,
+        PERF_SAMPLE_CGROUP,
+        PERF_SAMPLE_DATA_PAGE_SIZE,
+        PERF_SAMPLE_CODE_PAGE_SIZE,
     };
-    struct shape shape = {.attr = attr, .size = sizeof(struct perf_event_header)};
-    for (unsigned field = 0; field < FIELD_COUNT; field++) {
-        if (attr->sample_type & bits[field]) {
-            shape.masks[field] = UINT64_MAX;
-            shape.offsets[field] = shape.size;
-            shape.size += WORD;
+    uint8_t size = 0;
+    for (enum field field = first; field <= last; field++) {
+        if (shape->attr->sample_type & bits[field]) {
+            size += WORD;
+            shape->masks[field] = UINT64_MAX;
+            shape->offsets[field] = size;
         }
     }
+    return size;
+}
+
+static struct shape shape_of(const struct perf_event_attr *attr)
+{
+    struct shape shape = {.attr = attr,
+                          .user_registers_size = sample_registers_size(attr->sample_regs_user),
+                          .interrupt_registers_size =
+                              sample_registers_size(attr->sample_regs_intr)};
+    shape.first_size = place_group(&shape, FIELD_IDENTIFIER, FIELD_PERIOD);
+    shape.middle_size = place_group(&shape, FIELD_WEIGHT, FIELD_TRANSACTION);
+    shape.last_size = place_group(&shape, FIELD_PHYS_ADDR, FIELD_CODE_PAGE_SIZE);
     if (!shape.masks[FIELD_PERIOD])
         shape.fixed_period = attr->freq ? 1 : MAX(attr->sample_period, 1);
     shape.plain =
         !(attr->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_BRANCH_STACK |
-                               PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER));
+                               PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_AUX |
+                               UNKNOWN_SAMPLE_FIELDS));
+    // Linux 6.12, for one, prepares a single sample for all who watch a software event such as a
+    // page fault, and leaves room in it for fields that only another of them asked for. Tracepoints
+    // have had the same fault.
+    shape.may_be_padded =
+        attr->type == PERF_TYPE_TRACEPOINT ||
+        (attr->type == PERF_TYPE_SOFTWARE && attr->config > PERF_COUNT_SW_TASK_CLOCK);
     return shape;
 }
 
@@ -177,8 +228,8 @@ struct event *sample_parser_event_with_id(const struct sample_parser *sample_par
 struct cursor sample_parser_counts(const struct sample_parser *sample_parser, uint32_t event,
                                    const uint8_t *record)
 {
-    struct cursor cursor = cursor_over(record, record_header(record).size);
-    cursor_take(&cursor, g_array_index(sample_parser->shapes, struct shape, event).size);
+    struct cursor cursor = cursor_in_record(record);
+    cursor_take(&cursor, g_array_index(sample_parser->shapes, struct shape, event).first_size);
     return cursor;
 }
 
@@ -234,13 +285,40 @@ void sample_skip_branches(struct cursor *cursor, uint64_t type)
     cursor_take_array(cursor, count, sizeof(struct perf_branch_entry) + counters);
 }
 
-static void parse_user_state(struct cursor *cursor, const struct perf_event_attr *attr,
+// Steps over a count of vector registers and their size in words, the same for predicate
+// registers, and then the contents of both.
+static void skip_simd_registers(struct cursor *cursor)
+{
+    const uint64_t vectors = cursor_u64(cursor), vector_words = cursor_u64(cursor);
+    const uint64_t predicates = cursor_u64(cursor), predicate_words = cursor_u64(cursor);
+    cursor->overrun |= vector_words > UINT16_MAX || predicate_words > UINT16_MAX;
+    cursor_take_array(cursor, vectors, vector_words * WORD);
+    cursor_take_array(cursor, predicates, predicate_words * WORD);
+}
+
+const uint8_t *sample_take_registers(struct cursor *cursor, size_t size, uint64_t *abi)
+{
+    const uint64_t word = cursor_u64(cursor);
+    *abi = word;
+    if (!word)
+        return NULL;
+    const uint8_t *registers = cursor_take(cursor, size);
+    if (G_UNLIKELY(word > PERF_SAMPLE_REGS_ABI_64)) {
+        *abi &= ~REGS_ABI_SIMD;
+        // Any other bit may announce more data, as that for vectors does.
+        cursor->overrun |= *abi > PERF_SAMPLE_REGS_ABI_64;
+        skip_simd_registers(cursor);
+    }
+    return registers;
+}
+
+static void parse_user_state(struct cursor *cursor, const struct shape *shape,
                              struct raw_sample *sample)
 {
-    sample->registers_abi = word_if(cursor, attr->sample_type & PERF_SAMPLE_REGS_USER);
-    if (sample->registers_abi)
+    const struct perf_event_attr *attr = shape->attr;
+    if (attr->sample_type & PERF_SAMPLE_REGS_USER)
         sample->registers =
-            cursor_take_array(cursor, (uint64_t)words_in(attr->sample_regs_user), WORD);
+            sample_take_registers(cursor, shape->user_registers_size, &sample->registers_abi);
     const uint64_t room = word_if(cursor, attr->sample_type & PERF_SAMPLE_STACK_USER);
     if (room) {
         sample->stack = cursor_take(cursor, room);
@@ -249,25 +327,37 @@ static void parse_user_state(struct cursor *cursor, const struct perf_event_attr
     }
 }
 
-static void parse_tail(struct cursor *cursor, const struct perf_event_attr *attr,
-                       struct raw_sample *sample)
-{
-    word_if(cursor, attr->sample_type & PERF_SAMPLE_TRANSACTION);
-    const uint64_t abi = word_if(cursor, attr->sample_type & PERF_SAMPLE_REGS_INTR);
-    sample->registers_abi = sample->registers_abi ?: abi;
-    if (abi)
-        sample->interrupt_registers =
-            cursor_take_array(cursor, (uint64_t)words_in(attr->sample_regs_intr), WORD);
-    sample->physical = word_if(cursor, attr->sample_type & PERF_SAMPLE_PHYS_ADDR);
-    word_if(cursor, attr->sample_type & PERF_SAMPLE_CGROUP);
-    sample->page_size = word_if(cursor, attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE);
-}
-
-static uint64_t field_of(const uint8_t *record, const struct shape *shape, enum field field)
+static uint64_t field_of(const uint8_t *group, const struct shape *shape, enum field field)
 {
     uint64_t word;
-    memcpy(&word, record + shape->offsets[field], sizeof word);
+    memcpy(&word, group - WORD + shape->offsets[field], sizeof word);
     return word & shape->masks[field];
+}
+
+// From the weight to the end.
+static bool parse_tail(struct cursor *cursor, const struct shape *shape, struct raw_sample *sample,
+                       bool plain)
+{
+    const struct perf_event_attr *attr = shape->attr;
+    const uint8_t *middle = cursor_take(cursor, shape->middle_size);
+    if (attr->sample_type & PERF_SAMPLE_REGS_INTR) {
+        uint64_t abi;
+        sample->interrupt_registers =
+            sample_take_registers(cursor, shape->interrupt_registers_size, &abi);
+        sample->registers_abi = sample->registers_abi ?: abi;
+    }
+    const uint8_t *last = cursor_take(cursor, shape->last_size);
+    if (!plain)
+        cursor_take(cursor, word_if(cursor, attr->sample_type & PERF_SAMPLE_AUX));
+    // Bytes that are left over mean that some field is longer than we think, and that all after it
+    // would be read from the wrong place.
+    if (cursor->overrun || (G_UNLIKELY(cursor_left(cursor)) && !shape->may_be_padded))
+        return false;
+    sample->weight = field_of(middle, shape, FIELD_WEIGHT);
+    sample->data_src = field_of(middle, shape, FIELD_DATA_SRC);
+    sample->physical = field_of(last, shape, FIELD_PHYS_ADDR);
+    sample->page_size = field_of(last, shape, FIELD_DATA_PAGE_SIZE);
+    return true;
 }
 
 static inline bool parse_sample(const struct shape *shape, const uint8_t *record,
@@ -276,17 +366,18 @@ static inline bool parse_sample(const struct shape *shape, const uint8_t *record
     struct cursor cursor = cursor_in_record(record);
     const struct perf_event_attr *attr = shape->attr;
     const uint64_t type = attr->sample_type;
-    if (!cursor_take(&cursor, shape->size - sizeof(struct perf_event_header)))
+    const uint8_t *first = cursor_take(&cursor, shape->first_size);
+    if (cursor.overrun || (!plain && type & UNKNOWN_SAMPLE_FIELDS))
         return false;
 
     sample->misc = record_header(record).misc;
-    sample->ip = field_of(record, shape, FIELD_IP);
-    sample->pid = (uint32_t)field_of(record, shape, FIELD_TID);
-    sample->tid = (uint32_t)(field_of(record, shape, FIELD_TID) >> 32);
-    sample->time = field_of(record, shape, FIELD_TIME);
-    sample->address = field_of(record, shape, FIELD_ADDR);
-    sample->cpu = (uint32_t)field_of(record, shape, FIELD_CPU);
-    sample->period = field_of(record, shape, FIELD_PERIOD) | shape->fixed_period;
+    sample->ip = field_of(first, shape, FIELD_IP);
+    sample->pid = (uint32_t)field_of(first, shape, FIELD_TID);
+    sample->tid = (uint32_t)(field_of(first, shape, FIELD_TID) >> 32);
+    sample->time = field_of(first, shape, FIELD_TIME);
+    sample->address = field_of(first, shape, FIELD_ADDR);
+    sample->cpu = (uint32_t)field_of(first, shape, FIELD_CPU);
+    sample->period = field_of(first, shape, FIELD_PERIOD) | shape->fixed_period;
     if (!plain && type & PERF_SAMPLE_READ)
         sample_skip_counts(&cursor, attr->read_format);
     sample->chain_size = plain ? 0 : word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
@@ -298,13 +389,8 @@ static inline bool parse_sample(const struct shape *shape, const uint8_t *record
     sample->registers = sample->interrupt_registers = sample->stack = NULL;
     sample->registers_abi = sample->stack_size = 0;
     if (!plain)
-        parse_user_state(&cursor, attr, sample);
-    sample->weight = word_if(&cursor, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
-    sample->data_src = word_if(&cursor, type & PERF_SAMPLE_DATA_SRC);
-    sample->physical = sample->page_size = 0;
-    if (type & (PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE))
-        parse_tail(&cursor, attr, sample);
-    return !cursor.overrun;
+        parse_user_state(&cursor, shape, sample);
+    return parse_tail(&cursor, shape, sample, plain);
 }
 
 static unsigned hand_out_completed(struct sample_walk *walk, struct raw_sample *samples,

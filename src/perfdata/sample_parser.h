@@ -10,6 +10,10 @@
 
 #define NO_EVENT UINT32_MAX
 
+// Bits of sample_type that are newer than Linux 7.3. A bit does not tell where its field stands, so
+// no sample of an event that has one is read.
+#define UNKNOWN_SAMPLE_FIELDS (~(2 * (uint64_t)PERF_SAMPLE_WEIGHT_STRUCT - 1))
+
 struct block;
 
 // The samples of a run, where they need more than their own records: a deferred chain, or the
@@ -92,7 +96,8 @@ static inline struct sample_walk sample_walk_over(const struct sample_parser *pa
                                 run->position + run->size, .completed = run->completed};
 }
 
-// The parse stage. Takes apart up to `room` samples, and returns how many: 0 at the end.
+// The parse stage. Takes apart up to `room` samples, and returns how many: 0 at the end. It passes
+// over a sample of no known event, and one whose fields do not end where its record ends.
 unsigned sample_walk_parse(struct sample_walk *walk, struct raw_sample *samples, unsigned room);
 
 // The time in the trailer of any other kernel record, or 0.
@@ -102,3 +107,16 @@ uint64_t sample_parser_trailer_time(const struct sample_parser *sample_parser,
 // These step over a sample's counts and its branches, for a read_format and a branch_sample_type.
 void sample_skip_counts(struct cursor *cursor, uint64_t format);
 void sample_skip_branches(struct cursor *cursor, uint64_t type);
+
+// The bytes of the registers in a mask such as sample_regs_user. Which register a bit from 24 on
+// stands for depends on whether the event samples vectors, but it always has one word. We read only
+// the bits below 24.
+static inline uint16_t sample_registers_size(uint64_t mask)
+{
+    return (uint16_t)((size_t)__builtin_popcountll(mask) * sizeof(uint64_t));
+}
+
+// Steps over a sample's user or interrupt registers, of `size` bytes, and over any vector registers
+// after them. Returns the former, or NULL if the sample has none. `abi` becomes
+// PERF_SAMPLE_REGS_ABI_NONE, _32 or _64. An unknown layout counts as an overrun.
+const uint8_t *sample_take_registers(struct cursor *cursor, size_t size, uint64_t *abi);

@@ -71,13 +71,28 @@ static size_t known_size(uint64_t size)
     return (size_t)MIN(size, sizeof(struct perf_event_attr));
 }
 
+// Of an attr of `size` bytes, how many at ATTR_SIMD_OFFSET ask for vector registers.
+static size_t simd_size(uint64_t size)
+{
+    return size > ATTR_SIMD_OFFSET ? (size_t)MIN(size - ATTR_SIMD_OFFSET, ATTR_SIMD_SIZE) : 0;
+}
+
+static bool write_attr(const struct splice *splice, const struct perf_event_attr *attr,
+                       uint64_t size, uint64_t offset)
+{
+    static const uint8_t zeros[ATTR_SIMD_SIZE];
+    const size_t known = known_size(size), simd = simd_size(size);
+    return pwrite(splice->out, attr, known, (off_t)offset) == (ssize_t)known &&
+           pwrite(splice->out, zeros, simd, (off_t)(offset + ATTR_SIMD_OFFSET)) == (ssize_t)simd;
+}
+
 static bool replace_attrs(const struct splice *splice, const struct file_header *header)
 {
-    const size_t size = known_size(header->attr_size - sizeof(struct file_section));
+    const uint64_t size = header->attr_size - sizeof(struct file_section);
     for (uint32_t i = 0; i < header->attrs.size / header->attr_size; i++) {
         const void *attr = splice->filter->attr(splice->filter->context, i);
         const uint64_t offset = moved(splice, header->attrs.offset + i * header->attr_size);
-        if (attr && pwrite(splice->out, attr, size, (off_t)offset) != (ssize_t)size)
+        if (attr && !write_attr(splice, attr, size, offset))
             return false;
     }
     return true;
@@ -142,9 +157,13 @@ static void take_attr(const struct splice *splice, uint8_t *record)
     const void *attr = sample_parser_read_attr(splice->parser, record, NULL)
                            ? splice->filter->attr(splice->filter->context, event)
                            : NULL;
-    if (attr)
-        memcpy(record + sizeof(struct perf_event_header), attr,
-               known_size(attr_size_in(cursor_in_record(record))));
+    if (!attr)
+        return;
+    const size_t size = attr_size_in(cursor_in_record(record));
+    uint8_t *stored = record + sizeof(struct perf_event_header);
+    memcpy(stored, attr, known_size(size));
+    if (simd_size(size))
+        memset(stored + ATTR_SIMD_OFFSET, 0, simd_size(size));
 }
 
 static bool put_run(struct splice *splice, const struct run *run)

@@ -6,7 +6,8 @@
 
 // Decides what the copy holds.
 struct splice_filter {
-    // Describes the event's samples in the copy. NULL for an event that it does not know.
+    // Describes the event's samples in the copy. NULL for an event that it does not know. The copy
+    // has no vector registers, whatever this says.
     const struct perf_event_attr *(*attr)(void *context, uint32_t event);
     // Appends what is to stand for a run of the kernel's records.
     void (*add_run)(void *context, const struct sample_parser *parser, const struct run *run,

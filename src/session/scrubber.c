@@ -106,7 +106,7 @@ bool scrubber_is_needed(const struct scrubber *scrubber)
         const struct scrubbed_event *event = event_at(scrubber, i);
         if (event->sampled.sample_type &
             (REGISTERS | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_AUX |
-             (event->clears_raw ? PERF_SAMPLE_RAW : 0)))
+             UNKNOWN_SAMPLE_FIELDS | (event->clears_raw ? PERF_SAMPLE_RAW : 0)))
             return true;
     }
     return false;

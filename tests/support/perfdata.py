@@ -211,7 +211,7 @@ class Recording:
             contents += section
         header = words(
             104,
-            144,
+            len(self.events[0].attr) + 16,
             104 + len(ids),
             len(attrs),
             start,

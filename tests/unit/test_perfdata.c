@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #define PAIR(low, high) ((uint64_t)(high) << 32 | (low))
+#define ABI_SIMD 4
+#define WORDS_MAX 64
 
 // Every field in the order of the record, which is not the order of the bits.
 static const struct {
     uint64_t bit;
     unsigned count;
-    uint64_t words[5];
+    uint64_t words[14];
 } fields[] = {
     {PERF_SAMPLE_IDENTIFIER, 1, {7}},
     {PERF_SAMPLE_IP, 1, {101}},
@@ -26,7 +28,10 @@ static const struct {
     {PERF_SAMPLE_CALLCHAIN, 3, {2, 108, 9}},
     {PERF_SAMPLE_RAW, 2, {PAIR(12, 109), 9}},
     {PERF_SAMPLE_BRANCH_STACK, 4, {1, 9, 9, 9}},
-    {PERF_SAMPLE_REGS_USER, 3, {PERF_SAMPLE_REGS_ABI_64, 110, 9}},
+    // Two general registers, then two vectors of two words, and three predicates of one.
+    {PERF_SAMPLE_REGS_USER,
+     14,
+     {PERF_SAMPLE_REGS_ABI_64 | ABI_SIMD, 110, 9, 2, 2, 3, 1, 9, 9, 9, 9, 9, 9, 9}},
     {PERF_SAMPLE_STACK_USER, 4, {16, 111, 9, 8}},
     {PERF_SAMPLE_WEIGHT, 1, {112}},
     {PERF_SAMPLE_DATA_SRC, 1, {113}},
@@ -35,6 +40,8 @@ static const struct {
     {PERF_SAMPLE_PHYS_ADDR, 1, {114}},
     {PERF_SAMPLE_CGROUP, 1, {9}},
     {PERF_SAMPLE_DATA_PAGE_SIZE, 1, {115}},
+    {PERF_SAMPLE_CODE_PAGE_SIZE, 1, {9}},
+    {PERF_SAMPLE_AUX, 3, {16, 9, 9}},
 };
 
 static void add_event(struct sample_parser *parser, uint64_t type, uint64_t id)
@@ -88,6 +95,9 @@ static void check_fields(const struct raw_sample *raw, uint64_t type)
     CHECK_FIELD(raw->raw_size, RAW, 12);
     CHECK_FIELD(raw->raw_size ? first_number(raw->raw) : 0, RAW, 109);
     CHECK_FIELD(first_number(raw->registers), REGS_USER, 110);
+    CHECK_NUMBER(raw->registers_abi, type & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR)
+                                         ? PERF_SAMPLE_REGS_ABI_64
+                                         : 0);
     CHECK_FIELD(raw->stack_size, STACK_USER, 8);
     CHECK_FIELD(first_number(raw->stack), STACK_USER, 111);
     CHECK_FIELD(raw->weight, WEIGHT, 112);
@@ -110,20 +120,23 @@ static unsigned parse(const struct sample_parser *parser, const GByteArray *byte
     return count;
 }
 
-TEST(any_choice_of_fields_is_parsed)
+TEST(any_choice_of_fields_is_parsed_unless_a_word_is_left_over)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (unsigned trial = 0; trial < 2000; trial++) {
-        uint64_t type = 0, words[40];
+        uint64_t type = 0, words[WORDS_MAX];
         for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
             type |= g_rand_boolean(random) ? fields[i].bit : 0;
         g_autoptr(recording_t) recording = recording_create();
         struct sample_parser *parser = sample_parser_create(recording);
         add_event(parser, type, 7);
         g_autoptr(GByteArray) bytes = g_byte_array_new();
-        add_record(bytes, PERF_RECORD_SAMPLE, words, lay_out(type, words));
-        struct raw_sample raws[2] = {0};
-        CHECK_NUMBER(parse(parser, bytes, 1, raws), 1);
+        const unsigned count = lay_out(type, words);
+        words[count] = 0;
+        add_record(bytes, PERF_RECORD_SAMPLE, words, count);
+        add_record(bytes, PERF_RECORD_SAMPLE, words, count + 1);
+        struct raw_sample raws[3] = {0};
+        CHECK_NUMBER(parse(parser, bytes, 2, raws), 1);
         check_fields(raws, type);
         sample_parser_destroy(parser);
     }
@@ -131,7 +144,7 @@ TEST(any_choice_of_fields_is_parsed)
 
 TEST(cut_samples_and_unknown_ids_are_passed_over)
 {
-    uint64_t all = 0, words[40];
+    uint64_t all = 0, words[WORDS_MAX];
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
         all |= fields[i].bit;
     g_autoptr(recording_t) recording = recording_create();
