@@ -6,7 +6,6 @@
 
 #include <string.h>
 
-#define LDLAT_MASK 0xfff
 // The core events that the kernel turns into IBS, counting ops or cycles.
 #define RETIRED_OPS 0xc1
 #define UNHALTED_CYCLES 0x76
@@ -83,6 +82,7 @@ static struct decoder *create(const struct event *event, const struct machine *m
     const struct perf_event_attr *attr = &event->attr;
     const bool direct = !is_redirected(attr);
     const union ibs_control config = {direct ? attr->config : 0};
+    const union ibs_filters filters = {attr->config1}; // A redirected event keeps these.
     const bool counts_ops = direct ? config.counts_ops : attr->config == RETIRED_OPS;
     const bool raw = attr->sample_type & PERF_SAMPLE_RAW;
     const uint32_t derived =
@@ -98,8 +98,9 @@ static struct decoder *create(const struct event *event, const struct machine *m
                         .samples_operations = true,
                         .latency = METRIC_DC_MISS,
                         .period_unit = counts_ops ? "ops" : "cycles",
-                        .threshold = direct ? attr->config1 & LDLAT_MASK : 0,
+                        .threshold = filters.load_latency,
                         .l3_miss_only = config.l3_miss_only,
+                        .streaming_stores_only = filters.streaming_stores,
                         .void_tlb_cause = raw ? ERASED_TLB_CAUSE : NULL},
         .event = event,
         .raw = raw,
@@ -111,8 +112,8 @@ static struct decoder *create(const struct event *event, const struct machine *m
                        machine->model > 0x5f),
     };
     struct traits *traits = &decoder->base.traits;
-    traits->breaks_totals = traits->threshold || traits->l3_miss_only;
-    if (traits->breaks_totals)
+    traits->breaks_totals = traits_filter_samples(traits);
+    if (traits->threshold || traits->l3_miss_only)
         traits->rate_bias = (struct rate_bias){
             HAS_L1_MISS | HAS_TLB_MISS, "a hardware filter kept only slow accesses. For miss "
                                         "rates, record without --ldlat and --l3-miss-only."};

@@ -20,6 +20,14 @@ union ibs_control {
     };
 };
 
+// attr.config1.
+union ibs_filters {
+    uint64_t word;
+    struct {
+        uint64_t load_latency : 12, streaming_stores : 1;
+    };
+};
+
 union ibs_data {
     uint64_t word;
     struct {

@@ -87,6 +87,7 @@ struct traits {
     const char *period_unit;  // "ops", "cycles", "loads", "stores", "ns" or "events".
     uint32_t threshold;       // The hardware keeps only loads slower than this. 0 for none.
     bool l3_miss_only;
+    bool streaming_stores_only;
     struct rate_bias rate_bias; // The session adjusts it for the user's filter.
     enum profile_kind kind;
     // These three are of timed loads.
@@ -104,6 +105,12 @@ struct traits {
     const char *void_tlb_cause;
     struct clock_rate clock; // Set by the session, for --unit ns. `threshold` stays in cycles.
 };
+
+// Whether the hardware was told to keep only some accesses.
+static inline bool traits_filter_samples(const struct traits *traits)
+{
+    return traits->threshold || traits->l3_miss_only || traits->streaming_stores_only;
+}
 
 // Whether latencies and costs that were measured in cycles are now in ns.
 static inline bool traits_are_converted(const struct traits *traits)

@@ -35,7 +35,8 @@ static const char *settings_difference(const struct traits *a, const struct trai
 {
     if (!g_str_equal(a->period_unit, b->period_unit))
         return "count modes";
-    if (a->threshold != b->threshold || a->l3_miss_only != b->l3_miss_only)
+    if (a->threshold != b->threshold || a->l3_miss_only != b->l3_miss_only ||
+        a->streaming_stores_only != b->streaming_stores_only)
         return "thresholds";
     const uint32_t parts_of_cost = HAS_COST | HAS_METRIC(METRIC_TLB_REFILL);
     return (a->can_have ^ b->can_have) & parts_of_cost ? "fields, such as raw IBS data" : NULL;

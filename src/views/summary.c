@@ -63,6 +63,8 @@ GString *summary_threshold(const struct profile *profile)
                  profile_timed(profile)->traits.miss_threshold);
     if (traits->l3_miss_only)
         add_part(text, ", ", "L3 misses only");
+    if (traits->streaming_stores_only)
+        add_part(text, ", ", "streaming stores only");
     return text->len || !traits->samples_operations ? text : g_string_append(text, "none");
 }
 

@@ -30,6 +30,8 @@ from support.perfdata import (
 LOAD, STORE, TLB_MISS, DC_MISS, UNCACHED, NO_BUFFER = 1, 2, 4, 1 << 7, 1 << 14, 1 << 16
 LINEAR, PHYSICAL, L2_MISS, PREFETCH = 1 << 17, 1 << 18, 1 << 20, 1 << 21
 MISS = LOAD | DC_MISS | L2_MISS | LINEAR | PHYSICAL | 4 << 26 | 200 << 32
+ZEN6, ZEN6_CAPS = "AuthenticAMD,26,80,0", 0x9FBFF
+NOVA_LAKE, DIAMOND_RAPIDS = "GenuineIntel,18,1,0", "GenuineIntel,19,1,0"
 
 
 class Decoding(Case):
@@ -112,6 +114,28 @@ class Ibs(Decoding):
         self.check(self.ibs(MISS & ~L2_MISS, data2=3), level="L2")
         self.check(self.ibs(MISS ^ LOAD ^ STORE, data2=3), level="unknown", dc_miss=None)
         self.check(self.ibs(MISS | STORE, data2=3), op="load")
+
+    def test_zen6_levels_follow_the_node_and_not_the_socket(self):
+        streaming, remote_socket = 1 << 8, 1 << 9
+        for data2, level in (3, "local DRAM"), (0x13, "remote DRAM"), (5, "remote cache"):
+            row = self.ibs(MISS, ZEN6, caps=ZEN6_CAPS, data2=data2 | streaming | remote_socket)
+            self.check(row, level=level, dc_miss=200)
+
+    def test_the_filter_for_streaming_stores_is_named_and_not_pooled(self):
+        for name, config1 in ("all", 0), ("streaming", 1 << 12):
+            r = Recording(ibs_event(config1=config1), cpuid=ZEN6)
+            r.sample(raw=ibs_raw(STORE | DC_MISS | LINEAR | PHYSICAL, 1 << 8, caps=ZEN6_CAPS))
+            recording = self.report(r.write(self.dir / name))["recording"]
+            self.check(recording, threshold=None, streaming_stores_only=bool(config1))
+            text = self.memlens("report", name).stdout
+            self.assertEqual("streaming stores only" in text, bool(config1))
+            self.assertEqual("A hardware filter" in " ".join(text.split()), bool(config1))
+        self.assertIn("cannot merge", self.memlens("report", "all", "streaming", status=1).stderr)
+
+    def test_a_redirected_event_keeps_its_threshold(self):
+        r = Recording(Event(4, 0xC1, USUAL | DATA_SRC | WEIGHT, config1=256, precise=2), cpuid=ZEN5)
+        r.sample(data_src=0x1042, weight=300)
+        self.check(self.report(r.write(self.dir / "r"))["recording"], backend="ibs", threshold=256)
 
     def test_erratum_1293(self):
         data3 = MISS | NO_BUFFER
@@ -205,6 +229,27 @@ class DataSource(Decoding):
         for word, level in cases:
             self.check(self.pebs(word | 2), level=level, dc_miss=50, cost=50)
 
+    def test_sources_of_nova_lake_and_diamond_rapids(self):
+        def source(bits, number, region=0, remote=0):
+            return 2 | (2 | bits) << 5 | number << 33 | remote << 37 | region << 46
+
+        l3, remote_cache = 0x40, 0x400
+        cases = [
+            (source(0, 7), "L1"),  # The level 0 cache.
+            (source(0x20, 2) | 0x10 << 19, "L2"),  # Modified by a core that shares the L2.
+            (source(0x2000, 15), "I/O"),
+            *((source(l3, 3, region), "L3") for region in range(2, 7)),
+            *((source(l3 | remote_cache, 3, region, 1), "remote cache") for region in range(2, 7)),
+            (source(0, 13, 7, 1), "I/O"),
+            (source(0x80, 13, 15), "local DRAM"),
+            (source(0x100, 13, 9, 1), "remote DRAM"),
+        ]
+        for word, level in cases:
+            for cpuid, config in (DIAMOND_RAPIDS, 0x1CD), (NOVA_LAKE, 0x5D0):
+                row = self.pebs(word, cpuid=cpuid, config=config)
+                self.check(row, level=level, load_misses=int(level != "L1"))
+        self.check(self.pebs(2 | 1 << 5 | 15 << 33, cpuid=NOVA_LAKE), level="unknown", cost=None)
+
     def test_the_advice_on_inexact_samples_fits_the_event(self):
         for precise, advised in (1, True), (2, False):
             event = Event(4, 0x1CD, USUAL | DATA_SRC | WEIGHT, precise=precise)
@@ -234,7 +279,7 @@ class DataSource(Decoding):
 
     def test_new_cores_charge_the_page_walk(self):
         dram, tlb_miss, weight = 0x1042, 0x14 << 26, 90 << 32 | 50
-        for cpuid in SAPPHIRE, "GenuineIntel,6,189,1", "GenuineIntel,19,1,0":
+        for cpuid in SAPPHIRE, "GenuineIntel,6,189,1", NOVA_LAKE, DIAMOND_RAPIDS:
             for source, cost in (0x142 | tlb_miss, 90), (dram | tlb_miss, 90), (dram, 50):
                 self.check(self.pebs(source, weight, cpuid, layout=WEIGHT_STRUCT), cost=cost)
         self.check(self.pebs(dram | tlb_miss, weight, layout=WEIGHT_STRUCT), cost=50)

@@ -182,8 +182,7 @@ static void add_machine(struct wording *wording, const struct chart *chart,
         sentences_add(wording->alerts, "INCOMPLETE RECORDING.");
     sentences_add(wording->caption, "%s; %s.", recording->machine.cpu_name ?: "Unknown CPU",
                   profile_event(run->profile)->name);
-    if (profile_timed(run->profile) ? is_of_timed_loads(chart)
-                                    : traits->threshold || traits->l3_miss_only)
+    if (profile_timed(run->profile) ? is_of_timed_loads(chart) : traits_filter_samples(traits))
         sentences_add(wording->caption, "Threshold: %s.", threshold->str);
 }
 

@@ -88,6 +88,8 @@ static json_t *json_of_recording(const struct report *report)
     json_object_set_new(object, "threshold",
                         traits->threshold ? json_count(traits->threshold) : json_null());
     json_object_set_new(object, "l3_miss_only", json_boolean(traits->l3_miss_only));
+    json_object_set_new(object, "streaming_stores_only",
+                        json_boolean(traits->streaming_stores_only));
     json_object_set_new(object, "cost_unit", json_string(traits_cost_unit(traits)));
     if (profile_timed(report->profile))
         json_object_set_new(object, "timed_loads", json_of_timed_loads(report->profile));
