@@ -178,9 +178,12 @@ libmemlens_a_SOURCES = \
 	src/record/moved_text.c src/record/moved_text.h \
 	src/record/nodes.c src/record/nodes.h \
 	src/record/page_watch.c src/record/page_watch.h \
+	src/record/periods/period_choice.c src/record/periods/period_choice.h \
+	src/record/periods/period_control.c src/record/periods/period_control.h \
 	src/record/priority.c src/record/priority.h \
 	src/record/plan.c \
 	src/record/proc_maps.c src/record/proc_maps.h \
+	src/record/reading.h \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/refusal.c \
 	src/record/region_log.c src/record/region_log.h \

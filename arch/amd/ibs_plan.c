@@ -14,10 +14,29 @@ enum {
     PERIOD_MIN = 144, // Linux 6.15 refuses less.
     LDLAT_STEP = 128,
     LDLAT_MAX = 2048,
-    FREQUENCY = 8000, // Most ops are no memory accesses, so it is twice that of PEBS.
-    // An odd number of steps does not keep time with a loop of a power of two.
-    FILTERED_PERIOD = 4097 * PERIOD_STEP,
+    // Most ops are no memory accesses, so it is higher than that of PEBS. It lets the recorder take
+    // from 7,000 to 15,600 samples a second.
+    FREQUENCY = 11000,
+    // The counter stands still from the tagging of an op to the interrupt, while some hundred more
+    // ops run. A period much shorter than this would stand for more ops than it says.
+    ACCURATE_PERIOD_MIN = 4096,
 };
+
+// A thread that waits for DRAM dispatches a few hundredths of the ops of one that does not.
+static const struct period_range all_ops = {.least_rate = 45e6,
+                                            .usual_rate = 2e9,
+                                            .most_rate = 16e9,
+                                            .least_period = ACCURATE_PERIOD_MIN,
+                                            .step = PERIOD_STEP,
+                                            .ratio = 2};
+
+// With a filter, the hardware interrupts only for the ops that pass, and only those are counted.
+static const struct period_range slow_ops = {.least_rate = 45e6,
+                                             .usual_rate = 100e6,
+                                             .most_rate = 1e9,
+                                             .least_period = ACCURATE_PERIOD_MIN,
+                                             .step = PERIOD_STEP,
+                                             .ratio = 2};
 
 #define RELEASE(major, minor, patch) ((uint64_t)(major) << 40 | (uint64_t)(minor) << 20 | (patch))
 
@@ -43,19 +62,14 @@ static bool explain_absence(struct host *host, GError **error)
                 "CONFIG_CPU_SUP_AMD");
 }
 
-// A period of 0 asks for frequency mode, since a thread that waits for DRAM dispatches a hundredth
-// of the ops of one that does not. But the kernel cannot count the ops whose samples the hardware's
-// filters discard, so with those it could not choose periods that weigh the samples rightly.
+// `period` stays 0 unless the user has given one.
 static bool choose_period(const struct plan_request *request, struct plan *plan, uint64_t *period,
                           GError **error)
 {
     if (!plan_check_one_period(request, error))
         return false;
-    if (!request->period) {
-        const bool filtered = request->l3_miss_only || request->ldlat;
-        *period = filtered && !request->frequency ? FILTERED_PERIOD : 0;
+    if (!request->period)
         return true;
-    }
     if (request->period < PERIOD_MIN)
         return FAIL(error, ERROR_USAGE, "IBS needs a --period of %d ops or more", PERIOD_MIN);
     *period = request->period / PERIOD_STEP * PERIOD_STEP;
@@ -178,9 +192,10 @@ bool ibs_plan(struct host *host, const struct plan_request *request, struct plan
         return explain_absence(host, error);
     if (!choose_period(request, plan, &period, error))
         return false;
-    struct plan_event *event = plan_add_event(
-        plan, host, request, IBS_PMU, period ?: plan_frequency(host, request, FREQUENCY, 1));
-    event->attr.freq = !period;
+    struct plan_event *event = plan_add_event(plan, host, request, IBS_PMU, period ?: 1);
+    if (!period)
+        plan_set_frequency(event, plan_frequency(host, request, FREQUENCY, 1),
+                           request->l3_miss_only || request->ldlat ? &slow_ops : &all_ops);
     // With the raw registers we read only those, and the rest is for perf. Without them, the
     // weight's second field still gives a missing load's time from tagging to retirement.
     event->attr.sample_type |=

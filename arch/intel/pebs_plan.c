@@ -15,6 +15,24 @@ enum {
     FREQUENCY = 4000, // Of loads, and of stores. `perf mem` takes as many.
 };
 
+// The hardware follows only some loads, and counts the slow ones among those: under a million a
+// second in real recordings, and many more with a low threshold. The kernel lengthens periods
+// under 32 on some cores, and a sample comes one event after its period has passed.
+static const struct period_range slow_loads = {.least_rate = 150e3,
+                                               .usual_rate = 1e6,
+                                               .most_rate = 200e6,
+                                               .least_period = 37,
+                                               .step = 1,
+                                               .ratio = 4};
+
+// Any code may suddenly make a billion stores a second, so shorter periods would be throttled.
+static const struct period_range all_stores = {.least_rate = 32e6,
+                                               .usual_rate = 500e6,
+                                               .most_rate = 10e9,
+                                               .least_period = 37,
+                                               .step = 1,
+                                               .ratio = 4};
+
 static const char *const core_pmus[] = {"cpu", "cpu_core", "cpu_atom", "cpu_lowpower"};
 
 struct planner {
@@ -56,15 +74,16 @@ static bool encode(struct host *host, const char *pmu, const char *alias, const 
     return pmu_set_alias(host, pmu, alias, attr) || core_encode(pfm_name, attr);
 }
 
-// With a `period` of 0, the kernel keeps adjusting one to meet the frequency. No fixed period suits
-// all programs: one makes some thousand slow loads a second, and another many millions.
+// With a `period` of 0, it samples at a frequency, with periods from `range`.
 static bool add_sampler(const struct planner *planner, const char *pmu, const char *terms,
                         const struct perf_event_attr *encoding, uint64_t period,
-                        const struct plan_event *leader, GError **error)
+                        const struct period_range *range, const struct plan_event *leader,
+                        GError **error)
 {
-    struct plan_event *event = plan_add_event(planner->plan, planner->host, planner->request, pmu,
-                                              period ?: planner->frequency);
-    event->attr.freq = !period;
+    struct plan_event *event =
+        plan_add_event(planner->plan, planner->host, planner->request, pmu, period ?: 1);
+    if (!period)
+        plan_set_frequency(event, planner->frequency, range);
     event->leader = leader;
     event->attr.config = encoding->config;
     event->attr.config1 = encoding->config1;
@@ -144,14 +163,14 @@ static bool add_events(const struct planner *planner, const char *pmu, const str
     g_autofree char *terms = g_strdup_printf("mem-loads,ldlat=%u", planner->ldlat);
     const struct plan_request *request = planner->request;
     const struct plan_event *leader = add_leader(planner, pmu);
-    if (!add_sampler(planner, pmu, terms, loads, request->load_period ?: request->period, leader,
-                     error))
+    if (!add_sampler(planner, pmu, terms, loads, request->load_period ?: request->period,
+                     &slow_loads, leader, error))
         return false;
     struct perf_event_attr stores = {0};
     if (!encode(planner->host, pmu, "mem-stores", core->stores, &stores))
         plan_note(planner->plan, "%s cannot sample stores.", pmu);
     else if (!add_sampler(planner, pmu, "mem-stores", &stores,
-                          request->store_period ?: request->period, NULL, error))
+                          request->store_period ?: request->period, &all_stores, NULL, error))
         return false;
     add_average(planner, pmu, AVERAGE_WALK_CYCLES, core->walk_cycles, core->walks);
     add_average(planner, pmu, AVERAGE_MISSES_IN_FLIGHT, core->pending_misses, core->pending_cycles);

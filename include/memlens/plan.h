@@ -54,6 +54,22 @@ struct plan_event {
     enum average average; // What it counts for. Of such events, a divisor follows its dividend.
     bool divisor;
     uint32_t clock_of; // For AVERAGE_CLOCK_GHZ: the type of the PMU whose cores it times.
+
+    // For an event with a frequency, and otherwise 0 and NULL. The recorder switches between these
+    // periods, of uint64_t and ascending. It begins with attr.sample_period, which is one of them.
+    GArray *periods;
+    uint64_t frequency;   // The samples a second to aim for.
+    double frequency_max; // The most, on average.
+};
+
+// What the periods of an event with a frequency must cover.
+struct period_range {
+    double least_rate, usual_rate, most_rate; // Events a second, on a busy CPU.
+    uint64_t least_period;
+    uint64_t step; // Each period is a multiple of this.
+    // Of each period to the one before. The frequency is met within the square root of this. Each
+    // period costs an event for each CPU and thread.
+    unsigned ratio;
 };
 
 struct plan {
@@ -69,7 +85,7 @@ DEFINE_CLEANUP(plan)
 // its type, caps and CPUs from there. The caller has seen that the PMU exists.
 //
 // With a `period`, it samples IDENTIFIER, IP, TID, TIME, CPU, PERIOD and, on request, CALLCHAIN.
-// The back end may set attr.freq to make that a frequency. With 0 it only counts. The request sets
+// plan_set_frequency() may then replace that period. With 0 it only counts. The request sets
 // exclude_user and exclude_kernel: a back end whose PMU refuses them may clear them, and the
 // recorder then drops those samples itself. The back end adds config, precise_ip and further sample
 // bits. The recorder adds disabled, inherit, enable_on_exec and the bits that ask for mappings and
@@ -77,6 +93,16 @@ DEFINE_CLEANUP(plan)
 struct plan_event *plan_add_event(struct plan *plan, struct host *host,
                                   const struct plan_request *request, const char *pmu,
                                   uint64_t period);
+
+// Makes a sampling event take about `frequency` samples a second, whatever its rate in `range`.
+void plan_set_frequency(struct plan_event *event, uint64_t frequency,
+                        const struct period_range *range);
+
+// How many times the event is opened on each CPU and target: once for each of its periods.
+static inline unsigned plan_period_count(const struct plan_event *event)
+{
+    return event->periods ? event->periods->len : 1;
+}
 
 // Each event needs this once. For a software event, `terms` is its name.
 void plan_name_event(struct plan_event *event, const char *terms);

@@ -159,14 +159,25 @@ static struct shape shape_of(const struct perf_event_attr *attr)
     return shape;
 }
 
+static bool add_ids(struct sample_parser *sample_parser, uint32_t event, struct cursor ids,
+                    GError **error)
+{
+    if (g_hash_table_size(sample_parser->ids) + cursor_left(&ids) / WORD > EVENT_IDS_MAX)
+        return FAIL(error, ERROR_LIMIT, "it has more than %d event ids", EVENT_IDS_MAX);
+    while (cursor_left(&ids) >= WORD) {
+        struct id_entry *entry = g_new(struct id_entry, 1);
+        *entry = (struct id_entry){cursor_u64(&ids), event};
+        g_hash_table_add(sample_parser->ids, entry);
+    }
+    return true;
+}
+
 bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor attr,
                              struct cursor ids, GError **error)
 {
     const uint32_t index = sample_parser->recording->events->len;
     if (index == EVENTS_MAX)
         return FAIL(error, ERROR_LIMIT, "it has more than %d events", EVENTS_MAX);
-    if (g_hash_table_size(sample_parser->ids) + cursor_left(&ids) / WORD > EVENT_IDS_MAX)
-        return FAIL(error, ERROR_LIMIT, "it has more than %d event ids", EVENT_IDS_MAX);
     if (cursor_left(&attr) < PERF_ATTR_SIZE_VER0)
         return FAIL(error, ERROR_FORMAT, "the description of event %u is damaged", index + 1);
 
@@ -188,12 +199,7 @@ bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor 
     sample_parser->time_offset = !index || sample_parser->time_offset == shape.offsets[FIELD_TIME]
                                      ? shape.offsets[FIELD_TIME]
                                      : 0;
-    while (cursor_left(&ids) >= WORD) {
-        struct id_entry *entry = g_new(struct id_entry, 1);
-        *entry = (struct id_entry){cursor_u64(&ids), index};
-        g_hash_table_add(sample_parser->ids, entry);
-    }
-    return true;
+    return add_ids(sample_parser, index, ids, error);
 }
 
 void sample_parser_copy_event(struct sample_parser *sample_parser, const struct event *event)
@@ -210,7 +216,13 @@ bool sample_parser_read_attr(struct sample_parser *sample_parser, const uint8_t 
     const uint8_t *attr = cursor_take(&ids, size);
     if (!attr)
         return FAIL(error, ERROR_FORMAT, "the description of an event is damaged");
-    return sample_parser_add_event(sample_parser, cursor_over(attr, size), ids, error);
+    struct cursor first = ids;
+    const uint32_t continued = cursor_left(&ids) > WORD
+                                   ? sample_parser_event_index(sample_parser, cursor_u64(&first))
+                                   : NO_EVENT;
+    return continued == NO_EVENT
+               ? sample_parser_add_event(sample_parser, cursor_over(attr, size), ids, error)
+               : add_ids(sample_parser, continued, ids, error);
 }
 
 uint32_t sample_parser_event_index(const struct sample_parser *sample_parser, uint64_t id)

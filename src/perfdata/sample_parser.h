@@ -47,7 +47,8 @@ bool sample_parser_add_event(struct sample_parser *sample_parser, struct cursor 
 // The same for an event that the recorder has opened.
 void sample_parser_copy_event(struct sample_parser *sample_parser, const struct event *event);
 
-// The same for a RECORD_ATTR, which a pipe has for each event.
+// The same for a RECORD_ATTR, which a pipe has for each event. A record whose first id is
+// known already lists more ids of that event.
 bool sample_parser_read_attr(struct sample_parser *sample_parser, const uint8_t *record,
                              GError **error);
 

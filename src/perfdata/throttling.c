@@ -7,10 +7,20 @@
 // A task's event stays throttled while the task sleeps, but it loses at most a tick of the clock.
 #define TICK_MAX_NS 10000000
 
-struct throttle {
-    uint64_t stream, time; // The stream is one event on one CPU or thread.
-    bool ends;
-};
+struct throttle throttle_parse(const uint8_t *record)
+{
+    struct cursor cursor = cursor_in_record(record);
+    struct throttle throttle = {.time = cursor_u64(&cursor),
+                                .ends = record_header(record).type == PERF_RECORD_UNTHROTTLE};
+    throttle.id = cursor_u64(&cursor);
+    throttle.stream = cursor_u64(&cursor);
+    return throttle;
+}
+
+uint64_t throttle_length(uint64_t start, uint64_t end)
+{
+    return MIN(end - start, TICK_MAX_NS);
+}
 
 GArray *throttling_create(void)
 {
@@ -19,11 +29,7 @@ GArray *throttling_create(void)
 
 void throttling_add(GArray *records, const uint8_t *record)
 {
-    struct cursor cursor = cursor_in_record(record);
-    struct throttle throttle = {.time = cursor_u64(&cursor),
-                                .ends = record_header(record).type == PERF_RECORD_UNTHROTTLE};
-    cursor_u64(&cursor); // The id, which inherited events share.
-    throttle.stream = cursor_u64(&cursor);
+    const struct throttle throttle = throttle_parse(record);
     if (records->len < RECORDS_MAX)
         g_array_append_val(records, throttle);
 }
@@ -41,7 +47,7 @@ uint64_t throttling_time(GArray *records)
     uint64_t time = 0;
     for (guint i = 1; i < records->len; i++) {
         if (all[i].ends && !all[i - 1].ends && all[i].stream == all[i - 1].stream)
-            time += MIN(all[i].time - all[i - 1].time, TICK_MAX_NS);
+            time += throttle_length(all[i - 1].time, all[i].time);
     }
     return time;
 }

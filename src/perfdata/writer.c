@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 // Anything larger goes to the file without a copy.
+#define IDS_IN_RECORD_MAX 8000
 #define BUFFER_SIZE (64 << 10)
 
 struct writer {
@@ -72,18 +73,28 @@ static void add_events(struct writer *writer)
     bytes_add(writer->buffer, entries->data, entries->len);
 }
 
+// Ids that do not fit go into further records, each of which begins with the last id so far.
+static void add_piped_event(GByteArray *buffer, const struct event *event)
+{
+    const uint64_t *ids = (const void *)event->ids->data;
+    guint first = 0;
+    do {
+        const guint count = MIN(event->ids->len - first, IDS_IN_RECORD_MAX);
+        const size_t position = bytes_begin_record(buffer, RECORD_ATTR, 0);
+        bytes_add(buffer, &event->attr, event->attr.size);
+        if (count)
+            bytes_add(buffer, &ids[first], count * sizeof *ids);
+        bytes_end_record(buffer, position);
+        first += IDS_IN_RECORD_MAX - 1;
+    } while (first + 1 < event->ids->len);
+}
+
 static void begin_pipe(struct writer *writer)
 {
     bytes_add_u64(writer->buffer, PERF_MAGIC);
     bytes_add_u64(writer->buffer, PIPE_HEADER_SIZE);
-    for (guint i = 0; i < writer->recording->events->len; i++) {
-        const struct event *event = writer->recording->events->pdata[i];
-        const size_t position = bytes_begin_record(writer->buffer, RECORD_ATTR, 0);
-        bytes_add(writer->buffer, &event->attr, event->attr.size);
-        g_assert(event->ids->len <= PIPED_IDS_MAX);
-        bytes_add(writer->buffer, event->ids->data, event->ids->len * sizeof(uint64_t));
-        bytes_end_record(writer->buffer, position);
-    }
+    for (guint i = 0; i < writer->recording->events->len; i++)
+        add_piped_event(writer->buffer, writer->recording->events->pdata[i]);
 }
 
 struct writer *writer_create(int fd, const struct recording *recording)

@@ -6,8 +6,6 @@
 
 #include "perfdata/sideband.h"
 
-#define PIPED_IDS_MAX 8000 // Of one event.
-
 struct writer;
 
 // Begins the file on `fd`, which the caller closes, and which must be seekable unless the recording

@@ -7,6 +7,7 @@
 #include "record/descendants.h"
 #include "record/load_timer.h"
 #include "record/page_watch.h"
+#include "record/periods/period_control.h"
 #include "record/region_log.h"
 #include "record/rewriting.h"
 #include "record/symbol_capture.h"
@@ -24,6 +25,7 @@ struct drain {
     bool steady;       // Write an end-of-round record even when the round is empty.
     bool full;
     struct thinning *thinning;
+    struct period_control *periods;
     struct load_timer *load_timer;   // Or NULL.
     struct coverage *coverage;       // Or NULL.
     struct rewriting *rewriting;     // Or NULL.

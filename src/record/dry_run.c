@@ -80,7 +80,8 @@ static void add_perf_event(GString *out, const struct plan_event *event)
         g_string_append_printf(out, "%s/%s%s", event->pmu, event->terms,
                                *event->terms && attr->sample_period ? "," : "");
     if (attr->sample_period)
-        g_string_append_printf(out, "%s=%llu", attr->freq ? "freq" : "period", attr->sample_period);
+        g_string_append_printf(out, "%s=%" PRIu64, event->periods ? "freq" : "period",
+                               event->frequency ?: (uint64_t)attr->sample_period);
     g_string_append_printf(out, "/%s%.*s",
                            attr->exclude_kernel ? "u"
                            : attr->exclude_user ? "k"
@@ -163,6 +164,13 @@ static json_t *json_of_event(const struct setup *setup, const struct plan_event 
                   "leader", event->leader ? json_integer(leader) : json_null(), "per_task",
                   plan_follows_tasks(&setup->request, event), "cpus", cpus);
     json_object_update_new(object, json_of_attr(&event->attr));
+    json_t *periods = json_array();
+    for (guint i = 0; event->periods && i < event->periods->len; i++)
+        json_array_append_new(periods,
+                              json_integer((json_int_t)g_array_index(event->periods, uint64_t, i)));
+    json_object_set_new(object, "periods", periods);
+    json_object_set_new(object, "frequency",
+                        event->periods ? json_integer((json_int_t)event->frequency) : json_null());
     return object;
 }
 
@@ -186,12 +194,17 @@ static void draw_event(GString *out, const struct setup *setup, const struct pla
                           g_str_has_prefix(name, "sample_regs") ||
                           g_str_has_suffix(name, "_type") || g_str_equal(name, "read_format");
         if (json_integer_value(value) || g_str_equal(name, "config"))
-            g_string_append_printf(
-                text, bits ? "%s=0x%llx " : "%s=%llu ",
-                event->attr.freq && g_str_equal(name, "sample_period") ? "sample_freq" : name,
-                (unsigned long long)json_integer_value(value));
+            g_string_append_printf(text, bits ? "%s=0x%llx " : "%s=%llu ", name,
+                                   (unsigned long long)json_integer_value(value));
     }
     style_paragraph(out, &style, INK_PLAIN, "  ", g_strchomp(text->str));
+    if (!event->periods)
+        return;
+    g_string_printf(text, "For about %" PRIu64 " samples a second, it switches between the periods",
+                    event->frequency);
+    for (guint i = 0; i < event->periods->len; i++)
+        g_string_append_printf(text, " %" PRIu64, g_array_index(event->periods, uint64_t, i));
+    style_paragraph(out, &style, INK_PLAIN, "  ", text->str);
 }
 
 void render_dry_run(GString *out, const struct record_request *request, const struct setup *setup,

@@ -4,19 +4,24 @@
 #include "memlens/error.h"
 #include "record/clock_events.h"
 #include "record/latency/bursts.h"
+#include "record/reading.h"
 #include "record/synthesize.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#define ANY_CPU (-1)
 #define RUNNING_ENOUGH 0.95
 #define STACKS_IN_RING 512              // An eighth of a second of the timer's samples.
 #define ALL_RINGS_SIZE_MAX (256u << 20) // Only rings for stacks are kept within this.
 
 struct opened {
     const struct plan_event *event;
-    int fd, cpu;
+    int fd;
+    int cpu;         // ANY_CPU for one that follows its task everywhere.
+    uint64_t id;     // If it writes records.
+    bool is_waiting; // It has a period that the event does not begin with.
 };
 
 struct events {
@@ -27,11 +32,7 @@ struct events {
     GArray *owners; // Of int: for each ring, the descriptor that it is mapped through.
     GArray *polls;  // For each ring, and one more.
     size_t page;
-};
-
-struct reading {
-    uint64_t count, enabled, running, lost;
-    bool stopped; // A pinned event lost its counter. Reading it then returns no data.
+    struct period_control *periods;
 };
 
 // From Linux 6.16 on, only a group's leader tells of throttling.
@@ -52,25 +53,61 @@ static bool refused(const struct events *events, const struct plan_event *event,
     return plan_refused(events->host, &events->setup->request, event, failure, error);
 }
 
-// Opens an event, and the members of its group, on one CPU and target.
-static bool open_group(struct events *events, const struct plan_event *leader, pid_t pid, int cpu,
-                       unsigned long flags, GError **error)
+// What an event is opened on, as perf_event_open() takes it.
+struct target {
+    pid_t pid;
+    int cpu;
+    unsigned long flags;
+};
+
+// Opens an event with the period of that index. Returns 0 or the errno.
+static int open_one(struct events *events, const struct plan_event *event, unsigned index,
+                    struct target target, int group, struct opened *opened)
+{
+    struct perf_event_attr attr = event->attr;
+    if (event->periods)
+        attr.sample_period = g_array_index(event->periods, uint64_t, index);
+    const bool is_waiting = attr.sample_period != event->attr.sample_period;
+    attr.disabled |= is_waiting;
+    attr.enable_on_exec &= !is_waiting;
+    *opened = (struct opened){
+        event, host_event_open(events->host, &attr, target.pid, target.cpu, group, target.flags),
+        target.cpu, .is_waiting = is_waiting};
+    if (opened->fd < 0)
+        return errno;
+    const int failure =
+        writes_records(event) && host_event_id(events->host, opened->fd, &opened->id) < 0 ? errno
+                                                                                          : 0;
+    g_array_append_val(events->opened, *opened);
+    return failure;
+}
+
+// Opens an event, and the members of its group, each with all its periods.
+static bool open_group(struct events *events, const struct plan_event *leader, struct target target,
+                       GError **error)
 {
     const GPtrArray *plan = events->setup->plan->events;
-    int group = -1;
+    const struct bursts *bursts = events->setup->bursts;
+    struct opened group = {.fd = -1};
     for (guint i = 0; i < plan->len; i++) {
         const struct plan_event *event = plan->pdata[i];
         if (event != leader && event->leader != leader)
             continue;
-        const struct opened opened = {
-            event, host_event_open(events->host, &event->attr, pid, cpu, group, flags), cpu};
-        // A thread may end, and a CPU go offline, at any time.
-        if (opened.fd < 0)
-            return errno == ESRCH || (errno == ENODEV && events->opened->len) ||
-                   refused(events, event, pid, errno, error);
-        g_array_append_val(events->opened, opened);
-        group = event == leader ? opened.fd : group;
-        const struct bursts *bursts = events->setup->bursts;
+        g_autofree struct period_event *periods =
+            g_new(struct period_event, plan_period_count(event));
+        struct opened opened = {0};
+        for (unsigned k = 0; k < plan_period_count(event); k++) {
+            const int failure = open_one(events, event, k, target, group.fd, &opened);
+            // A thread may end, and a CPU go offline, at any time.
+            if (failure)
+                return failure == ESRCH || (failure == ENODEV && events->opened->len) ||
+                       refused(events, event, target.pid, failure, error);
+            periods[k] = (struct period_event){opened.fd, opened.id};
+        }
+        if (event->periods)
+            period_control_add(events->periods, event, periods, group.id,
+                               target.pid < 0 ? target.cpu : ANY_CPU);
+        group = event == leader ? opened : group;
         if (bursts && event->attr.sample_period &&
             host_event_set_program(events->host, opened.fd, bursts_program(bursts)) < 0)
             return FAIL(error, ERROR_SYSTEM, "cannot attach the BPF program to %s: %s", event->name,
@@ -85,13 +122,16 @@ static bool open_everywhere(struct events *events, const struct plan_event *even
     const int cgroup = events->setup->cgroup;
     const bool follows = plan_follows_tasks(&events->setup->request, event);
     const bool in_cgroup = cgroup >= 0 && event != events->setup->tracker;
+    const bool any_cpu = setup_opens_for_any_cpu(events->setup, event);
     for (guint t = 0; t < (follows ? tasks->len : 1); t++) {
         const pid_t pid = follows     ? (pid_t)g_array_index(tasks, struct task, t).tid
                           : in_cgroup ? cgroup
                                       : -1;
-        for (guint c = 0; c < event->cpus->len; c++) {
-            if (!open_group(events, event, pid, g_array_index(event->cpus, int, c),
-                            in_cgroup ? PERF_FLAG_PID_CGROUP : 0, error))
+        for (guint c = 0; c < (any_cpu ? 1 : event->cpus->len); c++) {
+            const struct target target = {pid,
+                                          any_cpu ? ANY_CPU : g_array_index(event->cpus, int, c),
+                                          in_cgroup ? PERF_FLAG_PID_CGROUP : 0};
+            if (!open_group(events, event, target, error))
                 return false;
         }
     }
@@ -184,23 +224,22 @@ static bool make_rings(struct events *events, GError **error)
     return true;
 }
 
-static bool describe_event(struct events *events, const struct plan_event *planned,
-                           struct recording *recording, GError **error)
+// In the file, all periods of an event are one event with a frequency.
+static void describe_event(const struct events *events, const struct plan_event *planned,
+                           struct recording *recording)
 {
     struct event *event =
         recording_add_event(recording, &planned->attr, planned->name, planned->pmu);
     event->caps = g_strdupv(planned->caps);
+    if (planned->periods) {
+        event->attr.freq = 1;
+        event->attr.sample_freq = planned->frequency;
+    }
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
-        uint64_t id;
-        if (each->event != planned)
-            continue;
-        if (host_event_id(events->host, each->fd, &id) < 0)
-            return FAIL(error, ERROR_SYSTEM, "cannot identify %s: %s", planned->name,
-                        g_strerror(errno));
-        g_array_append_val(event->ids, id);
+        if (each->event == planned)
+            g_array_append_val(event->ids, each->id);
     }
-    return true;
 }
 
 struct events *events_open(struct host *host, const struct setup *setup, const GArray *tasks,
@@ -215,12 +254,14 @@ struct events *events_open(struct host *host, const struct setup *setup, const G
         .owners = g_array_new(false, false, sizeof(int)),
         .polls = g_array_new(false, false, sizeof(struct pollfd)),
         .page = (size_t)sysconf(_SC_PAGESIZE),
+        .periods = period_control_create(host),
     };
     for (guint i = 0; i < setup->plan->events->len; i++) {
         const struct plan_event *event = setup->plan->events->pdata[i];
-        if ((!event->leader && !open_everywhere(events, event, tasks, error)) ||
-            (writes_records(event) && !describe_event(events, event, recording, error)))
+        if (!event->leader && !open_everywhere(events, event, tasks, error))
             return NULL;
+        if (writes_records(event))
+            describe_event(events, event, recording);
     }
     return make_rings(events, error) ? g_steal_pointer(&events) : NULL;
 }
@@ -234,6 +275,7 @@ void events_destroy(struct events *events)
     g_array_unref(events->rings);
     g_array_unref(events->owners);
     g_array_unref(events->polls);
+    period_control_destroy(events->periods);
     g_free(events);
 }
 
@@ -241,7 +283,7 @@ void events_start(struct events *events, bool tracker)
 {
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
-        if (each->event->attr.disabled && !each->event->attr.enable_on_exec &&
+        if (each->event->attr.disabled && !each->event->attr.enable_on_exec && !each->is_waiting &&
             (each->event == events->setup->tracker) == tracker)
             host_event_enable(events->host, each->fd, true);
     }
@@ -288,6 +330,11 @@ const GArray *events_rings(const struct events *events)
     return events->rings;
 }
 
+struct period_control *events_periods(const struct events *events)
+{
+    return events->periods;
+}
+
 // Sums over the CPUs of `where`.
 static struct reading read_event(const struct events *events, const struct plan_event *event,
                                  const struct plan_event *where)
@@ -298,10 +345,9 @@ static struct reading read_event(const struct events *events, const struct plan_
     struct reading total = {0};
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
-        struct reading one = {0};
-        if (each->event == event && wanted[each->cpu])
-            one.stopped = host_event_read(events->host, each->fd, &one,
-                                          offsetof(struct reading, stopped)) == 0;
+        if (each->event != event || (each->cpu != ANY_CPU && !wanted[each->cpu]))
+            continue;
+        const struct reading one = reading_of(events->host, each->fd);
         total = (struct reading){total.count + one.count, total.enabled + one.enabled,
                                  total.running + one.running, total.lost + one.lost,
                                  total.stopped || one.stopped};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/recording.h"
+#include "record/periods/period_control.h"
 #include "record/ring.h"
 #include "record/setup.h"
 
@@ -26,6 +27,9 @@ void events_wait(struct events *events, int other, int timeout_ms);
 
 // Of struct ring.
 const GArray *events_rings(const struct events *events);
+
+// What switches the periods of the events that have a frequency.
+struct period_control *events_periods(const struct events *events);
 
 // What an event has counted, on all its CPUs and tasks.
 uint64_t events_read_count(const struct events *events, const struct plan_event *event);

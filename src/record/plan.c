@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <time.h>
 
 // What the recorder's one thread can take from the rings with time to spare.
@@ -20,6 +21,7 @@ static void event_destroy(void *pointer)
     g_free(event->pmu);
     g_strfreev(event->caps);
     g_array_unref(event->cpus);
+    g_clear_pointer(&event->periods, g_array_unref);
     g_free(event);
 }
 
@@ -86,6 +88,35 @@ struct plan_event *plan_add_event(struct plan *plan, struct host *host,
     }
     g_ptr_array_add(plan->events, event);
     return event;
+}
+
+static uint64_t prime_from(uint64_t number)
+{
+    for (uint64_t divisor = 2; divisor * divisor <= number; divisor++) {
+        if (number % divisor == 0) {
+            number++;
+            divisor = 1;
+        }
+    }
+    return number;
+}
+
+// A period that is a prime number of steps does not keep time with a loop.
+void plan_set_frequency(struct plan_event *event, uint64_t frequency,
+                        const struct period_range *range)
+{
+    event->frequency = frequency;
+    event->frequency_max = (double)frequency * sqrt(range->ratio);
+    event->periods = g_array_new(false, false, sizeof(uint64_t));
+    event->attr.sample_period = 0;
+    uint64_t wanted = MAX(range->least_period, (uint64_t)range->least_rate / frequency);
+    for (double covered = 0; covered < range->most_rate; wanted *= range->ratio) {
+        const uint64_t period = prime_from(wanted / range->step) * range->step;
+        g_array_append_val(event->periods, period);
+        if (covered < range->usual_rate)
+            event->attr.sample_period = period;
+        covered = (double)period * event->frequency_max;
+    }
 }
 
 void plan_name_event(struct plan_event *event, const char *terms)

@@ -178,18 +178,6 @@ static struct recording *describe_recording(const struct recorder *recorder)
     return recording;
 }
 
-static bool check_pipe(const struct recording *recording, GError **error)
-{
-    for (guint i = 0; i < recording->events->len; i++) {
-        if (((const struct event *)recording->events->pdata[i])->ids->len > PIPED_IDS_MAX)
-            return FAIL(error, ERROR_LIMIT,
-                        "a live view can follow at most %d threads times CPUs\n  use -a, and "
-                        "narrow it with --comm",
-                        PIPED_IDS_MAX);
-    }
-    return true;
-}
-
 static bool open_and_record(struct recorder *recorder, struct record_result *result, GError **error)
 {
     const struct setup *setup = recorder->setup;
@@ -202,9 +190,8 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     g_autoptr(recording_t) recording = describe_recording(recorder);
     g_autoptr(events_t) events = events_open(recorder->host, setup, tasks, recording, error);
     g_autoptr(output_t) output = NULL;
-    if (!events || !(recording->piped ? check_pipe(recording, error)
-                                      : (output = output_open(recorder->request->output,
-                                                              OUTPUT_RECORDING, error)) != NULL))
+    if (!events || (!recording->piped &&
+                    !(output = output_open(recorder->request->output, OUTPUT_RECORDING, error))))
         return false;
     g_ptr_array_extend_and_steal(recorder->messages, recorder_describe_setup(setup));
     say_messages(recorder, false);
@@ -228,6 +215,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             pages,
                             recorder->regions,
                             .thinning = thinning,
+                            .periods = events_periods(events),
                             .coverage = coverage,
                             .load_timer = load_timer,
                             .rewriting = rewriting,

@@ -9,7 +9,8 @@
 #define ROUND_NS (NS_PER_SECOND / 10)
 #define TIMING_ROUND_NS (NS_PER_SECOND / 40) // Bursts wait for a round to decode their code.
 #define DECODING_ROUND_NS (NS_PER_SECOND / 250)
-#define REGION_ROUND_NS (NS_PER_SECOND / 100)
+// The log of regions is small, and a period that has become too short must be changed soon.
+#define SHORT_ROUND_NS (NS_PER_SECOND / 100)
 // A command's children often end just after it, as in a pipeline.
 #define LINGER_NS (NS_PER_SECOND / 10)
 #define FLUSH_NS (NS_PER_SECOND / 2)
@@ -87,8 +88,9 @@ static uint64_t round_length(const struct recorder *recorder)
     const struct load_timer *timer = recorder->drain->load_timer;
     if (timer && load_timer_lacks_code(timer))
         return DECODING_ROUND_NS;
-    if (recorder->regions && region_log_is_in_use(recorder->regions))
-        return REGION_ROUND_NS;
+    if ((recorder->regions && region_log_is_in_use(recorder->regions)) ||
+        period_control_is_in_use(recorder->drain->periods))
+        return SHORT_ROUND_NS;
     return timer ? TIMING_ROUND_NS : ROUND_NS;
 }
 
@@ -136,6 +138,8 @@ bool rounds_run(struct recorder *recorder, GError **error)
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         stalls_end_sleep(&recorder->stalls, wait);
         drain_round(recorder->drain);
+        if (begun)
+            period_control_adjust(recorder->drain->periods);
         // Do not poll in every round: rings with stacks wake us hundreds of times a second.
         if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
             symbol_capture_poll(recorder->drain->symbol_capture);

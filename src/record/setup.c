@@ -155,13 +155,20 @@ static void add_stack_copies(struct host *host, struct setup *setup)
     }
 }
 
+bool setup_opens_for_any_cpu(const struct setup *setup, const struct plan_event *event)
+{
+    return event->average && plan_follows_tasks(&setup->request, event) &&
+           event->cpus->len == setup->tracker->cpus->len;
+}
+
 static uint64_t count_descriptors(const struct setup *setup)
 {
     uint64_t count = SPARE_DESCRIPTORS;
     for (guint i = 0; i < setup->plan->events->len; i++) {
         const struct plan_event *event = setup->plan->events->pdata[i];
         const bool each_task = setup->tasks && plan_follows_tasks(&setup->request, event);
-        count += (uint64_t)event->cpus->len * (each_task ? setup->tasks->len : 1);
+        const uint64_t cpus = setup_opens_for_any_cpu(setup, event) ? 1 : event->cpus->len;
+        count += cpus * plan_period_count(event) * (each_task ? setup->tasks->len : 1);
     }
     return count;
 }

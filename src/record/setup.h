@@ -50,3 +50,7 @@ struct setup {
 struct setup *setup_create(struct host *host, const struct record_request *request, GError **error);
 void setup_destroy(struct setup *setup);
 DEFINE_CLEANUP(setup)
+
+// Whether the event is opened once for a task, and not once for each CPU. One that writes no
+// records can be, which spares each new thread a copy of it for every CPU.
+bool setup_opens_for_any_cpu(const struct setup *setup, const struct plan_event *event);

@@ -12,19 +12,26 @@ static uint64_t number_after(const char *text, const char *name, unsigned shift)
     return found ? g_ascii_strtoull(found + strlen(name), NULL, 10) << shift : NOT_COUNTED;
 }
 
+// The numbers of a "cpu" line of /proc/stat.
+enum {
+    USER,
+    NICE,
+    SYSTEM,
+    IDLE,
+    WAITING,
+    INTERRUPT,
+    SOFT_INTERRUPT,
+    STOLEN,
+    FIELDS
+};
+
+static uint64_t ticks_to_ns(uint64_t ticks)
+{
+    return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
 static void read_cpus(char *text, uint64_t *values)
 {
-    enum {
-        USER,
-        NICE,
-        SYSTEM,
-        IDLE,
-        WAITING,
-        INTERRUPT,
-        SOFT_INTERRUPT,
-        STOLEN,
-        FIELDS
-    };
     uint64_t ticks[FIELDS], all = 0;
     if (!text || !g_str_has_prefix(text, "cpu "))
         return;
@@ -51,6 +58,21 @@ struct counters system_counters_read(struct host *host)
     return counters;
 }
 
+GArray *system_counters_idle_times(struct host *host)
+{
+    GArray *times = g_array_new(false, true, sizeof(uint64_t));
+    g_autofree char *text = host_read(host, "/proc/stat");
+    for (char *rest = text; rest && (rest = strstr(rest, "\ncpu"));) {
+        const uint64_t cpu = g_ascii_strtoull(rest + strlen("\ncpu"), &rest, 10);
+        uint64_t ticks[FIELDS];
+        for (unsigned i = 0; i < FIELDS; i++)
+            ticks[i] = g_ascii_strtoull(rest, &rest, 10);
+        g_array_set_size(times, MAX(times->len, (guint)cpu + 1));
+        g_array_index(times, uint64_t, cpu) = ticks_to_ns(ticks[IDLE] + ticks[WAITING]);
+    }
+    return times;
+}
+
 uint64_t system_counters_busy_time(const struct counters *first, const struct counters *last)
 {
     if (first->values[COUNTER_ALL_CPU] == NOT_COUNTED ||
@@ -58,5 +80,5 @@ uint64_t system_counters_busy_time(const struct counters *first, const struct co
         return 0;
     const uint64_t ticks = last->values[COUNTER_USER_CPU] + last->values[COUNTER_SYSTEM_CPU] -
                            first->values[COUNTER_USER_CPU] - first->values[COUNTER_SYSTEM_CPU];
-    return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    return ticks_to_ns(ticks);
 }
