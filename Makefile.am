@@ -452,7 +452,8 @@ tests_memlens_simulated_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=planted_run
 tests_unit_tests_SOURCES = \
 	tests/unit/planted_samples.c tests/unit/planted_samples.h tests/unit/test_collectors.c \
 	tests/unit/test_latency.c tests/unit/test_decoders.c tests/unit/test_perfdata.c \
-	tests/unit/test_distribution.c tests/unit/test_resolve.c tests/unit/test_simulator.c \
+	tests/unit/test_distribution.c tests/unit/test_period_choice.c \
+	tests/unit/test_resolve.c tests/unit/test_simulator.c \
 	tests/unit/test_names.c \
 	tests/unit/test_bursts.c \
 	tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/test_verdict.c \

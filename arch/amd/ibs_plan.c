@@ -194,7 +194,7 @@ bool ibs_plan(struct host *host, const struct plan_request *request, struct plan
         return false;
     struct plan_event *event = plan_add_event(plan, host, request, IBS_PMU, period ?: 1);
     if (!period)
-        plan_set_frequency(event, plan_frequency(host, request, FREQUENCY, 1),
+        plan_set_frequency(host, request, event, plan_frequency(host, request, FREQUENCY, 1),
                            request->l3_miss_only || request->ldlat ? &slow_ops : &all_ops);
     // With the raw registers we read only those, and the rest is for perf. Without them, the
     // weight's second field still gives a missing load's time from tagging to retirement.

@@ -83,7 +83,7 @@ static bool add_sampler(const struct planner *planner, const char *pmu, const ch
     struct plan_event *event =
         plan_add_event(planner->plan, planner->host, planner->request, pmu, period ?: 1);
     if (!period)
-        plan_set_frequency(event, planner->frequency, range);
+        plan_set_frequency(planner->host, planner->request, event, planner->frequency, range);
     event->leader = leader;
     event->attr.config = encoding->config;
     event->attr.config1 = encoding->config1;
@@ -178,6 +178,7 @@ static bool add_events(const struct planner *planner, const char *pmu, const str
         plan_note(planner->plan, "On this core, loads and stores take turns on one counter.");
         alternate_counters(planner->plan);
     }
+    add_average(planner, pmu, AVERAGE_L1_MISS_RATE, core->l1_misses, core->retired_loads);
     return true;
 }
 

@@ -38,6 +38,12 @@ static inline bool machine_may_be_x86(const struct machine *machine, const char 
            g_str_equal(machine->arch, "x86_64");
 }
 
+// The CPUs of tests/guest have such names. Their IBS and PEBS registers hold made-up values.
+static inline bool machine_is_emulated(const struct machine *machine)
+{
+    return machine->cpu_name && g_str_has_prefix(machine->cpu_name, "Emulated ");
+}
+
 // Figures of a whole run, from events that count and take no samples.
 enum average {
     AVERAGE_NONE,

@@ -43,6 +43,9 @@ bool host_cpuid(struct host *host, uint32_t leaf, struct cpuid_leaf *result);
 
 void host_uname(struct host *host, struct utsname *names);
 
+// In ns, on the clock that stamps the records of events.
+uint64_t host_time(const struct host *host);
+
 // Whether this process has a CAP_* capability, in effect and over the whole machine.
 bool host_capable(struct host *host, unsigned capability);
 

@@ -60,6 +60,7 @@ struct plan_event {
     GArray *periods;
     uint64_t frequency;   // The samples a second to aim for.
     double frequency_max; // The most, on average.
+    double throttle_rate; // The kernel throttles the event above this many interrupts a second.
 };
 
 // What the periods of an event with a frequency must cover.
@@ -95,8 +96,16 @@ struct plan_event *plan_add_event(struct plan *plan, struct host *host,
                                   uint64_t period);
 
 // Makes a sampling event take about `frequency` samples a second, whatever its rate in `range`.
-void plan_set_frequency(struct plan_event *event, uint64_t frequency,
+void plan_set_frequency(struct host *host, const struct plan_request *request,
+                        struct plan_event *event, uint64_t frequency,
                         const struct period_range *range);
+
+// For an event with a frequency: how many samples wake the recorder, so that it can choose a longer
+// period before the kernel throttles. That many take a millisecond at the kernel's limit.
+static inline uint32_t plan_burst_samples(const struct plan_event *event)
+{
+    return MAX((uint32_t)(event->throttle_rate / 1000), 16);
+}
 
 // How many times the event is opened on each CPU and target: once for each of its periods.
 static inline unsigned plan_period_count(const struct plan_event *event)

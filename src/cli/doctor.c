@@ -70,10 +70,8 @@ static int diagnose(bool tests, enum raw_data raw, bool as_json, const struct fo
     g_autoptr(host_t) host = host_create(NULL);
     g_autoptr(GArray) survey = checks_create();
     g_autoptr(GArray) checks = tests ? checks_create() : NULL;
-    struct diagnosis diagnosis = {.simulated = host_is_simulated(host),
-                                  .backend = survey_machine(host, raw, survey),
-                                  .survey = survey,
-                                  .self_test = checks};
+    struct diagnosis diagnosis = {
+        .backend = survey_machine(host, raw, survey), .survey = survey, .self_test = checks};
     g_autofree char *recording = folder ? folder_path(folder, RECORDING_NAME) : NULL;
     const struct record_request request = {.plan = {.raw = raw, .user = true, .may_probe = true},
                                            .backend = diagnosis.backend,
@@ -82,6 +80,7 @@ static int diagnose(bool tests, enum raw_data raw, bool as_json, const struct fo
     if (tests)
         self_test(host, &request, checks);
     plan_describe_machine(host, &request.plan, &diagnosis.machine);
+    diagnosis.simulated = host_is_simulated(host) || machine_is_emulated(&diagnosis.machine);
     g_clear_pointer(&diagnosis.machine.host, g_free); // This is meant for a public bug report.
     g_autoptr(GError) error = NULL;
     // The folder comes first, since a reader that closes our output ends us.

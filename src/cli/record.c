@@ -242,10 +242,11 @@ static void tell_of_gaps(const struct record_result *result)
                         result->lost);
     if (result->lost)
         cli_say(lost);
-    // A few pauses are normal in frequency mode. Steady throttling pauses once in each tick.
+    // A rare pause is normal after a sudden burst. Steady throttling pauses once in each tick.
     if (result->throttles > result->samples / 1000)
-        cli_say("warning: the kernel throttled sampling, so totals fall short\n"
-                "  use a lower --freq or a longer --period");
+        cli_say(
+            "warning: the kernel throttled sampling, so totals fall short and shares are wrong\n"
+            "  use a lower --freq or a longer --period");
 }
 
 bool record_and_tell(const struct record_request *request, struct record_result *result,
@@ -263,7 +264,7 @@ bool record_and_tell(const struct record_request *request, struct record_result 
     g_autofree char *loads = style_count(result->timed_loads);
     g_autofree char *timed = g_strdup_printf(" and %s timed loads", loads);
     g_autofree char *line = g_strdup_printf("wrote %s %s%s samples%s to %s (%.1f MB)", samples,
-                                            host_is_simulated(host) ? "synthetic " : "",
+                                            result->synthetic ? "synthetic " : "",
                                             result->backend->name, result->timed_loads ? timed : "",
                                             request->output, (double)result->size / 1e6);
     cli_say(line);

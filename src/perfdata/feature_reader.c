@@ -80,6 +80,7 @@ static void read_arch(struct features *features, struct cursor *cursor)
 static void read_cpu_name(struct features *features, struct cursor *cursor)
 {
     recording_set_text(&features->recording->machine.cpu_name, read_string(cursor));
+    features->recording->synthetic |= machine_is_emulated(&features->recording->machine);
 }
 
 static void read_cpu_count(struct features *features, struct cursor *cursor)

@@ -7,15 +7,10 @@
 // A task's event stays throttled while the task sleeps, but it loses at most a tick of the clock.
 #define TICK_MAX_NS 10000000
 
-struct throttle throttle_parse(const uint8_t *record)
-{
-    struct cursor cursor = cursor_in_record(record);
-    struct throttle throttle = {.time = cursor_u64(&cursor),
-                                .ends = record_header(record).type == PERF_RECORD_UNTHROTTLE};
-    throttle.id = cursor_u64(&cursor);
-    throttle.stream = cursor_u64(&cursor);
-    return throttle;
-}
+struct throttle {
+    uint64_t stream, time; // The stream is one event on one CPU or thread.
+    bool ends;
+};
 
 uint64_t throttle_length(uint64_t start, uint64_t end)
 {
@@ -29,7 +24,11 @@ GArray *throttling_create(void)
 
 void throttling_add(GArray *records, const uint8_t *record)
 {
-    const struct throttle throttle = throttle_parse(record);
+    struct cursor cursor = cursor_in_record(record);
+    struct throttle throttle = {.time = cursor_u64(&cursor),
+                                .ends = record_header(record).type == PERF_RECORD_UNTHROTTLE};
+    cursor_u64(&cursor); // The id, which inherited events share.
+    throttle.stream = cursor_u64(&cursor);
     if (records->len < RECORDS_MAX)
         g_array_append_val(records, throttle);
 }

@@ -51,6 +51,7 @@ static void add_timed_loads(struct drain *drain, const uint8_t *sample)
 
 static void take_record(struct drain *drain, const uint8_t *record)
 {
+    period_control_see(drain->periods, record);
     if (!task_filter_keeps(drain->task_filter, record))
         return;
     if (drain->descendants)
@@ -80,8 +81,6 @@ static void take_record(struct drain *drain, const uint8_t *record)
         cursor_u64(&cursor);
         drain->lost += cursor_u64(&cursor);
     }
-    if (header.type == PERF_RECORD_THROTTLE || header.type == PERF_RECORD_UNTHROTTLE)
-        period_control_see_throttle(drain->periods, record);
     drain->samples += header.type == PERF_RECORD_SAMPLE;
     drain->throttles += header.type == PERF_RECORD_THROTTLE;
     writer_add_records(drain->writer, record, header.size);

@@ -1,5 +1,6 @@
 #include "record/events.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
 #include "record/clock_events.h"
@@ -12,6 +13,9 @@
 #include <unistd.h>
 
 #define ANY_CPU (-1)
+// Events with a frequency wake us about a hundred times a second on each busy CPU. Serve many CPUs
+// at once, unless copies of stacks would fill the rings meanwhile.
+#define WAKEUP_GAP_NS NS_PER_MS
 #define RUNNING_ENOUGH 0.95
 #define STACKS_IN_RING 512              // An eighth of a second of the timer's samples.
 #define ALL_RINGS_SIZE_MAX (256u << 20) // Only rings for stacks are kept within this.
@@ -32,6 +36,7 @@ struct events {
     GArray *owners; // Of int: for each ring, the descriptor that it is mapped through.
     GArray *polls;  // For each ring, and one more.
     size_t page;
+    uint64_t woke; // When events_wait() last returned.
     struct period_control *periods;
 };
 
@@ -317,9 +322,13 @@ void events_wait(struct events *events, int other, int timeout_ms)
     struct pollfd *polls = (struct pollfd *)(void *)events->polls->data;
     const guint rings = events->rings->len;
     polls[rings] = (struct pollfd){other, POLLIN, 0};
-    if (host_poll(events->host, polls, rings + 1, timeout_ms) <= 0)
-        return;
-    for (guint i = 0; i < rings; i++) {
+    const uint64_t awake = now_in_ns() - events->woke;
+    if (awake < WAKEUP_GAP_NS && period_control_is_in_use(events->periods) &&
+        !events->setup->request.stack_size)
+        g_usleep((WAKEUP_GAP_NS - awake) / 1000);
+    const int ready = host_poll(events->host, polls, rings + 1, timeout_ms);
+    events->woke = now_in_ns();
+    for (guint i = 0; ready > 0 && i < rings; i++) {
         if (polls[i].revents & (POLLHUP | POLLERR))
             polls[i].fd = next_on_ring(events, polls[i].fd);
     }

@@ -1,5 +1,7 @@
 #include "memlens/host.h"
 
+#include "base/quantity.h"
+
 #include "base/files.h"
 
 #include <linux/capability.h>
@@ -68,6 +70,11 @@ bool host_cpuid(struct host *host, uint32_t leaf, struct cpuid_leaf *result)
 void host_uname(G_GNUC_UNUSED struct host *host, struct utsname *names)
 {
     uname(names);
+}
+
+uint64_t host_time(G_GNUC_UNUSED const struct host *host)
+{
+    return now_in_ns();
 }
 
 bool host_capable(struct host *host, unsigned capability)

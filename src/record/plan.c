@@ -11,6 +11,7 @@
 
 // What the recorder's one thread can take from the rings with time to spare.
 #define DRAINED_PER_SECOND_MAX 1500000
+#define USUAL_SAMPLE_RATE_MAX 100000
 #define SAMPLE_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 
 static void event_destroy(void *pointer)
@@ -90,35 +91,6 @@ struct plan_event *plan_add_event(struct plan *plan, struct host *host,
     return event;
 }
 
-static uint64_t prime_from(uint64_t number)
-{
-    for (uint64_t divisor = 2; divisor * divisor <= number; divisor++) {
-        if (number % divisor == 0) {
-            number++;
-            divisor = 1;
-        }
-    }
-    return number;
-}
-
-// A period that is a prime number of steps does not keep time with a loop.
-void plan_set_frequency(struct plan_event *event, uint64_t frequency,
-                        const struct period_range *range)
-{
-    event->frequency = frequency;
-    event->frequency_max = (double)frequency * sqrt(range->ratio);
-    event->periods = g_array_new(false, false, sizeof(uint64_t));
-    event->attr.sample_period = 0;
-    uint64_t wanted = MAX(range->least_period, (uint64_t)range->least_rate / frequency);
-    for (double covered = 0; covered < range->most_rate; wanted *= range->ratio) {
-        const uint64_t period = prime_from(wanted / range->step) * range->step;
-        g_array_append_val(event->periods, period);
-        if (covered < range->usual_rate)
-            event->attr.sample_period = period;
-        covered = (double)period * event->frequency_max;
-    }
-}
-
 void plan_name_event(struct plan_event *event, const char *terms)
 {
     event->terms = g_strdup(terms);
@@ -154,6 +126,38 @@ uint64_t plan_frequency(struct host *host, const struct plan_request *request, u
         frequency = MIN(frequency, DRAINED_PER_SECOND_MAX / events / MAX(cpus->len, 1));
     }
     return MAX(frequency, 1);
+}
+
+static uint64_t prime_from(uint64_t number)
+{
+    for (uint64_t divisor = 2; divisor * divisor <= number; divisor++) {
+        if (number % divisor == 0) {
+            number++;
+            divisor = 1;
+        }
+    }
+    return number;
+}
+
+// A period that is a prime number of steps does not keep time with a loop.
+void plan_set_frequency(struct host *host, const struct plan_request *request,
+                        struct plan_event *event, uint64_t frequency,
+                        const struct period_range *range)
+{
+    event->frequency = frequency;
+    event->frequency_max = (double)frequency * sqrt(range->ratio);
+    event->throttle_rate = (double)MIN(frequency_limit(host, request), USUAL_SAMPLE_RATE_MAX);
+    event->attr.wakeup_events = plan_burst_samples(event);
+    event->periods = g_array_new(false, false, sizeof(uint64_t));
+    event->attr.sample_period = 0;
+    uint64_t wanted = MAX(range->least_period, (uint64_t)range->least_rate / frequency);
+    for (double covered = 0; covered < range->most_rate; wanted *= range->ratio) {
+        const uint64_t period = prime_from(wanted / range->step) * range->step;
+        g_array_append_val(event->periods, period);
+        if (covered < range->usual_rate)
+            event->attr.sample_period = period;
+        covered = (double)period * event->frequency_max;
+    }
 }
 
 bool plan_rate_is_given(const struct plan_request *request)

@@ -165,7 +165,8 @@ static struct recording *describe_recording(const struct recorder *recorder)
     struct recording *recording = recording_create();
     plan_describe_machine(recorder->host, &setup->request, &recording->machine);
     recording->backend = g_strdup(setup->backend->name);
-    recording->synthetic = host_is_simulated(recorder->host);
+    recording->synthetic =
+        host_is_simulated(recorder->host) || machine_is_emulated(&recording->machine);
     recording->piped = recorder->request->pipe;
     recording->allocs.logged = recorder->allocs != NULL;
     recording->allocs.threshold = recorder->request->alloc_threshold;
@@ -197,16 +198,16 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     say_messages(recorder, false);
     sentences_add_all(recording->notes, setup->plan->notes);
 
+    const bool simulated = host_is_simulated(recorder->host);
     g_autoptr(rewriting_t) rewriting = rewriting_create(setup, recording);
     g_autoptr(task_filter_t) task_filter = task_filter_create(setup, tasks);
-    g_autoptr(coverage_t) coverage = recording->synthetic ? NULL : coverage_create(setup, tasks);
+    g_autoptr(coverage_t) coverage = simulated ? NULL : coverage_create(setup, tasks);
     g_autoptr(thinning_t) thinning = thinning_create(setup);
     g_autoptr(symbol_capture_t) symbol_capture = symbol_capture_create(recorder->allocs != NULL);
     g_autoptr(load_timer_t) load_timer = load_timer_create(setup, recording);
     g_autoptr(writer_t) writer =
         writer_create(output ? output->fd : recorder->request->pipe, recording);
-    g_autoptr(page_watch_t) pages =
-        recording->synthetic || recording->piped ? NULL : page_watch_create();
+    g_autoptr(page_watch_t) pages = simulated || recording->piped ? NULL : page_watch_create();
     g_autofree struct drain *drain = g_new(struct drain, 1);
     *drain = (struct drain){events_rings(events),
                             task_filter,
@@ -222,16 +223,19 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                             .allocs = recorder->allocs,
                             .steady = recording->piped,
                             .max_size = recorder->request->max_size};
-    if (recorder->workload && command->len && !recording->synthetic)
+    if (recorder->workload && command->len && !simulated)
         drain->descendants = recorder->workload->descendants;
     recorder->events = events;
     recorder->output = output;
     recorder->drain = drain;
     const bool done = record_to_file(recorder, error);
-    *result = (struct record_result){
-        setup->backend,      drain->samples,
-        drain->lost,         drain->throttles,
-        writer_size(writer), .timed_loads = load_timer ? load_timer_count(load_timer) : 0};
+    *result = (struct record_result){setup->backend,
+                                     drain->samples,
+                                     drain->lost,
+                                     drain->throttles,
+                                     writer_size(writer),
+                                     .timed_loads = load_timer ? load_timer_count(load_timer) : 0,
+                                     .synthetic = recording->synthetic};
     return done;
 }
 

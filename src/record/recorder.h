@@ -10,6 +10,7 @@ struct record_result {
     int status; // The command's, or 0 if there is none or we ended it.
     uint64_t timed_loads;
     bool has_file; // There is a new recording, even if it failed before its end.
+    bool synthetic;
 };
 
 // After Ctrl-C or a failure it stops recording, but returns only once the command has ended.

@@ -9,7 +9,7 @@
 #define ROUND_NS (NS_PER_SECOND / 10)
 #define TIMING_ROUND_NS (NS_PER_SECOND / 40) // Bursts wait for a round to decode their code.
 #define DECODING_ROUND_NS (NS_PER_SECOND / 250)
-// The log of regions is small, and a period that has become too short must be changed soon.
+// The log of regions is small, and a period that was lengthened for a burst must be shortened soon.
 #define SHORT_ROUND_NS (NS_PER_SECOND / 100)
 // A command's children often end just after it, as in a pipeline.
 #define LINGER_NS (NS_PER_SECOND / 10)
@@ -139,7 +139,7 @@ bool rounds_run(struct recorder *recorder, GError **error)
         stalls_end_sleep(&recorder->stalls, wait);
         drain_round(recorder->drain);
         if (begun)
-            period_control_adjust(recorder->drain->periods);
+            period_control_adjust(recorder->drain->periods, recorder->drain->writer);
         // Do not poll in every round: rings with stacks wake us hundreds of times a second.
         if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
             symbol_capture_poll(recorder->drain->symbol_capture);

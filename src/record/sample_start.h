@@ -13,7 +13,16 @@ struct sample_start {
     uint64_t time;
 };
 
-// After those come the data address if `sample_type` has one, the CPU, and then the period.
+// The sample_id at the end of every other record that we ask for.
+struct trailer {
+    uint32_t pid, tid;
+    uint64_t time;
+    uint32_t cpu, reserved;
+    uint64_t id;
+};
+
+// After the first fields of a sample come the data address if `sample_type` has one, the CPU, and
+// then the period.
 static inline size_t sample_period_offset(uint64_t sample_type)
 {
     return sizeof(struct sample_start) +

@@ -4,14 +4,6 @@
 #include "perfdata/cursor.h"
 #include "record/synthesize.h"
 
-// The sample_id at the end of every sideband record that we ask for.
-struct trailer {
-    uint32_t pid, tid;
-    uint64_t time;
-    uint32_t cpu, reserved;
-    uint64_t id;
-};
-
 // The time span in which a thread id belonged to the workload.
 struct lifetime {
     uint64_t born, died;

@@ -249,8 +249,11 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
                       100 * (double)recording->lost /
                           ((double)recording->lost + (double)recording->samples));
     if (recording_was_throttled(recording))
-        sentences_add(warnings, "The kernel throttled sampling, so totals fall short. Record with "
-                                "a lower --freq or a longer --period.");
+        sentences_add(warnings,
+                      "The kernel throttled sampling, so totals fall short and shares are "
+                      "wrong: code with many events, and what runs right after it, gets too "
+                      "little. Record with "
+                      "a lower --freq or a longer --period.");
     g_autofree char *shortfall =
         shortfall_describe(recording_attachment(recording, ATTACHMENT_SHORTFALL));
     if (shortfall)

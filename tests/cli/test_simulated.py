@@ -295,13 +295,14 @@ class Adapting(Simulated):
         )
 
     def test_the_averages_of_recent_cores(self):
-        big, small = [0x1012, 0x0E12, 0x0148, 0x01000148], [0x1008, 0x0E08]
+        big = [0x1012, 0x0E12, 0x0148, 0x01000148, 0x08D1, 0x81D0]
+        small = [0x1008, 0x0E08, 0x40D1, 0x81D0]
         machines = {  # The configs are those of Intel's event lists.
             "arrowlake_hybrid": {"cpu_core": big, "cpu_atom": small},
             "arrowlake_h_hybrid": {"cpu_core": big, "cpu_atom": small, "cpu_lowpower": small},
-            "pantherlake_hybrid": {"cpu_core": big, "cpu_atom": []},
-            "darkmont": {"cpu": []},
-            "panthercove": {"cpu": big},
+            "pantherlake_hybrid": {"cpu_core": big, "cpu_atom": small[2:]},
+            "darkmont": {"cpu": small[2:]},
+            "panthercove": {"cpu": big[:4]},
         }
         for name, pmus in machines.items():
             for number, pmu in enumerate(pmus):

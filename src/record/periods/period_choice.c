@@ -6,6 +6,7 @@
 
 #define MEAN_NS 100e6   // A count fades to 1/e in this time.
 #define CREDIT_NS 250e6 // The unused interrupts of this much time are saved for a burst.
+#define BURST_SHARE 0.8 // Of the rate of interrupts at which the kernel throttles.
 // A throttled period is avoided for this many times the time that it lost.
 #define HOLD_FACTOR 200
 // A shorter period must have this much room, so that a rate near the limit causes no flapping.
@@ -19,21 +20,32 @@ static double period_at(const struct period_choice *choice, unsigned index)
 struct period_choice period_choice_start(const struct plan_event *event)
 {
     struct period_choice choice = {.periods = event->periods,
-                                   .interrupts_max = event->frequency_max / NS_PER_SECOND};
+                                   .interrupts_max = event->frequency_max / NS_PER_SECOND,
+                                   .burst_max = BURST_SHARE * event->throttle_rate / NS_PER_SECOND};
     while (g_array_index(event->periods, uint64_t, choice.index) != event->attr.sample_period)
         choice.index++;
     return choice;
 }
 
+double period_choice_period(const struct period_choice *choice)
+{
+    return period_at(choice, choice->index);
+}
+
 static double unused_interrupts(const struct period_choice *choice, struct period_usage usage)
 {
     return choice->interrupts_max * (double)usage.time -
-           (double)usage.events / period_at(choice, choice->index);
+           (double)usage.events / period_choice_period(choice);
 }
 
 bool period_choice_is_exceeded(const struct period_choice *choice, struct period_usage usage)
 {
     return unused_interrupts(choice, usage) < 0;
+}
+
+bool period_choice_is_burst(const struct period_choice *choice, double rate)
+{
+    return rate > choice->burst_max * period_choice_period(choice);
 }
 
 static void avoid_throttled_periods(struct period_choice *choice, struct period_usage usage)
@@ -60,10 +72,10 @@ void period_choice_update(struct period_choice *choice, struct period_usage usag
     choice->events = choice->events * fading + rate * time;
     choice->time = choice->time * fading + time;
     const double mean = choice->events / choice->time;
-    const double needed = (choice->credit < 0 ? 2 * fmax(mean, rate)
-                           : usage.throttled  ? fmax(mean, rate)
-                                              : mean) /
-                          choice->interrupts_max;
+    const double latest = fmax(rate, usage.latest_rate);
+    const double needed =
+        fmax((choice->credit < 0 ? 2 * fmax(mean, rate) : mean) / choice->interrupts_max,
+             latest / choice->burst_max);
 
     unsigned index = choice->least_index;
     while (index + 1 < choice->periods->len &&

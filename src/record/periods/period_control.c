@@ -1,18 +1,29 @@
 #include "record/periods/period_control.h"
 
 #include "base/quantity.h"
+#include "perfdata/format.h"
 #include "perfdata/throttling.h"
 #include "record/periods/period_choice.h"
 #include "record/reading.h"
+#include "record/sample_start.h"
 #include "record/system_counters.h"
 
-// Less time than this says little about the rate. /proc/stat counts idle time in steps of 10 ms.
-#define MEASURED_NS_MIN (20 * NS_PER_MS)
-// Throttling ends at the kernel's next tick, on average after half of the usual 4 ms.
-#define USUAL_THROTTLE_NS (2 * NS_PER_MS)
+#include <string.h>
+
+// Less time than this says little about the rate.
+#define MEASURED_NS_MIN (4 * NS_PER_MS)
+// The same where idle time is taken off, which /proc/stat counts in steps of 10 ms.
+#define BUSY_NS_MIN (20 * NS_PER_MS)
 // Reading an event visits each thread that has inherited it. With many threads and CPUs, wait this
 // many times as long as the reading took.
 #define PAUSE_FACTOR 50
+
+// As the kernel writes it for the recorder's events.
+struct throttle_record {
+    struct perf_event_header header;
+    uint64_t time, id, stream;
+    struct trailer trailer;
+};
 
 // An event on one CPU and target, with all its periods.
 struct sampler {
@@ -21,9 +32,14 @@ struct sampler {
     struct reading *readings;    // As they were at the last choice.
     unsigned previous;           // The index before the last choice.
     int whole_cpu;
-    uint64_t idle;            // That CPU's idle time at the last choice.
-    uint64_t throttled_since; // Or 0.
-    uint64_t throttled;       // In ns, since the last choice.
+    uint64_t idle;                // That CPU's idle time at the last choice.
+    struct throttle_record pause; // Its `time` is 0 unless the event is throttled now.
+    uint64_t throttled;           // In ns, since the last choice.
+
+    // Samples are timed in blocks, to notice a burst of events.
+    uint32_t block_size, in_block;
+    uint64_t block_start; // The time of the sample before the block, or 0.
+    double latest_rate;   // During the last whole block since the last choice, or 0.
 };
 
 struct period_control {
@@ -67,8 +83,12 @@ void period_control_add(struct period_control *control, const struct plan_event 
     const guint count = event->periods->len;
     const struct period_choice choice = period_choice_start(event);
     struct sampler *sampler = g_new(struct sampler, 1);
-    *sampler = (struct sampler){choice, g_memdup2(opened, count * sizeof *opened),
-                                g_new0(struct reading, count), choice.index, whole_cpu};
+    *sampler = (struct sampler){choice,
+                                g_memdup2(opened, count * sizeof *opened),
+                                g_new0(struct reading, count),
+                                choice.index,
+                                whole_cpu,
+                                .block_size = plan_burst_samples(event)};
     g_ptr_array_add(control->samplers, sampler);
     control->any_whole_cpu |= whole_cpu >= 0;
     for (guint i = 0; i < count; i++)
@@ -82,15 +102,47 @@ bool period_control_is_in_use(const struct period_control *control)
     return control->samplers->len > 0;
 }
 
-void period_control_see_throttle(struct period_control *control, const uint8_t *record)
+static void see_throttle(const struct period_control *control, const uint8_t *record)
 {
-    const struct throttle throttle = throttle_parse(record);
-    struct sampler *sampler = g_hash_table_lookup(control->by_id, &throttle.id);
+    struct throttle_record seen;
+    memcpy(&seen, record, sizeof seen);
+    struct sampler *sampler = g_hash_table_lookup(control->by_id, &seen.id);
     if (!sampler)
         return;
-    if (sampler->throttled_since)
-        sampler->throttled += throttle_length(sampler->throttled_since, throttle.time);
-    sampler->throttled_since = throttle.ends ? 0 : throttle.time;
+    if (sampler->pause.time)
+        sampler->throttled += throttle_length(sampler->pause.time, seen.time);
+    sampler->pause = seen.header.type == PERF_RECORD_THROTTLE ? seen : (struct throttle_record){0};
+}
+
+static void see_sample(const struct period_control *control, const uint8_t *record)
+{
+    struct sample_start start;
+    memcpy(&start, record, sizeof start);
+    struct sampler *sampler = g_hash_table_lookup(control->by_id, &start.id);
+    if (!sampler || start.id != sampler->opened[sampler->choice.index].id ||
+        (sampler->block_start && ++sampler->in_block < sampler->block_size))
+        return;
+    if (sampler->block_start && start.time > sampler->block_start)
+        sampler->latest_rate = period_choice_period(&sampler->choice) * sampler->block_size /
+                               (double)(start.time - sampler->block_start);
+    sampler->block_start = start.time;
+    sampler->in_block = 0;
+}
+
+void period_control_see(struct period_control *control, const uint8_t *record)
+{
+    const uint32_t type = record_header(record).type;
+    if (type == PERF_RECORD_SAMPLE)
+        see_sample(control, record);
+    else if (type == PERF_RECORD_THROTTLE || type == PERF_RECORD_UNTHROTTLE)
+        see_throttle(control, record);
+}
+
+// Whether samples are being lost to throttling, or soon will be.
+static bool is_urgent(const struct sampler *sampler)
+{
+    return sampler->throttled || sampler->pause.time ||
+           period_choice_is_burst(&sampler->choice, sampler->latest_rate);
 }
 
 // It disables first, since a CPU runs only one IBS event at a time.
@@ -112,7 +164,17 @@ static uint64_t new_idle_time(const struct period_control *control, struct sampl
     return MAX(idle, sampler->idle) - sampler->idle;
 }
 
-static void adjust(const struct period_control *control, struct sampler *sampler)
+// The kernel ends a pause only when that event is enabled again. Sampling goes on with another
+// period before that, so write the end of the pause ourselves.
+static void end_pause(struct throttle_record pause, uint64_t time, struct writer *writer)
+{
+    pause.header.type = PERF_RECORD_UNTHROTTLE;
+    pause.time = pause.trailer.time = time;
+    writer_add_records(writer, (const uint8_t *)&pause, sizeof pause);
+}
+
+static void adjust(const struct period_control *control, struct sampler *sampler,
+                   struct writer *writer)
 {
     // A thread that was being created during the last switch may have inherited the old state.
     apply_choice(control->host, sampler);
@@ -123,25 +185,34 @@ static void adjust(const struct period_control *control, struct sampler *sampler
     const struct reading now = reading_of(control->host, sampler->opened[sampler->choice.index].fd);
     if (now.running <= last->running)
         return;
+    const uint64_t time = host_time(control->host);
+    const struct throttle_record pause = sampler->pause;
     struct period_usage usage = {
         MAX(now.count, last->count) - last->count, now.running - last->running,
-        sampler->throttled + (sampler->throttled_since ? USUAL_THROTTLE_NS : 0)};
+        sampler->throttled + (pause.time ? throttle_length(pause.time, time + 1) : 0),
+        sampler->latest_rate};
     // Without this, a CPU that is seldom busy would be interrupted very often whenever it is.
     const uint64_t idle = new_idle_time(control, sampler);
-    if (usage.time >= idle + MEASURED_NS_MIN)
+    if (usage.time >= (sampler->whole_cpu < 0 ? MEASURED_NS_MIN : idle + BUSY_NS_MIN))
         usage.time -= idle;
-    else if (!usage.throttled && !period_choice_is_exceeded(&sampler->choice, usage))
+    else if (!is_urgent(sampler) && !period_choice_is_exceeded(&sampler->choice, usage))
         return;
     *last = now;
     sampler->idle += idle;
-    sampler->throttled = sampler->throttled_since = 0;
+    sampler->throttled = sampler->pause.time = 0;
+    sampler->latest_rate = 0;
     period_choice_update(&sampler->choice, usage);
+    if (sampler->choice.index == sampler->previous)
+        return;
     apply_choice(control->host, sampler);
+    sampler->block_start = 0;
+    if (pause.time)
+        end_pause(pause, host_time(control->host), writer);
 }
 
-void period_control_adjust(struct period_control *control)
+void period_control_adjust(struct period_control *control, struct writer *writer)
 {
-    const uint64_t start = now_in_ns();
+    const uint64_t start = host_time(control->host);
     const bool all = start >= control->next_time;
     if (all && control->any_whole_cpu) {
         g_clear_pointer(&control->idle_times, g_array_unref);
@@ -149,10 +220,9 @@ void period_control_adjust(struct period_control *control)
     }
     for (guint i = 0; i < control->samplers->len; i++) {
         struct sampler *sampler = control->samplers->pdata[i];
-        if (all || sampler->throttled || sampler->throttled_since)
-            adjust(control, sampler);
+        if (all || is_urgent(sampler))
+            adjust(control, sampler, writer);
     }
-    // A simulated machine has a clock of its own.
-    if (all && !host_is_simulated(control->host))
-        control->next_time = start + PAUSE_FACTOR * (now_in_ns() - start);
+    if (all)
+        control->next_time = start + PAUSE_FACTOR * (host_time(control->host) - start);
 }

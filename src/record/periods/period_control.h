@@ -3,10 +3,11 @@
 // A period cannot simply be changed: PERF_EVENT_IOC_PERIOD does not reach the copies of an event
 // that running threads have inherited. Enabling and disabling do reach them. So an event is opened
 // once for each of its periods, and only one of those is enabled at a time. Each keeps its count
-// while it is disabled, so every sample stands for exactly its period, whenever the switches come.
+// while it is disabled, so every sample stands for a whole period of events.
 #pragma once
 
 #include "memlens/plan.h"
+#include "perfdata/writer.h"
 
 // One of those events, as it was opened.
 struct period_event {
@@ -29,9 +30,9 @@ void period_control_add(struct period_control *control, const struct plan_event 
 // Whether any event has been added.
 bool period_control_is_in_use(const struct period_control *control);
 
-// `record` is a PERF_RECORD_THROTTLE or a PERF_RECORD_UNTHROTTLE.
-void period_control_see_throttle(struct period_control *control, const uint8_t *record);
+// For each record of the rings, whether it is kept or not.
+void period_control_see(struct period_control *control, const uint8_t *record);
 
 // Reads the events' counts, and switches periods where that is due. Call it after each round, and
-// only while the events are meant to sample.
-void period_control_adjust(struct period_control *control);
+// only while the events are meant to sample. Where a switch ends throttling, it writes that.
+void period_control_adjust(struct period_control *control, struct writer *writer);

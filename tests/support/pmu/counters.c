@@ -1,5 +1,5 @@
-// Plays a timed script. Events count at the script's rates, and the kernel's rules for periods,
-// frequencies and throttling (kernel/events/core.c) decide when they sample.
+// Plays a timed script. Events count at the script's rates, and sample at their fixed periods,
+// unless the kernel's rule for throttling stops them.
 #include "tests/support/pmu/simulator.h"
 
 #include <math.h>
@@ -7,9 +7,10 @@
 #define SECOND 1e9
 #define HZ 250
 #define TICK_NS UINT64_C(4000000)
-#define TICKS_ASLEEP 25   // The recorder's poll times out after these.
-#define INTERRUPT_NS 2000 // The workload stands still meanwhile.
-#define SAMPLERS_MAX 4    // On one CPU.
+#define STEP_NS (TICK_NS / 8) // The recorder can wake up after each.
+#define INTERRUPT_NS 2000     // The workload stands still meanwhile.
+#define L3_MISS_ONLY (1 << 16)
+#define SAMPLERS_MAX 4 // On one CPU.
 
 // An event during one stretch of time, in which the rates do not change.
 struct sampler {
@@ -22,29 +23,15 @@ static bool is_ibs(const struct sim_event *event)
     return event->attr.type == TYPE_IBS_OP;
 }
 
-static int64_t least_ibs_period(const struct host *host)
-{
-    return host->kernel >= 615 ? 144 : 16;
-}
-
-// Intel's driver starts a frequency at a period of 1 in Linux 6.1, and later at a guess.
-void sim_start_counter(const struct host *host, struct sim_event *event)
-{
-    int64_t period = (int64_t)event->attr.sample_period;
-    if (event->attr.freq && is_ibs(event))
-        period = least_ibs_period(host);
-    else if (event->attr.freq)
-        period = host->kernel == 601 ? 1 : (256000 - 1) / period;
-    event->counter = (struct sim_counter){period, period, (double)period};
-}
-
 // How much of the event a line of the script makes in a second. The timer goes by latency.
 static double rate_of_line(const struct host *host, const struct sim_event *event,
                            const struct access *access)
 {
     const double count = (double)access->count;
-    if (is_ibs(event)) // Its filters come after the count.
-        return count;
+    // With a filter, the driver hears only of the periods that end in an op that passes.
+    const bool filters = event->attr.config & L3_MISS_ONLY || event->attr.config1;
+    if (is_ibs(event))
+        return !filters || g_str_equal(access->source, "dram") ? count : 0;
     if (event->attr.type == PERF_TYPE_SOFTWARE)
         return g_str_equal(access->op, "other") ? 0 : count * (access->latency + 1);
     if (sim_excludes(event, access) || !sim_pebs_counts(host, event, access))
@@ -80,47 +67,18 @@ static struct access draw_access(const struct host *host, const struct sim_event
     return access;
 }
 
-static void begin_period(const struct host *host, struct sim_event *event)
-{
-    struct sim_counter *counter = &event->counter;
-    if (is_ibs(event) && host->kernel >= 615)
-        counter->sample_period = MAX(counter->sample_period, least_ibs_period(host));
-    counter->last_period = counter->sample_period;
-    counter->left = (double)counter->sample_period;
-}
-
-// The period moves an eighth of the way to the one that would have met the frequency. A count in
-// progress that is far longer than the new period is given up.
-static void adjust_period(const struct host *host, struct sim_event *event, double count, double ns)
-{
-    struct sim_counter *counter = &event->counter;
-    const int64_t ideal = (int64_t)(count * SECOND / ns / (double)event->attr.sample_freq);
-    const int64_t gap = ideal - counter->sample_period;
-    counter->sample_period = MAX(counter->sample_period + (gap + (gap < 0 ? -7 : 7)) / 8, 1);
-    if (counter->left > 8 * (double)counter->sample_period)
-        begin_period(host, event);
-}
-
 static void overflow(struct host *host, struct sim_event *event, struct moment moment)
 {
     struct sim_counter *counter = &event->counter;
-    const int64_t elapsed = counter->last_period;
-    begin_period(host, event);
-    // IBS reports the period that has ended. PEBS restarts the counter first, and so reports the
-    // one that begins.
-    const uint64_t period = (uint64_t)(is_ibs(event) ? elapsed : counter->last_period);
+    counter->left = (double)event->attr.sample_period;
     if (++counter->interrupts >= (host->max_rate + HZ - 1) / HZ) {
         counter->throttled = true;
         sim_log_throttle(host, event, moment, PERF_RECORD_THROTTLE);
     }
-    const uint64_t since = host->clock - counter->interrupted;
-    counter->interrupted = host->clock;
-    if (event->attr.freq && since < 2 * TICK_NS)
-        adjust_period(host, event, (double)counter->last_period, (double)since);
     struct access access = draw_access(host, event);
     if (moment.pid == STRANGER && !g_str_equal(access.who, "kernel"))
         g_strlcpy(access.who, "stranger", sizeof access.who);
-    sim_sample(host, event, moment, &access, period);
+    sim_sample(host, event, moment, &access);
 }
 
 static void tick(struct host *host, struct sim_event *event, struct moment moment)
@@ -128,11 +86,8 @@ static void tick(struct host *host, struct sim_event *event, struct moment momen
     struct sim_counter *counter = &event->counter;
     if (counter->throttled)
         sim_log_throttle(host, event, moment, PERF_RECORD_UNTHROTTLE);
-    if (event->attr.freq && counter->counted >= 1)
-        adjust_period(host, event, counter->counted, (double)TICK_NS);
     counter->throttled = false;
     counter->interrupts = 0;
-    counter->counted = 0;
 }
 
 // On Ivy Bridge, loads and stores have the one counter for a tick each.
@@ -142,13 +97,18 @@ static bool has_counter(const struct host *host, const struct sim_event *event)
            (event->attr.config == host->model->stores) == host->played / TICK_NS % 2;
 }
 
-static size_t find_samplers(const struct host *host, struct moment moment, struct sampler *samplers)
+// It also adds `length` to the times of the thread's events.
+static size_t start_events(const struct host *host, struct moment moment, uint64_t length,
+                           struct sampler *samplers)
 {
     size_t count = 0;
     for (guint i = 0; i < host->by_cpu[moment.cpu]->len; i++) {
         struct sim_event *event = host->by_cpu[moment.cpu]->pdata[i];
-        if (!event->attr.sample_period || !sim_sees(host, event, moment) ||
-            !has_counter(host, event))
+        if (!sim_sees(host, event, moment))
+            continue;
+        event->counter.enabled += length;
+        event->counter.running += has_counter(host, event) ? length : 0;
+        if (!event->attr.sample_period || !has_counter(host, event))
             continue;
         g_assert(count < SAMPLERS_MAX);
         const double rate = rate_of_phase(host, event) / SECOND;
@@ -162,7 +122,7 @@ static size_t find_samplers(const struct host *host, struct moment moment, struc
 static void run_thread(struct host *host, struct moment moment, uint64_t start, uint64_t length)
 {
     struct sampler samplers[SAMPLERS_MAX];
-    const size_t count = find_samplers(host, moment, samplers);
+    const size_t count = start_events(host, moment, length, samplers);
     for (double now = 0; now < (double)length;) {
         struct sim_event *next = NULL;
         double wait = (double)length - now;
@@ -198,16 +158,18 @@ static bool wakes_recorder(const struct host *host)
         if (buffer && buffer->control->data_head - buffer->control->data_tail > buffer->size / 2)
             return true;
     }
-    return false;
+    return host->woken;
 }
 
 // `played` counts the ns since the script began.
-bool sim_play_phases(struct host *host)
+bool sim_play_phases(struct host *host, uint64_t timeout)
 {
     const uint32_t workload = (uint32_t)host->workload, busy = sim_number(host, "busy", 1);
     const unsigned cpus = sim_number(host, "strangers", 0) ? host->cpus : MIN(busy, host->cpus);
-    for (unsigned i = 0; i < TICKS_ASLEEP && !wakes_recorder(host); i++) {
-        const uint64_t start = host->clock, length = MIN(TICK_NS - host->played % TICK_NS,
+    host->woken = false;
+    for (const uint64_t end = host->played + timeout;
+         host->played < end && !wakes_recorder(host);) {
+        const uint64_t start = host->clock, length = MIN(STEP_NS - host->played % STEP_NS,
                                                          phase_of(host)->length - host->elapsed);
         for (uint32_t cpu = 0; cpu < cpus; cpu++) {
             const uint32_t tid = cpu >= busy ? STRANGER : cpu ? FIRST_THREAD + cpu : workload;

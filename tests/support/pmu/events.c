@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define RUN_TIME 1000000000
-
 static int fail(int failure)
 {
     errno = failure;
@@ -28,11 +26,11 @@ int host_event_open(struct host *host, const struct perf_event_attr *attr, pid_t
         .cpu = cpu,
         .leader = group >= 0 ? event_of(host, group) : NULL,
         .enabled = !attr->disabled || attr->enable_on_exec,
+        .counter.left = (double)attr->sample_period,
     };
     if (sim_verdict(host, &event, flags))
         return fail(sim_verdict(host, &event, flags));
     struct sim_event *kept = g_memdup2(&event, sizeof event);
-    sim_start_counter(host, kept);
     g_ptr_array_add(host->events, kept);
     g_ptr_array_add(host->by_cpu[MAX(cpu, 0)], kept);
     host->open_count++;
@@ -80,7 +78,8 @@ int host_event_enable(struct host *host, int event, bool enable)
     return 0;
 }
 
-// A page walk takes 40 cycles, and 2.5 misses are in flight, by Intel's names for the events.
+// A page walk takes 40 cycles, 2.5 misses are in flight, and 2% of the loads miss L1, by Intel's
+// names for the events.
 static uint64_t events_in_run(const struct host *host, const struct perf_event_attr *attr)
 {
     const uint64_t walks = host->model->golden_cove ? 0x12 : 0x08;
@@ -88,6 +87,8 @@ static uint64_t events_in_run(const struct host *host, const struct perf_event_a
            : attr->config == (0x0e00 | walks) ? 100000
            : attr->config == 0x0148           ? 5000000
            : attr->config == 0x01000148       ? 2000000
+           : attr->config == 0x08d1           ? 10000000
+           : attr->config == 0x81d0           ? 500000000
                                               : 0;
 }
 
@@ -113,10 +114,16 @@ ssize_t host_event_read(struct host *host, int fd, void *buffer, size_t size)
                              : attr->sample_period       ? sim_number(host, "running", 100)
                              : attr->config & 0x01000200 ? 25
                                                          : 50;
+    // Only events that write records take part in the script.
+    const struct sim_counter counter =
+        event->buffer ? event->counter
+                      : (struct sim_counter){.enabled = RUN_TIME, .running = RUN_TIME};
     uint64_t words[5] = {attr->type == TYPE_MSR ? ticks_in_run(host, event)
+                         : attr->sample_period  ? (uint64_t)counter.counted
                                                 : events_in_run(host, attr) * percent / 100};
     size_t count = 1;
-    const uint64_t optional[] = {RUN_TIME, RUN_TIME / 100 * percent, event->id, 0, event->lost};
+    const uint64_t optional[] = {counter.enabled, counter.running / 100 * percent, event->id, 0,
+                                 event->lost};
     for (unsigned bit = 0; bit < G_N_ELEMENTS(optional); bit++) {
         if (attr->read_format >> bit & 1)
             words[count++] = optional[bit];
@@ -162,7 +169,7 @@ void host_event_unmap(struct host *host, void *mapping, size_t size)
 
 int host_poll(struct host *host, struct pollfd *descriptors, size_t count, int timeout_ms)
 {
-    const bool busy = sim_play(host);
+    const bool busy = sim_play(host, (uint64_t)timeout_ms * 1000000);
     for (size_t i = 0; i + 1 < count; i++)
         descriptors[i].revents = busy && event_of(host, descriptors[i].fd) ? POLLIN : 0;
     return busy ? (int)count - 1 : poll(&descriptors[count - 1], 1, timeout_ms);

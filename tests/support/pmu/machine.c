@@ -131,7 +131,7 @@ static void read_script(struct host *host)
     for (char **line = lines; *line; line++) {
         g_auto(GStrv) words = g_strsplit(*line, " ", 0);
         if (g_str_equal(words[0], "phase")) {
-            const struct phase phase = {g_ascii_strtoull(words[1], NULL, 10) * 1000000,
+            const struct phase phase = {(uint64_t)(g_ascii_strtod(words[1], NULL) * 1e6),
                                         host->script->len, host->script->len};
             g_array_append_val(host->phases, phase);
             continue;
@@ -286,6 +286,11 @@ void host_uname(struct host *host, struct utsname *names)
     *names = (struct utsname){.nodename = "simulated", .machine = "x86_64"};
     snprintf(names->release, sizeof names->release, "%u.%u.%u-simulated", host->kernel / 100,
              host->kernel % 100, host->patch);
+}
+
+uint64_t host_time(const struct host *host)
+{
+    return host->clock;
 }
 
 bool host_capable(struct host *host, G_GNUC_UNUSED unsigned capability)

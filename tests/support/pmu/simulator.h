@@ -34,8 +34,8 @@
 // event that can see it, whatever its period.
 //
 // A timed script is made of phases. Each begins with a line "phase MILLISECONDS", and the COUNT of
-// its lines is how many of them one thread makes in a second. Events then count, overflow, follow
-// their frequency and are throttled as in the kernel. These settings apply:
+// its lines is how many of them one thread makes in a second. Events then count, overflow and
+// are throttled as in the kernel. These settings apply:
 //
 //   seed      of the choice of the sampled access, and of its latency (1)
 //   spread    latencies lie evenly within this percentage of LATENCY (0)
@@ -53,6 +53,7 @@
 #define FIRST_DESCRIPTOR 1000000
 #define FIRST_THREAD 3000000
 #define BINARY_BASE UINT64_C(0x550000000000)
+#define RUN_TIME 1000000000 // In ns: how long events say that a plain script took.
 #define PAGE 4096U
 #define MLOCK_KB 516
 #define STRANGER 2900001
@@ -86,18 +87,18 @@ struct moment {
 
 // What the kernel keeps in struct hw_perf_event.
 struct sim_counter {
-    int64_t sample_period, last_period;
-    double left;          // Events until the next overflow.
-    double counted;       // Events since the last tick.
-    uint64_t interrupted; // When it last overflowed.
-    unsigned interrupts;  // Since the last tick.
+    double left; // Events until the next overflow.
+    double counted;
+    uint64_t enabled, running; // In ns.
+    unsigned interrupts;       // Since the last tick.
     bool throttled;
 };
 
 struct buffer {
     struct perf_event_mmap_page *control;
     size_t size;
-    uint64_t lost; // Not yet told of.
+    uint64_t lost;    // Not yet told of.
+    uint32_t samples; // Since it last woke the recorder.
 };
 
 struct sim_event {
@@ -132,6 +133,7 @@ struct host {
     GRand *random;
     uint64_t played, clock;
     bool begun, finished;
+    bool woken; // An event has written as many samples as it wakes the recorder for.
 };
 
 const char *sim_setting(const struct host *host, const char *name);
@@ -146,14 +148,11 @@ bool sim_is_stopped(const struct host *host, const struct sim_event *event);
 // On a hybrid, the upper half of the CPUs are E-cores.
 bool sim_is_atom(const struct host *host, int cpu);
 
-// Runs the workload for a while. False once it has nothing left to do.
-bool sim_play(struct host *host);
+// Runs the workload for a while, with a timeout in ns. False once it has nothing left to do.
+bool sim_play(struct host *host, uint64_t timeout);
 
 // Runs a timed script until the recorder would wake up. False once that has ended.
-bool sim_play_phases(struct host *host);
-
-// Gives a new event its first period.
-void sim_start_counter(const struct host *host, struct sim_event *event);
+bool sim_play_phases(struct host *host, uint64_t timeout);
 
 // Whether an event is on while that task runs.
 bool sim_sees(const struct host *host, const struct sim_event *event, struct moment moment);
@@ -163,7 +162,7 @@ bool sim_excludes(const struct sim_event *event, const struct access *access);
 
 // Writes a sample to the event's ring, unless a filter drops it.
 void sim_sample(struct host *host, struct sim_event *event, struct moment moment,
-                const struct access *access, uint64_t period);
+                const struct access *access);
 
 // Writes PERF_RECORD_THROTTLE or _UNTHROTTLE.
 void sim_log_throttle(struct host *host, struct sim_event *event, struct moment moment,

@@ -15,7 +15,6 @@
 #define BATCH 40              // For each CPU: it fits the smallest ring that a test asks for.
 // Of a plain script. Its accesses are far enough apart for the recorder to keep every sample.
 #define STEP_NS 25000
-#define PERIOD_OF_FREQUENCY 10000
 #define STACK_POINTER UINT64_C(0x7ffc00000000)
 
 enum {
@@ -129,8 +128,8 @@ static void add_stack(GByteArray *record, const GArray *stack, uint64_t skid, ui
 }
 
 static void build_sample(const struct host *host, const struct sim_event *event,
-                         struct moment moment, uint64_t ip, uint64_t period,
-                         const struct measurement *measured, GByteArray *record)
+                         struct moment moment, uint64_t ip, const struct measurement *measured,
+                         GByteArray *record)
 {
     const struct perf_event_attr *attr = &event->attr;
     const bool kernel = ip >= KERNEL_BASE,
@@ -145,7 +144,7 @@ static void build_sample(const struct host *host, const struct sim_event *event,
     add_if(record, event, PERF_SAMPLE_ADDR, measured->address);
     add_if(record, event, PERF_SAMPLE_ID, event->id);
     add_if(record, event, PERF_SAMPLE_CPU, (uint64_t)moment.cpu);
-    add_if(record, event, PERF_SAMPLE_PERIOD, period);
+    add_if(record, event, PERF_SAMPLE_PERIOD, attr->sample_period);
     g_autoptr(GArray) stack = read_stack(host);
     const uint64_t skid = stack_skid(host, event, stack);
     const uint64_t chain[] = {
@@ -180,6 +179,12 @@ static void build_sample(const struct host *host, const struct sim_event *event,
 static void finish(struct host *host)
 {
     host->finished = true;
+    // Until now no time has passed for a plain script, so the recorder has kept its first periods.
+    for (guint i = 0; i < host->events->len && !host->phases->len; i++) {
+        struct sim_event *event = host->events->pdata[i];
+        if (event && event->enabled)
+            event->counter.enabled = event->counter.running = RUN_TIME;
+    }
     if (sim_setting(host, "done"))
         close(open(sim_setting(host, "done"), O_WRONLY | O_CLOEXEC));
 }
@@ -191,7 +196,7 @@ bool sim_excludes(const struct sim_event *event, const struct access *access)
 }
 
 void sim_sample(struct host *host, struct sim_event *event, struct moment moment,
-                const struct access *access, uint64_t period)
+                const struct access *access)
 {
     const uint64_t ip =
         (g_str_equal(access->who, "kernel") ? KERNEL_BASE : BINARY_BASE) + access->offset;
@@ -205,8 +210,13 @@ void sim_sample(struct host *host, struct sim_event *event, struct moment moment
         _exit(STATUS_PANIC);
     }
     g_autoptr(GByteArray) record = g_byte_array_sized_new(256);
-    build_sample(host, event, moment, ip, period, &measured, record);
+    build_sample(host, event, moment, ip, &measured, record);
     output(host, event, moment, record);
+    const uint32_t wakeup = event->attr.watermark ? 0 : event->attr.wakeup_events;
+    if (wakeup && ++event->buffer->samples >= wakeup) {
+        event->buffer->samples = 0;
+        host->woken = true;
+    }
 }
 
 void sim_log_throttle(struct host *host, struct sim_event *event, struct moment moment,
@@ -233,8 +243,7 @@ static void play_access(struct host *host, const struct access *access)
     for (guint i = 0; i < host->by_cpu[moment.cpu]->len; i++) {
         struct sim_event *event = host->by_cpu[moment.cpu]->pdata[i];
         if (sim_sees(host, event, moment) && event->attr.sample_period)
-            sim_sample(host, event, moment, access,
-                       event->attr.freq ? PERIOD_OF_FREQUENCY : event->attr.sample_period);
+            sim_sample(host, event, moment, access);
     }
 }
 
@@ -300,7 +309,7 @@ static void begin(struct host *host)
         play_change(host, PERF_RECORD_FORK, workload, FIRST_THREAD + thread);
 }
 
-bool sim_play(struct host *host)
+bool sim_play(struct host *host, uint64_t timeout)
 {
     if (host->finished)
         return false;
@@ -310,7 +319,7 @@ bool sim_play(struct host *host)
         batch = sim_number(host, "burst", (unsigned)batch);
     }
     if (host->phases->len) {
-        if (!sim_play_phases(host))
+        if (!sim_play_phases(host, timeout))
             finish(host);
         return true;
     }
