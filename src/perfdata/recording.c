@@ -11,6 +11,7 @@ const char *const average_names[AVERAGE_COUNT] = {
     [AVERAGE_WALK_CYCLES] = "cycles_per_page_walk",
     [AVERAGE_MISSES_IN_FLIGHT] = "misses_in_flight",
     [AVERAGE_CLOCK_GHZ] = "clock_ghz",
+    [AVERAGE_L1_MISS_RATE] = "l1_miss_rate",
 };
 
 static void event_destroy(void *pointer)

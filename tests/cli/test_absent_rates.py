@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 
 from support.binaries import address_of, recording_of
@@ -16,6 +17,7 @@ from support.perfdata import (
     WEIGHT,
     ZEN5,
     Event,
+    extension,
     ibs_event,
     ibs_load,
     string,
@@ -59,7 +61,7 @@ class Recordings(Case):
         recording.data_mmap("//anon", DATA, 1 << 30)
         return recording, BASE + address_of(binary, "load_price")
 
-    def pebs(self, threshold, stores=False):
+    def pebs(self, threshold, stores=False, counted=None):
         """The samples are the same for any threshold, so only the threshold can hide a rate."""
         r, ip = self.begin(
             SKYLAKE,
@@ -75,6 +77,9 @@ class Recordings(Case):
         ]:
             for _ in range(count):
                 r.sample(ip, event, data_src=source, weight=weight, address=DATA, page_size=page)
+        if counted is not None:
+            average = {"name": "l1_miss_rate", "pmu_type": 4, "value": counted}
+            r.records.append(extension(2, json.dumps({"averages": [average]}).encode()))
         return r.write(self.dir / f"pebs-{threshold}")
 
     def ibs(self, name, **options):
@@ -193,6 +198,22 @@ class Filters(Recordings):
     def test_rows_of_store_misses_leave_out_the_hits(self):
         [row] = self.report(self.pebs(3, stores=True))["store_misses"]
         self.assertEqual((row["store_misses"], row["miss_rate"]), (10, None))
+
+
+class Counted(Recordings):
+    def test_the_rate_of_the_whole_run(self):
+        for counted, shown in (0.012, "1.2%"), (0, "0.0%"):
+            path = self.pebs(30, counted=counted)
+            self.assertEqual(self.report(path)["whole_run_averages"]["l1_miss_rate"], counted)
+            for form in "text", "markdown", "html":
+                text = self.text("report", path, "--format", form)
+                self.assertIn(f"{shown} of all loads missed L1", text)
+                self.assertIn("The whole-run averages have the L1 miss rate", text)
+
+    def test_a_recording_without_counters(self):
+        path = self.pebs(30)
+        self.assertIsNone(self.report(path)["whole_run_averages"]["l1_miss_rate"])
+        self.assertNotIn("whole-run", self.text("report", path))
 
 
 class Top(Recordings, Terminal):

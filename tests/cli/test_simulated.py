@@ -146,6 +146,7 @@ class Matrix(Simulated):
                         "cycles_per_page_walk": None if cpu == "ivybridge" else 40,
                         "misses_in_flight": 2.5,
                         "clock_ghz": (2 if pmu == "cpu_atom" else 3) if root else None,
+                        "l1_miss_rate": None if cpu == "ivybridge" else 0.02,
                     },
                 )
 
