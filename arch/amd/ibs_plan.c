@@ -17,16 +17,15 @@ enum {
     // Most ops are no memory accesses, so it is higher than that of PEBS. It lets the recorder take
     // from 7,000 to 15,600 samples a second.
     FREQUENCY = 11000,
-    // The counter stands still from the tagging of an op to the interrupt, while some hundred more
-    // ops run. A period much shorter than this would stand for more ops than it says.
-    ACCURATE_PERIOD_MIN = 4096,
 };
 
-// A thread that waits for DRAM dispatches a few hundredths of the ops of one that does not.
+// A period is not exactly the program's ops. It includes the end of the interrupt handler, which is
+// 900 ops in tests/guest, and lacks those between the tagging and the interrupt. So a shorter
+// period than the least would give too much weight to the code that it is used for.
 static const struct period_range all_ops = {.least_rate = 45e6,
                                             .usual_rate = 2e9,
                                             .most_rate = 16e9,
-                                            .least_period = ACCURATE_PERIOD_MIN,
+                                            .least_period = 8192,
                                             .step = PERIOD_STEP,
                                             .ratio = 2};
 
@@ -34,7 +33,7 @@ static const struct period_range all_ops = {.least_rate = 45e6,
 static const struct period_range slow_ops = {.least_rate = 45e6,
                                              .usual_rate = 100e6,
                                              .most_rate = 1e9,
-                                             .least_period = ACCURATE_PERIOD_MIN,
+                                             .least_period = 4096,
                                              .step = PERIOD_STEP,
                                              .ratio = 2};
 

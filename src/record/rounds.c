@@ -9,8 +9,7 @@
 #define ROUND_NS (NS_PER_SECOND / 10)
 #define TIMING_ROUND_NS (NS_PER_SECOND / 40) // Bursts wait for a round to decode their code.
 #define DECODING_ROUND_NS (NS_PER_SECOND / 250)
-// The log of regions is small, and a period that was lengthened for a burst must be shortened soon.
-#define SHORT_ROUND_NS (NS_PER_SECOND / 100)
+#define REGION_ROUND_NS (NS_PER_SECOND / 100)
 // A command's children often end just after it, as in a pipeline.
 #define LINGER_NS (NS_PER_SECOND / 10)
 #define FLUSH_NS (NS_PER_SECOND / 2)
@@ -88,9 +87,8 @@ static uint64_t round_length(const struct recorder *recorder)
     const struct load_timer *timer = recorder->drain->load_timer;
     if (timer && load_timer_lacks_code(timer))
         return DECODING_ROUND_NS;
-    if ((recorder->regions && region_log_is_in_use(recorder->regions)) ||
-        period_control_is_in_use(recorder->drain->periods))
-        return SHORT_ROUND_NS;
+    if (recorder->regions && region_log_is_in_use(recorder->regions))
+        return REGION_ROUND_NS;
     return timer ? TIMING_ROUND_NS : ROUND_NS;
 }
 
@@ -132,7 +130,9 @@ bool rounds_run(struct recorder *recorder, GError **error)
             rounds_start_sampling(recorder);
             begun = true;
         }
-        const uint64_t wait = MIN((begun ? end : begin) - time, round_length(recorder));
+        const uint64_t length =
+            MIN(round_length(recorder), period_control_interval(recorder->drain->periods));
+        const uint64_t wait = MIN((begun ? end : begin) - time, length);
         stalls_end_work(&recorder->stalls);
         events_wait(recorder->events, recorder->signals.fd,
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));

@@ -74,8 +74,8 @@ class EnoughSamples(Timed):
                 self.assertGreaterEqual(report["total"]["loads"], 1000)
 
     def test_one_thread_on_amd(self):
-        """The chase has 6 million ops a second, and the shortest period is 4,112."""
-        kernels, scripts = ("6.1", "6.12", "6.15"), ((TYPICAL, 7000), (MEMORY_BOUND, 1400))
+        """The chase has 6 million ops a second, and the shortest period is 8,336."""
+        kernels, scripts = ("6.1", "6.12", "6.15"), ((TYPICAL, 7000), (MEMORY_BOUND, 680))
         for kernel, cpus, (script, least) in itertools.product(kernels, (4, 256), scripts):
             with self.subTest(kernel=kernel, cpus=cpus):
                 said, report = self.play(script, 1000, f"cpu=zen4 kernel={kernel} cpus={cpus}")

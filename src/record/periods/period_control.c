@@ -12,8 +12,11 @@
 
 // Less time than this says little about the rate.
 #define MEASURED_NS_MIN (4 * NS_PER_MS)
-// The same where idle time is taken off, which /proc/stat counts in steps of 10 ms.
+// The same for a CPU that may have been idle, since /proc/stat counts that in steps of 10 ms.
 #define BUSY_NS_MIN (20 * NS_PER_MS)
+// How often to look, for lack of samples. After a burst the period may soon be too long.
+#define INTERVAL_NS (10 * NS_PER_MS)
+#define INTERVAL_AFTER_BURST_NS (5 * NS_PER_MS)
 // Reading an event visits each thread that has inherited it. With many threads and CPUs, wait this
 // many times as long as the reading took.
 #define PAUSE_FACTOR 50
@@ -33,6 +36,7 @@ struct sampler {
     unsigned previous;           // The index before the last choice.
     int whole_cpu;
     uint64_t idle;                // That CPU's idle time at the last choice.
+    bool was_idle;                // It had some before that choice, or there has been none.
     struct throttle_record pause; // Its `time` is 0 unless the event is throttled now.
     uint64_t throttled;           // In ns, since the last choice.
 
@@ -48,6 +52,7 @@ struct period_control {
     GHashTable *by_id;
     bool any_whole_cpu;
     GArray *idle_times; // By CPU, as of the last time that all events were read. Or NULL.
+    bool saw_burst;     // In the last round.
     uint64_t next_time; // To read them all.
 };
 
@@ -88,6 +93,7 @@ void period_control_add(struct period_control *control, const struct plan_event 
                                 g_new0(struct reading, count),
                                 choice.index,
                                 whole_cpu,
+                                .was_idle = whole_cpu >= 0,
                                 .block_size = plan_burst_samples(event)};
     g_ptr_array_add(control->samplers, sampler);
     control->any_whole_cpu |= whole_cpu >= 0;
@@ -100,6 +106,13 @@ void period_control_add(struct period_control *control, const struct plan_event 
 bool period_control_is_in_use(const struct period_control *control)
 {
     return control->samplers->len > 0;
+}
+
+uint64_t period_control_interval(const struct period_control *control)
+{
+    return !period_control_is_in_use(control) ? UINT64_MAX
+           : control->saw_burst               ? INTERVAL_AFTER_BURST_NS
+                                              : INTERVAL_NS;
 }
 
 static void see_throttle(const struct period_control *control, const uint8_t *record)
@@ -193,10 +206,12 @@ static void adjust(const struct period_control *control, struct sampler *sampler
         sampler->latest_rate};
     // Without this, a CPU that is seldom busy would be interrupted very often whenever it is.
     const uint64_t idle = new_idle_time(control, sampler);
-    if (usage.time >= (sampler->whole_cpu < 0 ? MEASURED_NS_MIN : idle + BUSY_NS_MIN))
+    if (usage.time >= (idle || sampler->was_idle ? idle + BUSY_NS_MIN : MEASURED_NS_MIN)) {
         usage.time -= idle;
-    else if (!is_urgent(sampler) && !period_choice_is_exceeded(&sampler->choice, usage))
+        sampler->was_idle = idle > 0;
+    } else if (!is_urgent(sampler) && !period_choice_is_exceeded(&sampler->choice, usage)) {
         return;
+    }
     *last = now;
     sampler->idle += idle;
     sampler->throttled = sampler->pause.time = 0;
@@ -218,8 +233,10 @@ void period_control_adjust(struct period_control *control, struct writer *writer
         g_clear_pointer(&control->idle_times, g_array_unref);
         control->idle_times = system_counters_idle_times(control->host);
     }
+    control->saw_burst = false;
     for (guint i = 0; i < control->samplers->len; i++) {
         struct sampler *sampler = control->samplers->pdata[i];
+        control->saw_burst |= is_urgent(sampler);
         if (all || is_urgent(sampler))
             adjust(control, sampler, writer);
     }

@@ -30,6 +30,9 @@ void period_control_add(struct period_control *control, const struct plan_event 
 // Whether any event has been added.
 bool period_control_is_in_use(const struct period_control *control);
 
+// The most ns that the next round should wait, or UINT64_MAX.
+uint64_t period_control_interval(const struct period_control *control);
+
 // For each record of the rings, whether it is kept or not.
 void period_control_see(struct period_control *control, const uint8_t *record);
 

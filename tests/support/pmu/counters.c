@@ -8,8 +8,8 @@
 #define HZ 250
 #define TICK_NS UINT64_C(4000000)
 #define STEP_NS (TICK_NS / 8) // The recorder can wake up after each.
-#define INTERRUPT_NS 2000     // The workload stands still meanwhile.
 #define L3_MISS_ONLY (1 << 16)
+#define IBS_RANDOM_COUNTS 128
 #define SAMPLERS_MAX 4 // On one CPU.
 
 // An event during one stretch of time, in which the rates do not change.
@@ -70,7 +70,9 @@ static struct access draw_access(const struct host *host, const struct sim_event
 static void overflow(struct host *host, struct sim_event *event, struct moment moment)
 {
     struct sim_counter *counter = &event->counter;
-    counter->left = (double)event->attr.sample_period;
+    // IBS begins each period at a random count.
+    counter->left = (double)event->attr.sample_period -
+                    (is_ibs(event) ? g_rand_int_range(host->random, 0, IBS_RANDOM_COUNTS) : 0);
     if (++counter->interrupts >= (host->max_rate + HZ - 1) / HZ) {
         counter->throttled = true;
         sim_log_throttle(host, event, moment, PERF_RECORD_THROTTLE);
@@ -143,7 +145,6 @@ static void run_thread(struct host *host, struct moment moment, uint64_t start, 
         now += wait;
         host->clock = start + (uint64_t)now;
         overflow(host, next, moment);
-        now += INTERRUPT_NS;
     }
     host->clock = start + length;
     for (size_t i = 0; (host->played + length) % TICK_NS == 0 && i < count; i++)

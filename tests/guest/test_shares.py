@@ -1,0 +1,65 @@
+"""How many samples the code that misses gets, and whether its shares are right.
+
+programs/truth.c takes turns at `two` and `one`, which miss alike and have true shares of 2/3 and
+1/3, and at a loop that hits L1 and has fifty times their rate of ops.
+"""
+
+from guest import GuestCase
+
+# The length of one turn at all three, and the STEP that gives it.
+STEPS = {"0.1 ms": 250, "2 ms": 5000, "17 ms": 40000, "0.1 s": 250000, "1 s": 2500000}
+TWO_SECONDS = 5000000  # As TOTAL.
+
+
+class Truth(GuestCase):
+    def measure(self, name):
+        """The samples a second of the recording and of the two functions, and the share of `two`."""
+        report = self.json("report", *self.recording(name), "--by", "function")
+        rows = {row["function"]: row for row in report["rows"]}
+        two, one, recording = rows["two"], rows["one"], report["recording"]
+        self.assertEqual((report["warnings"], recording["lost"]), ([], 0))
+        rate = recording["samples"] / recording["duration"]
+        missing = (two["samples"] + one["samples"]) / recording["duration"]
+        share = 100 * two["share"] / (two["share"] + one["share"])
+        print(f"  {self.cpu} {self.kernel} {name}: {rate:.0f} and {missing:.0f} a second, {share:.1f}%")
+        return rate, missing, share
+
+
+class Phases(Truth):
+    cpus, kernels = ("zen4", "sapphire"), ("6.1", "7.3")
+    job = "".join(
+        f"memlens record -o {step}.data -- truth {step} {TWO_SECONDS}\n" for step in STEPS.values()
+    )
+
+    def test_samples_and_shares(self):
+        for length, step in STEPS.items():
+            with self.subTest(length=length):
+                rate, missing, share = self.measure(f"{step}.data")
+                self.assertLessEqual(rate, 16000)
+                self.assertGreaterEqual(missing, 500)
+                self.assertAlmostEqual(share, 200 / 3, delta=5 if self.is_amd else 2)
+
+
+class Limits(Truth):
+    cpus, kernels = ("zen5",), ("7.3",)
+    job = f"""
+        memlens record -o l3.data --l3-miss-only -- truth 20000 {TWO_SECONDS // 2}
+        memlens record -o ldlat.data --ldlat 128 -- truth 20000 {TWO_SECONDS // 2}
+        echo 20000 > /proc/sys/kernel/perf_event_max_sample_rate
+        memlens record -o low-limit.data -- truth 20000 {TWO_SECONDS}
+        memlens record -o throttled.data --period 4096 -- truth 20000 500000 2> throttled.txt
+    """
+
+    def test_filters_take_more_samples_of_misses_with_fewer_interrupts(self):
+        for name in "l3.data", "ldlat.data":
+            rate, missing, share = self.measure(name)
+            self.assertTrue(1500 <= missing and rate <= 3000, (name, rate, missing))
+            self.assertAlmostEqual(share, 200 / 3, delta=5)
+
+    def test_a_low_limit_of_the_kernel_is_not_reached(self):
+        self.assertAlmostEqual(self.measure("low-limit.data")[2], 200 / 3, delta=5)
+
+    def test_throttling_at_a_given_period_warns_of_the_shares(self):
+        warnings = self.json("report", *self.recording("throttled.data"))["warnings"]
+        for text in self.text("throttled.txt"), " ".join(warnings):
+            self.assertIn("shares are wrong", " ".join(text.split()))
