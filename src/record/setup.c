@@ -235,6 +235,24 @@ static bool aim_at_cgroup(struct host *host, const char *name, struct setup *set
     return true;
 }
 
+// Takes every other period from each event with a frequency, but never the longest, which the
+// kernel does not throttle. False if none could be taken.
+static bool halve_periods(struct plan *plan)
+{
+    bool any = false;
+    for (guint i = 0; i < plan->events->len; i++) {
+        struct plan_event *event = plan->events->pdata[i];
+        for (guint after = plan_period_count(event); after >= 2; after -= 2) {
+            const uint64_t *pair = &g_array_index(event->periods, uint64_t, after - 2);
+            if (event->attr.sample_period == pair[0])
+                event->attr.sample_period = pair[1];
+            g_array_remove_index(event->periods, after - 2);
+            any = true;
+        }
+    }
+    return any;
+}
+
 static bool fit_descriptors(struct host *host, struct setup *setup, GError **error)
 {
     const uint64_t soft = host_limit(host, RLIMIT_NOFILE);
@@ -246,6 +264,10 @@ static bool fit_descriptors(struct host *host, struct setup *setup, GError **err
                   "%u threads on %u CPUs would take too many events, so memlens samples each CPU "
                   "and keeps their samples.",
                   setup->tasks->len, setup->tracker->cpus->len);
+    while (count_descriptors(setup) > hard && setup->request.may_probe &&
+           halve_periods(setup->plan))
+        plan_note(setup->plan, "The limit on open files leaves fewer periods to choose from, so "
+                               "there may be few samples. For more, raise ulimit -Hn.");
     const uint64_t needed = count_descriptors(setup);
     if (needed > hard && setup->request.may_probe)
         return FAIL(error, ERROR_LIMIT,

@@ -102,6 +102,14 @@ class EnoughSamples(Timed):
         _, report = self.play(TYPICAL, 1000, "cpu=broadwell cpus=256 pid=4242", "-a")
         self.assertGreaterEqual(report["total"]["loads"], 1000)
 
+    def test_few_descriptors_leave_fewer_periods(self):
+        machine = "cpu=zen4 cpus=256 files=1024"
+        self.assertEqual(len(self.plan(machine)["events"][0]["periods"]), 2)
+        said, report = self.play(TYPICAL, 1000, machine)
+        self.assert_whole(said, report)
+        self.assertIn("fewer periods", said)
+        self.assert_near(self.events_sampled()["load"], 609.76e6, 0.1)
+
     def test_the_periods_add_up_to_the_real_rates(self):
         self.play(TYPICAL, 1000, "cpu=broadwell")
         sums = self.events_sampled()

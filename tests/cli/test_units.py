@@ -56,8 +56,8 @@ class Units(Simulated):
             events = self.plan(f"cpu={cpu}")["events"]
             self.assertEqual(events[: len(others)], others)
             self.assertEqual({event["pmu"] for event in events[len(others) :]}, {"msr"})
-        # 300 CPUs have room for IBS and the tracker, and not for three more events.
-        events = self.plan("cpu=zen4 cpus=300 files=1024")["events"]
+        # There is room for IBS and the tracker on 300 CPUs, and not for three more events.
+        events = self.plan("cpu=zen4 cpus=300 files=665")["events"]
         self.assertEqual([event["per_task"] for event in events], [True, True])
 
     def test_each_kind_of_core_has_its_own_rate(self):
