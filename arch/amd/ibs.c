@@ -89,6 +89,8 @@ static struct decoder *create(const struct event *event, const struct machine *m
         HAS_OP | HAS_L1_MISS | HAS_TLB_MISS | HAS_COST | HAS_METRIC(METRIC_DC_MISS);
     const uint32_t only_raw = HAS_EXPOSED | HAS_METRIC(METRIC_LOAD_LATENCY) |
                               HAS_METRIC(METRIC_TLB_REFILL) | HAS_METRIC(METRIC_OPEN_REQUESTS);
+    const bool zen3 = machine->family == 0x19 &&
+                      (machine->model <= 0xf || (machine->model >= 0x20 && machine->model <= 0x5f));
     struct ibs_decoder *decoder = g_new(struct ibs_decoder, 1);
     *decoder = (struct ibs_decoder){
         .base.traits = {.can_have = raw                                        ? derived | only_raw
@@ -106,13 +108,11 @@ static struct decoder *create(const struct event *event, const struct machine *m
         .raw = raw,
         .erratum_1293 = machine->family == 0x19 && machine->model <= 0xf,
         .cpu_unknown = machine->family == 0,
-        // Not Zen 3.
-        .tells_hitm = machine->family &&
-                      (machine->family != 0x19 || (machine->model > 0xf && machine->model < 0x20) ||
-                       machine->model > 0x5f),
+        .tells_hitm = machine->family && !zen3,
     };
     struct traits *traits = &decoder->base.traits;
     traits->breaks_totals = traits_filter_samples(traits);
+    traits->offers_l3_filter = !traits->breaks_totals && machine->family >= 0x19 && !zen3;
     if (traits->threshold || traits->l3_miss_only)
         traits->rate_bias = (struct rate_bias){
             HAS_L1_MISS | HAS_TLB_MISS, "a hardware filter kept only slow accesses. For miss "

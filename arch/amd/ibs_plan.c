@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 
 #define CPUID_EXTENDED_FEATURES 0x80000001
 #define FEATURE_IBS (1U << 10)
@@ -14,9 +15,11 @@ enum {
     PERIOD_MIN = 144, // Linux 6.15 refuses less.
     LDLAT_STEP = 128,
     LDLAT_MAX = 2048,
-    // Most ops are no memory accesses, so it is higher than that of PEBS. It lets the recorder take
-    // from 7,000 to 15,600 samples a second.
-    FREQUENCY = 11000,
+    // Most ops are no memory accesses, so it is higher than that of PEBS.
+    FREQUENCY_MAX = 15600,
+    // Each new thread gets an event for each period and CPU, at 2 us each. Above this many CPUs,
+    // do with half of the periods.
+    MANY_CPUS = 64,
 };
 
 // A period is not exactly the program's ops. It includes the end of the interrupt handler, which is
@@ -75,6 +78,16 @@ static bool choose_period(const struct plan_request *request, struct plan *plan,
     if (*period != request->period)
         plan_note(plan, "IBS counts in steps of 16, so the period is %" PRIu64 ".", *period);
     return true;
+}
+
+static void set_frequency(struct host *host, const struct plan_request *request,
+                          struct plan_event *event)
+{
+    struct period_range range = request->l3_miss_only || request->ldlat ? slow_ops : all_ops;
+    if (plan_follows_tasks(request, event) && event->cpus->len > MANY_CPUS)
+        range.ratio *= range.ratio;
+    const uint64_t usual = (uint64_t)(FREQUENCY_MAX / sqrt(range.ratio)) / 100 * 100;
+    plan_set_frequency(host, request, event, plan_frequency(host, request, usual, 1), &range);
 }
 
 static uint64_t kernel_release(struct host *host)
@@ -193,8 +206,7 @@ bool ibs_plan(struct host *host, const struct plan_request *request, struct plan
         return false;
     struct plan_event *event = plan_add_event(plan, host, request, IBS_PMU, period ?: 1);
     if (!period)
-        plan_set_frequency(host, request, event, plan_frequency(host, request, FREQUENCY, 1),
-                           request->l3_miss_only || request->ldlat ? &slow_ops : &all_ops);
+        set_frequency(host, request, event);
     // With the raw registers we read only those, and the rest is for perf. Without them, the
     // weight's second field still gives a missing load's time from tagging to retirement.
     event->attr.sample_type |=

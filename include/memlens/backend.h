@@ -88,6 +88,7 @@ struct traits {
     uint32_t threshold;       // The hardware keeps only loads slower than this. 0 for none.
     bool l3_miss_only;
     bool streaming_stores_only;
+    bool offers_l3_filter; // It was not used, and would have given many more samples of L3 misses.
     struct rate_bias rate_bias; // The session adjusts it for the user's filter.
     enum profile_kind kind;
     // These three are of timed loads.

@@ -215,10 +215,12 @@ void caveats_add_too_few(const struct profile *profile, GPtrArray *sentences)
     sentences_add(
         sentences,
         "Too few samples%s: %u, where %d are needed. A share may be off by %.0f points or more. "
-        "To get more, record for longer or with a shorter --period%s%s.",
+        "To get more, record for longer or with a shorter --period%s%s.%s",
         count < profile->total.sums.samples ? " have a cost" : "", count, SAMPLES_ENOUGH, error,
         profile->traits.threshold > LOWEST_USEFUL_THRESHOLD ? " or a lower --ldlat" : "",
-        profile->outcomes[OUTCOME_FILTERED] ? ", or filter less" : "");
+        profile->outcomes[OUTCOME_FILTERED] ? ", or filter less" : "",
+        profile->traits.offers_l3_filter ? " --l3-miss-only gives many more of the L3 misses."
+                                         : "");
 }
 
 void caveats_add_too_few_timed(const struct profile *profile, GPtrArray *warnings)

@@ -75,7 +75,7 @@ class EnoughSamples(Timed):
 
     def test_one_thread_on_amd(self):
         """The chase has 6 million ops a second, and the shortest period is 8,336."""
-        kernels, scripts = ("6.1", "6.12", "6.15"), ((TYPICAL, 7000), (MEMORY_BOUND, 680))
+        kernels, scripts = ("6.1", "6.12", "6.15"), ((TYPICAL, 4400), (MEMORY_BOUND, 680))
         for kernel, cpus, (script, least) in itertools.product(kernels, (4, 256), scripts):
             with self.subTest(kernel=kernel, cpus=cpus):
                 said, report = self.play(script, 1000, f"cpu=zen4 kernel={kernel} cpus={cpus}")
@@ -88,13 +88,15 @@ class EnoughSamples(Timed):
             return self.report("--level", "local DRAM")["total"]["loads"]
 
         self.assertLess(misses(), 100)
+        self.assertIn("--l3-miss-only gives many more", str(self.report()["notes"]))
         self.assertGreater(misses("--l3-miss-only"), 2000)
         self.assertGreater(misses("--ldlat=128"), 2000)
+        self.assertNotIn("--l3-miss-only", str(self.play(TYPICAL, 100, "cpu=zen3")[1]["notes"]))
 
     def test_others_on_sampled_cpus_do_not_use_the_budget(self):
         said, report = self.play(TYPICAL, 200, "cpu=zen3 kernel=6.1 cpus=256 strangers=1")
         self.assert_whole(said, report)
-        self.assertGreaterEqual(report["recording"]["samples"], 1000)
+        self.assertGreaterEqual(report["recording"]["samples"], 700)
 
     def test_one_busy_cpu_of_many(self):
         _, report = self.play(TYPICAL, 1000, "cpu=zen4 cpus=256 pid=4242", "-a")
@@ -173,6 +175,7 @@ class Options(Simulated):
             ("cpu=skylake", "--store-period=70 --freq=99", [(99, "Hz"), (70, "")]),
             ("cpu=skylake max_rate=3000", "", [(1500, "Hz")] * 2),
             ("cpu=zen4", "", [(11000, "Hz")]),
+            ("cpu=zen4 cpus=128", "", [(7800, "Hz")]),
             ("cpu=zen4", "--l3-miss-only", [(11000, "Hz")]),
             ("cpu=vm cpus=256", "", [(250000, "")]),
             ("cpu=vm", "--freq=1000", [(1000000, "")]),

@@ -1,5 +1,6 @@
 // The sample parser and the ordering of records, on records laid out as perf_event_open(2) says.
 #include "perfdata/ordered_events.h"
+#include "perfdata/writer.h"
 #include "tests/unit/unit.h"
 
 #include <sys/mman.h>
@@ -281,4 +282,37 @@ TEST(sideband_comes_sorted_and_before_later_samples)
         sample_parser_destroy(parser);
         close(input.fd);
     }
+}
+
+// One record of a pipe has room for about 8,000 ids.
+TEST(a_piped_event_keeps_any_number_of_ids)
+{
+    static const guint counts[] = {1, 7999, 8000, 8001, 15999, 16000, 40000};
+    g_autoptr(recording_t) written = recording_create(), read = recording_create();
+    written->piped = true;
+    uint64_t id = 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
+        const struct perf_event_attr attr = {.size = PERF_ATTR_SIZE_VER7,
+                                             .sample_type = PERF_SAMPLE_IDENTIFIER};
+        for (GArray *ids = recording_add_event(written, &attr, "any", NULL)->ids;
+             ids->len < counts[i]; id++)
+            g_array_append_val(ids, id);
+    }
+    const int fd = memfd_create("pipe", MFD_CLOEXEC);
+    writer_destroy(writer_create(fd, written));
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, NULL);
+    close(fd);
+    struct sample_parser *parser = sample_parser_create(read);
+    for (const uint8_t *record = (const uint8_t *)g_mapped_file_get_contents(file) + 16;
+         record_header(record).type == RECORD_ATTR; record += record_header(record).size)
+        CU_ASSERT(sample_parser_read_attr(parser, record, NULL));
+    CHECK_NUMBER(read->events->len, G_N_ELEMENTS(counts));
+    id = 1;
+    for (uint32_t i = 0; i < G_N_ELEMENTS(counts); i++) {
+        guint found = 0;
+        for (guint k = 0; k < counts[i]; k++)
+            found += sample_parser_event_index(parser, id++) == i;
+        CHECK_NUMBER(found, counts[i]);
+    }
+    sample_parser_destroy(parser);
 }
