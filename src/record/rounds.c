@@ -140,8 +140,9 @@ bool rounds_run(struct recorder *recorder, GError **error)
         drain_round(recorder->drain);
         if (begun)
             period_control_adjust(recorder->drain->periods, recorder->drain->writer);
-        // Do not poll in every round: rings with stacks wake us hundreds of times a second.
-        if (begun && now_in_ns() - recorder->polled > TIMING_ROUND_NS / 2) {
+        // Do not poll in every round: the rings may wake us hundreds of times a second.
+        if (begun &&
+            now_in_ns() - recorder->polled > MAX(round_length(recorder), TIMING_ROUND_NS) / 2) {
             symbol_capture_poll(recorder->drain->symbol_capture);
             poll_coverage(recorder, false);
             recorder->polled = now_in_ns();
