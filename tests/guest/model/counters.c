@@ -1,6 +1,7 @@
 #include "counters.h"
 
 #include "machine.h"
+#include "random.h"
 
 #define COUNTER_MASK ((1ULL << COUNTER_BITS) - 1)
 
@@ -164,8 +165,10 @@ bool counters_write_msr(struct counters *counters, uint32_t msr, uint64_t value)
     const bool narrow = msr - MSR_COUNT < MAX_COUNTERS;
     if (narrow || msr - MSR_FULL_COUNT < MAX_COUNTERS) {
         value = (narrow ? (uint64_t)(int32_t)value : value) & COUNTER_MASK;
-        counters->pebs_armed &= ~(1U << (known - counters->count));
+        counters->until_record[known - counters->count] = 0;
     }
+    if (msr == MSR_GLOBAL_CONTROL)
+        counters->masked = false;
     *known = value;
     counters->running[false] = running_in(counters, false);
     counters->running[true] = running_in(counters, true);
@@ -224,6 +227,15 @@ static unsigned events_in(const struct counters *counters, union select select,
     }
 }
 
+// The hardware masks the interrupt as it raises it, so later overflows share the one interrupt.
+// Here the mask lasts until the handler's first step, which is to stop the counters.
+static void interrupt(struct counters *counters)
+{
+    if (!counters->masked)
+        machine_raise_nmi();
+    counters->masked = true;
+}
+
 static bool add_overflows(uint64_t *count, unsigned events)
 {
     const uint64_t sum = *count + events;
@@ -243,9 +255,17 @@ static void write_record(struct counters *counters, unsigned counter, const stru
     };
     if (pebs_write(&request, access, outcome, &counters->count[counter])) {
         counters->overflowed.pebs_buffer = 1;
-        machine_raise_nmi();
+        interrupt(counters);
     }
     counters->count[counter] &= COUNTER_MASK;
+}
+
+// An overflow only arms PEBS, and the next event makes the record, so records are one event more
+// than the period apart. The hardware measures the latency of randomly chosen loads. The model
+// measures all, and adds a random delay with the same mean, so as not to keep time with a loop.
+static unsigned events_before_record(struct counters *counters, union select select)
+{
+    return select.event == EVENT_SLOW_LOADS ? random_below(&counters->random, 3) : 1;
 }
 
 static void count_general(struct counters *counters, unsigned counter, const struct access *access,
@@ -257,17 +277,17 @@ static void count_general(struct counters *counters, unsigned counter, const str
         return;
     const uint32_t bit = 1U << counter;
     const bool precise = counters->pebs_enabled.general & bit;
-    if (precise && counters->pebs_armed & bit) {
-        counters->pebs_armed &= ~bit;
-        write_record(counters, counter, access, outcome);
-    } else if (add_overflows(&counters->count[counter], events)) {
+    uint8_t *until_record = &counters->until_record[counter];
+    if (add_overflows(&counters->count[counter], events)) {
         if (precise)
-            counters->pebs_armed |= bit;
+            *until_record = 1 + events_before_record(counters, select);
         else
             counters->overflowed.general |= bit;
         if (select.interrupt)
-            machine_raise_nmi();
+            interrupt(counters);
     }
+    if (precise && *until_record && --*until_record == 0)
+        write_record(counters, counter, access, outcome);
 }
 
 static void count_fixed(struct counters *counters, unsigned counter, const struct outcome *outcome)
@@ -279,7 +299,7 @@ static void count_fixed(struct counters *counters, unsigned counter, const struc
         return;
     counters->overflowed.fixed |= 1U << counter;
     if (fixed_control_of(counters, counter).interrupt)
-        machine_raise_nmi();
+        interrupt(counters);
 }
 
 void counters_count(struct counters *counters, const struct access *access,

@@ -23,10 +23,12 @@ struct counters {
     const struct processor *processor;
     union counter_set running[2]; // In kernel mode, and in user mode.
     union counter_set enabled, overflowed, pebs_enabled;
-    uint32_t pebs_armed; // These counters have overflowed, so their next event makes a record.
+    uint8_t until_record[MAX_COUNTERS]; // In events. Zero unless an overflow has armed PEBS.
+    bool masked;                        // No further interrupt is raised.
     uint64_t select[MAX_COUNTERS], count[MAX_COUNTERS];
     uint64_t fixed_control, fixed_count[MAX_FIXED_COUNTERS];
     uint64_t latency_threshold, debug_store;
+    uint64_t random;
     union pebs_groups pebs_groups;
 };
 

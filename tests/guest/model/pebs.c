@@ -15,7 +15,7 @@ enum {
     SOURCE_FILL_BUFFER = 2,
     SOURCE_L2 = 3,
     SOURCE_L3 = 4,
-    SOURCE_MODIFIED_BY_PEER = 6,
+    SOURCE_MODIFIED_BY_PEER = 7,
     SOURCE_DRAM = 10,
 };
 

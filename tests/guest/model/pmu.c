@@ -28,8 +28,8 @@ struct pmu *pmu_create(const char *processor_name, unsigned cpu_count)
     pmu->caches.cpu_count = cpu_count;
     for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
         pmu->ibs[cpu].processor = pmu->counters[cpu].processor = processor;
-        // Each generator gets a seed of its own, so that they do not move in step.
-        pmu->ibs[cpu].random = cpu;
+        // The seeds differ, so that sampling and latencies do not move in step.
+        pmu->ibs[cpu].random = pmu->counters[cpu].random = cpu;
         pmu->caches.cpus[cpu].random = MAX_CPUS + cpu;
     }
     return pmu;
