@@ -1,5 +1,6 @@
 """Boots an unchanged Linux on an emulated CPU that has IBS or PEBS, and runs a shell job there."""
 
+import operator
 import os
 import re
 import shutil
@@ -29,6 +30,7 @@ FEATURES = "-hypervisor,-la57,-svm,-erms,min-xlevel=0x8000001b"
 KERNEL_OPTIONS = """console=ttyS0 quiet panic=-1 nowatchdog tsc=reliable mitigations=off
     cryptomgr.notests""".split()
 TIMEOUT = 1800
+COMPLAINTS = r"WARNING:|BUG:|Oops|Call Trace|NMI received|unchecked MSR access|PEBS record"
 
 
 def program(name):
@@ -160,3 +162,19 @@ class GuestCase(Case):
         """The arguments with which a view here reads a recording that the job made."""
         self.assertTrue((self.out / name).exists(), f"no {name}:\n{self.text('log')}")
         return self.out / name, "--symfs", self.root
+
+    def rows(self, name, keys, *options):
+        """The rows of a recording's report, by the value of the one key, or a tuple of several."""
+        rows = self.report(*self.recording(name), "--by", keys, *options)["rows"]
+        key_of = operator.itemgetter(*keys.split(","))
+        # Where rows agree in these values, as threads of one name do, the costliest is kept.
+        return {key_of(row): row for row in reversed(rows)}
+
+    def assertBetween(self, value, low, high):
+        self.assertTrue(value is not None and low <= value <= high, f"{value}, not {low} to {high}")
+
+    def assertKernelIsQuiet(self):
+        dmesg = self.text("dmesg")
+        self.assertIn("Linux version", dmesg)
+        if found := re.search(COMPLAINTS, dmesg):
+            self.fail("the kernel complained:\n" + dmesg[found.start() :][:3000])
