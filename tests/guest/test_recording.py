@@ -28,10 +28,14 @@ endless="20000 1000000000"
 ln -s truth /bin/bystander
 ln -s truth /bin/target
 test -d /sys/bus/event_source/devices/ibs_op && backend=ibs || backend=pebs
+# Interrupts are far slower here than on hardware. The kernel would keep lowering its limit on the
+# sample rate, and each step would depend on those before.
+sysctl kernel.perf_cpu_time_max_percent=0
 
 step self-test memlens doctor --self-test --format json
 record threads -- truth 20000 300000 2
 record user --user -- $short
+record chains -g -- $short
 
 sysctl kernel.perf_event_paranoid=3
 record_as_user forbidden -- $short
@@ -54,11 +58,8 @@ record cgroup --cgroup planted --duration 0.4
 record all -a --duration 0.4
 kill $bystander
 
-step top env TERM=vt100 terminal two memlens top --by function --ascii
+step top env TERM=vt100 terminal 2 memlens top -p $target --user --by function --ascii
 kill $target
-
-# This is last because its slow interrupts make the kernel lower its limit on the sample rate.
-record chains -g -- $short
 """
 TERMINFO = [Path(top, "terminfo/v/vt100") for top in ("/lib", "/usr/share")]
 
@@ -95,12 +96,13 @@ class Recording(GuestCase, Terminal):
         self.assertEqual((recording["complete"], recording["lost"]), (True, 0))
         self.assertEqual(recording["machine"]["cpu"], f"Emulated {self.cpu}")
         self.assertTrue(recording["machine"]["release"].startswith(self.kernel + "."))
-        first = report["rows"][:2]
+        # The kernel's part varies: it allocates the workload's memory.
+        first = [row for row in report["rows"] if row["image"] != "vmlinux"][:2]
         self.assertEqual(
             {(row["image"], row["function"], row["level"]) for row in first},
             {("truth", "two", "local DRAM"), ("truth", "one", "local DRAM")},
         )
-        self.assertGreater(sum(row["share"] for row in first), 0.8)
+        self.assertGreater(sum(row["share"] for row in first), 0.6)
         for row in first:
             self.assertEqual((row["loads"], row["load_misses"]), (row["samples"], row["samples"]))
             self.assertBetween(row["metrics"]["dc_miss"]["mean"], 320, 390)
@@ -204,7 +206,7 @@ class Recording(GuestCase, Terminal):
         replay = f"cat {self.out / 'top.out'}; read line"
         self.tmux("new-session", "-d", "-x", 120, "-y", 40, replay)
         self.addCleanup(self.tmux, "kill-server")
-        screen = self.expect(r"\n-+ .*\ntruth +(two|one) +\d.*\ntruth +(two|one) +\d")
+        screen = self.expect(r"\n--.*\ntruth[ |]+two[ |]+\d.*\ntruth[ |]+one[ |]+\d")
         self.assertIn("ibs_op/" if self.is_amd else "cpu/mem-loads", screen)
         self.assertRegex(screen, r"[1-9][\d,]* samples/s, .* 0 lost")
 

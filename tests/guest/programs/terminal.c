@@ -1,35 +1,37 @@
-// Usage: terminal TEXT COMMAND...
+// Usage: terminal SECONDS COMMAND...
 //
-// Runs a command in a terminal of 120 by 40, until it has drawn TEXT and then paused, or for ten
-// seconds. Prints what it drew until then, types q, and returns its exit status.
+// Runs a command in a terminal of 120 by 40, and prints what it draws in that many seconds. Then
+// types q, and returns the command's exit status.
 #include <poll.h>
 #include <pty.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-    SECONDS_MAX = 10,
-    PAUSE_MS = 50,
+    PAUSE_MS = 50
 };
 
-static void print_until(int terminal, const char *text)
+static double now(void)
 {
-    static char drawn[1 << 20];
-    size_t size = 0;
-    for (const time_t end = time(NULL) + SECONDS_MAX; time(NULL) < end;) {
-        if (poll(&(struct pollfd){.fd = terminal, .events = POLLIN}, 1, PAUSE_MS) > 0) {
-            const ssize_t added = read(terminal, drawn + size, sizeof drawn - size - 1);
-            if (added <= 0)
-                break;
-            size += (size_t)added;
-        } else if (strstr(drawn, text)) {
-            break;
-        }
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+// It ends only in a pause, so that the last screen is whole.
+static void print_for(int terminal, double seconds)
+{
+    struct pollfd input = {.fd = terminal, .events = POLLIN};
+    for (const double end = now() + seconds; poll(&input, 1, PAUSE_MS) > 0 || now() < end;) {
+        char drawn[4096];
+        const ssize_t size = input.revents ? read(terminal, drawn, sizeof drawn) : 0;
+        if (size < 0)
+            return;
+        fwrite(drawn, 1, (size_t)size, stdout);
     }
-    fwrite(drawn, 1, size, stdout);
 }
 
 int main(int argc, char **argv)
@@ -44,7 +46,7 @@ int main(int argc, char **argv)
     }
     if (child < 0)
         return 126;
-    print_until(terminal, argv[1]);
+    print_for(terminal, atof(argv[1]));
     char rest[4096];
     if (write(terminal, "q", 1) == 1)
         while (read(terminal, rest, sizeof rest) > 0)
