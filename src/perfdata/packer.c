@@ -2,8 +2,9 @@
 
 #include "perfdata/bytes.h"
 
-// A version, zstd, its level, a ratio, and how much one record may unpack to.
-const uint32_t packer_feature[5] = {0, 1, COMPRESSION_LEVEL, 1, 2 * RECORD_SIZE_MAX};
+// A version, zstd, its level, a ratio, and how much one record may unpack to. perf 7.3 refuses a
+// file in which that is no multiple of 4,096.
+const uint32_t packer_feature[5] = {0, 1, COMPRESSION_LEVEL, 1, 2 * (RECORD_SIZE_MAX + 1)};
 
 bool packer_pack(ZSTD_CCtx *packer, const uint8_t *records, size_t size, GByteArray *out)
 {
