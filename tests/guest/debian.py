@@ -68,10 +68,11 @@ def mirror():
     )
 
 
-def _apt(folder, kind, suite):
-    """Returns a function that runs an apt program in `folder`, where it sees only `suite`."""
+def _apt(folder, kind, *suites):
+    """Returns a function that runs an apt program in `folder`, where it sees only `suites`."""
     (folder / "lists/partial").mkdir(parents=True)
-    (folder / "sources.list").write_text(f"{kind} [signed-by={KEYRING}] {mirror()} {suite} main\n")
+    lines = [f"{kind} [signed-by={KEYRING}] {mirror()} {suite} main\n" for suite in suites]
+    (folder / "sources.list").write_text("".join(lines))
     settings = {
         "Dir::Etc::SourceList": folder / "sources.list",
         "Dir::Etc::SourceParts": os.devnull,
@@ -98,6 +99,16 @@ def unpack_newest(suite, pattern, folder):
     newest = max(sorted(names), key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
     apt("apt-get", "download", newest)
     run("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder / "unpacked")
+    return folder / "unpacked"
+
+
+def unpack_backport(suite, package, folder):
+    """Unpacks a package of the suite's backports, and all that it depends on, into one tree."""
+    apt = _apt(folder, "deb", suite, f"{suite}-backports")
+    options = "--download-only", "--yes", "--no-install-recommends", "-oDebug::NoLocking=1"
+    apt("apt-get", "install", *options, f"{package}/{suite}-backports")
+    for archive in folder.glob("archives/*.deb"):
+        run("dpkg-deb", "--extract", archive, folder / "unpacked")
     return folder / "unpacked"
 
 
