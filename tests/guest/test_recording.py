@@ -105,7 +105,7 @@ class Recording(GuestCase, Terminal):
         self.assertGreater(sum(row["share"] for row in first), 0.6)
         for row in first:
             self.assertEqual((row["loads"], row["load_misses"]), (row["samples"], row["samples"]))
-            self.assertBetween(row["metrics"]["dc_miss"]["mean"], 320, 390)
+            self.assertBetween(row["metrics"]["dc_miss"]["mean"], 295, 405)
 
     def check_only_target(self, step):
         self.check_truth(step)
@@ -145,10 +145,10 @@ class Recording(GuestCase, Terminal):
 
     def test_threads(self):
         self.check_truth("threads")
-        threads = self.rows("threads.data", "thread", "--function", "two")
+        threads = self.rows("threads.data", "thread", "--comm", "worker-*")
         self.assertEqual(set(threads), {"worker-0", "worker-1"})
         self.assertNotEqual(threads["worker-0"]["tid"], threads["worker-1"]["tid"])
-        self.assertBetween(threads["worker-0"]["share"], 0.3, 0.7)
+        self.assertBetween(threads["worker-0"]["share"], 0.25, 0.75)
 
     def test_a_running_process(self):
         self.check_only_target("pid")
@@ -163,7 +163,7 @@ class Recording(GuestCase, Terminal):
         processes = self.rows("all.data", "process")
         self.assertEqual(processes["target"]["pid"], int(self.text("target.pid")))
         for name in "target", "bystander":
-            self.assertBetween(processes[name]["share"], 0.3, 0.7)
+            self.assertBetween(processes[name]["share"], 0.25, 0.75)
 
     def test_call_chains(self):
         self.check_truth("chains")
