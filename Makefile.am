@@ -114,6 +114,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/reader.c src/perfdata/reader.h \
 	src/perfdata/recording.c src/perfdata/recording.h \
 	src/perfdata/sample_editor.c src/perfdata/sample_editor.h \
+	src/perfdata/sample_start.h \
 	src/perfdata/sample_parser.c src/perfdata/sample_parser.h \
 	src/perfdata/shortfall.c src/perfdata/shortfall.h \
 	src/perfdata/sideband.c src/perfdata/sideband.h \
@@ -183,21 +184,20 @@ libmemlens_a_SOURCES = \
 	src/record/priority.c src/record/priority.h \
 	src/record/plan.c \
 	src/record/proc_maps.c src/record/proc_maps.h \
-	src/record/reading.h \
+	src/record/system/event_reading.h \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/refusal.c \
 	src/record/region_log.c src/record/region_log.h \
 	src/record/rewriting.c src/record/rewriting.h \
 	src/record/ring.c src/record/ring.h \
 	src/record/rounds.c src/record/rounds.h \
-	src/record/sample_start.h \
 	src/record/setup.c src/record/setup.h \
 	src/record/shared_log.c src/record/shared_log.h \
 	src/record/signals.c src/record/signals.h \
 	src/record/stalls.c src/record/stalls.h \
 	src/record/symbol_capture.c src/record/symbol_capture.h \
 	src/record/synthesize.c src/record/synthesize.h \
-	src/record/system_counters.c src/record/system_counters.h \
+	src/record/system/system_counters.c src/record/system/system_counters.h \
 	src/record/task_filter.c src/record/task_filter.h \
 	src/record/thinning.c src/record/thinning.h \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \

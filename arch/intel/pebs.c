@@ -6,8 +6,6 @@
 #define EVENT_AND_UMASK 0xffff
 #define LDLAT_MASK 0xffff
 #define LDLAT_OF_ALL_LOADS 3 // Even an L1 hit passes this threshold. It may not pass one of 4.
-#define E_CORE_LOADS 0x05d0
-#define E_CORE_STORES 0x06d0
 
 #define SEEN_INEXACT_IP 1U
 

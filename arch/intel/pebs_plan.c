@@ -6,6 +6,8 @@
 
 #include <errno.h>
 
+#define MEMORY_FIELDS (PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT_STRUCT)
+
 enum {
     // 1 names the next instruction, and 3 needs a counter that loads cannot use from Golden Cove
     // on.
@@ -17,7 +19,7 @@ enum {
 
 // The hardware follows only some loads, and counts the slow ones among those: under a million a
 // second in real recordings, and many more with a low threshold. The kernel lengthens periods
-// under 32 on some cores, and a sample comes one event after its period has passed.
+// under 32 on some cores.
 static const struct period_range slow_loads = {.least_rate = 150e3,
                                                .usual_rate = 1e6,
                                                .most_rate = 200e6,
@@ -77,13 +79,14 @@ static bool encode(struct host *host, const char *pmu, const char *alias, const 
 // With a `period` of 0, it samples at a frequency, with periods from `range`.
 static bool add_sampler(const struct planner *planner, const char *pmu, const char *terms,
                         const struct perf_event_attr *encoding, uint64_t period,
-                        const struct period_range *range, const struct plan_event *leader,
-                        GError **error)
+                        struct period_range range, const struct plan_event *leader, GError **error)
 {
     struct plan_event *event =
         plan_add_event(planner->plan, planner->host, planner->request, pmu, period ?: 1);
+    // On a P-core, an overflow only arms PEBS, and the next event makes the sample.
+    range.extra_events = encoding->config != E_CORE_LOADS && encoding->config != E_CORE_STORES;
     if (!period)
-        plan_set_frequency(planner->host, planner->request, event, planner->frequency, range);
+        plan_set_frequency(planner->host, planner->request, event, planner->frequency, &range);
     event->leader = leader;
     event->attr.config = encoding->config;
     event->attr.config1 = encoding->config1;
@@ -91,7 +94,7 @@ static bool add_sampler(const struct planner *planner, const char *pmu, const ch
     // Our own counting events must not take turns with it. But of two pinned events that need one
     // counter, the kernel stops the second for good.
     event->attr.pinned = !leader && !core_of_pmu(planner->host, pmu)->one_counter;
-    event->attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT_STRUCT;
+    event->attr.sample_type |= MEMORY_FIELDS;
     plan_name_event(event, terms);
     int failure = plan_try(planner->host, planner->request, event);
     if (failure == EINVAL) { // Before Linux 5.12.
@@ -116,12 +119,15 @@ static const struct plan_event *add_leader(const struct planner *planner, const 
         plan_add_event(planner->plan, planner->host, planner->request, pmu, 0);
     pmu_set_alias(planner->host, pmu, "mem-loads-aux", &event->attr);
     event->attr.pinned = 1;
+    // It takes no samples, but perf script prints only the fields that every event has.
+    event->attr.sample_type |= MEMORY_FIELDS;
     plan_name_event(event, "mem-loads-aux");
     plan_note(planner->plan, "On %s, mem-loads-aux leads the loads, as this core requires.", pmu);
     return event;
 }
 
-// The two are in no group, since before Skylake the pending events need one and the same counter.
+// The two are one group, so that they count during the same times when events take turns. That
+// fails before Skylake, where the pending events need one and the same counter.
 static void add_average(const struct planner *planner, const char *pmu, enum average average,
                         uint32_t dividend, uint32_t divisor)
 {
@@ -135,6 +141,9 @@ static void add_average(const struct planner *planner, const char *pmu, enum ave
         event->divisor = i;
         g_autofree char *terms = g_strdup_printf("config=0x%llx", event->attr.config);
         plan_name_event(event, terms);
+        event->leader = i ? plan->events->pdata[before] : NULL;
+        if (event->leader && plan_try(planner->host, planner->request, event))
+            event->leader = NULL;
         opens = plan_try(planner->host, planner->request, event) == 0;
     }
     if (!opens)
@@ -164,13 +173,13 @@ static bool add_events(const struct planner *planner, const char *pmu, const str
     const struct plan_request *request = planner->request;
     const struct plan_event *leader = add_leader(planner, pmu);
     if (!add_sampler(planner, pmu, terms, loads, request->load_period ?: request->period,
-                     &slow_loads, leader, error))
+                     slow_loads, leader, error))
         return false;
     struct perf_event_attr stores = {0};
     if (!encode(planner->host, pmu, "mem-stores", core->stores, &stores))
         plan_note(planner->plan, "%s cannot sample stores.", pmu);
     else if (!add_sampler(planner, pmu, "mem-stores", &stores,
-                          request->store_period ?: request->period, &all_stores, NULL, error))
+                          request->store_period ?: request->period, all_stores, NULL, error))
         return false;
     add_average(planner, pmu, AVERAGE_WALK_CYCLES, core->walk_cycles, core->walks);
     add_average(planner, pmu, AVERAGE_MISSES_IN_FLIGHT, core->pending_misses, core->pending_cycles);

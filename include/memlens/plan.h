@@ -67,7 +67,8 @@ struct plan_event {
 struct period_range {
     double least_rate, usual_rate, most_rate; // Events a second, on a busy CPU.
     uint64_t least_period;
-    uint64_t step; // Each period is a multiple of this.
+    uint64_t step;         // Each period is a multiple of this.
+    unsigned extra_events; // By this many, two samples are further apart than the period says.
     // Of each period to the one before. The frequency is met within the square root of this. Each
     // period costs an event for each CPU and thread.
     unsigned ratio;
@@ -120,6 +121,10 @@ void plan_name_event(struct plan_event *event, const char *terms);
 // else `usual`, lowered where the kernel or the recorder could not keep up with that.
 uint64_t plan_frequency(struct host *host, const struct plan_request *request, uint64_t usual,
                         unsigned events);
+
+// The interrupts a second above which the kernel now throttles an event. It lowers that limit by
+// itself when interrupts take long.
+double plan_throttle_rate(struct host *host);
 
 // Whether the user has said how often to sample. The recorder then keeps every sample.
 bool plan_rate_is_given(const struct plan_request *request);

@@ -2,9 +2,9 @@
 
 #include "base/quantity.h"
 #include "perfdata/format.h"
+#include "perfdata/sample_start.h"
 #include "perfdata/shortfall.h"
 #include "record/cpu_times.h"
-#include "record/sample_start.h"
 #include "record/synthesize.h"
 #include "record/task_filter.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/order.h"
 #include "base/quantity.h"
+#include "perfdata/sample_start.h"
 #include "record/moved_text.h"
 #include "record/ring.h"
-#include "record/sample_start.h"
 
 static uint64_t time_of(const struct map_scan *scan, const uint8_t *record)
 {

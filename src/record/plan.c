@@ -139,20 +139,27 @@ static uint64_t prime_from(uint64_t number)
     return number;
 }
 
-// A period that is a prime number of steps does not keep time with a loop.
+double plan_throttle_rate(struct host *host)
+{
+    return (double)MIN(frequency_limit(host, &(struct plan_request){.may_probe = true}),
+                       USUAL_SAMPLE_RATE_MAX);
+}
+
+// Samples that are a prime number of steps apart do not keep time with a loop.
 void plan_set_frequency(struct host *host, const struct plan_request *request,
                         struct plan_event *event, uint64_t frequency,
                         const struct period_range *range)
 {
     event->frequency = frequency;
     event->frequency_max = (double)frequency * sqrt(range->ratio);
-    event->throttle_rate = (double)MIN(frequency_limit(host, request), USUAL_SAMPLE_RATE_MAX);
+    event->throttle_rate = request->may_probe ? plan_throttle_rate(host) : USUAL_SAMPLE_RATE_MAX;
     event->attr.wakeup_events = plan_burst_samples(event);
     event->periods = g_array_new(false, false, sizeof(uint64_t));
     event->attr.sample_period = 0;
     uint64_t wanted = MAX(range->least_period, (uint64_t)range->least_rate / frequency);
     for (double covered = 0; covered < range->most_rate; wanted *= range->ratio) {
-        const uint64_t period = prime_from(wanted / range->step) * range->step;
+        const uint64_t period =
+            prime_from(wanted / range->step) * range->step - range->extra_events;
         g_array_append_val(event->periods, period);
         if (covered < range->usual_rate)
             event->attr.sample_period = period;

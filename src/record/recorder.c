@@ -9,7 +9,7 @@
 #include "record/priority.h"
 #include "record/rounds.h"
 #include "record/synthesize.h"
-#include "record/system_counters.h"
+#include "record/system/system_counters.h"
 #include "symbolize/probe.h"
 
 #include <poll.h>
@@ -17,6 +17,7 @@
 
 // A command that is still there this long after the recording ended is not about to exit.
 #define EXITING_NS NS_PER_SECOND
+#define TASK_NAME_MAX 15 // The kernel cuts longer ones.
 
 GPtrArray *recorder_describe_setup(const struct setup *setup)
 {
@@ -112,6 +113,16 @@ static void add_synthesized(void *context, const struct sideband *record)
         load_timer_see_mapping(drain->load_timer, record);
 }
 
+// Sampling begins during the exec, a little before the kernel gives the process this same name.
+static void name_workload(const struct workload *workload, struct drain *drain)
+{
+    g_autofree char *file = g_path_get_basename(workload->name);
+    g_autofree char *name = g_strndup(file, TASK_NAME_MAX);
+    const uint32_t pid = (uint32_t)workload->pid;
+    add_synthesized(
+        drain, &(struct sideband){.kind = SIDEBAND_COMM, .pid = pid, .tid = pid, .name = name});
+}
+
 // The tracker runs first, so that nothing falls between what /proc shows and what it reports.
 static void describe_start(struct recorder *recorder)
 {
@@ -124,8 +135,11 @@ static void describe_start(struct recorder *recorder)
     nodes_describe(recorder->host, drain->writer);
     if (setup->request.kernel)
         synthesize_kernel(recorder->host, drain->writer);
-    if (setup->request.scope == SCOPE_COMMAND)
+    if (setup->request.scope == SCOPE_COMMAND) {
+        if (recorder->workload)
+            name_workload(recorder->workload, drain);
         return;
+    }
     g_autoptr(GArray) all = setup->tasks ? NULL : list_tasks(recorder->host, NULL, NULL);
     synthesize_tasks(recorder->host, setup->tasks ?: all, drain->symbol_capture, add_synthesized,
                      drain);

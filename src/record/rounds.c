@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "record/synthesize.h"
-#include "record/system_counters.h"
+#include "record/system/system_counters.h"
 
 // A round empties all rings. Rounds come often enough to open a short-lived process's files.
 #define ROUND_NS (NS_PER_SECOND / 10)

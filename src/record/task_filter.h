@@ -2,8 +2,8 @@
 // other tasks when whole CPUs are sampled, and those of the other mode.
 #pragma once
 
+#include "perfdata/sample_start.h"
 #include "perfdata/sideband.h"
-#include "record/sample_start.h"
 #include "record/setup.h"
 
 struct task_filter;

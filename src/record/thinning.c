@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "perfdata/format.h"
-#include "record/sample_start.h"
+#include "perfdata/sample_start.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -224,7 +224,10 @@ class ChangingRate(Timed):
     def test_code_that_waits_gets_samples_beside_code_that_does_not(self):
         for ms in 0.1, 1, 10, 100, 1000:
             with self.subTest(ms=ms):
-                phases = CHASE.replace("{ms}", str(0.95 * ms)), BURST.replace("{ms}", str(0.05 * ms))
+                phases = [
+                    CHASE.replace("{ms}", str(0.95 * ms)),
+                    BURST.replace("{ms}", str(0.05 * ms)),
+                ]
                 said, report = self.play("\n".join(phases * round(2000 / ms)), 0, "cpu=zen4")
                 self.assert_whole(said, report)
                 self.assertLessEqual(report["recording"]["samples"], 2 * 16000)

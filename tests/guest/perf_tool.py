@@ -2,13 +2,10 @@
 
 import re
 import shutil
-import struct
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import debian
-from support.perfdata import ADDR, DATA_SRC, WEIGHT_STRUCT
 
 LOADER = "ld-linux-x86-64.so.2"
 # perf needs a newer C library than this machine or the guest may have, so it brings its own.
@@ -16,7 +13,6 @@ LAUNCHER = f"""#!/bin/sh
 here=${{0%/*}}
 exec "$here/{LOADER}" --library-path "$here" "$here/perf.real" "$@"
 """
-MEM_LOADS_AUX = 0x8203
 # perf's name for each level that the emulated CPUs have, and that of memlens, if it has one.
 LEVELS = {
     "L1 hit": "L1",
@@ -98,28 +94,12 @@ def _parse_line(line):
     return Sample(**fields)
 
 
-def _make_printable(path, copy):
-    """In the copy, mem-loads-aux claims the fields of the loads that it leads.
-
-    perf script prints a field only if every event has it, even one that takes no samples.
-    """
-    data = bytearray(path.read_bytes())
-    entry_size, start, size = struct.unpack_from("<3Q", data, 16)
-    for attr in range(start, start + size, entry_size):
-        config, period, fields = struct.unpack_from("<3Q", data, attr + 8)
-        if config == MEM_LOADS_AUX and not period:
-            struct.pack_into("<Q", data, attr + 24, fields | ADDR | DATA_SRC | WEIGHT_STRUCT)
-    copy.write_bytes(data)
-
-
 def samples(path, *options):
     """All of them, in order of time."""
     fields = "tid,time,period,event,addr,data_src,weight,ip,sym"
     if "WEIGHT_STRUCT" in run("evlist", "--verbose", "-i", path):
         fields += ",ins_lat"
-    with tempfile.NamedTemporaryFile() as copy:
-        _make_printable(path, Path(copy.name))
-        text = run("script", "--ns", "-G", "--fields", fields, "-i", copy.name, *options)
+    text = run("script", "--ns", "-G", "--fields", fields, "-i", path, *options)
     return [_parse_line(line) for line in text.splitlines()]
 
 

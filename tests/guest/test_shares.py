@@ -13,7 +13,7 @@ TWO_SECONDS = 5000000  # As TOTAL.
 
 class Truth(GuestCase):
     def measure(self, name):
-        """The samples a second of the recording and of the two functions, and the share of `two`."""
+        """Samples a second, in all and in the two functions, and the share of `two`."""
         report = self.json("report", *self.recording(name), "--by", "function")
         rows = {row["function"]: row for row in report["rows"]}
         two, one, recording = rows["two"], rows["one"], report["recording"]
@@ -21,7 +21,7 @@ class Truth(GuestCase):
         rate = recording["samples"] / recording["duration"]
         missing = (two["samples"] + one["samples"]) / recording["duration"]
         share = 100 * two["share"] / (two["share"] + one["share"])
-        print(f"  {self.cpu} {self.kernel} {name}: {rate:.0f} and {missing:.0f} a second, {share:.1f}%")
+        print(f"  {self.cpu} {self.kernel} {name}: {rate:.0f}/s, {missing:.0f}/s, {share:.1f}%")
         return rate, missing, share
 
 
@@ -30,6 +30,16 @@ class Phases(Truth):
     job = "".join(
         f"memlens record -o {step}.data -- truth {step} {TWO_SECONDS}\n" for step in STEPS.values()
     )
+    job += "memlens record -o short.data -- truth 20000 600000"
+
+    def test_a_short_run(self):
+        """A third of its time goes to building the rings."""
+        self.assertGreaterEqual(self.measure("short.data")[1], 300)
+
+    def test_the_process_has_its_name_from_the_first_sample(self):
+        for step in STEPS.values():
+            rows = self.json("report", *self.recording(f"{step}.data"), "--by", "process")["rows"]
+            self.assertEqual(len(rows), 1, rows)
 
     def test_samples_and_shares(self):
         for length, step in STEPS.items():

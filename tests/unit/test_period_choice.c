@@ -8,8 +8,12 @@
 #define ROUND_NS 10e6
 #define SAMPLES_TO_WAKE 100
 
-static const struct period_range ops = {
-    .least_rate = 45e6, .usual_rate = 2e9, .most_rate = 16e9, 4096, .step = 16, .ratio = 2};
+static const struct period_range ops = {.least_rate = 45e6,
+                                        .usual_rate = 2e9,
+                                        .most_rate = 16e9,
+                                        .least_period = 4096,
+                                        .step = 16,
+                                        .ratio = 2};
 
 static struct plan_event *add_event(struct plan *plan)
 {

@@ -4,7 +4,10 @@
 
 #include <math.h>
 
-#define MEAN_NS 100e6   // A count fades to 1/e in this time.
+#define MEAN_NS 100e6 // A count fades to 1/e in this time.
+// Early on it fades in this part of the time so far, so that a short program's start-up does not
+// set the period for all of it.
+#define YOUNG_MEAN_SHARE 0.1
 #define CREDIT_NS 250e6 // The unused interrupts of this much time are saved for a burst.
 #define BURST_SHARE 0.8 // Of the rate of interrupts at which the kernel throttles.
 // A throttled period is avoided for this many times the time that it lost.
@@ -17,11 +20,16 @@ static double period_at(const struct period_choice *choice, unsigned index)
     return (double)g_array_index(choice->periods, uint64_t, index);
 }
 
+void period_choice_set_limit(struct period_choice *choice, double throttle_rate)
+{
+    choice->burst_max = BURST_SHARE * throttle_rate / NS_PER_SECOND;
+}
+
 struct period_choice period_choice_start(const struct plan_event *event)
 {
     struct period_choice choice = {.periods = event->periods,
-                                   .interrupts_max = event->frequency_max / NS_PER_SECOND,
-                                   .burst_max = BURST_SHARE * event->throttle_rate / NS_PER_SECOND};
+                                   .interrupts_max = event->frequency_max / NS_PER_SECOND};
+    period_choice_set_limit(&choice, event->throttle_rate);
     while (g_array_index(event->periods, uint64_t, choice.index) != event->attr.sample_period)
         choice.index++;
     return choice;
@@ -68,7 +76,8 @@ void period_choice_update(struct period_choice *choice, struct period_usage usag
 
     // A throttled event counts nothing. Its time is only an estimate, so believe at most 90%.
     const double rate = (double)usage.events / fmax(time - (double)usage.throttled, time / 10);
-    const double fading = exp(-time / MEAN_NS);
+    choice->age += time;
+    const double fading = exp(-time / fmin(MEAN_NS, choice->age * YOUNG_MEAN_SHARE));
     choice->events = choice->events * fading + rate * time;
     choice->time = choice->time * fading + time;
     const double mean = choice->events / choice->time;

@@ -28,6 +28,7 @@ struct period_choice {
     double interrupts_max; // For each ns, on average.
     double burst_max;      // The same during a burst.
     double events, time;   // Sums in which the past fades.
+    double age;            // The sum of all times.
     double credit;         // How many more interrupts there could have been. It may be negative.
     unsigned least_index;  // Shorter periods were throttled.
     double held;           // For how many more ns `least_index` applies.
@@ -35,6 +36,9 @@ struct period_choice {
 
 // `event` has a frequency, and must outlive the result.
 struct period_choice period_choice_start(const struct plan_event *event);
+
+// `throttle_rate` is as in struct plan_event.
+void period_choice_set_limit(struct period_choice *choice, double throttle_rate);
 
 // The one in use.
 double period_choice_period(const struct period_choice *choice);

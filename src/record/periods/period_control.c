@@ -2,11 +2,11 @@
 
 #include "base/quantity.h"
 #include "perfdata/format.h"
+#include "perfdata/sample_start.h"
 #include "perfdata/throttling.h"
 #include "record/periods/period_choice.h"
-#include "record/reading.h"
-#include "record/sample_start.h"
-#include "record/system_counters.h"
+#include "record/system/event_reading.h"
+#include "record/system/system_counters.h"
 
 #include <string.h>
 
@@ -216,6 +216,8 @@ static void adjust(const struct period_control *control, struct sampler *sampler
     sampler->idle += idle;
     sampler->throttled = sampler->pause.time = 0;
     sampler->latest_rate = 0;
+    if (usage.throttled)
+        period_choice_set_limit(&sampler->choice, plan_throttle_rate(control->host));
     period_choice_update(&sampler->choice, usage);
     if (sampler->choice.index == sampler->previous)
         return;

@@ -1,4 +1,4 @@
-#include "record/system_counters.h"
+#include "record/system/system_counters.h"
 
 #include "base/quantity.h"
 
