@@ -409,7 +409,8 @@ dist_zsh_DATA = completions/_memlens
 EXTRA_DIST = $(bpf_sources) $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c bench/json.cpp \
 	bench/layouts.gdb $(srcdir)/examples/*.c \
 	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings \
-	tests/fuzz/types.cc tests/guest/init tests/guest/model tests/guest/programs tests/guest/qemu
+	tests/fuzz/types.cc tests/guest/README.md tests/guest/init \
+	tests/guest/model tests/guest/programs tests/guest/qemu
 
 bin_PROGRAMS = memlens
 memlens_SOURCES = src/cli/main.c src/record/host_linux.c

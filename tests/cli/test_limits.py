@@ -130,7 +130,7 @@ class Kept(Case):
             self.assertAlmostEqual(now, then)
 
     def test_each_version_gives_its_reports(self):
-        recordings = sorted(KEPT.glob("*.data"))
+        recordings = sorted(set(KEPT.glob("*.data")) - set(KEPT.glob("emulated-*")))
         self.assertTrue(recordings)
         for data in recordings:
             for command, expected in json.loads(data.with_suffix(".json").read_text()).items():

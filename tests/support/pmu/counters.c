@@ -112,7 +112,7 @@ static size_t start_events(const struct host *host, struct moment moment, uint64
         event->counter.running += has_counter(host, event) ? length : 0;
         if (!event->attr.sample_period || !has_counter(host, event))
             continue;
-        g_assert(count < SAMPLERS_MAX);
+        g_assert(count < SAMPLERS_MAX && !event->attr.freq); // Frequency mode is not simulated.
         const double rate = rate_of_phase(host, event) / SECOND;
         samplers[count++] =
             (struct sampler){event, event->attr.type == PERF_TYPE_SOFTWARE && rate > 0 ? 1 : rate};

@@ -28,7 +28,8 @@ static int ibs_verdict(const struct host *host, const struct sim_event *event)
         return EINVAL;
     if (attr->sample_period ? attr->config & count_bits : !(attr->config & count_bits))
         return EINVAL;
-    if (host->kernel >= 615 && attr->sample_period && (attr->sample_period & ~15ULL) < 0x90)
+    if (host->kernel >= 615 && !attr->freq && attr->sample_period &&
+        (attr->sample_period & ~15ULL) < 0x90)
         return EINVAL;
     const uint64_t ldlat = attr->config1 & 0xfff;
     if (host->kernel >= 615 && caps & 1 << 12 && ldlat && (ldlat < 128 || ldlat > 2048))
@@ -115,8 +116,7 @@ int sim_verdict(const struct host *host, const struct sim_event *event, unsigned
         (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !attr->exclude_callchain_kernel);
     if (paranoid > 2 || (paranoid > 1 && sees_kernel))
         return EACCES;
-    // Frequency mode is not simulated, since the recorder does not use it.
-    if (attr->freq || attr->sample_period >> 63)
+    if (attr->freq ? attr->sample_freq > host->max_rate : attr->sample_period >> 63)
         return EINVAL;
     if (host->open_count + 8 >= host->file_limit)
         return EMFILE;
