@@ -29,9 +29,7 @@ extern "C" {
 
 /* The rest of this file is not for users, apart from the three names above.
  *
- * Built programs keep the layout that they were built with, so it can only be extended. Code built
- * with the first layout maps the same file, and shares `rings` and `names` with this code, so that
- * the regions of both nest. It keeps its marks elsewhere: see src/record/region_log.c. */
+ * Built programs keep the layout that they were built with, so it can only be extended. */
 #define MEMLENS_REGION_VARIABLE "MEMLENS_REGION_LOG"
 
 enum {
@@ -55,8 +53,8 @@ struct memlens_name {
 
 /* A thread's place in the log. */
 struct memlens_ring {
-    uint32_t tid;        /* 0 if it is free. */
-    uint32_t head, tail; /* Only for the first layout. */
+    uint32_t tid; /* 0 if it is free. */
+    uint32_t unused[2];
     uint32_t region;
     uint32_t unnamed; /* How many open regions found no room for their names. */
     uint32_t program; /* Tells a thread from what it was before an exec. */
@@ -75,7 +73,7 @@ struct memlens_queue {
 
 struct memlens_summary {
     uint64_t dropped;  /* Marks. */
-    uint32_t layout;   /* MEMLENS_LAYOUT, unless memlens knows only the first. */
+    uint32_t layout;   /* MEMLENS_LAYOUT. With any other, the program makes no marks. */
     uint32_t drains;   /* How often memlens has freed chunks, from 1. */
     uint32_t unmapped; /* How many programs had no memory for the log. */
     uint32_t padding[11];
@@ -100,7 +98,7 @@ struct memlens_thread {
 };
 
 /* Weak, so that the files of a program share them. A library with its own finds the same rings.
- * The first layout has the names memlens_log_ and memlens_thread_, which must not be reused. */
+ * Older objects may define memlens_log_ and memlens_thread_, so those names must not be used. */
 extern struct memlens_shared *memlens_shared_;
 extern __thread struct memlens_thread memlens_self_;
 __attribute__((weak)) struct memlens_shared *memlens_shared_;

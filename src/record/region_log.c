@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <unistd.h>
 
 #define MEMLENS_REGION_LAYOUT_ONLY
 #include "base/quantity.h"
@@ -14,17 +13,6 @@
 #define PATH_SIZE_MAX 4096
 #define MARKS_AT_ONCE 2048
 #define REAP_NS (NS_PER_SECOND / 20) // How often to look for threads that have ended.
-
-// In the first layout of region.h, `names` is followed by a ring of 1 MB for each thread. Programs
-// built with it map all of that, and insist on the file's size. The file is sparse, and we read
-// those rings without mapping them. Today's queues lie where the first few would be, so those are
-// given to a thread that does not exist.
-#define OLD_RING_MARKS 131072
-#define OLD_RING_SIZE (OLD_RING_MARKS * sizeof(uint64_t))
-#define OLD_RINGS_OFFSET offsetof(struct memlens_shared, queues)
-#define OLD_FILE_SIZE (OLD_RINGS_OFFSET + MEMLENS_THREADS * OLD_RING_SIZE)
-#define FIRST_THREAD ((sizeof(struct memlens_shared) - OLD_RINGS_OFFSET) / OLD_RING_SIZE + 1)
-#define NO_THREAD UINT32_MAX
 
 // How far a queue has been read. It is private, since the programs may write anything to the log.
 struct position {
@@ -52,9 +40,7 @@ static void reset_queue(struct region_log *log, unsigned index)
 struct region_log *region_log_create(GPtrArray *notes)
 {
     g_autofree struct region_log *log = g_new0(struct region_log, 1);
-    // `ulimit -f` applies to the file, sparse as it is.
-    if (!shared_log_open_part(&log->shared, sizeof(struct memlens_shared), OLD_FILE_SIZE) &&
-        !shared_log_open(&log->shared, sizeof(struct memlens_shared))) {
+    if (!shared_log_open(&log->shared, sizeof(struct memlens_shared))) {
         sentences_add(notes,
                       "Any regions that the command marks are not recorded, because their log "
                       "could not be made: %s.",
@@ -63,10 +49,8 @@ struct region_log *region_log_create(GPtrArray *notes)
     }
     struct memlens_shared *shared = log->shared.bytes;
     shared->summary = (struct memlens_summary){.layout = MEMLENS_LAYOUT, .drains = 1};
-    for (unsigned i = 0; i < MEMLENS_THREADS; i++) {
-        shared->rings[i].tid = i < FIRST_THREAD ? NO_THREAD : 0;
+    for (unsigned i = 0; i < MEMLENS_THREADS; i++)
         reset_queue(log, i);
-    }
     log->marks = g_array_new(false, false, sizeof(struct mark));
     return g_steal_pointer(&log);
 }
@@ -94,37 +78,27 @@ static void write_name(const struct memlens_shared *shared, uint32_t region, str
     writer_add_region(writer, region, path->str + 1);
 }
 
-// One pass over one thread's marks.
-struct pass {
-    unsigned index;
-    uint32_t tid;
-    // Later marks wait for the next pass. A thread may write to both its queue and its old ring,
-    // and only up to a time before we look at either are we sure to see all its marks.
-    uint64_t until;
-};
-
-// False if the mark is too late for this pass.
-static bool take_mark(struct region_log *log, const struct pass *pass, uint64_t word)
+// False if the mark was made after `until`. It then waits for the next drain.
+static bool take_mark(struct region_log *log, uint32_t tid, uint64_t until, uint64_t word)
 {
     // A mark has only the low bits of its time.
-    const int64_t age =
-        (int64_t)((pass->until - (word >> MEMLENS_TIME_SHIFT)) << MEMLENS_TIME_SHIFT) >>
-        MEMLENS_TIME_SHIFT;
+    const int64_t age = (int64_t)((until - (word >> MEMLENS_TIME_SHIFT)) << MEMLENS_TIME_SHIFT) >>
+                        MEMLENS_TIME_SHIFT;
     if (age < 0)
         return false;
     // A thread may be preempted between reading the clock and publishing its mark. Readers rely on
     // marks coming before the samples that follow them, so such a mark is moved forward.
-    const struct mark mark = {MAX(pass->until - (uint64_t)age, log->drained), pass->tid,
-                              word % MEMLENS_NAMES};
+    const struct mark mark = {MAX(until - (uint64_t)age, log->drained), tid, word % MEMLENS_NAMES};
     g_array_append_val(log->marks, mark);
     return true;
 }
 
-static void read_queue(struct region_log *log, const struct pass *pass)
+static void read_queue(struct region_log *log, unsigned index, uint32_t tid)
 {
+    const uint64_t until = now_in_ns();
     struct memlens_shared *shared = log->shared.bytes;
-    struct memlens_queue *queue = &shared->queues[pass->index];
-    struct position *at = &log->positions[pass->index];
+    struct memlens_queue *queue = &shared->queues[index];
+    struct position *at = &log->positions[index];
     const uint32_t waiting = __atomic_load_n(&queue->head, __ATOMIC_ACQUIRE) - at->tail;
     for (uint32_t left = MIN(waiting, MEMLENS_CHUNKS * MEMLENS_CHUNK_MARKS); left > 0; left--) {
         const uint32_t place = at->tail % MEMLENS_CHUNK_MARKS;
@@ -133,7 +107,7 @@ static void read_queue(struct region_log *log, const struct pass *pass)
                                 : begun ? shared->next[at->chunk]
                                         : queue->first) %
                                MEMLENS_CHUNKS;
-        if (!take_mark(log, pass, shared->chunks[chunk][place]))
+        if (!take_mark(log, tid, until, shared->chunks[chunk][place]))
             break;
         if (begun && !place)
             __atomic_store_n(&shared->owners[at->chunk], 0, __ATOMIC_RELEASE);
@@ -143,46 +117,11 @@ static void read_queue(struct region_log *log, const struct pass *pass)
         __atomic_store_n(&queue->tail, at->tail, __ATOMIC_RELAXED);
 }
 
-static void read_old_ring(struct region_log *log, const struct pass *pass)
-{
-    struct memlens_ring *ring = &((struct memlens_shared *)log->shared.bytes)->rings[pass->index];
-    const uint32_t head = __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE),
-                   waiting = head - __atomic_load_n(&ring->tail, __ATOMIC_RELAXED);
-    uint64_t words[MARKS_AT_ONCE];
-    for (uint32_t at = head - MIN(waiting, OLD_RING_MARKS); at != head;) {
-        const uint32_t place = at % OLD_RING_MARKS;
-        const size_t count = MIN(head - at, MARKS_AT_ONCE - place % MARKS_AT_ONCE),
-                     size = count * sizeof *words,
-                     offset =
-                         OLD_RINGS_OFFSET + pass->index * OLD_RING_SIZE + place * sizeof *words;
-        if (pread(log->shared.fd, words, size, (off_t)offset) != (ssize_t)size)
-            return;
-        size_t taken = 0;
-        while (taken < count && take_mark(log, pass, words[taken]))
-            taken++;
-        at += (uint32_t)taken;
-        __atomic_store_n(&ring->tail, at, __ATOMIC_RELEASE);
-        if (taken < count)
-            return;
-    }
-}
-
-static int by_time(const void *first, const void *second)
-{
-    const struct mark *a = first, *b = second;
-    return (a->time > b->time) - (a->time < b->time);
-}
-
 static void drain_thread(struct region_log *log, unsigned index, uint32_t tid,
                          struct writer *writer)
 {
-    const struct pass pass = {index, tid, now_in_ns()};
     GArray *marks = g_array_set_size(log->marks, 0);
-    read_queue(log, &pass);
-    const guint queued = marks->len;
-    read_old_ring(log, &pass);
-    if (queued && queued < marks->len)
-        g_array_sort(marks, by_time);
+    read_queue(log, index, tid);
     for (guint i = 0; i < marks->len; i++) {
         const uint32_t region = g_array_index(marks, struct mark, i).region;
         if (region && !log->written[region])
@@ -203,7 +142,6 @@ static void free_thread(struct region_log *log, unsigned index)
             __atomic_store_n(&shared->owners[chunk], 0, __ATOMIC_RELEASE);
     }
     reset_queue(log, index);
-    shared->rings[index].tail = shared->rings[index].head;
     __atomic_store_n(&shared->rings[index].tid, 0, __ATOMIC_RELEASE);
 }
 
@@ -215,7 +153,7 @@ void region_log_drain(struct region_log *log, struct writer *writer)
     if (reaps)
         log->reaped = now;
     log->in_use = false;
-    for (unsigned i = FIRST_THREAD; i < MEMLENS_THREADS; i++) {
+    for (unsigned i = 0; i < MEMLENS_THREADS; i++) {
         const uint32_t tid = __atomic_load_n(&shared->rings[i].tid, __ATOMIC_ACQUIRE);
         if (!tid)
             continue;

@@ -11,14 +11,9 @@
 
 bool shared_log_open(struct shared_log *log, size_t size)
 {
-    return shared_log_open_part(log, size, size);
-}
-
-bool shared_log_open_part(struct shared_log *log, size_t size, size_t file_size)
-{
     *log =
         (struct shared_log){memfd_create(NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), size, MAP_FAILED};
-    if (ftruncate(log->fd, (off_t)file_size) == 0 &&
+    if (ftruncate(log->fd, (off_t)size) == 0 &&
         fcntl(log->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
         log->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, 0);
     const int failure = errno;

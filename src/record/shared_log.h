@@ -13,8 +13,6 @@ struct shared_log {
 
 // Fails with errno.
 bool shared_log_open(struct shared_log *log, size_t size);
-// Maps only the first `size` bytes of a larger file.
-bool shared_log_open_part(struct shared_log *log, size_t size, size_t file_size);
 void shared_log_close(const struct shared_log *log);
 
 // Whether `fd` is that of a log.

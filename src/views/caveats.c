@@ -271,7 +271,7 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
         sentences_add(warnings,
                       "This recording has no marks of regions. They come only from a command that "
                       "memlens started, as the same user and in the same pid namespace. One built "
-                      "with an older region.h also needs 1 GB of ulimit -v and ulimit -f.");
+                      "with an older region.h may need to be rebuilt.");
     warn_of_functions(session, profile, warnings);
     callchains_explain(session->catalog.callchains, warnings);
     warn_of_images(session, profile, rows, warnings);

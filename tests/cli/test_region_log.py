@@ -43,6 +43,8 @@ class RegionLog(Case):
         [(size, flags)] = re.findall(r"(?s)memfd:memlens.*?Size: +(\d+).*?VmFlags:([^\n]*)", maps)
         self.assertLess(int(size), 3000)
         self.assertIn("dd", flags.split())
+        size = self.record(*TIMER, "--", "sh", "-c", "stat -Lc %s $MEMLENS_REGION_LOG").stdout
+        self.assertLess(int(size), 3 * MB)
 
     def test_under_limits(self):
         self.record(*TIMER, "--", "sh", "-c", f"ulimit -v 100000; {self.marking} size")
