@@ -337,7 +337,6 @@ libmemlens_a_SOURCES = \
 	src/views/report/findings.c src/views/report/findings.h \
 	src/views/report/findings_data.c \
 	src/views/report/findings_hardware.c \
-	src/views/report/findings_layout.c \
 	src/views/report/findings_search.h \
 	src/views/report/findings_timer.c \
 	src/views/report/json.c \

@@ -5,6 +5,6 @@ struct finding {
     const char *kind;
     char *title, *evidence;
     const char *advice;
-    double share;         // What is at stake.
+    double share;         // How much of the total it concerns.
     const char *share_of; // "cost", or "load latency".
 };

@@ -15,28 +15,12 @@ static void finding_clear(void *finding)
     g_free(((struct finding *)finding)->evidence);
 }
 
-void findings_add(const struct findings_search *search, const char *kind, double share,
-                  const char *what, const char *where, char *evidence, const char *advice)
-{
-    struct finding finding = {kind, g_strconcat(what, where, NULL), NULL, advice, share, "cost"};
-    finding.evidence = evidence;
-    g_array_append_val(search->findings, finding);
-}
-
-void findings_add_inferred(const struct findings_search *search, const char *kind, double share,
-                           const char *what, const char *where, char *evidence, const char *advice)
-{
-    g_autofree char *hedged =
-        g_strconcat(search->profile->traits.infers_access ? "likely " : "", what, NULL);
-    findings_add(search, kind, share, hedged, where, evidence, advice);
-}
-
 // `footprints` is NULL where access patterns are not to be judged.
 static void judge_line(const struct findings_search *search, const struct ranking *lines,
                        const struct row *row, const GArray *footprints)
 {
     const uint32_t *counts = row->tally.counts, samples = row->tally.sums.samples;
-    if (samples < FINDING_SAMPLES_MIN || row->share < STAKE_MIN)
+    if (samples < FINDING_SAMPLES_MIN || row->share < SHARE_MIN)
         return;
     g_autofree char *where = ranking_place(lines, row);
     // Where stores are an event of their own, it may not tell of locks, and has any number of
@@ -100,7 +84,7 @@ GArray *findings_create(const struct session *session, const struct profile *pro
         find_remote_memory(&search);
     struct ranking_request request = {.sort = column_named("share"),
                                       .top = 2 * FINDINGS_MAX,
-                                      .floor = STAKE_MIN,
+                                      .floor = SHARE_MIN,
                                       .names_members = true};
     keys_add(&request.keys, "line", NULL);
     g_autoptr(ranking_t) lines = ranking_create(&session->catalog, profile, &request);

@@ -7,5 +7,5 @@
 // Adds the collectors that findings need.
 void findings_prepare(struct session_request *request);
 
-// Of struct finding: at most five, the one with most at stake first.
+// Of struct finding: at most five, the one with the largest share first.
 GArray *findings_create(const struct session *session, const struct profile *profile);

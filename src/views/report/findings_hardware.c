@@ -7,7 +7,7 @@
 #define SLOW_HIT_LINES_MAX 8
 #define HIT_CYCLES 5
 #define SLOW_HIT_CYCLES 20
-#define SLOW_HIT_LINE_STAKE_MIN 0.03
+#define SLOW_HIT_LINE_SHARE_MIN 0.03
 
 void judge_line_by_hardware(const struct findings_search *search, const struct ranking *lines,
                             const struct row *row, const char *where)
@@ -54,7 +54,7 @@ void find_slow_hits(const struct findings_search *search)
     struct ranking_request request = {.sort = {&measure},
                                       .top = SLOW_HIT_LINES_MAX,
                                       .wants = is_load_in_l1,
-                                      .floor = SLOW_HIT_LINE_STAKE_MIN,
+                                      .floor = SLOW_HIT_LINE_SHARE_MIN,
                                       .names_members = true};
     keys_add(&request.keys, "line", NULL);
     g_autoptr(ranking_t) lines =
@@ -65,7 +65,7 @@ void find_slow_hits(const struct findings_search *search)
     for (guint i = 0; i < lines->rows->len; i++) {
         const struct row *row = lines->rows->pdata[i];
         const double own_weight = (double)(row->tally.sums.weight - row->tally.sums.costly_weight);
-        if (row->rank < SLOW_HIT_LINE_STAKE_MIN ||
+        if (row->rank < SLOW_HIT_LINE_SHARE_MIN ||
             wide_value(row->tally.hit_latency) <
                 traits_from_cycles(traits, SLOW_HIT_CYCLES) * own_weight)
             continue;
@@ -77,7 +77,7 @@ void find_slow_hits(const struct findings_search *search)
         weight += own_weight;
         hits += row->tally.counts[COUNT_PLAIN_HITS];
     }
-    if (share < 2 * STAKE_MIN || hits < FINDING_SAMPLES_MIN)
+    if (share < 2 * SHARE_MIN || hits < FINDING_SAMPLES_MIN)
         return;
     findings_add(
         search, "slow_l1_hits", share, "slow L1 hits at ", places->str,

@@ -1,4 +1,4 @@
-// What the files that make findings share.
+// The rules for findings, and what they share. findings.c calls them.
 #pragma once
 
 #include "query/ranking.h"
@@ -7,7 +7,7 @@
 
 #define FINDINGS_MAX 5
 #define FINDING_SAMPLES_MIN 20
-#define STAKE_MIN 0.05
+#define SHARE_MIN 0.05
 
 #define CHAIN_ADVICE                                                                               \
     "Follow several chains at once, prefetch the next node, or pack the nodes into an array."
@@ -20,26 +20,37 @@ struct findings_search {
 };
 
 // The title is `what` and then `where`. It takes `evidence`.
-void findings_add(const struct findings_search *search, const char *kind, double share,
-                  const char *what, const char *where, char *evidence, const char *advice);
+static inline void findings_add(const struct findings_search *search, const char *kind,
+                                double share, const char *what, const char *where, char *evidence,
+                                const char *advice)
+{
+    struct finding finding = {kind, g_strconcat(what, where, NULL), NULL, advice, share, "cost"};
+    finding.evidence = evidence;
+    g_array_append_val(search->findings, finding);
+}
 
 // The same, with "likely" before the title where the back end only infers accesses.
-void findings_add_inferred(const struct findings_search *search, const char *kind, double share,
-                           const char *what, const char *where, char *evidence, const char *advice);
+static inline void findings_add_inferred(const struct findings_search *search, const char *kind,
+                                         double share, const char *what, const char *where,
+                                         char *evidence, const char *advice)
+{
+    g_autofree char *hedged =
+        g_strconcat(search->profile->traits.infers_access ? "likely " : "", what, NULL);
+    findings_add(search, kind, share, hedged, where, evidence, advice);
+}
 
 // findings_data.c: about where the data lies.
 void find_false_sharing(const struct findings_search *search);
 void find_small_pages(const struct findings_search *search);
 void find_remote_memory(const struct findings_search *search);
+// Structs whose members should be in another order. `lines` are the costliest.
+void find_layouts(const struct findings_search *search, const struct ranking *lines,
+                  const GArray *footprints);
 
 // findings_hardware.c: from latencies in cycles.
 void find_slow_hits(const struct findings_search *search);
 void judge_line_by_hardware(const struct findings_search *search, const struct ranking *lines,
                             const struct row *row, const char *where);
-
-// findings_layout.c: about the order of a struct's members. `lines` are the costliest.
-void find_layouts(const struct findings_search *search, const struct ranking *lines,
-                  const GArray *footprints);
 
 // findings_timer.c: from access patterns and timed loads. `footprints` are of struct footprint.
 void judge_line_by_pattern(const struct findings_search *search, const GArray *footprints,

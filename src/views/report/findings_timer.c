@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#define GUESS_STAKE_MIN 0.10
+#define GUESS_SHARE_MIN 0.10
 
 #define COSTLIEST "its costliest instruction"
 #define SCATTER_ADVICE                                                                             \
@@ -118,7 +118,7 @@ void judge_line_by_pattern(const struct findings_search *search, const GArray *f
     const struct verdict verdict =
         row->cell->op ? verdict_of(&pattern, &footprint) : (struct verdict){CAUSE_UNKNOWN};
     // Where loads were timed, every costly line gets a verdict.
-    if (!profile_timed(search->profile) && (!verdict.cause || row->share < GUESS_STAKE_MIN))
+    if (!profile_timed(search->profile) && (!verdict.cause || row->share < GUESS_SHARE_MIN))
         return;
     const struct tally *timed = tally_joined(&row->tally, PROFILE_TIMED);
     const struct sums *sums = &timed->sums;
