@@ -1,6 +1,7 @@
 #include "arch/intel/pebs.h"
 
 #include "arch/common/data_source.h"
+#include "arch/common/pmu.h"
 #include "base/text.h"
 
 #define EVENT_AND_UMASK 0xffff
@@ -36,9 +37,8 @@ static enum op op_of_event(const struct event *event)
 static bool claims(const struct event *event, const struct machine *machine,
                    G_GNUC_UNUSED bool declared)
 {
-    const bool core =
-        event->attr.type == PERF_TYPE_RAW ||
-        (event->pmu ? g_str_has_prefix(event->pmu, "cpu_") : event->attr.type >= PERF_TYPE_MAX);
+    const bool core = event->attr.type == PERF_TYPE_RAW ||
+                      (event->pmu ? pmu_is_hybrid(event) : event->attr.type >= PERF_TYPE_MAX);
     return machine_may_be_x86(machine, pebs_backend.vendor) && core && event->attr.precise_ip &&
            op_of_event(event) != OP_UNKNOWN &&
            event->attr.sample_type & (PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT_TYPE);

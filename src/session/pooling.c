@@ -1,5 +1,6 @@
 #include "session/pooling.h"
 
+#include "arch/common/pmu.h"
 #include "memlens/error.h"
 #include "perfdata/group_counts.h"
 
@@ -48,7 +49,6 @@ static bool may_join(const struct profile *profile, const struct event *event,
 {
     return profile_event(profile)->attr.type == event->attr.type &&
            (profile->traits.op == OP_STORE || traits->op == OP_STORE ||
-
             !settings_difference(&profile->traits, traits));
 }
 
@@ -96,11 +96,6 @@ static bool miss_thresholds_differ(const struct profile *a, const struct profile
     return 2 * MAX(first, second) > 3 * MIN(first, second);
 }
 
-static bool is_hybrid(const struct event *event)
-{
-    return event->pmu && g_str_has_prefix(event->pmu, "cpu_");
-}
-
 const char *pooling_difference(const struct backend *backend, const struct profile *a,
                                const struct profile *b)
 {
@@ -108,7 +103,7 @@ const char *pooling_difference(const struct backend *backend, const struct profi
     if (backend->one_event &&
         (first->attr.type != second->attr.type || first->attr.config != second->attr.config))
         return "events";
-    if ((is_hybrid(first) || is_hybrid(second)) && g_strcmp0(first->pmu, second->pmu) != 0)
+    if ((pmu_is_hybrid(first) || pmu_is_hybrid(second)) && g_strcmp0(first->pmu, second->pmu) != 0)
         return "kinds of core";
     return miss_thresholds_differ(a, b) ? "thresholds"
                                         : settings_difference(&a->traits, &b->traits);

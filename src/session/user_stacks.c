@@ -1,6 +1,7 @@
 #include "session/user_stacks.h"
 
 #include "aggregate/callchain.h"
+#include "arch/common/pmu.h"
 #include "base/intern_table.h"
 #include "base/text.h"
 #include "perfdata/chain.h"
@@ -116,14 +117,6 @@ static bool locate(void *context, uint64_t address, struct unwind_place *place)
     return true;
 }
 
-// With IBS and PEBS, the instruction pointer is that of the sampled instruction, but the stack is
-// copied at the interrupt that follows. perf does not record where that interrupt came.
-static bool may_skid(const struct event *event)
-{
-    return event->attr.type != PERF_TYPE_SOFTWARE &&
-           (event->attr.precise_ip || (event->pmu && g_str_has_prefix(event->pmu, "ibs_")));
-}
-
 static void unwind(struct stack_reader *reader, const struct event *event)
 {
     struct user_chain *chain = &reader->chain;
@@ -152,7 +145,7 @@ static void unwind(struct stack_reader *reader, const struct event *event)
         chain->flaw = FLAW_OTHER_STACK;
     } else if (found.end == UNWIND_TOO_DEEP) {
         chain->flaw = FLAW_TOO_DEEP;
-    } else if (may_skid(event) && reader->last_has_table) {
+    } else if (pmu_copies_stack_late(event) && reader->last_has_table) {
         // What stood in the slots of return addresses may be left over from earlier calls.
         chain->flaw = FLAW_SKID;
         chain->count = 1;
