@@ -35,11 +35,12 @@ FAULTS = [
 
 
 class Layers(Case):
-    def check(self, files):
+    def check(self, files, code=None):
         tree = Path(tempfile.mkdtemp(dir=self.dir))
         for name, headers in files.items():
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
-            (tree / name).write_text("".join(f"#include {each}\n" for each in headers.split()))
+            includes = "".join(f"#include {each}\n" for each in headers.split())
+            (tree / name).write_text(includes + (code or {}).get(name, ""))
         done = subprocess.run([ROOT / "scripts/check-layers", tree], capture_output=True, text=True)
         return done.returncode, done.stderr
 
@@ -54,3 +55,20 @@ class Layers(Case):
                 self.assertEqual(status, 1)
                 self.assertIn(message, text)
                 self.assertIn(f"{name}:", text)
+
+    def test_calls_count_without_an_include(self):
+        def check(caller, body):
+            code = {
+                "src/base/text.c": "int low(void)\n{\n    return other();\n}\n",
+                "src/render/text.c": "int high(void)\n{\n    return low();\n}\n",
+                caller: f"int other(void)\n{{\n    {body}\n}}\n",
+            }
+            return self.check({**SOUND, caller: ""}, code)
+
+        self.assertEqual(check("src/base/new.c", 'return f(a->low, "low()"); // high()'), (0, ""))
+        for body, message in [
+            ("return low();", "cycle of modules"),
+            ("return apply(low);", "cycle of modules"),
+            ("return high();", "new.c:3: calls high, but src/base may not use src/render"),
+        ]:
+            self.assertIn(message, check("src/base/new.c", body)[1])
