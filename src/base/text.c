@@ -4,6 +4,13 @@
 
 char *text_printable(const char *text, bool ascii)
 {
+    // Most text needs no escape, and a large table has millions of cells.
+    const char *rest = text;
+    while (*rest && (g_ascii_isprint(*rest) ||
+                     (!ascii && g_unichar_isprint(g_utf8_get_char_validated(rest, -1)))))
+        rest = g_utf8_next_char(rest);
+    if (!*rest)
+        return g_strdup(text);
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     GString *result = g_string_new(NULL);
     for (const char *next = valid; *next; next = g_utf8_find_next_char(next, NULL)) {

@@ -10,6 +10,8 @@
 
 static unsigned character_width(const char *text)
 {
+    if (g_ascii_isprint(*text))
+        return 1;
     const gunichar character = g_utf8_get_char(text);
     return g_unichar_iszerowidth(character) ? 0 : g_unichar_iswide(character) ? 2 : 1;
 }
@@ -17,7 +19,7 @@ static unsigned character_width(const char *text)
 unsigned style_width(const char *text)
 {
     unsigned width = 0;
-    for (; *text; text = g_utf8_find_next_char(text, NULL))
+    for (; *text; text = g_ascii_isprint(*text) ? text + 1 : g_utf8_find_next_char(text, NULL))
         width += character_width(text);
     return width;
 }
@@ -40,8 +42,10 @@ void style_put(GString *out, const struct style *style, enum ink ink, const char
 
 void style_repeat(GString *out, const char *text, unsigned times)
 {
-    while (times--)
-        g_string_append(out, text);
+    const size_t start = out->len, length = strlen(text);
+    g_string_set_size(out, start + length * times);
+    for (size_t at = start; at < out->len; at += length)
+        memcpy(out->str + at, text, length);
 }
 
 void style_title(GString *out, const struct style *style, const char *title)
