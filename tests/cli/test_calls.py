@@ -102,6 +102,33 @@ class Paths(Calls):
             [("often", 300), ("leaf", 100), ("main", 50)],
         )
 
+    def test_all_rows_show_each_path_once(self):
+        def count(nodes):
+            return sum(1 + count(node["children"]) for node in nodes)
+
+        chain = ["often", "seldom"] * 20
+        path = self.write(
+            (1, "leaf", "leaf", *chain), (1, "often", "often", "main"), (1000, "other", "other")
+        )
+        graph = self.report(path, "--call-graph", "--top", 0, "--symfs", ".")["call_graph"]
+        self.assertEqual(
+            {root["function"]: count(root["children"]) for root in graph["roots"]},
+            {"leaf": len(chain), "often": 1, "other": 0},
+        )
+
+    def test_a_table_shortens_deep_recursion(self):
+        def rows(depth, *arguments):
+            path = self.write((1, "leaf", "leaf", *["often"] * (depth - 2), "main"))
+            text = self.memlens("report", path, "--symfs", ".", "--call-graph", *arguments).stdout
+            table = text.split("Line of Call")[1].split("\n\n")[0].splitlines()[2:]
+            return [re.split("[|│]", row)[0].strip() for row in table]
+
+        short = ["leaf", *["often"] * 15, "[368 more frames]", *["often"] * 15, "main"]
+        self.assertEqual(rows(400, "callers"), short)
+        self.assertEqual(rows(400, "callees"), short[::-1])
+        self.assertEqual(len(rows(48, "callers")), 48)
+        self.assertEqual(len(rows(400, "callers", "--top", 0)), 400)
+
     def test_inlined_frames_of_callers_and_in_an_archive(self):
         binary = self.dir / "inlines"
         binary.write_bytes(compiled(FIXTURES / "inlines.c", "-O2", "-g").read_bytes())

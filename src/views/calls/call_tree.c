@@ -388,8 +388,8 @@ static void invert(struct builder *builder)
         if (function->self[AFTER] == 0 || function->self[AFTER] < least)
             continue;
         bool outermost = true;
-        for (uint32_t each = above[i]; each; each = above[each])
-            outermost &= tops[each] != tops[i];
+        for (uint32_t each = above[i]; outermost && each; each = above[each])
+            outermost = tops[each] != tops[i];
         const double total = outermost ? node->total[AFTER] : 0;
         const struct tally *timed = outermost ? node->timed : NULL;
         function->total[AFTER] += total;
@@ -476,8 +476,16 @@ bool call_tree_choose_metric(const char *name, const struct profile *profile, st
            FAIL(error, ERROR_FORMAT, "this recording does not measure %s", name);
 }
 
+bool call_tree_is_small(const struct call_tree *tree, double amount)
+{
+    return amount < SHOWN_SHARE * tree->root->total[AFTER];
+}
+
 bool call_tree_shows(const struct call_tree *tree, const struct call_node *node)
 {
-    return !tree->request.top ||
-           fmax(node->self[AFTER], node->total[AFTER]) >= SHOWN_SHARE * tree->root->total[AFTER];
+    // A tree of callers has a sample's path under the sampled function, with its cost as `self`.
+    // To repeat it under each function on the path would take the square of its depth in rows.
+    if (!tree->request.top && (tree->request.direction == CALLEES || node->self[AFTER] > 0))
+        return true;
+    return !call_tree_is_small(tree, fmax(node->self[AFTER], node->total[AFTER]));
 }

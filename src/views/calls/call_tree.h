@@ -64,5 +64,8 @@ DEFINE_CLEANUP(call_tree)
 bool call_tree_choose_metric(const char *name, const struct profile *profile, struct column *metric,
                              GError **error);
 
-// With a `top`, small branches are left out.
+// Whether an amount of the tree's metric is under 0.5% of the whole.
+bool call_tree_is_small(const struct call_tree *tree, double amount);
+
+// With a `top`, small branches are left out. Without, only small ones that hold no sample's path.
 bool call_tree_shows(const struct call_tree *tree, const struct call_node *node);

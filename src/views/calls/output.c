@@ -8,6 +8,7 @@
 
 #define JSON_DEPTH_MAX 400 // Parsers refuse much more.
 #define CALL_LINES_SHOWN 3
+#define CHAIN_END_ROWS 16 // What a table keeps of each end of a long chain of calls.
 
 // The figures of the timed loads on a node's paths. A table has room for the first few.
 static const char *const timed_columns[] = {"miss_rate",     "load_latency",   "page_walk", "loads",
@@ -44,10 +45,46 @@ static char *lines_of_calls(const struct call_node *node)
     return g_string_free(text, false);
 }
 
-// Indents only where a node has several children, so that a deep chain stays narrow.
-static void add_rows(struct grid *grid, const struct call_tree *tree,
-                     const struct call_node *parent, const char *indent)
+// The next link of a chain: the only child that shows, if it has about the node's cost. Else NULL.
+static const struct call_node *next_in_chain(const struct call_tree *tree,
+                                             const struct call_node *node)
 {
+    const struct call_node *next = NULL;
+    for (guint i = 0; node->children && i < node->children->len; i++) {
+        if (!call_tree_shows(tree, node->children->pdata[i]))
+            continue;
+        if (next)
+            return NULL;
+        next = node->children->pdata[i];
+    }
+    return next && call_tree_is_small(tree, node->total[AFTER] - next->total[AFTER]) ? next : NULL;
+}
+
+// If a long chain goes on below `node`, as in deep recursion, one row stands for all but its end.
+// Returns the node whose children come next.
+static const struct call_node *skip_chain(struct grid *grid, const struct call_tree *tree,
+                                          const struct call_node *node, const char *indent)
+{
+    unsigned length = 0;
+    for (const struct call_node *each = node; (each = next_in_chain(tree, each));)
+        length++;
+    if (length <= 2 * CHAIN_END_ROWS)
+        return node;
+    grid_take_cell(grid, g_strdup_printf("%s[%u more frames]", indent, length - CHAIN_END_ROWS));
+    for (unsigned i = 1; i < grid->count; i++)
+        grid_take_cell(grid, g_strdup(""));
+    for (; length > CHAIN_END_ROWS; length--)
+        node = next_in_chain(tree, node);
+    return node;
+}
+
+// Indents only where a node has several children, so that a deep chain stays narrow. `chain` counts
+// the rows of the chain that ends in `parent`.
+static void add_rows(struct grid *grid, const struct call_tree *tree,
+                     const struct call_node *parent, const char *indent, unsigned chain)
+{
+    if (tree->request.top && chain == CHAIN_END_ROWS)
+        parent = skip_chain(grid, tree, parent, indent);
     const bool ascii = grid->style->ascii, top = parent == tree->root;
     g_autoptr(GPtrArray) shown = g_ptr_array_new();
     for (guint i = 0; parent->children && i < parent->children->len; i++) {
@@ -77,7 +114,8 @@ static void add_rows(struct grid *grid, const struct call_tree *tree,
                                               : ascii  ? "|  "
                                                        : "│  ",
                                               NULL);
-        add_rows(grid, tree, node, deeper);
+        add_rows(grid, tree, node, deeper,
+                 shown->len == 1 && next_in_chain(tree, parent) ? chain + 1 : 1);
     }
 }
 
@@ -89,7 +127,7 @@ struct grid *calls_grid(const struct call_tree *tree, const struct style *style)
                      2, 5);
     for (size_t k = 0; tree->has_timed_loads && k < TIMED_COLUMNS_SHOWN; k++)
         summary_add_column(grid, column_named(timed_columns[k]), tree->profile, false);
-    add_rows(grid, tree, tree->root, "");
+    add_rows(grid, tree, tree->root, "", 0);
     grid_fold_names(grid);
     return grid;
 }
