@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-from support.harness import FIXTURES, Case, compiled
+from support.harness import FIXTURES, Case, compiled, missing
 
 RECORD = "--backend", "timer", "--user", "--allocs", "--"
 HEAP = FIXTURES / "allocs/heap.c"
@@ -63,7 +63,7 @@ class Allocs(Case):
             with self.subTest(library):
                 preload = {"LD_PRELOAD": library}
                 if subprocess.run(["/bin/true"], env=preload, capture_output=True).stderr:
-                    self.skipTest(f"this needs {library}")
+                    missing(library)
                 self.record(*RECORD, program, env=preload)
                 rows = self.report("--by", "object", "--function", "hammer*")["rows"]
                 self.assertEqual(
@@ -136,10 +136,12 @@ class Allocs(Case):
 
     def test_nothing_is_sampled_in_a_growing_heap_or_with_a_minimum(self):
         for mode, options in ("grow", ()), ("replace", ("--alloc-min", "1")):
-            done = self.record(*options, *RECORD, heap(), mode)
-            self.assertNotIn("sampled", done.stderr)
-            if "dropped" not in done.stderr:
-                self.assertEqual(self.names()["in_small"], self.line("After the loop"))
+            for _ in range(5):  # On a busy machine, the recorder may fall behind.
+                done = self.record(*options, *RECORD, heap(), mode)
+                self.assertNotIn("sampled", done.stderr)
+                if "dropped" not in done.stderr:
+                    break
+            self.assertEqual(self.names()["in_small"], self.line("After the loop"), done.stderr)
 
     def test_threads_and_a_bare_fork_in_a_file_and_its_archive(self):
         self.record(*RECORD[:4], "-o", "a", "--", heap(), "crowd")

@@ -32,18 +32,17 @@ class Live(Case):
         planted = compiled(shared("workloads/planted.c"), "-O2", "-g", "-pthread")
         kinds = {"fs_plain": ["false"], "fs_lock": ["false"], "true_lock": ["true"]}
         for name in *kinds, "n_padded_plain", "n_padded_lock", "n_readonly", "n_one_cpu":
-            self.assertEqual(
-                [row["kind"] for row in self.sharing(planted, name)], kinds.get(name, []), name
-            )
+            found = [row["kind"] for row in self.sharing(planted, name)]
+            evidence = [self.memlens(view).stdout for view in ("sharing", "report")]
+            self.assertEqual(found, kinds.get(name, []), "\n".join([name, *evidence]))
 
     def test_no_finding_without_evidence(self):
         planted = compiled(shared("workloads/planted.c"), "-O2", "-g", "-pthread")
         for name in "n_table", "n_chase", "n_divide", "n_branch", "chase":
-            self.record(*TIMER, "--", planted, name)
+            # The finding takes about 1,000 samples, and a busy machine gives the chase little time.
+            self.record(*TIMER, "--freq", 15000 if name == "chase" else 4000, "--", planted, name)
             report = self.report()
-            hot = sum(row["samples"] for row in report["rows"] if "k_" in row["function"])
-            if name == "chase" and hot < 1000:
-                self.skipTest("the machine is too busy to give the chase enough samples")
+            self.assertGreater(report["recording"]["samples"], 100, name)
             titles = [each["title"] for each in report["findings"] if " k_" in each["title"]]
             self.assertRegex(
                 " ".join(titles), "^likely a chain .* k_chase" if name == "chase" else "^$"

@@ -4,8 +4,9 @@ fields and cut files."""
 import collections
 import itertools
 import re
+import subprocess
 
-from support.harness import Case, output_of, shared
+from support.harness import Case, need, output_of, shared
 from support.perfdata import (
     BASE,
     DATA_SRC,
@@ -219,27 +220,33 @@ class RealRecordings(Case):
         self.assertIsNone(next(row for row in report["levels"] if row["level"] == "L1")["cost"])
 
     def test_rows_and_histograms_agree_with_perf_script(self):
-        for name in "pebs-ivybridge", "pebs-skylake-server", "pebs-broadwell":
-            path = shared(f"recordings/memory/{name}.data")
-            try:
-                fields = "event,period,weight,data_src,ip"
-                script = output_of("perf", "script", "-f", "-G", "-i", path, "-F", fields)
-            except AssertionError:
-                self.skipTest(f"this perf cannot read {name}.data; the others agree")
-            costs, weights = collections.Counter(), collections.Counter()
-            for line in script.splitlines():
-                period, event, *_, latency, ip = line.split()
-                period, latency = int(period), int(latency)
-                if "stores" not in event and latency > 1:
-                    weights[latency] += period
-                    if not re.search(r"LVL L1 (or L1 )?hit.*TLB L1 or L2 hit.LCK No", line):
-                        costs[ip] += latency * period
-            report = self.report(path, "--by", "address")
-            ours = [(row["address"][-3:], round(row["share"], 6)) for row in report["rows"]]
-            theirs = [(ip[-3:], round(cost / costs.total(), 6)) for ip, cost in costs.items()]
-            self.assertEqual(sorted(ours[: len(theirs)]), sorted(theirs))
-            latencies = report["metrics"]["load_latency"]
-            for bucket in latencies["buckets"]:
-                weight = sum(weights[each] for each in range(bucket["low"], bucket["high"] + 1))
-                expected = latencies["count"] * weight / weights.total()
-                self.assertAlmostEqual(bucket["count"], expected, delta=1)
+        for name in "pebs-ivybridge", "pebs-skylake-server":
+            self.compare_with_perf_script(shared(f"recordings/memory/{name}.data"))
+
+    def test_a_newer_file_agrees_with_perf_script(self):
+        path = shared("recordings/memory/pebs-broadwell.data")
+        if subprocess.run([need("perf"), "evlist", "-fi", path], capture_output=True).returncode:
+            self.skipTest("this perf is older than the recording")
+        self.compare_with_perf_script(path)
+
+    def compare_with_perf_script(self, path):
+        fields = "event,period,weight,data_src,ip"
+        script = output_of("perf", "script", "-f", "-G", "-i", path, "-F", fields)
+        costs, weights = collections.Counter(), collections.Counter()
+        for line in script.splitlines():
+            period, event, *_, latency, ip = line.split()
+            period, latency = int(period), int(latency)
+            if "stores" not in event and latency > 1:
+                weights[latency] += period
+                if not re.search(r"LVL L1 (or L1 )?hit.*TLB L1 or L2 hit.LCK No", line):
+                    costs[ip] += latency * period
+        report = self.report(path, "--by", "address")
+        ours = [(row["address"][-3:], round(row["share"], 6)) for row in report["rows"]]
+        theirs = [(ip[-3:], round(cost / costs.total(), 6)) for ip, cost in costs.items()]
+        self.assertEqual(sorted(ours[: len(theirs)]), sorted(theirs))
+        latencies = report["metrics"]["load_latency"]
+        self.assertTrue(theirs and latencies["buckets"])
+        for bucket in latencies["buckets"]:
+            weight = sum(weights[each] for each in range(bucket["low"], bucket["high"] + 1))
+            expected = latencies["count"] * weight / weights.total()
+            self.assertAlmostEqual(bucket["count"], expected, delta=1)

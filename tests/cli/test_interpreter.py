@@ -1,10 +1,11 @@
 """Compares the interpreter of `record --latency` with the CPU. It needs no privilege."""
 
 import os
+import platform
 import random
 import sys
 
-from support.harness import BUILD, Case, output_of
+from support.harness import BUILD, Case, missing, output_of
 
 PYTHON = """
 import json, re
@@ -16,8 +17,10 @@ for i in range(10**9):
 
 class AgainstTheCpu(Case):
     def program(self, name):
-        if not (BUILD / "tests" / name).exists():
-            self.skipTest("this build has no BPF program")
+        if platform.machine() != "x86_64":
+            self.skipTest("the interpreter is for x86-64")
+        if "#define HAVE_BPF_PROGRAM" not in (BUILD / "config.h").read_text():
+            missing("libbpf or clang")
         return BUILD / "tests" / name
 
     def test_each_instruction_with_random_and_edge_values(self):

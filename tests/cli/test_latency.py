@@ -122,7 +122,8 @@ class Figures(TimesLoads):
 
     def test_doctor_and_a_dry_run_know_of_it(self):
         diagnosis = self.json("doctor", "--self-test", status=None)
-        if diagnosis["backend"] == "timer":
+        pmus = Path("/sys/bus/event_source/devices")
+        if diagnosis["backend"] == "timer" or not [*pmus.glob("cpu*"), *pmus.glob("ibs_op")]:
             [timed] = [each for each in diagnosis["capabilities"] if each["name"] == "timed loads"]
             self.assertTrue(timed["available"])
             results = {each["name"]: each["result"] for each in diagnosis["checks"]}

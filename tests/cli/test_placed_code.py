@@ -48,7 +48,7 @@ class Placed(Case):
             "library",
             compiled(SOURCE, *FLAGS, *HUGE, "-shared", "-fPIC"),
         )
-        if int(self.record(*TIMER, "--", *command).stdout, 16) % 0x200000:
+        if int(output_of(*command), 16) % 0x200000:
             self.skipTest("this C library does not align libraries to huge pages")
         self.run_and_attach(*command)
 

@@ -253,14 +253,15 @@ class Synthetic(Case):
         self.assertTrue(self.report()["recording"]["synthetic"])
 
     def test_perf_decodes_the_same_registers(self):
+        version = re.search(r"(\d+)\.(\d+)", output_of("perf", "--version"))
+        if tuple(map(int, version.groups())) < (5, 15):
+            self.skipTest("this perf does not decode IBS")
         dump = output_of("perf", "report", "-D", "-i", self.dir / "memlens.data")
         sums = collections.Counter()
         for name, value in re.findall(
             r"(DcMissLat|TlbRefillLat|OpDcMissOpenMemReqs|TagToRetCtr) +(\d+)", dump
         ):
             sums[name] += int(value)
-        if not sums:
-            self.skipTest("this perf does not decode IBS")
         metrics = self.report()["metrics"]
         self.assertEqual(
             [

@@ -1,10 +1,13 @@
-"""The exit status of tests/run.py, with a script in place of the unit tests."""
+"""The exit status of tests/run.py, and what counts as a skip."""
 
+import os
 import shutil
 import subprocess
 import sys
+import unittest
+from unittest import mock
 
-from support.harness import ROOT, Case
+from support.harness import ROOT, Case, output_of
 
 
 class Runner(Case):
@@ -24,3 +27,9 @@ class Runner(Case):
             )
             self.assertEqual(done.returncode, status, outcomes)
             self.assertIn(f"{outcomes.count('skip')} skipped", done.stdout)
+
+    def test_a_missing_tool_fails_only_in_ci(self):
+        for value, error in ("", unittest.SkipTest), ("1", RuntimeError):
+            with mock.patch.dict(os.environ, MEMLENS_NEED_TOOLS=value):
+                self.assertRaises(error, output_of, "no-such-tool")
+                self.assertRaises(FileNotFoundError, output_of, self.dir / "not-built")

@@ -9,7 +9,7 @@ import subprocess
 import threading
 
 from support.binaries import address_of, build_id, functions, llvm_frames, recording_of, row_frames
-from support.harness import FIXTURES, Case, compiled, output_of
+from support.harness import FIXTURES, Case, compiled, missing, need, output_of
 from support.perfdata import Recording
 
 SOURCE = FIXTURES / "inlines.c"
@@ -178,8 +178,8 @@ class Places(Symbols):
         self.check(expected, "--symfs", "root", "--debug-dir", "d")
 
     def test_debuginfod_only_when_asked(self):
-        if "libdebuginfod.so.1" not in output_of("/sbin/ldconfig", "-p"):
-            self.skipTest("libdebuginfod is not installed")
+        if "libdebuginfod.so.1" not in output_of(need("/sbin/ldconfig"), "-p"):
+            missing("libdebuginfod")
         binary = self.build("-g")
         expected, asked = self.sample(binary), []
         served = self.dir / "served/buildid" / build_id(binary)

@@ -57,16 +57,16 @@ class Members(Case):
                     output_of(compiler, *flags.split(), source, "-o", "app", cwd=self.dir)
                     missed, wrong = score(source, self.dir / "app")
                     self.assertEqual(wrong, [])
-                    if may_miss is not None:
-                        hidden = COMPILER_MAY_HIDE.get(compiler, set())
-                        self.assertLessEqual(missed, NOT_ALWAYS_FOUND | hidden | set(may_miss))
+                    hidden = COMPILER_MAY_HIDE.get(compiler, set())
+                    self.assertLessEqual(missed, NOT_ALWAYS_FOUND | hidden | set(may_miss))
 
     def test_optimised(self):
         self.check("-O2 -g")
 
-    def test_none_is_wrong_at_other_levels(self):
-        for level in "-O0", "-O1", "-O3":
-            self.check(f"{level} -g", may_miss=None, c_only=level != "-O0")
+    def test_other_levels(self):
+        self.check("-O0 -g", may_miss=["t_set_bit", "t_array", "t_string"])
+        for level in "-O1", "-O3":
+            self.check(f"{level} -g", c_only=True)
 
     def test_a_fixed_address(self):
         self.check("-O2 -gdwarf-4 -fno-pie -no-pie", c_only=True)

@@ -19,10 +19,14 @@ _products = tempfile.TemporaryDirectory(prefix="memlens-built-")
 os.chmod(_products.name, 0o755)
 
 
+def missing(tool):
+    """Skips the test. In .ci/run, which installs every tool, it fails the test."""
+    error = RuntimeError if os.environ.get("MEMLENS_NEED_TOOLS") else unittest.SkipTest
+    raise error(f"{tool} is not installed")
+
+
 def need(program):
-    if not shutil.which(program):
-        raise unittest.SkipTest(f"{program} is not installed")
-    return program
+    return program if shutil.which(program) else missing(program)
 
 
 def shared(name):
@@ -33,8 +37,10 @@ def shared(name):
 
 def output_of(*command, **options):
     """Runs a tool that must succeed, and returns its standard output."""
+    if "/" not in str(command[0]):  # A path is of something that we built, which must be there.
+        need(command[0])
     done = subprocess.run(
-        [need(str(command[0])), *map(str, command[1:])],
+        list(map(str, command)),
         capture_output=True,
         text=True,
         errors="replace",
