@@ -15,9 +15,9 @@ char *folded_function_name(const struct image_symbols *symbols, struct dwarf_hel
                            struct result_pool *pool, uint64_t start, char *name)
 {
     const struct location *location = NULL;
-    struct dwarf_query query = {symbols->debug, QUERY_LOCATION, .result = &location};
-    if (!name || symbols->stored || symbols->image->kernel || !symbols->debug ||
-        !symbols->functions || !origin_address(&symbols->origin, start, &query.address))
+    struct dwarf_query query = {symbols->dwarf, QUERY_LOCATION, .result = &location};
+    if (!name || symbols->image->kernel || !symbols->dwarf || !symbols->functions ||
+        !origin_address(&symbols->origin, start, &query.address))
         return name;
     size_t count;
     const struct symbol *aliases = symbols_aliases(symbols->functions, query.address, &count);

@@ -7,46 +7,6 @@
 
 #define MINI_DEBUG_SIZE_MAX (256 << 20)
 
-// Whether the user said where debug files are.
-static bool names_places(const struct symbol_options *options)
-{
-    return options->vmlinux || options->debug_directories || options->roots || options->debuginfod;
-}
-
-void image_symbols_open(struct image_symbols *tables, struct sources *sources,
-                        const struct images *images, const struct image *image)
-{
-    *tables = (struct image_symbols){image, sources->finder};
-    tables->stored = tables->archived =
-        sources->stored && !image->jit ? archive_find(sources->stored, image) : NULL;
-    if ((tables->stored && !names_places(finder_options(sources->finder))) ||
-        image->kind == IMAGE_BPF)
-        return;
-    if (image->kernel)
-        origin_of_kernel_image(sources, images_kernel(images, image->recording), image,
-                               &tables->origin);
-    else
-        origin_of_user_image(sources, image, &tables->origin);
-    if (tables->origin.file)
-        tables->debug = finder_debug(sources->finder, tables->origin.file, image->path);
-    // Such a debug file is used instead of the archive, unless it may be of another build.
-    if (tables->stored && tables->debug && elf_file_has_debug(tables->debug, "line") &&
-        (!tables->origin.doubt || archived_image_status(tables->stored).lines))
-        tables->stored = NULL;
-}
-
-void image_symbols_clear(struct image_symbols *tables)
-{
-    g_free(tables->origin.no_names);
-    g_free(tables->origin.no_lines);
-    g_free(tables->origin.doubt);
-    g_clear_pointer(&tables->functions, symbols_destroy);
-    g_clear_pointer(&tables->patch_sites, patch_sites_destroy);
-    g_free(tables->go_table);
-    g_clear_pointer(&tables->unwound, symbols_destroy);
-    g_clear_pointer(&tables->variables, symbols_destroy);
-}
-
 // Fedora strips a binary, and packs the symbols of its other functions into one section.
 static void add_mini_debug_info(struct image_symbols *tables)
 {
@@ -59,15 +19,6 @@ static void add_mini_debug_info(struct image_symbols *tables)
         elf_symbols_add(file, tables->functions);
 }
 
-const struct go_table *image_symbols_go_table(struct image_symbols *tables)
-{
-    const bool has_lines = tables->debug && elf_file_has_debug(tables->debug, "line");
-    if (!tables->go_table_sought && tables->origin.file && !has_lines)
-        tables->go_table = go_table_find(tables->origin.file);
-    tables->go_table_sought = true;
-    return tables->go_table;
-}
-
 static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t address,
                                          uint64_t *run)
 {
@@ -78,7 +29,7 @@ static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t 
         if (tables->debug && tables->debug != file)
             elf_symbols_add(tables->debug, tables->functions);
         add_mini_debug_info(tables);
-        if (image_symbols_go_table(tables))
+        if (tables->go_table)
             go_table_add_functions(tables->go_table, tables->functions);
         elf_symbols_add_stubs(file, tables->debug, tables->functions);
         symbols_sort(tables->functions);
@@ -96,22 +47,8 @@ static const struct symbol *find_in_file(struct image_symbols *tables, uint64_t 
     return unwound && (!symbol || unwound->start > symbol->start) ? unwound : symbol;
 }
 
-static struct symbol find_in_jit(const struct jit_image *jit, uint64_t offset, uint64_t *run)
+static struct symbol file_function(struct image_symbols *tables, uint64_t offset, uint64_t *run)
 {
-    const struct jit_part *part = jit_image_part(jit, offset);
-    if (!part)
-        return (struct symbol){.start = offset, .end = offset};
-    *run = part->function_end - offset;
-    return (struct symbol){part->function_start, part->function_end, part->function};
-}
-
-struct symbol image_symbols_function(struct image_symbols *tables, uint64_t offset, uint64_t *run)
-{
-    *run = 1;
-    if (tables->image->jit)
-        return find_in_jit(tables->image->jit, offset, run);
-    if (tables->stored)
-        return archived_image_symbol(tables->stored, offset);
     if (tables->image->kind == IMAGE_BPF)
         return (struct symbol){.name = tables->image->path};
     uint64_t address = tables->image->base + offset, same = UINT64_MAX;
@@ -127,7 +64,8 @@ struct symbol image_symbols_function(struct image_symbols *tables, uint64_t offs
     return symbol;
 }
 
-bool image_symbols_layout_holds(struct image_symbols *tables, uint64_t offset, uint64_t address)
+// We lay a module out as the kernel does. Where kallsyms says otherwise, its lines would be wrong.
+static bool layout_holds(struct image_symbols *tables, uint64_t offset, uint64_t address)
 {
     uint64_t run = 0;
     const struct symbol *listed =
@@ -146,23 +84,71 @@ bool image_symbols_layout_holds(struct image_symbols *tables, uint64_t offset, u
     return false;
 }
 
-bool image_symbols_is_unpatched(struct image_symbols *tables, uint64_t offset)
+bool image_symbols_dwarf_address(struct image_symbols *tables, uint64_t offset, uint64_t *address)
+{
+    return tables->dwarf && origin_address(&tables->origin, offset, address) &&
+           layout_holds(tables, offset, *address);
+}
+
+static uint64_t file_address(const struct image_symbols *tables, uint64_t offset)
+{
+    uint64_t address;
+    if (tables->image->kind == IMAGE_MODULE)
+        return offset;
+    return origin_address(&tables->origin, offset, &address) ? address
+                                                             : tables->image->base + offset;
+}
+
+static bool file_code(struct image_symbols *tables, uint64_t offset, struct code *code)
+{
+    const struct symbol symbol = file_function(tables, offset, &(uint64_t){0});
+    uint64_t address;
+    if (!origin_address(&tables->origin, symbol.start, &address))
+        return false;
+    const struct span span = elf_file_code(tables->origin.file, address);
+    *code = (struct code){span.bytes, MIN(span.size, symbol.end - symbol.start), symbol.start};
+    return code->size > 0;
+}
+
+static bool file_is_unpatched(struct image_symbols *tables, uint64_t offset)
 {
     const struct build_id id = image_build_id(tables->image);
     uint64_t address;
     if (!id.size || !origin_address(&tables->origin, offset, &address) ||
         !build_id_equal(&id, &tables->origin.file->build_id) ||
-        !image_symbols_layout_holds(tables, offset, address))
+        !layout_holds(tables, offset, address))
         return false;
     if (!tables->patch_sites)
         tables->patch_sites = patch_sites_read(tables->origin.file);
     return !patch_sites_affect(tables->patch_sites, address);
 }
 
-void image_symbols_load_variables(struct image_symbols *tables)
+static bool has_line_table(const struct image_symbols *tables)
+{
+    return tables->debug && elf_file_has_debug(tables->debug, "line");
+}
+
+static struct symbol_status file_status(const struct image_symbols *tables)
 {
     const struct origin *origin = &tables->origin;
-    if (!tables->stored && origin->file && !tables->variables) {
+    // A file that was copied or downloaded has a later time than its build. The build cannot be
+    // later than the recording.
+    const int64_t recorded = tables->image->recording->modified;
+    return (struct symbol_status){
+        .unusable = origin->no_names,
+        .names = origin->no_names
+                     ?: origin->listed ? "its list of symbols has none for these addresses."
+                                       : "it has no symbols for these addresses. Install its debug "
+                                         "package, or pass --debug-dir or --debuginfod.",
+        .lines = has_line_table(tables) || tables->go_table ? NULL : origin->no_lines,
+        .built = origin->file ? MIN(origin->file->modified, recorded ?: INT64_MAX) : 0,
+        .doubt = origin->doubt};
+}
+
+static void file_load_variables(struct image_symbols *tables)
+{
+    const struct origin *origin = &tables->origin;
+    if (origin->file && !tables->variables) {
         tables->variables = symbols_create();
         elf_symbols_add_variables(origin->file, tables->variables);
         if (tables->debug && tables->debug != origin->file)
@@ -171,10 +157,8 @@ void image_symbols_load_variables(struct image_symbols *tables)
     }
 }
 
-struct variable image_symbols_variable(const struct image_symbols *tables, uint64_t offset)
+static struct variable file_variable(const struct image_symbols *tables, uint64_t offset)
 {
-    if (tables->stored)
-        return archived_image_variable(tables->stored, offset);
     const struct origin *origin = &tables->origin;
     const struct symbols *table = tables->variables ?: origin->listed_variables;
     const uint64_t bias = origin->file ? origin_data_bias(origin) : tables->image->base;
@@ -182,4 +166,153 @@ struct variable image_symbols_variable(const struct image_symbols *tables, uint6
     return symbol
                ? (struct variable){symbol->name, symbol->start - bias, symbol->end - symbol->start}
                : (struct variable){0};
+}
+
+// An ELF file with its DWARF, or a list of symbols such as kallsyms, or both.
+static const struct name_source from_files = {false,        file_function,       NULL,
+                                              file_address, file_code,           file_is_unpatched,
+                                              file_status,  file_load_variables, file_variable};
+
+static GArray *go_frames(const struct image_symbols *tables, uint64_t offset)
+{
+    uint64_t address;
+    return origin_address(&tables->origin, offset, &address)
+               ? go_table_frames(tables->go_table, address)
+               : g_array_new(false, false, sizeof(struct frame));
+}
+
+// A Go program that has no DWARF.
+static const struct name_source from_go_table = {
+    false,       file_function,       go_frames,    file_address, file_code, file_is_unpatched,
+    file_status, file_load_variables, file_variable};
+
+static struct symbol jit_function(struct image_symbols *tables, uint64_t offset, uint64_t *run)
+{
+    const struct jit_part *part = jit_image_part(tables->image->jit, offset);
+    if (!part)
+        return (struct symbol){.start = offset, .end = offset};
+    *run = part->function_end - offset;
+    return (struct symbol){part->function_start, part->function_end, part->function};
+}
+
+static GArray *jit_frames(const struct image_symbols *tables, uint64_t offset)
+{
+    GArray *frames = g_array_new(false, false, sizeof(struct frame));
+    const struct jit_line *line = jit_image_line(tables->image->jit, offset);
+    if (line)
+        g_array_append_val(frames, ((struct frame){.file = line->file, .line = line->line}));
+    return frames;
+}
+
+static uint64_t jit_address(const struct image_symbols *tables, uint64_t offset)
+{
+    const struct jit_part *part = jit_image_part(tables->image->jit, offset);
+    return part ? part->code->address + (offset - part->offset) : tables->image->base + offset;
+}
+
+static bool jit_code(struct image_symbols *tables, uint64_t offset, struct code *code)
+{
+    const struct jit_part *part = jit_image_part(tables->image->jit, offset);
+    if (part)
+        *code = (struct code){part->code->bytes, part->code->size, part->offset};
+    return part && code->bytes;
+}
+
+static const struct name_source from_jit = {true,        jit_function, jit_frames,
+                                            jit_address, jit_code,     file_is_unpatched,
+                                            file_status, NULL,         file_variable};
+
+static struct symbol archive_function(struct image_symbols *tables, uint64_t offset,
+                                      G_GNUC_UNUSED uint64_t *run)
+{
+    return archived_image_symbol(tables->archived, offset);
+}
+
+static GArray *archive_frames(const struct image_symbols *tables, uint64_t offset)
+{
+    return archived_image_frames(tables->archived, offset);
+}
+
+static uint64_t archive_address(const struct image_symbols *tables, uint64_t offset)
+{
+    return archived_image_address(tables->archived, offset);
+}
+
+static struct symbol_status archive_status(const struct image_symbols *tables)
+{
+    struct symbol_status status = archived_image_status(tables->archived);
+    status.built = status.built ?: tables->image->recording->modified;
+    return status;
+}
+
+static struct variable archive_variable(const struct image_symbols *tables, uint64_t offset)
+{
+    return archived_image_variable(tables->archived, offset);
+}
+
+static struct member archive_member(const struct image_symbols *tables, uint64_t offset)
+{
+    return archived_image_member(tables->archived, offset);
+}
+
+// The resolver looks for code in an archive first, whichever the source is.
+static const struct name_source from_archive = {
+    true, archive_function, archive_frames, archive_address,  NULL,
+    NULL, archive_status,   NULL,           archive_variable, archive_member};
+
+// Whether the user said where debug files are.
+static bool names_places(const struct symbol_options *options)
+{
+    return options->vmlinux || options->debug_directories || options->roots || options->debuginfod;
+}
+
+void image_symbols_use_files(struct image_symbols *tables)
+{
+    if (tables->origin.file && !has_line_table(tables))
+        tables->go_table = go_table_find(tables->origin.file);
+    tables->source = tables->go_table ? &from_go_table : &from_files;
+    tables->dwarf = tables->debug;
+}
+
+static void find_files(struct image_symbols *tables, struct sources *sources,
+                       const struct images *images)
+{
+    const struct image *image = tables->image;
+    if (image->kernel)
+        origin_of_kernel_image(sources, images_kernel(images, image->recording), image,
+                               &tables->origin);
+    else
+        origin_of_user_image(sources, image, &tables->origin);
+    if (tables->origin.file)
+        tables->debug = finder_debug(sources->finder, tables->origin.file, image->path);
+}
+
+void image_symbols_open(struct image_symbols *tables, struct sources *sources,
+                        const struct images *images, const struct image *image)
+{
+    const struct archived_image *archived =
+        sources->stored && !image->jit ? archive_find(sources->stored, image) : NULL;
+    *tables = (struct image_symbols){image, sources->finder, .archived = archived};
+    if (image->kind != IMAGE_BPF && (!archived || names_places(finder_options(sources->finder))))
+        find_files(tables, sources, images);
+    // A debug file that the user named wins over an archive, unless it may be of another build.
+    if (archived && (!has_line_table(tables) ||
+                     (tables->origin.doubt && !archived_image_status(archived).lines)))
+        tables->source = &from_archive;
+    else if (image->jit)
+        tables->source = &from_jit;
+    else
+        image_symbols_use_files(tables);
+}
+
+void image_symbols_clear(struct image_symbols *tables)
+{
+    g_free(tables->origin.no_names);
+    g_free(tables->origin.no_lines);
+    g_free(tables->origin.doubt);
+    g_clear_pointer(&tables->functions, symbols_destroy);
+    g_clear_pointer(&tables->patch_sites, patch_sites_destroy);
+    g_free(tables->go_table);
+    g_clear_pointer(&tables->unwound, symbols_destroy);
+    g_clear_pointer(&tables->variables, symbols_destroy);
 }

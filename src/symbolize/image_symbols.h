@@ -1,21 +1,49 @@
-// The symbol tables of one image. Each is loaded when it is first searched.
+// The names, lines and code of one image, from whichever source has them. Each table is loaded when
+// it is first searched.
 #pragma once
 
 #include "symbolize/archive.h"
 #include "symbolize/common/go_table.h"
 #include "symbolize/origin.h"
 
+struct image_symbols;
+
+// One place that an image's names can come from: its ELF file, a Go program's own tables, an
+// archive, or a JIT's list of code. To add another, fill in one of these in image_symbols.c, and
+// choose it in image_symbols_open(). Offsets are in the image.
+struct name_source {
+    bool is_demangled; // Its names are for people already.
+
+    // The symbol around an offset, with its bounds as offsets. It has no name where there is none.
+    // `run` is 1, and may be raised to a number of bytes from `offset` on with the same result.
+    struct symbol (*function)(struct image_symbols *tables, uint64_t offset, uint64_t *run);
+    // Of struct frame. The member is NULL where lines come from DWARF.
+    GArray *(*frames)(const struct image_symbols *tables, uint64_t offset);
+    // These four are as the resolver's functions of the same names. `code` and `is_unpatched` are
+    // NULL where there is no code beyond what `archived` has.
+    uint64_t (*address)(const struct image_symbols *tables, uint64_t offset);
+    bool (*code)(struct image_symbols *tables, uint64_t offset, struct code *code);
+    bool (*is_unpatched)(struct image_symbols *tables, uint64_t offset);
+    struct symbol_status (*status)(const struct image_symbols *tables);
+
+    // After the first, any number of threads may call the second at once. The first may be NULL.
+    void (*load_variables)(struct image_symbols *tables);
+    struct variable (*variable)(const struct image_symbols *tables, uint64_t offset);
+    // NULL where members come from DWARF.
+    struct member (*member)(const struct image_symbols *tables, uint64_t offset);
+};
+
 struct image_symbols {
     const struct image *image;
     struct finder *finder;
-    const struct archived_image *stored;   // If it is not NULL, it is used instead of any file.
-    const struct archived_image *archived; // What an archive has, even if files are used instead.
+    const struct name_source *source;
+    const struct archived_image *archived; // What an archive has, whichever the source is. Or NULL.
     struct origin origin;
     struct elf_file *debug;
+    struct elf_file *dwarf; // The same if the source wants it asked, and otherwise NULL.
     struct symbols *functions, *unwound, *variables;
     struct patch_sites *patch_sites;
     struct go_table *go_table;
-    bool go_table_sought;
 };
 
 // Finds the image's files, or its names in an archive.
@@ -23,19 +51,15 @@ void image_symbols_open(struct image_symbols *tables, struct sources *sources,
                         const struct images *images, const struct image *image);
 void image_symbols_clear(struct image_symbols *tables);
 
-// The symbol around an offset, with its bounds as offsets. It has no name where there is none.
-// Sets `run` to a number of bytes from `offset` on that give the same result.
-struct symbol image_symbols_function(struct image_symbols *tables, uint64_t offset, uint64_t *run);
+// Makes `origin` and `debug` the source. image_symbols_open() does that by itself.
+void image_symbols_use_files(struct image_symbols *tables);
 
-// The names and lines of a Go program that has no DWARF. NULL for any other image.
-const struct go_table *image_symbols_go_table(struct image_symbols *tables);
+static inline struct symbol image_symbols_function(struct image_symbols *tables, uint64_t offset,
+                                                   uint64_t *run)
+{
+    *run = 1;
+    return tables->source->function(tables, offset, run);
+}
 
-// We lay a module out as the kernel does. Where kallsyms says otherwise, its lines would be wrong.
-bool image_symbols_layout_holds(struct image_symbols *tables, uint64_t offset, uint64_t address);
-
-// For the kernel or a module: see resolver_is_unpatched().
-bool image_symbols_is_unpatched(struct image_symbols *tables, uint64_t offset);
-
-// After the first, any number of threads may call the second at once.
-void image_symbols_load_variables(struct image_symbols *tables);
-struct variable image_symbols_variable(const struct image_symbols *tables, uint64_t offset);
+// The address by which `dwarf` knows an offset. False if it is not to be asked about that offset.
+bool image_symbols_dwarf_address(struct image_symbols *tables, uint64_t offset, uint64_t *address);

@@ -197,10 +197,11 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
     struct function *function = g_hash_table_lookup(known->functions, &symbol.start);
     if (!function) {
         // A JIT's names are for people already, and may hold any character.
-        g_autofree char *name = !symbol.name ? NULL
-                                : known->symbols.stored || image_is_made_at_run_time(site.image)
-                                    ? g_strdup(symbol.name)
-                                    : symbol_readable_name(symbol.name);
+        g_autofree char *name =
+            !symbol.name ? NULL
+            : known->symbols.source->is_demangled || image_is_made_at_run_time(site.image)
+                ? g_strdup(symbol.name)
+                : symbol_readable_name(symbol.name);
         name = folded_function_name(&known->symbols, resolver->helpers, &resolver->pool,
                                     symbol.start, name);
         function = g_new(struct function, 1);
@@ -212,33 +213,33 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
     return known->recent = function;
 }
 
+// `query` lacks its file and address. It is dropped if DWARF has nothing to say about the site.
+static void queue_query(struct resolver *resolver, struct site site, struct dwarf_query query)
+{
+    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
+    query.file = symbols->dwarf;
+    query.code = query.kind == QUERY_LOCATION ? NULL : symbols->origin.file;
+    if (image_symbols_dwarf_address(symbols, site.offset, &query.address))
+        g_array_append_val(resolver->queries, query);
+}
+
 static const struct place *place_of(struct resolver *resolver, struct site site)
 {
     struct known_image *known = known_image_of(resolver, site.image);
+    const struct image_symbols *symbols = &known->symbols;
     note(resolver, (struct lookup){LOOKUP_SITE, site});
     struct place *place = g_hash_table_lookup(known->places, &site.offset);
-    const struct go_table *go =
-        known->symbols.stored ? NULL : image_symbols_go_table(&known->symbols);
-    if (place || (!site.image->jit && !known->symbols.stored && !known->symbols.debug && !go))
+    if (place || (!symbols->source->frames && !symbols->dwarf))
         return place;
     place = g_new(struct place, 1);
     *place = (struct place){site.offset, NULL};
     g_hash_table_insert(known->places, &place->offset, place);
-    struct dwarf_query query = {known->symbols.debug, QUERY_LOCATION, .result = &place->location};
-    if (site.image->jit) {
-        const struct jit_line *line = jit_image_line(site.image->jit, site.offset);
-        if (line)
-            place->location = result_pool_location(
-                &resolver->pool, &(struct frame){.file = line->file, .line = line->line}, 1);
-    } else if (known->symbols.stored) {
-        g_autoptr(GArray) frames = archived_image_frames(known->symbols.stored, site.offset);
+    if (symbols->source->frames) {
+        g_autoptr(GArray) frames = symbols->source->frames(symbols, site.offset);
         place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
-    } else if (go && origin_address(&known->symbols.origin, site.offset, &query.address)) {
-        g_autoptr(GArray) frames = go_table_frames(go, query.address);
-        place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
-    } else if (origin_address(&known->symbols.origin, site.offset, &query.address) &&
-               image_symbols_layout_holds(&known->symbols, site.offset, query.address)) {
-        g_array_append_val(resolver->queries, query);
+    } else {
+        queue_query(resolver, site,
+                    (struct dwarf_query){.kind = QUERY_LOCATION, .result = &place->location});
     }
     return place;
 }
@@ -259,8 +260,8 @@ void resolver_warm_up(struct resolver *resolver, const struct image *image, bool
 {
     LOCK(resolver);
     const struct known_image *known = known_image_of(resolver, image);
-    if (known->symbols.debug && !known->symbols.stored)
-        dwarf_helpers_warm_up(resolver->helpers, known->symbols.debug, for_few_lines);
+    if (known->symbols.dwarf)
+        dwarf_helpers_warm_up(resolver->helpers, known->symbols.dwarf, for_few_lines);
 }
 
 void resolver_expect(struct resolver *resolver, struct site site)
@@ -277,52 +278,23 @@ const struct location *resolver_location(struct resolver *resolver, struct site 
     return place ? place->location : NULL;
 }
 
-static const struct jit_part *jit_part_at(struct site site)
-{
-    return site.image->jit ? jit_image_part(site.image->jit, site.offset) : NULL;
-}
-
 uint64_t resolver_address(struct resolver *resolver, struct site site)
 {
-    const struct jit_part *part = jit_part_at(site);
-    if (part)
-        return part->code->address + (site.offset - part->offset);
     LOCK(resolver);
-    const struct known_image *known = known_image_of(resolver, site.image);
-    uint64_t address;
-    if (known->symbols.stored)
-        return archived_image_address(known->symbols.stored, site.offset);
-    if (site.image->kind == IMAGE_MODULE)
-        return site.offset;
-    return origin_address(&known->symbols.origin, site.offset, &address)
-               ? address
-               : site.image->base + site.offset;
+    const struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
+    return symbols->source->address(symbols, site.offset);
 }
 
 bool resolver_code(struct resolver *resolver, struct site site, struct code *code)
 {
-    const struct jit_part *part = jit_part_at(site);
-    if (part) {
-        *code = (struct code){part->code->bytes, part->code->size, part->offset};
-        return code->bytes != NULL;
-    }
     LOCK(resolver);
-    struct known_image *known = known_image_of(resolver, site.image);
-    const bool kept =
-        known->symbols.archived && archived_image_code(known->symbols.archived, site.offset, code);
-    if (kept)
+    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
+    const bool found =
+        (symbols->archived && archived_image_code(symbols->archived, site.offset, code)) ||
+        (symbols->source->code && symbols->source->code(symbols, site.offset, code));
+    if (found)
         note(resolver, (struct lookup){LOOKUP_CODE, {site.image, code->start}});
-    if (kept || known->symbols.stored)
-        return kept;
-    const struct symbol symbol =
-        image_symbols_function(&known->symbols, site.offset, &(uint64_t){0});
-    uint64_t address;
-    if (!origin_address(&known->symbols.origin, symbol.start, &address))
-        return false;
-    const struct span span = elf_file_code(known->symbols.origin.file, address);
-    *code = (struct code){span.bytes, MIN(span.size, symbol.end - symbol.start), symbol.start};
-    note(resolver, (struct lookup){LOOKUP_CODE, {site.image, symbol.start}});
-    return code->size > 0;
+    return found;
 }
 
 const struct unwind_table *resolver_unwind_table(struct resolver *resolver,
@@ -338,30 +310,30 @@ const struct unwind_table *resolver_unwind_table(struct resolver *resolver,
 bool resolver_is_unpatched(struct resolver *resolver, struct site site)
 {
     LOCK(resolver);
-    struct known_image *known = known_image_of(resolver, site.image);
+    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
     const bool unpatched =
-        (known->symbols.archived &&
-         archived_image_is_unpatched(known->symbols.archived, site.offset)) ||
-        (!known->symbols.stored && image_symbols_is_unpatched(&known->symbols, site.offset));
+        (symbols->archived && archived_image_is_unpatched(symbols->archived, site.offset)) ||
+        (symbols->source->is_unpatched && symbols->source->is_unpatched(symbols, site.offset));
     if (unpatched)
         note(resolver, (struct lookup){LOOKUP_UNPATCHED, site});
     return unpatched;
 }
 
 // The result's table of variables never changes again, so it can be searched without the lock.
-static const struct known_image *load_variables(struct resolver *resolver,
-                                                const struct image *image)
+static const struct image_symbols *load_variables(struct resolver *resolver,
+                                                  const struct image *image)
 {
     LOCK(resolver);
-    struct known_image *known = known_image_of(resolver, image);
-    image_symbols_load_variables(&known->symbols);
-    return known;
+    struct image_symbols *symbols = &known_image_of(resolver, image)->symbols;
+    if (symbols->source->load_variables)
+        symbols->source->load_variables(symbols);
+    return symbols;
 }
 
 struct variable resolver_variable(struct resolver *resolver, struct site site)
 {
-    const struct known_image *known = load_variables(resolver, site.image);
-    const struct variable variable = image_symbols_variable(&known->symbols, site.offset);
+    const struct image_symbols *symbols = load_variables(resolver, site.image);
+    const struct variable variable = symbols->source->variable(symbols, site.offset);
     if (variable.name)
         resolver_note(resolver, (struct lookup){LOOKUP_VARIABLE, {site.image, variable.offset}});
     return variable;
@@ -372,30 +344,19 @@ struct member resolver_member(struct resolver *resolver, struct site variable, u
     LOCK(resolver);
     const struct known_image *known = known_image_of(resolver, variable.image);
     note(resolver, (struct lookup){LOOKUP_MEMBER, variable, within});
-    if (known->symbols.stored)
-        return archived_image_member(known->symbols.stored, variable.offset + within);
+    if (known->symbols.source->member)
+        return known->symbols.source->member(&known->symbols, variable.offset + within);
     const struct known_member fresh = {variable.offset + within, {"", 0}};
     struct known_member *cached = g_hash_table_lookup(known->members, &fresh);
-    if (!cached && known->symbols.debug) {
+    if (!cached && known->symbols.dwarf) {
         g_hash_table_add(known->members, cached = g_memdup2(&fresh, sizeof fresh));
         const struct dwarf_query query = {
-            known->symbols.debug, QUERY_MEMBER,
+            known->symbols.dwarf, QUERY_MEMBER,
             variable.offset + origin_data_bias(&known->symbols.origin), within, &cached->member};
         g_array_append_val(resolver->queries, query);
         ask_helpers(resolver);
     }
     return cached ? cached->member : fresh.member;
-}
-
-static void queue_type_query(struct resolver *resolver, struct site site, enum query_kind kind,
-                             void *result)
-{
-    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
-    struct dwarf_query query = {symbols->debug, kind, .result = result,
-                                .code = symbols->origin.file};
-    if (symbols->debug && origin_address(&symbols->origin, site.offset, &query.address) &&
-        image_symbols_layout_holds(symbols, site.offset, query.address))
-        g_array_append_val(resolver->queries, query);
 }
 
 static struct known_access *access_of(struct resolver *resolver, struct site site)
@@ -412,8 +373,9 @@ static struct known_access *access_of(struct resolver *resolver, struct site sit
     cached = g_new(struct known_access, 1);
     *cached = (struct known_access){site.offset, result_pool_access(&resolver->pool, &access)};
     g_hash_table_insert(known->accesses, &cached->offset, cached);
-    if (!known->symbols.stored && access.untyped == UNTYPED_NO_DEBUG_INFO)
-        queue_type_query(resolver, site, QUERY_ACCESS, &cached->access);
+    if (access.untyped == UNTYPED_NO_DEBUG_INFO)
+        queue_query(resolver, site,
+                    (struct dwarf_query){.kind = QUERY_ACCESS, .result = &cached->access});
     return cached;
 }
 
@@ -443,8 +405,9 @@ static struct known_access *layout_of(struct resolver *resolver, struct site sit
                                 : NULL;
     if (stored)
         cached->layout = result_pool_layout(&resolver->pool, stored);
-    else if (!known->symbols.stored)
-        queue_type_query(resolver, site, QUERY_LAYOUT, &cached->layout);
+    else
+        queue_query(resolver, site,
+                    (struct dwarf_query){.kind = QUERY_LAYOUT, .result = &cached->layout});
     return cached;
 }
 
@@ -472,28 +435,10 @@ const GPtrArray *resolver_unused_files(struct resolver *resolver, const struct r
 struct symbol_status resolver_status(struct resolver *resolver, const struct image *image)
 {
     LOCK(resolver);
-    const struct known_image *known = known_image_of(resolver, image);
-    const struct origin *origin = &known->symbols.origin;
-    // A file that was copied or downloaded has a later time than its build. The build cannot be
-    // later than the recording.
-    const int64_t recorded = image->recording->modified;
-    if (known->symbols.stored) {
-        struct symbol_status stored = archived_image_status(known->symbols.stored);
-        stored.built = stored.built ?: recorded;
-        return stored;
-    }
-    struct symbol_status status = {
-        .unusable = origin->no_names,
-        .built = origin->file ? MIN(origin->file->modified, recorded ?: INT64_MAX) : 0,
-        .doubt = origin->doubt ?: dwarf_helpers_doubt(resolver->helpers, known->symbols.debug)};
-    status.names = origin->no_names
-                       ?: origin->listed
-                          ? "its list of symbols has none for these addresses."
-                          : "it has no symbols for these addresses. Install its debug "
-                            "package, or pass --debug-dir or --debuginfod.";
-    status.lines = known->symbols.debug && elf_file_has_debug(known->symbols.debug, "line")
-                       ? dwarf_helpers_problem(resolver->helpers, known->symbols.debug)
-                   : known->symbols.go_table ? NULL
-                                             : origin->no_lines;
+    const struct image_symbols *symbols = &known_image_of(resolver, image)->symbols;
+    struct symbol_status status = symbols->source->status(symbols);
+    status.doubt = status.doubt ?: dwarf_helpers_doubt(resolver->helpers, symbols->dwarf);
+    if (!symbols->source->frames)
+        status.lines = status.lines ?: dwarf_helpers_problem(resolver->helpers, symbols->dwarf);
     return status;
 }

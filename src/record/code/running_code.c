@@ -109,8 +109,10 @@ static bool find_function(struct code_file *file, uint64_t offset, struct code *
         return false;
     struct symbol bounds;
     if (!unwind_table_function(file->table, offset, &bounds.start, &bounds.end)) {
-        if (!symbols->functions)
+        if (!symbols->source) {
             symbols->debug = finder_debug(symbols->finder, binary, symbols->image->path);
+            image_symbols_use_files(symbols);
+        }
         bounds = image_symbols_function(symbols, offset, &(uint64_t){0});
     }
     uint64_t address;
