@@ -31,7 +31,22 @@ static void *create(const void *options)
                             intern_table_create_with_values(KEY_WIDTH, sizeof(struct packed_tally)),
                             .logs = g_string_chunk_new(POOL_STEP)};
     cells->words = intern_table_create_with_values(1 + cells->options->key_count, sizeof(uint64_t));
+    if (cells->options->detail == CELLS_MEANS)
+        cells->by_level = g_new0(struct shared_histograms, LEVEL_COUNT);
     return cells;
+}
+
+// Leaves those of `from` empty. `cells` may be NULL.
+static void move_histograms(struct cells *cells, struct cells *from)
+{
+    for (unsigned level = 0; from->by_level && level < LEVEL_COUNT; level++) {
+        for (unsigned metric = 0; metric < METRIC_COUNT; metric++) {
+            struct distribution *values = &from->by_level[level].metrics[metric];
+            if (cells)
+                distribution_merge(&cells->by_level[level].metrics[metric], values);
+            distribution_clear(values);
+        }
+    }
 }
 
 static void destroy(void *self)
@@ -42,6 +57,8 @@ static void destroy(void *self)
     intern_table_destroy(cells->table);
     intern_table_destroy(cells->words);
     g_string_chunk_free(cells->logs);
+    move_histograms(NULL, cells);
+    g_free(cells->by_level);
     g_free(cells);
 }
 
@@ -103,7 +120,8 @@ static bool add_batch(void *self, const struct batch *batch, GError **error)
         for (unsigned i = 0; i < batch->count; i++)
             sums_add(&tallies[i]->sums, &batch->samples[i]);
     } else {
-        cells->bytes += packed_tally_add_all(tallies, batch->samples, batch->count, cells->logs);
+        cells->bytes += packed_tally_add_all(tallies, batch->samples, batch->count, cells->logs,
+                                             cells->by_level);
     }
     return cells_count(cells) <= CELLS_MAX ||
            FAIL(error, ERROR_LIMIT, "it has more than %d distinct keys\n  group by fewer",
@@ -138,8 +156,10 @@ static void move_cells(struct cells *cells, struct cells *from)
         }
         intern_table_add_all(cells->table, keys->words, count, indices);
         for (unsigned i = 0; i < count; i++)
-            packed_tally_move(&cells_at(cells, indices[i])->tally, &moved[i]->tally, cells->logs);
+            packed_tally_move(&cells_at(cells, indices[i])->tally, &moved[i]->tally, cells->logs,
+                              cells->by_level ? &cells->by_level[moved[i]->level] : NULL);
     }
+    move_histograms(cells, from);
     intern_table_empty(from->table);
     intern_table_empty(from->words);
     g_string_chunk_clear(from->logs);

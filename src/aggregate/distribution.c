@@ -65,11 +65,15 @@ void distribution_merge(struct distribution *into, const struct distribution *fr
     if (!from->count)
         return;
     const uint32_t count = into->count + from->count, max = MAX(into->max, from->max);
-    distribution_make_room(into, count, max);
-    if (count > LIST_MAX)
-        add_weights(into->dense, from);
-    else
-        memcpy(into->list + into->count, from->list, from->count * sizeof *from->list);
+    if (distribution_has_only_sums(into) || distribution_has_only_sums(from)) {
+        g_clear_pointer(&into->list, g_free);
+    } else {
+        distribution_make_room(into, count, max);
+        if (count > LIST_MAX)
+            add_weights(into->dense, from);
+        else
+            memcpy(into->list + into->count, from->list, from->count * sizeof *from->list);
+    }
     into->count = count;
     into->max = max;
     into->sum += from->sum;
@@ -80,6 +84,7 @@ void distribution_merge(struct distribution *into, const struct distribution *fr
 unsigned distribution_buckets(const struct distribution *distribution,
                               const struct distribution *whole, double counts[BUCKET_COUNT])
 {
+    g_assert(!distribution_has_only_sums(distribution));
     uint64_t weights[BUCKET_COUNT];
     memset(weights, 0, dense_size(distribution->max) * sizeof *weights);
     add_weights(weights, distribution);

@@ -5,6 +5,8 @@
 
 #include "aggregate/wide.h"
 
+#include <stdbool.h>
+
 // Values under 128 have a bucket each. Above that there are 64 buckets an octave.
 #define BUCKETS_PER_OCTAVE 64
 #define BUCKET_COUNT (27 * BUCKETS_PER_OCTAVE)
@@ -16,6 +18,7 @@ struct weighted_bucket {
 };
 
 // All zeros is an empty one. Most rows have few values, so up to LIST_MAX are kept in a list.
+// One that has values and no list has only their sums, and so no percentiles or histogram.
 struct distribution {
     uint64_t sum;
     uint32_t count, max;
@@ -28,6 +31,7 @@ struct distribution {
 };
 
 void distribution_clear(struct distribution *distribution);
+// The result has only sums if either has.
 void distribution_merge(struct distribution *into, const struct distribution *from);
 
 // Sets each bucket's weight, in units of the mean weight of `whole`: the distribution itself, or
@@ -55,6 +59,21 @@ static inline unsigned bucket_of(uint32_t value)
 // Leaves room for `count` values up to `max`, in the form that so many values have.
 void distribution_make_room(struct distribution *distribution, uint32_t count, uint32_t max);
 
+// For one that is to have only sums.
+static inline void distribution_add_to_sums(struct distribution *distribution, uint32_t value,
+                                            uint32_t weight)
+{
+    distribution->count++;
+    distribution->sum += value;
+    distribution->weight += weight;
+    wide_add(&distribution->weighted_sum, (struct wide){(uint64_t)value * weight, 0});
+}
+
+static inline bool distribution_has_only_sums(const struct distribution *distribution)
+{
+    return distribution->count && !distribution->list;
+}
+
 static inline void distribution_add(struct distribution *distribution, uint32_t value,
                                     uint32_t weight)
 {
@@ -68,8 +87,5 @@ static inline void distribution_add(struct distribution *distribution, uint32_t 
             (struct weighted_bucket){bucket_of(value), weight};
     else
         distribution->dense[bucket_of(value)] += weight;
-    distribution->count++;
-    distribution->sum += value;
-    distribution->weight += weight;
-    wide_add(&distribution->weighted_sum, (struct wide){(uint64_t)value * weight, 0});
+    distribution_add_to_sums(distribution, value, weight);
 }

@@ -15,7 +15,8 @@ G_STATIC_ASSERT((uint64_t)BURST_NUMBERS << BURST_SHIFT < HAS_WEIGHT);
 
 #define POOLED_SIZE 32
 #define LOG_SIZE_MAX 8192
-#define UNPACKED_SIZE 4096 // What a tally with its histograms typically takes.
+#define SHORT_LOG_SIZE_MAX 320 // With shared histograms.
+#define UNPACKED_SIZE 4096     // What a tally with its histograms typically takes.
 
 static void free_log(struct packed_tally *tally)
 {
@@ -66,9 +67,14 @@ static void add_counts(struct tally *tally, uint32_t flags, uint32_t count, uint
 }
 
 static inline void add_metric(struct tally *tally, uint32_t flags, enum metric metric,
-                              uint32_t value, uint32_t weight)
+                              uint32_t value, uint32_t weight, struct shared_histograms *shared)
 {
-    distribution_add(&tally->metrics[metric], value, weight);
+    if (shared)
+        distribution_add(&shared->metrics[metric], value, weight);
+    if (shared || distribution_has_only_sums(&tally->metrics[metric]))
+        distribution_add_to_sums(&tally->metrics[metric], value, weight);
+    else
+        distribution_add(&tally->metrics[metric], value, weight);
     if (metric == METRIC_LOAD_LATENCY && flags & 1U << COUNT_PLAIN_HITS)
         wide_add_product(&tally->hit_latency, value, weight);
 }
@@ -94,7 +100,8 @@ static inline uint16_t read_metric(const struct packed_tally *packed, size_t *at
     return value;
 }
 
-static void unpack_log(struct tally *tally, const struct packed_tally *packed)
+static void unpack_log(struct tally *tally, const struct packed_tally *packed,
+                       struct shared_histograms *shared)
 {
     uint32_t weight = 0, run_flags = 0, run_count = 0;
     uint64_t run_weight = 0;
@@ -109,7 +116,7 @@ static void unpack_log(struct tally *tally, const struct packed_tally *packed)
         run_weight += weight;
         for (unsigned left = flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1)
             add_metric(tally, flags, (enum metric)__builtin_ctz(left), read_metric(packed, &at),
-                       weight);
+                       weight, shared);
     }
     add_counts(tally, run_flags, run_count, run_weight);
 }
@@ -134,31 +141,39 @@ static void grow_log(struct packed_tally *tally, size_t room, GStringChunk *pool
     tally->room = (uint16_t)room;
 }
 
-// Returns by how many bytes it has grown.
-static size_t make_room(struct packed_tally *tally, size_t more, GStringChunk *pool)
+static size_t log_size_max(const struct shared_histograms *shared)
+{
+    return shared ? SHORT_LOG_SIZE_MAX : LOG_SIZE_MAX;
+}
+
+// For one more entry. Returns by how many bytes the tally has grown.
+static size_t make_room(struct packed_tally *tally, GStringChunk *pool,
+                        struct shared_histograms *shared)
 {
     size_t grown = 0;
-    if (tally->size + more > LOG_SIZE_MAX) {
-        grown = tally->unpacked ? 0 : UNPACKED_SIZE;
-        unpack_log(unpacked_of(tally), tally);
+    if (tally->size + ENTRY_SIZE_MAX > log_size_max(shared)) {
+        grown = tally->unpacked ? 0 : shared ? sizeof(struct tally) : UNPACKED_SIZE;
+        unpack_log(unpacked_of(tally), tally, shared);
         tally->size = 0;
         tally->weight = 0;
     }
-    if (tally->size + more > tally->room) {
-        const size_t room = MIN(MAX(tally->size + more + 4, 3 * (size_t)tally->size), LOG_SIZE_MAX);
+    if (tally->size + ENTRY_SIZE_MAX > tally->room) {
+        const size_t room = MIN(MAX(tally->size + ENTRY_SIZE_MAX + 4, 3 * (size_t)tally->size),
+                                log_size_max(shared));
         grown += room - tally->room;
         grow_log(tally, room, pool);
     }
     return grown;
 }
 
-static void add_unpacked(struct tally *tally, const struct sample *sample)
+static void add_unpacked(struct tally *tally, const struct sample *sample,
+                         struct shared_histograms *shared)
 {
     const uint32_t flags = flags_of(sample);
     add_counts(tally, flags, 1, sample->weight);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (sample_has(sample, HAS_METRIC(metric)))
-            add_metric(tally, flags, metric, sample->metrics[metric], sample->weight);
+            add_metric(tally, flags, metric, sample->metrics[metric], sample->weight, shared);
     }
 }
 
@@ -181,7 +196,7 @@ static inline void append(struct packed_tally *tally, const struct sample *sampl
 }
 
 size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sample *samples,
-                            unsigned count, GStringChunk *pool)
+                            unsigned count, GStringChunk *pool, struct shared_histograms *by_level)
 {
     // Whether a sample has a cost cannot be predicted, so those that do are listed without a
     // branch.
@@ -205,11 +220,11 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
         for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
             all_bits |= sample->metrics[metric];
         if (G_UNLIKELY(all_bits > UINT16_MAX)) {
-            add_unpacked(unpacked_of(tally), sample);
+            add_unpacked(unpacked_of(tally), sample, by_level ? &by_level[sample->level] : NULL);
             continue;
         }
         if (G_UNLIKELY(tally->size + ENTRY_SIZE_MAX > tally->room))
-            grown += make_room(tally, ENTRY_SIZE_MAX, pool);
+            grown += make_room(tally, pool, by_level ? &by_level[sample->level] : NULL);
         append(tally, sample);
     }
     for (unsigned i = 0; i < costly_count; i++)
@@ -217,7 +232,8 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
     return grown;
 }
 
-void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool)
+void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool,
+                       struct shared_histograms *shared)
 {
     if (!into->sums.samples && from->room > POOLED_SIZE) {
         *into = *from;
@@ -227,10 +243,10 @@ void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GSt
     sums_merge(&into->sums, &from->sums);
     if (from->unpacked)
         tally_merge(unpacked_of(into), from->unpacked);
-    if (into->unpacked || into->size + from->size > LOG_SIZE_MAX) {
+    if (into->unpacked || into->size + from->size > log_size_max(shared)) {
         // Once there are histograms, a log beside them would only take more memory.
-        unpack_log(unpacked_of(into), into);
-        unpack_log(into->unpacked, from);
+        unpack_log(unpacked_of(into), into, shared);
+        unpack_log(into->unpacked, from, shared);
         free_log(into);
     } else if (from->size) {
         if (into->size + from->size > into->room)
@@ -247,7 +263,19 @@ void tally_add_packed(struct tally *into, const struct packed_tally *from)
     sums_merge(&into->sums, &from->sums);
     if (from->unpacked)
         tally_merge(into, from->unpacked);
-    unpack_log(into, from);
+    unpack_log(into, from, NULL);
+}
+
+void tally_add_unshared(struct tally *into, const struct packed_tally *from)
+{
+    struct packed_tally rest = *from;
+    struct tally counts;
+    if (from->unpacked) {
+        counts = *from->unpacked;
+        memset(counts.metrics, 0, sizeof counts.metrics);
+        rest.unpacked = &counts;
+    }
+    tally_add_packed(into, &rest);
 }
 
 void packed_tally_sum_metric(const struct packed_tally *tally, enum metric metric, struct wide *sum,

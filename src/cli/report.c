@@ -41,6 +41,18 @@ static void default_direction(char **argv)
     }
 }
 
+// With a filter on names, the histograms of the total are made from those of the cells that pass.
+static bool needs_row_histograms(const struct report_options *options)
+{
+    bool needs =
+        (options->table.format != FORMAT_TEXT && options->table.format != FORMAT_MARKDOWN) ||
+        filter_tests_names(&options->table.view.request.filter) ||
+        column_needs_histogram(options->request.sort);
+    for (const struct column *column = options->request.columns; column->measure; column++)
+        needs |= column_needs_histogram(*column);
+    return needs;
+}
+
 bool report_options_finish(struct report_options *options, GError **error)
 {
     const bool done = table_options_finish(&options->table, "line", error);
@@ -68,7 +80,11 @@ bool report_options_finish(struct report_options *options, GError **error)
         if (!column_parse(*name, &options->request.columns[name - names], error))
             return false;
     }
-    return (!options->sort || column_parse(options->sort, &options->request.sort, error));
+    if (options->sort && !column_parse(options->sort, &options->request.sort, error))
+        return false;
+    if (!needs_row_histograms(options))
+        options->table.view.request.detail = CELLS_MEANS;
+    return true;
 }
 
 bool report_print(struct report_options *options, const char *const *paths, GError **error)

@@ -263,6 +263,11 @@ GArray *columns_all(void)
     return columns;
 }
 
+bool column_needs_histogram(struct column column)
+{
+    return column.measure && column.measure->value == metric_percentile;
+}
+
 char *column_name(struct column column)
 {
     if (!column.measure->of_metric)

@@ -54,6 +54,9 @@ struct measure {
 // Every column, those of the whole tally first. The caller frees the array.
 GArray *columns_all(void);
 
+// Whether a row needs its own histogram for it. `column` may have no measure.
+bool column_needs_histogram(struct column column);
+
 // Takes names as column_name() gives them, a metric's key for its mean, and a bare statistic for
 // that of dc_miss.
 bool column_parse(const char *name, struct column *column, GError **error);

@@ -66,6 +66,20 @@ class Threads(Case):
             output_of(*command, workload(), self.dir / name, input=sites)
         self.compare_views(*VIEWS, "report a b --top 0 --by level,thread,cpu", "plot a -o out")
 
+    def test_every_view_of_ibs_with_shared_histograms(self):
+        """A text report keeps no histograms for its cells, unless it has a filter such as --op."""
+        starts = sorted(start for start, _ in functions(workload()).values())
+        sites = "".join(f"{at:x} {MIXES[i % 3]}\n" for i, at in enumerate(starts))
+        for seed, name in enumerate("ab"):
+            command = BUILD / "tests/synthesize", "--samples", 50000, "--seed", seed + 1
+            output_of(*command, workload(), self.dir / name, input=sites)
+        view = "report a b --top 0 --by function,level"
+        self.compare_views(view)
+        shared = self.memlens(*view.split()).stdout
+        own = self.memlens(*view.split(), "--op=load,store").stdout
+        self.assertIn("p99", shared)
+        self.assertEqual(re.sub("Filters .*", "", shared), re.sub("Filters .*", "", own))
+
     def test_every_view_of_the_timer(self):
         options = "--backend", "timer", "--user", "--period", 50000, "-g", "--allocs"
         # The recorder passes buffers through a GLib queue, whose lock ThreadSanitizer cannot see.
