@@ -2,6 +2,7 @@
 
 #include "arch/amd/registers.h"
 #include "arch/common/data_source.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -19,12 +20,23 @@
 
 #define SEEN_OLD_CACHE_SOURCE 1U
 
+#define KINDS_BITS 9
+
+// What the flags in an op's registers say, without its latencies and addresses. A recording has a
+// few dozen kinds, in an order that no branch predictor can follow, so each is decoded only once.
+struct op_kind {
+    uint64_t flags; // From flags_of(), which never gives 0.
+    enum outcome outcome;
+    struct sample sample; // Each number in it that the op has is all ones.
+};
+
 struct ibs_decoder {
     struct decoder base;
     const struct event *event;
     bool raw;
     bool erratum_1293, cpu_unknown;
     bool tells_hitm;
+    struct op_kind kinds[]; // With `raw`, 1 << KINDS_BITS of them, by a hash of their flags.
 };
 
 // The kernel hands a precise core event to IBS, but the file keeps the core's type.
@@ -91,7 +103,8 @@ static struct decoder *create(const struct event *event, const struct machine *m
                               HAS_METRIC(METRIC_TLB_REFILL) | HAS_METRIC(METRIC_OPEN_REQUESTS);
     const bool zen3 = machine->family == 0x19 &&
                       (machine->model <= 0xf || (machine->model >= 0x20 && machine->model <= 0x5f));
-    struct ibs_decoder *decoder = g_new(struct ibs_decoder, 1);
+    struct ibs_decoder *decoder =
+        g_malloc0(sizeof *decoder + (raw ? sizeof *decoder->kinds << KINDS_BITS : 0));
     *decoder = (struct ibs_decoder){
         .base.traits = {.can_have = raw                                        ? derived | only_raw
                                     : attr->sample_type & PERF_SAMPLE_DATA_SRC ? derived
@@ -166,13 +179,11 @@ static void decode_miss(struct ibs_decoder *decoder, union ibs_caps caps,
     if (sample->level == LEVEL_UNKNOWN && data3.no_miss_buffer)
         sample->level = LEVEL_FILL_BUFFER;
 
-    const uint32_t requests = spoilt ? 0 : data3.open_requests;
-    if (requests)
-        sample_set_metric(sample, METRIC_OPEN_REQUESTS, requests);
+    if (!spoilt && data3.open_requests)
+        sample_set_metric(sample, METRIC_OPEN_REQUESTS, UINT32_MAX);
     if (data3.load) {
-        sample_set_metric(sample, METRIC_DC_MISS, data3.dc_miss_latency);
-        sample_add_cost(sample, data3.dc_miss_latency);
-        sample->exposed += (uint32_t)data3.dc_miss_latency * EXPOSED_SCALE / MAX(requests, 1);
+        sample_set_metric(sample, METRIC_DC_MISS, UINT32_MAX);
+        sample->has |= HAS_COST;
     }
 }
 
@@ -185,16 +196,13 @@ static void decode_tlb(union ibs_caps caps, union ibs_data3 data3, struct sample
     sample->tlb_miss = data3.l1_tlb_miss;
     // From Zen 4 on, the latency is garbage without a physical address (Linux f04a8a7649f9).
     if (data3.l1_tlb_miss && (data3.physical_valid || !caps.zen4)) {
-        sample_set_metric(sample, METRIC_TLB_REFILL, data3.tlb_refill_latency);
-        sample_add_cost(sample, data3.tlb_refill_latency);
-        sample->exposed += (uint64_t)data3.tlb_refill_latency * EXPOSED_SCALE;
+        sample_set_metric(sample, METRIC_TLB_REFILL, UINT32_MAX);
+        sample->has |= HAS_COST;
     }
 }
 
-static void decode_data(union ibs_caps caps, const struct ibs_registers *registers,
-                        const struct raw_sample *raw, struct sample *sample)
+static void decode_data(union ibs_caps caps, union ibs_data3 data3, struct sample *sample)
 {
-    const union ibs_data3 data3 = registers->data3;
     sample->writes = data3.store;
     sample->locked = data3.locked;
     sample->misaligned = data3.misaligned;
@@ -202,48 +210,94 @@ static void decode_data(union ibs_caps caps, const struct ibs_registers *registe
     if (!data3.linear_valid)
         return;
     sample->has |= HAS_ADDRESS;
-    sample->address = registers->linear_address;
-    sample->physical = data3.physical_valid ? registers->physical_address : 0;
-    sample->page_size = (uint32_t)raw->page_size;
-    if (!sample->page_size && (caps.new_tlb_encoding ? data3.physical_valid : !data3.l1_tlb_miss))
+    sample->address = UINT64_MAX;
+    sample->physical = data3.physical_valid ? UINT64_MAX : 0;
+    if (caps.new_tlb_encoding ? data3.physical_valid : !data3.l1_tlb_miss)
         sample->page_size = data3.page_1g ? 1U << 30 : data3.page_2m ? 2U << 20 : 4096;
 }
 
-static enum outcome decode_registers(struct ibs_decoder *decoder, const struct raw_sample *raw,
-                                     struct sample *sample)
+// Fills in the `sample` of a struct op_kind.
+static enum outcome decode_flags(struct ibs_decoder *decoder, union ibs_caps caps,
+                                 const struct ibs_registers *registers, struct sample *sample)
 {
-    union ibs_caps caps;
-    struct ibs_registers registers;
-    if (!read_registers(raw->raw, raw->raw_size, &caps, &registers))
-        return OUTCOME_INVALID;
-    const union ibs_data3 data3 = registers.data3;
+    const union ibs_data3 data3 = registers->data3;
     if (!data3.load && !data3.store)
         return OUTCOME_NOT_MEMORY;
     if (data3.prefetch)
         return OUTCOME_PREFETCH;
 
-    if (caps.has_rip_invalid && registers.data.rip_invalid)
+    if (caps.has_rip_invalid && registers->data.rip_invalid)
         sample->precision = PRECISION_NONE;
     sample->op = data3.load ? OP_LOAD : OP_STORE;
     if (data3.load)
-        sample_set_metric(sample, METRIC_LOAD_LATENCY, registers.data.tag_to_retire);
+        sample_set_metric(sample, METRIC_LOAD_LATENCY, UINT32_MAX);
     sample->has |= data3.uncacheable ? 0 : HAS_L1_MISS;
     if (data3.uncacheable) {
         sample->level = LEVEL_IO;
     } else if (data3.dc_miss) {
         sample->l1_miss = true;
-        decode_miss(decoder, caps, &registers, sample);
+        decode_miss(decoder, caps, registers, sample);
     } else {
         sample->level = LEVEL_L1;
     }
     decode_tlb(caps, data3, sample);
-    decode_data(caps, &registers, raw, sample);
+    decode_data(caps, data3, sample);
     return OUTCOME_USED;
 }
 
-static enum outcome decode_derived(struct ibs_decoder *decoder, const struct raw_sample *raw,
+// All that decode_flags() looks at, in one word.
+static uint64_t flags_of(union ibs_caps caps, const struct ibs_registers *registers)
+{
+    union ibs_data3 data3 = registers->data3;
+    data3.open_requests = data3.open_requests != 0;
+    const uint64_t flags = (uint32_t)data3.word | (uint64_t)(uint8_t)registers->data2.word << 32 |
+                           (uint64_t)registers->data.rip_invalid << 40 | (uint64_t)caps.word << 41;
+    // The flags of other ops are junk.
+    return (flags & -(uint64_t)(data3.load | data3.store)) | UINT64_C(1) << 63;
+}
+
+static enum outcome decode_registers(struct decoder *base, const struct raw_sample *raw,
+                                     struct sample *sample)
+{
+    struct ibs_decoder *decoder = (struct ibs_decoder *)base;
+    union ibs_caps caps;
+    struct ibs_registers registers;
+    if (!read_registers(raw->raw, raw->raw_size, &caps, &registers))
+        return OUTCOME_INVALID;
+    const uint64_t flags = flags_of(caps, &registers);
+    struct op_kind *kind = &decoder->kinds[flags * HASH_MULTIPLIER >> (64 - KINDS_BITS)];
+    if (G_UNLIKELY(kind->flags != flags)) {
+        *kind = (struct op_kind){flags, .sample.level = LEVEL_UNKNOWN};
+        const struct ibs_registers copy = registers; // So that those can stay in the CPU's.
+        kind->outcome = decode_flags(decoder, caps, &copy, &kind->sample);
+    }
+    const struct sample *masks = &kind->sample;
+    const uint32_t weight = sample->weight,
+                   miss = masks->metrics[METRIC_DC_MISS] & registers.data3.dc_miss_latency,
+                   refill = masks->metrics[METRIC_TLB_REFILL] & registers.data3.tlb_refill_latency,
+                   requests = masks->metrics[METRIC_OPEN_REQUESTS] & registers.data3.open_requests,
+                   page_size = (uint32_t)(masks->address & raw->page_size);
+    *sample = *masks;
+    sample->raw = raw;
+    sample->ip = raw->ip;
+    sample->weight = weight;
+    sample->metrics[METRIC_LOAD_LATENCY] =
+        masks->metrics[METRIC_LOAD_LATENCY] & registers.data.tag_to_retire;
+    sample->metrics[METRIC_DC_MISS] = miss;
+    sample->metrics[METRIC_TLB_REFILL] = refill;
+    sample->metrics[METRIC_OPEN_REQUESTS] = requests;
+    sample->cost = miss + refill;
+    sample->exposed = miss * EXPOSED_SCALE / MAX(requests, 1) + refill * EXPOSED_SCALE;
+    sample->address = masks->address & registers.linear_address;
+    sample->physical = masks->physical & registers.physical_address;
+    sample->page_size = page_size ?: masks->page_size;
+    return kind->outcome;
+}
+
+static enum outcome decode_derived(struct decoder *base, const struct raw_sample *raw,
                                    struct sample *sample)
 {
+    struct ibs_decoder *decoder = (struct ibs_decoder *)base;
     if (!(raw->misc & PERF_RECORD_MISC_EXACT_IP))
         sample->precision = PRECISION_NONE;
     if (!decoder->base.traits.can_have)
@@ -276,18 +330,12 @@ static enum outcome decode_derived(struct ibs_decoder *decoder, const struct raw
     return OUTCOME_USED;
 }
 
-static enum outcome decode_sample(struct decoder *base, const struct raw_sample *raw,
-                                  struct sample *sample)
-{
-    struct ibs_decoder *decoder = (struct ibs_decoder *)base;
-    return decoder->raw ? decode_registers(decoder, raw, sample)
-                        : decode_derived(decoder, raw, sample);
-}
-
 static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, unsigned count,
                        struct sample *samples, uint64_t outcomes[OUTCOME_COUNT])
 {
-    return decode_each(decode_sample, decoder, raws, count, samples, outcomes);
+    return ((const struct ibs_decoder *)decoder)->raw
+               ? decode_each(decode_registers, decoder, raws, count, samples, outcomes)
+               : decode_each(decode_derived, decoder, raws, count, samples, outcomes);
 }
 
 static void explain(const struct decoder *base, GPtrArray *notes)

@@ -241,3 +241,38 @@ TEST(pebs_stores_are_known_by_their_event)
     CHECK_NUMBER(store.precision, PRECISION_FUNCTION); // It lacks PERF_RECORD_MISC_EXACT_IP.
     CHECK_NUMBER(metric(pebs(skylake, 0x82d0, L1_HIT, 0), METRIC_STORE_LATENCY), ABSENT);
 }
+
+static bool same_samples(const struct sample *a, const struct sample *b)
+{
+    return a->has == b->has && a->op == b->op && a->level == b->level &&
+           a->precision == b->precision && a->cost == b->cost && a->exposed == b->exposed &&
+           memcmp(a->metrics, b->metrics, sizeof a->metrics) == 0 && a->l1_miss == b->l1_miss &&
+           a->tlb_miss == b->tlb_miss && a->tlb_void == b->tlb_void && a->writes == b->writes &&
+           a->hitm == b->hitm && a->locked == b->locked && a->misaligned == b->misaligned &&
+           a->size == b->size && a->page_size == b->page_size && a->address == b->address &&
+           a->physical == b->physical;
+}
+
+// A decoder remembers what it made of earlier flags. Each op here differs in one bit from the last.
+TEST(an_ibs_op_decodes_alike_whatever_came_before)
+{
+    const struct backend *backend = backend_named("ibs");
+    const struct event event = {{.type = 11, .sample_type = PERF_SAMPLE_RAW}};
+    const struct machine machine = {.family = zen4.family, .model = zen4.model};
+    struct decoder *decoder = backend->create(&event, &machine, NULL);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    uint8_t payload[60] = {0};
+    const struct raw_sample raw = {.period = 100000, .raw = payload, .raw_size = sizeof payload};
+    const uint64_t enabled_and_valid = BIT(17) | BIT(18);
+    for (unsigned i = 0; i < 20000; i++) {
+        const int bit = g_rand_int_range(random, 0, 8 * sizeof payload);
+        payload[bit / 8] ^= (uint8_t)(1U << bit % 8);
+        memcpy(payload + 4, &enabled_and_valid, sizeof enabled_and_valid);
+        const struct decoded alone = decode("ibs", event.attr, zen4, raw);
+        uint64_t outcomes[OUTCOME_COUNT] = {0};
+        struct sample sample;
+        const unsigned used = backend->decode(decoder, &raw, 1, &sample, outcomes);
+        CU_ASSERT(outcomes[alone.outcome] == 1 && (!used || same_samples(&sample, &alone.sample)));
+    }
+    backend->destroy(decoder);
+}
