@@ -13,12 +13,10 @@ from pathlib import Path
 from typing import Optional
 
 from accesses import Access, build_json, build_kconfig, list_accesses
-from baseline import ROUNDS, build_release
 from inputs import synthesize
-from measure import MEMLENS, Command, output_of, run, run_in_turn, show, show_memory, verdict
+from measure import MEMLENS, ROUNDS, Command, output_of, run, show, show_memory, verdict
 
 PERF = os.environ.get("MEMLENS_BENCH_PERF")
-BEFORE_TYPES = "a8522b1"
 NOT_DATA = "[spill]", "[stack]", "[jump table, constant or GOT]"
 REDIS_LOAD = "set,get,incr,lpush,rpop,sadd,hset,zadd,zpopmin,lrange_100"
 
@@ -71,12 +69,6 @@ def types(scratch: Path, linux: Path) -> None:
         show_coverage(program.name, sites, (0.88, members), perf)
 
 
-def time_default_report(*arguments: object) -> None:
-    programs = build_release(BEFORE_TYPES), MEMLENS
-    old, new = run_in_turn([[program, "report", *arguments] for program in programs], 3 * ROUNDS)
-    show("the default report", new.seconds, BEFORE_TYPES, old.seconds, 1.1)
-
-
 def time_by_member(data: Path, vmlinux: Path) -> None:
     ours = run([MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", "member"], ROUNDS)
     show_memory("report --by member", ours, 400)
@@ -93,7 +85,6 @@ def kernel_types(scratch: Path, data: Path, vmlinux: Path) -> None:
     perf = perf_counts(vmlinux, sites, exact, "--vmlinux", vmlinux) if PERF else None
     show_coverage("the kernel's sampled functions", sites, (0.92, 0.74), perf)
     time_by_member(data, vmlinux)
-    time_default_report(data, "--vmlinux", vmlinux)
 
 
 def record_redis(server: Path, data: Path) -> None:
@@ -125,4 +116,3 @@ def redis(scratch: Path, server: Path) -> None:
     print(f"  without the stack and the compiler's tables: {share * total / data_cost:.1%}")
     for row in rest[:5]:
         print(f"  no member: {row['member']} {row['cost'] / total:.1%}")
-    time_default_report(data)

@@ -11,6 +11,7 @@ from typing import Optional, Sequence
 ROOT = Path(__file__).resolve().parents[1]
 MEMLENS = ROOT / "build" / "memlens"
 Command = Sequence[object]
+ROUNDS = int(os.environ.get("MEMLENS_BENCH_ROUNDS", 5))  # Runs of a command, for its median.
 
 
 @dataclasses.dataclass

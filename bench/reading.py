@@ -1,16 +1,71 @@
 """How fast, and in how much memory, recordings are read."""
 
 import shlex
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from inputs import MIXES, addresses_in, sites_of, synthesize
-from measure import MEMLENS, ROOT, Command, output_of, run, run_in_turn, show, show_memory
+from inputs import MIXES, addresses_in, count_samples, record_timer, sites_of, synthesize
+from measure import MEMLENS, ROOT, ROUNDS, Command, output_of, run, run_in_turn, show, show_memory
 
 MILLION = 1_000_000
+# Each view's arguments, with its target as a multiple of the bare loop's time, and its limit in MB.
+VIEWS = {
+    "report --by function": (3, 134),
+    "report --by line": (3, 134),
+    "report --by cacheline": (None, 426),
+    "report --format html": (None, 167),
+    "timeline": (None, 70),
+    "sharing": (None, 304),
+}
 
 
 def perf_report(data: Path, vmlinux: Path, *options: object) -> Command:
     return ["perf", "report", "-i", data, "-k", vmlinux, "--sort", "sym", "--stdio", *options]
+
+
+def write_ibs(vmlinux: Path, addresses: int, samples: int, data: Path) -> None:
+    synthesize(vmlinux, addresses_in(vmlinux, addresses), samples, data)
+
+
+def make_ibs(vmlinux: Path, addresses: int, samples: int, data: Path) -> None:
+    """Works in another process, because a command's peak memory includes that of its parent."""
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(write_ibs, vmlinux, addresses, samples, data).result()
+    print(f"{samples:,} synthetic IBS samples at {addresses:,} addresses")
+
+
+def report(scratch: Path, vmlinux: Path) -> None:
+    data, bare, samples = scratch / "ibs.data", scratch / "bare", 10 * MILLION
+    make_ibs(vmlinux, 10000, samples, data)
+    output_of("cc", "-O2", "-pthread", ROOT / "bench/bare.c", "-o", bare)
+    if int(output_of(bare, data).split()[0]) != samples:
+        raise SystemExit("the bare loop did not read every sample")
+    views: list[Command] = [[MEMLENS, *view.split(), data, "--vmlinux", vmlinux] for view in VIEWS]
+    loop, *usages = run_in_turn([[bare, data], *views], ROUNDS)
+    for (view, (target, megabytes)), ours in zip(VIEWS.items(), usages):
+        show(view, ours.seconds, "the bare loop", loop.seconds, target)
+        show_memory(view, ours, megabytes)
+    perf = run(perf_report(data, vmlinux, "--mem-mode"), min(ROUNDS, 3))
+    show("report --by function", usages[0].seconds, "perf report", perf.seconds, 1 / 50)
+
+
+def addresses(scratch: Path, vmlinux: Path) -> None:
+    data = scratch / "addresses.data"
+    make_ibs(vmlinux, MILLION, 4 * MILLION, data)
+    ours = run([MEMLENS, "report", data, "--vmlinux", vmlinux, "--by", "function"], ROUNDS)
+    perf = run(perf_report(data, vmlinux, "--mem-mode"), 1)
+    show("report --by function", ours.seconds, "perf report", perf.seconds, 1)
+    show_memory("report --by function", ours, 300)
+
+
+def timer(scratch: Path) -> None:
+    data = scratch / "timer.data"
+    record_timer(MEMLENS, 2 * MILLION, data)
+    print(f"{count_samples(MEMLENS, data):,} real timer samples")
+    ours = run([MEMLENS, "report", data], ROUNDS)
+    perf = run(["perf", "report", "-i", data, "--sort", "sym", "--stdio"], 1)
+    show("report", ours.seconds, "perf report", perf.seconds, 1)
+    show_memory("report", ours, 310)
 
 
 def stream(scratch: Path, vmlinux: Path) -> None:

@@ -15,7 +15,6 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
-import baseline
 import chains
 import data_types
 import latency
@@ -27,13 +26,13 @@ import traced_types
 
 # Each takes a scratch folder, and then the paths on the command line.
 BENCHMARKS: list[Callable[..., None]] = [
-    baseline.report,
-    baseline.addresses,
+    reading.report,
+    reading.addresses,
     reading.stream,
     reading.servers,
     reading.symbols,
     perf_stacks.dwarf,
-    baseline.timer,
+    reading.timer,
     recording.record,
     latency.latency,
     timed_programs.timed_programs,
