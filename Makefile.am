@@ -453,6 +453,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/planted_samples.c tests/unit/planted_samples.h tests/unit/test_collectors.c \
 	tests/unit/test_latency.c tests/unit/test_decoders.c tests/unit/test_perfdata.c \
 	tests/unit/test_distribution.c tests/unit/test_period_choice.c \
+	tests/unit/test_type_analysis.c tests/unit/test_unwinder.c \
 	tests/unit/test_resolve.c tests/unit/test_simulator.c \
 	tests/unit/test_names.c \
 	tests/unit/test_bursts.c \
