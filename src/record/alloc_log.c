@@ -14,6 +14,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -33,7 +34,7 @@ struct alloc_log {
     uint64_t warned_time;    // When `warnings` was last brought up to date.
     char *warnings;          // As last written, one to a line.
 
-    GMutex lock; // For all that follows.
+    pthread_mutex_t lock; // For all that follows.
     bool stopping;
     struct {
         uint32_t tail, pid;
@@ -91,7 +92,7 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
                               .payloads = payloads,
                               .callers = g_hash_table_new(NULL, NULL),
                               .reach = alloc_reach_create()};
-    g_mutex_init(&log->lock);
+    pthread_mutex_init(&log->lock, NULL);
     log->shared->threshold = threshold;
     log->shared->passes = 1;
     log->shared->uses_ticks = log->uses_ticks = tick_clock_is_usable();
@@ -102,9 +103,9 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
 static void stop(struct alloc_log *log)
 {
     __atomic_store_n(&log->shared->closed, true, __ATOMIC_RELAXED);
-    g_mutex_lock(&log->lock);
+    pthread_mutex_lock(&log->lock);
     log->stopping = true;
-    g_mutex_unlock(&log->lock);
+    pthread_mutex_unlock(&log->lock);
     if (log->thread)
         g_thread_join(g_steal_pointer(&log->thread));
 }
@@ -112,7 +113,7 @@ static void stop(struct alloc_log *log)
 void alloc_log_destroy(struct alloc_log *log)
 {
     stop(log);
-    g_mutex_clear(&log->lock);
+    pthread_mutex_destroy(&log->lock);
     alloc_reach_destroy(log->reach);
     g_hash_table_unref(log->callers);
     alloc_encoder_destroy(log->encoder);
@@ -210,10 +211,10 @@ static void *keep_emptying(void *pointer)
     struct alloc_log *log = pointer;
     priority_lower_nice();
     for (bool stopping = false; !stopping;) {
-        g_mutex_lock(&log->lock);
+        pthread_mutex_lock(&log->lock);
         const uint32_t count = log->payloads->len < WAITING_MAX ? empty_rings(log) : 0;
         stopping = log->stopping;
-        g_mutex_unlock(&log->lock);
+        pthread_mutex_unlock(&log->lock);
         g_usleep(count > ALLOC_RINGS * ALLOC_RING_EVENTS / 4 ? 1
                  : count > BUSY_FROM                         ? BUSY_PAUSE_US
                                                              : IDLE_PAUSE_US);
@@ -239,11 +240,11 @@ void alloc_log_see(struct alloc_log *log, const uint8_t *record)
     task.timestamp = task_filter_time_of(record);
     const struct alloc_event begin = {task.timestamp, .size = is_fork ? task.parent_pid : 0,
                                       .kind = ALLOC_BEGIN};
-    g_mutex_lock(&log->lock);
+    pthread_mutex_lock(&log->lock);
     alloc_encoder_add(log->encoder, task.pid, &begin);
     if (!is_fork)
         alloc_reach_see_exec(log->reach, &task);
-    g_mutex_unlock(&log->lock);
+    pthread_mutex_unlock(&log->lock);
 }
 
 // A process that was killed while it wrote would hold its ring for ever.
@@ -261,7 +262,7 @@ static void release_rings_of_the_dead(struct alloc_shared *shared)
 static GPtrArray *update_warnings(struct alloc_log *log, struct writer *writer, uint64_t time)
 {
     GPtrArray *warnings = g_ptr_array_new_with_free_func(g_free);
-    g_mutex_lock(&log->lock);
+    pthread_mutex_lock(&log->lock);
     alloc_reach_describe(log->reach, time, warnings);
     if (log->dropped)
         sentences_add(warnings,
@@ -276,7 +277,7 @@ static GPtrArray *update_warnings(struct alloc_log *log, struct writer *writer, 
                       "mapping, such as [heap]. So the shares of heap objects are lower bounds. "
                       "--alloc-min 1 names every block.",
                       log->unsampled_blocks, log->blocks);
-    g_mutex_unlock(&log->lock);
+    pthread_mutex_unlock(&log->lock);
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < warnings->len; i++)
         g_string_append_printf(text, "%s\n", (const char *)warnings->pdata[i]);
@@ -289,7 +290,7 @@ static GPtrArray *update_warnings(struct alloc_log *log, struct writer *writer, 
 
 void alloc_log_drain(struct alloc_log *log, struct writer *writer)
 {
-    g_mutex_lock(&log->lock);
+    pthread_mutex_lock(&log->lock);
     empty_rings(log);
     alloc_encoder_flush(log->encoder);
     gsize count;
@@ -298,7 +299,7 @@ void alloc_log_drain(struct alloc_log *log, struct writer *writer)
     alloc_reach_settle(log->reach, log->round_times[1]);
     log->round_times[1] = log->round_times[0];
     const uint64_t time = log->round_times[0] = log->pass_time;
-    g_mutex_unlock(&log->lock);
+    pthread_mutex_unlock(&log->lock);
     for (gsize i = 0; i < count; i++) {
         writer_add_allocations(writer, payloads[i]);
         g_bytes_unref(payloads[i]);

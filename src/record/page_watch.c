@@ -5,6 +5,8 @@
 #include "record/priority.h"
 
 #include <inttypes.h>
+#include <pthread.h>
+#include <semaphore.h>
 
 #define RESIDENT_MIN (2 << 20)
 #define SMAPS_SIZE_MAX (256 << 20)
@@ -12,8 +14,11 @@
 #define LOOK_INTERVAL_MAX_NS (10 * NS_PER_SECOND)
 
 struct page_watch {
-    GThreadPool *looker;
-    GHashTable *visits; // By pid.
+    pthread_t thread; // It reads smaps, which can take long.
+    bool has_thread;
+    sem_t wakeup;
+    uint32_t waiting_pid; // Atomic. A wakeup with 0 here ends the thread.
+    GHashTable *visits;   // By pid.
     uint32_t last_pid;
     struct visits *last;
     GHashTable *mappings; // Of struct paged_mapping. Only the polling thread touches it.
@@ -23,22 +28,18 @@ struct visits {
     uint64_t first, due;
 };
 
-static void look_at(void *pid, void *mappings)
+static void look_at(uint32_t pid, GHashTable *mappings)
 {
     static const char *const huge_fields[] = {"AnonHugePages", "ShmemPmdMapped", "FilePmdMapped",
                                               NULL};
-    // This thread takes memory locks that the recorder and the program need too. If it then waited
-    // long for a CPU, so would they.
-    priority_lower_nice();
-    g_autofree char *path = g_strdup_printf("/proc/%u/smaps", GPOINTER_TO_UINT(pid));
+    g_autofree char *path = g_strdup_printf("/proc/%u/smaps", pid);
     g_autoptr(GBytes) bytes = file_read_regular(path, 0, SMAPS_SIZE_MAX);
     struct paged_mapping each = {0};
     for (char *rest = bytes ? UNCONST(g_bytes_get_data(bytes, NULL)) : NULL; rest;) {
         char *line = strsep(&rest, "\n"), *after;
         const uint64_t start = g_ascii_strtoull(line, &after, 16);
         if (*after == '-') {
-            each = (struct paged_mapping){GPOINTER_TO_UINT(pid), start,
-                                          g_ascii_strtoull(after + 1, NULL, 16)};
+            each = (struct paged_mapping){pid, start, g_ascii_strtoull(after + 1, NULL, 16)};
             continue;
         }
         const char *name = strsep(&line, ":");
@@ -54,25 +55,47 @@ static void look_at(void *pid, void *mappings)
     }
 }
 
+static void *keep_looking(void *pointer)
+{
+    struct page_watch *watch = pointer;
+    // This thread takes memory locks that the recorder and the program need too. If it then waited
+    // long for a CPU, so would they.
+    priority_lower_nice();
+    for (;;) {
+        if (sem_wait(&watch->wakeup) != 0)
+            continue;
+        const uint32_t pid = __atomic_exchange_n(&watch->waiting_pid, 0, __ATOMIC_RELAXED);
+        if (!pid)
+            return NULL;
+        look_at(pid, watch->mappings);
+    }
+}
+
 struct page_watch *page_watch_create(void)
 {
     struct page_watch *watch = g_new(struct page_watch, 1);
     *watch = (struct page_watch){
         .visits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
-    watch->looker = g_thread_pool_new(look_at, watch->mappings, 1, true, NULL);
+    sem_init(&watch->wakeup, 0, 0);
+    watch->has_thread = pthread_create(&watch->thread, NULL, keep_looking, watch) == 0;
     return watch;
 }
 
 static void stop_looking(struct page_watch *watch)
 {
-    if (watch->looker)
-        g_thread_pool_free(g_steal_pointer(&watch->looker), true, true);
+    if (!watch->has_thread)
+        return;
+    __atomic_store_n(&watch->waiting_pid, 0, __ATOMIC_RELAXED);
+    sem_post(&watch->wakeup);
+    pthread_join(watch->thread, NULL);
+    watch->has_thread = false;
 }
 
 void page_watch_destroy(struct page_watch *watch)
 {
     stop_looking(watch);
+    sem_destroy(&watch->wakeup);
     g_hash_table_unref(watch->visits);
     g_hash_table_unref(watch->mappings);
     g_free(watch);
@@ -93,11 +116,13 @@ void page_watch_see(struct page_watch *watch, uint32_t pid, uint64_t time)
     }
     if (time < watch->last->due)
         return;
-    const bool busy = !watch->looker || g_thread_pool_unprocessed(watch->looker) > 0;
+    const bool busy = !watch->has_thread || __atomic_load_n(&watch->waiting_pid, __ATOMIC_RELAXED);
     watch->last->due =
         time + (busy ? FIRST_LOOK_NS : MIN(time - watch->last->first, LOOK_INTERVAL_MAX_NS));
-    if (!busy)
-        g_thread_pool_push(watch->looker, GUINT_TO_POINTER(pid), NULL);
+    if (busy)
+        return;
+    __atomic_store_n(&watch->waiting_pid, pid, __ATOMIC_RELAXED);
+    sem_post(&watch->wakeup);
 }
 
 void page_watch_finish(struct page_watch *watch, struct writer *writer)

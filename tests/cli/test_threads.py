@@ -80,12 +80,15 @@ class Threads(Case):
         self.assertIn("p99", shared)
         self.assertEqual(re.sub("Filters .*", "", shared), re.sub("Filters .*", "", own))
 
+    def test_every_thread_of_the_recorder(self):
+        """One thread empties the log of allocations, and another reads which pages are huge."""
+        self.record("--backend", "timer", "--user", "-g", "--allocs", "--", workload())
+        self.assertRegex(self.memlens("report", "--by", "object").stdout, r"workers\.c")
+
     def test_every_view_of_the_timer(self):
         options = "--backend", "timer", "--user", "--period", 50000, "-g", "--allocs"
-        # The recorder passes buffers through a GLib queue, whose lock ThreadSanitizer cannot see.
-        unchecked = {"TSAN_OPTIONS": "report_bugs=0"}
         for name in "a", "b":
-            self.record(*options, "-o", name, "--", workload(), env=unchecked)
+            self.record(*options, "-o", name, "--", workload())
         by_region = self.memlens("report", "a", "--by", "region,object").stdout
         self.assertRegex(by_region, r"second.*workers\.c")
         # One format of each view will do, as the other test has them all.
