@@ -177,13 +177,13 @@ libmemlens_a_SOURCES = \
 	src/record/log_holder.c src/record/log_holder.h \
 	src/record/machine.c \
 	src/record/moved_text.c src/record/moved_text.h \
-	src/record/nodes.c src/record/nodes.h \
+	src/record/system/nodes.c src/record/system/nodes.h \
 	src/record/page_watch.c src/record/page_watch.h \
 	src/record/periods/period_choice.c src/record/periods/period_choice.h \
 	src/record/periods/period_control.c src/record/periods/period_control.h \
-	src/record/priority.c src/record/priority.h \
+	src/record/system/priority.c src/record/system/priority.h \
 	src/record/plan.c \
-	src/record/proc_maps.c src/record/proc_maps.h \
+	src/record/system/proc_maps.c src/record/system/proc_maps.h \
 	src/record/system/event_reading.h \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/refusal.c \
@@ -192,7 +192,7 @@ libmemlens_a_SOURCES = \
 	src/record/ring.c src/record/ring.h \
 	src/record/rounds.c src/record/rounds.h \
 	src/record/setup.c src/record/setup.h \
-	src/record/shared_log.c src/record/shared_log.h \
+	src/record/system/shared_log.c src/record/system/shared_log.h \
 	src/record/signals.c src/record/signals.h \
 	src/record/stalls.c src/record/stalls.h \
 	src/record/symbol_capture.c src/record/symbol_capture.h \

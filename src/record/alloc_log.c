@@ -7,8 +7,8 @@
 #include "perfdata/alloc_events.h"
 #include "perfdata/format.h"
 #include "record/alloc_reach.h"
-#include "record/priority.h"
-#include "record/shared_log.h"
+#include "record/system/priority.h"
+#include "record/system/shared_log.h"
 #include "record/task_filter.h"
 #include "record/tick_clock.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "memlens/error.h"
-#include "record/shared_log.h"
+#include "record/system/shared_log.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "base/proc_files.h"
 #include "process/image.h"
-#include "record/proc_maps.h"
+#include "record/system/proc_maps.h"
 #include "symbolize/common/elf_file.h"
 
 #include <string.h>

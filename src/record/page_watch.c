@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/quantity.h"
-#include "record/priority.h"
+#include "record/system/priority.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "memlens/error.h"
 #include "record/log_holder.h"
-#include "record/nodes.h"
-#include "record/priority.h"
 #include "record/rounds.h"
 #include "record/synthesize.h"
+#include "record/system/nodes.h"
+#include "record/system/priority.h"
 #include "record/system/system_counters.h"
 #include "symbolize/probe.h"
 

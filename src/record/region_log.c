@@ -8,7 +8,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/region.h"
-#include "record/shared_log.h"
+#include "record/system/shared_log.h"
 
 #define PATH_SIZE_MAX 4096
 #define MARKS_AT_ONCE 2048

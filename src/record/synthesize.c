@@ -5,7 +5,7 @@
 #include "base/quantity.h"
 #include "memlens/error.h"
 #include "record/moved_text.h"
-#include "record/proc_maps.h"
+#include "record/system/proc_maps.h"
 #include "symbolize/probe.h"
 
 #include <inttypes.h>

@@ -54,7 +54,7 @@ class Priority(Case):
         program = compiled(
             FIXTURES / "raised_loop.c",
             *("-D_GNU_SOURCE", f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}"),
-            *(ROOT / "src/record/priority.c", *glib),
+            *(ROOT / "src/record/system/priority.c", *glib),
         )
         self.assertEqual(
             output_of(program).splitlines(),

@@ -1,7 +1,7 @@
 #include "tests/fuzz/program.h"
 
 #include "base/proc_files.h"
-#include "record/proc_maps.h"
+#include "record/system/proc_maps.h"
 #include "symbolize/common/elf_symbols.h"
 #include "symbolize/common/patch_sites.h"
 #include "x86/disassembly.h"

@@ -3,7 +3,7 @@
 // Stops a program at COUNT moments. Each time it runs a burst in the interpreter, lets the CPU run
 // as many instructions, and compares registers, flags and all memory that the burst touched. Only
 // the first thread is followed, and no other may write what it reads.
-#include "record/proc_maps.h"
+#include "record/system/proc_maps.h"
 #include "tests/interpreter/native.h"
 
 #include <glib.h>

@@ -1,4 +1,4 @@
-#include "record/shared_log.h"
+#include "record/system/shared_log.h"
 
 #include "base/files.h"
 

@@ -1,4 +1,4 @@
-#include "record/proc_maps.h"
+#include "record/system/proc_maps.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "record/priority.h"
+#include "record/system/priority.h"
 
 #include "base/quantity.h"
 

@@ -1,4 +1,4 @@
-#include "record/nodes.h"
+#include "record/system/nodes.h"
 
 #include <string.h>
 
