@@ -2,7 +2,6 @@
 
 #include "base/files.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/uio.h>
 
@@ -32,11 +31,6 @@ uint64_t proc_last_number(const char *text, const char *start)
 uint32_t proc_own_id(const char *status, uint32_t id)
 {
     return (uint32_t)proc_last_number(status, "\nNSpid:") ?: id;
-}
-
-char *proc_mapped_file_path(uint32_t pid, uint64_t start, uint64_t length)
-{
-    return g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start, start + length);
 }
 
 bool proc_read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size)

@@ -18,8 +18,5 @@ uint64_t proc_last_number(const char *text, const char *start);
 // A task's id in its own pid namespace, from the text of its `status` file. `id` if that has none.
 uint32_t proc_own_id(const char *status, uint32_t id);
 
-// A path that opens the file behind a mapping, even one that was deleted. The caller frees it.
-char *proc_mapped_file_path(uint32_t pid, uint64_t start, uint64_t length);
-
 // False unless all `size` bytes could be read.
 bool proc_read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size);

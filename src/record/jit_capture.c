@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "process/jit_history.h"
 #include "record/jit_map_reader.h"
+#include "record/system/proc_maps.h"
 #include "symbolize/symbol_text.h"
 
 #include <errno.h>
@@ -145,11 +146,14 @@ static void follow_map(struct jit_capture *capture, struct jit *jit)
 // The inode shows that a path still leads to the file that the process mapped.
 static void follow_dump(struct jit_capture *capture, struct jit *jit, const struct sideband *map)
 {
-    g_autofree char *exact = proc_mapped_file_path(map->pid, map->start, map->length);
-    g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
-    if (!(map->inode && follow(capture, jit, &jit->dump, exact, 0, map->inode)) &&
-        !follow(capture, jit, &jit->dump, rooted, O_NOFOLLOW, map->inode))
-        follow(capture, jit, &jit->dump, map->name, O_NOFOLLOW, map->inode);
+    g_autoptr(GArray) paths =
+        proc_maps_paths(map, (map->inode ? MAPPED_BY_ADDRESS : 0) | MAPPED_IN_OUR_ROOT);
+    for (guint i = 0; i < paths->len; i++) {
+        const struct mapped_path way = g_array_index(paths, struct mapped_path, i);
+        if (follow(capture, jit, &jit->dump, way.path, way.kernel_link ? 0 : O_NOFOLLOW,
+                   map->inode))
+            return;
+    }
 }
 
 // The time of the file's last change tells more closely than `now` when it grew.

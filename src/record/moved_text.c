@@ -44,8 +44,10 @@ static bool match_code(struct sideband *map, const struct elf_file *file, uint64
 // offset.
 static bool match_neighbour(struct sideband *map, const struct sideband *neighbour)
 {
-    g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, neighbour->name);
-    g_autoptr(elf_file_t) file = elf_file_open(rooted, NULL);
+    g_autoptr(GArray) paths = proc_maps_paths(neighbour, 0);
+    g_autoptr(elf_file_t) file = NULL;
+    for (guint i = 0; i < paths->len && !file; i++)
+        file = elf_file_open(g_array_index(paths, struct mapped_path, i).path, NULL);
     GElf_Phdr segment;
     for (int i = 0; file && gelf_getphdr(file->elf, i, &segment); i++) {
         const uint64_t offset = neighbour->page_offset;
@@ -77,7 +79,7 @@ bool moved_text_restore(struct sideband *map)
     // The rest of the file is mapped just before or after it.
     struct sideband before = {0}, after = {0};
     for (char *rest = text; rest && !after.name;) {
-        struct sideband each = {0};
+        struct sideband each = {.pid = map->pid};
         if (proc_maps_parse_line(strsep(&rest, "\n"), &each) && !has_no_file(&each))
             *(each.start < map->start ? &before : &after) = each;
     }

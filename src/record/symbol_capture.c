@@ -3,11 +3,11 @@
 #include "aggregate/references.h"
 #include "base/files.h"
 #include "base/order.h"
-#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "record/checksums.h"
 #include "record/jit_capture.h"
+#include "record/system/proc_maps.h"
 #include "session/session.h"
 #include "symbolize/common/cache.h"
 #include "symbolize/probe.h"
@@ -81,39 +81,16 @@ static int open_matching(const char *path, struct build_id *id)
     return -1;
 }
 
-// A memfd has no path. Only root may open it by its mapping, but the process may still have it
-// open.
-static int open_memfd(struct sideband *map)
-{
-    g_autofree char *directory = g_strdup_printf("/proc/%u/fd", map->pid);
-    g_auto(GStrv) names = file_list(directory);
-    int fd = -1;
-    for (char **name = names; *name && fd < 0; name++) {
-        g_autofree char *path = g_build_filename(directory, *name, NULL);
-        g_autofree char *target = g_file_read_link(path, NULL);
-        struct stat status;
-        if (g_strcmp0(target, map->name) == 0 &&
-            (map->build_id.size || (stat(path, &status) == 0 && status.st_ino == map->inode)))
-            fd = open_matching(path, &map->build_id);
-    }
-    return fd;
-}
-
 static int open_mapped(struct sideband *map)
 {
-    g_autofree char *exact = proc_mapped_file_path(map->pid, map->start, map->length);
-    g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
-    g_autofree char *program = g_strdup_printf("/proc/%u/exe", map->pid);
-    g_autofree char *program_name = g_file_read_link(program, NULL);
-    // With no id to check, an address may have been mapped anew, but only since the recording
-    // began.
-    int fd = map->build_id.size || !map->timestamp ? open_matching(exact, &map->build_id) : -1;
-    if (fd < 0)
-        fd = open_matching(g_strcmp0(program_name, map->name) == 0 ? program : rooted,
-                           &map->build_id);
-    if (fd < 0 && g_str_has_prefix(map->name, MEMFD_PREFIX))
-        return open_memfd(map);
-    return fd >= 0 || !map->build_id.size ? fd : open_matching(map->name, &map->build_id);
+    // An address may have been mapped anew, but only since the recording began.
+    g_autoptr(GArray) paths =
+        proc_maps_paths(map, (map->timestamp ? 0 : MAPPED_BY_ADDRESS) |
+                                 (map->build_id.size ? MAPPED_IN_OUR_ROOT : 0));
+    int fd = -1;
+    for (guint i = 0; i < paths->len && fd < 0; i++)
+        fd = open_matching(g_array_index(paths, struct mapped_path, i).path, &map->build_id);
+    return fd;
 }
 
 static void hold_file(struct symbol_capture *capture, struct sideband *map, const char *inode)

@@ -1,10 +1,8 @@
 #include "record/code/mapped_file.h"
 
+#include "record/system/proc_maps.h"
 #include "symbolize/probe.h"
 
-#include <inttypes.h>
-
-// The file may have been deleted, or be in a container, and the process may have ended.
 struct elf_file *mapped_file_find(struct finder *finder, const struct mapping *mapping,
                                   uint32_t pid)
 {
@@ -16,14 +14,15 @@ struct elf_file *mapped_file_find(struct finder *finder, const struct mapping *m
     if (image->kind != IMAGE_FILE)
         return NULL;
     struct search search = {.id = image->build_id};
-    finder_try(finder, &search, "/proc/%u/root%s", pid, image->path);
-    // The address may have been mapped anew since the sample. Only a build id would tell.
-    if (search.id.size) {
-        finder_try(finder, &search, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-                   mapping->end);
-        finder_try(finder, &search, "/proc/%u/exe", pid);
-    }
-    finder_try(finder, &search, "%s", image->path);
+    const struct sideband map = {.pid = pid,
+                                 .name = image->path,
+                                 .start = mapping->start,
+                                 .length = mapping->end - mapping->start,
+                                 .inode = image->inode,
+                                 .build_id = image->build_id};
+    g_autoptr(GArray) paths = proc_maps_paths(&map, MAPPED_IN_OUR_ROOT);
+    for (guint i = 0; i < paths->len; i++)
+        finder_try(finder, &search, "%s", g_array_index(paths, struct mapped_path, i).path);
     g_free(search.refusal);
     return search.file;
 }

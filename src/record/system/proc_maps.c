@@ -1,6 +1,11 @@
 #include "record/system/proc_maps.h"
 
+#include "base/files.h"
+#include "process/image.h"
+
+#include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 bool proc_maps_parse_line(char *line, struct sideband *map)
 {
@@ -20,4 +25,65 @@ bool proc_maps_parse_line(char *line, struct sideband *map)
     map->inode = g_ascii_strtoull(fields[4], NULL, 10);
     map->name = line && *g_strchug(line) ? line : "//anon";
     return true;
+}
+
+static void clear_path(void *path)
+{
+    g_free(((struct mapped_path *)path)->path);
+}
+
+// It takes `path`.
+static void add_path(GArray *paths, char *path, bool kernel_link)
+{
+    struct mapped_path entry = {.kernel_link = kernel_link};
+    entry.path = path;
+    g_array_append_val(paths, entry);
+}
+
+static bool links_to(const char *link, const char *name)
+{
+    g_autofree char *target = g_file_read_link(link, NULL);
+    return g_strcmp0(target, name) == 0;
+}
+
+// A memfd has no path. Only root may open it by its mapping, but the process may still have it
+// open.
+static void add_descriptors(GArray *paths, const struct sideband *map)
+{
+    g_autofree char *directory = g_strdup_printf("/proc/%u/fd", map->pid);
+    g_auto(GStrv) names = file_list(directory);
+    for (char **name = names; *name; name++) {
+        g_autofree char *path = g_build_filename(directory, *name, NULL);
+        struct stat status;
+        if (links_to(path, map->name) &&
+            (map->build_id.size || (stat(path, &status) == 0 && status.st_ino == map->inode)))
+            add_path(paths, g_steal_pointer(&path), true);
+    }
+}
+
+GArray *proc_maps_paths(const struct sideband *map, enum mapped_path_options options)
+{
+    GArray *paths = g_array_new(false, false, sizeof(struct mapped_path));
+    g_array_set_clear_func(paths, clear_path);
+    g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
+    g_autofree char *program = g_strdup_printf("/proc/%u/exe", map->pid);
+    // The file's own path is best, since a debug file may lie beside it. But with no build id to
+    // tell whether the file was replaced, the kernel's links come first.
+    const bool has_id = map->build_id.size;
+    if (has_id)
+        add_path(paths, g_steal_pointer(&rooted), false);
+    if (has_id || options & MAPPED_BY_ADDRESS)
+        add_path(paths,
+                 g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid, map->start,
+                                 map->start + map->length),
+                 true);
+    if (has_id || links_to(program, map->name))
+        add_path(paths, g_steal_pointer(&program), true);
+    if (!has_id)
+        add_path(paths, g_steal_pointer(&rooted), false);
+    if (g_str_has_prefix(map->name, MEMFD_PREFIX))
+        add_descriptors(paths, map);
+    else if (options & MAPPED_IN_OUR_ROOT)
+        add_path(paths, g_strdup(map->name), false);
+    return paths;
 }
