@@ -150,16 +150,13 @@ libmemlens_a_SOURCES = \
 	src/record/account.c src/record/account.h \
 	src/record/alloc_log.c src/record/alloc_log.h \
 	src/record/alloc_reach.c src/record/alloc_reach.h \
-	src/record/checksums.c src/record/checksums.h \
 	src/record/clock_events.c src/record/clock_events.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
 	src/record/code/live_code.c src/record/code/live_code.h \
-	src/record/code/mapped_file.c src/record/code/mapped_file.h \
 	src/record/code/running_code.c src/record/code/running_code.h \
 	src/record/coverage.c src/record/coverage.h \
 	src/record/cpu_times.c src/record/cpu_times.h \
-	src/record/crash_guard.c src/record/crash_guard.h \
 	src/record/descendants.c src/record/descendants.h \
 	src/record/drain.c src/record/drain.h \
 	src/record/dry_run.c src/record/dry_run.h \

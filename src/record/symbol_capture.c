@@ -5,11 +5,11 @@
 #include "base/order.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "record/checksums.h"
 #include "record/jit_capture.h"
 #include "record/system/proc_maps.h"
 #include "session/session.h"
 #include "symbolize/common/cache.h"
+#include "symbolize/common/elf_file.h"
 #include "symbolize/probe.h"
 #include "symbolize/symbol_text.h"
 
@@ -20,6 +20,7 @@
 
 #define HELD_MAX 4096
 #define FAILURES_TOLD 3
+#define REPLACED "replaced" // It equals no checksum.
 
 struct mapped_file {
     uint64_t start, end;
@@ -214,6 +215,31 @@ static GHashTable *sort_references(const struct references *references, GArray *
     return by_process;
 }
 
+// Stores a checksum of a binary that has no build id, so that a report can tell a rebuilt file from
+// the one that ran. `began` is when the recording began, as from now_in_ns().
+static void attach_checksum(const struct image *image, uint64_t began, struct writer *writer)
+{
+    g_autoptr(elf_file_t) file = image->kind == IMAGE_FILE && !image_build_id(image).size
+                                     ? elf_file_open(image->path, NULL)
+                                     : NULL;
+    struct stat status;
+    if (!file || stat(image->path, &status) < 0)
+        return;
+    // Files have the time of the wall clock, and mappings that of the monotonic clock.
+    const int64_t mapped =
+        g_get_real_time() * 1000 - (int64_t)(now_in_ns() - MAX(image->first_mapped, began));
+    const bool same_inode = !image->inode || image->inode == file->inode;
+    // A linker may reuse the inode. The time of change tells a new file from one dated ahead.
+    const bool replaced =
+        time_in_ns(status.st_ctim) > mapped && (!same_inode || file->modified > mapped);
+    if (!replaced && !same_inode) // The process had another root, with its own file at this path.
+        return;
+    g_autofree char *text = replaced ? g_strdup(REPLACED) : elf_file_checksum(file);
+    g_autofree char *name = g_strdup_printf(ATTACHMENT_CHECKSUM, image->path);
+    g_autoptr(GBytes) content = g_bytes_new(text, strlen(text));
+    writer_add_attachment(writer, name, content);
+}
+
 // For the sampled images, or with `all` for each that was mapped.
 static void keep_checksums(const struct session *session, bool all, uint64_t began,
                            struct writer *writer)
@@ -225,7 +251,7 @@ static void keep_checksums(const struct session *session, bool all, uint64_t beg
         sampled[references_site(references, i).image->id] = true;
     for (unsigned id = 0; id < images_count(session->images); id++) {
         if (all || sampled[id])
-            checksums_attach(images_at(session->images, id), began, writer);
+            attach_checksum(images_at(session->images, id), began, writer);
     }
 }
 

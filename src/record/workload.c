@@ -3,10 +3,10 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
-#include "record/crash_guard.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -19,6 +19,43 @@
 #define END_POLL_US 5000
 #define WAIT_POLL_NS NS_PER_SECOND // Only the command's own end wakes us.
 #define NAMES_MAX 4
+
+// GLib raises SIGTRAP when memory runs out.
+static const int fatal_signals[] = {SIGBUS, SIGSEGV, SIGABRT, SIGTRAP, SIGILL, SIGFPE, SIGXCPU};
+static struct sigaction old_actions[G_N_ELEMENTS(fatal_signals)];
+static volatile pid_t guarded_command;
+
+static void crash_guard_end(void)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++)
+        sigaction(fatal_signals[i], &old_actions[i], NULL);
+}
+
+static void on_crash(int number)
+{
+    static const char message[] = "memlens: the recorder has failed; the command is not affected\n";
+    G_GNUC_UNUSED const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    // Nothing reads the recorder's signals any more, so let those act that end or suspend a job.
+    sigset_t unblocked;
+    sigemptyset(&unblocked);
+    sigaddset(&unblocked, SIGTERM);
+    sigaddset(&unblocked, SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &unblocked, NULL);
+    TEMP_FAILURE_RETRY(waitpid(guarded_command, NULL, 0));
+    crash_guard_end();
+    raise(number);
+}
+
+// Keeps a recorder that has crashed from leaving before its command does. The shell would take the
+// terminal back, and run what is typed for the command. A binary that is cut short while we unwind
+// through it is enough for such a crash.
+// So until crash_guard_end(), a fatal signal first waits for the command.
+static void crash_guard_begin(pid_t command)
+{
+    guarded_command = command;
+    for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++)
+        sigaction(fatal_signals[i], &(struct sigaction){.sa_handler = on_crash}, &old_actions[i]);
+}
 
 G_GNUC_NORETURN static void run_child(char *const *command, char *const *environment,
                                       const struct account *account, const struct signals *signals,

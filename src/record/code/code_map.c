@@ -1,7 +1,8 @@
 #include "record/code/code_map.h"
 
 #include "process/processes.h"
-#include "record/code/mapped_file.h"
+#include "record/system/proc_maps.h"
+#include "symbolize/probe.h"
 
 struct image_table {
     struct unwind_table *table; // NULL if the file has not been found.
@@ -52,12 +53,36 @@ bool code_map_find(const struct code_map *map, uint32_t pid, uint64_t address, u
     return !map->full && processes_find(map->processes, SPACE_CODE, pid, address, time, found);
 }
 
+struct elf_file *code_map_find_file(struct finder *finder, const struct mapping *mapping,
+                                    uint32_t pid)
+{
+    const struct image *image = mapping->first.image;
+    // The kernel gives all 64-bit processes the same vDSO.
+    g_autoptr(GBytes) vdso = image->kind == IMAGE_VDSO && !image->narrow ? probe_own_vdso() : NULL;
+    if (vdso)
+        return finder_adopt(finder, elf_file_from_bytes("[vdso]", vdso, NULL));
+    if (image->kind != IMAGE_FILE)
+        return NULL;
+    struct search search = {.id = image->build_id};
+    const struct sideband map = {.pid = pid,
+                                 .name = image->path,
+                                 .start = mapping->start,
+                                 .length = mapping->end - mapping->start,
+                                 .inode = image->inode,
+                                 .build_id = image->build_id};
+    g_autoptr(GArray) paths = proc_maps_paths(&map, MAPPED_IN_OUR_ROOT);
+    for (guint i = 0; i < paths->len; i++)
+        finder_try(finder, &search, "%s", g_array_index(paths, struct mapped_path, i).path);
+    g_free(search.refusal);
+    return search.file;
+}
+
 static struct unwind_table *read_table(const struct mapping *mapping, uint32_t pid)
 {
     static const struct symbol_options no_options;
     const struct image *image = mapping->first.image;
     struct finder *finder = finder_create(&no_options);
-    struct elf_file *file = mapped_file_find(finder, mapping, pid);
+    struct elf_file *file = code_map_find_file(finder, mapping, pid);
     struct unwind_table *table =
         file ? unwind_table_create(file, finder_debug(finder, file, image->path)) : NULL;
     finder_destroy(finder);

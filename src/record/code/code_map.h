@@ -2,6 +2,7 @@
 #pragma once
 
 #include "process/address_space.h"
+#include "symbolize/common/finder.h"
 #include "symbolize/unwind/unwinder.h"
 
 struct code_map;
@@ -32,3 +33,7 @@ struct code_view {
 
 // A file's table is read when it is first needed, and lives as long as the map.
 unwind_locate code_map_locate;
+
+// The file or vDSO that a process has mapped. The finder owns the result. NULL if it is not found.
+struct elf_file *code_map_find_file(struct finder *finder, const struct mapping *mapping,
+                                    uint32_t pid);

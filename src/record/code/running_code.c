@@ -4,7 +4,6 @@
 #include "base/proc_files.h"
 #include "base/quantity.h"
 #include "record/code/code_capture.h"
-#include "record/code/mapped_file.h"
 #include "symbolize/image_symbols.h"
 #include "x86/listing.h"
 
@@ -84,7 +83,7 @@ static struct code_file *open_file(const struct running_code *code, const struct
     if (!file->table && file->tried_pid != pid) {
         close_file(file);
         struct finder *finder = finder_create(&no_options);
-        struct elf_file *binary = mapped_file_find(finder, mapping, pid);
+        struct elf_file *binary = code_map_find_file(finder, mapping, pid);
         *file = (struct code_file){{image, finder, .origin = {binary, .has_segments = true}},
                                    binary ? unwind_table_create(binary, NULL) : NULL,
                                    pid};
