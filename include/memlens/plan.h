@@ -20,6 +20,10 @@ enum raw_data {
     RAW_NEVER,
 };
 
+// For `stack_size` below. A whole sample must stay under 64 KB.
+#define STACK_SIZE_DEFAULT (16 << 10)
+#define STACK_SIZE_MAX (60 << 10)
+
 struct plan_request {
     // How often to sample. Each is 0 if it is not given, and the first that applies counts.
     uint64_t load_period, store_period; // For a back end with an event for each.

@@ -6,10 +6,10 @@
 #include "memlens/error.h"
 #include "perfdata/alloc_events.h"
 #include "perfdata/format.h"
+#include "perfdata/sideband.h"
 #include "record/alloc_reach.h"
 #include "record/system/priority.h"
 #include "record/system/shared_log.h"
-#include "record/task_filter.h"
 #include "record/tick_clock.h"
 
 #include <errno.h>
@@ -228,16 +228,15 @@ void alloc_log_start(struct alloc_log *log)
     log->thread = g_thread_try_new("allocs", keep_emptying, log, NULL);
 }
 
-void alloc_log_see(struct alloc_log *log, const uint8_t *record)
+void alloc_log_see(struct alloc_log *log, const uint8_t *record, uint64_t time)
 {
-    const uint32_t type = record_header(record).type;
     struct sideband task;
-    if ((type != PERF_RECORD_COMM && type != PERF_RECORD_FORK) || !sideband_parse(record, &task))
+    if (!sideband_parse(record, &task))
         return;
     const bool is_fork = task.kind == SIDEBAND_FORK && task.pid != task.parent_pid;
     if (!is_fork && task.kind != SIDEBAND_EXEC)
         return;
-    task.timestamp = task_filter_time_of(record);
+    task.timestamp = time;
     const struct alloc_event begin = {task.timestamp, .size = is_fork ? task.parent_pid : 0,
                                       .kind = ALLOC_BEGIN};
     pthread_mutex_lock(&log->lock);

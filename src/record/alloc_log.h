@@ -16,8 +16,8 @@ char **alloc_log_offer(const struct alloc_log *log, pid_t holder, char **environ
 // Starts the thread. Call it after the command has been forked.
 void alloc_log_start(struct alloc_log *log);
 
-// Takes note of the kernel's record, if it is of a fork or an exec.
-void alloc_log_see(struct alloc_log *log, const uint8_t *record);
+// Takes note of a PERF_RECORD_FORK or PERF_RECORD_COMM, if it is of a new process or an exec.
+void alloc_log_see(struct alloc_log *log, const uint8_t *record, uint64_t time);
 
 // Writes all events up to now. Call it in each round, before the samples are written.
 void alloc_log_drain(struct alloc_log *log, struct writer *writer);

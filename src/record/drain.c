@@ -56,12 +56,12 @@ static void take_record(struct drain *drain, const uint8_t *record)
         return;
     if (drain->descendants)
         descendants_see(drain->descendants, record);
-    if (drain->allocs)
-        alloc_log_see(drain->allocs, record);
+    const uint32_t type = record_header(record).type;
+    if (drain->allocs && (type == PERF_RECORD_FORK || type == PERF_RECORD_COMM))
+        alloc_log_see(drain->allocs, record, task_filter_time_of(record));
     if (drain->coverage)
         coverage_see(drain->coverage, record);
-    if (record_header(record).type == PERF_RECORD_SAMPLE &&
-        !(record = prepare_sample(drain, record)))
+    if (type == PERF_RECORD_SAMPLE && !(record = prepare_sample(drain, record)))
         return;
     const struct perf_event_header header = record_header(record);
     // Samples that were kept may need a mapping that another ring still holds.

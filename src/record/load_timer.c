@@ -6,6 +6,7 @@
 #include "perfdata/sample_parser.h"
 #include "record/code/code_capture.h"
 #include "record/latency/burst_loads.h"
+#include "record/latency/bursts.h"
 #include "record/latency/code_table.h"
 #include "record/latency/quotas.h"
 
@@ -73,39 +74,41 @@ static bool read_kernel(const void *bursts, uint64_t address, uint8_t *bytes)
     return bursts_read_kernel_page(bursts, address, bytes);
 }
 
-static void add_event(const struct setup *setup, enum timing_method method,
-                      struct recording *recording)
+static void add_event(const struct plan_request *request, struct timing_scale scale,
+                      enum timing_method method, struct recording *recording)
 {
     const struct event *timer = recording->events->pdata[0];
-    struct perf_event_attr attr = timed_loads_attr(&timer->attr, setup->scale, method);
+    struct perf_event_attr attr = timed_loads_attr(&timer->attr, scale, method);
     // As in the timer's own samples, the top of the stack completes a chain by frame pointers.
-    if (attr.sample_type & PERF_SAMPLE_CALLCHAIN && !setup->request.stack_size) {
+    if (attr.sample_type & PERF_SAMPLE_CALLCHAIN && !request->stack_size) {
         attr.sample_type |= PERF_SAMPLE_STACK_USER;
         attr.sample_stack_user = WORD;
     }
-    g_autofree char *name = g_strdup_printf("loads-timed-%s/miss_ns=%u/",
-                                            method == TIMED_IN_BURSTS ? "alone" : "with-page-walk",
-                                            setup->scale.threshold);
+    g_autofree char *name =
+        g_strdup_printf("loads-timed-%s/miss_ns=%u/",
+                        method == TIMED_IN_BURSTS ? "alone" : "with-page-walk", scale.threshold);
     g_array_append_val(recording_add_event(recording, &attr, name, timer->pmu)->ids,
                        (uint64_t){FIRST_EVENT_ID + method});
 }
 
-struct load_timer *load_timer_create(const struct setup *setup, struct recording *recording)
+struct load_timer *load_timer_create(struct bursts *bursts, struct timing_scale scale,
+                                     const struct plan_request *request, bool whole_cpus,
+                                     struct recording *recording)
 {
-    if (!setup->bursts)
+    if (!bursts)
         return NULL;
-    add_event(setup, TIMED_IN_BURSTS, recording);
-    add_event(setup, TIMED_WITH_PAGE_WALK, recording);
+    add_event(request, scale, TIMED_IN_BURSTS, recording);
+    add_event(request, scale, TIMED_WITH_PAGE_WALK, recording);
     const struct event *ticks = recording->events->pdata[0];
     const struct event *loads = recording->events->pdata[recording->events->len - 1];
     struct load_timer *timer = g_new(struct load_timer, 1);
     *timer = (struct load_timer){
-        .bursts = setup->bursts,
-        .miss_threshold = setup->scale.threshold,
+        .bursts = bursts,
+        .miss_threshold = scale.threshold,
         .ticks = recording_create(),
         .fields = loads->attr.sample_type,
-        .code = live_code_create(read_kernel, setup->bursts),
-        .table = {bursts_maps(setup->bursts)},
+        .code = live_code_create(read_kernel, bursts),
+        .table = {bursts_maps(bursts)},
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, free_queue),
         .quotas = quotas_create(),
         .round_began = now_in_ns(),
@@ -119,12 +122,11 @@ struct load_timer *load_timer_create(const struct setup *setup, struct recording
     timer->parser = sample_parser_create(timer->ticks);
     sample_parser_copy_event(timer->parser, ticks);
     struct burst_settings *settings = timer->table.maps.settings;
-    settings->miss_threshold = setup->scale.threshold;
+    settings->miss_threshold = scale.threshold;
     settings->burst_ns = BURST_NS;
     settings->pause_factor = PAUSE_FACTOR;
-    settings->traces_calls = setup->request.call_graph;
-    // Such events also tick in processes that are not being recorded.
-    settings->only_admitted = setup->tracker->per_cpu_only;
+    settings->traces_calls = request->call_graph;
+    settings->only_admitted = whole_cpus;
     return timer;
 }
 

@@ -2,14 +2,19 @@
 // decodes the code that the burst lacked, and turns some of its loads into samples.
 #pragma once
 
+#include "arch/timer/timed_loads.h"
+#include "memlens/plan.h"
 #include "perfdata/writer.h"
-#include "record/setup.h"
 
+struct bursts;
 struct load_timer;
 
-// NULL unless the setup has bursts. Adds the events of timed loads to the recording, whose first
-// event is the timer's. Both outlive it.
-struct load_timer *load_timer_create(const struct setup *setup, struct recording *recording);
+// NULL if `bursts` is. Adds the events of timed loads to the recording, whose first event is the
+// timer's. Both outlive it. `whole_cpus` is whether the timer also ticks in processes that are not
+// being recorded.
+struct load_timer *load_timer_create(struct bursts *bursts, struct timing_scale scale,
+                                     const struct plan_request *request, bool whole_cpus,
+                                     struct recording *recording);
 void load_timer_destroy(struct load_timer *timer);
 DEFINE_CLEANUP(load_timer)
 

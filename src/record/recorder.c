@@ -218,7 +218,8 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     g_autoptr(coverage_t) coverage = simulated ? NULL : coverage_create(setup, tasks);
     g_autoptr(thinning_t) thinning = thinning_create(setup);
     g_autoptr(symbol_capture_t) symbol_capture = symbol_capture_create(recorder->allocs != NULL);
-    g_autoptr(load_timer_t) load_timer = load_timer_create(setup, recording);
+    g_autoptr(load_timer_t) load_timer = load_timer_create(
+        setup->bursts, setup->scale, &setup->request, setup->tracker->per_cpu_only, recording);
     g_autoptr(writer_t) writer =
         writer_create(output ? output->fd : recorder->request->pipe, recording);
     g_autoptr(page_watch_t) pages = simulated || recording->piped ? NULL : page_watch_create();

@@ -31,7 +31,7 @@ struct rewriting *rewriting_create(const struct setup *setup, struct recording *
     rewriting->scan =
         (struct map_scan){map, rewriting->parser, g_array_new(false, true, sizeof(uint64_t))};
     rewriting->scrubber = scrubber_create(recording, running_code_source(rewriting->code));
-    rewriting->unwinding = unwinding_create(setup, rewriting->as_opened, map);
+    rewriting->unwinding = unwinding_create(setup->request.stack_size, rewriting->as_opened, map);
     for (guint i = 0; i < recording->events->len; i++) {
         struct event *event = recording->events->pdata[i];
         sample_parser_copy_event(rewriting->parser, event);

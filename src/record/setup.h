@@ -5,10 +5,6 @@
 #include "arch/timer/timed_loads.h"
 #include "memlens/plan.h"
 
-// For `stack_size` in the plan's request. A whole sample must stay under 64 KB.
-#define STACK_SIZE_DEFAULT (16 << 10)
-#define STACK_SIZE_MAX (60 << 10)
-
 enum load_timing {
     TIMING_OFF,
     TIMING_IF_POSSIBLE, // Where the timer is used.

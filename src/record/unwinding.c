@@ -2,13 +2,14 @@
 
 #include "aggregate/callchain.h"
 #include "base/text.h"
+#include "memlens/plan.h"
 #include "record/unwind/deep_stacks.h"
 
 #define WORD sizeof(uint64_t)
 #define NOTABLE_SHARE 0.05
 
 struct unwinding {
-    const struct setup *setup;
+    uint32_t stack_size;
     const struct recording *as_opened;
     struct code_map *code_map;
     struct unwinder *unwinder;
@@ -18,14 +19,14 @@ struct unwinding {
     struct unwind_frame frames[CHAIN_DEPTH_MAX];
 };
 
-struct unwinding *unwinding_create(const struct setup *setup, const struct recording *as_opened,
+struct unwinding *unwinding_create(uint32_t stack_size, const struct recording *as_opened,
                                    struct code_map *code_map)
 {
-    if (!setup->request.stack_size)
+    if (!stack_size)
         return NULL;
     struct unwinding *unwinding = g_new(struct unwinding, 1);
-    *unwinding =
-        (struct unwinding){setup, as_opened, code_map, unwinder_create(), deep_stacks_create()};
+    *unwinding = (struct unwinding){stack_size, as_opened, code_map, unwinder_create(),
+                                    deep_stacks_create()};
     return unwinding;
 }
 
@@ -119,7 +120,7 @@ void unwinding_add_note(const struct unwinding *unwinding, GPtrArray *notes)
 {
     g_autofree char *small_copy =
         g_strdup_printf("a sample copies only %u KB of the stack. --stack-size copies up to %d KB",
-                        unwinding->setup->request.stack_size >> 10, STACK_SIZE_MAX >> 10);
+                        unwinding->stack_size >> 10, STACK_SIZE_MAX >> 10);
     const char *const reasons[UNWIND_END_COUNT] = {
         [UNWIND_CUT] = small_copy,
         [UNWIND_OTHER_STACK] = CHAIN_ON_OTHER_STACK,

@@ -3,13 +3,12 @@
 #pragma once
 
 #include "record/code/code_map.h"
-#include "record/setup.h"
 
 struct unwinding;
 
-// NULL unless the setup copies stacks. `as_opened` has the events as the kernel samples them. The
-// arguments outlive it.
-struct unwinding *unwinding_create(const struct setup *setup, const struct recording *as_opened,
+// NULL if `stack_size`, the size of each copy, is 0. `as_opened` has the events as the kernel
+// samples them. The arguments outlive it.
+struct unwinding *unwinding_create(uint32_t stack_size, const struct recording *as_opened,
                                    struct code_map *code_map);
 void unwinding_destroy(struct unwinding *unwinding);
 
