@@ -148,8 +148,9 @@ libmemlens_a_SOURCES = \
 	src/query/ranking.c src/query/ranking.h \
 	src/query/under.c src/query/under.h \
 	src/record/account.c src/record/account.h \
-	src/record/alloc_log.c src/record/alloc_log.h \
-	src/record/alloc_reach.c src/record/alloc_reach.h \
+	src/record/allocs/alloc_log.c src/record/allocs/alloc_log.h \
+	src/record/allocs/alloc_reach.c src/record/allocs/alloc_reach.h \
+	src/record/allocs/tick_clock.c src/record/allocs/tick_clock.h \
 	src/record/clock_events.c src/record/clock_events.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
@@ -161,45 +162,44 @@ libmemlens_a_SOURCES = \
 	src/record/drain.c src/record/drain.h \
 	src/record/dry_run.c src/record/dry_run.h \
 	src/record/events.c src/record/events.h \
+	src/record/jit/jit_capture.c src/record/jit/jit_capture.h \
+	src/record/jit/jit_map_reader.c src/record/jit/jit_map_reader.h \
 	src/record/latency/bpf/protocol.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
 	src/record/latency/bursts.c src/record/latency/bursts.h \
 	src/record/latency/code_table.c src/record/latency/code_table.h \
+	src/record/latency/load_timer.c src/record/latency/load_timer.h \
 	src/record/latency/quotas.c src/record/latency/quotas.h \
 	src/record/latency/threshold.c src/record/latency/threshold.h \
-	src/record/jit_capture.c src/record/jit_capture.h \
-	src/record/jit_map_reader.c src/record/jit_map_reader.h \
-	src/record/load_timer.c src/record/load_timer.h \
-	src/record/map_scan.c src/record/map_scan.h \
 	src/record/log_holder.c src/record/log_holder.h \
 	src/record/machine.c \
-	src/record/moved_text.c src/record/moved_text.h \
-	src/record/system/nodes.c src/record/system/nodes.h \
+	src/record/map_scan.c src/record/map_scan.h \
 	src/record/page_watch.c src/record/page_watch.h \
 	src/record/periods/period_choice.c src/record/periods/period_choice.h \
 	src/record/periods/period_control.c src/record/periods/period_control.h \
-	src/record/system/priority.c src/record/system/priority.h \
 	src/record/plan.c \
-	src/record/system/proc_maps.c src/record/system/proc_maps.h \
-	src/record/system/event_reading.h \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/refusal.c \
-	src/record/region_log.c src/record/region_log.h \
+	src/record/regions/region_log.c src/record/regions/region_log.h \
 	src/record/rewriting.c src/record/rewriting.h \
 	src/record/ring.c src/record/ring.h \
 	src/record/rounds.c src/record/rounds.h \
 	src/record/setup.c src/record/setup.h \
-	src/record/system/shared_log.c src/record/system/shared_log.h \
 	src/record/signals.c src/record/signals.h \
 	src/record/stalls.c src/record/stalls.h \
-	src/record/symbol_capture.c src/record/symbol_capture.h \
+	src/record/symbols/moved_text.c src/record/symbols/moved_text.h \
+	src/record/symbols/symbol_capture.c src/record/symbols/symbol_capture.h \
 	src/record/synthesize.c src/record/synthesize.h \
+	src/record/system/event_reading.h \
+	src/record/system/nodes.c src/record/system/nodes.h \
+	src/record/system/priority.c src/record/system/priority.h \
+	src/record/system/proc_maps.c src/record/system/proc_maps.h \
+	src/record/system/shared_log.c src/record/system/shared_log.h \
 	src/record/system/system_counters.c src/record/system/system_counters.h \
 	src/record/task_filter.c src/record/task_filter.h \
 	src/record/thinning.c src/record/thinning.h \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
-	src/record/tick_clock.c src/record/tick_clock.h \
-	src/record/unwinding.c src/record/unwinding.h \
+	src/record/unwind/unwinding.c src/record/unwind/unwinding.h \
 	src/record/workload.c src/record/workload.h \
 	src/render/csv.c src/render/csv.h \
 	src/render/document.c src/render/document.h \

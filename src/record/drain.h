@@ -2,15 +2,15 @@
 #pragma once
 
 #include "perfdata/format.h"
-#include "record/alloc_log.h"
+#include "record/allocs/alloc_log.h"
 #include "record/coverage.h"
 #include "record/descendants.h"
-#include "record/load_timer.h"
+#include "record/latency/load_timer.h"
 #include "record/page_watch.h"
 #include "record/periods/period_control.h"
-#include "record/region_log.h"
+#include "record/regions/region_log.h"
 #include "record/rewriting.h"
-#include "record/symbol_capture.h"
+#include "record/symbols/symbol_capture.h"
 #include "record/task_filter.h"
 #include "record/thinning.h"
 

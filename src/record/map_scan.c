@@ -3,8 +3,8 @@
 #include "base/order.h"
 #include "base/quantity.h"
 #include "perfdata/sample_start.h"
-#include "record/moved_text.h"
 #include "record/ring.h"
+#include "record/symbols/moved_text.h"
 
 static uint64_t time_of(const struct map_scan *scan, const uint8_t *record)
 {

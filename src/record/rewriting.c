@@ -2,7 +2,7 @@
 
 #include "record/code/running_code.h"
 #include "record/map_scan.h"
-#include "record/unwinding.h"
+#include "record/unwind/unwinding.h"
 #include "session/scrubber.h"
 
 #define FIRST_SIZE_GUESS 256

@@ -1,4 +1,4 @@
-#include "record/jit_capture.h"
+#include "record/jit/jit_capture.h"
 
 #include "base/files.h"
 #include "base/invoker.h"
@@ -7,7 +7,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "process/jit_history.h"
-#include "record/jit_map_reader.h"
+#include "record/jit/jit_map_reader.h"
 #include "record/system/proc_maps.h"
 #include "symbolize/symbol_text.h"
 

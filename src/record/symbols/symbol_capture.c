@@ -1,11 +1,11 @@
-#include "record/symbol_capture.h"
+#include "record/symbols/symbol_capture.h"
 
 #include "aggregate/references.h"
 #include "base/files.h"
 #include "base/order.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "record/jit_capture.h"
+#include "record/jit/jit_capture.h"
 #include "record/system/proc_maps.h"
 #include "session/session.h"
 #include "symbolize/common/cache.h"

@@ -1,4 +1,4 @@
-#include "record/load_timer.h"
+#include "record/latency/load_timer.h"
 
 #include "base/quantity.h"
 #include "base/text.h"

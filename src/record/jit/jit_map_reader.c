@@ -1,4 +1,4 @@
-#include "record/jit_map_reader.h"
+#include "record/jit/jit_map_reader.h"
 
 #include "base/order.h"
 #include "base/proc_files.h"

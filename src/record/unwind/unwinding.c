@@ -1,4 +1,4 @@
-#include "record/unwinding.h"
+#include "record/unwind/unwinding.h"
 
 #include "aggregate/callchain.h"
 #include "base/text.h"

@@ -1,4 +1,4 @@
-#include "record/moved_text.h"
+#include "record/symbols/moved_text.h"
 
 #include "base/files.h"
 #include "base/proc_files.h"

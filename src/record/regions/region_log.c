@@ -1,4 +1,4 @@
-#include "record/region_log.h"
+#include "record/regions/region_log.h"
 
 #include <errno.h>
 #include <inttypes.h>

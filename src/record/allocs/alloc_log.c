@@ -1,4 +1,4 @@
-#include "record/alloc_log.h"
+#include "record/allocs/alloc_log.h"
 
 #include "base/order.h"
 #include "base/quantity.h"
@@ -7,10 +7,10 @@
 #include "perfdata/alloc_events.h"
 #include "perfdata/format.h"
 #include "perfdata/sideband.h"
-#include "record/alloc_reach.h"
+#include "record/allocs/alloc_reach.h"
+#include "record/allocs/tick_clock.h"
 #include "record/system/priority.h"
 #include "record/system/shared_log.h"
-#include "record/tick_clock.h"
 
 #include <errno.h>
 #include <inttypes.h>

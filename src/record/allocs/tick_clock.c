@@ -1,4 +1,4 @@
-#include "record/tick_clock.h"
+#include "record/allocs/tick_clock.h"
 
 #include "base/quantity.h"
 #include "memlens/alloc_log.h"

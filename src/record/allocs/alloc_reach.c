@@ -1,4 +1,4 @@
-#include "record/alloc_reach.h"
+#include "record/allocs/alloc_reach.h"
 
 #include "base/text.h"
 
