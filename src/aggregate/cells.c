@@ -32,7 +32,7 @@ static void *create(const void *options)
                             .logs = g_string_chunk_new(POOL_STEP)};
     cells->words = intern_table_create_with_values(1 + cells->options->key_count, sizeof(uint64_t));
     if (cells->options->detail == CELLS_MEANS)
-        cells->by_level = g_new0(struct shared_histograms, LEVEL_COUNT);
+        cells->by_level = g_malloc0_n(LEVEL_COUNT, sizeof *cells->by_level);
     return cells;
 }
 
@@ -41,10 +41,9 @@ static void move_histograms(struct cells *cells, struct cells *from)
 {
     for (unsigned level = 0; from->by_level && level < LEVEL_COUNT; level++) {
         for (unsigned metric = 0; metric < METRIC_COUNT; metric++) {
-            struct distribution *values = &from->by_level[level].metrics[metric];
             if (cells)
-                distribution_merge(&cells->by_level[level].metrics[metric], values);
-            distribution_clear(values);
+                distribution_merge(&cells->by_level[level][metric], &from->by_level[level][metric]);
+            distribution_clear(&from->by_level[level][metric]);
         }
     }
 }
@@ -97,6 +96,25 @@ static bool find_words(struct cells *cells, const struct batch *batch, uint32_t 
     return true;
 }
 
+// Which metrics a sample has cannot be predicted, so those with each are listed without a branch.
+static void add_to_histograms(const struct cells *cells, const struct batch *batch)
+{
+    uint32_t any = 0;
+    for (unsigned i = 0; i < batch->count; i++)
+        any |= batch->samples[i].has;
+    for (unsigned metric = 0; metric < METRIC_COUNT; metric++) {
+        const struct sample *listed[BATCH_SIZE];
+        unsigned count = 0;
+        for (unsigned i = 0; any & HAS_METRIC(metric) && i < batch->count; i++) {
+            listed[count] = &batch->samples[i];
+            count += sample_has(listed[count], HAS_METRIC(metric));
+        }
+        for (unsigned i = 0; i < count; i++)
+            distribution_add(&cells->by_level[listed[i]->level][metric], listed[i]->metrics[metric],
+                             listed[i]->weight);
+    }
+}
+
 static bool add_batch(void *self, const struct batch *batch, GError **error)
 {
     struct cells *cells = self;
@@ -123,6 +141,8 @@ static bool add_batch(void *self, const struct batch *batch, GError **error)
         cells->bytes += packed_tally_add_all(tallies, batch->samples, batch->count, cells->logs,
                                              cells->by_level);
     }
+    if (cells->by_level && batch->count)
+        add_to_histograms(cells, batch);
     return cells_count(cells) <= CELLS_MAX ||
            FAIL(error, ERROR_LIMIT, "it has more than %d distinct keys\n  group by fewer",
                 CELLS_MAX);
@@ -156,8 +176,7 @@ static void move_cells(struct cells *cells, struct cells *from)
         }
         intern_table_add_all(cells->table, keys->words, count, indices);
         for (unsigned i = 0; i < count; i++)
-            packed_tally_move(&cells_at(cells, indices[i])->tally, &moved[i]->tally, cells->logs,
-                              cells->by_level ? &cells->by_level[moved[i]->level] : NULL);
+            packed_tally_move(&cells_at(cells, indices[i])->tally, &moved[i]->tally, cells->logs);
     }
     move_histograms(cells, from);
     intern_table_empty(from->table);

@@ -58,7 +58,8 @@ struct sample_key {
 // How much of a profile a view uses.
 enum cells_detail {
     CELLS_WHOLE,
-    CELLS_MEANS, // Histograms only by level. No cell may be hidden.
+    CELLS_MEANS, // A cell has counts and means, and only a level has histograms. None may be
+                 // hidden.
     CELLS_SUMS,  // No counts or histograms.
     CELLS_NONE,
 };
@@ -71,11 +72,11 @@ struct cells_options {
 
 struct cells {
     const struct cells_options *options;
-    struct intern_table *table;         // Its entries are the cells.
-    struct intern_table *words;         // Each one's value is the position of its first sample.
-    GStringChunk *logs;                 // The pool of their tallies.
-    size_t bytes;                       // That the tallies hold, roughly.
-    struct shared_histograms *by_level; // NULL unless the detail is CELLS_MEANS.
+    struct intern_table *table; // Its entries are the cells.
+    struct intern_table *words; // Each one's value is the position of its first sample.
+    GStringChunk *logs;         // The pool of their tallies.
+    size_t bytes;               // That the tallies hold, roughly.
+    struct distribution (*by_level)[METRIC_COUNT]; // NULL unless the detail is CELLS_MEANS.
 };
 
 // The second is for keys that are `in_order`.

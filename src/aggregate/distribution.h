@@ -18,7 +18,7 @@ struct weighted_bucket {
 };
 
 // All zeros is an empty one. Most rows have few values, so up to LIST_MAX are kept in a list.
-// One that has values and no list has only their sums, and so no percentiles or histogram.
+// One that has values and no list has only their count and weighted sums, and so only a mean.
 struct distribution {
     uint64_t sum;
     uint32_t count, max;

@@ -15,8 +15,22 @@ G_STATIC_ASSERT((uint64_t)BURST_NUMBERS << BURST_SHIFT < HAS_WEIGHT);
 
 #define POOLED_SIZE 32
 #define LOG_SIZE_MAX 8192
-#define SHORT_LOG_SIZE_MAX 320 // With shared histograms.
-#define UNPACKED_SIZE 4096     // What a tally with its histograms typically takes.
+#define UNPACKED_SIZE 4096 // What a tally with its histograms typically takes.
+
+#define SHORT_LOG_SIZE 64 // Where only means are wanted, running sums replace a longer log.
+
+// The samples of a tally that have the same flags. Those of one cell mostly differ only in whether
+// they missed the TLB, so a tally has one of these for each. Other flags push the earlier ones out.
+struct running_sums {
+    uint32_t flags, count; // The count stays within 16 bits, so that `weighted` cannot overflow.
+    uint64_t weight;
+    uint64_t weighted[METRIC_COUNT];
+};
+
+static bool has_running_sums(const struct packed_tally *tally)
+{
+    return tally->room == UINT16_MAX;
+}
 
 static void free_log(struct packed_tally *tally)
 {
@@ -67,11 +81,9 @@ static void add_counts(struct tally *tally, uint32_t flags, uint32_t count, uint
 }
 
 static inline void add_metric(struct tally *tally, uint32_t flags, enum metric metric,
-                              uint32_t value, uint32_t weight, struct shared_histograms *shared)
+                              uint32_t value, uint32_t weight)
 {
-    if (shared)
-        distribution_add(&shared->metrics[metric], value, weight);
-    if (shared || distribution_has_only_sums(&tally->metrics[metric]))
+    if (distribution_has_only_sums(&tally->metrics[metric]))
         distribution_add_to_sums(&tally->metrics[metric], value, weight);
     else
         distribution_add(&tally->metrics[metric], value, weight);
@@ -100,9 +112,24 @@ static inline uint16_t read_metric(const struct packed_tally *packed, size_t *at
     return value;
 }
 
-static void unpack_log(struct tally *tally, const struct packed_tally *packed,
-                       struct shared_histograms *shared)
+static void unpack_running_sums(struct tally *tally, const struct running_sums *sums)
 {
+    add_counts(tally, sums->flags, sums->count, sums->weight);
+    for (unsigned left = sums->flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1) {
+        const unsigned metric = (unsigned)__builtin_ctz(left);
+        distribution_merge(&tally->metrics[metric],
+                           &(struct distribution){.count = sums->count,
+                                                  .weight = sums->weight,
+                                                  .weighted_sum = {sums->weighted[metric]}});
+    }
+    if (sums->flags & 1U << COUNT_PLAIN_HITS)
+        wide_add(&tally->hit_latency, (struct wide){sums->weighted[METRIC_LOAD_LATENCY]});
+}
+
+static void unpack_log(struct tally *tally, const struct packed_tally *packed)
+{
+    for (unsigned i = 0; has_running_sums(packed) && i < 2; i++)
+        unpack_running_sums(tally, &packed->running[i]);
     uint32_t weight = 0, run_flags = 0, run_count = 0;
     uint64_t run_weight = 0;
     for (size_t at = 0; at < packed->size;) {
@@ -116,7 +143,7 @@ static void unpack_log(struct tally *tally, const struct packed_tally *packed,
         run_weight += weight;
         for (unsigned left = flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1)
             add_metric(tally, flags, (enum metric)__builtin_ctz(left), read_metric(packed, &at),
-                       weight, shared);
+                       weight);
     }
     add_counts(tally, run_flags, run_count, run_weight);
 }
@@ -124,6 +151,67 @@ static void unpack_log(struct tally *tally, const struct packed_tally *packed,
 static struct tally *unpacked_of(struct packed_tally *tally)
 {
     return tally->unpacked ?: (tally->unpacked = g_new0(struct tally, 1));
+}
+
+// The running sums that have room for `count` more samples with these flags.
+static inline struct running_sums *running_sums_for(struct packed_tally *tally, uint32_t flags,
+                                                    uint32_t count)
+{
+    struct running_sums *sums = &tally->running[flags >> COUNT_TLB_MISSES & 1];
+    if (G_UNLIKELY(sums->flags != flags || sums->count + count > UINT16_MAX)) {
+        if (sums->count)
+            unpack_running_sums(unpacked_of(tally), sums);
+        *sums = (struct running_sums){flags};
+    }
+    return sums;
+}
+
+// A metric that the sample lacks is 0.
+static inline void add_to_running_sums(struct packed_tally *tally, uint32_t flags, uint32_t weight,
+                                       const uint32_t *restrict metrics)
+{
+    struct running_sums *restrict sums = running_sums_for(tally, flags, 1);
+    sums->count++;
+    sums->weight += weight;
+#pragma GCC unroll 16
+    for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
+        sums->weighted[metric] += (uint64_t)metrics[metric] * weight;
+}
+
+// Adds the log or the running sums of `from` to the running sums of `into`.
+static void merge_running_sums(struct packed_tally *into, const struct packed_tally *from)
+{
+    for (unsigned i = 0; has_running_sums(from) && i < 2; i++) {
+        const struct running_sums *part = &from->running[i];
+        if (!part->count)
+            continue;
+        struct running_sums *sums = running_sums_for(into, part->flags, part->count);
+        sums->count += part->count;
+        sums->weight += part->weight;
+        for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
+            sums->weighted[metric] += part->weighted[metric];
+    }
+    uint32_t weight = 0;
+    for (size_t at = 0; at < from->size;) {
+        const uint32_t flags = read_entry(from, &at, &weight);
+        uint32_t metrics[METRIC_COUNT] = {0};
+        for (unsigned left = flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1)
+            metrics[__builtin_ctz(left)] = read_metric(from, &at);
+        add_to_running_sums(into, flags, weight, metrics);
+    }
+}
+
+// Returns by how many bytes it has grown, roughly.
+static size_t replace_log(struct packed_tally *tally)
+{
+    struct packed_tally old = *tally;
+    *tally = (struct packed_tally){.running = g_new0(struct running_sums, 2),
+                                   .room = UINT16_MAX,
+                                   .sums = old.sums,
+                                   .unpacked = old.unpacked};
+    merge_running_sums(tally, &old);
+    free_log(&old);
+    return 2 * sizeof *tally->running;
 }
 
 static void grow_log(struct packed_tally *tally, size_t room, GStringChunk *pool)
@@ -141,39 +229,31 @@ static void grow_log(struct packed_tally *tally, size_t room, GStringChunk *pool
     tally->room = (uint16_t)room;
 }
 
-static size_t log_size_max(const struct shared_histograms *shared)
-{
-    return shared ? SHORT_LOG_SIZE_MAX : LOG_SIZE_MAX;
-}
-
-// For one more entry. Returns by how many bytes the tally has grown.
-static size_t make_room(struct packed_tally *tally, GStringChunk *pool,
-                        struct shared_histograms *shared)
+// Returns by how many bytes it has grown.
+static size_t make_room(struct packed_tally *tally, size_t more, GStringChunk *pool)
 {
     size_t grown = 0;
-    if (tally->size + ENTRY_SIZE_MAX > log_size_max(shared)) {
-        grown = tally->unpacked ? 0 : shared ? sizeof(struct tally) : UNPACKED_SIZE;
-        unpack_log(unpacked_of(tally), tally, shared);
+    if (tally->size + more > LOG_SIZE_MAX) {
+        grown = tally->unpacked ? 0 : UNPACKED_SIZE;
+        unpack_log(unpacked_of(tally), tally);
         tally->size = 0;
         tally->weight = 0;
     }
-    if (tally->size + ENTRY_SIZE_MAX > tally->room) {
-        const size_t room = MIN(MAX(tally->size + ENTRY_SIZE_MAX + 4, 3 * (size_t)tally->size),
-                                log_size_max(shared));
+    if (tally->size + more > tally->room) {
+        const size_t room = MIN(MAX(tally->size + more + 4, 3 * (size_t)tally->size), LOG_SIZE_MAX);
         grown += room - tally->room;
         grow_log(tally, room, pool);
     }
     return grown;
 }
 
-static void add_unpacked(struct tally *tally, const struct sample *sample,
-                         struct shared_histograms *shared)
+static void add_unpacked(struct tally *tally, const struct sample *sample)
 {
     const uint32_t flags = flags_of(sample);
     add_counts(tally, flags, 1, sample->weight);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (sample_has(sample, HAS_METRIC(metric)))
-            add_metric(tally, flags, metric, sample->metrics[metric], sample->weight, shared);
+            add_metric(tally, flags, metric, sample->metrics[metric], sample->weight);
     }
 }
 
@@ -196,7 +276,7 @@ static inline void append(struct packed_tally *tally, const struct sample *sampl
 }
 
 size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sample *samples,
-                            unsigned count, GStringChunk *pool, struct shared_histograms *by_level)
+                            unsigned count, GStringChunk *pool, bool only_means)
 {
     // Whether a sample has a cost cannot be predicted, so those that do are listed without a
     // branch.
@@ -204,7 +284,12 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
     unsigned costly_count = 0;
     g_assert(count <= UINT8_MAX);
     for (unsigned i = 0; i < count; i++) {
-        __builtin_prefetch((const void *)((uintptr_t)tallies[i]->log + tallies[i]->size), 1);
+        const size_t sums_size = only_means ? sizeof(struct running_sums) : 0;
+        const uintptr_t place =
+            (uintptr_t)tallies[i]->log + tallies[i]->size + samples[i].tlb_miss * sums_size;
+        __builtin_prefetch((const void *)place, 1);
+        if (only_means)
+            __builtin_prefetch((const void *)(place + sums_size - 1), 1);
         costly[costly_count] = (uint8_t)i;
         costly_count += sample_has(&samples[i], HAS_COST | HAS_CPU_TIME);
     }
@@ -220,11 +305,17 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
         for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
             all_bits |= sample->metrics[metric];
         if (G_UNLIKELY(all_bits > UINT16_MAX)) {
-            add_unpacked(unpacked_of(tally), sample, by_level ? &by_level[sample->level] : NULL);
+            add_unpacked(unpacked_of(tally), sample);
+            continue;
+        }
+        if (only_means && G_UNLIKELY(tally->size > SHORT_LOG_SIZE))
+            grown += replace_log(tally);
+        if (has_running_sums(tally)) {
+            add_to_running_sums(tally, flags_of(sample), sample->weight, sample->metrics);
             continue;
         }
         if (G_UNLIKELY(tally->size + ENTRY_SIZE_MAX > tally->room))
-            grown += make_room(tally, pool, by_level ? &by_level[sample->level] : NULL);
+            grown += make_room(tally, ENTRY_SIZE_MAX, pool);
         append(tally, sample);
     }
     for (unsigned i = 0; i < costly_count; i++)
@@ -232,8 +323,7 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
     return grown;
 }
 
-void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool,
-                       struct shared_histograms *shared)
+void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool)
 {
     if (!into->sums.samples && from->room > POOLED_SIZE) {
         *into = *from;
@@ -243,10 +333,14 @@ void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GSt
     sums_merge(&into->sums, &from->sums);
     if (from->unpacked)
         tally_merge(unpacked_of(into), from->unpacked);
-    if (into->unpacked || into->size + from->size > log_size_max(shared)) {
+    if (has_running_sums(into) || has_running_sums(from)) {
+        if (!has_running_sums(into))
+            replace_log(into);
+        merge_running_sums(into, from);
+    } else if (into->unpacked || into->size + from->size > LOG_SIZE_MAX) {
         // Once there are histograms, a log beside them would only take more memory.
-        unpack_log(unpacked_of(into), into, shared);
-        unpack_log(into->unpacked, from, shared);
+        unpack_log(unpacked_of(into), into);
+        unpack_log(into->unpacked, from);
         free_log(into);
     } else if (from->size) {
         if (into->size + from->size > into->room)
@@ -263,19 +357,7 @@ void tally_add_packed(struct tally *into, const struct packed_tally *from)
     sums_merge(&into->sums, &from->sums);
     if (from->unpacked)
         tally_merge(into, from->unpacked);
-    unpack_log(into, from, NULL);
-}
-
-void tally_add_unshared(struct tally *into, const struct packed_tally *from)
-{
-    struct packed_tally rest = *from;
-    struct tally counts;
-    if (from->unpacked) {
-        counts = *from->unpacked;
-        memset(counts.metrics, 0, sizeof counts.metrics);
-        rest.unpacked = &counts;
-    }
-    tally_add_packed(into, &rest);
+    unpack_log(into, from);
 }
 
 void packed_tally_sum_metric(const struct packed_tally *tally, enum metric metric, struct wide *sum,
@@ -284,6 +366,11 @@ void packed_tally_sum_metric(const struct packed_tally *tally, enum metric metri
     if (tally->unpacked) {
         wide_add(sum, tally->unpacked->metrics[metric].weighted_sum);
         *weight += tally->unpacked->metrics[metric].weight;
+    }
+    for (unsigned i = 0; has_running_sums(tally) && i < 2; i++) {
+        const struct running_sums *sums = &tally->running[i];
+        wide_add(sum, (struct wide){sums->weighted[metric]});
+        *weight += sums->flags >> METRICS_SHIFT & HAS_METRIC(metric) ? sums->weight : 0;
     }
     uint32_t own_weight = 0;
     for (size_t at = 0; at < tally->size;) {

@@ -3,8 +3,8 @@
 // long, or when a view asks. So adding touches two or three cache lines, where a tally would take a
 // dozen.
 //
-// A view that shows no histogram of a row needs none for a cell. Then the log stays short, and when
-// it is full its values go to histograms that many tallies share. The tally keeps only their sums.
+// A view that shows only means for its rows needs no log of a busy cell. Running sums then take the
+// log's place, and the tally that they make has no histograms and no unweighted sums of metrics.
 #pragma once
 
 #include "aggregate/tally.h"
@@ -13,7 +13,10 @@
 
 // All zeros is an empty one.
 struct packed_tally {
-    uint8_t *log;
+    union {
+        uint8_t *log;
+        struct running_sums *running; // Two of them, if `room` is UINT16_MAX.
+    };
     uint16_t size, room; // Of the log.
     uint32_t weight;     // Of its last sample.
     struct sums sums;
@@ -25,24 +28,14 @@ void packed_tally_clear(struct packed_tally *tally);
 // A `pool` holds short logs, and so saves a malloc() for each. It may be NULL, or else must outlive
 // the tallies that are added to.
 
-// A histogram of each metric, for all tallies of one level.
-struct shared_histograms {
-    struct distribution metrics[METRIC_COUNT];
-};
-
-// Adds each sample to its tally. Returns by how many bytes they have grown, roughly. `by_level` is
-// NULL if each tally is to have its own histograms.
+// Adds each sample to its tally. Returns by how many bytes they have grown, roughly.
 size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sample *samples,
-                            unsigned count, GStringChunk *pool, struct shared_histograms *by_level);
+                            unsigned count, GStringChunk *pool, bool only_means);
 
-// Leaves `from` empty. `shared` is for their level, or NULL as above.
-void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool,
-                       struct shared_histograms *shared);
+// Leaves `from` empty.
+void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool);
 
 void tally_add_packed(struct tally *into, const struct packed_tally *from);
-
-// The same, less the values that have gone to shared histograms.
-void tally_add_unshared(struct tally *into, const struct packed_tally *from);
 
 // Adds one metric's weighted sum, and the sum of its weights, without the work of a histogram.
 void packed_tally_sum_metric(const struct packed_tally *tally, enum metric metric, struct wide *sum,

@@ -152,25 +152,23 @@ void profile_absorb(struct profile *profile, struct profile *from)
 void profile_total(struct profile *profile)
 {
     clear_totals(profile);
-    const struct shared_histograms *shared = profile->cells->by_level;
-    for (unsigned level = 0; shared && level < LEVEL_COUNT; level++) {
-        for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
-            distribution_merge(&profile->levels[level].metrics[metric],
-                               &shared[level].metrics[metric]);
-    }
     uint64_t hidden = 0;
     FOR_EACH_CELL (cell, profile->cells) {
         if (cells_at(profile->cells, cells_count(profile->cells)) - cell > PREFETCH_CELLS)
             __builtin_prefetch(cell[PREFETCH_CELLS].tally.log);
         if (cell->hidden)
             hidden += cell->tally.sums.samples;
-        else if (shared)
-            tally_add_unshared(&profile->levels[cell->level], &cell->tally);
         else
             tally_add_packed(&profile->levels[cell->level], &cell->tally);
     }
-    for (unsigned level = 0; level < LEVEL_COUNT; level++)
+    for (unsigned level = 0; level < LEVEL_COUNT; level++) {
+        for (unsigned metric = 0; profile->cells->by_level && metric < METRIC_COUNT; metric++) {
+            struct distribution *values = &profile->levels[level].metrics[metric];
+            distribution_clear(values);
+            distribution_merge(values, &profile->cells->by_level[level][metric]);
+        }
         tally_merge(&profile->total, &profile->levels[level]);
+    }
     profile->outcomes[OUTCOME_FILTERED] += hidden - profile->hidden;
     profile->outcomes[OUTCOME_USED] -= hidden - profile->hidden;
     profile->hidden = hidden;

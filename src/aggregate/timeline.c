@@ -68,7 +68,7 @@ static void move_all(struct timeline *timeline, struct timeline *from)
     const uint64_t ratio = timeline->length / from->length;
     for (guint i = 0; i < from->intervals->len; i++) {
         struct interval *part = interval_at(from, i), *whole = interval_at(timeline, i / ratio);
-        packed_tally_move(&whole->tally, &part->tally, NULL, NULL);
+        packed_tally_move(&whole->tally, &part->tally, NULL);
         wide_add(&whole->kernel_cost, part->kernel_cost);
         whole->kernel_samples += part->kernel_samples;
     }
@@ -152,7 +152,7 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
             (struct site_sum){MAX(sample->cost * sample->weight, 1), ~sample->raw->position};
         count += (sample->cost > 0) | !interval->tally.sums.cost;
     }
-    packed_tally_add_all(tallies, batch->samples, batch->count, NULL, NULL);
+    packed_tally_add_all(tallies, batch->samples, batch->count, NULL, false);
     packed_tally_clear(&unwanted);
     add_to_sites(timeline, *keys, sums, count);
     return true;

@@ -42,14 +42,14 @@ static void default_direction(char **argv)
 }
 
 // With a filter on names, the histograms of the total are made from those of the cells that pass.
-static bool needs_row_histograms(const struct report_options *options)
+static bool rows_need_all_values(const struct report_options *options)
 {
     bool needs =
         (options->table.format != FORMAT_TEXT && options->table.format != FORMAT_MARKDOWN) ||
         filter_tests_names(&options->table.view.request.filter) ||
-        column_needs_histogram(options->request.sort);
+        column_needs_all_values(options->request.sort);
     for (const struct column *column = options->request.columns; column->measure; column++)
-        needs |= column_needs_histogram(*column);
+        needs |= column_needs_all_values(*column);
     return needs;
 }
 
@@ -82,7 +82,7 @@ bool report_options_finish(struct report_options *options, GError **error)
     }
     if (options->sort && !column_parse(options->sort, &options->request.sort, error))
         return false;
-    if (!needs_row_histograms(options))
+    if (!rows_need_all_values(options))
         options->table.view.request.detail = CELLS_MEANS;
     return true;
 }

@@ -263,9 +263,10 @@ GArray *columns_all(void)
     return columns;
 }
 
-bool column_needs_histogram(struct column column)
+bool column_needs_all_values(struct column column)
 {
-    return column.measure && column.measure->value == metric_percentile;
+    return column.measure &&
+           (column.measure->value == metric_percentile || column.measure->value == metric_sum);
 }
 
 char *column_name(struct column column)

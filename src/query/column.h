@@ -54,8 +54,8 @@ struct measure {
 // Every column, those of the whole tally first. The caller frees the array.
 GArray *columns_all(void);
 
-// Whether a row needs its own histogram for it. `column` may have no measure.
-bool column_needs_histogram(struct column column);
+// Whether counts and means do not give it, as with a percentile. `column` may have no measure.
+bool column_needs_all_values(struct column column);
 
 // Takes names as column_name() gives them, a metric's key for its mean, and a bare statistic for
 // that of dc_miss.

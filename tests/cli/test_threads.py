@@ -66,7 +66,7 @@ class Threads(Case):
             output_of(*command, workload(), self.dir / name, input=sites)
         self.compare_views(*VIEWS, "report a b --top 0 --by level,thread,cpu", "plot a -o out")
 
-    def test_every_view_of_ibs_with_shared_histograms(self):
+    def test_every_view_of_ibs_with_histograms_by_level(self):
         """A text report keeps no histograms for its cells, unless it has a filter such as --op."""
         starts = sorted(start for start, _ in functions(workload()).values())
         sites = "".join(f"{at:x} {MIXES[i % 3]}\n" for i, at in enumerate(starts))
