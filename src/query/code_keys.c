@@ -156,12 +156,13 @@ DESCRIBE(describe_file)
 
 const struct key code_keys[] = {
     {"line", "Function", line_of, describe_line, .in_function = true, .reads_lines = true,
-     .field_names = {"function", "named", "file", "line", "inlined"}},
+     .field_names = {"function", "named", "file", "line", "inlined"}, .identity = IDENTITY_LINE},
     {"function", "Function", function_of, describe_function, .in_function = true,
-     .field_names = {"function", "named"}},
+     .field_names = {"function", "named"}, .identity = IDENTITY_FUNCTION},
     {"address", "Address", address_of, describe_address, .in_function = true, .reads_lines = true,
-     .field_names = {"function", "named", "address", "file", "line", "inlined"}},
-    {"file", "File", file_of, describe_file, .reads_lines = true},
-    {"image", "Image", image_of, describe_image},
+     .field_names = {"function", "named", "address", "file", "line", "inlined"},
+     .identity = IDENTITY_ADDRESS},
+    {"file", "File", file_of, describe_file, .reads_lines = true, .identity = IDENTITY_FILE},
+    {"image", "Image", image_of, describe_image, .identity = IDENTITY_IMAGE},
     {0},
 };

@@ -71,7 +71,8 @@ OF_SAMPLE(member_id_of)
 
 OF_CELL(object_of)
 {
-    return (struct key_value){word_of(data_objects_name_once(catalog->objects, (uint32_t)word)), 0};
+    const struct object *object = data_objects_name_once(catalog->objects, (uint32_t)word);
+    return (struct key_value){word_of(object), object->file ? word_of(object) : 0};
 }
 
 DESCRIBE(describe_object)
@@ -89,7 +90,8 @@ OF_CELL(member_of)
     const struct typed_access *access = cell_access(catalog->resolver, cell);
     // With no address, the object's name says nothing.
     const char *name = access_member(access, object) ?: word ? NULL : access_label(access);
-    return (struct key_value){key_intern(catalog, name ?: object->member), 0};
+    return (struct key_value){key_intern(catalog, name ?: object->member),
+                              !name && object->file ? object_of(catalog, cell, word).second : 0};
 }
 
 DESCRIBE(describe_member)
@@ -223,7 +225,8 @@ const struct key data_keys[] = {
      object_of,
      describe_object,
      {object_id_of, NEEDS_DATA, .is_id = true},
-     .field_names = {"object", "object_kind", "allocation_file", "allocation_line"}},
+     .field_names = {"object", "object_kind", "allocation_file", "allocation_line"},
+     .identity = IDENTITY_ALLOCATION},
     {"type", "Type", type_of, describe_type, .reads_accesses = true,
      .field_names = {"type", "untyped"}},
     {"member",
@@ -231,7 +234,8 @@ const struct key data_keys[] = {
      member_of,
      describe_member,
      {member_id_of, NEEDS_DATA, .is_id = true},
-     .reads_accesses = true},
+     .reads_accesses = true,
+     .identity = IDENTITY_ALLOCATION},
     {"page",
      "Page",
      key_as_sampled,

@@ -12,6 +12,20 @@ struct key_value {
     uint64_t first, second;
 };
 
+// What makes a row the same row in another recording, which may be of another build.
+enum key_identity {
+    IDENTITY_FIELD,      // The field with the key's name, such as a process's name without its pid.
+    IDENTITY_ALLOCATION, // Likewise, but a value's `second` may be the struct object of a heap
+                         // site, which stays the same when an edit moves its line.
+    IDENTITY_IMAGE,      // Its name. Beside a key with `in_function`, it only labels the row.
+    // The keys of code. views/diff/identity.h has the terms in which they are compared.
+    IDENTITY_FUNCTION,
+    IDENTITY_ADDRESS,
+    IDENTITY_LINE,
+    IDENTITY_OWN_LINE,
+    IDENTITY_FILE,
+};
+
 struct key {
     const char *name, *heading;
     // `word` is what `of_samples` gave for the cell's samples.
@@ -29,6 +43,7 @@ struct key {
     // The fields that describe() sets, in the order of CSV's columns. Leave it out if there is only
     // one, with the key's name.
     const char *field_names[KEY_FIELDS_MAX];
+    enum key_identity identity;
 };
 
 // These begin the definitions of a key's functions. OF_SAMPLE's body gives the word of the batch's

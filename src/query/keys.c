@@ -65,7 +65,7 @@ bool keys_add(struct keys *keys, const char *names, GError **error)
 const char *keys_heading(const struct keys *keys, unsigned index)
 {
     const struct key *key = keys->list[index];
-    for (unsigned i = 0; g_str_equal(key->name, "line") && i < keys->count; i++) {
+    for (unsigned i = 0; key->identity == IDENTITY_LINE && i < keys->count; i++) {
         if (i != index && g_str_equal(keys->list[i]->heading, key->heading))
             return "Line";
     }

@@ -45,20 +45,16 @@ const struct key own_keys[] = {
      describe_own_line,
      {chain_of, NEEDS_CALLCHAINS, .is_id = true},
      .reads_lines = true,
-     .field_names = {"own_image", "own_function", "own_file", "own_line"}},
+     .field_names = {"own_image", "own_function", "own_file", "own_line"},
+     .identity = IDENTITY_OWN_LINE},
     {0},
 };
-
-bool key_is_own_line(const struct key *key)
-{
-    return key == own_keys;
-}
 
 bool keys_have_own_line(const struct keys *keys)
 {
     bool any = false;
     for (unsigned i = 0; i < keys->count; i++)
-        any |= key_is_own_line(keys->list[i]);
+        any |= keys->list[i] == own_keys;
     return any;
 }
 
@@ -67,8 +63,8 @@ bool keys_read_lines_in(const struct keys *keys, const struct catalog *catalog,
 {
     bool any = false;
     for (unsigned i = 0; !any && i < keys->count; i++)
-        any = key_is_own_line(keys->list[i]) ? own_code_may_hold(catalog->own, image)
-                                             : keys->list[i]->reads_lines;
+        any = keys->list[i] == own_keys ? own_code_may_hold(catalog->own, image)
+                                        : keys->list[i]->reads_lines;
     return any;
 }
 

@@ -11,7 +11,6 @@ const struct own_line *own_line_find(const struct catalog *catalog, const struct
 const struct own_line *own_line_of_cell(const struct keys *keys, const struct catalog *catalog,
                                         const struct profile *profile, const struct cell *cell);
 
-bool key_is_own_line(const struct key *key);
 bool keys_have_own_line(const struct keys *keys);
 
 // Whether some key needs the lines of this image. `own-line` needs none of a system's library.

@@ -198,16 +198,22 @@ static struct object name_allocation(const struct data_objects *objects, struct 
     const struct function *function = resolver_function(objects->resolver, site);
     const struct location *location = resolver_location(objects->resolver, site);
     const struct own_line *own = own_code_find(objects->own, site, OWN_ALLOCATION);
-    const struct frame *frame = !location ? NULL : own ? &own->frame : location->frames;
-    g_autofree char *file = frame ? g_path_get_basename(frame->file) : NULL;
     const char *outer = function->name ?: site.image->name;
-    const uint64_t within = site.offset - (function->name ? function->offset : 0);
-    const char *name = text_take_interned(
-        objects->strings,
-        frame ? g_strdup_printf("heap at %s:%u (%s)", file, frame->line,
-                                frame->function ? frame->function : outer)
-              : g_strdup_printf("heap at %s+0x%" G_GINT64_MODIFIER "x", outer, within));
-    return (struct object){"heap", name, name, frame ? frame->file : NULL, frame ? frame->line : 0};
+    struct object object = {"heap"};
+    char *name;
+    if (location) {
+        const struct frame *frame = own ? &own->frame : location->frames;
+        object.function = frame->function ?: outer;
+        object.file = frame->file;
+        object.line = frame->line;
+        g_autofree char *file = g_path_get_basename(frame->file);
+        name = g_strdup_printf("heap at %s:%u (%s)", file, object.line, object.function);
+    } else {
+        name = g_strdup_printf("heap at %s+0x%" G_GINT64_MODIFIER "x", outer,
+                               site.offset - (function->name ? function->offset : 0));
+    }
+    object.name = object.member = text_take_interned(objects->strings, name);
+    return object;
 }
 
 const struct object *data_objects_name(struct data_objects *objects, uint32_t id)

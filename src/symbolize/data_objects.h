@@ -10,8 +10,8 @@
 struct object {
     const char *kind; // "global", "heap", "stack" or "other".
     const char *name;
-    const char *member; // The name, with the path to the member where one is known.
-    const char *file;   // Of an allocation, or NULL.
+    const char *member;          // The name, with the path to the member where one is known.
+    const char *function, *file; // Of an allocation whose line is known. Otherwise NULL.
     uint32_t line;
 };
 

@@ -15,30 +15,28 @@ static int by_line(const void *left, const void *right)
     return ORDER(((const struct heap_site *)left)->line, ((const struct heap_site *)right)->line);
 }
 
-// The sites of one build, in order, under their function.
-static GHashTable *sites_by_function(const struct diff_input *runs, const GPtrArray *names,
-                                     unsigned build)
+// The sites of one build, under their function.
+static GHashTable *sites_by_function(const struct diff_input *runs, size_t count,
+                                     const struct key *key, unsigned build)
 {
-    g_autoptr(GRegex) form = g_regex_new("^heap at (.+?):(\\d{1,9}) (.*)", G_REGEX_RAW, 0, NULL);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTable *functions =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
-    for (guint run = 0; run < names->len; run++) {
-        GHashTableIter each;
-        void *name;
-        for (g_hash_table_iter_init(&each, names->pdata[run]);
-             runs[run].build == build && g_hash_table_iter_next(&each, &name, NULL);) {
-            g_autoptr(GMatchInfo) parts = NULL;
-            if (!g_hash_table_add(seen, name) || !g_regex_match(form, name, 0, &parts))
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
+    for (const struct diff_input *run = runs; run < runs + count; run++) {
+        const uint32_t cells = run->build == build ? profile_cell_count(run->profile) : 0;
+        for (uint32_t i = 0; i < cells; i++) {
+            const struct cell *cell = profile_cell_at(run->profile, i);
+            if (cell->hidden)
                 continue;
-            g_autofree char *line = g_match_info_fetch(parts, 2),
-                            *function = g_match_info_fetch(parts, 3);
-            GArray *sites = g_hash_table_lookup(functions, function);
+            const struct object *object =
+                pointer_in(key_of_cell(key, &run->session->catalog, run->profile, cell).second);
+            if (!object || !g_hash_table_add(seen, UNCONST(object->name)))
+                continue;
+            GArray *sites = g_hash_table_lookup(functions, object->function);
             if (!sites)
-                g_hash_table_insert(functions, g_steal_pointer(&function),
+                g_hash_table_insert(functions, UNCONST(object->function),
                                     sites = g_array_new(false, false, sizeof(struct heap_site)));
-            g_array_append_val(sites, ((struct heap_site){g_ascii_strtoll(line, NULL, 10), name}));
-            g_array_sort(sites, by_line);
+            g_array_append_val(sites, ((struct heap_site){object->line, object->name}));
         }
     }
     return functions;
@@ -70,8 +68,10 @@ static int64_t best_shift(const GArray *before, const GArray *after)
 }
 
 // With as many sites on both sides, they pair in order. A new site must match no old name.
-static void pair(const GArray *before, const GArray *after, GHashTable *moves)
+static void pair(GArray *before, GArray *after, GHashTable *moves)
 {
+    g_array_sort(before, by_line);
+    g_array_sort(after, by_line);
     const int64_t shift = before->len == after->len ? 0 : best_shift(before, after);
     for (guint i = 0; i < after->len; i++) {
         const struct heap_site *site = &g_array_index(after, struct heap_site, i);
@@ -103,21 +103,26 @@ static bool is_rebuilt(const struct diff_input *runs, size_t run)
     return samples >= SAMPLES_MIN;
 }
 
-GPtrArray *heap_sites_pair(const struct diff_input *runs, const GPtrArray *names)
+GPtrArray *heap_sites_pair(const struct diff_input *runs, size_t count, const struct key *key)
 {
     GPtrArray *all = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
-    g_autoptr(GHashTable) first = sites_by_function(runs, names, runs->build);
-    for (guint run = 0; run < names->len; run++) {
+    g_autoptr(GHashTable) first = sites_by_function(runs, count, key, runs->build);
+    g_autoptr(GHashTable) by_build =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    for (size_t run = 0; run < count; run++) {
         GHashTable *moves = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
         g_ptr_array_add(all, moves);
         if (!g_hash_table_size(first) || runs[run].build == runs->build || !is_rebuilt(runs, run))
             continue;
-        g_autoptr(GHashTable) later = sites_by_function(runs, names, runs[run].build);
+        GHashTable *later = g_hash_table_lookup(by_build, GUINT_TO_POINTER(runs[run].build));
+        if (!later)
+            g_hash_table_insert(by_build, GUINT_TO_POINTER(runs[run].build),
+                                later = sites_by_function(runs, count, key, runs[run].build));
         GHashTableIter each;
         void *function, *sites;
         for (g_hash_table_iter_init(&each, later);
              g_hash_table_iter_next(&each, &function, &sites);) {
-            const GArray *before = g_hash_table_lookup(first, function), *after = sites;
+            GArray *before = g_hash_table_lookup(first, function), *after = sites;
             if (before && MAX(before->len, after->len) <= SITES_MAX)
                 pair(before, after, moves);
         }

@@ -17,7 +17,7 @@
 struct naming {
     const struct diff_input *runs;
     size_t count;
-    const char *key;
+    enum key_identity kind;
     GStringChunk *strings;
     GPtrArray *lists;
 };
@@ -113,7 +113,7 @@ static void name_by_symbols(const struct naming *naming)
             naming->strings, named    ? name_without_suffix(function->name)
                              : steady ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
                                       : g_strconcat(image, NO_NAMES, NULL));
-        if (g_str_equal(naming->key, "address") && (named || steady) && cell_has_address(cell)) {
+        if (naming->kind == IDENTITY_ADDRESS && (named || steady) && cell_has_address(cell)) {
             identity->has_offset = true;
             identity->offset = (int64_t)(cell->site.offset - function->offset);
         }
@@ -133,7 +133,7 @@ static void expect_lines(const struct naming *naming, GHashTable *wanted)
 
 static void name_by_lines(const struct naming *naming, bool innermost)
 {
-    const bool by_file = g_str_equal(naming->key, "file");
+    const bool by_file = naming->kind == IDENTITY_FILE;
     expect_lines(naming, NULL);
     g_autoptr(GHashTable) uneven = find_uneven_images(naming, true);
     const struct cell *cell;
@@ -347,24 +347,24 @@ static void qualify(const struct naming *naming)
     }
 }
 
-GPtrArray *identities_create(const struct diff_input *runs, size_t count, const struct key *key,
+GPtrArray *identities_create(const struct diff_input *runs, size_t count, enum key_identity kind,
                              bool innermost, GStringChunk *strings)
 {
-    const struct naming naming = {runs, count, key->name, strings,
+    const struct naming naming = {runs, count, kind, strings,
                                   g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref)};
     for (size_t run = 0; run < count; run++)
         g_ptr_array_add(naming.lists,
                         g_array_set_size(g_array_new(false, true, sizeof(struct identity)),
                                          profile_cell_count(runs[run].profile)));
-    if (key_is_own_line(key))
+    if (kind == IDENTITY_OWN_LINE)
         name_by_own_lines(&naming);
     else
         name_by_symbols(&naming);
-    if (g_str_equal(key->name, "function") || (g_str_equal(key->name, "line") && !innermost))
+    if (kind == IDENTITY_FUNCTION || (kind == IDENTITY_LINE && !innermost))
         follow_into_callers(&naming);
-    if (g_str_equal(key->name, "line") || g_str_equal(key->name, "file"))
+    if (kind == IDENTITY_LINE || kind == IDENTITY_FILE)
         name_by_lines(&naming, innermost);
-    else if (!key_is_own_line(key))
+    else if (kind != IDENTITY_OWN_LINE)
         find_files_of_namesakes(&naming);
     qualify(&naming);
     return naming.lists;

@@ -16,7 +16,7 @@ struct identity {
 };
 
 // For each run, an array of struct identity with one for each cell, as profile_cell_at() numbers
-// them. `key` is a key of code. A line has two identities: the line in its function, and with
-// `innermost` the line that is inlined there.
-GPtrArray *identities_create(const struct diff_input *runs, size_t count, const struct key *key,
+// them. `kind` is that of a key of code. A line has two identities: the line in its function, and
+// with `innermost` the line that is inlined there.
+GPtrArray *identities_create(const struct diff_input *runs, size_t count, enum key_identity kind,
                              bool innermost, GStringChunk *strings);

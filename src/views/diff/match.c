@@ -1,5 +1,6 @@
 #include "views/diff/match.h"
 
+#include "base/intern_table.h"
 #include "query/accesses.h"
 #include "query/own_key.h"
 #include "views/diff/heap_sites.h"
@@ -13,10 +14,20 @@ struct matcher {
     const struct keys *keys;
     GPtrArray *identities[KEYS_MAX]; // For the keys of code.
     GPtrArray *inlined;              // For the key `line`: the identities of the innermost lines.
-    GPtrArray *names[KEYS_MAX], *moves[KEYS_MAX]; // For the keys of objects: see heap_sites.h.
-    GHashTable *by_name;
+    GPtrArray *moves[KEYS_MAX];      // For the keys of objects: see heap_sites.h.
+    GStringChunk *strings;
+    struct intern_table *plain_values; // By run, key and struct key_value: a struct plain_value.
+    struct intern_table *rows;         // By the identities of all keys: an index in `matches`.
     GPtrArray *matches;
 };
+
+// A value of a key that is not of code. Its strings are interned.
+struct plain_value {
+    const char *identity, *label;
+    struct field fields[2]; // The second may have no name.
+};
+
+#define IDENTITY_WORDS 4
 
 static void match_destroy(void *pointer)
 {
@@ -52,30 +63,58 @@ static const struct identity *identity_in(const struct matcher *matcher, const G
                  : NULL;
 }
 
-// Fields such as a pid differ from run to run, so only the field named like the key is compared.
-static char *describe_plain(const struct key *key, const struct diff_input *run,
-                            const struct cell *cell, GArray *fields)
+static struct field keep_field(GStringChunk *strings, const struct field *field)
 {
-    g_autoptr(GArray) own = fields_create();
-    g_autofree char *label = key->describe(
-        &run->session->catalog, key_of_cell(key, &run->session->catalog, run->profile, cell), own);
-    const struct field *field = fields_find(own, key->name);
-    fields_set(fields, *field);
-    const struct field *untyped = fields_find(own, "untyped");
-    if (untyped) { // Each reason for having no type has its own row.
-        fields_set(fields, *untyped);
-        return g_steal_pointer(&label);
-    }
-    return field->type == FIELD_TEXT     ? g_strdup(field->text)
-           : field->type == FIELD_ABSENT ? g_strdup("[unknown]")
-                                         : g_steal_pointer(&label);
+    struct field kept = field ? *field : (struct field){0};
+    if (kept.type == FIELD_TEXT)
+        kept.text = g_string_chunk_insert_const(strings, kept.text);
+    return kept;
+}
+
+// Each value is described once, since that can be slow: "[heap]" sums the pages of all processes.
+// The result is valid until the next call.
+static const struct plain_value *plain_value_of(const struct matcher *matcher, size_t run,
+                                                unsigned k, const struct cell *cell)
+{
+    const struct key *key = matcher->keys->list[k];
+    const struct catalog *catalog = &matcher->runs[run].session->catalog;
+    const struct key_value value = key_of_cell(key, catalog, matcher->runs[run].profile, cell);
+    struct plain_value *plain =
+        intern_table_at(matcher->plain_values, (uint64_t[]){run, k, value.first, value.second});
+    if (plain->label)
+        return plain;
+    g_autoptr(GArray) fields = fields_create();
+    g_autofree char *whole = key->describe(catalog, value, fields);
+    // Fields such as a pid differ from run to run, so only the field named like the key is kept.
+    // But each reason for having no type has its own row.
+    const struct field *field = fields_find(fields, key->name),
+                       *untyped = fields_find(fields, "untyped");
+    const char *label = untyped                       ? whole
+                        : field->type == FIELD_TEXT   ? field->text
+                        : field->type == FIELD_ABSENT ? "[unknown]"
+                                                      : whole;
+    const struct object *site = matcher->moves[k] ? pointer_in(value.second) : NULL;
+    const char *moved =
+        site ? g_hash_table_lookup(matcher->moves[k]->pdata[run], site->name) ?: site->name : NULL;
+    *plain = (struct plain_value){
+        g_string_chunk_insert_const(matcher->strings, moved ?: label),
+        g_string_chunk_insert_const(matcher->strings, label),
+        {keep_field(matcher->strings, field), keep_field(matcher->strings, untyped)}};
+    return plain;
+}
+
+static char *describe_plain(const struct plain_value *plain, GArray *fields)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(plain->fields) && plain->fields[i].name; i++)
+        fields_set(fields, plain->fields[i]);
+    return g_strdup(plain->label);
 }
 
 // The labels and fields are those that a report has.
 static char *describe_code(const struct key *key, const struct identity *identity,
                            const struct identity *inlined, GArray *fields)
 {
-    if (key_is_own_line(key))
+    if (key->identity == IDENTITY_OWN_LINE)
         return own_line_describe(&(struct own_line){identity->image,
                                                     {*identity->name ? identity->name : NULL,
                                                      identity->file, identity->line}},
@@ -84,7 +123,7 @@ static char *describe_code(const struct key *key, const struct identity *identit
     fields_set_text(fields, "file", identity->file);
     if (key->in_function)
         fields_set_text(fields, "function", identity->name);
-    if (g_str_equal(key->name, "line")) {
+    if (key->identity == IDENTITY_LINE) {
         fields_set_text(fields, "file", inlined->file);
         fields_set_integer(fields, "line", inlined->has_offset, inlined->line);
         if (identity->has_offset)
@@ -95,7 +134,7 @@ static char *describe_code(const struct key *key, const struct identity *identit
             g_autofree char *file = g_path_get_basename(inlined->file);
             g_string_append_printf(label, " (%s:%u)", file, inlined->line);
         }
-    } else if (g_str_equal(key->name, "address")) {
+    } else if (key->identity == IDENTITY_ADDRESS) {
         if (identity->has_offset)
             g_string_append_printf(label, "+0x%" PRIx64, (uint64_t)identity->offset);
         fields_set_text(fields, "address", label->str);
@@ -114,11 +153,10 @@ static void describe(const struct matcher *matcher, struct match *match, size_t 
         const struct identity *identity =
             identity_in(matcher, matcher->identities[k], run, match->cell);
         match->labels[k] =
-            identity
-                ? describe_code(keys->list[k], identity,
-                                identity_in(matcher, matcher->inlined, run, match->cell),
-                                match->fields)
-                : describe_plain(keys->list[k], &matcher->runs[run], match->cell, match->fields);
+            identity ? describe_code(keys->list[k], identity,
+                                     identity_in(matcher, matcher->inlined, run, match->cell),
+                                     match->fields)
+                     : describe_plain(plain_value_of(matcher, run, k, match->cell), match->fields);
     }
     const enum precision precision = match->cell->precision;
     match->precision =
@@ -126,42 +164,39 @@ static void describe(const struct matcher *matcher, struct match *match, size_t 
     fields_set_text(match->fields, "attribution", precision_mark(match->precision));
 }
 
-static void add_identity(GString *name, const struct identity *identity)
+static void put_identity(uint64_t words[IDENTITY_WORDS], const struct identity *identity)
 {
-    g_string_append_printf(name, "%p %p %d %" PRId64 "\n", (const void *)identity->name,
-                           (const void *)identity->qualifier, identity->has_offset,
-                           identity->offset);
+    words[0] = word_of(identity->name);
+    words[1] = word_of(identity->qualifier);
+    words[2] = identity->has_offset;
+    words[3] = (uint64_t)identity->offset;
 }
 
 static struct match *match_for(struct matcher *matcher, size_t run, const struct cell *cell)
 {
     const struct keys *keys = matcher->keys;
-    // CPU time is never added to Time at Access.
-    g_autoptr(GString) name = g_string_new(cell->precision == PRECISION_UNDECODED ? "cpu " : "");
+    // CPU time is never added to Time at Access. After that word, each key has a place, and so has
+    // the innermost line.
+    uint64_t words[1 + (KEYS_MAX + 1) * IDENTITY_WORDS] = {cell->precision == PRECISION_UNDECODED};
     for (unsigned k = 0; k < keys->count; k++) {
+        uint64_t *place = &words[1 + k * IDENTITY_WORDS];
         const struct identity *identity = identity_in(matcher, matcher->identities[k], run, cell);
-        if (identity) {
-            add_identity(name, identity);
-            const struct identity *inlined = identity_in(matcher, matcher->inlined, run, cell);
-            if (inlined && inlined->depth > identity->depth)
-                add_identity(name, inlined);
-        } else if (!g_str_equal(keys->list[k]->name, "image") || !keys_in_function(keys)) {
-            g_autofree char *label = describe_plain(keys->list[k], &matcher->runs[run], cell, NULL);
-            const char *moved = matcher->moves[k]
-                                    ? g_hash_table_lookup(matcher->moves[k]->pdata[run], label)
-                                    : NULL;
-            g_string_append_printf(name, "%zu %s", strlen(moved ?: label), moved ?: label);
-        }
+        const struct identity *inlined = identity_in(matcher, matcher->inlined, run, cell);
+        if (identity)
+            put_identity(place, identity);
+        else if (keys->list[k]->identity != IDENTITY_IMAGE || !keys_in_function(keys))
+            *place = word_of(plain_value_of(matcher, run, k, cell)->identity);
+        if (identity && inlined && inlined->depth > identity->depth)
+            put_identity(&words[1 + keys->count * IDENTITY_WORDS], inlined);
     }
-    struct match *match = g_hash_table_lookup(matcher->by_name, name->str);
-    if (!match) {
-        match = g_malloc0(sizeof *match + matcher->count * sizeof *match->parts);
+    const uint32_t index = intern_table_add(matcher->rows, words);
+    if (index == matcher->matches->len) {
+        struct match *match = g_malloc0(sizeof *match + matcher->count * sizeof *match->parts);
         match->count = matcher->count;
         match->fields = fields_create();
-        g_hash_table_insert(matcher->by_name, g_strdup(name->str), match);
         g_ptr_array_add(matcher->matches, match);
     }
-    return match;
+    return matcher->matches->pdata[index];
 }
 
 static void add_run(struct matcher *matcher, size_t run)
@@ -184,22 +219,6 @@ static void add_run(struct matcher *matcher, size_t run)
         if (match->session == session)
             describe(matcher, match, run);
     }
-}
-
-static GPtrArray *list_names(const struct matcher *matcher, const struct key *key)
-{
-    GPtrArray *names = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
-    for (size_t run = 0; run < matcher->count; run++) {
-        GHashTable *set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-        g_ptr_array_add(names, set);
-        const struct profile *profile = matcher->runs[run].profile;
-        for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
-            const struct cell *cell = profile_cell_at(profile, i);
-            if (!cell->hidden)
-                g_hash_table_add(set, describe_plain(key, &matcher->runs[run], cell, NULL));
-        }
-    }
-    return names;
 }
 
 // A row that the last run lacks has the line number of an earlier build, which another row may have
@@ -231,34 +250,39 @@ static void set_labels_apart(const struct matcher *matcher)
 GPtrArray *matches_create(const struct diff_input *runs, size_t count)
 {
     g_autoptr(GStringChunk) strings = g_string_chunk_new(1 << 16);
-    g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct matcher matcher = {runs, count, &runs[0].session->request->keys, .by_name = by_name,
-                              .matches = g_ptr_array_new_with_free_func(match_destroy)};
-    for (size_t run = 0; keys_read_accesses(matcher.keys) && run < count; run++)
+    const struct keys *keys = &runs[0].session->request->keys;
+    g_autoptr(intern_table_t) plain_values =
+        intern_table_create_with_values(4, sizeof(struct plain_value));
+    g_autoptr(intern_table_t) rows = intern_table_create(1 + (keys->count + 1) * IDENTITY_WORDS);
+    struct matcher matcher = {runs,
+                              count,
+                              keys,
+                              .strings = strings,
+                              plain_values,
+                              rows,
+                              g_ptr_array_new_with_free_func(match_destroy)};
+    for (size_t run = 0; keys_read_accesses(keys) && run < count; run++)
         cells_expect_accesses(runs[run].session->catalog.resolver, runs[run].profile);
-    for (unsigned k = 0; k < matcher.keys->count; k++) {
-        const struct key *key = matcher.keys->list[k];
-        if (key->in_function || key->reads_lines)
-            matcher.identities[k] = identities_create(runs, count, key, false, strings);
-        if (g_str_equal(key->name, "line") || key_is_own_line(key))
+    for (unsigned k = 0; k < keys->count; k++) {
+        const enum key_identity kind = keys->list[k]->identity;
+        if (kind >= IDENTITY_FUNCTION)
+            matcher.identities[k] = identities_create(runs, count, kind, false, strings);
+        if (kind == IDENTITY_LINE || kind == IDENTITY_OWN_LINE)
             shift_lines(runs, count, matcher.identities[k]);
-        if (g_str_equal(key->name, "line") && !matcher.inlined) {
-            matcher.inlined = identities_create(runs, count, key, true, strings);
+        if (kind == IDENTITY_LINE) {
+            matcher.inlined = identities_create(runs, count, kind, true, strings);
             shift_lines(runs, count, matcher.inlined);
         }
-        if (g_str_equal(key->name, "object") || g_str_equal(key->name, "member")) {
-            matcher.names[k] = list_names(&matcher, key);
-            matcher.moves[k] = heap_sites_pair(runs, matcher.names[k]);
-        }
+        if (kind == IDENTITY_ALLOCATION)
+            matcher.moves[k] = heap_sites_pair(runs, count, keys->list[k]);
     }
     for (size_t run = 0; run < count; run++)
         add_run(&matcher, run);
     set_labels_apart(&matcher);
     g_clear_pointer(&matcher.inlined, g_ptr_array_unref);
-    for (unsigned k = 0; k < matcher.keys->count; k++) {
+    for (unsigned k = 0; k < keys->count; k++) {
         g_clear_pointer(&matcher.identities[k], g_ptr_array_unref);
         g_clear_pointer(&matcher.moves[k], g_ptr_array_unref);
-        g_clear_pointer(&matcher.names[k], g_ptr_array_unref);
     }
     return matcher.matches;
 }

@@ -180,7 +180,7 @@ static void add_row(struct document *document, const struct comparison *comparis
 // If all rows are of one image, its column is dropped to make room for the names.
 static bool needs_image_column(const struct comparison *comparison, const struct keys *keys)
 {
-    bool needed = !keys_in_function(keys) || !g_str_equal(keys->list[0]->name, "image");
+    bool needed = !keys_in_function(keys) || keys->list[0]->identity != IDENTITY_IMAGE;
     const struct difference *first = comparison->rows->pdata[0];
     for (guint i = 1; i < comparison->rows->len; i++)
         needed |=

@@ -37,7 +37,7 @@ static void add_labels(struct chart *chart, const GPtrArray *matches)
 {
     const struct keys *keys = &chart->series->runs->session->request->keys;
     const struct match *first = matches->pdata[0];
-    const bool image_first = keys->count > 1 && g_str_equal(keys->list[0]->name, "image");
+    const bool image_first = keys->count > 1 && keys->list[0]->identity == IDENTITY_IMAGE;
     bool one_image = image_first;
     for (guint i = 1; one_image && i < matches->len; i++)
         one_image = g_str_equal(((struct match *)matches->pdata[i])->labels[0], first->labels[0]);
