@@ -279,6 +279,17 @@ class Matching(Diff):
             [("f", "part1", "regressed"), ("f", "part0", "unchanged")],
         )
 
+    def test_namesakes_show_as_much_of_their_paths_as_they_need(self):
+        static = "__attribute__((used, noipa)) static long f(long *p) { return *p; }"
+        paths = "x/same/a.c", "y/same/a.c", "y/b.c"
+        sources = [f'#line 1 "/src/{path}"\n{static}' for path in paths]
+        binary = self.program("app", *sources, "int main(void) { return 0; }")
+        symbols = [line.split() for line in output_of("nm", binary).splitlines()]
+        self.write("a", binary, [(int(s[0], 16), 10, 100) for s in symbols if s[-1] == "f"])
+        text = self.memlens("diff", "a", "a").stdout
+        for end in "x/same/a.c", "y/same/a.c", "src/y/b.c":
+            self.assertIn(f"f ({end})", text)
+
     def test_live_a_fixed_loop_is_found(self):
         source = shared("workloads/planted.c").read_text()
         (self.dir / "fixed.c").write_text(source.replace("b[r * C + col]", "b[col * R + r]"))

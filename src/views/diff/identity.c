@@ -1,5 +1,6 @@
 #include "views/diff/identity.h"
 
+#include "base/intern_table.h"
 #include "base/names.h"
 #include "base/text.h"
 #include "query/own_key.h"
@@ -8,6 +9,7 @@
 #include <string.h>
 
 #define PATH_DEPTH_MAX 8
+#define WHOLE_PATH UINT64_MAX // As a depth.
 // A function with fewer samples may be missing from a run by chance.
 #define VANISHED_SAMPLES_MIN 10
 // The parts of an image's samples that lack a name or a line, where a run has them and where not.
@@ -284,61 +286,60 @@ static const char *path_end(const char *path, unsigned depth)
 // What tells apart different functions that have the same name.
 struct distinction {
     bool by_image;
+    bool fileless; // One has no file, for want of debug information.
     unsigned file_depth;
     size_t run;
-    GPtrArray *seen; // An identity for each image and file in that run.
+    const char *image; // The first one in that run.
 };
 
-static void distinction_destroy(void *distinction)
+// Returns whether the key is new.
+static bool add_new(struct intern_table *table, const uint64_t *key)
 {
-    g_ptr_array_unref(((struct distinction *)distinction)->seen);
-    g_free(distinction);
+    const uint32_t count = table->count;
+    return intern_table_add(table, key) == count;
 }
 
-static void distinguish(struct distinction *distinction, size_t run,
-                        const struct identity *identity)
+// `seen` has what the functions of each run and name had so far: an image, and in it the last so
+// many parts of a file's path. Two files that share n parts need n + 1 to be told apart.
+static void distinguish(const struct naming *naming, struct intern_table *seen, size_t run,
+                        const struct identity *identity, struct distinction *distinction)
 {
-    if (distinction->run != run)
-        g_ptr_array_set_size(distinction->seen, 0);
+    const uint64_t name = word_of(identity->name), image = word_of(identity->image);
+    if (!add_new(seen, (uint64_t[]){run, name, image, WHOLE_PATH, word_of(identity->file)}))
+        return;
+    if (!distinction->image || distinction->run != run)
+        distinction->image = identity->image;
     distinction->run = run;
-    for (guint i = 0; i < distinction->seen->len; i++) {
-        const struct identity *other = distinction->seen->pdata[i];
-        if (other->image == identity->image && other->file == identity->file)
-            return;
-        distinction->by_image |= other->image != identity->image;
-        if (other->image != identity->image || !other->file || !identity->file ||
-            other->file == identity->file)
-            continue;
-        unsigned depth = 1;
-        while (depth < PATH_DEPTH_MAX &&
-               g_str_equal(path_end(other->file, depth), path_end(identity->file, depth)))
-            depth++;
-        distinction->file_depth = MAX(distinction->file_depth, depth);
+    distinction->by_image |= distinction->image != identity->image;
+    for (unsigned depth = 0; identity->file && depth < PATH_DEPTH_MAX; depth++) {
+        const char *end =
+            depth ? g_string_chunk_insert_const(naming->strings, path_end(identity->file, depth))
+                  : NULL;
+        if (!add_new(seen, (uint64_t[]){run, name, image, depth, word_of(end)}))
+            distinction->file_depth = MAX(distinction->file_depth, depth + 1);
     }
-    g_ptr_array_add(distinction->seen, UNCONST(identity));
 }
 
 // Programs and folders are often renamed between builds, so they count only where they must.
 static void qualify(const struct naming *naming)
 {
-    g_autoptr(GHashTable) table = g_hash_table_new_full(NULL, NULL, NULL, distinction_destroy);
-    g_autoptr(GHashTable) fileless = g_hash_table_new(NULL, NULL);
+    g_autoptr(intern_table_t) by_name =
+        intern_table_create_with_values(1, sizeof(struct distinction));
+    g_autoptr(intern_table_t) seen = intern_table_create(5);
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        if (!g_hash_table_contains(table, identity->name))
-            g_hash_table_insert(table, UNCONST(identity->name),
-                                g_memdup2(&(struct distinction){.seen = g_ptr_array_new()},
-                                          sizeof(struct distinction)));
-        distinguish(g_hash_table_lookup(table, identity->name), run, identity);
+        struct distinction *distinction =
+            intern_table_at(by_name, &(uint64_t){word_of(identity->name)});
+        distinguish(naming, seen, run, identity, distinction);
         if (!identity->file &&
             resolver_status(naming->runs[run].session->catalog.resolver, cell->site.image).lines)
-            g_hash_table_add(fileless, UNCONST(identity->name));
+            distinction->fileless = true;
     }
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct distinction *distinction = g_hash_table_lookup(table, identity->name);
-        const bool by_file = distinction->file_depth && identity->file &&
-                             !g_hash_table_contains(fileless, identity->name);
+        const struct distinction *distinction =
+            intern_table_at(by_name, &(uint64_t){word_of(identity->name)});
+        const bool by_file = distinction->file_depth && identity->file && !distinction->fileless;
         identity->qualifier = text_take_interned(
             naming->strings,
             g_strconcat(distinction->by_image ? identity->image : "",
