@@ -26,10 +26,9 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
         add_site(references, locator_site(batch->locator, raw, raw->misc, raw->ip));
         if (!references->beyond_ip)
             continue;
-        struct site statics[2];
-        if (raw->address >= KERNEL_HALF &&
-            locator_statics(batch->locator, raw, raw->address, statics))
-            add_site(references, *statics);
+        const struct site variable = locator_kernel_static(batch->locator, raw->address);
+        if (variable.image)
+            add_site(references, variable);
         for (struct chain_walk walk = {raw}; chain_next(&walk);) {
             const struct site site = locator_site(batch->locator, raw, walk.mode, walk.address);
             // Without frame pointers, user frames may be any number.

@@ -187,20 +187,28 @@ const struct vma *locator_vma(struct locator *locator, const struct raw_sample *
     return mapping ? mapping->vma : NULL;
 }
 
-unsigned locator_statics(struct locator *locator, const struct raw_sample *raw, uint64_t address,
-                         struct site sites[2])
+struct site locator_kernel_static(const struct locator *locator, uint64_t address)
 {
     const struct image *kernel = locator->kernel;
-    if (address >= KERNEL_HALF) {
-        sites[0] = (struct site){kernel, kernel ? address - kernel->base : 0};
-        return kernel && sites[0].offset < KERNEL_STATICS_SIZE;
-    }
+    return kernel && address >= KERNEL_HALF && address - kernel->base < KERNEL_STATICS_SIZE
+               ? (struct site){kernel, address - kernel->base}
+               : (struct site){0};
+}
+
+void locator_statics(struct locator *locator, const struct data_access *accesses, unsigned count,
+                     struct site (*sites)[2])
+{
     struct history *history = locator->history;
     pthread_rwlock_rdlock(&history->lock);
-    const unsigned count =
-        processes_files_around(history->processes, raw->pid, address, raw->timestamp, sites);
+    for (unsigned i = 0; i < count; i++) {
+        const struct data_access access = accesses[i];
+        sites[i][0] = locator_kernel_static(locator, access.address);
+        sites[i][1] = (struct site){0};
+        if (access.address < KERNEL_HALF)
+            processes_files_around(history->processes, access.raw->pid, access.address,
+                                   access.raw->timestamp, sites[i]);
+    }
     pthread_rwlock_unlock(&history->lock);
-    return count;
 }
 
 struct thread_name locator_thread_name(struct locator *locator, const struct raw_sample *raw,

@@ -58,9 +58,18 @@ struct site locator_site(struct locator *locator, const struct raw_sample *raw, 
 const struct vma *locator_vma(struct locator *locator, const struct raw_sample *raw,
                               uint64_t address);
 
-// The address as an offset in each image whose variables it may be among. Returns how many.
-unsigned locator_statics(struct locator *locator, const struct raw_sample *raw, uint64_t address,
-                         struct site sites[2]);
+// An address of the kernel as an offset in its image. It has no image if no variable can be there.
+struct site locator_kernel_static(const struct locator *locator, uint64_t address);
+
+struct data_access {
+    const struct raw_sample *raw;
+    uint64_t address;
+};
+
+// Each address as an offset in up to two images whose variables it may be among. The sites that are
+// left over have no image. It takes the history's lock once.
+void locator_statics(struct locator *locator, const struct data_access *accesses, unsigned count,
+                     struct site (*sites)[2]);
 
 // `tid` may also be the pid, for the name of the process.
 struct thread_name locator_thread_name(struct locator *locator, const struct raw_sample *raw,

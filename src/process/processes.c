@@ -298,8 +298,8 @@ bool processes_find(const struct processes *processes, enum space space, uint32_
     return true;
 }
 
-unsigned processes_files_around(const struct processes *processes, uint32_t pid, uint64_t address,
-                                uint64_t timestamp, struct site sites[2])
+void processes_files_around(const struct processes *processes, uint32_t pid, uint64_t address,
+                            uint64_t timestamp, struct site sites[2])
 {
     const struct process *process = process_at(processes, pid, timestamp);
     const struct mapping *around[2] = {0};
@@ -310,5 +310,4 @@ unsigned processes_files_around(const struct processes *processes, uint32_t pid,
         if (around[i] && around[i]->first.image->kind == IMAGE_FILE)
             sites[count++] = mapping_site(around[i], address);
     }
-    return count;
 }

@@ -35,6 +35,6 @@ bool processes_find(const struct processes *processes, enum space space, uint32_
                     uint64_t address, uint64_t timestamp, struct mapping *found);
 
 // A file's variables lie near its code. Gives the address as an offset in each file whose code is
-// next to it, as if the whole file were mapped as its code is. Returns how many.
-unsigned processes_files_around(const struct processes *processes, uint32_t pid, uint64_t address,
-                                uint64_t timestamp, struct site sites[2]);
+// next to it, as if the whole file were mapped as its code is. Other sites are left alone.
+void processes_files_around(const struct processes *processes, uint32_t pid, uint64_t address,
+                            uint64_t timestamp, struct site sites[2]);

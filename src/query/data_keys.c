@@ -55,18 +55,33 @@ DESCRIBE(describe_mapping)
     return g_string_free(label, false);
 }
 
-OF_SAMPLE(object_id_of)
+static void find_objects(const struct batch *batch, enum object_detail detail, uint64_t *words)
 {
-    return batch->hidden[i]
-               ? 0
-               : data_objects_find(batch->catalog->objects, batch->locator, sample, DETAIL_OBJECT);
+    G_STATIC_ASSERT(BATCH_SIZE <= OBJECTS_AT_ONCE_MAX);
+    struct data_access accesses[BATCH_SIZE];
+    uint32_t ids[BATCH_SIZE];
+    unsigned count = 0;
+    for (unsigned i = 0; i < batch->count; i++) {
+        const struct sample *sample = &batch->samples[i];
+        words[i] = sample_has(sample, HAS_ADDRESS) && !batch->hidden[i];
+        if (words[i])
+            accesses[count++] = (struct data_access){sample->raw, sample->address};
+    }
+    if (count)
+        data_objects_find_all(batch->catalog->objects, batch->locator, accesses, count, detail,
+                              ids);
+    for (unsigned i = batch->count; i-- > 0;)
+        words[i] = words[i] && count ? ids[--count] : 0;
 }
 
-OF_SAMPLE(member_id_of)
+static void object_id_of(const struct batch *batch, uint64_t *words)
 {
-    return batch->hidden[i]
-               ? 0
-               : data_objects_find(batch->catalog->objects, batch->locator, sample, DETAIL_MEMBER);
+    find_objects(batch, DETAIL_OBJECT, words);
+}
+
+static void member_id_of(const struct batch *batch, uint64_t *words)
+{
+    find_objects(batch, DETAIL_MEMBER, words);
 }
 
 OF_CELL(object_of)

@@ -17,6 +17,12 @@ enum id_kind {
     ID_HEAP,     // An image, and the offset of a call.
 };
 
+struct id_key {
+    enum id_kind kind;
+    const void *pointer;
+    uint64_t offset, within;
+};
+
 #define ANY_ELEMENT (UINT64_C(1) << 63) // With the offset in a variable.
 #define NO_MEMBER UINT64_MAX
 
@@ -33,10 +39,10 @@ struct data_objects {
 };
 
 // With the lock held.
-static uint32_t intern(struct data_objects *objects, enum id_kind kind, const void *pointer,
-                       uint64_t first, uint64_t second)
+static uint32_t intern(struct data_objects *objects, struct id_key key)
 {
-    return intern_table_add(objects->ids, (uint64_t[]){kind, (uintptr_t)pointer, first, second});
+    return intern_table_add(objects->ids,
+                            (uint64_t[]){key.kind, (uintptr_t)key.pointer, key.offset, key.within});
 }
 
 struct data_objects *data_objects_create(struct resolver *resolver, struct own_code *own)
@@ -51,7 +57,7 @@ struct data_objects *data_objects_create(struct resolver *resolver, struct own_c
         intern_table_create_with_values(3, sizeof(uint64_t)),
         g_string_chunk_new(4096),
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)allocations_destroy)};
-    intern(objects, ID_MAPPING, "[no address]", 0, 0);
+    intern(objects, (struct id_key){ID_MAPPING, "[no address]"});
     return objects;
 }
 
@@ -78,43 +84,74 @@ static uint64_t offset_within(const struct data_objects *objects, struct site si
     return element ? within % element | ANY_ELEMENT : NO_MEMBER;
 }
 
-uint32_t data_objects_find_static(struct data_objects *objects, struct locator *locator,
-                                  const struct sample *sample, enum object_detail detail)
+// The variable at each address, if any, and the address as a site in its image.
+static void find_variables(struct resolver *resolver, struct locator *locator,
+                           const struct data_access *accesses, unsigned count, struct site *sites,
+                           struct variable *variables)
 {
-    struct site sites[2];
-    struct variable variable = {0};
-    unsigned index = locator_statics(locator, sample->raw, sample->address, sites);
-    while (!variable.name && index > 0)
-        variable = resolver_variable(objects->resolver, sites[--index]);
-    const bool is_ours = variable.name && g_str_equal(sites[index].image->name, ALLOC_LIBRARY);
-    if (is_ours)
-        variable.name = NULL;
-    const uint64_t within =
-        variable.name ? offset_within(objects, sites[index], &variable, detail) : 0;
-    const struct vma *vma = locator_vma(locator, sample->raw, sample->address);
-    const char *mapping = is_ours ? OWN_VMA : vma ? vma->name : "[unknown]";
-    pthread_mutex_lock(&objects->lock);
-    const uint32_t id =
-        variable.name ? intern(objects, ID_VARIABLE, sites[index].image, variable.offset, within)
-                      : intern(objects, ID_MAPPING, mapping, 0, 0);
-    pthread_mutex_unlock(&objects->lock);
-    return id;
+    struct site candidates[OBJECTS_AT_ONCE_MAX][2], retries[OBJECTS_AT_ONCE_MAX];
+    locator_statics(locator, accesses, count, candidates);
+    for (unsigned i = 0; i < count; i++)
+        sites[i] = candidates[i][candidates[i][1].image ? 1 : 0];
+    resolver_variables(resolver, sites, count, variables);
+    unsigned retried[OBJECTS_AT_ONCE_MAX], retry_count = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (!variables[i].name && candidates[i][1].image) {
+            retries[retry_count] = sites[i] = candidates[i][0];
+            retried[retry_count++] = i;
+        }
+    }
+    struct variable found[OBJECTS_AT_ONCE_MAX];
+    if (retry_count)
+        resolver_variables(resolver, retries, retry_count, found);
+    for (unsigned i = 0; i < retry_count; i++)
+        variables[retried[i]] = found[i];
 }
 
-// NULL where the id cannot be on the heap.
+static void find_static_ids(struct data_objects *objects, struct locator *locator,
+                            const struct data_access *accesses, unsigned count,
+                            enum object_detail detail, uint32_t *ids)
+{
+    struct site sites[OBJECTS_AT_ONCE_MAX];
+    struct variable variables[OBJECTS_AT_ONCE_MAX];
+    find_variables(objects->resolver, locator, accesses, count, sites, variables);
+    struct id_key keys[OBJECTS_AT_ONCE_MAX];
+    for (unsigned i = 0; i < count; i++) {
+        const struct variable *variable = &variables[i];
+        if (variable->name && !g_str_equal(sites[i].image->name, ALLOC_LIBRARY)) {
+            keys[i] = (struct id_key){ID_VARIABLE, sites[i].image, variable->offset,
+                                      offset_within(objects, sites[i], variable, detail)};
+        } else {
+            const struct vma *vma = locator_vma(locator, accesses[i].raw, accesses[i].address);
+            keys[i] = (struct id_key){ID_MAPPING, variable->name ? OWN_VMA
+                                                  : vma          ? vma->name
+                                                                 : "[unknown]"};
+        }
+    }
+    pthread_mutex_lock(&objects->lock);
+    for (unsigned i = 0; i < count; i++)
+        ids[i] = intern(objects, keys[i]);
+    pthread_mutex_unlock(&objects->lock);
+}
+
+// Tells which of the ids can be on the heap. Only if some can does it load the log.
 static const struct allocations *allocations_for(struct data_objects *objects,
-                                                 const struct recording *recording, uint32_t id)
+                                                 const struct recording *recording,
+                                                 const uint32_t *ids, unsigned count,
+                                                 bool *may_be_heap)
 {
     pthread_mutex_lock(&objects->lock);
-    const uint64_t *key = intern_table_get(objects->ids, id);
-    const bool may_be_heap =
-        key[0] == ID_MAPPING && !g_str_has_suffix((const char *)(uintptr_t)key[1], "stack]");
-    if (may_be_heap && !g_hash_table_contains(objects->allocations, recording))
-        g_hash_table_insert(objects->allocations, UNCONST(recording),
-                            allocations_create(recording));
-    const struct allocations *allocations = g_hash_table_lookup(objects->allocations, recording);
+    struct allocations *allocations = g_hash_table_lookup(objects->allocations, recording);
+    for (unsigned i = 0; i < count; i++) {
+        const uint64_t *key = intern_table_get(objects->ids, ids[i]);
+        may_be_heap[i] =
+            key[0] == ID_MAPPING && !g_str_has_suffix((const char *)(uintptr_t)key[1], "stack]");
+        if (may_be_heap[i] && !allocations)
+            g_hash_table_insert(objects->allocations, UNCONST(recording),
+                                allocations = allocations_create(recording));
+    }
     pthread_mutex_unlock(&objects->lock);
-    return may_be_heap ? allocations : NULL;
+    return allocations;
 }
 
 // The call that names a block: the nearest in the user's own code, or else the nearest outside an
@@ -140,36 +177,74 @@ static struct site choose_call(const struct data_objects *objects, struct locato
     return calls[i];
 }
 
-uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *locator,
-                                const struct raw_sample *raw, uint64_t address, uint32_t id)
+// With the lock held.
+static uint32_t id_of_block(struct data_objects *objects, struct locator *locator,
+                            const struct raw_sample *raw, const uint64_t *frames)
 {
-    const struct recording *recording = locator_recording(locator);
-    const struct allocations *allocations =
-        recording_has_allocations(recording) ? allocations_for(objects, recording, id) : NULL;
-    const uint64_t *frames =
-        allocations ? allocations_find(allocations, raw->pid, address, raw->time) : NULL;
-    if (!frames)
-        return id;
-    pthread_mutex_lock(&objects->lock);
     const struct site first = locator_site(locator, raw, PERF_RECORD_MISC_USER, frames[0] - 1);
     uint64_t *known = intern_table_at(objects->stacks,
                                       (uint64_t[]){(uintptr_t)frames, raw->pid, first.image->id});
     if (!*known) {
         const struct site call = choose_call(objects, locator, raw, frames);
-        *known = intern(objects, ID_HEAP, call.image, call.offset, 0);
+        *known = intern(objects, (struct id_key){ID_HEAP, call.image, call.offset});
     }
-    id = (uint32_t)*known;
+    return (uint32_t)*known;
+}
+
+// Replaces the id of each access that is to a block on the heap.
+static void find_heap_ids(struct data_objects *objects, struct locator *locator,
+                          const struct data_access *accesses, unsigned count, uint32_t *ids)
+{
+    const struct recording *recording = locator_recording(locator);
+    if (!recording_has_allocations(recording))
+        return;
+    bool may_be_heap[OBJECTS_AT_ONCE_MAX];
+    const struct allocations *allocations =
+        allocations_for(objects, recording, ids, count, may_be_heap);
+    const uint64_t *frames[OBJECTS_AT_ONCE_MAX];
+    for (unsigned i = 0; i < count; i++)
+        frames[i] = may_be_heap[i] ? allocations_find(allocations, accesses[i].raw->pid,
+                                                      accesses[i].address, accesses[i].raw->time)
+                                   : NULL;
+    pthread_mutex_lock(&objects->lock);
+    for (unsigned i = 0; i < count; i++)
+        ids[i] = frames[i] ? id_of_block(objects, locator, accesses[i].raw, frames[i]) : ids[i];
     pthread_mutex_unlock(&objects->lock);
-    return id;
+}
+
+void data_objects_find_all(struct data_objects *objects, struct locator *locator,
+                           const struct data_access *accesses, unsigned count,
+                           enum object_detail detail, uint32_t *ids)
+{
+    g_assert(count <= OBJECTS_AT_ONCE_MAX);
+    find_static_ids(objects, locator, accesses, count, detail, ids);
+    find_heap_ids(objects, locator, accesses, count, ids);
 }
 
 uint32_t data_objects_find(struct data_objects *objects, struct locator *locator,
                            const struct sample *sample, enum object_detail detail)
 {
-    if (!sample_has(sample, HAS_ADDRESS))
-        return 0;
-    return data_objects_find_heap(objects, locator, sample->raw, sample->address,
-                                  data_objects_find_static(objects, locator, sample, detail));
+    uint32_t id = 0;
+    if (sample_has(sample, HAS_ADDRESS))
+        data_objects_find_all(objects, locator, &(struct data_access){sample->raw, sample->address},
+                              1, detail, &id);
+    return id;
+}
+
+uint32_t data_objects_find_static(struct data_objects *objects, struct locator *locator,
+                                  const struct sample *sample, enum object_detail detail)
+{
+    uint32_t id;
+    find_static_ids(objects, locator, &(struct data_access){sample->raw, sample->address}, 1,
+                    detail, &id);
+    return id;
+}
+
+uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *locator,
+                                const struct raw_sample *raw, uint64_t address, uint32_t id)
+{
+    find_heap_ids(objects, locator, &(struct data_access){raw, address}, 1, &id);
+    return id;
 }
 
 static struct object name_variable(const struct data_objects *objects, struct site site,

@@ -30,8 +30,14 @@ void data_objects_destroy(struct data_objects *objects);
 uint32_t data_objects_find(struct data_objects *objects, struct locator *locator,
                            const struct sample *sample, enum object_detail detail);
 
-// The two halves of that. Only the second unpacks the allocation log. It takes the id from the
-// first, and may be called after the last sample.
+// The same for many accesses. It takes each shared lock once or twice for all of them.
+#define OBJECTS_AT_ONCE_MAX VARIABLES_AT_ONCE_MAX
+void data_objects_find_all(struct data_objects *objects, struct locator *locator,
+                           const struct data_access *accesses, unsigned count,
+                           enum object_detail detail, uint32_t *ids);
+
+// The two halves of data_objects_find(). Only the second unpacks the allocation log. It takes the
+// id from the first, and may be called after the last sample.
 uint32_t data_objects_find_static(struct data_objects *objects, struct locator *locator,
                                   const struct sample *sample, enum object_detail detail);
 uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *locator,

@@ -319,23 +319,37 @@ bool resolver_is_unpatched(struct resolver *resolver, struct site site)
     return unpatched;
 }
 
-// The result's table of variables never changes again, so it can be searched without the lock.
-static const struct image_symbols *load_variables(struct resolver *resolver,
-                                                  const struct image *image)
+// An image's table of variables never changes again, so it can be searched without the lock.
+static void load_variables(struct resolver *resolver, const struct site *sites, unsigned count,
+                           struct image_symbols **tables)
 {
     LOCK(resolver);
-    struct image_symbols *symbols = &known_image_of(resolver, image)->symbols;
-    if (symbols->source->load_variables)
-        symbols->source->load_variables(symbols);
-    return symbols;
+    for (unsigned i = 0; i < count; i++) {
+        tables[i] = sites[i].image ? &known_image_of(resolver, sites[i].image)->symbols : NULL;
+        if (tables[i] && tables[i]->source->load_variables)
+            tables[i]->source->load_variables(tables[i]);
+    }
+}
+
+void resolver_variables(struct resolver *resolver, const struct site *sites, unsigned count,
+                        struct variable *variables)
+{
+    g_assert(count <= VARIABLES_AT_ONCE_MAX);
+    struct image_symbols *tables[VARIABLES_AT_ONCE_MAX];
+    load_variables(resolver, sites, count, tables);
+    for (unsigned i = 0; i < count; i++) {
+        variables[i] = tables[i] ? tables[i]->source->variable(tables[i], sites[i].offset)
+                                 : (struct variable){0};
+        if (variables[i].name)
+            resolver_note(resolver,
+                          (struct lookup){LOOKUP_VARIABLE, {sites[i].image, variables[i].offset}});
+    }
 }
 
 struct variable resolver_variable(struct resolver *resolver, struct site site)
 {
-    const struct image_symbols *symbols = load_variables(resolver, site.image);
-    const struct variable variable = symbols->source->variable(symbols, site.offset);
-    if (variable.name)
-        resolver_note(resolver, (struct lookup){LOOKUP_VARIABLE, {site.image, variable.offset}});
+    struct variable variable;
+    resolver_variables(resolver, &site, 1, &variable);
     return variable;
 }
 

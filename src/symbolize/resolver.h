@@ -64,6 +64,11 @@ uint64_t resolver_address(struct resolver *resolver, struct site site);
 
 struct variable resolver_variable(struct resolver *resolver, struct site site);
 
+// The same for many, with one turn at the lock. A site without an image has no variable.
+#define VARIABLES_AT_ONCE_MAX 256
+void resolver_variables(struct resolver *resolver, const struct site *sites, unsigned count,
+                        struct variable *variables);
+
 // The first call for a file reads all its debug information.
 struct member resolver_member(struct resolver *resolver, struct site variable, uint64_t within);
 
