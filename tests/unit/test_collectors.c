@@ -8,6 +8,7 @@
 #include "aggregate/vma_uses.h"
 #include "tests/unit/planted_samples.h"
 #include "tests/unit/unit.h"
+#include "views/diff/match.h"
 
 #define COUNT 6000
 #define WAYS_MAX 6
@@ -303,4 +304,52 @@ TEST(callchains_have_one_id_whichever_reader_meets_them)
     callchains_explain(callchains, warnings);
     CU_ASSERT(warnings->len == 1 && strstr(warnings->pdata[0], "end at once in program"));
     callchains_destroy(callchains);
+}
+
+TEST(objects_found_at_once_are_those_found_one_by_one)
+{
+    g_autoptr(planted_t) planted = planted_create(1, OBJECTS_AT_ONCE_MAX);
+    struct data_access accesses[OBJECTS_AT_ONCE_MAX];
+    for (unsigned i = 0; i < planted->count; i++) {
+        struct sample *sample = &planted->samples[i];
+        sample->address = i % 5 == 0 ? KERNEL_HALF + i : i % 7 == 0 ? i : sample->address;
+        accesses[i] = (struct data_access){sample->raw, sample->address};
+    }
+    struct data_objects *objects = planted->catalog.objects;
+    uint32_t ids[OBJECTS_AT_ONCE_MAX], highest = 0;
+    data_objects_find_all(objects, planted->locator, accesses, planted->count, DETAIL_OBJECT, ids);
+    for (unsigned i = 0; i < planted->count; i++) {
+        CHECK_NUMBER(ids[i], data_objects_find(objects, planted->locator, &planted->samples[i],
+                                               DETAIL_OBJECT));
+        highest = MAX(highest, ids[i]);
+    }
+    CHECK_NUMBER(highest, 4); // The heap, the anonymous mapping, the kernel, and no mapping.
+}
+
+static unsigned descriptions;
+
+OF_CELL(op_of)
+{
+    return (struct key_value){cell->op, 0};
+}
+
+DESCRIBE(describe_and_count)
+{
+    descriptions++;
+    return key_set_text(fields, "counted", op_names[value.first]);
+}
+
+// A description can take as long as there are processes, so one for each cell would be quadratic.
+TEST(a_comparison_describes_each_value_once_for_each_run)
+{
+    g_autoptr(planted_t) planted = planted_create(1, COUNT);
+    struct profile *profile = planted_collect(planted, 1, NULL, NULL);
+    const struct key key = {"counted", "Counted", op_of, describe_and_count};
+    const struct session_request request = {.keys = {1, {&key}}};
+    const struct session before = {&request, .catalog = planted->catalog}, after = before;
+    const struct diff_input runs[] = {{&before, profile, 0}, {&after, profile, 1}};
+    g_autoptr(GPtrArray) matches = matches_create(runs, G_N_ELEMENTS(runs));
+    CHECK_NUMBER(matches->len, 2); // Loads and stores.
+    CHECK_NUMBER(descriptions, matches->len * G_N_ELEMENTS(runs));
+    profile_destroy(profile);
 }
