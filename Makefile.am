@@ -269,7 +269,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/module_files.c src/symbolize/module_files.h \
 	src/symbolize/origin.c src/symbolize/origin.h \
 	src/symbolize/own_code.c src/symbolize/own_code.h \
-	src/symbolize/probe.c src/symbolize/probe.h \
+	src/symbolize/local_files.c src/symbolize/local_files.h \
 	src/symbolize/resolver.c src/symbolize/resolver.h \
 	src/symbolize/source.c src/symbolize/source.h \
 	src/symbolize/symbol_text.c src/symbolize/symbol_text.h \
@@ -321,7 +321,7 @@ libmemlens_a_SOURCES = \
 	src/views/layout/json.c src/views/layout/json.h \
 	src/views/layout/output.c src/views/layout/output.h \
 	src/views/layout/proposal.c src/views/layout/proposal.h \
-	src/views/layout/rivals.c src/views/layout/rivals.h \
+	src/views/layout/conflicts.c src/views/layout/conflicts.h \
 	src/views/layout/usage.c src/views/layout/usage.h \
 	src/views/plot/bars.c src/views/plot/bars.h \
 	src/views/plot/chart.c src/views/plot/chart.h \

@@ -7,8 +7,8 @@
 // Most instructions are sampled too seldom to have a pattern. So past this many tracks, a new one
 // begins only at its SIGHTINGS_NEEDED-th sample. The earlier ones are counted, but not followed.
 #define TRACKS_FREE 20000
-#define SIGHTINGS_NEEDED 8
-#define SIGHTING_BITS 21
+#define SAMPLES_TO_TRACK 8
+#define SAMPLE_COUNT_BITS 21
 
 // One thread at one instruction. Its key in the table is an image, an offset and a tid.
 struct track {
@@ -22,7 +22,7 @@ struct track {
 
 struct tracks {
     struct intern_table *table;
-    uint8_t *sightings; // By a key's hash. NULL until the table has TRACKS_FREE entries.
+    uint8_t *sample_counts; // By a key's hash. NULL until the table has TRACKS_FREE entries.
 };
 
 static void *create(G_GNUC_UNUSED const void *options)
@@ -34,7 +34,7 @@ static void *create(G_GNUC_UNUSED const void *options)
 static void destroy(void *self)
 {
     intern_table_destroy(((struct tracks *)self)->table);
-    g_free(((struct tracks *)self)->sightings);
+    g_free(((struct tracks *)self)->sample_counts);
     g_free(self);
 }
 
@@ -102,12 +102,12 @@ static bool earns_track(struct tracks *tracks, struct site site, uint32_t tid)
 {
     if (tracks->table->count < TRACKS_FREE)
         return true;
-    tracks->sightings = tracks->sightings ?: g_malloc0(1 << SIGHTING_BITS);
+    tracks->sample_counts = tracks->sample_counts ?: g_malloc0(1 << SAMPLE_COUNT_BITS);
     const uint64_t hash =
         (site.offset + ((uint64_t)site.image->id << 48) + ((uint64_t)tid << 28)) * HASH_MULTIPLIER;
-    uint8_t *seen = &tracks->sightings[hash >> (64 - SIGHTING_BITS)];
-    *seen = (uint8_t)MIN(*seen + 1, SIGHTINGS_NEEDED);
-    return *seen == SIGHTINGS_NEEDED;
+    uint8_t *seen = &tracks->sample_counts[hash >> (64 - SAMPLE_COUNT_BITS)];
+    *seen = (uint8_t)MIN(*seen + 1, SAMPLES_TO_TRACK);
+    return *seen == SAMPLES_TO_TRACK;
 }
 
 static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GError **error)

@@ -4,38 +4,38 @@
 
 #define SKETCH_BITS 14
 #define FILTER_BITS 24
-#define TOUCHES_MAX(all_samples) ((all_samples) ? 1000000U : 20000U)
-#define KEY_WIDTH (offsetof(struct touch, line) / sizeof(uint64_t))
+#define ACCESSES_MAX(all_samples) ((all_samples) ? 1000000U : 20000U)
+#define KEY_WIDTH (offsetof(struct line_access, line) / sizeof(uint64_t))
 
 struct line_users {
     uint32_t first_tid;
     bool used, shared;
 };
 
-struct sighting {
+struct last_access {
     uint32_t tag, tid;
 };
 
 struct contention_sketch {
-    struct sighting last[1 << SKETCH_BITS];   // The last line and thread with each hash.
-    uint8_t may_have[(1 << FILTER_BITS) / 8]; // Spares most looks at `lines`.
+    struct last_access last[1 << SKETCH_BITS]; // The last line and thread with each hash.
+    uint8_t may_have[(1 << FILTER_BITS) / 8];  // Spares most looks at `lines`.
 };
 
 static void *create(const void *options)
 {
     struct contention *contention = g_new(struct contention, 1);
-    *contention =
-        (struct contention){intern_table_create_with_values(
-                                KEY_WIDTH, sizeof(struct touch) - offsetof(struct touch, line)),
-                            intern_table_create_with_values(2, sizeof(struct line_users)), false,
-                            *(const bool *)options, g_new0(struct contention_sketch, 1)};
+    *contention = (struct contention){
+        intern_table_create_with_values(KEY_WIDTH, sizeof(struct line_access) -
+                                                       offsetof(struct line_access, line)),
+        intern_table_create_with_values(2, sizeof(struct line_users)), false,
+        *(const bool *)options, g_new0(struct contention_sketch, 1)};
     return contention;
 }
 
 static void destroy(void *self)
 {
     struct contention *contention = self;
-    intern_table_destroy(contention->touches);
+    intern_table_destroy(contention->line_accesses);
     intern_table_destroy(contention->lines);
     g_free(contention->sketch);
     g_free(contention);
@@ -68,49 +68,50 @@ static size_t filter_bit(const struct contention *contention, uint64_t hash)
 
 static bool admits(struct contention *contention, const uint64_t *line, uint64_t hash, uint32_t tid)
 {
-    const uint32_t limit = TOUCHES_MAX(contention->all_samples);
-    contention->crowded |= contention->touches->count >= limit;
+    const uint32_t limit = ACCESSES_MAX(contention->all_samples);
+    contention->crowded |= contention->line_accesses->count >= limit;
     uint8_t *bits = &contention->sketch->may_have[filter_bit(contention, hash) / 8];
     const uint8_t bit = (uint8_t)(1U << filter_bit(contention, hash) % 8);
     if (contention->crowded &&
         !(*bits & bit && intern_table_find(contention->lines, line) != INTERN_NONE)) {
-        struct sighting *last = &contention->sketch->last[hash >> (64 - SKETCH_BITS)];
+        struct last_access *last = &contention->sketch->last[hash >> (64 - SKETCH_BITS)];
         const bool met = last->tag == (uint32_t)(hash >> SKETCH_BITS) && last->tid != tid;
-        *last = (struct sighting){(uint32_t)(hash >> SKETCH_BITS), tid};
-        if (!met || contention->touches->count >= 4 * limit)
+        *last = (struct last_access){(uint32_t)(hash >> SKETCH_BITS), tid};
+        if (!met || contention->line_accesses->count >= 4 * limit)
             return false;
     }
     *bits |= bit;
     return true;
 }
 
-static void add_touch(struct contention *contention, const struct batch *batch,
-                      const struct sample *sample, struct touch *touch, const uint64_t *line)
+static void add_access(struct contention *contention, const struct batch *batch,
+                       const struct sample *sample, struct line_access *line_access,
+                       const uint64_t *line)
 {
     const struct raw_sample *raw = sample->raw;
-    if (!touch->samples) {
-        touch->line = intern_table_add(contention->lines, line);
-        struct line_users *users = intern_table_value(contention->lines, touch->line);
+    if (!line_access->samples) {
+        line_access->line = intern_table_add(contention->lines, line);
+        struct line_users *users = intern_table_value(contention->lines, line_access->line);
         *users =
             (struct line_users){users->used ? users->first_tid : raw->tid, true,
                                 users->shared || (users->used && users->first_tid != raw->tid)};
-        touch->thread_name = locator_thread_name(batch->locator, raw, raw->tid).id;
-        touch->object =
+        line_access->thread_name = locator_thread_name(batch->locator, raw, raw->tid).id;
+        line_access->object =
             data_objects_find_static(batch->catalog->objects, batch->locator, sample, DETAIL_BYTE);
-        touch->locator = batch->locator;
-        touch->time = touch->first_time = raw->time;
-        touch->cpu = raw->cpu;
-        touch->size = MAX(sample->size, 1);
-        touch->precision = sample->precision;
+        line_access->locator = batch->locator;
+        line_access->time = line_access->first_time = raw->time;
+        line_access->cpu = raw->cpu;
+        line_access->size = MAX(sample->size, 1);
+        line_access->precision = sample->precision;
     }
-    touch->samples++;
-    touch->first_time = MIN(touch->first_time, raw->time);
-    touch->last_time = MAX(touch->last_time, raw->time);
-    touch->writes += sample->writes;
-    touch->hitm += sample->hitm;
-    touch->store_misses += sample->op == OP_STORE && sample->l1_miss;
-    touch->many_cpus |= touch->cpu != raw->cpu;
-    touch->cost += (double)sample->cost * sample->weight;
+    line_access->samples++;
+    line_access->first_time = MIN(line_access->first_time, raw->time);
+    line_access->last_time = MAX(line_access->last_time, raw->time);
+    line_access->writes += sample->writes;
+    line_access->hitm += sample->hitm;
+    line_access->store_misses += sample->op == OP_STORE && sample->l1_miss;
+    line_access->many_cpus |= line_access->cpu != raw->cpu;
+    line_access->cost += (double)sample->cost * sample->weight;
 }
 
 static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GError **error)
@@ -134,14 +135,14 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
     // These only bring the entries into the cache, with their misses overlapped.
     if (!contention->crowded) {
         intern_table_find_all(contention->lines, *lines, batch->count, indices);
-        intern_table_find_all(contention->touches, *keys, batch->count, indices);
+        intern_table_find_all(contention->line_accesses, *keys, batch->count, indices);
     }
     for (unsigned i = 0; i < batch->count; i++) {
         if (!admits(contention, lines[i], hashes[i], batch->samples[i].raw->tid))
             continue;
-        const uint32_t index = intern_table_add(contention->touches, keys[i]);
-        add_touch(contention, batch, &batch->samples[i],
-                  (void *)intern_table_get(contention->touches, index), lines[i]);
+        const uint32_t index = intern_table_add(contention->line_accesses, keys[i]);
+        add_access(contention, batch, &batch->samples[i],
+                   (void *)intern_table_get(contention->line_accesses, index), lines[i]);
     }
     return true;
 }
@@ -149,9 +150,10 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
 const struct collector contention_collector = {NEEDS_VMAS, true,      create,
                                                destroy,    add_batch, .pick_in_order = pick};
 
-static int compare_touches(const void *left, const void *right)
+static int compare_accesses(const void *left, const void *right)
 {
-    const struct touch *a = *(struct touch *const *)left, *b = *(struct touch *const *)right;
+    const struct line_access *a = *(struct line_access *const *)left,
+                             *b = *(struct line_access *const *)right;
     // Each recording's images have higher ids than those of the one before.
     if (a->locator != b->locator)
         return ORDER(a->image_id, b->image_id);
@@ -159,26 +161,29 @@ static int compare_touches(const void *left, const void *right)
                ?: ORDER(a->image_id, b->image_id) ?: ORDER(a->site.offset, b->site.offset);
 }
 
-GPtrArray *contention_shared_touches(const struct contention *contention)
+GPtrArray *contention_shared_accesses(const struct contention *contention)
 {
-    GPtrArray *touches = g_ptr_array_new();
-    for (uint32_t i = 0; i < contention->touches->count; i++) {
-        struct touch *touch = (void *)intern_table_get(contention->touches, i);
-        if (((const struct line_users *)intern_table_value(contention->lines, touch->line))->shared)
-            g_ptr_array_add(touches, touch);
+    GPtrArray *line_accesses = g_ptr_array_new();
+    for (uint32_t i = 0; i < contention->line_accesses->count; i++) {
+        struct line_access *line_access = (void *)intern_table_get(contention->line_accesses, i);
+        if (((const struct line_users *)intern_table_value(contention->lines, line_access->line))
+                ->shared)
+            g_ptr_array_add(line_accesses, line_access);
     }
-    g_ptr_array_sort(touches, compare_touches);
-    return touches;
+    g_ptr_array_sort(line_accesses, compare_accesses);
+    return line_accesses;
 }
 
-const struct object *touch_object(const struct touch *touch, struct data_objects *objects)
+const struct object *line_access_object(const struct line_access *line_access,
+                                        struct data_objects *objects)
 {
     // Only private memory is on the heap, and there the space is the pid.
-    const struct raw_sample raw = {
-        .time = touch->time, .timestamp = touch->time, .pid = (uint32_t)touch->place.space};
-    return data_objects_name(objects,
-                             touch->place.space < KERNEL_PID
-                                 ? data_objects_find_heap(objects, touch->locator, &raw,
-                                                          touch->place.address, touch->object)
-                                 : touch->object);
+    const struct raw_sample raw = {.time = line_access->time,
+                                   .timestamp = line_access->time,
+                                   .pid = (uint32_t)line_access->place.space};
+    return data_objects_name(objects, line_access->place.space < KERNEL_PID
+                                          ? data_objects_find_heap(objects, line_access->locator,
+                                                                   &raw, line_access->place.address,
+                                                                   line_access->object)
+                                          : line_access->object);
 }

@@ -4,7 +4,7 @@
 #include "aggregate/collector.h"
 
 // One thread's accesses to one offset, from one instruction.
-struct touch {
+struct line_access {
     struct place_in_memory place;
     uint32_t tid, image_id;
     struct site site; // With the members above, it is the key in an intern table.
@@ -25,7 +25,7 @@ struct touch {
 };
 
 struct contention {
-    struct intern_table *touches, *lines;
+    struct intern_table *line_accesses, *lines;
     // There were too many, so a line was taken up only once two threads had met on it.
     bool crowded;
     bool all_samples;
@@ -36,7 +36,8 @@ struct contention {
 // those that suggest contention: HITM loads, and writes that missed.
 extern const struct collector contention_collector;
 
-// The touches of the lines that several threads used, by recording, address, thread and site.
-GPtrArray *contention_shared_touches(const struct contention *contention);
+// The accesses to the lines that several threads used, by recording, address, thread and site.
+GPtrArray *contention_shared_accesses(const struct contention *contention);
 
-const struct object *touch_object(const struct touch *touch, struct data_objects *objects);
+const struct object *line_access_object(const struct line_access *line_access,
+                                        struct data_objects *objects);

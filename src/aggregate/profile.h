@@ -169,8 +169,8 @@ static inline uint64_t profile_cpu_time(const struct profile *profile, const str
 }
 
 // Like sums_share(), but CPU time counts too. It tells what matters, and is never a row's Share.
-static inline double sums_stake(const struct sums *sums, const struct sums *total,
-                                const struct traits *traits)
+static inline double sums_share_with_cpu_time(const struct sums *sums, const struct sums *total,
+                                              const struct traits *traits)
 {
     if (!(traits->can_have & HAS_CPU_TIME) || !total->cpu_time)
         return sums_share(sums, total);

@@ -33,7 +33,7 @@ struct extension_header {
 };
 
 // The last bytes of the last record.
-struct signpost {
+struct footer {
     char magic[8];
     uint64_t distance; // From the end of the last round to the end of the data.
 };
@@ -118,9 +118,8 @@ void extension_add_end(GByteArray *bytes, const GPtrArray *notes, const GArray *
     }
     take_json(bytes, EXTENSION_END,
               json_pack("{so so}", "notes", notes_to_json(notes), "averages", list));
-    const struct signpost signpost = {EXTENSION_MAGIC,
-                                      closing + bytes->len - position + sizeof signpost};
-    bytes_add(bytes, &signpost, sizeof signpost);
+    const struct footer footer = {EXTENSION_MAGIC, closing + bytes->len - position + sizeof footer};
+    bytes_add(bytes, &footer, sizeof footer);
     bytes_end_record(bytes, position);
 }
 
@@ -357,25 +356,24 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
 void extension_move_end(uint8_t *record, uint64_t closing)
 {
     const struct perf_event_header header = record_header(record);
-    const struct signpost signpost = {EXTENSION_MAGIC, closing + header.size};
+    const struct footer footer = {EXTENSION_MAGIC, closing + header.size};
     struct cursor payload;
     if (header.type == RECORD_EXTENSION && take_apart(record, &payload).kind == EXTENSION_END &&
-        header.size >= sizeof signpost &&
-        memcmp(record + header.size - sizeof signpost, signpost.magic, sizeof signpost.magic) == 0)
-        memcpy(record + header.size - sizeof signpost, &signpost, sizeof signpost);
+        header.size >= sizeof footer &&
+        memcmp(record + header.size - sizeof footer, footer.magic, sizeof footer.magic) == 0)
+        memcpy(record + header.size - sizeof footer, &footer, sizeof footer);
 }
 
 void extension_read_closing(int fd, struct file_section data, struct recording *recording)
 {
     const uint64_t end = data.offset + data.size;
-    struct signpost signpost;
-    if (pread(fd, &signpost, sizeof signpost, (off_t)(end - sizeof signpost)) != sizeof signpost ||
-        memcmp(signpost.magic, EXTENSION_MAGIC, sizeof signpost.magic) != 0 ||
-        signpost.distance > MIN(data.size, ATTACHMENT_SIZE_MAX))
+    struct footer footer;
+    if (pread(fd, &footer, sizeof footer, (off_t)(end - sizeof footer)) != sizeof footer ||
+        memcmp(footer.magic, EXTENSION_MAGIC, sizeof footer.magic) != 0 ||
+        footer.distance > MIN(data.size, ATTACHMENT_SIZE_MAX))
         return;
-    g_autofree uint8_t *bytes = g_malloc((size_t)signpost.distance + 1);
-    const ssize_t size =
-        pread(fd, bytes, (size_t)signpost.distance, (off_t)(end - signpost.distance));
+    g_autofree uint8_t *bytes = g_malloc((size_t)footer.distance + 1);
+    const ssize_t size = pread(fd, bytes, (size_t)footer.distance, (off_t)(end - footer.distance));
     g_autoptr(GByteArray) parts = g_byte_array_new();
     struct cursor cursor = cursor_over(bytes, (size_t)MAX(size, 0));
     while (cursor_left(&cursor) >= sizeof(struct perf_event_header)) {

@@ -215,11 +215,11 @@ static bool put_data(struct splice *splice, const struct input *input, struct di
     }
     stream_destroy(stream);
     splice->records.size -= input->present;
-    const struct perf_event_header flaw = {PERF_RECORD_SAMPLE, 0,
-                                           status == STREAM_CUT ? RECORD_SIZE_MAX : 0};
+    const struct perf_event_header failure = {PERF_RECORD_SAMPLE, 0,
+                                              status == STREAM_CUT ? RECORD_SIZE_MAX : 0};
     return done && status != STREAM_FAILED &&
            (!directory || put_directory(splice, directory, position)) && put_waiting(splice) &&
-           (status == STREAM_END || put_records(splice, &flaw, sizeof flaw));
+           (status == STREAM_END || put_records(splice, &failure, sizeof failure));
 }
 
 // A pipe has no table of features, but a record for each.

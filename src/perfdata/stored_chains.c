@@ -10,7 +10,7 @@
 
 struct stored_sample {
     uint64_t frame; // The innermost.
-    uint64_t flaw, culprit;
+    uint64_t failure, culprit;
 };
 
 struct stored_chains {
@@ -31,7 +31,7 @@ static bool parse(const struct stored_chains *chains, struct cursor cursor)
         struct stored_sample sample;
         cursor_copy(&cursor, key, sizeof key);
         cursor_copy(&cursor, &sample, sizeof sample);
-        if (sample.frame >= chains->frames->count || sample.flaw >= FLAW_COUNT)
+        if (sample.frame >= chains->frames->count || sample.failure >= UNWIND_FAILURE_COUNT)
             return false;
         *(struct stored_sample *)intern_table_at(chains->samples, key) = sample;
     }
@@ -75,7 +75,7 @@ bool stored_chains_find(const struct stored_chains *chains, const struct raw_sam
     if (index == INTERN_NONE)
         return false;
     const struct stored_sample *stored = intern_table_value(chains->samples, index);
-    chain->flaw = (enum chain_flaw)stored->flaw;
+    chain->failure = (enum unwind_failure)stored->failure;
     chain->culprit = stored->culprit;
     chain->count = 0;
     for (uint64_t next = stored->frame; next != NO_FRAME && chain->count < USER_CHAIN_MAX;) {

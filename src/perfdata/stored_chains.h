@@ -7,20 +7,20 @@
 #define USER_CHAIN_MAX 512
 
 // Why a chain may be incomplete. That attachment holds these numbers.
-enum chain_flaw {
-    FLAW_NONE,
-    FLAW_CUT,          // The sample holds too little of the stack.
-    FLAW_NO_FILE,      // It passes through a binary that is not at hand.
-    FLAW_BROKEN,       // Unwinding led to no code.
-    FLAW_SKID,         // The same, where the registers may be of another moment than the stack.
-    FLAW_ARCHITECTURE, // It is not of x86-64.
-    FLAW_OTHER_STACK,  // It is in a signal handler that has a stack of its own.
-    FLAW_TOO_DEEP,     // It has more than USER_CHAIN_MAX frames.
-    FLAW_COUNT,
+enum unwind_failure {
+    UNWIND_FAILURE_NONE,
+    UNWIND_FAILURE_CUT,     // The sample holds too little of the stack.
+    UNWIND_FAILURE_NO_FILE, // It passes through a binary that is not at hand.
+    UNWIND_FAILURE_BROKEN,  // Unwinding led to no code.
+    UNWIND_FAILURE_SKID, // The same, where the registers may be of another moment than the stack.
+    UNWIND_FAILURE_ARCHITECTURE, // It is not of x86-64.
+    UNWIND_FAILURE_OTHER_STACK,  // It is in a signal handler that has a stack of its own.
+    UNWIND_FAILURE_TOO_DEEP,     // It has more than USER_CHAIN_MAX frames.
+    UNWIND_FAILURE_COUNT,
 };
 
 struct user_chain {
-    enum chain_flaw flaw;
+    enum unwind_failure failure;
     uint64_t culprit; // An address in the code that is to blame.
     unsigned count;
     uint64_t frames[USER_CHAIN_MAX]; // As in the kernel's chains, the innermost first.

@@ -158,7 +158,8 @@ static bool put_frames(struct alloc_shared *shared, uint32_t pid, const struct s
 // Walks the stack, and logs its frames unless that has been done. Returns its hash, or 0.
 static __attribute__((noinline)) uint64_t put_stack(struct alloc_shared *shared, uint32_t pid,
                                                     struct call call, unsigned functions,
-                                                    struct trail *trail, enum priority priority)
+                                                    struct cached_stack *cached_stack,
+                                                    enum priority priority)
 {
     struct stack stack;
     stack_walk(call, functions, &stack);
@@ -175,7 +176,7 @@ static __attribute__((noinline)) uint64_t put_stack(struct alloc_shared *shared,
                              __ATOMIC_RELAXED);
         __atomic_store_n(set, tag, __ATOMIC_RELAXED);
     }
-    trail_set(trail, &stack);
+    cached_stack_set(cached_stack, &stack);
     return stack.hash;
 }
 
@@ -186,15 +187,15 @@ static inline bool put_block(struct alloc_shared *shared, uint32_t pid, uintptr_
     if (!may_have_room(shared, priority))
         return false;
     const unsigned functions = size < WALKED_FULLY_FROM ? SMALL_BLOCK_FUNCTIONS : ALLOC_FRAMES;
-    struct trail *trail = trail_of(call, functions, size);
+    struct cached_stack *cached_stack = cached_stack_of(call, functions, size);
     const uint64_t time = log_time();
     uint64_t hash = 0;
     if (priority == PRIORITY_HIGH || shared->threshold ||
         sampling_picks((uint16_t)size, (uint32_t)(time * STACK_SCATTER >> 32))) {
-        hash = trail_check(trail, call);
+        hash = cached_stack_check(cached_stack, call);
         if (!hash) {
             sampling_see_walk();
-            hash = put_stack(shared, pid, call, functions, trail, priority);
+            hash = put_stack(shared, pid, call, functions, cached_stack, priority);
         }
         if (!hash)
             return false;

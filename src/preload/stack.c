@@ -21,10 +21,10 @@
 // A size and a return address in one word, so that threads need no lock.
 static _Alignas(64) uint64_t table[1 << TABLE_BITS];
 
-struct trail stack_trails[1 << TRAIL_BITS];
+struct cached_stack cached_stacks[1 << CACHED_STACK_BITS];
 uintptr_t stack_pages[STACK_PAGES];
 
-struct lesson {
+struct slow_walk {
     uintptr_t first_stack;
     struct call last;
     bool substantial;
@@ -61,9 +61,9 @@ static void remember(uintptr_t back, uintptr_t size)
 {
     const uintptr_t known = size_at(back);
     size = size > FRAME_SIZE_MAX || (known && known != size) ? END_OF_WALK : size;
-    // No trail may keep a size that has turned out to vary.
-    for (unsigned i = 0; known && known != size && i < 1 << TRAIL_BITS; i++)
-        __atomic_store_n(&stack_trails[i].steps[0], 0, __ATOMIC_RELAXED);
+    // No cached stack may keep a size that has turned out to vary.
+    for (unsigned i = 0; known && known != size && i < 1 << CACHED_STACK_BITS; i++)
+        __atomic_store_n(&cached_stacks[i].steps[0], 0, __ATOMIC_RELAXED);
     uint64_t word;
     __atomic_store_n(slot_for(back, &word), (uint64_t)size << ADDRESS_BITS | back,
                      __ATOMIC_RELAXED);
@@ -107,23 +107,23 @@ __attribute__((used)) const void *find_fde(const void *address, struct fde_bases
 
 static _Unwind_Reason_Code learn_frame(struct _Unwind_Context *context, void *pointer)
 {
-    struct lesson *lesson = pointer;
+    struct slow_walk *slow_walk = pointer;
     const uintptr_t back = _Unwind_GetIP(context);
     const struct call call = {back >> ADDRESS_BITS ? 0 : back, _Unwind_GetCFA(context)};
-    if (call.stack < lesson->first_stack)
+    if (call.stack < slow_walk->first_stack)
         return _URC_NO_REASON;
     if (call.back)
         __atomic_store_n(&stack_pages[call_page(call) % STACK_PAGES], call_page(call),
                          __ATOMIC_RELAXED);
-    if (lesson->frames++)
-        remember(lesson->last.back, call.back ? (call.stack - lesson->last.stack) |
-                                                    (lesson->substantial ? SUBSTANTIAL : 0)
-                                              : END_OF_WALK);
-    lesson->substantial_left -= lesson->substantial;
-    lesson->enough = lesson->frames > FRAMES_MAX || !lesson->substantial_left;
-    lesson->last = call;
-    lesson->substantial = call.back - _Unwind_GetRegionStart(context) > WRAPPER_SIZE_MAX;
-    return lesson->enough ? _URC_END_OF_STACK : _URC_NO_REASON;
+    if (slow_walk->frames++)
+        remember(slow_walk->last.back, call.back ? (call.stack - slow_walk->last.stack) |
+                                                       (slow_walk->substantial ? SUBSTANTIAL : 0)
+                                                 : END_OF_WALK);
+    slow_walk->substantial_left -= slow_walk->substantial;
+    slow_walk->enough = slow_walk->frames > FRAMES_MAX || !slow_walk->substantial_left;
+    slow_walk->last = call;
+    slow_walk->substantial = call.back - _Unwind_GetRegionStart(context) > WRAPPER_SIZE_MAX;
+    return slow_walk->enough ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
 // False if it came to a page or a frame that is not known. That frame is then left out, unless it
@@ -156,11 +156,11 @@ static inline __attribute__((always_inline)) bool follow(struct call call, unsig
 static __attribute__((noinline, cold)) void learn_and_follow(struct call call, unsigned substantial,
                                                              struct stack *stack)
 {
-    struct lesson lesson = {
+    struct slow_walk slow_walk = {
         .first_stack = call.stack, .last = call, .substantial_left = substantial};
-    _Unwind_Backtrace(learn_frame, &lesson);
-    if (!lesson.enough)
-        remember(lesson.last.back, END_OF_WALK);
+    _Unwind_Backtrace(learn_frame, &slow_walk);
+    if (!slow_walk.enough)
+        remember(slow_walk.last.back, END_OF_WALK);
     follow(call, substantial, stack);
 }
 
@@ -170,10 +170,10 @@ void stack_walk(struct call call, unsigned substantial, struct stack *stack)
         learn_and_follow(call, substantial, stack);
 }
 
-void trail_set(struct trail *trail, const struct stack *stack)
+void cached_stack_set(struct cached_stack *cached_stack, const struct stack *stack)
 {
     for (unsigned i = 0; i < stack->count; i++)
-        __atomic_store_n(&trail->steps[i], (uint64_t)stack->frames[i] << 16 | stack->sizes[i],
-                         __ATOMIC_RELAXED);
-    __atomic_store_n(&trail->hash, stack->hash, __ATOMIC_RELAXED);
+        __atomic_store_n(&cached_stack->steps[i],
+                         (uint64_t)stack->frames[i] << 16 | stack->sizes[i], __ATOMIC_RELAXED);
+    __atomic_store_n(&cached_stack->hash, stack->hash, __ATOMIC_RELAXED);
 }

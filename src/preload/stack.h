@@ -61,36 +61,38 @@ static inline bool call_step(struct call *call, uintptr_t size)
 // The last stack that was walked from about one call and stack pointer. The next is most often the
 // same, and checking that is several times quicker than a walk. Threads need no lock: each step
 // holds by itself, and a mixture of two stacks does not give the hash.
-struct trail {
+struct cached_stack {
     uint64_t hash;
     uint64_t steps[ALLOC_FRAMES]; // A return address, and in the low 16 bits its frame's size.
 };
 
-#define TRAIL_BITS 10
-#define TRAIL_SIZE_MAX 256 // Larger blocks are mostly buffers, of any size.
-extern struct trail stack_trails[1 << TRAIL_BITS] __attribute__((visibility("hidden")));
+#define CACHED_STACK_BITS 10
+#define CACHED_BLOCK_SIZE_MAX 256 // Larger blocks are mostly buffers, of any size.
+extern struct cached_stack cached_stacks[1 << CACHED_STACK_BITS]
+    __attribute__((visibility("hidden")));
 
 // `substantial` is as for stack_walk(). The block's size tells apart the callers of one wrapper.
-static inline struct trail *trail_of(struct call call, unsigned substantial, uint64_t size)
+static inline struct cached_stack *cached_stack_of(struct call call, unsigned substantial,
+                                                   uint64_t size)
 {
     const uint64_t key = call.back + ((uint64_t)call.stack << 20) + ((uint64_t)substantial << 12) +
-                         (size < TRAIL_SIZE_MAX ? size << 8 : 0);
-    return &stack_trails[key * STACK_SCATTER >> (64 - TRAIL_BITS)];
+                         (size < CACHED_BLOCK_SIZE_MAX ? size << 8 : 0);
+    return &cached_stacks[key * STACK_SCATTER >> (64 - CACHED_STACK_BITS)];
 }
 
-void trail_set(struct trail *trail, const struct stack *stack);
+void cached_stack_set(struct cached_stack *cached_stack, const struct stack *stack);
 
-// The hash of the present stack if it is the trail's, or else 0.
-static inline uint64_t trail_check(const struct trail *trail, struct call call)
+// The hash of the present stack if it is the cached one, or else 0.
+static inline uint64_t cached_stack_check(const struct cached_stack *cached_stack, struct call call)
 {
     uint64_t hash = 0;
-    for (const uint64_t *each = trail->steps;; each++) {
+    for (const uint64_t *each = cached_stack->steps;; each++) {
         const uint64_t step = __atomic_load_n(each, __ATOMIC_RELAXED);
         if (step >> 16 != call.back)
             return 0;
         hash = stack_mix(hash, call.back);
         if (!(uint16_t)step)
-            return hash == __atomic_load_n(&trail->hash, __ATOMIC_RELAXED) ? hash : 0;
+            return hash == __atomic_load_n(&cached_stack->hash, __ATOMIC_RELAXED) ? hash : 0;
         if (!call_step(&call, (uint16_t)step))
             return 0;
     }

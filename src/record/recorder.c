@@ -10,7 +10,7 @@
 #include "record/system/nodes.h"
 #include "record/system/priority.h"
 #include "record/system/system_counters.h"
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -129,7 +129,7 @@ static void describe_start(struct recorder *recorder)
     const struct setup *setup = recorder->setup;
     struct drain *drain = recorder->drain;
     events_start(recorder->events, true);
-    g_autoptr(GBytes) vdso = probe_own_vdso();
+    g_autoptr(GBytes) vdso = vdso_copy_own();
     if (vdso)
         writer_add_attachment(drain->writer, ATTACHMENT_VDSO, vdso);
     nodes_describe(recorder->host, drain->writer);

@@ -6,7 +6,7 @@
 #include "memlens/error.h"
 #include "record/symbols/moved_text.h"
 #include "record/system/proc_maps.h"
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -190,7 +190,7 @@ static void describe_kernel_map(struct writer *writer, struct sideband *map, con
     map->kind = SIDEBAND_MAP;
     map->pid = KERNEL_PID;
     map->kernel = map->executable = true;
-    if (probe_note_file(notes, &map->build_id))
+    if (build_id_of_note_file(notes, &map->build_id))
         writer_add_build_id(writer, listed_as, &map->build_id, true);
     writer_add_sideband(writer, map);
 }

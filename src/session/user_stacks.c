@@ -13,16 +13,16 @@
 
 G_STATIC_ASSERT(USER_CHAIN_MAX == CHAIN_DEPTH_MAX);
 
-struct flaw_counts {
+struct failure_counts {
     uint64_t samples;
-    struct intern_table *flawed; // Samples, by flaw and the image to blame, which may be NULL.
+    struct intern_table *failed; // Samples, by failure and the image to blame, which may be NULL.
 };
 
 struct user_stacks {
     const struct recording *recording;
     struct resolver *resolver;
     struct stored_chains *stored; // Those of an older archive, or NULL.
-    struct flaw_counts counts;
+    struct failure_counts counts;
 };
 
 struct known_table {
@@ -35,7 +35,7 @@ struct stack_reader {
     struct locator *locator;
     struct unwinder *unwinder;
     GArray *tables; // Of struct known_table, by image id. The resolver's answers take a lock.
-    struct flaw_counts counts;
+    struct failure_counts counts;
 
     // Of the sample at hand.
     const struct raw_sample *sample;
@@ -44,9 +44,9 @@ struct stack_reader {
     struct unwind_frame frames[USER_CHAIN_MAX];
 };
 
-static struct flaw_counts flaw_counts_create(void)
+static struct failure_counts failure_counts_create(void)
 {
-    return (struct flaw_counts){0, intern_table_create_with_values(2, sizeof(uint64_t))};
+    return (struct failure_counts){0, intern_table_create_with_values(2, sizeof(uint64_t))};
 }
 
 struct user_stacks *user_stacks_create(struct recording *recording, struct resolver *resolver)
@@ -55,7 +55,7 @@ struct user_stacks *user_stacks_create(struct recording *recording, struct resol
     struct user_stacks *stacks = g_new(struct user_stacks, 1);
     *stacks = (struct user_stacks){recording, resolver,
                                    attachment ? stored_chains_create(attachment) : NULL,
-                                   flaw_counts_create()};
+                                   failure_counts_create()};
     if (attachment && !stacks->stored)
         recording_warn(recording, "The call chains that the archive carries are damaged.");
     return stacks;
@@ -64,7 +64,7 @@ struct user_stacks *user_stacks_create(struct recording *recording, struct resol
 void user_stacks_destroy(struct user_stacks *stacks)
 {
     g_clear_pointer(&stacks->stored, stored_chains_destroy);
-    intern_table_destroy(stacks->counts.flawed);
+    intern_table_destroy(stacks->counts.failed);
     g_free(stacks);
 }
 
@@ -73,19 +73,19 @@ struct stack_reader *stack_reader_create(struct user_stacks *stacks, struct loca
     struct stack_reader *reader = g_new(struct stack_reader, 1);
     *reader = (struct stack_reader){stacks, locator, unwinder_create(),
                                     g_array_new(false, true, sizeof(struct known_table)),
-                                    flaw_counts_create()};
+                                    failure_counts_create()};
     return reader;
 }
 
 void stack_reader_destroy(struct stack_reader *reader)
 {
-    struct flaw_counts *all = &reader->shared->counts;
+    struct failure_counts *all = &reader->shared->counts;
     all->samples += reader->counts.samples;
-    for (uint32_t i = 0; i < reader->counts.flawed->count; i++) {
-        const uint64_t *entry = intern_table_get(reader->counts.flawed, i);
-        *(uint64_t *)intern_table_at(all->flawed, entry) += entry[2];
+    for (uint32_t i = 0; i < reader->counts.failed->count; i++) {
+        const uint64_t *entry = intern_table_get(reader->counts.failed, i);
+        *(uint64_t *)intern_table_at(all->failed, entry) += entry[2];
     }
-    intern_table_destroy(reader->counts.flawed);
+    intern_table_destroy(reader->counts.failed);
     g_array_unref(reader->tables);
     unwinder_destroy(reader->unwinder);
     g_free(reader);
@@ -108,8 +108,8 @@ static bool locate(void *context, uint64_t address, struct unwind_place *place)
     struct known_table *known = &g_array_index(reader->tables, struct known_table, image->id);
     if (!known->asked)
         *known = (struct known_table){true, resolver_unwind_table(reader->shared->resolver, image)};
-    if (!known->table && image->kind != IMAGE_ANONYMOUS && !reader->chain.flaw) {
-        reader->chain.flaw = FLAW_NO_FILE;
+    if (!known->table && image->kind != IMAGE_ANONYMOUS && !reader->chain.failure) {
+        reader->chain.failure = UNWIND_FAILURE_NO_FILE;
         reader->chain.culprit = address;
     }
     reader->last_has_table = known->table;
@@ -123,11 +123,11 @@ static void unwind(struct stack_reader *reader, const struct event *event)
     const char *arch = reader->shared->recording->machine.arch;
     chain->count = 0;
     chain->culprit = 0;
-    chain->flaw = FLAW_NONE;
+    chain->failure = UNWIND_FAILURE_NONE;
     struct unwind_state state;
     if ((arch && !g_str_equal(arch, "x86_64")) ||
         !unwind_state_of_sample(reader->sample, event->attr.sample_regs_user, &state)) {
-        chain->flaw = FLAW_ARCHITECTURE;
+        chain->failure = UNWIND_FAILURE_ARCHITECTURE;
         return;
     }
     struct unwind_chain found = {reader->frames, USER_CHAIN_MAX};
@@ -136,21 +136,21 @@ static void unwind(struct stack_reader *reader, const struct event *event)
     for (; chain->count < found.count; chain->count++)
         chain->frames[chain->count] = found.frames[chain->count].address;
     if (found.end == UNWIND_COMPLETE) {
-        chain->flaw = FLAW_NONE; // Frame pointers have led through what had no file.
-    } else if (chain->flaw) {
+        chain->failure = UNWIND_FAILURE_NONE; // Frame pointers have led through what had no file.
+    } else if (chain->failure) {
         return;
     } else if (found.end == UNWIND_CUT) {
-        chain->flaw = FLAW_CUT;
+        chain->failure = UNWIND_FAILURE_CUT;
     } else if (found.end == UNWIND_OTHER_STACK) {
-        chain->flaw = FLAW_OTHER_STACK;
+        chain->failure = UNWIND_FAILURE_OTHER_STACK;
     } else if (found.end == UNWIND_TOO_DEEP) {
-        chain->flaw = FLAW_TOO_DEEP;
+        chain->failure = UNWIND_FAILURE_TOO_DEEP;
     } else if (pmu_copies_stack_late(event) && reader->last_has_table) {
         // What stood in the slots of return addresses may be left over from earlier calls.
-        chain->flaw = FLAW_SKID;
+        chain->failure = UNWIND_FAILURE_SKID;
         chain->count = 1;
     } else {
-        chain->flaw = FLAW_BROKEN;
+        chain->failure = UNWIND_FAILURE_BROKEN;
         chain->culprit = chain->frames[chain->count - 1] - (chain->count > 1);
     }
 }
@@ -162,12 +162,13 @@ static void find_chain(struct stack_reader *reader, const struct event *event)
     if (!shared->stored || !stored_chains_find(shared->stored, reader->sample, &reader->chain))
         unwind(reader, event);
     reader->counts.samples++;
-    if (!chain->flaw)
+    if (!chain->failure)
         return;
-    const bool blames = chain->flaw == FLAW_NO_FILE || chain->flaw == FLAW_BROKEN;
+    const bool blames =
+        chain->failure == UNWIND_FAILURE_NO_FILE || chain->failure == UNWIND_FAILURE_BROKEN;
     const struct image *image = blames ? site_of(reader, chain->culprit).image : NULL;
-    ++*(uint64_t *)intern_table_at(reader->counts.flawed,
-                                   (uint64_t[]){chain->flaw, (uintptr_t)image});
+    ++*(uint64_t *)intern_table_at(reader->counts.failed,
+                                   (uint64_t[]){chain->failure, (uintptr_t)image});
 }
 
 // The timer's samples have registers and a little of the stack too, but also a chain. A kernel
@@ -214,14 +215,14 @@ static const struct image *image_in(const uint64_t *entry)
     return (const struct image *)(uintptr_t)entry[1];
 }
 
-// How many samples have a flaw, and in `worst` the image that is most often to blame.
-static uint64_t count_flaw(const struct intern_table *flawed, enum chain_flaw flaw,
-                           const char **worst)
+// How many samples have a failure, and in `worst` the image that is most often to blame.
+static uint64_t count_failure(const struct intern_table *failed, enum unwind_failure failure,
+                              const char **worst)
 {
     uint64_t total = 0, most = 0;
-    for (uint32_t i = 0; i < flawed->count; i++) {
-        const uint64_t *entry = intern_table_get(flawed, i);
-        if (entry[0] != flaw)
+    for (uint32_t i = 0; i < failed->count; i++) {
+        const uint64_t *entry = intern_table_get(failed, i);
+        if (entry[0] != failure)
             continue;
         total += entry[2];
         const char *name = image_in(entry) ? image_in(entry)->name : "";
@@ -236,35 +237,40 @@ static uint64_t count_flaw(const struct intern_table *flawed, enum chain_flaw fl
 void user_stacks_explain(const struct user_stacks *stacks, GPtrArray *warnings)
 {
     // The name of an image stands between the two parts.
-    static const char *const reasons[FLAW_COUNT][2] = {
-        [FLAW_CUT] = {"lack their outer frames, since perf copied too little of the stack",
-                      ". Record with --call-graph dwarf,65528."},
-        [FLAW_NO_FILE] = {"could not be unwound, since a binary is missing or of another build, "
-                          "most often ",
-                          ". Pass --symfs, or use memlens archive where the binaries are."},
-        [FLAW_BROKEN] =
+    static const char *const reasons[UNWIND_FAILURE_COUNT][2] = {
+        [UNWIND_FAILURE_CUT] =
+            {"lack their outer frames, since perf copied too little of the stack",
+             ". Record with --call-graph dwarf,65528."},
+        [UNWIND_FAILURE_NO_FILE] =
+            {"could not be unwound, since a binary is missing or of another build, "
+             "most often ",
+             ". Pass --symfs, or use memlens archive where the binaries are."},
+        [UNWIND_FAILURE_BROKEN] =
             {"end in code that has no usable unwind table or frame pointer, most often in ", "."},
-        [FLAW_SKID] = {"could not be unwound. With IBS and PEBS, perf copies the stack some "
-                       "instructions after the sampled one",
-                       ". memlens record -g allows for that."},
-        [FLAW_ARCHITECTURE] = {"could not be unwound, since memlens unwinds only x86-64 code",
-                               ". Record with --call-graph fp."},
-        [FLAW_OTHER_STACK] = {"lack their outer calls, since " CHAIN_ON_OTHER_STACK, "."},
-        [FLAW_TOO_DEEP] = {"lack their outer calls, since " CHAIN_TOO_DEEP, "."},
+        [UNWIND_FAILURE_SKID] =
+            {"could not be unwound. With IBS and PEBS, perf copies the stack some "
+             "instructions after the sampled one",
+             ". memlens record -g allows for that."},
+        [UNWIND_FAILURE_ARCHITECTURE] =
+            {"could not be unwound, since memlens unwinds only x86-64 code",
+             ". Record with --call-graph fp."},
+        [UNWIND_FAILURE_OTHER_STACK] = {"lack their outer calls, since " CHAIN_ON_OTHER_STACK, "."},
+        [UNWIND_FAILURE_TOO_DEEP] = {"lack their outer calls, since " CHAIN_TOO_DEEP, "."},
     };
-    for (enum chain_flaw flaw = FLAW_NONE + 1; flaw < FLAW_COUNT; flaw++) {
+    for (enum unwind_failure failure = UNWIND_FAILURE_NONE + 1; failure < UNWIND_FAILURE_COUNT;
+         failure++) {
         const char *worst = "";
-        const double flawed = (double)count_flaw(stacks->counts.flawed, flaw, &worst);
-        if (flawed > NOTABLE_SHARE * (double)stacks->counts.samples)
+        const double failed = (double)count_failure(stacks->counts.failed, failure, &worst);
+        if (failed > NOTABLE_SHARE * (double)stacks->counts.samples)
             sentences_add(warnings, "%.0f%% of the call chains %s%s%s",
-                          100 * flawed / (double)stacks->counts.samples, reasons[flaw][0], worst,
-                          reasons[flaw][1]);
+                          100 * failed / (double)stacks->counts.samples, reasons[failure][0], worst,
+                          reasons[failure][1]);
     }
     GBytes *kept = recording_attachment(stacks->recording, ATTACHMENT_CHAIN_WARNINGS);
     g_autofree char *text = kept ? g_strndup(g_bytes_get_data(kept, NULL),
                                              MIN(g_bytes_get_size(kept), WARNINGS_SIZE_MAX))
                                  : NULL;
-    g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", FLAW_COUNT);
+    g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", UNWIND_FAILURE_COUNT);
     for (char **line = lines; *line; line++)
         sentences_add(warnings, "%s", *line);
 }

@@ -43,7 +43,7 @@ static struct archived_image *parse_image(json_t *object)
         .sites = json_object_get(object, "sites"),
         .status = {.names = text_of(object, "no_names") ?: "the archive has none.",
                    .lines = text_of(object, "no_lines"),
-                   .doubt = text_of(object, "doubt"),
+                   .warning = text_of(object, "doubt"),
                    .built = json_integer_value(json_object_get(object, "built"))},
         .code = symbols_create(),
         .members = json_object_get(object, "members"),

@@ -31,7 +31,7 @@ static json_t *object_for(json_t *images, struct resolver *resolver, const struc
     json_t *object = member_object(images, identity);
     json_object_set_new(object, "no_names", text_to_json(status.names));
     json_object_set_new(object, "no_lines", text_to_json(status.lines));
-    json_object_set_new(object, "doubt", text_to_json(status.doubt));
+    json_object_set_new(object, "doubt", text_to_json(status.warning));
     json_object_set_new(object, "built", json_integer(status.built));
     return object;
 }

@@ -77,10 +77,11 @@ static bool layout_holds(struct image_symbols *tables, uint64_t offset, uint64_t
     const struct symbol *at_start = find_in_file(tables, start, &run);
     if (!in_file || (at_start && (at_start->start == start || at_start == in_file)))
         return in_file != NULL;
-    g_free(tables->origin.doubt);
-    tables->origin.doubt = g_strdup_printf("%s does not match the module that was loaded, so some "
-                                           "lines are left out.",
-                                           tables->origin.file->path);
+    g_free(tables->origin.warning);
+    tables->origin.warning =
+        g_strdup_printf("%s does not match the module that was loaded, so some "
+                        "lines are left out.",
+                        tables->origin.file->path);
     return false;
 }
 
@@ -142,7 +143,7 @@ static struct symbol_status file_status(const struct image_symbols *tables)
                                          "package, or pass --debug-dir or --debuginfod.",
         .lines = has_line_table(tables) || tables->go_table ? NULL : origin->no_lines,
         .built = origin->file ? MIN(origin->file->modified, recorded ?: INT64_MAX) : 0,
-        .doubt = origin->doubt};
+        .warning = origin->warning};
 }
 
 static void file_load_variables(struct image_symbols *tables)
@@ -297,7 +298,7 @@ void image_symbols_open(struct image_symbols *tables, struct sources *sources,
         find_files(tables, sources, images);
     // A debug file that the user named wins over an archive, unless it may be of another build.
     if (archived && (!has_line_table(tables) ||
-                     (tables->origin.doubt && !archived_image_status(archived).lines)))
+                     (tables->origin.warning && !archived_image_status(archived).lines)))
         tables->source = &from_archive;
     else if (image->jit)
         tables->source = &from_jit;
@@ -309,7 +310,7 @@ void image_symbols_clear(struct image_symbols *tables)
 {
     g_free(tables->origin.no_names);
     g_free(tables->origin.no_lines);
-    g_free(tables->origin.doubt);
+    g_free(tables->origin.warning);
     g_clear_pointer(&tables->functions, symbols_destroy);
     g_clear_pointer(&tables->patch_sites, patch_sites_destroy);
     g_free(tables->go_table);

@@ -3,8 +3,8 @@
 #include "base/files.h"
 #include "base/unpack.h"
 #include "symbolize/common/elf_symbols.h"
+#include "symbolize/local_files.h"
 #include "symbolize/module_files.h"
-#include "symbolize/probe.h"
 #include "symbolize/symbol_text.h"
 
 #include <errno.h>
@@ -122,7 +122,7 @@ static bool is_running(const struct recording *recording, const struct build_id 
     struct utsname names;
     struct build_id running = {0};
     uname(&names);
-    probe_note_file("/sys/kernel/notes", &running);
+    build_id_of_note_file("/sys/kernel/notes", &running);
     return recording_is_of_this_host(recording) &&
            g_strcmp0(recording->machine.release ?: names.release, names.release) == 0 &&
            (!id->size || build_id_equal(id, &running));
@@ -258,9 +258,10 @@ static void explain(const struct sources *sources, const struct search *search, 
         origin->no_names = g_strdup_printf("%s%s Or pass --kallsyms with that boot's copy.",
                                            refusal ?: "", origin->no_lines);
     else if (origin->file && !search->id.size)
-        origin->doubt = g_strdup_printf("the recording has no build id for it, so %s was chosen by "
-                                        "its name and the kernel's release.",
-                                        origin->file->path);
+        origin->warning =
+            g_strdup_printf("the recording has no build id for it, so %s was chosen by "
+                            "its name and the kernel's release.",
+                            origin->file->path);
 }
 
 // After a reload, or in another boot, a module of the same name is somewhere else.

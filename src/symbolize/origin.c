@@ -1,7 +1,7 @@
 #include "symbolize/origin.h"
 
 #include "symbolize/jit_files.h"
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 #include "symbolize/symbol_text.h"
 
 #include <string.h>
@@ -55,12 +55,14 @@ static void find_file(struct sources *sources, const struct image *image, struct
             "where they are.",
             refusal);
     } else if (distrust && checksum) {
-        origin->doubt = g_strdup_printf("%s is not the file that was recorded, so its names may be "
-                                        "those of another build.",
-                                        origin->file->path);
+        origin->warning =
+            g_strdup_printf("%s is not the file that was recorded, so its names may be "
+                            "those of another build.",
+                            origin->file->path);
     } else if (!search.id.size && !checksum) {
-        origin->doubt = g_strdup("the recording has no build id for it, so its names are those of "
-                                 "whatever file is at its path.");
+        origin->warning =
+            g_strdup("the recording has no build id for it, so its names are those of "
+                     "whatever file is at its path.");
     }
     origin->no_lines = g_strdup("it has no line table. Build it with -g, or install its debug "
                                 "package (-dbgsym, -dbg or -debuginfo), or pass --debug-dir or "
@@ -71,7 +73,7 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
 {
     struct search search = {.id = image_build_id(image)};
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_VDSO);
-    g_autoptr(GBytes) running = probe_own_vdso();
+    g_autoptr(GBytes) running = vdso_copy_own();
     if (kept || running)
         search.file =
             finder_adopt(sources->finder, elf_file_from_bytes(image->path, kept ?: running, NULL));

@@ -17,7 +17,7 @@ struct origin {
     // Sentences, or NULL.
     char *no_names; // Why there are none at all.
     char *no_lines; // What to do if there turn out to be none.
-    char *doubt;    // Why they may be wrong.
+    char *warning;  // Why they may be wrong.
 };
 
 // The per-recording state needed to find an image's origin.

@@ -451,7 +451,7 @@ struct symbol_status resolver_status(struct resolver *resolver, const struct ima
     LOCK(resolver);
     const struct image_symbols *symbols = &known_image_of(resolver, image)->symbols;
     struct symbol_status status = symbols->source->status(symbols);
-    status.doubt = status.doubt ?: dwarf_helpers_doubt(resolver->helpers, symbols->dwarf);
+    status.warning = status.warning ?: dwarf_helpers_warning(resolver->helpers, symbols->dwarf);
     if (!symbols->source->frames)
         status.lines = status.lines ?: dwarf_helpers_problem(resolver->helpers, symbols->dwarf);
     return status;

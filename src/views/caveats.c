@@ -51,8 +51,8 @@ static GArray *share_by_image(const struct session *session, const struct profil
             g_array_set_size(shares, cell->site.image->id + 1);
         struct image_share *entry =
             &g_array_index(shares, struct image_share, cell->site.image->id);
-        const double share =
-            sums_stake(cell_sampled_sums(cell), &profile->total.sums, &profile->traits);
+        const double share = sums_share_with_cpu_time(cell_sampled_sums(cell), &profile->total.sums,
+                                                      &profile->traits);
         entry->image = cell->site.image;
         entry->whole += share;
         entry->nameless += resolver_function(resolver, cell->site)->name ? 0 : share;
@@ -76,7 +76,7 @@ static void pool_shares(GArray *shares)
             continue;
         const struct symbol_status *status = &entry->status;
         g_autofree char *key = g_strjoin("\n", entry->image->name, status->names ?: "",
-                                         status->lines ?: "", status->doubt ?: "", NULL);
+                                         status->lines ?: "", status->warning ?: "", NULL);
         struct image_share *first = g_hash_table_lookup(firsts, key);
         if (first) {
             first->whole += entry->whole;
@@ -124,8 +124,8 @@ static void warn_of_images(const struct session *session, const struct profile *
         else if (entry->whole > NOTABLE_SHARE && status.lines)
             sentences_add(warnings, "No lines for %.1f%% of the %s, in %s: %s", 100 * entry->whole,
                           whole, name, status.lines);
-        if (entry->whole > NOTABLE_SHARE && status.doubt)
-            sentences_add(warnings, "%s: %s", name, status.doubt);
+        if (entry->whole > NOTABLE_SHARE && status.warning)
+            sentences_add(warnings, "%s: %s", name, status.warning);
     }
 }
 

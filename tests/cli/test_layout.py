@@ -265,7 +265,7 @@ class Layout(Case):
         self.assertIn({"written": "sent", "other": "limit"}, found["proposal"]["separated"])
         self.assertIn("alignas(64) long", self.memlens("layout").stdout)
 
-    def test_threads_with_objects_of_their_own_are_no_rivals(self):
+    def test_threads_with_objects_of_their_own_do_not_conflict(self):
         for second in 4096, 16:  # The second is another object in the same line.
             found = self.threads([(1, "set", "sent", 0), (2, "get", "limit", second + 16)])
             self.assertEqual(found["no_proposal"], "no_fewer_lines")

@@ -228,17 +228,17 @@ TEST(contention_is_of_lines_that_threads_share)
     for (unsigned all = 0; all < 2; all++) {
         struct profile *profile =
             planted_collect(planted, 1, &contention_collector, all ? &yes : &no);
-        g_autoptr(GPtrArray) touches =
-            contention_shared_touches(result_of(profile, &contention_collector));
-        CHECK_NUMBER(touches->len, all ? 4 : 2);
-        for (guint i = 0; i < touches->len; i++) {
-            const struct touch *touch = touches->pdata[i];
-            CHECK_NUMBER(touch->place.address,
+        g_autoptr(GPtrArray) line_accesses =
+            contention_shared_accesses(result_of(profile, &contention_collector));
+        CHECK_NUMBER(line_accesses->len, all ? 4 : 2);
+        for (guint i = 0; i < line_accesses->len; i++) {
+            const struct line_access *line_access = line_accesses->pdata[i];
+            CHECK_NUMBER(line_access->place.address,
                          DATA + 128 * (uint64_t)(i / 2) + 32 * (uint64_t)(i % 2));
-            CHECK_NUMBER(touch->tid, FIRST_PID + 5 + i % 2);
-            CHECK_NUMBER(touch->samples, COUNT / 6);
-            CHECK_NUMBER(touch->store_misses, i < 2 ? COUNT / 6 : 0);
-            CHECK_NUMBER(touch->cost, 30 * COUNT / 6);
+            CHECK_NUMBER(line_access->tid, FIRST_PID + 5 + i % 2);
+            CHECK_NUMBER(line_access->samples, COUNT / 6);
+            CHECK_NUMBER(line_access->store_misses, i < 2 ? COUNT / 6 : 0);
+            CHECK_NUMBER(line_access->cost, 30 * COUNT / 6);
         }
         profile_destroy(profile);
     }

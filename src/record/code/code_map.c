@@ -2,7 +2,7 @@
 
 #include "process/processes.h"
 #include "record/system/proc_maps.h"
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 
 struct image_table {
     struct unwind_table *table; // NULL if the file has not been found.
@@ -58,7 +58,7 @@ struct elf_file *code_map_find_file(struct finder *finder, const struct mapping 
 {
     const struct image *image = mapping->first.image;
     // The kernel gives all 64-bit processes the same vDSO.
-    g_autoptr(GBytes) vdso = image->kind == IMAGE_VDSO && !image->narrow ? probe_own_vdso() : NULL;
+    g_autoptr(GBytes) vdso = image->kind == IMAGE_VDSO && !image->narrow ? vdso_copy_own() : NULL;
     if (vdso)
         return finder_adopt(finder, elf_file_from_bytes("[vdso]", vdso, NULL));
     if (image->kind != IMAGE_FILE)

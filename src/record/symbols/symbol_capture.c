@@ -10,7 +10,7 @@
 #include "session/session.h"
 #include "symbolize/common/cache.h"
 #include "symbolize/common/elf_file.h"
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 #include "symbolize/symbol_text.h"
 
 #include <fcntl.h>
@@ -74,7 +74,7 @@ static int open_matching(const char *path, struct build_id *id)
     const int fd = file_open_regular(path, 0);
     g_autofree char *same = file_path_of(fd);
     struct build_id found;
-    if (fd >= 0 && probe_build_id(same, &found) && (!id->size || build_id_equal(id, &found))) {
+    if (fd >= 0 && build_id_of_file(same, &found) && (!id->size || build_id_equal(id, &found))) {
         *id = found;
         return fd;
     }
@@ -113,7 +113,7 @@ static void hold_file(struct symbol_capture *capture, struct sideband *map, cons
     const bool is_new = !g_hash_table_contains(capture->files, id);
     const bool holds = is_new && capture->held < HELD_MAX;
     g_autofree char *root = g_strdup_printf("/proc/%u/root", map->pid);
-    const int debug = holds ? probe_open_debug_in_root(fd, root, map->name) : -1;
+    const int debug = holds ? debug_file_open_in_root(fd, root, map->name) : -1;
     if (debug >= 0) {
         capture->held++;
         g_hash_table_insert(capture->debug_files, g_strdup(id), GINT_TO_POINTER(debug + 1));

@@ -49,9 +49,9 @@ struct symbol_options {
 
 // What is wrong with an image's symbols and how to fix it, as sentences for the user.
 struct symbol_status {
-    bool unusable;     // No file of it was found at all.
-    const char *names; // Why a site would have no name. Never NULL.
-    const char *lines; // Why sites have no lines, or NULL.
-    const char *doubt; // Why names may be wrong, or NULL.
-    int64_t built;     // It was built at this time or before, in ns since 1970. 0 if unknown.
+    bool unusable;       // No file of it was found at all.
+    const char *names;   // Why a site would have no name. Never NULL.
+    const char *lines;   // Why sites have no lines, or NULL.
+    const char *warning; // Why names may be wrong, or NULL.
+    int64_t built;       // It was built at this time or before, in ns since 1970. 0 if unknown.
 };

@@ -17,7 +17,7 @@ enum message_kind {
     MESSAGE_SPLIT_FILES, // The reply to MESSAGE_FIND_SPLIT: the 32-bit number of each file.
 
     // From the helper.
-    MESSAGE_ANSWERS,    // The answer to each query, then any problem, then any doubt.
+    MESSAGE_ANSWERS,    // The answer to each query, then any problem, then any warning.
     MESSAGE_FIND_SPLIT, // The name and directory of a split unit that the queries need.
 };
 

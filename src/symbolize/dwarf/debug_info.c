@@ -38,7 +38,7 @@ struct debug_info {
     GArray *ranges;            // By address.
     bool all_units_listed;
     unsigned units_parsed;
-    char *problem, *doubt;
+    char *problem, *warning;
 };
 
 static struct unit *unit_at(const struct debug_info *info, uint64_t offset)
@@ -187,7 +187,7 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct related_files 
     struct elf_file *shared = related.shared;
     info->entries.shared = shared ? open_other(info, shared, false) : NULL;
     if (!shared && (elf_file_find(elf, ".gnu_debugaltlink") || elf_file_has_debug(elf, "sup")))
-        info->doubt = g_strdup_printf(
+        info->warning = g_strdup_printf(
             "the file that dwz made of the shared parts of %s is missing, so some types and "
             "inlined functions have no names. Pass --debug-dir with the whole debug package.",
             elf->path);
@@ -247,8 +247,8 @@ static uint64_t open_split_unit(struct debug_info *info, struct unit *unit, Dwar
     if (root) {
         unit->entries = split;
         dwarf_file_add_skeleton(split, root, file, skeleton);
-    } else if (!info->doubt) {
-        info->doubt = g_strdup_printf(
+    } else if (!info->warning) {
+        info->warning = g_strdup_printf(
             "%s is missing, damaged or of another build, so its code has no types, and an inlined "
             "line may be shown without its callers. Put that file, or a .dwp package, beside %s.",
             name, file->elf->path);
@@ -442,9 +442,9 @@ const struct entries *debug_info_entries(const struct debug_info *info)
     return &info->entries;
 }
 
-const char *debug_info_doubt(const struct debug_info *info)
+const char *debug_info_warning(const struct debug_info *info)
 {
-    return info->doubt;
+    return info->warning;
 }
 
 const char *debug_info_problem(const struct debug_info *info)

@@ -36,7 +36,7 @@ bool debug_info_next_unit(struct debug_info *info, uint64_t *cursor, struct entr
 const struct entries *debug_info_entries(const struct debug_info *info);
 
 // What some address lacked although it had a line, or NULL.
-const char *debug_info_doubt(const struct debug_info *info);
+const char *debug_info_warning(const struct debug_info *info);
 
 // Why some address had no line although it should have, or NULL.
 const char *debug_info_problem(const struct debug_info *info);

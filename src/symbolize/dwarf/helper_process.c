@@ -86,7 +86,7 @@ static void answer_queries(struct helper_state *state, struct cursor request, GB
         query_types[query.kind].answer(source, &query, answer);
     }
     message_add_text(answer, debug_info_problem(source->info));
-    message_add_text(answer, debug_info_doubt(source->info));
+    message_add_text(answer, debug_info_warning(source->info));
 }
 
 // Root cannot become nobody in a user namespace that lacks that user, or without CAP_SETUID. It

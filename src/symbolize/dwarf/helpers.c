@@ -31,9 +31,9 @@ struct dwarf_helpers {
     struct finder *finder;
     struct helper list[HELPERS];
     unsigned in_use;
-    GHashTable *problems, *doubts; // By file.
-    GHashTable *shared;            // By file: the one that dwz moved its shared parts to, or NULL.
-    GHashTable *homes;             // By file: the one helper that reads it, or NULL if all may.
+    GHashTable *problems, *warnings; // By file.
+    GHashTable *shared; // By file: the one that dwz moved its shared parts to, or NULL.
+    GHashTable *homes;  // By file: the one helper that reads it, or NULL if all may.
     unsigned homes_given;
     // Sets of files. A crash over the types in one, which is the second set, spares its lines.
     GHashTable *crashed[2];
@@ -81,7 +81,7 @@ struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
         .in_use = HELPERS,
         .homes = g_hash_table_new(NULL, NULL),
         .shared = g_hash_table_new(NULL, NULL),
-        .doubts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .warnings = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
     for (unsigned i = 0; i < HELPERS; i++) {
@@ -107,7 +107,7 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
     g_hash_table_unref(helpers->shared);
     g_hash_table_unref(helpers->homes);
     g_hash_table_unref(helpers->problems);
-    g_hash_table_unref(helpers->doubts);
+    g_hash_table_unref(helpers->warnings);
     g_hash_table_unref(helpers->crashed[0]);
     g_hash_table_unref(helpers->crashed[1]);
     g_free(helpers);
@@ -212,9 +212,9 @@ static void receive_chunk(struct dwarf_helpers *helpers, struct helper *helper, 
     const char *problem = message_take_text(&cursor);
     if (problem)
         g_hash_table_insert(helpers->problems, UNCONST(file), g_strdup(problem));
-    const char *doubt = message_take_text(&cursor);
-    if (doubt)
-        g_hash_table_insert(helpers->doubts, UNCONST(file), g_strdup(doubt));
+    const char *warning = message_take_text(&cursor);
+    if (warning)
+        g_hash_table_insert(helpers->warnings, UNCONST(file), g_strdup(warning));
 }
 
 // A compressed file or a module takes longer to open than a few queries take to answer. So one
@@ -316,9 +316,9 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
     }
 }
 
-const char *dwarf_helpers_doubt(const struct dwarf_helpers *helpers, const struct elf_file *file)
+const char *dwarf_helpers_warning(const struct dwarf_helpers *helpers, const struct elf_file *file)
 {
-    return g_hash_table_lookup(helpers->doubts, file);
+    return g_hash_table_lookup(helpers->warnings, file);
 }
 
 const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file)

@@ -26,4 +26,4 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
 const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file);
 
 // What some of a file's lines lack, such as the inline chains of a missing .dwo file, or NULL.
-const char *dwarf_helpers_doubt(const struct dwarf_helpers *helpers, const struct elf_file *file);
+const char *dwarf_helpers_warning(const struct dwarf_helpers *helpers, const struct elf_file *file);

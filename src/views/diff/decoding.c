@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define STAKE_MIN 0.01
+#define UNDECODED_SHARE_MIN 0.01
 #define SAMPLES_MIN 20 // Fewer may all have met a patch site by chance.
 
 // Of the images with one name.
@@ -41,7 +41,8 @@ bool decoding_is_even(const struct diff_input *runs, size_t count, GPtrArray *wa
              g_hash_table_iter_next(&each, &name, &value);) {
             const struct times *own = value;
             if (own->decoded.samples || own->undecoded.samples < SAMPLES_MIN ||
-                sums_stake(&own->undecoded, &profile->total.sums, &profile->traits) < STAKE_MIN)
+                sums_share_with_cpu_time(&own->undecoded, &profile->total.sums, &profile->traits) <
+                    UNDECODED_SHARE_MIN)
                 continue;
             for (guint other = 0; other < all->len; other++) {
                 const struct times *theirs = g_hash_table_lookup(all->pdata[other], name);

@@ -15,8 +15,9 @@ static bool is_large(const struct comparison *comparison, const struct differenc
         const double share =
             comparison->request.quantity.measure
                 ? row->judgement.values[side] / comparison->total.judgement.values[side]
-                : sums_stake(&row->sides[side].tally.sums,
-                             &comparison->total.sides[side].tally.sums, &comparison->model->traits);
+                : sums_share_with_cpu_time(&row->sides[side].tally.sums,
+                                           &comparison->total.sides[side].tally.sums,
+                                           &comparison->model->traits);
         if (share >= GATED_SHARE)
             return true;
     }
@@ -40,8 +41,8 @@ static double nameless_share(const struct comparison *comparison)
                 !resolver_function(input->session->catalog.resolver, cell->site)->name)
                 sums_merge(&nameless, &cell->tally.sums);
         }
-        most =
-            fmax(most, sums_stake(&nameless, &input->profile->total.sums, &input->profile->traits));
+        most = fmax(most, sums_share_with_cpu_time(&nameless, &input->profile->total.sums,
+                                                   &input->profile->traits));
     }
     return most;
 }

@@ -10,7 +10,7 @@
 struct unit {
     uint32_t first, count;
     uint32_t alignment; // Of its start, which is 1 for bit-fields.
-    struct wish wish;
+    struct constraint constraint;
     bool large, placed;
 };
 
@@ -119,20 +119,20 @@ bool layout_can_be_reordered(const struct type_layout *layout)
 }
 
 static GArray *units_of(const struct type_layout *layout, struct movable movable,
-                        const struct wish *wishes)
+                        const struct constraint *constraints)
 {
     GArray *units = g_array_new(false, false, sizeof(struct unit));
     for (uint32_t i = movable.first; i < movable.end; i++) {
         const struct layout_member *member = &layout->members[i];
         if (!member->bit_size || i == movable.first || !member[-1].bit_size) {
-            const struct unit unit = {i, 0, member->bit_size ? 1 : member->alignment, wishes[i],
-                                      member->size > LINE_SIZE};
+            const struct unit unit = {i, 0, member->bit_size ? 1 : member->alignment,
+                                      constraints[i], member->size > LINE_SIZE};
             g_array_append_val(units, unit);
         }
         struct unit *unit = &g_array_index(units, struct unit, units->len - 1);
         unit->count++;
-        unit->wish = (struct wish){MIN(unit->wish.heat, wishes[i].heat),
-                                   MAX(unit->wish.group, wishes[i].group)};
+        unit->constraint = (struct constraint){MIN(unit->constraint.heat, constraints[i].heat),
+                                               MAX(unit->constraint.group, constraints[i].group)};
     }
     return units;
 }
@@ -141,9 +141,10 @@ static GArray *units_of(const struct type_layout *layout, struct movable movable
 static int compare_units(const void *left, const void *right, void *tight)
 {
     const struct unit *a = left, *b = right;
-    const bool cold = a->wish.heat == HEAT_COLD;
-    const int kind = ORDER(cold, b->wish.heat == HEAT_COLD) ?: ORDER(a->wish.group, b->wish.group);
-    const int heat = ORDER(a->wish.heat, b->wish.heat);
+    const bool cold = a->constraint.heat == HEAT_COLD;
+    const int kind = ORDER(cold, b->constraint.heat == HEAT_COLD)
+                         ?: ORDER(a->constraint.group, b->constraint.group);
+    const int heat = ORDER(a->constraint.heat, b->constraint.heat);
     const int shape = ORDER(a->large, b->large) ?: ORDER(b->alignment, a->alignment);
     return kind ?: heat ?: cold && !*(const bool *)tight ? 0 : shape;
 }
@@ -171,7 +172,8 @@ static void fill_hole(struct packer *packer, GArray *units, guint from, uint32_t
 {
     for (guint i = from; i < MIN(units->len, from + FILLERS_TRIED) && packer->end < limit; i++) {
         struct unit *unit = &g_array_index(units, struct unit, i);
-        if (!unit->placed && (unit->wish.heat == HEAT_COLD || unit->wish.group == group) &&
+        if (!unit->placed &&
+            (unit->constraint.heat == HEAT_COLD || unit->constraint.group == group) &&
             end_after(packer, unit) <= limit)
             put_unit(packer, unit, false);
     }
@@ -184,20 +186,20 @@ static void put_after_base(struct packer *packer, GArray *units, uint32_t first)
     const struct layout_member *present = &packer->layout->members[first];
     for (guint i = 0; i < units->len; i++) {
         struct unit *unit = &g_array_index(units, struct unit, i);
-        if (unit->first == first ||
-            (!unit->wish.group && !present->bit_size && unit->alignment >= present->alignment &&
-             !packer->layout->members[unit->first].bit_size)) {
+        if (unit->first == first || (!unit->constraint.group && !present->bit_size &&
+                                     unit->alignment >= present->alignment &&
+                                     !packer->layout->members[unit->first].bit_size)) {
             put_unit(packer, unit, false);
             return;
         }
     }
 }
 
-static struct arrangement *arrange(const struct type_layout *layout, const struct wish *wishes,
-                                   bool tight)
+static struct arrangement *arrange(const struct type_layout *layout,
+                                   const struct constraint *constraints, bool tight)
 {
     const struct movable movable = movable_of(layout);
-    g_autoptr(GArray) units = units_of(layout, movable, wishes);
+    g_autoptr(GArray) units = units_of(layout, movable, constraints);
     g_array_sort_with_data(units, compare_units, &tight);
     struct packer packer = {layout, arrangement_empty(layout)};
     for (uint32_t i = 0; i < movable.first; i++)
@@ -212,11 +214,11 @@ static struct arrangement *arrange(const struct type_layout *layout, const struc
             continue;
         const struct layout_member *member = &layout->members[unit->first];
         // A bit-field cannot be given an alignment.
-        const bool starts_line = unit->wish.group > group && !member->bit_size;
+        const bool starts_line = unit->constraint.group > group && !member->bit_size;
         const uint64_t from = starts_line ? round_up(packer.end, 8ULL * LINE_SIZE) : packer.end;
         fill_hole(&packer, units, i + 1, group, next_start(member, from));
         put_unit(&packer, unit, starts_line && member->alignment < LINE_SIZE);
-        group = starts_line ? unit->wish.group : group;
+        group = starts_line ? unit->constraint.group : group;
         alignment = MAX(alignment, starts_line ? LINE_SIZE : 1);
     }
     for (uint32_t i = movable.end; i < layout->count; i++)
@@ -225,10 +227,11 @@ static struct arrangement *arrange(const struct type_layout *layout, const struc
     return packer.result;
 }
 
-struct arrangement *arrangement_create(const struct type_layout *layout, const struct wish *wishes)
+struct arrangement *arrangement_create(const struct type_layout *layout,
+                                       const struct constraint *constraints)
 {
-    g_autofree struct arrangement *gentle = arrange(layout, wishes, false),
-                                  *tight = arrange(layout, wishes, true);
+    g_autofree struct arrangement *gentle = arrange(layout, constraints, false),
+                                  *tight = arrange(layout, constraints, true);
     return gentle->size <= MAX(layout->size, tight->size) ? g_steal_pointer(&gentle)
                                                           : g_steal_pointer(&tight);
 }

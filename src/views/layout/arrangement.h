@@ -10,7 +10,7 @@ enum heat {
 };
 
 // Where a member should go.
-struct wish {
+struct constraint {
     enum heat heat;
     // Members with the same number stay together. Each group but 0 begins a new cache line.
     uint32_t group;
@@ -36,8 +36,9 @@ struct arrangement *arrangement_present(const struct type_layout *layout);
 // ends. It is false for a packed struct, for unnamed padding and for virtual base classes.
 bool layout_can_be_reordered(const struct type_layout *layout);
 
-// Only for a layout that can be reordered. There is a wish for each member.
-struct arrangement *arrangement_create(const struct type_layout *layout, const struct wish *wishes);
+// Only for a layout that can be reordered. There is a constraint for each member.
+struct arrangement *arrangement_create(const struct type_layout *layout,
+                                       const struct constraint *constraints);
 
 // The number of bits that no member uses before placement `index`. With `count`, it is the padding
 // at the end. Call it for each index in turn, with `*end` at 0 first.

@@ -40,7 +40,8 @@ static json_t *json_of_proposal(const struct proposal *proposal)
         json_array_append_new(members, member);
     }
     for (guint i = 0; i < proposal->separated->len; i++) {
-        const struct rivalry *pair = &g_array_index(proposal->separated, struct rivalry, i);
+        const struct member_conflict *pair =
+            &g_array_index(proposal->separated, struct member_conflict, i);
         json_array_append_new(
             separated,
             json_pack("{so so}", "written",
@@ -62,7 +63,7 @@ json_t *json_of_layout(const struct layout_evidence *evidence, const struct prop
         json_t *member = json_of_placement(layout, proposal->before, i, &end);
         json_object_update_new(member, json_pack("{sb sb sb}", "base", layout->members[i].is_base,
                                                  "fixed", layout->members[i].is_fixed, "hot",
-                                                 proposal->wishes[i].heat == HEAT_HOT));
+                                                 proposal->constraints[i].heat == HEAT_HOT));
         json_array_append_new(members,
                               json_with_usage(member, evidence->profile, &usage->members[i]));
     }
@@ -77,6 +78,6 @@ json_t *json_of_layout(const struct layout_evidence *evidence, const struct prop
         json_count(usage->sums.samples), "function", text_to_json(function), "hot_lines",
         json_count(proposal->lines_before), "members", members, "unplaced",
         json_with_usage(json_object(), evidence->profile, &usage->unplaced), "proposal",
-        proposal->obstacle ? json_null() : json_of_proposal(proposal), "no_proposal",
-        obstacle_names[proposal->obstacle].word);
+        proposal->no_proposal_reason ? json_null() : json_of_proposal(proposal), "no_proposal",
+        reason_names[proposal->no_proposal_reason].word);
 }

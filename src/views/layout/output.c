@@ -94,7 +94,7 @@ static void add_member(const struct member_grid *table, const struct placement *
     const struct layout_member *member = &proposal->usage->layout->members[place->member];
     g_autofree char *declaration = declaration_of(member, place->starts_line);
     grid_take_cell(table->grid,
-                   g_strconcat(proposal->wishes[place->member].heat == HEAT_HOT ? "> " : "  ",
+                   g_strconcat(proposal->constraints[place->member].heat == HEAT_HOT ? "> " : "  ",
                                declaration, NULL));
     grid_take_cell(table->grid, offset_text(member, place));
     grid_take_cell(table->grid, g_strdup_printf("%" PRIu64, place->size));
@@ -180,9 +180,9 @@ static void add_type(struct document *document, const struct layout_evidence *ev
             sentences_add(sentences, "An array longer than a cache line is never counted as hot, "
                                      "since the index is not known.");
     }
-    if (proposal->obstacle) {
+    if (proposal->no_proposal_reason) {
         sentences_add(sentences, "No order is proposed. %s",
-                      obstacle_names[proposal->obstacle].sentence);
+                      reason_names[proposal->no_proposal_reason].sentence);
         return;
     }
     g_autofree char *title = g_strconcat("Proposed order for ", layout->name, NULL);
@@ -226,7 +226,7 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
         sentences_add(notes, "With this filter, contention between threads was not looked for.");
     for (guint i = 0; i < view->proposals->len; i++) {
         const struct proposal *proposal = view->proposals->pdata[i];
-        if (!proposal->obstacle)
+        if (!proposal->no_proposal_reason)
             sentences_add(notes,
                           "malloc() aligns to only 16 bytes; aligned_alloc() and alignas(64) give "
                           "a whole line. Check that nothing relies on the present order, such as a "

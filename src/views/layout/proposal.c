@@ -13,23 +13,23 @@
 #define L1_BYTES (32 << 10)
 #define PAIRS_NAMED_MAX 3
 
-const struct obstacle_name obstacle_names[OBSTACLE_COUNT] = {
-    [OBSTACLE_UNION] = {"union", "The members of a union have no order."},
-    [OBSTACLE_FEW_SAMPLES] = {"too_few_samples",
-                              "It has fewer than " G_STRINGIFY(
-                                  SAMPLES_MIN) " samples. Record for "
-                                               "longer, or with a shorter --period."},
-    [OBSTACLE_UNEXPLAINED] = {"unexplained_offsets",
-                              "Its offsets look deliberate: it is packed or all bytes, or "
-                              "has unnamed padding, a marker or a virtual base class."},
-    [OBSTACLE_NO_FEWER_LINES] = {"no_fewer_lines",
-                                 "No order was found that puts its hot members in fewer cache "
-                                 "lines, or that parts members which threads contend for."},
-    [OBSTACLE_SMALL_GAIN] = {"small_gain",
-                             "The cache lines that another order would save have under 5% of its "
-                             "cost."},
-    [OBSTACLE_CACHED] = {"fits_in_cache",
-                         "So few objects of it are in use that they fit in the L1 cache."},
+const struct no_proposal_reason_name reason_names[NO_PROPOSAL_COUNT] = {
+    [NO_PROPOSAL_UNION] = {"union", "The members of a union have no order."},
+    [NO_PROPOSAL_FEW_SAMPLES] = {"too_few_samples",
+                                 "It has fewer than " G_STRINGIFY(
+                                     SAMPLES_MIN) " samples. Record for "
+                                                  "longer, or with a shorter --period."},
+    [NO_PROPOSAL_UNEXPLAINED] = {"unexplained_offsets",
+                                 "Its offsets look deliberate: it is packed or all bytes, or "
+                                 "has unnamed padding, a marker or a virtual base class."},
+    [NO_PROPOSAL_NO_FEWER_LINES] = {"no_fewer_lines",
+                                    "No order was found that puts its hot members in fewer cache "
+                                    "lines, or that parts members which threads contend for."},
+    [NO_PROPOSAL_SMALL_GAIN] =
+        {"small_gain", "The cache lines that another order would save have under 5% of its "
+                       "cost."},
+    [NO_PROPOSAL_CACHED] = {"fits_in_cache",
+                            "So few objects of it are in use that they fit in the L1 cache."},
 };
 
 const char *layout_member_label(const struct layout_member *member)
@@ -44,33 +44,33 @@ static bool is_hot(const struct type_usage *usage, const struct member_span *spa
             span->sums.samples >= HOT_SHARE * usage->sums.samples);
 }
 
-static struct wish *wishes_of(const struct type_usage *usage)
+static struct constraint *constraints_of(const struct type_usage *usage)
 {
-    struct wish *wishes = g_new0(struct wish, usage->layout->count + 1);
+    struct constraint *constraints = g_new0(struct constraint, usage->layout->count + 1);
     for (uint32_t i = 0; i < usage->layout->count; i++)
-        wishes[i] = (struct wish){HEAT_COLD};
+        constraints[i] = (struct constraint){HEAT_COLD};
     for (guint i = 0; i < usage->spans->len; i++) {
         const struct member_span *span = &g_array_index(usage->spans, struct member_span, i);
-        wishes[span->member].heat =
-            MIN(wishes[span->member].heat, is_hot(usage, span) ? HEAT_HOT : HEAT_WARM);
+        constraints[span->member].heat =
+            MIN(constraints[span->member].heat, is_hot(usage, span) ? HEAT_HOT : HEAT_WARM);
     }
-    return wishes;
+    return constraints;
 }
 
 // A member that is used just after a hot one in its line may never get a sample from the timer. So
 // the small ones follow the hot ones, which costs nothing if they are not used.
-static void warm_neighbours(const struct type_layout *layout, struct wish *wishes)
+static void warm_neighbours(const struct type_layout *layout, struct constraint *constraints)
 {
     g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(uint64_t));
     for (uint32_t i = 0; i < layout->count; i++) {
-        if (wishes[i].heat == HEAT_HOT)
+        if (constraints[i].heat == HEAT_HOT)
             intern_table_add(lines, &(uint64_t){layout->members[i].offset / LINE_SIZE});
     }
     for (uint32_t i = 0; i < layout->count; i++) {
         const struct layout_member *member = &layout->members[i];
         if (member->size <= sizeof(uint64_t) &&
             intern_table_find(lines, &(uint64_t){member->offset / LINE_SIZE}) != INTERN_NONE)
-            wishes[i].heat = MIN(wishes[i].heat, HEAT_WARM);
+            constraints[i].heat = MIN(constraints[i].heat, HEAT_WARM);
     }
 }
 
@@ -123,7 +123,7 @@ static void keep_separated(GArray *pairs, const struct arrangement *after)
 {
     g_autofree struct placement *placements = by_member(after);
     for (guint i = pairs->len; i--;) {
-        const struct rivalry *pair = &g_array_index(pairs, struct rivalry, i);
+        const struct member_conflict *pair = &g_array_index(pairs, struct member_conflict, i);
         const struct placement *a = &placements[pair->written], *b = &placements[pair->other];
         if (!is_below(a, b) && !is_below(b, a))
             g_array_remove_index(pairs, i);
@@ -143,69 +143,70 @@ static bool fits_in_cache(const struct layout_evidence *evidence, const struct p
     return most > 0 && most * (double)MAX(proposal->lines_before, 1) <= L1_BYTES;
 }
 
-static bool separates_rivals(const struct layout_evidence *evidence, struct proposal *proposal)
+static bool separates_conflicts(const struct layout_evidence *evidence, struct proposal *proposal)
 {
     const struct type_usage *usage = proposal->usage;
-    g_autofree struct wish *wishes = wishes_of(usage);
-    const struct rivals rivals = rivals_find(evidence->session, usage, evidence->contended, wishes);
-    g_autofree struct arrangement *after = arrangement_create(usage->layout, wishes);
-    const guint pairs = rivals.pairs->len;
-    keep_separated(proposal->separated = rivals.pairs, after);
+    g_autofree struct constraint *constraints = constraints_of(usage);
+    const struct conflicts conflicts =
+        conflicts_find(evidence->session, usage, evidence->contended, constraints);
+    g_autofree struct arrangement *after = arrangement_create(usage->layout, constraints);
+    const guint pairs = conflicts.pairs->len;
+    keep_separated(proposal->separated = conflicts.pairs, after);
     // A line stays contended while one pair is left in it.
-    if (!pairs || proposal->separated->len < pairs || !(rivals.share > 0) ||
-        rivals.share < GAIN_MIN * profile_share(evidence->profile, &usage->sums)) {
+    if (!pairs || proposal->separated->len < pairs || !(conflicts.share > 0) ||
+        conflicts.share < GAIN_MIN * profile_share(evidence->profile, &usage->sums)) {
         g_array_set_size(proposal->separated, 0);
         return false;
     }
-    memcpy(proposal->wishes, wishes, usage->layout->count * sizeof *wishes);
+    memcpy(proposal->constraints, constraints, usage->layout->count * sizeof *constraints);
     proposal->after = g_steal_pointer(&after);
-    proposal->share = rivals.share;
+    proposal->share = conflicts.share;
     return true;
 }
 
-static enum obstacle judge(const struct layout_evidence *evidence, struct proposal *proposal,
-                           const GArray *before)
+static enum no_proposal_reason judge(const struct layout_evidence *evidence,
+                                     struct proposal *proposal, const GArray *before)
 {
     const struct type_usage *usage = proposal->usage;
     if (g_str_equal(usage->layout->keyword, "union"))
-        return OBSTACLE_UNION;
+        return NO_PROPOSAL_UNION;
     if (usage->sums.samples < SAMPLES_MIN)
-        return OBSTACLE_FEW_SAMPLES;
+        return NO_PROPOSAL_FEW_SAMPLES;
     if (!layout_can_be_reordered(usage->layout))
-        return OBSTACLE_UNEXPLAINED;
-    const bool separates = separates_rivals(evidence, proposal);
+        return NO_PROPOSAL_UNEXPLAINED;
+    const bool separates = separates_conflicts(evidence, proposal);
     if (!separates && evidence->profile->traits.infers_access)
-        warm_neighbours(usage->layout, proposal->wishes);
-    proposal->after = proposal->after ?: arrangement_create(usage->layout, proposal->wishes);
+        warm_neighbours(usage->layout, proposal->constraints);
+    proposal->after = proposal->after ?: arrangement_create(usage->layout, proposal->constraints);
     g_autoptr(GArray) after = hot_lines(usage, proposal->after);
     proposal->lines_after = after->len;
     if (separates)
-        return OBSTACLE_NONE;
+        return NO_PROPOSAL_NONE;
     if (fits_in_cache(evidence, proposal))
-        return OBSTACLE_CACHED;
+        return NO_PROPOSAL_CACHED;
     if (after->len >= before->len)
-        return OBSTACLE_NO_FEWER_LINES;
+        return NO_PROPOSAL_NO_FEWER_LINES;
     double gain = 0; // To be safe, it takes the cheapest lines for those that are saved.
     for (guint i = after->len; i < before->len; i++)
         gain += g_array_index(before, double, i);
     proposal->share = MIN(gain, 1) * profile_share(evidence->profile, &usage->sums);
-    return gain >= GAIN_MIN && proposal->share > 0 ? OBSTACLE_NONE : OBSTACLE_SMALL_GAIN;
+    return gain >= GAIN_MIN && proposal->share > 0 ? NO_PROPOSAL_NONE : NO_PROPOSAL_SMALL_GAIN;
 }
 
 struct proposal *proposal_create(const struct layout_evidence *evidence,
                                  const struct type_usage *usage)
 {
     struct proposal *proposal = g_new(struct proposal, 1);
-    *proposal = (struct proposal){usage, wishes_of(usage), arrangement_present(usage->layout)};
+    *proposal = (struct proposal){usage, constraints_of(usage), arrangement_present(usage->layout)};
     g_autoptr(GArray) lines = hot_lines(usage, proposal->before);
     proposal->lines_before = lines->len;
-    proposal->obstacle = judge(evidence, proposal, lines);
+    proposal->no_proposal_reason = judge(evidence, proposal, lines);
     return proposal;
 }
 
 void proposal_destroy(struct proposal *proposal)
 {
-    g_free(proposal->wishes);
+    g_free(proposal->constraints);
     g_free(proposal->before);
     g_free(proposal->after);
     g_clear_pointer(&proposal->separated, g_array_unref);
@@ -217,7 +218,8 @@ char *proposal_describe(const struct proposal *proposal)
     const struct type_layout *layout = proposal->usage->layout;
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < MIN(proposal->separated->len, PAIRS_NAMED_MAX); i++) {
-        const struct rivalry *pair = &g_array_index(proposal->separated, struct rivalry, i);
+        const struct member_conflict *pair =
+            &g_array_index(proposal->separated, struct member_conflict, i);
         g_string_append_printf(text, "One thread writes %s while another uses %s. ",
                                layout_member_label(&layout->members[pair->written]),
                                layout_member_label(&layout->members[pair->other]));

@@ -2,7 +2,7 @@
 // rules.
 #pragma once
 
-#include "views/layout/rivals.h"
+#include "views/layout/conflicts.h"
 
 // What is known beside the cells.
 struct layout_evidence {
@@ -13,33 +13,33 @@ struct layout_evidence {
 };
 
 // Why no order is proposed.
-enum obstacle {
-    OBSTACLE_NONE,
-    OBSTACLE_UNION,
-    OBSTACLE_FEW_SAMPLES,
-    OBSTACLE_UNEXPLAINED,
-    OBSTACLE_NO_FEWER_LINES,
-    OBSTACLE_SMALL_GAIN,
-    OBSTACLE_CACHED,
-    OBSTACLE_COUNT,
+enum no_proposal_reason {
+    NO_PROPOSAL_NONE,
+    NO_PROPOSAL_UNION,
+    NO_PROPOSAL_FEW_SAMPLES,
+    NO_PROPOSAL_UNEXPLAINED,
+    NO_PROPOSAL_NO_FEWER_LINES,
+    NO_PROPOSAL_SMALL_GAIN,
+    NO_PROPOSAL_CACHED,
+    NO_PROPOSAL_COUNT,
 };
 
 // For each: a word for JSON, and a sentence for people.
-extern const struct obstacle_name {
+extern const struct no_proposal_reason_name {
     const char *word, *sentence;
-} obstacle_names[OBSTACLE_COUNT];
+} reason_names[NO_PROPOSAL_COUNT];
 
 struct proposal {
     const struct type_usage *usage;
-    struct wish *wishes; // One for each member.
+    struct constraint *constraints; // One for each member.
     struct arrangement *before;
     uint64_t lines_before; // The cache lines of the hot members.
 
-    enum obstacle obstacle; // The rest holds only with OBSTACLE_NONE.
+    enum no_proposal_reason no_proposal_reason; // The rest holds only with OBSTACLE_NONE.
     struct arrangement *after;
     uint64_t lines_after;
-    GArray *separated; // Of struct rivalry: those that no longer share a line.
-    double share;      // Of all cost: that of the lines which it saves, or of the rivals.
+    GArray *separated; // Of struct member_conflict: those that no longer share a line.
+    double share;      // Of all cost: that of the lines which it saves, or of the conflicts.
 };
 
 struct proposal *proposal_create(const struct layout_evidence *evidence,

@@ -19,9 +19,9 @@ void find_false_sharing(const struct findings_search *search)
         const struct contended_line *line = &g_array_index(lines, struct contended_line, i);
         if (line->truly || line->share < SHARING_SHARE_MIN || line->samples < FINDING_SAMPLES_MIN)
             continue;
-        for (guint k = 0; k < line->touches->len; k++)
+        for (guint k = 0; k < line->line_accesses->len; k++)
             g_array_append_val(search->falsely_shared,
-                               ((const struct touch *)line->touches->pdata[k])->site);
+                               ((const struct line_access *)line->line_accesses->pdata[k])->site);
         g_autofree char *members = sharing_members(search->session, line);
         g_autofree char *hitm =
             g_strdup_printf(", and %u loads found it modified in another cache", line->hitm);
@@ -132,7 +132,7 @@ void find_layouts(const struct findings_search *search, const struct ranking *li
         const struct type_usage *usage = usages->pdata[i];
         g_autoptr(proposal_t) proposal =
             g_hash_table_contains(large, usage->layout) ? proposal_create(&evidence, usage) : NULL;
-        if (proposal && !proposal->obstacle && proposal->share >= SHARE_MIN)
+        if (proposal && !proposal->no_proposal_reason && proposal->share >= SHARE_MIN)
             findings_add_inferred(search, "struct_layout", proposal->share,
                                   "a costly order of members in ", usage->layout->name,
                                   proposal_describe(proposal),

@@ -12,9 +12,9 @@ static const char *kind_of(const struct contended_line *line)
     return line->truly ? "true" : "false";
 }
 
-static const char *thread_of(const struct session *session, const struct touch *touch)
+static const char *thread_of(const struct session *session, const struct line_access *line_access)
 {
-    return threads_name(session->catalog.threads, touch->thread_name) ?: "[unknown]";
+    return threads_name(session->catalog.threads, line_access->thread_name) ?: "[unknown]";
 }
 
 static void take_count(struct grid *grid, uint32_t count)
@@ -23,11 +23,12 @@ static void take_count(struct grid *grid, uint32_t count)
 }
 
 // With many threads, only so many rows of a line are shown: those with the most samples.
-#define TOUCHES_SHOWN_MAX 24
+#define ACCESSES_SHOWN_MAX 24
 
 static int busier_first(const void *left, const void *right)
 {
-    const struct touch *a = *(struct touch *const *)left, *b = *(struct touch *const *)right;
+    const struct line_access *a = *(struct line_access *const *)left,
+                             *b = *(struct line_access *const *)right;
     return ORDER(b->samples, a->samples);
 }
 
@@ -39,23 +40,26 @@ static struct grid *grid_of_line(const struct session *session, const struct con
     struct grid *grid = grid_create(style);
     grid_add_columns(grid, headings, 4, G_N_ELEMENTS(headings) - !hardware);
     g_autoptr(GPtrArray) busiest = g_ptr_array_new();
-    g_ptr_array_extend(busiest, line->touches, NULL, NULL);
+    g_ptr_array_extend(busiest, line->line_accesses, NULL, NULL);
     g_ptr_array_sort(busiest, busier_first);
-    g_ptr_array_set_size(busiest, (gint)MIN(busiest->len, TOUCHES_SHOWN_MAX));
-    for (guint i = 0; i < line->touches->len; i++) {
-        const struct touch *touch = line->touches->pdata[i];
-        if (!g_ptr_array_find(busiest, touch, NULL))
+    g_ptr_array_set_size(busiest, (gint)MIN(busiest->len, ACCESSES_SHOWN_MAX));
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *line_access = line->line_accesses->pdata[i];
+        if (!g_ptr_array_find(busiest, line_access, NULL))
             continue;
-        grid_take_cell(grid, g_strdup_printf("+%u", (unsigned)(touch->place.address % LINE_SIZE)));
         grid_take_cell(grid,
-                       g_strdup(sharing_member(session, touch)
-                                    ?: touch_object(touch, session->catalog.objects)->member));
-        grid_take_cell(grid, g_strdup_printf("%s (%u)", thread_of(session, touch), touch->tid));
-        grid_take_cell(grid, sharing_source(session, touch, NULL));
-        take_count(grid, touch->samples - touch->writes);
-        take_count(grid, touch->writes);
+                       g_strdup_printf("+%u", (unsigned)(line_access->place.address % LINE_SIZE)));
+        grid_take_cell(
+            grid,
+            g_strdup(sharing_member(session, line_access)
+                         ?: line_access_object(line_access, session->catalog.objects)->member));
+        grid_take_cell(
+            grid, g_strdup_printf("%s (%u)", thread_of(session, line_access), line_access->tid));
+        grid_take_cell(grid, sharing_source(session, line_access, NULL));
+        take_count(grid, line_access->samples - line_access->writes);
+        take_count(grid, line_access->writes);
         if (hardware)
-            take_count(grid, touch->hitm);
+            take_count(grid, line_access->hitm);
     }
     grid_fold_names(grid);
     return grid;
@@ -79,26 +83,28 @@ static void add_notes(const struct session *session, GPtrArray *notes)
 static json_t *json_of_offsets(const struct session *session, const struct contended_line *line)
 {
     json_t *offsets = json_array(), *accesses = NULL;
-    for (guint i = 0; i < line->touches->len; i++) {
-        const struct touch *touch = line->touches->pdata[i];
-        const struct object *object = touch_object(touch, session->catalog.objects);
-        if (!i || touch->place.address !=
-                      ((const struct touch *)line->touches->pdata[i - 1])->place.address)
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *line_access = line->line_accesses->pdata[i];
+        const struct object *object = line_access_object(line_access, session->catalog.objects);
+        if (!i ||
+            line_access->place.address !=
+                ((const struct line_access *)line->line_accesses->pdata[i - 1])->place.address)
             json_array_append_new(offsets, json_pack("{si so so so}", "offset",
-                                                     (int)(touch->place.address % LINE_SIZE),
+                                                     (int)(line_access->place.address % LINE_SIZE),
                                                      "object", text_to_json(object->name), "member",
                                                      text_to_json(object->member), "accesses",
                                                      accesses = json_array()));
-        const char *member = sharing_member(session, touch);
+        const char *member = sharing_member(session, line_access);
         if (member) // Another access to this offset may have had none.
             json_object_set_new(json_array_get(offsets, json_array_size(offsets) - 1), "member",
                                 text_to_json(member));
         json_t *access =
-            json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(session, touch)), "tid",
-                      (json_int_t)touch->tid, "reads", (json_int_t)(touch->samples - touch->writes),
-                      "writes", (json_int_t)touch->writes, "hitm", (json_int_t)touch->hitm);
+            json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(session, line_access)),
+                      "tid", (json_int_t)line_access->tid, "reads",
+                      (json_int_t)(line_access->samples - line_access->writes), "writes",
+                      (json_int_t)line_access->writes, "hitm", (json_int_t)line_access->hitm);
         g_autoptr(GArray) fields = fields_create();
-        g_free(sharing_source(session, touch, fields));
+        g_free(sharing_source(session, line_access, fields));
         json_array_append_new(accesses, json_with_fields(access, fields));
     }
     return offsets;
@@ -160,10 +166,10 @@ void sharing_write(struct printout *output, const struct session *session, const
             g_strdup_printf("Its accesses are listed below, under \"%s\".", heading));
         GPtrArray *under = document_add_section(
             document, heading, grid_of_line(session, line, &output->style, hardware));
-        if (line->touches->len > TOUCHES_SHOWN_MAX)
+        if (line->line_accesses->len > ACCESSES_SHOWN_MAX)
             sentences_add(
                 under, "These are the %d of %u rows with the most samples. --format json has all.",
-                TOUCHES_SHOWN_MAX, line->touches->len);
+                ACCESSES_SHOWN_MAX, line->line_accesses->len);
     }
     if (document->table)
         grid_fold_names(document->table);

@@ -9,66 +9,68 @@
 #define HITM_MIN 2
 #define MEMBERS_NAMED_MAX 3
 
-struct toucher {
+struct accessing_thread {
     uint32_t samples;
     uint64_t first_time, last_time;
-    const struct touch *first;
+    const struct line_access *first;
 };
 
 static void line_clear(void *line)
 {
-    g_ptr_array_unref(((struct contended_line *)line)->touches);
+    g_ptr_array_unref(((struct contended_line *)line)->line_accesses);
 }
 
-static bool has_line(const struct touch *touch)
+static bool has_line(const struct line_access *line_access)
 {
-    return touch->precision <= PRECISION_LINE;
+    return line_access->precision <= PRECISION_LINE;
 }
 
-static struct cell cell_of(const struct touch *touch)
+static struct cell cell_of(const struct line_access *line_access)
 {
-    return (struct cell){touch->site, touch->precision};
+    return (struct cell){line_access->site, line_access->precision};
 }
 
-static bool on_one_line(const struct session *session, const struct touch *a, const struct touch *b)
+static bool on_one_line(const struct session *session, const struct line_access *a,
+                        const struct line_access *b)
 {
     const struct location *location =
         has_line(a) && has_line(b) ? resolver_location(session->catalog.resolver, a->site) : NULL;
     return location && location == resolver_location(session->catalog.resolver, b->site);
 }
 
-// Makes one touch of those that would read the same.
-static void fold_touches(const struct session *session, struct contended_line *line)
+// Makes one access of those that would read the same.
+static void fold_accesses(const struct session *session, struct contended_line *line)
 {
-    g_autoptr(GPtrArray) all = line->touches;
-    line->touches = g_ptr_array_new_with_free_func(g_free);
-    struct touch *last = NULL;
+    g_autoptr(GPtrArray) all = line->line_accesses;
+    line->line_accesses = g_ptr_array_new_with_free_func(g_free);
+    struct line_access *last = NULL;
     for (guint i = 0; i < all->len; i++) {
-        const struct touch *touch = all->pdata[i];
-        if (last && last->place.address == touch->place.address && last->tid == touch->tid &&
-            on_one_line(session, last, touch)) {
-            last->samples += touch->samples;
-            last->writes += touch->writes;
-            last->hitm += touch->hitm;
+        const struct line_access *line_access = all->pdata[i];
+        if (last && last->place.address == line_access->place.address &&
+            last->tid == line_access->tid && on_one_line(session, last, line_access)) {
+            last->samples += line_access->samples;
+            last->writes += line_access->writes;
+            last->hitm += line_access->hitm;
         } else {
-            g_ptr_array_add(line->touches, last = g_memdup2(touch, sizeof *touch));
+            g_ptr_array_add(line->line_accesses,
+                            last = g_memdup2(line_access, sizeof *line_access));
         }
     }
 }
 
 static int earlier_first(const void *left, const void *right)
 {
-    return ORDER(((const struct toucher *)left)->first_time,
-                 ((const struct toucher *)right)->first_time);
+    return ORDER(((const struct accessing_thread *)left)->first_time,
+                 ((const struct accessing_thread *)right)->first_time);
 }
 
 // Memory that is handed on, or freed and used again, has several users one after another.
 static bool any_overlap(GHashTable *threads, uint32_t least)
 {
     g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(threads), earlier_first);
-    const struct toucher *before = NULL;
+    const struct accessing_thread *before = NULL;
     for (const GList *link = sorted; link; link = link->next) {
-        const struct toucher *thread = link->data;
+        const struct accessing_thread *thread = link->data;
         if (thread->samples >= least && before && thread->first_time <= before->last_time)
             return true;
         before = thread->samples >= least ? thread : before;
@@ -76,34 +78,36 @@ static bool any_overlap(GHashTable *threads, uint32_t least)
     return false;
 }
 
-// Keeps the touches of the threads that count, and says whether they ran at once on different CPUs.
-static bool keep_regulars(struct contended_line *line, struct touch *const *touches, size_t count,
-                          bool proven, bool has_cpus)
+// Keeps the accesses of the threads that count, and says whether they ran at once on different
+// CPUs.
+static bool keep_regulars(struct contended_line *line, struct line_access *const *line_accesses,
+                          size_t count, bool proven, bool has_cpus)
 {
     const uint32_t least = proven ? 1 : THREAD_SAMPLES_MIN;
     g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (size_t i = 0; i < count; i++) {
-        void *tid = GUINT_TO_POINTER(touches[i]->tid);
+        void *tid = GUINT_TO_POINTER(line_accesses[i]->tid);
         if (!g_hash_table_contains(threads, tid))
-            g_hash_table_insert(
-                threads, tid,
-                g_memdup2(&(struct toucher){.first_time = UINT64_MAX, .first = touches[i]},
-                          sizeof(struct toucher)));
-        struct toucher *thread = g_hash_table_lookup(threads, tid);
-        thread->samples += touches[i]->samples;
-        thread->first_time = MIN(thread->first_time, touches[i]->first_time);
-        thread->last_time = MAX(thread->last_time, touches[i]->last_time);
+            g_hash_table_insert(threads, tid,
+                                g_memdup2(&(struct accessing_thread){.first_time = UINT64_MAX,
+                                                                     .first = line_accesses[i]},
+                                          sizeof(struct accessing_thread)));
+        struct accessing_thread *thread = g_hash_table_lookup(threads, tid);
+        thread->samples += line_accesses[i]->samples;
+        thread->first_time = MIN(thread->first_time, line_accesses[i]->first_time);
+        thread->last_time = MAX(thread->last_time, line_accesses[i]->last_time);
     }
     bool apart = !has_cpus;
     for (size_t i = 0; i < count; i++) {
-        const struct toucher *thread =
-            g_hash_table_lookup(threads, GUINT_TO_POINTER(touches[i]->tid));
+        const struct accessing_thread *thread =
+            g_hash_table_lookup(threads, GUINT_TO_POINTER(line_accesses[i]->tid));
         if (thread->samples < least)
             continue;
-        g_ptr_array_add(line->touches, touches[i]);
-        line->threads += thread->first == touches[i];
-        apart |= touches[i]->many_cpus ||
-                 touches[i]->cpu != ((const struct touch *)line->touches->pdata[0])->cpu;
+        g_ptr_array_add(line->line_accesses, line_accesses[i]);
+        line->threads += thread->first == line_accesses[i];
+        apart |= line_accesses[i]->many_cpus ||
+                 line_accesses[i]->cpu !=
+                     ((const struct line_access *)line->line_accesses->pdata[0])->cpu;
     }
     return apart && (proven || any_overlap(threads, least));
 }
@@ -120,47 +124,48 @@ static bool is_true_sharing(const struct contended_line *line)
     struct byte_use bytes[LINE_SIZE] = {0};
     uint32_t overlapping = 0;
     for (unsigned pass = 0; pass < 2; pass++) {
-        for (guint i = 0; i < line->touches->len; i++) {
-            const struct touch *touch = line->touches->pdata[i];
-            const unsigned first = touch->place.address % LINE_SIZE;
+        for (guint i = 0; i < line->line_accesses->len; i++) {
+            const struct line_access *line_access = line->line_accesses->pdata[i];
+            const unsigned first = line_access->place.address % LINE_SIZE;
             bool overlaps = false;
             for (struct byte_use *byte = &bytes[first];
-                 byte < &bytes[MIN(first + touch->size, LINE_SIZE)]; byte++) {
-                *byte = (struct byte_use){touch->tid, true,
-                                          byte->by_many || (byte->used && byte->tid != touch->tid),
-                                          byte->written || touch->writes};
+                 byte < &bytes[MIN(first + line_access->size, LINE_SIZE)]; byte++) {
+                *byte = (struct byte_use){line_access->tid, true,
+                                          byte->by_many ||
+                                              (byte->used && byte->tid != line_access->tid),
+                                          byte->written || line_access->writes};
                 overlaps |= byte->by_many && byte->written;
             }
-            overlapping += pass && overlaps ? touch->samples : 0;
+            overlapping += pass && overlaps ? line_access->samples : 0;
         }
     }
     return overlapping >= line->samples - overlapping;
 }
 
-static void judge_line(const struct session *session, struct touch *const *touches, size_t count,
-                       GArray *lines)
+static void judge_line(const struct session *session, struct line_access *const *line_accesses,
+                       size_t count, GArray *lines)
 {
     const struct profile *profile = session->profiles->pdata[0];
     uint32_t hitm = 0;
     bool written = false;
     for (size_t i = 0; i < count; i++)
-        hitm += touches[i]->hitm;
+        hitm += line_accesses[i]->hitm;
     struct contended_line line = {
-        {touches[0]->place.space, touches[0]->place.address / LINE_SIZE * LINE_SIZE},
-        .touches = g_ptr_array_new()};
-    const bool apart = keep_regulars(&line, touches, count, hitm >= HITM_MIN,
+        {line_accesses[0]->place.space, line_accesses[0]->place.address / LINE_SIZE * LINE_SIZE},
+        .line_accesses = g_ptr_array_new()};
+    const bool apart = keep_regulars(&line, line_accesses, count, hitm >= HITM_MIN,
                                      profile_event(profile)->attr.sample_type & PERF_SAMPLE_CPU);
     double total = 0;
     for (guint i = 0; i < session->profiles->len; i++)
         total += wide_value(
             ((const struct profile *)session->profiles->pdata[i])->total.sums.weighted_cost);
-    for (guint i = 0; i < line.touches->len; i++) {
-        const struct touch *touch = line.touches->pdata[i];
-        line.samples += touch->samples;
-        line.hitm += touch->hitm;
-        line.store_misses += touch->store_misses;
-        line.share += total > 0 ? touch->cost / total : 0;
-        written |= touch->writes > 0;
+    for (guint i = 0; i < line.line_accesses->len; i++) {
+        const struct line_access *line_access = line.line_accesses->pdata[i];
+        line.samples += line_access->samples;
+        line.hitm += line_access->hitm;
+        line.store_misses += line_access->store_misses;
+        line.share += total > 0 ? line_access->cost / total : 0;
+        written |= line_access->writes > 0;
     }
     // Where the hardware would tell, a line that never misses is not contended.
     const bool misses =
@@ -194,9 +199,10 @@ void sharing_prepare(struct session_request *request)
 void sharing_expect_members(const struct session *session, const GArray *lines)
 {
     for (guint i = 0; i < lines->len; i++) {
-        const GPtrArray *touches = g_array_index(lines, struct contended_line, i).touches;
-        for (guint k = 0; k < touches->len; k++) {
-            const struct cell cell = cell_of(touches->pdata[k]);
+        const GPtrArray *line_accesses =
+            g_array_index(lines, struct contended_line, i).line_accesses;
+        for (guint k = 0; k < line_accesses->len; k++) {
+            const struct cell cell = cell_of(line_accesses->pdata[k]);
             cell_expect_access(session->catalog.resolver, &cell);
         }
     }
@@ -205,12 +211,13 @@ void sharing_expect_members(const struct session *session, const GArray *lines)
 static bool line_matches(const struct session *session, const struct contended_line *line,
                          const struct filter *filter, struct name_filter *names)
 {
-    for (guint i = 0; i < line->touches->len; i++) {
-        const struct touch *touch = line->touches->pdata[i];
-        const struct cell cell = cell_of(touch);
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *line_access = line->line_accesses->pdata[i];
+        const struct cell cell = cell_of(line_access);
         if (!name_filter_hides(names, &cell) &&
             (!filter->objects ||
-             filter_matches_object(filter, touch_object(touch, session->catalog.objects))))
+             filter_matches_object(filter,
+                                   line_access_object(line_access, session->catalog.objects))))
             return true;
     }
     return false;
@@ -224,19 +231,20 @@ GArray *sharing_find(const struct session *session, enum sharing_order order, un
 GArray *sharing_find_matching(const struct session *session, enum sharing_order order, unsigned top,
                               const struct filter *filter)
 {
-    g_autoptr(GPtrArray) sorted =
-        contention_shared_touches(collections_result(&session->collections, &contention_collector));
+    g_autoptr(GPtrArray) sorted = contention_shared_accesses(
+        collections_result(&session->collections, &contention_collector));
     GArray *lines = g_array_new(false, false, sizeof(struct contended_line));
     g_array_set_clear_func(lines, line_clear);
     g_autoptr(name_filter_t) names = name_filter_create(filter, session->catalog.resolver, false);
-    struct touch *const *touches = (struct touch *const *)sorted->pdata;
+    struct line_access *const *line_accesses = (struct line_access *const *)sorted->pdata;
     for (size_t first = 0, end = 0; first < sorted->len; first = end) {
-        while (end < sorted->len && touches[end]->locator == touches[first]->locator &&
-               touches[end]->place.space == touches[first]->place.space &&
-               touches[end]->place.address / LINE_SIZE == touches[first]->place.address / LINE_SIZE)
+        while (end < sorted->len && line_accesses[end]->locator == line_accesses[first]->locator &&
+               line_accesses[end]->place.space == line_accesses[first]->place.space &&
+               line_accesses[end]->place.address / LINE_SIZE ==
+                   line_accesses[first]->place.address / LINE_SIZE)
             end++;
         if (end - first > 1)
-            judge_line(session, touches + first, end - first, lines);
+            judge_line(session, line_accesses + first, end - first, lines);
     }
     if (filter->types)
         sharing_expect_members(session, lines);
@@ -247,30 +255,30 @@ GArray *sharing_find_matching(const struct session *session, enum sharing_order 
     g_array_sort_with_data(lines, compare_lines, &order);
     g_array_set_size(lines, MIN(lines->len, top ?: lines->len));
     for (guint i = 0; i < lines->len; i++)
-        fold_touches(session, &g_array_index(lines, struct contended_line, i));
+        fold_accesses(session, &g_array_index(lines, struct contended_line, i));
     return lines;
 }
 
-const char *sharing_member(const struct session *session, const struct touch *touch)
+const char *sharing_member(const struct session *session, const struct line_access *line_access)
 {
-    const struct cell cell = cell_of(touch);
+    const struct cell cell = cell_of(line_access);
     return access_member(cell_access(session->catalog.resolver, &cell),
-                         touch_object(touch, session->catalog.objects));
+                         line_access_object(line_access, session->catalog.objects));
 }
 
 char *sharing_members(const struct session *session, const struct contended_line *line)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < line->touches->len; i++) {
-        const struct touch *touch = line->touches->pdata[i];
-        const struct object *object = touch_object(touch, session->catalog.objects);
-        const char *member = sharing_member(session, touch);
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *line_access = line->line_accesses->pdata[i];
+        const struct object *object = line_access_object(line_access, session->catalog.objects);
+        const char *member = sharing_member(session, line_access);
         // The offset tells apart the same member of neighbouring objects.
         if (g_str_equal(object->kind, "global"))
             sentences_add(names, "%s", member);
         else
             sentences_add(names, "%s%s%s, offset %u", member ?: "", member ? " in " : "",
-                          object->name, (unsigned)(touch->place.address % LINE_SIZE));
+                          object->name, (unsigned)(line_access->place.address % LINE_SIZE));
     }
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < MIN(names->len, MEMBERS_NAMED_MAX); i++)
@@ -286,8 +294,10 @@ void sharing_ask(const struct session *session)
         g_free(sharing_members(session, &g_array_index(lines, struct contended_line, i)));
 }
 
-char *sharing_source(const struct session *session, const struct touch *touch, GArray *fields)
+char *sharing_source(const struct session *session, const struct line_access *line_access,
+                     GArray *fields)
 {
-    return key_describe_site(&session->catalog, touch->site,
-                             has_line(touch) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION, fields);
+    return key_describe_site(&session->catalog, line_access->site,
+                             has_line(line_access) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION,
+                             fields);
 }

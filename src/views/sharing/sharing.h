@@ -7,8 +7,8 @@
 
 struct contended_line {
     struct place_in_memory place;
-    bool truly;         // The threads use the same bytes.
-    GPtrArray *touches; // Of const struct touch, by offset.
+    bool truly;               // The threads use the same bytes.
+    GPtrArray *line_accesses; // Of const struct line_access, by offset.
     uint32_t threads, samples, hitm, store_misses;
     double share; // Of the cost.
 };
@@ -34,11 +34,12 @@ void sharing_ask(const struct session *session);
 // Says that the members of these lines will be asked for, so that they are found together.
 void sharing_expect_members(const struct session *session, const GArray *lines);
 
-// The member that a touch uses. NULL if only its object is known.
-const char *sharing_member(const struct session *session, const struct touch *touch);
+// The member that an access uses. NULL if only its object is known.
+const char *sharing_member(const struct session *session, const struct line_access *line_access);
 
 // The members that a line's threads use, such as "a.x and a.y". The caller frees it.
 char *sharing_members(const struct session *session, const struct contended_line *line);
 
 // "function:line", or as much as is known. The caller frees it.
-char *sharing_source(const struct session *session, const struct touch *touch, GArray *fields);
+char *sharing_source(const struct session *session, const struct line_access *line_access,
+                     GArray *fields);

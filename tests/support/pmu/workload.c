@@ -2,7 +2,7 @@
 #include "tests/support/pmu/simulator.h"
 
 #include "perfdata/bytes.h"
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -253,7 +253,7 @@ static void build_change(const struct host *host, const struct sim_event *event,
     const char *binary = sim_setting(host, "binary") ?: "/none";
     struct build_id id = {0};
     const bool with_id =
-        type == PERF_RECORD_MMAP2 && event->attr.build_id && probe_build_id(binary, &id);
+        type == PERF_RECORD_MMAP2 && event->attr.build_id && build_id_of_file(binary, &id);
     bytes_begin_record(record, type,
                        PERF_RECORD_MISC_USER | (with_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0) |
                            (type == PERF_RECORD_COMM ? PERF_RECORD_MISC_COMM_EXEC : 0));

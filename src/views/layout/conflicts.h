@@ -5,15 +5,15 @@
 #include "views/layout/arrangement.h"
 #include "views/layout/usage.h"
 
-struct rivalry {
+struct member_conflict {
     uint32_t written, other; // Members.
 };
 
-struct rivals {
-    GArray *pairs; // Of struct rivalry.
+struct conflicts {
+    GArray *pairs; // Of struct member_conflict.
     double share;  // Of the cost: their accesses in the contended lines.
 };
 
-// `lines` are from sharing_find(). It sets the heat and group in the wishes of those members.
-struct rivals rivals_find(const struct session *session, const struct type_usage *usage,
-                          const GArray *lines, struct wish *wishes);
+// `lines` are from sharing_find(). It sets the heat and group in the constraints of those members.
+struct conflicts conflicts_find(const struct session *session, const struct type_usage *usage,
+                          const GArray *lines, struct constraint *constraints);

@@ -1,4 +1,4 @@
-#include "symbolize/probe.h"
+#include "symbolize/local_files.h"
 
 #include "base/files.h"
 #include "symbolize/common/elf_file.h"
@@ -9,7 +9,7 @@
 
 #define NOTES_SIZE_MAX 65536
 
-bool probe_build_id(const char *path, struct build_id *id)
+bool build_id_of_file(const char *path, struct build_id *id)
 {
     g_autoptr(elf_file_t) file = elf_file_open(path, NULL);
     if (file)
@@ -35,7 +35,7 @@ static int open_debug(const char *root, const char *path, const struct build_id 
     return -1;
 }
 
-int probe_open_debug_in_root(int fd, const char *root, const char *path)
+int debug_file_open_in_root(int fd, const char *root, const char *path)
 {
     g_autofree char *held = file_path_of(fd);
     g_autoptr(elf_file_t) binary = elf_file_open(held, NULL);
@@ -58,14 +58,14 @@ int probe_open_debug_in_root(int fd, const char *root, const char *path)
     return debug;
 }
 
-bool probe_note_file(const char *path, struct build_id *id)
+bool build_id_of_note_file(const char *path, struct build_id *id)
 {
     g_autoptr(GBytes) notes = file_read_regular(path, 0, NOTES_SIZE_MAX);
     return notes && build_id_from_notes(g_bytes_get_data(notes, NULL), g_bytes_get_size(notes), id);
 }
 
 // The section headers are the last thing in it.
-GBytes *probe_own_vdso(void)
+GBytes *vdso_copy_own(void)
 {
     const Elf64_Ehdr *header = (const void *)(uintptr_t)getauxval(AT_SYSINFO_EHDR);
     if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)

@@ -1,4 +1,4 @@
-#include "views/layout/rivals.h"
+#include "views/layout/conflicts.h"
 
 #include "views/sharing/sharing.h"
 
@@ -10,7 +10,7 @@ struct use {
     uint64_t lowest, highest; // Where the object may begin. In an array, the index is not known.
     uint32_t samples, writes;
     double cost;
-    bool has_rival;
+    bool has_conflict;
 };
 
 static bool in_one_object(const struct use *a, const struct use *b)
@@ -36,19 +36,19 @@ static GArray *uses_of(const struct session *session, const struct type_usage *u
                        const struct contended_line *line)
 {
     GArray *uses = g_array_new(false, false, sizeof(struct use));
-    for (guint i = 0; i < line->touches->len; i++) {
-        const struct touch *touch = line->touches->pdata[i];
-        if (!g_hash_table_contains(usage->sites, &touch->site))
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *line_access = line->line_accesses->pdata[i];
+        if (!g_hash_table_contains(usage->sites, &line_access->site))
             continue;
-        const struct typed_access *access = resolver_access(session->catalog.resolver, touch->site);
+        const struct typed_access *access = resolver_access(session->catalog.resolver, line_access->site);
         const struct layout_member *member = layout_member_of(usage->layout, access);
         if (!member || !member->size)
             continue;
-        const uint64_t start = touch->place.address - access->offset;
+        const uint64_t start = line_access->place.address - access->offset;
         const uint64_t slack = strchr(access->member, '[') ? member->size - 1 : 0;
-        add_use(uses, (struct use){touch->tid, (uint32_t)(member - usage->layout->members),
-                                   start - MIN(slack, start), start, touch->samples, touch->writes,
-                                   touch->cost});
+        add_use(uses, (struct use){line_access->tid, (uint32_t)(member - usage->layout->members),
+                                   start - MIN(slack, start), start, line_access->samples, line_access->writes,
+                                   line_access->cost});
     }
     for (guint i = uses->len; i--;) {
         if (g_array_index(uses, struct use, i).samples < USE_SAMPLES_MIN)
@@ -59,28 +59,28 @@ static GArray *uses_of(const struct session *session, const struct type_usage *u
 
 // Gives the written members groups. Those that one thread writes in one object, such as a lock and
 // what it guards, get the same.
-static void group_writes(const GArray *uses, struct wish *wishes, uint32_t count)
+static void group_writes(const GArray *uses, struct constraint *constraints, uint32_t count)
 {
     const struct use *all = (const void *)uses->data;
     for (guint k = 0; k < uses->len; k++) {
         const struct use *a = &all[k];
         if (!a->writes)
             continue;
-        wishes[a->member] = (struct wish){HEAT_HOT, wishes[a->member].group ?: a->member + 1};
+        constraints[a->member] = (struct constraint){HEAT_HOT, constraints[a->member].group ?: a->member + 1};
         for (const struct use *b = all; b < a; b++) {
-            const uint32_t from = wishes[a->member].group, to = wishes[b->member].group;
+            const uint32_t from = constraints[a->member].group, to = constraints[b->member].group;
             if (!b->writes || a->tid != b->tid || !in_one_object(a, b) || from == to)
                 continue;
             for (uint32_t i = 0; i < count; i++)
-                wishes[i].group = wishes[i].group == from ? to : wishes[i].group;
+                constraints[i].group = constraints[i].group == from ? to : constraints[i].group;
         }
     }
 }
 
-static void add_pair(GArray *pairs, struct rivalry pair)
+static void add_pair(GArray *pairs, struct member_conflict pair)
 {
     for (guint i = 0; i < pairs->len; i++) {
-        const struct rivalry *known = &g_array_index(pairs, struct rivalry, i);
+        const struct member_conflict *known = &g_array_index(pairs, struct member_conflict, i);
         if ((known->written == pair.written && known->other == pair.other) ||
             (known->written == pair.other && known->other == pair.written))
             return;
@@ -88,44 +88,44 @@ static void add_pair(GArray *pairs, struct rivalry pair)
     g_array_append_val(pairs, pair);
 }
 
-// Returns the cost of the uses that have a rival.
-static double pair_uses(GArray *uses, struct wish *wishes, GArray *pairs)
+// Returns the cost of the uses that have a conflict.
+static double pair_uses(GArray *uses, struct constraint *constraints, GArray *pairs)
 {
     struct use *all = (void *)uses->data;
     for (guint i = 0; i < uses->len; i++) {
         struct use *a = &all[i];
         for (struct use *b = all; a->writes && b < all + uses->len; b++) {
             if (a->tid == b->tid || !in_one_object(a, b) ||
-                wishes[a->member].group == wishes[b->member].group)
+                constraints[a->member].group == constraints[b->member].group)
                 continue;
-            add_pair(pairs, (struct rivalry){a->member, b->member});
-            wishes[b->member].heat = HEAT_HOT;
-            a->has_rival = b->has_rival = true;
+            add_pair(pairs, (struct member_conflict){a->member, b->member});
+            constraints[b->member].heat = HEAT_HOT;
+            a->has_conflict = b->has_conflict = true;
         }
     }
     double cost = 0;
     for (guint i = 0; i < uses->len; i++)
-        cost += all[i].has_rival ? all[i].cost : 0;
+        cost += all[i].has_conflict ? all[i].cost : 0;
     return cost;
 }
 
-struct rivals rivals_find(const struct session *session, const struct type_usage *usage,
-                          const GArray *lines, struct wish *wishes)
+struct conflicts conflicts_find(const struct session *session, const struct type_usage *usage,
+                          const GArray *lines, struct constraint *constraints)
 {
     const uint32_t count = usage->layout->count;
-    g_autofree struct wish *changed = g_memdup2(wishes, count * sizeof *wishes);
+    g_autofree struct constraint *changed = g_memdup2(constraints, count * sizeof *constraints);
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     for (guint i = 0; lines && i < lines->len; i++) {
         g_ptr_array_add(all,
                         uses_of(session, usage, &g_array_index(lines, struct contended_line, i)));
         group_writes(all->pdata[i], changed, count);
     }
-    struct rivals rivals = {g_array_new(false, false, sizeof(struct rivalry))};
+    struct conflicts conflicts = {g_array_new(false, false, sizeof(struct member_conflict))};
     const struct profile *profile = session->profiles->pdata[0];
     const double total = wide_value(profile->total.sums.weighted_cost);
     for (guint i = 0; i < all->len; i++)
-        rivals.share += pair_uses(all->pdata[i], changed, rivals.pairs) / MAX(total, 1);
-    if (rivals.pairs->len)
-        memcpy(wishes, changed, count * sizeof *wishes);
-    return rivals;
+        conflicts.share += pair_uses(all->pdata[i], changed, conflicts.pairs) / MAX(total, 1);
+    if (conflicts.pairs->len)
+        memcpy(constraints, changed, count * sizeof *constraints);
+    return conflicts;
 }
