@@ -20,6 +20,7 @@
 // Reading an event visits each thread that has inherited it. With many threads and CPUs, wait this
 // many times as long as the reading took.
 #define PAUSE_FACTOR 50
+#define PAUSE_NS_MAX NS_PER_SECOND // The reading may only seem long, if we were suspended.
 
 // As the kernel writes it for the recorder's events.
 struct throttle_record {
@@ -243,5 +244,6 @@ void period_control_adjust(struct period_control *control, struct writer *writer
             adjust(control, sampler, writer);
     }
     if (all)
-        control->next_time = start + PAUSE_FACTOR * (host_time(control->host) - start);
+        control->next_time =
+            start + MIN(PAUSE_FACTOR * (host_time(control->host) - start), PAUSE_NS_MAX);
 }
