@@ -14,6 +14,7 @@
 #define MEASURED_NS_MIN (4 * NS_PER_MS)
 // The same for a CPU that may have been idle, since /proc/stat counts that in steps of 10 ms.
 #define BUSY_NS_MIN (20 * NS_PER_MS)
+#define IDLE_INTERVAL_NS (40 * NS_PER_MS) // That file is slow to read.
 // How often to look, for lack of samples. After a burst the period may soon be too long.
 #define INTERVAL_NS (10 * NS_PER_MS)
 #define INTERVAL_AFTER_BURST_NS (5 * NS_PER_MS)
@@ -52,7 +53,9 @@ struct period_control {
     GPtrArray *samplers;
     GHashTable *by_id;
     bool any_whole_cpu;
-    GArray *idle_times; // By CPU, as of the last time that all events were read. Or NULL.
+    GArray *idle_times; // By CPU, or NULL.
+    uint64_t idle_read; // When they were read.
+    bool idle_is_fresh; // That was in this round.
     bool saw_burst;     // In the last round.
     uint64_t next_time; // To read them all.
 };
@@ -207,7 +210,8 @@ static void adjust(const struct period_control *control, struct sampler *sampler
         sampler->latest_rate};
     // Without this, a CPU that is seldom busy would be interrupted very often whenever it is.
     const uint64_t idle = new_idle_time(control, sampler);
-    if (usage.time >= (idle || sampler->was_idle ? idle + BUSY_NS_MIN : MEASURED_NS_MIN)) {
+    if (idle || sampler->was_idle ? control->idle_is_fresh && usage.time >= idle + BUSY_NS_MIN
+                                  : usage.time >= MEASURED_NS_MIN) {
         usage.time -= idle;
         sampler->was_idle = idle > 0;
     } else if (!is_urgent(sampler) && !period_choice_is_exceeded(&sampler->choice, usage)) {
@@ -232,7 +236,10 @@ void period_control_adjust(struct period_control *control, struct writer *writer
 {
     const uint64_t start = host_time(control->host);
     const bool all = start >= control->next_time;
-    if (all && control->any_whole_cpu) {
+    control->idle_is_fresh =
+        all && control->any_whole_cpu && start >= control->idle_read + IDLE_INTERVAL_NS;
+    if (control->idle_is_fresh) {
+        control->idle_read = start;
         g_clear_pointer(&control->idle_times, g_array_unref);
         control->idle_times = system_counters_idle_times(control->host);
     }
