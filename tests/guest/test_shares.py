@@ -25,12 +25,26 @@ class Truth(GuestCase):
         return rate, missing, share
 
 
-class Phases(Truth):
-    cpus, kernels = ("zen4", "sapphire"), ("6.1", "7.3")
-    job = "".join(
-        f"memlens record -o {step}.data -- truth {step} {TWO_SECONDS}\n" for step in STEPS.values()
+def record_phases(recorder, program):
+    return "".join(
+        f"{recorder} record -o {step}.data -- {program} {step} {TWO_SECONDS}\n"
+        for step in STEPS.values()
     )
-    job += "memlens record -o short.data -- truth 20000 600000"
+
+
+class Phases(Truth):
+    def test_samples_and_shares(self):
+        for length, step in STEPS.items():
+            with self.subTest(length=length):
+                rate, missing, share = self.measure(f"{step}.data")
+                self.assertLessEqual(rate, 16000)
+                self.assertGreaterEqual(missing, 500)
+                self.assertAlmostEqual(share, 200 / 3, delta=5 if self.is_amd else 2)
+
+
+class OfTasks(Phases):
+    cpus, kernels = ("zen4", "sapphire"), ("7.3",)
+    job = record_phases("memlens", "truth") + "memlens record -o short.data -- truth 20000 600000"
 
     def test_a_short_run(self):
         """A third of its time goes to building the rings."""
@@ -41,13 +55,13 @@ class Phases(Truth):
             rows = self.json("report", *self.recording(f"{step}.data"), "--by", "process")["rows"]
             self.assertEqual(len(rows), 1, rows)
 
-    def test_samples_and_shares(self):
-        for length, step in STEPS.items():
-            with self.subTest(length=length):
-                rate, missing, share = self.measure(f"{step}.data")
-                self.assertLessEqual(rate, 16000)
-                self.assertGreaterEqual(missing, 500)
-                self.assertAlmostEqual(share, 200 / 3, delta=5 if self.is_amd else 2)
+
+class OfWholeCpus(Phases):
+    """Before Linux 6.2, IBS counts all that runs on a CPU. So the recorder gets one of its own."""
+
+    cpus, kernels = ("zen4",), ("6.1",)
+    cpu_count = 2
+    job = record_phases("taskset 1 memlens", "taskset 2 truth")
 
 
 class Limits(Truth):
