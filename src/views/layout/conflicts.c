@@ -40,15 +40,16 @@ static GArray *uses_of(const struct session *session, const struct type_usage *u
         const struct line_access *line_access = line->line_accesses->pdata[i];
         if (!g_hash_table_contains(usage->sites, &line_access->site))
             continue;
-        const struct typed_access *access = resolver_access(session->catalog.resolver, line_access->site);
+        const struct typed_access *access =
+            resolver_access(session->catalog.resolver, line_access->site);
         const struct layout_member *member = layout_member_of(usage->layout, access);
         if (!member || !member->size)
             continue;
         const uint64_t start = line_access->place.address - access->offset;
         const uint64_t slack = strchr(access->member, '[') ? member->size - 1 : 0;
         add_use(uses, (struct use){line_access->tid, (uint32_t)(member - usage->layout->members),
-                                   start - MIN(slack, start), start, line_access->samples, line_access->writes,
-                                   line_access->cost});
+                                   start - MIN(slack, start), start, line_access->samples,
+                                   line_access->writes, line_access->cost});
     }
     for (guint i = uses->len; i--;) {
         if (g_array_index(uses, struct use, i).samples < USE_SAMPLES_MIN)
@@ -66,7 +67,8 @@ static void group_writes(const GArray *uses, struct constraint *constraints, uin
         const struct use *a = &all[k];
         if (!a->writes)
             continue;
-        constraints[a->member] = (struct constraint){HEAT_HOT, constraints[a->member].group ?: a->member + 1};
+        constraints[a->member] =
+            (struct constraint){HEAT_HOT, constraints[a->member].group ?: a->member + 1};
         for (const struct use *b = all; b < a; b++) {
             const uint32_t from = constraints[a->member].group, to = constraints[b->member].group;
             if (!b->writes || a->tid != b->tid || !in_one_object(a, b) || from == to)
@@ -110,7 +112,7 @@ static double pair_uses(GArray *uses, struct constraint *constraints, GArray *pa
 }
 
 struct conflicts conflicts_find(const struct session *session, const struct type_usage *usage,
-                          const GArray *lines, struct constraint *constraints)
+                                const GArray *lines, struct constraint *constraints)
 {
     const uint32_t count = usage->layout->count;
     g_autofree struct constraint *changed = g_memdup2(constraints, count * sizeof *constraints);

@@ -16,4 +16,4 @@ struct conflicts {
 
 // `lines` are from sharing_find(). It sets the heat and group in the constraints of those members.
 struct conflicts conflicts_find(const struct session *session, const struct type_usage *usage,
-                          const GArray *lines, struct constraint *constraints);
+                                const GArray *lines, struct constraint *constraints);
