@@ -8,7 +8,7 @@ char *text_printable(const char *text, bool ascii)
     const char *rest = text;
     while (*rest && (g_ascii_isprint(*rest) ||
                      (!ascii && g_unichar_isprint(g_utf8_get_char_validated(rest, -1)))))
-        rest = g_utf8_next_char(rest);
+        rest += g_utf8_skip[(guchar)*rest];
     if (!*rest)
         return g_strdup(text);
     g_autofree char *valid = g_utf8_make_valid(text, -1);
