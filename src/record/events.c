@@ -220,9 +220,10 @@ static bool make_rings(struct events *events, GError **error)
         return false;
     for (guint i = 0; i < events->opened->len; i++) {
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
+        if (!writes_records(each->event))
+            continue; // A counter may be on ANY_CPU, which is no index.
         const int owner = owner_of[each->cpu] - 1;
-        if (writes_records(each->event) && each->fd != owner &&
-            host_event_set_output(events->host, each->fd, owner) < 0)
+        if (each->fd != owner && host_event_set_output(events->host, each->fd, owner) < 0)
             return FAIL(error, ERROR_SYSTEM, "cannot give %s a buffer: %s", each->event->name,
                         g_strerror(errno));
     }
