@@ -139,7 +139,6 @@ libmemlens_a_SOURCES = \
 	src/query/column.c src/query/column.h \
 	src/query/context_keys.c \
 	src/query/data_keys.c src/query/data_keys.h \
-	src/query/fields.c src/query/fields.h \
 	src/query/filter.c src/query/filter.h \
 	src/query/function_names.c src/query/function_names.h \
 	src/query/key.c src/query/key.h \
@@ -201,7 +200,6 @@ libmemlens_a_SOURCES = \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
 	src/record/unwind/unwinding.c src/record/unwind/unwinding.h \
 	src/record/workload.c src/record/workload.h \
-	src/render/csv.c src/render/csv.h \
 	src/render/document.c src/render/document.h \
 	src/render/embed.h \
 	src/render/flame.c src/render/flame.h \
@@ -214,6 +212,7 @@ libmemlens_a_SOURCES = \
 	src/render/markdown.c \
 	src/render/printout.c src/render/printout.h \
 	src/render/style.c src/render/style.h \
+	src/render/table.c src/render/table.h \
 	src/render/text.c \
 	src/session/code_cache.c src/session/code_cache.h \
 	src/session/archived_samples.c src/session/archived_samples.h \
@@ -329,14 +328,13 @@ libmemlens_a_SOURCES = \
 	src/views/plot/script.c src/views/plot/script.h \
 	src/views/plot/series.c src/views/plot/series.h \
 	src/views/plot/wording.c src/views/plot/wording.h \
-	src/views/report/csv.c \
 	src/views/report/finding.h \
 	src/views/report/findings.c src/views/report/findings.h \
 	src/views/report/findings_data.c \
 	src/views/report/findings_hardware.c \
 	src/views/report/findings_search.h \
 	src/views/report/findings_timer.c \
-	src/views/report/json.c \
+	src/views/report/data.c \
 	src/views/report/library_share.c src/views/report/library_share.h \
 	src/views/report/output.c src/views/report/output.h \
 	src/views/report/report.c src/views/report/report.h \

@@ -16,7 +16,7 @@ static const struct function *function_in(struct key_value value)
     return pointer_in(value.first & ~MARK_BITS);
 }
 
-static char *finish_label(GString *label, struct key_value value, GArray *fields)
+static char *finish_label(GString *label, struct key_value value, json_t *fields)
 {
     const enum precision precision = value.first & MARK_BITS;
     fields_set_text(fields, "attribution", precision_mark(precision));
@@ -39,12 +39,12 @@ OF_CELL(function_of)
     return (struct key_value){word_of(resolver_function(catalog->resolver, cell->site)), 0};
 }
 
-static char *name_function(const struct function *function, uint64_t offset, GArray *fields)
+static char *name_function(const struct function *function, uint64_t offset, json_t *fields)
 {
     g_autofree char *place = g_strdup_printf("%s+0x%" PRIx64, function->image->name, offset);
     const bool nowhere = function->image->kind == IMAGE_UNKNOWN && !offset;
     char *label = key_set_text(fields, "function", function->name ?: nowhere ? "[unknown]" : place);
-    fields_set(fields, (struct field){"named", FIELD_BOOLEAN, .boolean = function->name});
+    fields_set(fields, "named", json_boolean(function->name));
     return label;
 }
 
@@ -74,13 +74,28 @@ OF_CELL(line_of)
     return value;
 }
 
+static json_t *json_of_inlined(const struct location *location)
+{
+    json_t *array = json_array();
+    for (uint32_t i = 1; location && i < location->depth; i++) {
+        const struct frame *frame = &location->frames[i], *caller = frame - 1;
+        json_array_append_new(
+            array,
+            json_pack("{so so sI so sI}", "function", text_to_json(frame->function), "file",
+                      text_to_json(frame->file), "line", (json_int_t)frame->line, "call_file",
+                      text_to_json(caller->file), "call_line", (json_int_t)caller->line));
+    }
+    return array;
+}
+
 // Appends ":line", and the innermost inlined place, to `label`.
-static void describe_location(const struct location *location, GString *label, GArray *fields)
+static void describe_location(const struct location *location, GString *label, json_t *fields)
 {
     const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
     fields_set_text(fields, "file", inner ? inner->file : NULL);
     fields_set_integer(fields, "line", inner, inner ? inner->line : 0);
-    fields_set(fields, (struct field){"inlined", FIELD_INLINED, .inlined = location});
+    if (fields)
+        fields_set(fields, "inlined", json_of_inlined(location));
     if (!location)
         return;
     g_string_append_printf(label, ":%u", location->frames[0].line);
@@ -91,7 +106,7 @@ static void describe_location(const struct location *location, GString *label, G
 }
 
 // Names the function, and the offset in it where the value has one.
-static GString *describe_place(struct key_value value, GArray *fields)
+static GString *describe_place(struct key_value value, json_t *fields)
 {
     const struct function *function = function_in(value);
     const uint64_t within = value.second & 1 ? value.second >> 1 : 0;
@@ -121,7 +136,7 @@ char *key_describe_function(const struct function *function)
 }
 
 char *key_describe_site(const struct catalog *catalog, struct site site, enum precision precision,
-                        GArray *fields)
+                        json_t *fields)
 {
     return describe_line(catalog, line_of(catalog, &(struct cell){site, precision}, 0), fields);
 }

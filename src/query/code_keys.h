@@ -8,7 +8,7 @@
 // As the `function` and `line` keys would.
 char *key_describe_function(const struct function *function);
 char *key_describe_site(const struct catalog *catalog, struct site site, enum precision precision,
-                        GArray *fields);
+                        json_t *fields);
 
 // NULL also where the cell's address is not known well enough to have a line.
 const struct location *key_location(const struct catalog *catalog, const struct cell *cell);

@@ -209,7 +209,7 @@ VALUE(metric_percentile)
         name, NULL, kind, 0, true, additive, argument, value, PROFILE_TIMED                        \
     }
 
-static const struct measure measures[] = {
+const struct measure measures[] = {
     {"samples", "Samples", FIGURE_COUNT, 0, false, true, 0, samples, .of_sums = true},
     {"cost", "Total\nCycles", FIGURE_COST, HAS_COST, false, true, 0, cost, .of_sums = true},
     {"share", "Share", FIGURE_FRACTION, 0, false, true, 0, share, .of_sums = true},
@@ -243,13 +243,14 @@ static const struct measure measures[] = {
     STATISTIC("p90", FIGURE_COUNT, false, 90, metric_percentile),
     STATISTIC("p99", FIGURE_COUNT, false, 99, metric_percentile),
     STATISTIC("max", FIGURE_COUNT, false, 100, metric_percentile),
+    {0},
 };
 
 static void add_columns(GArray *columns, bool of_metric, enum metric metric)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(measures); i++) {
-        const struct column column = {&measures[i], metric};
-        if (measures[i].of_metric == of_metric)
+    for (const struct measure *measure = measures; measure->name; measure++) {
+        const struct column column = {measure, metric};
+        if (measure->of_metric == of_metric)
             g_array_append_val(columns, column);
     }
 }

@@ -51,6 +51,8 @@ struct measure {
     bool optional; // As for a metric.
 };
 
+extern const struct measure measures[]; // The last has no name.
+
 // Every column, those of the whole tally first. The caller frees the array.
 GArray *columns_all(void);
 

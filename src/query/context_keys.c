@@ -24,7 +24,7 @@ OF_SAMPLE(cpu_of)
 }
 
 static char *describe_task(const struct catalog *catalog, uint64_t word, const char *name_field,
-                           const char *id_field, GArray *fields)
+                           const char *id_field, json_t *fields)
 {
     g_autofree char *name =
         key_set_text(fields, name_field, threads_name(catalog->threads, (uint32_t)(word >> 32)));

@@ -39,9 +39,7 @@ DESCRIBE(describe_mapping)
     fields_set_integer(fields, "mapping_size", vma,
                        vma ? (int64_t)((vma->reach - vma->start) & INT64_MAX) : 0);
     fields_set_integer(fields, "page_size", pages.size, (int64_t)(pages.size & INT64_MAX));
-    fields_set(fields,
-               (struct field){"huge_share", isnan(pages.huge_share) ? FIELD_ABSENT : FIELD_REAL,
-                              .real = pages.huge_share});
+    fields_set(fields, "huge_share", json_finite(pages.huge_share));
     g_autofree char *size =
         g_format_size_full(vma ? vma->reach - vma->start : 0, G_FORMAT_SIZE_IEC_UNITS);
     if (vma)
@@ -169,7 +167,7 @@ char *data_keys_place_text(struct place_in_memory place)
 }
 
 static char *describe_block(const struct catalog *catalog, uint64_t block, bool page,
-                            GArray *fields)
+                            json_t *fields)
 {
     const char *name = page ? "page" : "cacheline";
     const struct place_in_memory place = block >= FIRST_BLOCK
@@ -208,7 +206,7 @@ OF_SAMPLE(memory_node_of)
                           : NO_NODE);
 }
 
-static char *describe_node(const char *name, uint64_t word, GArray *fields)
+static char *describe_node(const char *name, uint64_t word, json_t *fields)
 {
     const bool known = (int64_t)word != NO_NODE;
     fields_set_integer(fields, name, known, (int64_t)word);

@@ -5,7 +5,7 @@ uint64_t key_intern(const struct catalog *catalog, const char *text)
     return word_of(g_string_chunk_insert_const(catalog->strings, text));
 }
 
-char *key_set_text(GArray *fields, const char *name, const char *text)
+char *key_set_text(json_t *fields, const char *name, const char *text)
 {
     fields_set_text(fields, name, text);
     return g_strdup(text ?: "[unknown]");

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "aggregate/profile.h"
-#include "query/fields.h"
+#include "render/table.h"
+#include "symbolize/resolver.h"
 
 #define KEY_FIELDS_MAX 6
 
@@ -32,7 +33,7 @@ struct key {
     struct key_value (*of_cell)(const struct catalog *catalog, const struct cell *cell,
                                 uint64_t word);
     // Sets the fields that programs read, and returns the label that people read.
-    char *(*describe)(const struct catalog *catalog, struct key_value value, GArray *fields);
+    char *(*describe)(const struct catalog *catalog, struct key_value value, json_t *fields);
 
     struct sample_key of_samples; // All zeros for a key that the cell's site, op or level settles.
     uint64_t fields;              // The PERF_SAMPLE_* bits that the samples must have.
@@ -65,7 +66,7 @@ struct key {
                                  G_GNUC_UNUSED uint64_t word)
 #define DESCRIBE(name)                                                                             \
     static char *name(G_GNUC_UNUSED const struct catalog *catalog, struct key_value value,         \
-                      GArray *fields)
+                      json_t *fields)
 
 static inline uint64_t word_of(const void *pointer)
 {
@@ -81,7 +82,7 @@ static inline const void *pointer_in(uint64_t word)
 uint64_t key_intern(const struct catalog *catalog, const char *text);
 
 // Sets a text field, and returns that as the label. NULL is unknown.
-char *key_set_text(GArray *fields, const char *name, const char *text);
+char *key_set_text(json_t *fields, const char *name, const char *text);
 
 // An of_cell() that gives the word of the cell's samples.
 struct key_value key_as_sampled(const struct catalog *catalog, const struct cell *cell,

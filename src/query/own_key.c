@@ -10,7 +10,7 @@ const struct own_line *own_line_find(const struct catalog *catalog, const struct
     return line ?: own_code_none(catalog->own, cell->site.image);
 }
 
-char *own_line_describe(const struct own_line *line, GArray *fields)
+char *own_line_describe(const struct own_line *line, json_t *fields)
 {
     const struct frame *frame = &line->frame;
     fields_set_text(fields, "own_image", line->image);

@@ -18,4 +18,4 @@ bool keys_read_lines_in(const struct keys *keys, const struct catalog *catalog,
                         const struct image *image);
 
 // Sets the key's fields, and returns its label.
-char *own_line_describe(const struct own_line *line, GArray *fields);
+char *own_line_describe(const struct own_line *line, json_t *fields);

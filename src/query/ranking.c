@@ -372,7 +372,7 @@ void ranking_destroy(struct ranking *ranking)
     g_free(ranking);
 }
 
-char **ranking_describe(const struct ranking *ranking, const struct row *row, GArray *fields)
+char **ranking_describe(const struct ranking *ranking, const struct row *row, json_t *fields)
 {
     const struct keys *keys = &ranking->request.keys;
     char **labels = g_new0(char *, keys->count + 1);

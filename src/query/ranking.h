@@ -40,7 +40,7 @@ DEFINE_CLEANUP(ranking)
 
 // Sets the row's fields in `fields`, which may be NULL, and returns a label for each key, for
 // g_strfreev().
-char **ranking_describe(const struct ranking *ranking, const struct row *row, GArray *fields);
+char **ranking_describe(const struct ranking *ranking, const struct row *row, json_t *fields);
 
 // What follows a row's label, such as " on order.price", or "". The type is folded, and has no
 // namespace. The caller frees it.

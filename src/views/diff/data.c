@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#define CSV_DIGITS "%.10g"
+
 static json_t *json_of_sides(const double values[SIDES])
 {
     return json_pack("{so so}", "before", json_finite(values[BEFORE]), "after",
@@ -33,12 +35,6 @@ static json_t *json_of_cross_check(const struct cross_check *check)
 // The columns that tell how certain each side's miss rate is.
 static const char *const interval_columns[] = {"miss_rate_low", "miss_rate_high", "bursts"};
 
-static double side_value(const struct comparison *comparison, const struct difference *difference,
-                         enum side side, struct column column)
-{
-    return column_value(column, comparison->model, &difference->sides[side].tally);
-}
-
 static json_t *json_of_difference(const struct comparison *comparison,
                                   const struct difference *difference)
 {
@@ -56,8 +52,7 @@ static json_t *json_of_difference(const struct comparison *comparison,
                                 json_pack("{so so}", "share", json_of_sides(change->shares), "cost",
                                           json_of_sides(change->costs)));
     }
-    json_t *object =
-        json_with_fields(json_object(), difference->match ? difference->match->fields : NULL);
+    json_t *object = difference->match ? json_copy(difference->match->fields) : json_object();
     json_object_update_new(object, json_of_judgement(&difference->judgement, difference->trips));
     json_object_update_new(
         object, json_pack("{ss? so so so so so so so}", "cause", difference->cause, "count_change",
@@ -70,13 +65,13 @@ static json_t *json_of_difference(const struct comparison *comparison,
     json_object_set_new(object, "miss_rate", json_of_sides(difference->miss_rates));
     for (size_t i = 0; i < G_N_ELEMENTS(interval_columns); i++) {
         const struct column column = column_named(interval_columns[i]);
-        const enum figure_kind kind = column.measure->kind;
-        json_object_set_new(
-            object, interval_columns[i],
-            json_pack("{so so}", "before",
-                      json_figure(side_value(comparison, difference, BEFORE, column), kind),
-                      "after",
-                      json_figure(side_value(comparison, difference, AFTER, column), kind)));
+        json_t *sides[SIDES];
+        for (enum side side = BEFORE; side < SIDES; side++)
+            sides[side] =
+                json_figure(column_value(column, comparison->model, &difference->sides[side].tally),
+                            column.measure->kind);
+        fields_set(object, interval_columns[i],
+                   json_pack("{so so}", "before", sides[BEFORE], "after", sides[AFTER]));
     }
     return object;
 }
@@ -122,62 +117,61 @@ json_t *json_of_comparison(const struct comparison *comparison)
                       comparison_column(comparison)));
 }
 
-static void add_csv_row(GString *out, const struct style *style,
-                        const struct comparison *comparison, const struct difference *row)
+static void add_side_columns(struct table *table, const char *name, const char *format)
 {
-    const struct judgement *judgement = &row->judgement;
-    const struct event *event = comparison->runs[0].profile->events->pdata[0];
-    for (char **label = row->match->labels; *label; label++)
-        csv_add_text(out, style, *label);
-    const double figures[] = {
-        judgement->values[BEFORE], judgement->values[AFTER], judgement->change,   judgement->low,
-        judgement->high,           row->count_change,        row->latency_change, row->p50[BEFORE],
-        row->p50[AFTER],           row->p99[BEFORE],         row->p99[AFTER]};
-    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
-        g_string_append_printf(out, isfinite(figures[i]) ? "%.10g," : ",", figures[i]);
-    csv_add_text(out, style, event->pmu ?: "");
-    g_string_append_printf(
-        out, "%s,%s,", change_verdict_names[judgement->verdict],
-        diff_inputs_are_synthetic(comparison->runs, comparison_run_count(comparison)) ? "synthetic"
-                                                                                      : "recorded");
-    if (comparison->runs[0].profile->traits.infers_access)
-        csv_add_text(out, style, precision_mark(row->match->precision) ?: "");
-    for (enum side side = BEFORE; profile_timed(comparison->model) && side < SIDES; side++)
-        csv_add_figure(out, row->miss_rates[side], FIGURE_FRACTION);
-    csv_add_timing(out, &profile_of_metrics(comparison->model)->traits);
-    for (size_t i = 0; profile_has_bursts(comparison->model) && i < G_N_ELEMENTS(interval_columns);
-         i++) {
-        const struct column column = column_named(interval_columns[i]);
-        for (enum side side = BEFORE; side < SIDES; side++)
-            csv_add_figure(out, side_value(comparison, row, side, column), column.measure->kind);
+    for (const char *const *side = (const char *[]){"before", "after", NULL}; *side; side++) {
+        g_autofree char *heading = g_strjoin("_", name, *side, NULL),
+                        *path = g_strjoin(".", name, *side, NULL);
+        table_add_column(table, heading, path, format);
     }
-    struct clock_rate rate = comparison->model->traits.clock;
-    for (size_t run = 0; run < comparison_run_count(comparison); run++)
-        rate = clock_rate_pool(rate, comparison->runs[run].profile->traits.clock);
-    csv_add_unit(out, rate);
-    csv_end_row(out);
+}
+
+static void add_columns(struct table *table, const struct comparison *comparison)
+{
+    static const char *const figures[][2] = {{"before"},
+                                             {"after"},
+                                             {"change"},
+                                             {"low", "interval.0"},
+                                             {"high", "interval.1"},
+                                             {"count_change"},
+                                             {"latency_change"}};
+    const struct keys *keys = &comparison->runs->session->request->keys;
+    const struct profile *model = comparison->model;
+    for (unsigned i = 0; i < keys->count; i++) {
+        g_autofree char *path = g_strdup_printf("labels.%u", i);
+        table_add_column(table, keys->list[i]->name, path, NULL);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
+        table_add_column(table, figures[i][0], figures[i][1] ?: figures[i][0], CSV_DIGITS);
+    add_side_columns(table, "p50", CSV_DIGITS);
+    add_side_columns(table, "p99", CSV_DIGITS);
+    table_add_fields(table, "pmu,verdict,origin");
+    table_add_fields(table, model->traits.infers_access ? "attribution" : "");
+    if (profile_timed(model))
+        add_side_columns(table, "miss_rate", csv_format(FIGURE_FRACTION));
+    table_add_fields(table, csv_timing_names(model));
+    for (size_t i = 0; profile_has_bursts(model) && i < G_N_ELEMENTS(interval_columns); i++)
+        add_side_columns(table, interval_columns[i], csv_format(FIGURE_FRACTION));
+    table_add_fields(table, csv_unit_names(&model->traits));
 }
 
 void comparisons_write_csv(GString *out, const struct style *style, const GPtrArray *comparisons)
 {
-    const struct diff_input *first = ((const struct comparison *)comparisons->pdata[0])->runs;
-    const struct keys *keys = &first->session->request->keys;
-    for (unsigned i = 0; i < keys->count; i++)
-        csv_add_text(out, style, keys->list[i]->name);
-    g_string_append(out, "before,after,change,low,high,count_change,latency_change,p50_before,p50_"
-                         "after,p99_before,p99_after,pmu,verdict,origin");
-    g_string_append(out, first->profile->traits.infers_access ? ",attribution," : ",");
-    const struct profile *model = ((const struct comparison *)comparisons->pdata[0])->model;
-    g_string_append(out, profile_timed(model) ? "miss_rate_before,miss_rate_after," : "");
-    csv_add_timing_names(out, model);
-    for (size_t i = 0; profile_has_bursts(model) && i < G_N_ELEMENTS(interval_columns); i++)
-        g_string_append_printf(out, "%s_before,%s_after,", interval_columns[i],
-                               interval_columns[i]);
-    csv_add_unit_names(out, &model->traits);
-    csv_end_row(out);
+    g_autoptr(table_t) table = table_create(out, style);
+    add_columns(table, comparisons->pdata[0]);
+    table_write_header(table);
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = comparisons->pdata[i];
-        for (guint k = 0; k < comparison->rows->len; k++)
-            add_csv_row(out, style, comparison, comparison->rows->pdata[k]);
+        json_auto_t *shared = csv_shared_fields(comparison->runs, comparison_run_count(comparison),
+                                                comparison->model);
+        for (guint k = 0; k < comparison->rows->len; k++) {
+            const struct difference *row = comparison->rows->pdata[k];
+            // CSV names a row by its labels, where JSON has the fields of its keys.
+            json_t *fields = json_of_difference(comparison, row), *labels = json_array();
+            for (char **label = row->match->labels; *label; label++)
+                json_array_append_new(labels, text_to_json(*label));
+            fields_set(fields, "labels", labels);
+            table_take_row(table, fields, shared);
+        }
     }
 }

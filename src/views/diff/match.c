@@ -24,7 +24,7 @@ struct matcher {
 // A value of a key that is not of code. Its strings are interned.
 struct plain_value {
     const char *identity, *label;
-    struct field fields[2]; // The second may have no name.
+    json_t *fields;
 };
 
 #define IDENTITY_WORDS 4
@@ -35,7 +35,7 @@ static void match_destroy(void *pointer)
     for (size_t i = 0; i < match->count; i++)
         tally_clear(&match->parts[i].tally);
     g_strfreev(match->labels);
-    g_array_unref(match->fields);
+    json_decref(match->fields);
     g_free(match);
 }
 
@@ -63,14 +63,6 @@ static const struct identity *identity_in(const struct matcher *matcher, const G
                  : NULL;
 }
 
-static struct field keep_field(GStringChunk *strings, const struct field *field)
-{
-    struct field kept = field ? *field : (struct field){0};
-    if (kept.type == FIELD_TEXT)
-        kept.text = g_string_chunk_insert_const(strings, kept.text);
-    return kept;
-}
-
 // Each value is described once, since that can be slow: "[heap]" sums the pages of all processes.
 // The result is valid until the next call.
 static const struct plain_value *plain_value_of(const struct matcher *matcher, size_t run,
@@ -83,36 +75,34 @@ static const struct plain_value *plain_value_of(const struct matcher *matcher, s
         intern_table_at(matcher->plain_values, (uint64_t[]){run, k, value.first, value.second});
     if (plain->label)
         return plain;
-    g_autoptr(GArray) fields = fields_create();
+    json_auto_t *fields = json_object();
     g_autofree char *whole = key->describe(catalog, value, fields);
     // Fields such as a pid differ from run to run, so only the field named like the key is kept.
     // But each reason for having no type has its own row.
-    const struct field *field = fields_find(fields, key->name),
-                       *untyped = fields_find(fields, "untyped");
-    const char *label = untyped                       ? whole
-                        : field->type == FIELD_TEXT   ? field->text
-                        : field->type == FIELD_ABSENT ? "[unknown]"
-                                                      : whole;
+    json_t *field = json_object_get(fields, key->name),
+           *untyped = json_object_get(fields, "untyped");
+    const char *label = untyped                 ? whole
+                        : json_is_string(field) ? json_string_value(field)
+                        : json_is_null(field)   ? "[unknown]"
+                                                : whole;
     const struct object *site = matcher->moves[k] ? pointer_in(value.second) : NULL;
     const char *moved =
         site ? g_hash_table_lookup(matcher->moves[k]->pdata[run], site->name) ?: site->name : NULL;
-    *plain = (struct plain_value){
-        g_string_chunk_insert_const(matcher->strings, moved ?: label),
-        g_string_chunk_insert_const(matcher->strings, label),
-        {keep_field(matcher->strings, field), keep_field(matcher->strings, untyped)}};
+    *plain = (struct plain_value){g_string_chunk_insert_const(matcher->strings, moved ?: label),
+                                  g_string_chunk_insert_const(matcher->strings, label),
+                                  json_pack("{sO sO*}", key->name, field, "untyped", untyped)};
     return plain;
 }
 
-static char *describe_plain(const struct plain_value *plain, GArray *fields)
+static char *describe_plain(const struct plain_value *plain, json_t *fields)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(plain->fields) && plain->fields[i].name; i++)
-        fields_set(fields, plain->fields[i]);
+    json_object_update(fields, plain->fields);
     return g_strdup(plain->label);
 }
 
 // The labels and fields are those that a report has.
 static char *describe_code(const struct key *key, const struct identity *identity,
-                           const struct identity *inlined, GArray *fields)
+                           const struct identity *inlined, json_t *fields)
 {
     if (key->identity == IDENTITY_OWN_LINE)
         return own_line_describe(&(struct own_line){identity->image,
@@ -193,7 +183,7 @@ static struct match *match_for(struct matcher *matcher, size_t run, const struct
     if (index == matcher->matches->len) {
         struct match *match = g_malloc0(sizeof *match + matcher->count * sizeof *match->parts);
         match->count = matcher->count;
-        match->fields = fields_create();
+        match->fields = json_object();
         g_ptr_array_add(matcher->matches, match);
     }
     return matcher->matches->pdata[index];
@@ -279,6 +269,8 @@ GPtrArray *matches_create(const struct diff_input *runs, size_t count)
     for (size_t run = 0; run < count; run++)
         add_run(&matcher, run);
     set_labels_apart(&matcher);
+    for (uint32_t i = 0; i < plain_values->count; i++)
+        json_decref(((struct plain_value *)intern_table_value(plain_values, i))->fields);
     g_clear_pointer(&matcher.inlined, g_ptr_array_unref);
     for (unsigned k = 0; k < keys->count; k++) {
         g_clear_pointer(&matcher.identities[k], g_ptr_array_unref);

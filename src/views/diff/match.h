@@ -12,7 +12,7 @@ struct part {
 
 struct match {
     char **labels;  // One for each key.
-    GArray *fields; // As a ranking's row has them.
+    json_t *fields; // As a ranking's row has them.
     // The costliest cell of the last run that has any.
     const struct session *session;
     const struct cell *cell;

@@ -60,11 +60,12 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
     g_string_append(out, possible & HAS_CPU_TIME ? "cpu_time,attribution," : "");
     const struct profile *largest = session_largest_profile(session);
     table->timing = profile_timed(largest);
-    g_string_append(out, table->timing ? "cache_miss," : "");
-    csv_add_timing_names(out, largest);
+    if (table->timing)
+        g_string_append_printf(out, "cache_miss,%s,", csv_timing_names(largest));
     g_string_append(out, "type,member,untyped,own_function,own_file,own_line,recording,locked,hitm,"
                          "inlined_function,");
-    csv_add_unit_names(out, converted);
+    if (traits_are_converted(converted))
+        g_string_append_printf(out, "%s,", csv_unit_names(converted));
     csv_end_row(out);
     return table;
 }
@@ -182,11 +183,10 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         add_number(out, sample_has(sample, HAS_CPU_TIME), "", sample->cpu_time);
         add_text(table, out, precision_mark(sample->precision));
     }
-    if (table->timing && timed) {
-        add_number(out, true, "", sample->l1_miss);
-        csv_add_timing(out, batch->traits);
-    } else if (table->timing) {
-        g_string_append(out, ",,,");
+    if (table->timing) {
+        add_number(out, timed, "", sample->l1_miss);
+        add_text(table, out, timed ? "alone" : NULL);
+        add_number(out, timed, "", batch->traits->miss_threshold);
     }
     add_access(table, out, batch, index, object);
     const struct own_line *own =
@@ -200,7 +200,10 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_number(out, measured, "", sample->locked);
     add_number(out, measured && sample->level != LEVEL_UNKNOWN, "", sample->hitm);
     add_text(table, out, place->inlined);
-    csv_add_unit(out, batch->traits->clock);
+    if (traits_are_converted(batch->traits)) {
+        g_autofree char *ghz = csv_clock(batch->traits->clock);
+        g_string_append_printf(out, "ns,%s,%s,", ghz, clock_rate_source(batch->traits->clock));
+    }
     csv_end_row(out);
 }
 

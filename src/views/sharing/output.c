@@ -103,9 +103,8 @@ static json_t *json_of_offsets(const struct session *session, const struct conte
                       "tid", (json_int_t)line_access->tid, "reads",
                       (json_int_t)(line_access->samples - line_access->writes), "writes",
                       (json_int_t)line_access->writes, "hitm", (json_int_t)line_access->hitm);
-        g_autoptr(GArray) fields = fields_create();
-        g_free(sharing_source(session, line_access, fields));
-        json_array_append_new(accesses, json_with_fields(access, fields));
+        g_free(sharing_source(session, line_access, access));
+        json_array_append_new(accesses, access);
     }
     return offsets;
 }

@@ -295,7 +295,7 @@ void sharing_ask(const struct session *session)
 }
 
 char *sharing_source(const struct session *session, const struct line_access *line_access,
-                     GArray *fields)
+                     json_t *fields)
 {
     return key_describe_site(&session->catalog, line_access->site,
                              has_line(line_access) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION,

@@ -42,4 +42,4 @@ char *sharing_members(const struct session *session, const struct contended_line
 
 // "function:line", or as much as is known. The caller frees it.
 char *sharing_source(const struct session *session, const struct line_access *line_access,
-                     GArray *fields);
+                     json_t *fields);

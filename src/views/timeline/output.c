@@ -60,74 +60,60 @@ static struct grid *grid_of_rows(const GArray *rows, const struct profile *profi
     return grid;
 }
 
-static void write_json(GString *out, const struct session *session, const GArray *rows,
-                       const GPtrArray *warnings)
+static json_t *json_of_row(const struct timeline_row *row)
 {
-    const struct profile *profile = session->profiles->pdata[0];
-    json_t *array = json_array();
-    for (guint i = 0; i < rows->len; i++) {
-        const struct timeline_row *row = &g_array_index(rows, struct timeline_row, i);
-        g_autofree char *top = row->top_function ? key_describe_function(row->top_function) : NULL;
-        json_t *object = json_pack("{sf sf so}", "start", row->start, "end", row->end,
-                                   "top_function", text_to_json(top));
-        for (size_t k = 0; k < TIMELINE_COLUMNS; k++)
-            json_object_set_new(object, timeline_columns[k].name,
-                                json_figure(row->figures[k], timeline_kind(&timeline_columns[k])));
-        json_array_append_new(array, object);
-    }
-    json_take_view(
-        out,
-        json_pack("{sf so}", "interval", (double)timeline_of(profile)->length / 1e9, "rows", array),
-        session, warnings);
+    g_autofree char *top = row->top_function ? key_describe_function(row->top_function) : NULL;
+    json_t *fields = json_pack("{sf sf so}", "start", row->start, "end", row->end, "top_function",
+                               text_to_json(top));
+    for (size_t k = 0; k < TIMELINE_COLUMNS; k++)
+        fields_set(fields, timeline_columns[k].name,
+                   json_figure(row->figures[k], timeline_kind(&timeline_columns[k])));
+    return fields;
 }
 
-static void write_csv(GString *out, const struct style *style, const struct session *session,
-                      const GArray *rows)
+static json_t *json_of_rows(const GArray *rows, const struct timeline *timeline)
 {
-    g_string_append(out, "start,end,top_function,");
-    // CPU time and the later columns follow `origin`, and only where the recording can have them.
-    const struct profile *profile = session->profiles->pdata[0];
-    const size_t end = profile_has_bursts(profile) ? TIMELINE_COLUMNS : 0;
-    const bool has_cpu_time = profile->traits.can_have & HAS_CPU_TIME;
-    for (size_t k = 0; k < TIMELINE_CPU_TIME; k++)
-        csv_add_text(out, style, timeline_columns[k].name);
-    g_string_append(out, has_cpu_time ? "backend,origin,cpu_time," : "backend,origin,");
-    csv_add_timing_names(out, profile);
-    for (size_t k = TIMELINE_CPU_TIME + 1; k < end; k++)
-        csv_add_text(out, style, timeline_columns[k].name);
-    csv_add_unit_names(out, &profile->traits);
-    csv_end_row(out);
-    for (guint i = 0; i < rows->len; i++) {
-        const struct timeline_row *row = &g_array_index(rows, struct timeline_row, i);
-        g_autofree char *top = row->top_function ? key_describe_function(row->top_function) : NULL;
-        g_string_append_printf(out, "%.12g,%.12g,", row->start, row->end);
-        csv_add_text(out, style, top ?: "");
-        for (size_t k = 0; k < TIMELINE_CPU_TIME; k++)
-            csv_add_figure(out, row->figures[k], timeline_kind(&timeline_columns[k]));
-        g_string_append_printf(out, "%s,%s,", session->backend->name,
-                               session->recording->synthetic ? "synthetic" : "recorded");
-        if (has_cpu_time)
-            csv_add_figure(out, row->figures[TIMELINE_CPU_TIME], FIGURE_COST);
-        csv_add_timing(out, &profile_of_metrics(profile)->traits);
-        for (size_t k = TIMELINE_CPU_TIME + 1; k < end; k++)
-            csv_add_figure(out, row->figures[k], timeline_kind(&timeline_columns[k]));
-        csv_add_unit(out, profile->traits.clock);
-        csv_end_row(out);
-    }
+    json_t *array = json_array();
+    for (guint i = 0; i < rows->len; i++)
+        json_array_append_new(array, json_of_row(&g_array_index(rows, struct timeline_row, i)));
+    return json_pack("{sf so}", "interval", (double)timeline->length / 1e9, "rows", array);
+}
+
+static void write_csv(struct printout *output, const struct diff_input *run, const GArray *rows)
+{
+    const struct profile *profile = run->profile;
+    g_autoptr(table_t) table = table_create(output->text, &output->style);
+    table_add_column(table, "start", "start", "%.12g");
+    table_add_column(table, "end", "end", "%.12g");
+    table_add_fields(table, "top_function");
+    for (const struct timeline_column *each = timeline_columns;
+         each < timeline_columns + TIMELINE_CPU_TIME; each++)
+        table_add_column(table, each->name, each->name, csv_format(timeline_kind(each)));
+    // The later columns follow `origin`, and only where the recording can have them.
+    table_add_fields(table, "backend,origin");
+    table_add_fields(table, profile->traits.can_have & HAS_CPU_TIME ? "cpu_time" : "");
+    table_add_fields(table, csv_timing_names(profile));
+    table_add_fields(table,
+                     profile_has_bursts(profile) ? "miss_rate_low,miss_rate_high,bursts" : "");
+    table_add_fields(table, csv_unit_names(&profile->traits));
+    table_write_header(table);
+    json_auto_t *shared = csv_shared_fields(run, 1, profile);
+    for (guint i = 0; i < rows->len; i++)
+        table_take_row(table, json_of_row(&g_array_index(rows, struct timeline_row, i)), shared);
 }
 
 void timeline_write(struct printout *output, const struct session *session, const GArray *rows,
                     const GPtrArray *warnings)
 {
+    const struct profile *profile = session->profiles->pdata[0];
     if (output->format == FORMAT_JSON) {
-        write_json(output->text, session, rows, warnings);
+        json_take_view(output->text, json_of_rows(rows, timeline_of(profile)), session, warnings);
         return;
     }
     if (output->format == FORMAT_CSV) {
-        write_csv(output->text, &output->style, session, rows);
+        write_csv(output, &(struct diff_input){session, profile}, rows);
         return;
     }
-    const struct profile *profile = session->profiles->pdata[0];
     struct document *document =
         summary_of_profile(output, "Timeline", session, profile, (struct column){0}, warnings);
     if (!rows->len) {

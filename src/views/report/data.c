@@ -1,3 +1,4 @@
+// Writes reports as JSON or CSV.
 #include "views/basis.h"
 #include "views/calls/output.h"
 #include "views/report/output.h"
@@ -5,17 +6,19 @@
 
 #include <math.h>
 
+static json_t *json_of_row(const struct ranking *ranking, guint index)
+{
+    const struct row *row = ranking->rows->pdata[index];
+    json_t *fields = json_object();
+    g_strfreev(ranking_describe(ranking, row, fields));
+    return json_with_figures(fields, ranking->profile, &row->tally);
+}
+
 static json_t *json_of_rows(const struct ranking *ranking)
 {
     json_t *rows = json_array();
-    for (guint i = 0; i < ranking->rows->len; i++) {
-        const struct row *row = ranking->rows->pdata[i];
-        json_t *object = json_object();
-        g_autoptr(GArray) fields = fields_create();
-        g_strfreev(ranking_describe(ranking, row, fields));
-        json_with_fields(object, fields);
-        json_array_append_new(rows, json_with_figures(object, ranking->profile, &row->tally));
-    }
+    for (guint i = 0; i < ranking->rows->len; i++)
+        json_array_append_new(rows, json_of_row(ranking, i));
     return rows;
 }
 
@@ -142,4 +145,75 @@ json_t *json_of_report(const struct report *report)
                      json_of_untyped(report->untyped), "basis",
                      json_of_basis(&(struct diff_input){report->session, profile}, 1,
                                    report->rows->request.sort));
+}
+
+// Where a column stands in a line. Each was added at the end, so that no other has ever moved.
+enum column_place {
+    BEFORE_ORIGIN, // These are there for every recording, and the others only if it can have them.
+    AFTER_ORIGIN,
+    AFTER_TIMING,
+};
+
+static enum column_place place_of(struct column column)
+{
+    const struct measure *measure = column.measure;
+    if (measure->needs == HAS_BURST)
+        return AFTER_TIMING;
+    return (measure->of_metric ? metric_names[column.metric].optional : measure->optional)
+               ? AFTER_ORIGIN
+               : BEFORE_ORIGIN;
+}
+
+static void add_figure_columns(struct table *table, const GPtrArray *reports,
+                               enum column_place place)
+{
+    g_autoptr(GArray) columns = columns_all();
+    for (guint i = 0; i < columns->len; i++) {
+        const struct column column = g_array_index(columns, struct column, i);
+        bool wanted = place == BEFORE_ORIGIN;
+        for (guint k = 0; k < reports->len; k++)
+            wanted |= column_possible(column, ((const struct report *)reports->pdata[k])->profile);
+        g_autofree char *name = column_name(column),
+                        *in_metrics = g_strjoin(".", "metrics", metric_names[column.metric].key,
+                                                column.measure->name, NULL);
+        if (wanted && place_of(column) == place)
+            table_add_column(table, name, column.measure->of_metric ? in_metrics : name,
+                             csv_format(column.measure->kind));
+    }
+}
+
+// The fields of all keys, each once.
+static void add_key_columns(struct table *table, const struct keys *keys)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned i = 0; i < keys->count; i++) {
+        const struct key *key = keys->list[i];
+        sentences_add(names, "%s", key->field_names[0] ?: key->name);
+        for (size_t k = 1; k < KEY_FIELDS_MAX && key->field_names[k]; k++)
+            sentences_add(names, "%s", key->field_names[k]);
+    }
+    for (guint i = 0; i < names->len; i++)
+        table_add_fields(table, names->pdata[i]);
+}
+
+void reports_write_csv(GString *out, const struct style *style, const GPtrArray *reports)
+{
+    const struct report *first = reports->pdata[0];
+    g_autoptr(table_t) table = table_create(out, style);
+    add_key_columns(table, &first->rows->request.keys);
+    add_figure_columns(table, reports, BEFORE_ORIGIN);
+    table_add_fields(table, "pmu,backend,origin");
+    add_figure_columns(table, reports, AFTER_ORIGIN);
+    table_add_fields(table, first->profile->traits.infers_access ? "attribution" : "");
+    table_add_fields(table, csv_timing_names(first->profile));
+    add_figure_columns(table, reports, AFTER_TIMING);
+    table_add_fields(table, csv_unit_names(&first->profile->traits));
+    table_write_header(table);
+    for (guint i = 0; i < reports->len; i++) {
+        const struct report *report = reports->pdata[i];
+        json_auto_t *shared = csv_shared_fields(
+            &(struct diff_input){report->session, report->profile}, 1, report->profile);
+        for (guint k = 0; k < report->rows->rows->len; k++)
+            table_take_row(table, json_of_row(report->rows, k), shared);
+    }
 }
