@@ -315,6 +315,7 @@ libmemlens_a_SOURCES = \
 	src/views/export/pprof.c src/views/export/pprof.h \
 	src/views/export/samples.c src/views/export/samples.h \
 	src/views/figures.c src/views/figures.h \
+	src/views/input.c src/views/input.h \
 	src/views/layout/arrangement.c src/views/layout/arrangement.h \
 	src/views/layout/choice.c src/views/layout/choice.h \
 	src/views/layout/json.c src/views/layout/json.h \

@@ -30,7 +30,6 @@ static bool show_annotations(struct table_options *options, const char *function
                     "%s\n  memlens report --by function lists the functions; a name may hold *",
                     missing ?: "No sample of that function passes the other filters.");
     }
-    annotations_check_sources(session, annotations, warnings);
     annotations_write(table_options_output(options), session, annotations, warnings);
     return table_options_print(options, warnings, error);
 }

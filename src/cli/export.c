@@ -94,7 +94,7 @@ static bool export_folded(struct view *view, const char *const *paths, const cha
     if (!session ||
         !call_tree_choose_metric(metric, session->profiles->pdata[0], &request.metric, error))
         return false;
-    const struct diff_input run = {session, session->profiles->pdata[0]};
+    const struct view_input run = view_input_of(session, NULL);
     g_autoptr(call_tree_t) tree = call_tree_create(&run, 1, &request);
     g_autoptr(GString) out = g_string_new(NULL);
     calls_fold(out, tree);
@@ -104,7 +104,7 @@ static bool export_folded(struct view *view, const char *const *paths, const cha
     g_autofree char *rate = clock_rate_describe(run.profile->traits.clock);
     if (rate)
         g_printerr("memlens: latencies are in ns, at %s\n", rate);
-    view_warn(&run, 1);
+    view_warn((void *[]){session}, &run, 1);
     return true;
 }
 
@@ -119,11 +119,11 @@ static bool export_pprof(struct view *view, const char *const *paths, bool no_in
     view_end_progress(view);
     if (!session)
         return false;
-    const struct diff_input run = {session, session->profiles->pdata[0]};
+    const struct view_input run = view_input_of(session, NULL);
     g_autoptr(GByteArray) out = pprof_create(session, run.profile, no_inlines);
     if (!file_write(view->output, out->data, out->len, error))
         return false;
-    view_warn(&run, 1);
+    view_warn((void *[]){session}, &run, 1);
     return true;
 }
 

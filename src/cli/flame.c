@@ -3,12 +3,12 @@
 #include "base/files.h"
 #include "cli/cli.h"
 #include "cli/diff_options.h"
-#include "session/diff_input.h"
 #include "views/basis.h"
 #include "views/calls/output.h"
 #include "views/diff/quantity.h"
+#include "views/input.h"
 
-static char *caption_of(const struct diff_input *runs, size_t count, struct column metric)
+static char *caption_of(const struct view_input *runs, size_t count, struct column metric)
 {
     const struct event *event = runs[0].profile->events->pdata[0];
     g_auto(basis_t) first = basis_of(runs, 1, metric);
@@ -20,10 +20,10 @@ static char *caption_of(const struct diff_input *runs, size_t count, struct colu
     g_autofree char *undecoded =
         g_strconcat(", ", time, " undecoded (see --metric cpu_time)", NULL);
     return g_strdup_printf(
-        "%s%s%s: %s, %s samples%s%s%s; %s", runs[0].session->path, count > 1 ? " to " : "",
-        count > 1 ? runs[1].session->path : "", event->name, samples,
+        "%s%s%s: %s, %s samples%s%s%s; %s", runs[0].recording->path, count > 1 ? " to " : "",
+        count > 1 ? runs[1].recording->path : "", event->name, samples,
         profile_cpu_time(profile, &profile->total.sums) ? undecoded : "",
-        runs[0].session->recording->complete && runs[count - 1].session->recording->complete
+        runs[0].recording->complete && runs[count - 1].recording->complete
             ? ""
             : ", recording incomplete",
         event->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? "" : ", without callers (record with -g)",
@@ -37,8 +37,8 @@ static bool draw(struct view *view, struct diff_options *diff, struct call_tree_
     if (!sessions)
         return false;
     const struct session *first = sessions->pdata[0];
-    g_autofree struct diff_input *runs =
-        diff_inputs_line_up(sessions, first->profiles->pdata[0], error);
+    g_autofree struct view_input *runs =
+        view_inputs_line_up(sessions, first->profiles->pdata[0], error);
     if (!runs || !call_tree_choose_metric(metric, runs[0].profile, &request.metric, error))
         return false;
     if (sessions->len > 1 && column_is_of_timed_loads(request.metric, runs[0].profile))
@@ -51,7 +51,7 @@ static bool draw(struct view *view, struct diff_options *diff, struct call_tree_
     flame_draw(out, flame, caption);
     if (!file_write(view->output, out->str, out->len, error))
         return false;
-    view_warn(runs, sessions->len);
+    view_warn(sessions->pdata, runs, sessions->len);
     return true;
 }
 

@@ -53,16 +53,16 @@ static bool show_layouts(struct table_options *options, char *const *operands, c
     }
     // The lines were collected before the filters on names, and so would not add up with the rest.
     g_autoptr(GArray) contended =
-        filter_tests_names(&request->filter) ? NULL : sharing_find(session, BY_COST, 0);
+        filter_tests_names(&request->filter) ? NULL : sharing_find(session, BY_COST, 0, NULL);
     g_autoptr(GArray) footprints =
         footprints_estimate(collections_result(&profile->collections, &footprint_collector));
     g_autoptr(GPtrArray) proposals =
         g_ptr_array_new_with_free_func((GDestroyNotify)proposal_destroy);
     const struct layout_view view = {
-        {session, profile, contended, footprints}, usages, proposals, warnings};
+        {session->catalog.resolver, profile, contended, footprints}, usages, proposals, warnings};
     for (guint i = 0; i < chosen->len; i++)
         g_ptr_array_add(proposals, proposal_create(&view.evidence, chosen->pdata[i]));
-    layout_write(table_options_output(options), &view);
+    layout_write(table_options_output(options), session, &view);
     return table_options_print(options, warnings, error);
 }
 

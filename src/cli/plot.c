@@ -5,7 +5,7 @@
 #include "memlens/error.h"
 #include "query/column.h"
 #include "render/gnuplot.h"
-#include "session/diff_input.h"
+#include "views/input.h"
 #include "views/plot/bars.h"
 #include "views/plot/latency.h"
 #include "views/plot/script.h"
@@ -222,7 +222,7 @@ static bool plot(struct plot_options *options, GError **error)
     if (!sessions)
         return false;
     const struct profile *model = ((struct session *)sessions->pdata[0])->profiles->pdata[0];
-    g_autofree struct diff_input *runs = diff_inputs_line_up(sessions, model, error);
+    g_autofree struct view_input *runs = view_inputs_line_up(sessions, model, error);
     g_autoptr(GPtrArray) comparisons = NULL;
     if (!runs || !compare(options, sessions, &model->traits, &comparisons, error))
         return false;
@@ -231,8 +231,8 @@ static bool plot(struct plot_options *options, GError **error)
     g_autoptr(GArray) recordings = series_array_create(), sides = series_array_create();
     for (size_t run = 0; run < count; run++) {
         runs[run].build = before ? run >= before : runs[run].build;
-        series_add(recordings, before ? runs[run].session->path : options->labels[run], &runs[run],
-                   1);
+        series_add(recordings, before ? runs[run].recording->path : options->labels[run],
+                   &runs[run], 1);
     }
     if (before) {
         series_add(sides, options->labels[BEFORE], runs, before);
@@ -253,7 +253,7 @@ static bool plot(struct plot_options *options, GError **error)
     if (comparison)
         cli_warn(comparison->warnings);
     else
-        view_warn(runs, count);
+        view_warn(sessions->pdata, runs, count);
     return true;
 }
 

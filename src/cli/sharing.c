@@ -28,7 +28,7 @@ static bool show_sharing(struct table_options *options, const char *const *paths
         return FAIL(error, ERROR_FORMAT,
                     "cannot sort by that: this %s recording does not measure it",
                     session->backend->name);
-    g_autoptr(GArray) lines = sharing_find_matching(
+    g_autoptr(GArray) lines = sharing_find(
         session, order, options->top, &(const struct filter){.types = types, .objects = objects});
     sharing_write(table_options_output(options), session, lines, warnings);
     return table_options_print(options, warnings, error);

@@ -210,14 +210,14 @@ struct session *view_session(struct view *view, const char *const *paths, GError
     return view_session_with(view, &view->request, paths, error);
 }
 
-void view_warn(const struct diff_input *runs, size_t count)
+void view_warn(void *const *sessions, const struct view_input *runs, size_t count)
 {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     for (size_t run = 0; run < count; run++) {
-        caveats_add_warnings(runs[run].session, runs[run].profile, NULL, warnings);
+        caveats_add_warnings(sessions[run], runs[run].profile, NULL, warnings);
         caveats_add_too_few(runs[run].profile, warnings);
     }
-    caveats_add_one_pmu(runs[0].session, warnings);
+    caveats_add_one_pmu(sessions[0], warnings);
     cli_warn(warnings);
 }
 

@@ -44,8 +44,8 @@ struct session *view_session(struct view *view, const char *const *paths, GError
 struct session *view_session_with(struct view *view, struct session_request *request,
                                   const char *const *paths, GError **error);
 
-// Says the warnings of a view that shows one profile of each session.
-void view_warn(const struct diff_input *runs, size_t count);
+// Says the warnings of a view that shows one profile of each session: that of its run.
+void view_warn(void *const *sessions, const struct view_input *runs, size_t count);
 
 // Wipes the progress line.
 void view_end_progress(struct view *view);

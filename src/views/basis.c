@@ -36,11 +36,11 @@ static uint64_t count_measured(struct column column, const struct profile *profi
     }
 }
 
-char *basis_releases(const struct diff_input *runs, size_t count)
+char *basis_releases(const struct view_input *runs, size_t count)
 {
     g_autoptr(GPtrArray) releases = g_ptr_array_new_with_free_func(g_free);
     for (size_t run = 0; run < count; run++) {
-        const GArray *inputs = runs[run].session->inputs;
+        const GArray *inputs = runs[run].files;
         for (guint i = 0; i < inputs->len; i++) {
             const char *release =
                 g_array_index(inputs, struct session_input, i).recording->machine.release;
@@ -52,19 +52,19 @@ char *basis_releases(const struct diff_input *runs, size_t count)
     return releases->len > 1 ? g_strjoinv(" and ", (char **)releases->pdata) : NULL;
 }
 
-struct basis basis_of(const struct diff_input *runs, size_t count, struct column metric)
+struct basis basis_of(const struct view_input *runs, size_t count, struct column metric)
 {
     if (!metric.measure || column_equal(metric, column_named("share")))
         metric = column_named(runs->profile->total.sums.cost ? "cost" : "samples");
     struct basis basis = {
-        .filters = filter_describe(&runs->session->request->filter),
+        .filters = filter_describe(runs->filter),
         .metric = column_name(metric),
         .releases = basis_releases(runs, count),
         .unit = unit_of(metric, runs->profile),
         .of_timed_loads = column_is_of_timed_loads(metric, runs->profile),
         .clock = runs->profile->traits.clock,
     };
-    for (const struct diff_input *run = runs; run < runs + count; run++) {
+    for (const struct view_input *run = runs; run < runs + count; run++) {
         basis.used += run->profile->outcomes[OUTCOME_USED];
         basis.measured += count_measured(metric, run->profile);
         basis.clock = clock_rate_pool(basis.clock, run->profile->traits.clock);
@@ -140,7 +140,7 @@ char *basis_caption(const struct basis *basis, const struct basis *after)
     return g_string_free(text, false);
 }
 
-json_t *json_of_basis(const struct diff_input *runs, size_t count, struct column metric)
+json_t *json_of_basis(const struct view_input *runs, size_t count, struct column metric)
 {
     g_auto(basis_t) basis = basis_of(runs, count, metric);
     const struct clock_rate clock = basis.clock;

@@ -4,7 +4,7 @@
 #include "query/column.h"
 #include "render/document.h"
 #include "render/json.h"
-#include "session/diff_input.h"
+#include "views/input.h"
 
 struct basis {
     char *filters;     // As options, or NULL for none.
@@ -19,13 +19,13 @@ struct basis {
 
 // Of all the runs together. A `metric` of all zeros is the cost, or where nothing has one the
 // samples. So is the share, which is a share of those.
-struct basis basis_of(const struct diff_input *runs, size_t count, struct column metric);
+struct basis basis_of(const struct view_input *runs, size_t count, struct column metric);
 void basis_clear(struct basis *basis);
 typedef struct basis basis_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(basis_t, basis_clear)
 
 // The releases alone. The caller frees them.
-char *basis_releases(const struct diff_input *runs, size_t count);
+char *basis_releases(const struct view_input *runs, size_t count);
 
 // `after` is NULL outside a comparison. The first adds the lines Filters, Metric and Clock. The
 // second says the same in one line, with the releases, and the caller frees it.
@@ -33,4 +33,4 @@ void basis_add_facts(struct document *document, const struct basis *basis,
                      const struct basis *after);
 char *basis_caption(const struct basis *basis, const struct basis *after);
 
-json_t *json_of_basis(const struct diff_input *runs, size_t count, struct column metric);
+json_t *json_of_basis(const struct view_input *runs, size_t count, struct column metric);

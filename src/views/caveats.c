@@ -37,10 +37,9 @@ static int costlier_first(const void *left, const void *right)
     return ORDER(b->whole, a->whole);
 }
 
-static GArray *share_by_image(const struct session *session, const struct profile *profile,
+static GArray *share_by_image(struct resolver *resolver, const struct profile *profile,
                               const GPtrArray *rows)
 {
-    struct resolver *resolver = session->catalog.resolver;
     GArray *shares = g_array_new(false, true, sizeof(struct image_share));
     // A row may have only timed loads, so their images need an entry too.
     for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
@@ -89,23 +88,23 @@ static void pool_shares(GArray *shares)
     }
 }
 
-static void warn_of_images(const struct session *session, const struct profile *profile,
-                           const GPtrArray *rows, GPtrArray *warnings)
+static void warn_of_images(const struct view_input *input, const GPtrArray *rows,
+                           GPtrArray *warnings)
 {
-    const struct keys *keys = &session->request->keys;
-    const struct filter *filter = &session->request->filter;
+    const struct profile *profile = input->profile;
+    const struct keys *keys = input->keys;
+    const struct filter *filter = input->filter;
     const bool names = keys_in_function(keys) || filter->functions || filter->under;
     if (!names && !keys_read_lines(keys))
         return;
     const char *whole = profile_cpu_time(profile, &profile->total.sums) ? "time" : "cost";
-    g_autoptr(GArray) shares = share_by_image(session, profile, rows);
+    g_autoptr(GArray) shares = share_by_image(input->catalog->resolver, profile, rows);
     for (guint i = 0; i < shares->len; i++) {
         struct image_share *entry = &g_array_index(shares, struct image_share, i);
-        const bool lines =
-            entry->image && keys_read_lines_in(keys, &session->catalog, entry->image);
+        const bool lines = entry->image && keys_read_lines_in(keys, input->catalog, entry->image);
         entry->image = names || lines ? entry->image : NULL;
         if (entry->image)
-            entry->status = resolver_status(session->catalog.resolver, entry->image);
+            entry->status = resolver_status(input->catalog->resolver, entry->image);
         if (!lines)
             entry->status.lines = NULL;
     }
@@ -136,15 +135,15 @@ static void suggest(const char *name, struct resolver *resolver, const struct pr
     sentences_add(warnings, "%s", sentence);
 }
 
-static void warn_of_functions(const struct session *session, const struct profile *profile,
+static void warn_of_functions(const struct catalog *catalog, const struct profile *profile,
+                              const struct filter *filter, bool matches_inlined,
                               GPtrArray *warnings)
 {
-    const struct filter *filter = &session->request->filter;
-    struct resolver *resolver = session->catalog.resolver;
+    struct resolver *resolver = catalog->resolver;
     for (char **name = filter->functions; name && *name; name++) {
         if (function_has_samples(*name, resolver, profile->cells, false))
             continue;
-        if (session->matches_inlined && function_has_samples(*name, resolver, profile->cells, true))
+        if (matches_inlined && function_has_samples(*name, resolver, profile->cells, true))
             sentences_add(warnings,
                           "%s has samples only where it is inlined, so those are shown, under the "
                           "functions that hold them.",
@@ -152,7 +151,7 @@ static void warn_of_functions(const struct session *session, const struct profil
         else
             suggest(*name, resolver, profile, NULL, warnings);
     }
-    struct callchains *chains = session->catalog.callchains;
+    struct callchains *chains = catalog->callchains;
     for (char **name = filter->under; name && *name && !cells_count(profile->cells); name++) {
         g_autoptr(function_matcher_t) matcher =
             function_matcher_create((char *[]){*name, NULL}, resolver);
@@ -238,9 +237,11 @@ void caveats_add_too_few_timed(const struct profile *profile, GPtrArray *warning
 void caveats_add_warnings(const struct session *session, const struct profile *profile,
                           const GPtrArray *rows, GPtrArray *warnings)
 {
-    const struct recording *recording = session->recording;
+    const struct view_input input = view_input_of(session, profile);
+    const struct recording *recording = input.recording;
+    const struct catalog *catalog = input.catalog;
     sentences_add_all(warnings, recording->warnings);
-    sentences_add_all(warnings, resolver_unused_files(session->catalog.resolver, recording));
+    sentences_add_all(warnings, resolver_unused_files(catalog->resolver, recording));
     caveats_add_erased_tlb(profile, warnings);
     caveats_add_too_few_timed(profile, warnings);
     if (recording->lost)
@@ -260,66 +261,65 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
         shortfall_describe(recording_attachment(recording, ATTACHMENT_SHORTFALL));
     if (shortfall)
         sentences_add(warnings, "%s", shortfall);
-    data_objects_add_warnings(session->catalog.objects, warnings);
+    data_objects_add_warnings(catalog->objects, warnings);
     if (session->dropped_data)
         sentences_add(warnings,
                       "There were too many mappings to follow those of data, so from some time on "
                       "data has no mapping, and no line is shared between processes.");
-    if (session->request->filter.levels && !traits_know_levels(&profile->traits))
+    if (input.filter->levels && !traits_know_levels(&profile->traits))
         sentences_add(warnings, "This recording has no memory levels for --level to choose from.");
     if (session->needs & NEEDS_REGIONS && !g_hash_table_size(recording->regions))
         sentences_add(warnings,
                       "This recording has no marks of regions. They come only from a command that "
                       "memlens started, as the same user and in the same pid namespace. One built "
                       "with an older region.h may need to be rebuilt.");
-    warn_of_functions(session, profile, warnings);
-    callchains_explain(session->catalog.callchains, warnings);
-    warn_of_images(session, profile, rows, warnings);
+    warn_of_functions(catalog, profile, input.filter, session->matches_inlined, warnings);
+    callchains_explain(catalog->callchains, warnings);
+    warn_of_images(&input, rows, warnings);
 }
 
-static void note_biased_rates(const struct session *session, const struct profile *profile,
+static void note_biased_rates(const struct recording *recording, const struct profile *profile,
                               GPtrArray *notes)
 {
     if (!traits_bias_rate(&profile->traits, profile->traits.can_have))
         return;
-    const double counted = recording_average(session->recording, AVERAGE_L1_MISS_RATE,
-                                             profile_event(profile)->attr.type);
+    const double counted =
+        recording_average(recording, AVERAGE_L1_MISS_RATE, profile_event(profile)->attr.type);
     sentences_add(notes, "Rows have no miss rate: %s%s", profile->traits.rate_bias.cause,
                   isnan(counted) ? ""
                                  : " The whole-run averages have the L1 miss rate of all loads.");
 }
 
-void caveats_add_notes(const struct session *session, const struct profile *profile,
-                       GPtrArray *notes)
+void caveats_add_notes(const struct view_input *input, GPtrArray *notes)
 {
-    if (session->recording->synthetic)
+    const struct recording *recording = input->recording;
+    const struct profile *profile = input->profile;
+    if (recording->synthetic)
         sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
                              "hardware measured them.");
     caveats_add_too_few(profile, notes);
-    note_biased_rates(session, profile, notes);
+    note_biased_rates(recording, profile, notes);
     FOR_EACH_JOINED (each, profile)
         sentences_add_all(notes, each->notes);
     if (caveats_periods_differ(profile))
         sentences_add(notes,
                       "The period varies from sample to sample, so shares, rates, means, "
                       "percentiles and histograms are weighted by it. Sums and counts are not.");
-    if (session->profiles->len > 1)
+    if (input->one_of_several)
         sentences_add(notes, "Events of different PMUs or settings are reported apart.");
-    const uint64_t threshold = allocations_threshold(session->recording);
+    const uint64_t threshold = allocations_threshold(recording);
     if (threshold > 1)
         sentences_add(
             notes, "Only heap blocks of %" PRIu64 " bytes or more are named by their allocation.",
             threshold);
-    else if (recording_has_allocations(session->recording) &&
-             !session->recording->allocs.warnings->len)
+    else if (recording_has_allocations(recording) && !recording->allocs.warnings->len)
         sentences_add(notes, "Heap blocks of every size are named by their allocation.");
-    sentences_add_all(notes, session->recording->notes);
+    sentences_add_all(notes, recording->notes);
 }
 
 void caveats_add_one_pmu(const struct session *session, GPtrArray *warnings)
 {
-    const struct profile *first = session->profiles->pdata[0];
     if (session->profiles->len > 1)
         sentences_add(warnings, "Only the PMU of %s is shown. --event chooses another.",
-                      profile_event(first)->name);
+                      profile_event(session_largest_profile(session))->name);
 }

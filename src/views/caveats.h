@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/ranking.h"
-#include "session/session.h"
+#include "views/input.h"
 
 // Whether samples stand for different numbers of operations, so that their sums mislead.
 bool caveats_periods_differ(const struct profile *profile);
@@ -28,8 +28,7 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
                           const GPtrArray *rows, GPtrArray *warnings);
 
 // What the figures mean, and what they leave out.
-void caveats_add_notes(const struct session *session, const struct profile *profile,
-                       GPtrArray *notes);
+void caveats_add_notes(const struct view_input *input, GPtrArray *notes);
 
 // For a view that shows only the first profile.
 void caveats_add_one_pmu(const struct session *session, GPtrArray *warnings);

@@ -2,8 +2,8 @@
 
 #include "aggregate/bins.h"
 #include "query/code_keys.h"
+#include "query/own_key.h"
 #include "render/histogram.h"
-#include "session/session.h"
 #include "symbolize/source.h"
 #include "views/summary.h"
 
@@ -128,7 +128,7 @@ static void add_excerpts(GArray *excerpts, const struct frame *frames, uint32_t 
 }
 
 // Adds to a detail's text why it has no histogram, or no source.
-static void explain_gaps(struct detail *detail, const struct row_samples *row)
+static void explain_gaps(struct detail *detail, bool of_code)
 {
     bool drawn = false;
     for (guint i = 0; i < detail->figures->len; i++)
@@ -139,7 +139,7 @@ static void explain_gaps(struct detail *detail, const struct row_samples *row)
             ? "There is no histogram, since no sample of this row has a latency. "
             : "There is no histogram, since the recording has no latencies. ";
     const char *source = detail->excerpts->len ? ""
-                         : row->cell
+                         : of_code
                              ? "There is no source, since no line is known for this code: it needs "
                                "debug information."
                              : "Source is shown when the rows are code, as with --by function.";
@@ -157,22 +157,25 @@ void figures_add(struct document *document, const struct printout *output,
                    html ? 0 : histogram_room(&output->style));
     if (!html || !document->details->len)
         return;
-    g_autoptr(source_files_t) sources =
-        source_files_create(rows->session->request->symbols.source_directories);
-    for (guint i = 0; i < document->details->len && rows[i].cell; i++)
-        resolver_expect(rows[i].session->catalog.resolver, rows[i].cell->site);
+    g_autoptr(source_files_t) sources = source_files_create(rows->input->source_directories);
+    const bool of_code = keys_in_function(rows->input->keys);
+    for (guint i = 0; of_code && i < document->details->len; i++)
+        resolver_expect(rows[i].input->catalog->resolver, rows[i].cell->site);
     for (guint i = 0; i < document->details->len; i++) {
         struct detail *detail = &g_array_index(document->details, struct detail, i);
         add_histograms(detail->figures, rows[i].tallies, total.work, profile, synthetic, 0);
-        const struct location *location =
-            rows[i].cell ? key_location(&rows[i].session->catalog, rows[i].cell) : NULL;
-        struct resolver *resolver = rows[i].session->catalog.resolver;
-        if (rows[i].own && rows[i].own->frame.file)
-            add_excerpts(detail->excerpts, &rows[i].own->frame, 1,
-                         resolver_status(resolver, rows[i].own->found_in).built, sources);
+        const struct view_input *input = rows[i].input;
+        const struct cell *cell = rows[i].cell;
+        const struct own_line *own =
+            own_line_of_cell(input->keys, input->catalog, input->profile, cell);
+        const struct location *location = of_code ? key_location(input->catalog, cell) : NULL;
+        struct resolver *resolver = input->catalog->resolver;
+        if (own && own->frame.file)
+            add_excerpts(detail->excerpts, &own->frame, 1,
+                         resolver_status(resolver, own->found_in).built, sources);
         if (location)
             add_excerpts(detail->excerpts, location->frames, location->depth,
-                         resolver_status(resolver, rows[i].cell->site.image).built, sources);
-        explain_gaps(detail, &rows[i]);
+                         resolver_status(resolver, cell->site.image).built, sources);
+        explain_gaps(detail, of_code);
     }
 }

@@ -2,14 +2,13 @@
 #pragma once
 
 #include "render/printout.h"
-#include "session/session.h"
+#include "views/input.h"
 
 // The samples behind one row of the main table, or behind the total.
 struct row_samples {
     const struct tally *tallies[2]; // Before and after. The second is NULL outside a comparison.
-    const struct session *session;
-    const struct cell *cell;    // Whose source lines to show, or NULL.
-    const struct own_line *own; // With the key `own-line`. Otherwise NULL.
+    const struct view_input *input;
+    const struct cell *cell; // Its costliest in that input, whose source lines are shown.
     // Of a comparison's total: the work in all runs of each side, where one run after does 1.
     double work[2];
 };

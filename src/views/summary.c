@@ -143,14 +143,14 @@ static GString *describe_averages(const double averages[AVERAGE_COUNT], const st
 }
 
 struct document *summary_add_document(struct printout *output, const char *name,
-                                      const struct diff_input *runs, size_t count,
+                                      const struct view_input *runs, size_t count,
                                       const GPtrArray *warnings)
 {
     const struct event *event = runs[0].profile->events->pdata[0];
     GString *title = g_string_new(name);
-    if (runs[0].session->profiles->len > 1)
+    if (runs[0].one_of_several)
         g_string_append_printf(title, ": %s", event->pmu ?: event->name);
-    if (diff_inputs_are_synthetic(runs, count))
+    if (view_inputs_are_synthetic(runs, count))
         g_string_append(title, " (SYNTHETIC: made-up samples)");
     struct document *document = document_create(g_string_free(title, false), warnings);
     g_ptr_array_add(output->documents, document);
@@ -158,15 +158,15 @@ struct document *summary_add_document(struct printout *output, const char *name,
 }
 
 struct document *summary_of_profile(struct printout *output, const char *name,
-                                    const struct session *session, const struct profile *profile,
-                                    struct column metric, const GPtrArray *warnings)
+                                    const struct view_input *input, struct column metric,
+                                    const GPtrArray *warnings)
 {
-    const struct recording *recording = session->recording;
-    const struct diff_input run = {session, profile};
-    g_auto(basis_t) basis = basis_of(&run, 1, metric);
+    const struct recording *recording = input->recording;
+    const struct profile *profile = input->profile;
+    g_auto(basis_t) basis = basis_of(input, 1, metric);
     struct machine machine = recording->machine;
     machine.release = basis.releases;
-    struct document *document = summary_add_document(output, name, &run, 1, warnings);
+    struct document *document = summary_add_document(output, name, input, 1, warnings);
     document_add_fact(document, "Machine", summary_machine(&machine));
     document_add_fact(document, "Command", g_string_new(recording->command));
     for (guint i = 0; i < profile->events->len; i++)

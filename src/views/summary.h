@@ -3,20 +3,20 @@
 
 #include "query/column.h"
 #include "render/printout.h"
-#include "session/diff_input.h"
+#include "views/input.h"
 
 #define MORE_ROWS "(more rows: --top 0 shows them all)"
 
 // Adds a document with only a title to the output, which frees it.
 struct document *summary_add_document(struct printout *output, const char *name,
-                                      const struct diff_input *runs, size_t count,
+                                      const struct view_input *runs, size_t count,
                                       const GPtrArray *warnings);
 
 // The same, with a header that names the machine, the command, the events and the samples.
 // `metric` is what the view ranks by, as basis_of() takes it.
 struct document *summary_of_profile(struct printout *output, const char *name,
-                                    const struct session *session, const struct profile *profile,
-                                    struct column metric, const GPtrArray *warnings);
+                                    const struct view_input *input, struct column metric,
+                                    const GPtrArray *warnings);
 
 // Adds the header lines that only a report has.
 void summary_add_report(struct document *document, const struct profile *profile,

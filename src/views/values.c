@@ -76,17 +76,15 @@ json_t *json_with_figures(json_t *object, const struct profile *profile, const s
     return object;
 }
 
-void json_take_view(GString *out, json_t *document, const struct session *session,
+void json_take_view(GString *out, json_t *document, const struct view_input *input,
                     const GPtrArray *warnings)
 {
-    json_t *whole = json_pack("{si ss sb so so*}", "schema", JSON_SCHEMA, "backend",
-                              session->backend->name, "synthetic", session->recording->synthetic,
-                              "warnings", json_of_sentences(warnings), "timed_loads",
-                              json_of_timed_loads(session->profiles->pdata[0]));
+    json_t *whole =
+        json_pack("{si ss sb so so*}", "schema", JSON_SCHEMA, "backend", input->backend->name,
+                  "synthetic", input->recording->synthetic, "warnings", json_of_sentences(warnings),
+                  "timed_loads", json_of_timed_loads(input->profile));
     json_object_update_new(whole, document);
-    json_object_set_new(whole, "basis",
-                        json_of_basis(&(struct diff_input){session, session->profiles->pdata[0]}, 1,
-                                      (struct column){0}));
+    json_object_set_new(whole, "basis", json_of_basis(input, 1, (struct column){0}));
     json_take_document(out, whole);
 }
 
@@ -109,13 +107,13 @@ char *csv_clock(struct clock_rate rate)
                                       : g_strdup_printf("%.4g", rate.lowest);
 }
 
-json_t *csv_shared_fields(const struct diff_input *runs, size_t count, const struct profile *model)
+json_t *csv_shared_fields(const struct view_input *runs, size_t count, const struct profile *model)
 {
     json_t *fields = json_of_timed_loads(model) ?: json_object();
     fields_set_text(fields, "pmu", profile_event(runs->profile)->pmu);
-    fields_set_text(fields, "backend", runs->session->backend->name);
+    fields_set_text(fields, "backend", runs->backend->name);
     fields_set_text(fields, "origin",
-                    diff_inputs_are_synthetic(runs, count) ? "synthetic" : "recorded");
+                    view_inputs_are_synthetic(runs, count) ? "synthetic" : "recorded");
     g_auto(basis_t) basis = basis_of(runs, count, (struct column){0});
     g_autofree char *ghz = csv_clock(basis.clock);
     json_object_update_new(fields, json_pack("{ss ss ss}", "unit", "ns", "clock_ghz", ghz,

@@ -3,7 +3,7 @@
 
 #include "query/column.h"
 #include "render/table.h"
-#include "session/diff_input.h"
+#include "views/input.h"
 
 json_t *json_figure(double value, enum figure_kind kind);
 json_t *json_of_metrics(const struct tally *tally, const struct profile *profile, bool buckets);
@@ -14,7 +14,7 @@ json_t *json_of_timed_loads(const struct profile *profile);
 json_t *json_with_figures(json_t *object, const struct profile *profile, const struct tally *tally);
 
 // Appends the document, with the members that `sharing`, `annotate` and the like all have.
-void json_take_view(GString *out, json_t *document, const struct session *session,
+void json_take_view(GString *out, json_t *document, const struct view_input *input,
                     const GPtrArray *warnings);
 // Appends the first of an array of documents, with the rest as its "other_pmus", and frees them.
 void json_take_pmus(GString *out, json_t *documents);
@@ -27,7 +27,7 @@ char *csv_clock(struct clock_rate rate);
 
 // What JSON says once and CSV repeats in each row: `pmu`, `backend`, `origin`, and the fields that
 // the next two name. The timing is that of `model`.
-json_t *csv_shared_fields(const struct diff_input *runs, size_t count, const struct profile *model);
+json_t *csv_shared_fields(const struct view_input *runs, size_t count, const struct profile *model);
 
 // The columns that say how loads were timed, and the very last ones, which only --unit ns adds.
 // Each list is empty for a recording without them.

@@ -345,9 +345,9 @@ TEST(a_comparison_describes_each_value_once_for_each_run)
     g_autoptr(planted_t) planted = planted_create(1, COUNT);
     struct profile *profile = planted_collect(planted, 1, NULL, NULL);
     const struct key key = {"counted", "Counted", op_of, describe_and_count};
-    const struct session_request request = {.keys = {1, {&key}}};
-    const struct session before = {&request, .catalog = planted->catalog}, after = before;
-    const struct diff_input runs[] = {{&before, profile, 0}, {&after, profile, 1}};
+    const struct keys keys = {1, {&key}};
+    const struct view_input runs[] = {{profile, &planted->catalog, .keys = &keys},
+                                      {profile, &planted->catalog, .keys = &keys, .build = 1}};
     g_autoptr(GPtrArray) matches = matches_create(runs, G_N_ELEMENTS(runs));
     CHECK_NUMBER(matches->len, 2); // Loads and stores.
     CHECK_NUMBER(descriptions, matches->len * G_N_ELEMENTS(runs));

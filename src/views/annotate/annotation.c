@@ -45,10 +45,9 @@ static void add_instruction(void *context, const struct disassembled *each)
 
 // Lists the code around `offsets`, which are uint64_t. A JIT's function may have several
 // compilations, which then follow one another.
-static void list_code(struct annotation *annotation, const struct session *session,
+static void list_code(struct annotation *annotation, struct resolver *resolver, const char *arch,
                       const struct image *image, GArray *offsets)
 {
-    struct resolver *resolver = session->catalog.resolver;
     g_array_sort(offsets, order_u64);
     uint64_t end = 0;
     for (guint i = 0; i < offsets->len; i++) {
@@ -57,7 +56,7 @@ static void list_code(struct annotation *annotation, const struct session *sessi
         if (site.offset < end || !resolver_code(resolver, site, &code) || code.start < end)
             continue;
         end = code.start + code.size;
-        disassemble(&code, session->recording->machine.arch, add_instruction,
+        disassemble(&code, arch, add_instruction,
                     &(struct listing){resolver,
                                       {image, code.start},
                                       code.start - annotation->function->offset,
@@ -94,12 +93,13 @@ static void add_cell(struct annotation *annotation, struct resolver *resolver,
     }
 }
 
-struct annotation *annotation_create(const struct session *session, const struct profile *profile,
-                                     struct site site)
+struct annotation *annotation_create(const struct view_input *input, struct site site)
 {
+    const struct profile *profile = input->profile;
+    struct resolver *resolver = input->catalog->resolver;
     struct annotation *annotation = g_new(struct annotation, 1);
     *annotation =
-        (struct annotation){resolver_function(session->catalog.resolver, site),
+        (struct annotation){resolver_function(resolver, site),
                             g_array_new(false, false, sizeof(struct annotated_instruction))};
     g_array_set_clear_func(annotation->instructions, instruction_clear);
     g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
@@ -109,9 +109,9 @@ struct annotation *annotation_create(const struct session *session, const struct
     for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
         const struct cell *cell = profile_cell_at(profile, i);
         if (cell->hidden || cell->site.offset - annotation->function->offset > FUNCTION_SIZE_MAX ||
-            resolver_function(session->catalog.resolver, cell->site) != annotation->function)
+            resolver_function(resolver, cell->site) != annotation->function)
             continue;
-        cell_expect_access(session->catalog.resolver, cell);
+        cell_expect_access(resolver, cell);
         if (cell->site.image->jit)
             g_array_append_val(offsets, cell->site.offset);
         if (cell_has_address(cell))
@@ -119,18 +119,18 @@ struct annotation *annotation_create(const struct session *session, const struct
         else
             tally_add_cell(&annotation->unattributed, cell);
     }
-    list_code(annotation, session, site.image, offsets);
+    list_code(annotation, resolver, input->recording->machine.arch, site.image, offsets);
     for (guint i = 0; i < cells->len; i++)
-        add_cell(annotation, session->catalog.resolver, cells->pdata[i], most);
+        add_cell(annotation, resolver, cells->pdata[i], most);
     for (unsigned pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < annotation->instructions->len; i++) {
             struct annotated_instruction *each =
                 &g_array_index(annotation->instructions, struct annotated_instruction, i);
             site.offset = annotation->function->offset + each->offset;
             if (pass)
-                each->location = resolver_location(session->catalog.resolver, site);
+                each->location = resolver_location(resolver, site);
             else
-                resolver_expect(session->catalog.resolver, site);
+                resolver_expect(resolver, site);
         }
     }
     return annotation;
@@ -139,13 +139,13 @@ struct annotation *annotation_create(const struct session *session, const struct
 GPtrArray *annotations_create(const struct session *session, const struct profile *profile,
                               unsigned top)
 {
-    const struct ranking_request request = {session->request->keys, column_named("share"), top};
-    g_autoptr(ranking_t) functions = ranking_create(&session->catalog, profile, &request);
+    const struct view_input input = view_input_of(session, profile);
+    const struct ranking_request request = {*input.keys, column_named("share"), top};
+    g_autoptr(ranking_t) functions = ranking_create(input.catalog, profile, &request);
     GPtrArray *annotations = g_ptr_array_new_with_free_func((GDestroyNotify)annotation_destroy);
     for (guint i = 0; i < functions->rows->len; i++)
         g_ptr_array_add(
             annotations,
-            annotation_create(session, profile,
-                              ((const struct row *)functions->rows->pdata[i])->cell->site));
+            annotation_create(&input, ((const struct row *)functions->rows->pdata[i])->cell->site));
     return annotations;
 }

@@ -19,8 +19,7 @@ struct annotation {
     struct tally unattributed;
 };
 
-struct annotation *annotation_create(const struct session *session, const struct profile *profile,
-                                     struct site site);
+struct annotation *annotation_create(const struct view_input *input, struct site site);
 void annotation_destroy(struct annotation *annotation);
 DEFINE_CLEANUP(annotation)
 

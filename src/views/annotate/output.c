@@ -3,7 +3,6 @@
 #include "base/names.h"
 #include "query/accesses.h"
 #include "query/code_keys.h"
-#include "session/session.h"
 #include "views/summary.h"
 #include "views/values.h"
 
@@ -119,12 +118,9 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
     return listing.grid;
 }
 
-static void write_json(GString *out, const struct session *session, const GPtrArray *annotations,
-                       const GPtrArray *warnings)
+static json_t *json_of_annotations(const GPtrArray *annotations, const struct profile *profile,
+                                   struct source_files *sources)
 {
-    const struct profile *profile = session->profiles->pdata[0];
-    g_autoptr(source_files_t) sources =
-        source_files_create(session->request->symbols.source_directories);
     json_t *functions = json_array();
     for (guint i = 0; i < annotations->len; i++) {
         const struct annotation *annotation = annotations->pdata[i];
@@ -156,21 +152,24 @@ static void write_json(GString *out, const struct session *session, const GPtrAr
                       text_to_json(annotation->function->image->name), "rows", rows, "unattributed",
                       json_with_figures(json_object(), profile, &annotation->unattributed)));
     }
-    json_take_view(out, json_pack("{so}", "functions", functions), session, warnings);
+    return json_pack("{so}", "functions", functions);
 }
 
 void annotations_write(struct printout *output, const struct session *session,
-                       const GPtrArray *annotations, const GPtrArray *warnings)
+                       const GPtrArray *annotations, GPtrArray *warnings)
 {
+    const struct view_input input = view_input_of(session, NULL);
+    const struct profile *profile = input.profile;
+    g_autoptr(source_files_t) sources = source_files_create(input.source_directories);
+    for (guint i = 0; i < annotations->len; i++)
+        annotation_check_sources(annotations->pdata[i], input.catalog->resolver, sources, warnings);
     if (output->format == FORMAT_JSON) {
-        write_json(output->text, session, annotations, warnings);
+        json_take_view(output->text, json_of_annotations(annotations, profile, sources), &input,
+                       warnings);
         return;
     }
-    const struct profile *profile = session->profiles->pdata[0];
-    struct document *document = summary_of_profile(output, "Annotated Source", session, profile,
-                                                   (struct column){0}, warnings);
-    g_autoptr(source_files_t) sources =
-        source_files_create(session->request->symbols.source_directories);
+    struct document *document =
+        summary_of_profile(output, "Annotated Source", &input, (struct column){0}, warnings);
     g_auto(GStrv) names = g_new0(char *, annotations->len + 1);
     for (guint i = 0; i < annotations->len; i++)
         names[i] = key_describe_function(((struct annotation *)annotations->pdata[i])->function);
@@ -212,14 +211,4 @@ void annotation_check_sources(const struct annotation *annotation, struct resolv
             sentences_add(warnings, "%s", warning);
         }
     }
-}
-
-void annotations_check_sources(const struct session *session, const GPtrArray *annotations,
-                               GPtrArray *warnings)
-{
-    g_autoptr(source_files_t) sources =
-        source_files_create(session->request->symbols.source_directories);
-    for (guint i = 0; i < annotations->len; i++)
-        annotation_check_sources(annotations->pdata[i], session->catalog.resolver, sources,
-                                 warnings);
 }

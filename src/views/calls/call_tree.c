@@ -6,8 +6,8 @@
 #include "base/names.h"
 #include "base/order.h"
 #include "memlens/error.h"
-#include "session/diff_input.h"
 #include "views/caveats.h"
+#include "views/input.h"
 
 #define INLINE_DEPTH_MAX 32
 #define SHOWN_SHARE 0.005
@@ -26,7 +26,7 @@ struct builder {
     GHashTable *names;          // Of functions, by their struct or by their frame's text.
 
     // Of one run.
-    const struct session *session;
+    const struct catalog *catalog;
     enum side side;
     GArray *by_path; // Of uint32_t: the node of each path, or 0.
 };
@@ -134,7 +134,7 @@ static struct call_line call_at(const struct builder *builder, const struct fram
 // The innermost call of a path.
 static struct call_line last_call(const struct builder *builder, uint32_t path)
 {
-    const struct catalog *catalog = &builder->session->catalog;
+    const struct catalog *catalog = builder->catalog;
     const struct location *location =
         path && builder->tree->request.call_lines
             ? resolver_location(catalog->resolver, callchains_site(catalog->callchains, path))
@@ -148,7 +148,7 @@ static uint32_t enter_path(struct builder *builder, uint32_t path);
 static uint32_t enter_site(struct builder *builder, uint32_t path, struct site site, bool inlines)
 {
     uint32_t node = enter_path(builder, path);
-    struct resolver *resolver = builder->session->catalog.resolver;
+    struct resolver *resolver = builder->catalog->resolver;
     const char *image = g_string_chunk_insert_const(builder->tree->strings, site.image->name);
     node = child_of(builder, node,
                     (struct label){name_of(builder, resolver_function(resolver, site), NULL), image,
@@ -166,7 +166,7 @@ static uint32_t enter_path(struct builder *builder, uint32_t path)
 {
     if (path >= builder->by_path->len)
         g_array_set_size(builder->by_path, path + 1);
-    struct callchains *paths = builder->session->catalog.callchains;
+    struct callchains *paths = builder->catalog->callchains;
     if (path && !g_array_index(builder->by_path, uint32_t, path)) {
         const uint32_t node =
             enter_site(builder, callchains_outer(paths, path), callchains_site(paths, path),
@@ -180,7 +180,7 @@ static uint32_t enter_path(struct builder *builder, uint32_t path)
 static bool *choose_inlines(const struct builder *builder, const struct profile *profile)
 {
     const struct call_tree_request *request = &builder->tree->request;
-    const struct session *session = builder->session;
+    const struct catalog *catalog = builder->catalog;
     const uint32_t count = profile_cell_count(profile);
     bool *chosen = g_new0(bool, count + 1);
     g_autoptr(intern_table_t) functions = intern_table_create(1);
@@ -192,20 +192,19 @@ static bool *choose_inlines(const struct builder *builder, const struct profile 
                 continue;
             const uint32_t index = intern_table_add(
                 functions,
-                &(uint64_t){(uintptr_t)resolver_function(session->catalog.resolver, cell->site)});
+                &(uint64_t){(uintptr_t)resolver_function(catalog->resolver, cell->site)});
             g_array_set_size(shares, MAX(shares->len, index + 1));
             g_array_index(shares, double, index) +=
                 pass ? 0 : sums_share(cell_sampled_sums(cell), &profile->total.sums);
             chosen[i] = pass && cell->precision <= PRECISION_LINE &&
                         g_array_index(shares, double, index) >= request->floor;
             if (chosen[i])
-                resolver_expect(session->catalog.resolver, cell->site);
+                resolver_expect(catalog->resolver, cell->site);
         }
     }
-    for (uint32_t path = 1;
-         !request->no_inlines && path < callchains_count(session->catalog.callchains); path++)
-        resolver_expect(session->catalog.resolver,
-                        callchains_site(session->catalog.callchains, path));
+    for (uint32_t path = 1; !request->no_inlines && path < callchains_count(catalog->callchains);
+         path++)
+        resolver_expect(catalog->resolver, callchains_site(catalog->callchains, path));
     return chosen;
 }
 
@@ -411,7 +410,7 @@ static bool timed_loads_have_chains(const struct profile *profile)
     return profile_timed(profile) && profile_has_chains(profile_timed(profile));
 }
 
-struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
+struct call_tree *call_tree_create(const struct view_input *runs, size_t count,
                                    const struct call_tree_request *request)
 {
     const struct profile *last = runs[count - 1].profile;
@@ -419,7 +418,7 @@ struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
     *tree = (struct call_tree){*request,
                                last,
                                count > 1,
-                               diff_inputs_are_synthetic(runs, count),
+                               view_inputs_are_synthetic(runs, count),
                                timed_loads_have_chains(last),
                                .strings = g_string_chunk_new(1 << 16)};
     g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
@@ -432,7 +431,7 @@ struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
     for (size_t run = 0; run < count; run++) {
         g_autoptr(GArray) by_path = g_array_new(false, true, sizeof(uint32_t));
         builder.by_path = by_path;
-        builder.session = runs[run].session;
+        builder.catalog = runs[run].catalog;
         builder.side = run + 1 < count ? BEFORE : AFTER;
         add_run(&builder, runs[run].profile, weighted ? period : 0);
     }

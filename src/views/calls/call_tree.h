@@ -54,7 +54,7 @@ struct call_tree {
 };
 
 // Of one run, or of one before and one after. Their sessions keep paths.
-struct call_tree *call_tree_create(const struct diff_input *runs, size_t count,
+struct call_tree *call_tree_create(const struct view_input *runs, size_t count,
                                    const struct call_tree_request *request);
 void call_tree_destroy(struct call_tree *tree);
 DEFINE_CLEANUP(call_tree)

@@ -4,13 +4,13 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "memlens/error.h"
-#include "session/diff_input.h"
 #include "views/caveats.h"
 #include "views/diff/cross_checks.h"
 #include "views/diff/decoding.h"
 #include "views/diff/explanation.h"
 #include "views/diff/gate.h"
 #include "views/diff/quantity.h"
+#include "views/input.h"
 
 #include <math.h>
 
@@ -171,7 +171,7 @@ static bool is_reliable(const struct comparison *comparison)
                 "The kernel erased the TLB fields of more samples in one recording than in "
                 "another. Their costs differ by that alone, so every verdict is inconclusive.");
         }
-        const struct recording *recording = comparison->runs[run].session->recording;
+        const struct recording *recording = comparison->runs[run].recording;
         const double samples = (double)recording->samples;
         const bool lost = (double)recording->lost > LOST_MAX * (samples + (double)recording->lost);
         const bool throttled = recording_was_throttled(recording);
@@ -179,7 +179,7 @@ static bool is_reliable(const struct comparison *comparison)
             !comparison->runs[run].profile->outcomes[OUTCOME_USED]) {
             reliable = false;
             sentences_add(comparison->warnings, "%s: %s, so every verdict is inconclusive.",
-                          comparison->runs[run].session->path,
+                          comparison->runs[run].recording->path,
                           lost        ? "over 1% of its samples were lost"
                           : throttled ? "it was throttled for over 1% of its samples or time"
                           : !recording->complete ? "it is incomplete"
@@ -257,12 +257,12 @@ static void add_notes(struct comparison *comparison)
                       comparison->of_cpu_time ? "CPU time" : "Time at Access");
 }
 
-static void add_warnings(struct comparison *comparison)
+static void add_warnings(struct comparison *comparison, const GPtrArray *sessions)
 {
-    const struct machine *first = &comparison->runs[0].session->recording->machine;
+    const struct machine *first = &comparison->runs[0].recording->machine;
     for (size_t run = 0; run < comparison_run_count(comparison); run++) {
-        const struct diff_input *each = &comparison->runs[run];
-        const struct machine *machine = &each->session->recording->machine;
+        const struct view_input *each = &comparison->runs[run];
+        const struct machine *machine = &each->recording->machine;
         if (g_strcmp0(machine->cpu_name, first->cpu_name) != 0 ||
             machine->family != first->family || machine->model != first->model)
             sentences_add(
@@ -275,14 +275,14 @@ static void add_warnings(struct comparison *comparison)
                 "Only some recordings have timed loads, so no latencies or miss rates are "
                 "compared. Timing also disturbs the program a little: record all in the same way.");
         g_autoptr(GPtrArray) own = g_ptr_array_new_with_free_func(g_free);
-        caveats_add_warnings(each->session, each->profile, NULL, own);
+        caveats_add_warnings(sessions->pdata[run], each->profile, NULL, own);
         for (guint i = 0; i < own->len; i++)
-            sentences_add(comparison->warnings, "%s: %s", each->session->path,
+            sentences_add(comparison->warnings, "%s: %s", each->recording->path,
                           (const char *)own->pdata[i]);
     }
 }
 
-static struct comparison *comparison_create(struct diff_input *runs,
+static struct comparison *comparison_create(struct view_input *runs,
                                             const struct comparison_request *request)
 {
     const struct profile *model = runs[0].profile;
@@ -323,7 +323,6 @@ static struct comparison *comparison_create(struct diff_input *runs,
     for (guint i = 0; i < comparison->rows->len; i++)
         explanation_compute(comparison, comparison->rows->pdata[i]);
     add_notes(comparison);
-    add_warnings(comparison);
     return comparison;
 }
 
@@ -334,8 +333,8 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
     g_autoptr(GPtrArray) comparisons = g_ptr_array_new_with_free_func(comparison_destroy);
     for (guint i = 0; i < first->profiles->len; i++) {
         const struct profile *profile = first->profiles->pdata[i];
-        g_autofree struct diff_input *runs =
-            diff_inputs_line_up(sessions, profile, i == 0 ? error : NULL);
+        g_autofree struct view_input *runs =
+            view_inputs_line_up(sessions, profile, i == 0 ? error : NULL);
         if (!runs && i == 0)
             return NULL;
         if (!(profile->traits.can_have & HAS_COST)) {
@@ -349,12 +348,15 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
                 !quantity_check(request->quantity, runs[run].profile, error))
                 return NULL;
         }
-        if (runs)
-            g_ptr_array_add(comparisons, comparison_create(g_steal_pointer(&runs), request));
-        else
+        if (!runs) {
             sentences_add(((struct comparison *)comparisons->pdata[0])->warnings,
                           "%s is left out, since some recording has no samples of it.",
                           profile_event(profile)->name);
+            continue;
+        }
+        struct comparison *comparison = comparison_create(g_steal_pointer(&runs), request);
+        add_warnings(comparison, sessions);
+        g_ptr_array_add(comparisons, comparison);
     }
     return g_steal_pointer(&comparisons);
 }

@@ -31,16 +31,15 @@ static struct cross_check judge(const struct comparison *comparison, struct esti
 }
 
 // The recorder's count is of the whole recording, so it does not hold for a part.
-static struct estimate counted_time(const struct diff_input *run)
+static struct estimate counted_time(const struct view_input *run)
 {
-    const struct filter *filter = &run->session->request->filter;
-    const double time = filter_fields(filter) || filter->regions
-                            ? 0
-                            : (double)recording_cpu_time(run->session->recording);
+    const struct filter *filter = run->filter;
+    const double time =
+        filter_fields(filter) || filter->regions ? 0 : (double)recording_cpu_time(run->recording);
     return (struct estimate){time, time * COUNTED_STEP_NS};
 }
 
-static struct estimate sampled_time(const struct diff_input *run)
+static struct estimate sampled_time(const struct view_input *run)
 {
     const double time = (double)run->profile->sampled_time;
     const uint64_t samples = profile_samples_read(run->profile);
@@ -52,7 +51,7 @@ static struct estimate sampled_time(const struct diff_input *run)
 // All runs must have it from the same source.
 static void judge_cpu_time(struct comparison *comparison, bool reliable)
 {
-    static struct estimate (*const sources[])(const struct diff_input *) = {counted_time,
+    static struct estimate (*const sources[])(const struct view_input *) = {counted_time,
                                                                             sampled_time};
     const size_t count = comparison_run_count(comparison);
     g_autofree struct estimate *estimates = g_new(struct estimate, count);

@@ -1,7 +1,7 @@
 // Writes comparisons as JSON or CSV.
-#include "session/diff_input.h"
 #include "views/basis.h"
 #include "views/diff/output.h"
+#include "views/input.h"
 #include "views/values.h"
 
 #include <math.h>
@@ -86,7 +86,7 @@ json_t *json_of_comparison(const struct comparison *comparison)
         json_array_append_new(rows, json_of_difference(comparison, comparison->rows->pdata[i]));
     for (size_t run = 0; run < count; run++)
         json_array_append_new(files[comparison->runs[run].build],
-                              text_to_json(comparison->runs[run].session->path));
+                              text_to_json(comparison->runs[run].recording->path));
     json_t *timed = profile_timed(comparison->model) ? json_array() : NULL;
     for (size_t run = 0; timed && run < count; run++)
         json_array_append_new(timed, json_of_timed_loads(comparison->runs[run].profile));
@@ -97,9 +97,9 @@ json_t *json_of_comparison(const struct comparison *comparison)
     g_autofree char *quantity = request->quantity.measure ? column_name(request->quantity) : NULL;
     return json_pack(
         "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so}}", "schema",
-        JSON_SCHEMA, "backend", comparison->runs[0].session->backend->name, "pmu",
-        text_to_json(event->pmu), "synthetic", diff_inputs_are_synthetic(comparison->runs, count),
-        "files", "before", files[BEFORE], "after", files[AFTER], "compares",
+        JSON_SCHEMA, "backend", comparison->runs[0].backend->name, "pmu", text_to_json(event->pmu),
+        "synthetic", view_inputs_are_synthetic(comparison->runs, count), "files", "before",
+        files[BEFORE], "after", files[AFTER], "compares",
         quantity                  ? quantity
         : comparison->of_means    ? "mean"
         : comparison->of_cpu_time ? "cpu_time"
@@ -135,7 +135,7 @@ static void add_columns(struct table *table, const struct comparison *comparison
                                              {"high", "interval.1"},
                                              {"count_change"},
                                              {"latency_change"}};
-    const struct keys *keys = &comparison->runs->session->request->keys;
+    const struct keys *keys = comparison->runs->keys;
     const struct profile *model = comparison->model;
     for (unsigned i = 0; i < keys->count; i++) {
         g_autofree char *path = g_strdup_printf("labels.%u", i);

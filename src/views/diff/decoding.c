@@ -27,7 +27,7 @@ static GHashTable *times_by_image(const struct profile *profile)
     return images;
 }
 
-bool decoding_is_even(const struct diff_input *runs, size_t count, GPtrArray *warnings)
+bool decoding_is_even(const struct view_input *runs, size_t count, GPtrArray *warnings)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
     for (size_t run = 0; runs->profile->traits.can_have & HAS_CPU_TIME && run < count; run++)
@@ -53,7 +53,7 @@ bool decoding_is_even(const struct diff_input *runs, size_t count, GPtrArray *wa
                               "%s: the code of %s is missing, so it has CPU time where another "
                               "recording has Time at Access, and every verdict is inconclusive. "
                               "Supply that file for all recordings, or for none.",
-                              runs[run].session->path, (const char *)name);
+                              runs[run].recording->path, (const char *)name);
             }
         }
     }

@@ -2,7 +2,7 @@
 // timer recordings comes with the code of some image.
 #pragma once
 
-#include "session/diff_input.h"
+#include "views/input.h"
 
 // False, with a warning, if an image that matters was decoded in one run and not at all in another.
-bool decoding_is_even(const struct diff_input *runs, size_t count, GPtrArray *warnings);
+bool decoding_is_even(const struct view_input *runs, size_t count, GPtrArray *warnings);

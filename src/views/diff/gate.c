@@ -34,11 +34,10 @@ static double nameless_share(const struct comparison *comparison)
 {
     double most = 0;
     for (size_t run = 0; run < comparison_run_count(comparison); run++) {
-        const struct diff_input *input = &comparison->runs[run];
+        const struct view_input *input = &comparison->runs[run];
         struct sums nameless = {0};
         FOR_EACH_CELL (cell, input->profile->cells) {
-            if (!cell->hidden &&
-                !resolver_function(input->session->catalog.resolver, cell->site)->name)
+            if (!cell->hidden && !resolver_function(input->catalog->resolver, cell->site)->name)
                 sums_merge(&nameless, &cell->tally.sums);
         }
         most = fmax(most, sums_share_with_cpu_time(&nameless, &input->profile->total.sums,
@@ -73,7 +72,7 @@ static char *why_tripped(struct comparison *comparison)
 {
     const struct comparison_request *request = &comparison->request;
     const double limit = 100 * request->limit;
-    const struct filter *filter = &comparison->runs[0].session->request->filter;
+    const struct filter *filter = comparison->runs[0].filter;
     struct cross_check *cpu_time = &comparison->cpu_time;
     cpu_time->trips =
         cpu_time->known && !filter_picks_code(filter) && is_over(comparison, &cpu_time->judgement);

@@ -16,20 +16,20 @@ static int by_line(const void *left, const void *right)
 }
 
 // The sites of one build, under their function.
-static GHashTable *sites_by_function(const struct diff_input *runs, size_t count,
+static GHashTable *sites_by_function(const struct view_input *runs, size_t count,
                                      const struct key *key, unsigned build)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTable *functions =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
-    for (const struct diff_input *run = runs; run < runs + count; run++) {
+    for (const struct view_input *run = runs; run < runs + count; run++) {
         const uint32_t cells = run->build == build ? profile_cell_count(run->profile) : 0;
         for (uint32_t i = 0; i < cells; i++) {
             const struct cell *cell = profile_cell_at(run->profile, i);
             if (cell->hidden)
                 continue;
             const struct object *object =
-                pointer_in(key_of_cell(key, &run->session->catalog, run->profile, cell).second);
+                pointer_in(key_of_cell(key, run->catalog, run->profile, cell).second);
             if (!object || !g_hash_table_add(seen, UNCONST(object->name)))
                 continue;
             GArray *sites = g_hash_table_lookup(functions, object->function);
@@ -84,7 +84,7 @@ static void pair(GArray *before, GArray *after, GHashTable *moves)
 }
 
 // Whether it has user code of a build id that the first run lacks.
-static bool is_rebuilt(const struct diff_input *runs, size_t run)
+static bool is_rebuilt(const struct view_input *runs, size_t run)
 {
     g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
@@ -103,7 +103,7 @@ static bool is_rebuilt(const struct diff_input *runs, size_t run)
     return samples >= SAMPLES_MIN;
 }
 
-GPtrArray *heap_sites_pair(const struct diff_input *runs, size_t count, const struct key *key)
+GPtrArray *heap_sites_pair(const struct view_input *runs, size_t count, const struct key *key)
 {
     GPtrArray *all = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
     g_autoptr(GHashTable) first = sites_by_function(runs, count, key, runs->build);

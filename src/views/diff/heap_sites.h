@@ -2,8 +2,8 @@
 #pragma once
 
 #include "query/key.h"
-#include "session/diff_input.h"
+#include "views/input.h"
 
 // `key` has IDENTITY_ALLOCATION. Returns, for each run, a table from the name of each heap object
 // whose line has moved to the name that it has in the first build.
-GPtrArray *heap_sites_pair(const struct diff_input *runs, size_t count, const struct key *key);
+GPtrArray *heap_sites_pair(const struct view_input *runs, size_t count, const struct key *key);

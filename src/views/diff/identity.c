@@ -17,7 +17,7 @@
 #define LACKING_MANY 0.10
 
 struct naming {
-    const struct diff_input *runs;
+    const struct view_input *runs;
     size_t count;
     enum key_identity kind;
     GStringChunk *strings;
@@ -68,7 +68,7 @@ static GHashTable *find_uneven_images(const struct naming *naming, bool of_lines
     const struct cell *cell;
     G_GNUC_UNUSED const struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        struct resolver *resolver = naming->runs[run].session->catalog.resolver;
+        struct resolver *resolver = naming->runs[run].catalog->resolver;
         struct coverage *runs = g_hash_table_lookup(images, cell->site.image->name);
         if (!runs)
             g_hash_table_insert(images, cell->site.image->name,
@@ -105,7 +105,7 @@ static void name_by_symbols(const struct naming *naming)
     struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
         const struct function *function =
-            resolver_function(naming->runs[run].session->catalog.resolver, cell->site);
+            resolver_function(naming->runs[run].catalog->resolver, cell->site);
         const char *image = cell->site.image->name;
         const bool even = !g_hash_table_contains(uneven, image);
         const bool named = even && function->name,
@@ -129,7 +129,7 @@ static void expect_lines(const struct naming *naming, GHashTable *wanted)
     const struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
         if (!wanted || g_hash_table_contains(wanted, identity->name))
-            resolver_expect(naming->runs[run].session->catalog.resolver, cell->site);
+            resolver_expect(naming->runs[run].catalog->resolver, cell->site);
     }
 }
 
@@ -141,10 +141,9 @@ static void name_by_lines(const struct naming *naming, bool innermost)
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct location *location =
-            g_hash_table_contains(uneven, cell->site.image->name)
-                ? NULL
-                : key_location(&naming->runs[run].session->catalog, cell);
+        const struct location *location = g_hash_table_contains(uneven, cell->site.image->name)
+                                              ? NULL
+                                              : key_location(naming->runs[run].catalog, cell);
         if (location && (innermost || by_file))
             identity->depth = location->depth - 1;
         const struct frame *inner = location ? &location->frames[identity->depth] : NULL;
@@ -172,9 +171,9 @@ static void name_by_own_lines(const struct naming *naming)
     const struct cell *cell;
     struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct diff_input *input = &naming->runs[run];
+        const struct view_input *input = &naming->runs[run];
         const struct own_line *own =
-            own_line_find(&input->session->catalog, cell, profile_callchain(input->profile, cell));
+            own_line_find(input->catalog, cell, profile_callchain(input->profile, cell));
         const struct frame *frame = &own->frame;
         *identity = (struct identity){
             text_take_interned(naming->strings, name_without_suffix(frame->function ?: "")),
@@ -230,7 +229,7 @@ static void follow_into_callers(const struct naming *naming)
     struct identity *identity;
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
         const struct location *location =
-            resolver_location(naming->runs[run].session->catalog.resolver, cell->site);
+            resolver_location(naming->runs[run].catalog->resolver, cell->site);
         for (uint32_t depth = 1; location && depth < location->depth; depth++) {
             const struct frame *frame = &location->frames[depth];
             const char *name =
@@ -256,7 +255,7 @@ static void find_files_of_namesakes(const struct naming *naming)
             g_hash_table_remove_all(firsts);
         current = run;
         const struct function *function =
-            resolver_function(naming->runs[run].session->catalog.resolver, cell->site);
+            resolver_function(naming->runs[run].catalog->resolver, cell->site);
         const struct function *first = g_hash_table_lookup(firsts, identity->name);
         if (!first)
             g_hash_table_insert(firsts, UNCONST(identity->name), UNCONST(function));
@@ -267,7 +266,7 @@ static void find_files_of_namesakes(const struct naming *naming)
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
         const struct location *location =
             !identity->file && g_hash_table_contains(shared, identity->name)
-                ? resolver_location(naming->runs[run].session->catalog.resolver, cell->site)
+                ? resolver_location(naming->runs[run].catalog->resolver, cell->site)
                 : NULL;
         if (location)
             identity->file = g_string_chunk_insert_const(naming->strings, location->frames[0].file);
@@ -333,7 +332,7 @@ static void qualify(const struct naming *naming)
             intern_table_at(by_name, &(uint64_t){word_of(identity->name)});
         distinguish(naming, seen, run, identity, distinction);
         if (!identity->file &&
-            resolver_status(naming->runs[run].session->catalog.resolver, cell->site.image).lines)
+            resolver_status(naming->runs[run].catalog->resolver, cell->site.image).lines)
             distinction->fileless = true;
     }
     FOR_EACH_IDENTITY (naming, run, cell, identity) {
@@ -348,7 +347,7 @@ static void qualify(const struct naming *naming)
     }
 }
 
-GPtrArray *identities_create(const struct diff_input *runs, size_t count, enum key_identity kind,
+GPtrArray *identities_create(const struct view_input *runs, size_t count, enum key_identity kind,
                              bool innermost, GStringChunk *strings)
 {
     const struct naming naming = {runs, count, kind, strings,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/code_keys.h"
-#include "session/diff_input.h"
+#include "views/input.h"
 
 // Strings are interned in one table for all runs.
 struct identity {
@@ -18,5 +18,5 @@ struct identity {
 // For each run, an array of struct identity with one for each cell, as profile_cell_at() numbers
 // them. `kind` is that of a key of code. A line has two identities: the line in its function, and
 // with `innermost` the line that is inlined there.
-GPtrArray *identities_create(const struct diff_input *runs, size_t count, enum key_identity kind,
+GPtrArray *identities_create(const struct view_input *runs, size_t count, enum key_identity kind,
                              bool innermost, GStringChunk *strings);

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 struct matcher {
-    const struct diff_input *runs;
+    const struct view_input *runs;
     size_t count;
     const struct keys *keys;
     GPtrArray *identities[KEYS_MAX]; // For the keys of code.
@@ -69,7 +69,7 @@ static const struct plain_value *plain_value_of(const struct matcher *matcher, s
                                                 unsigned k, const struct cell *cell)
 {
     const struct key *key = matcher->keys->list[k];
-    const struct catalog *catalog = &matcher->runs[run].session->catalog;
+    const struct catalog *catalog = matcher->runs[run].catalog;
     const struct key_value value = key_of_cell(key, catalog, matcher->runs[run].profile, cell);
     struct plain_value *plain =
         intern_table_at(matcher->plain_values, (uint64_t[]){run, k, value.first, value.second});
@@ -191,8 +191,8 @@ static struct match *match_for(struct matcher *matcher, size_t run, const struct
 
 static void add_run(struct matcher *matcher, size_t run)
 {
-    const struct session *session = matcher->runs[run].session;
-    const struct profile *profile = matcher->runs[run].profile;
+    const struct view_input *input = &matcher->runs[run];
+    const struct profile *profile = input->profile;
     for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
         const struct cell *cell = profile_cell_at(profile, i);
         if (cell->hidden ||
@@ -200,13 +200,13 @@ static void add_run(struct matcher *matcher, size_t run)
             continue;
         struct match *match = match_for(matcher, run, cell);
         part_add_cell(&match->parts[run], cell);
-        if (match->session != session || cell->tally.sums.cost > match->cell->tally.sums.cost)
+        if (match->input != input || cell->tally.sums.cost > match->cell->tally.sums.cost)
             match->cell = cell;
-        match->session = session;
+        match->input = input;
     }
     for (guint i = 0; i < matcher->matches->len; i++) {
         struct match *match = matcher->matches->pdata[i];
-        if (match->session == session)
+        if (match->input == input)
             describe(matcher, match, run);
     }
 }
@@ -220,7 +220,7 @@ static void set_labels_apart(const struct matcher *matcher)
     for (size_t run = matcher->count; run--;) {
         for (guint i = 0; i < matcher->matches->len; i++) {
             struct match *match = matcher->matches->pdata[i];
-            if (match->session != matcher->runs[run].session)
+            if (match->input != &matcher->runs[run])
                 continue;
             g_autofree char *labels = g_strjoinv("\n", match->labels);
             char *whole = g_strconcat(labels, precision_suffix(match->precision), NULL);
@@ -237,10 +237,10 @@ static void set_labels_apart(const struct matcher *matcher)
     }
 }
 
-GPtrArray *matches_create(const struct diff_input *runs, size_t count)
+GPtrArray *matches_create(const struct view_input *runs, size_t count)
 {
     g_autoptr(GStringChunk) strings = g_string_chunk_new(1 << 16);
-    const struct keys *keys = &runs[0].session->request->keys;
+    const struct keys *keys = runs[0].keys;
     g_autoptr(intern_table_t) plain_values =
         intern_table_create_with_values(4, sizeof(struct plain_value));
     g_autoptr(intern_table_t) rows = intern_table_create(1 + (keys->count + 1) * IDENTITY_WORDS);
@@ -252,7 +252,7 @@ GPtrArray *matches_create(const struct diff_input *runs, size_t count)
                               rows,
                               g_ptr_array_new_with_free_func(match_destroy)};
     for (size_t run = 0; keys_read_accesses(keys) && run < count; run++)
-        cells_expect_accesses(runs[run].session->catalog.resolver, runs[run].profile);
+        cells_expect_accesses(runs[run].catalog->resolver, runs[run].profile);
     for (unsigned k = 0; k < keys->count; k++) {
         const enum key_identity kind = keys->list[k]->identity;
         if (kind >= IDENTITY_FUNCTION)

@@ -14,16 +14,15 @@ struct match {
     char **labels;  // One for each key.
     json_t *fields; // As a ranking's row has them.
     // The costliest cell of the last run that has any.
-    const struct session *session;
+    const struct view_input *input;
     const struct cell *cell;
     enum precision precision; // What the row is marked with.
     size_t count;
     struct part parts[]; // One for each run.
 };
 
-// Of struct match, in no order. The sessions were all made with one request, and outlive the
-// result.
-GPtrArray *matches_create(const struct diff_input *runs, size_t count);
+// Of struct match, in no order. The runs all have the same keys, and outlive the result.
+GPtrArray *matches_create(const struct view_input *runs, size_t count);
 
 void part_add_cell(struct part *part, const struct cell *cell);
 void part_merge(struct part *into, const struct part *from);

@@ -1,7 +1,6 @@
 #include "views/diff/output.h"
 
 #include "base/names.h"
-#include "query/own_key.h"
 #include "views/basis.h"
 #include "views/diff/explanation.h"
 #include "views/figures.h"
@@ -39,7 +38,7 @@ static GString *describe_side(const struct comparison *comparison, enum side sid
     uint64_t samples = 0;
     for (size_t run = first; run < first + comparison->request.runs[side]; run++) {
         g_string_append_printf(text, "%s%s", run > first ? ", " : "",
-                               comparison->runs[run].session->path);
+                               comparison->runs[run].recording->path);
         samples += comparison->runs[run].profile->outcomes[OUTCOME_USED];
     }
     g_autofree char *release =
@@ -85,7 +84,7 @@ static GString *describe_cpu_time(const struct comparison *comparison)
                                        style_duration(time->values[AFTER]));
     if (time->verdict == CHANGE_REGRESSED && comparison->total.judgement.verdict == CHANGE_IMPROVED)
         g_string_append(text, "; the work takes longer, although it waits less for memory");
-    if (filter_picks_code(&comparison->runs[0].session->request->filter))
+    if (filter_picks_code(comparison->runs[0].filter))
         g_string_append(text, "; of all code, and not gated");
     return text;
 }
@@ -120,17 +119,17 @@ static GString *describe_thresholds(const struct comparison *comparison)
             profile_timed(comparison->runs[run].profile)->traits.miss_threshold;
         if (threshold != profile_timed(comparison->model)->traits.miss_threshold)
             g_string_append_printf(text, "; %u ns in %s", threshold,
-                                   comparison->runs[run].session->path);
+                                   comparison->runs[run].recording->path);
     }
     return text;
 }
 
 static void add_facts(struct document *document, const struct comparison *comparison)
 {
-    const struct diff_input *first = &comparison->runs[0];
+    const struct view_input *first = &comparison->runs[0];
     document_add_fact(document, "Before", describe_side(comparison, BEFORE));
     document_add_fact(document, "After", describe_side(comparison, AFTER));
-    document_add_fact(document, "CPU", g_string_new(first->session->recording->machine.cpu_name));
+    document_add_fact(document, "CPU", g_string_new(first->recording->machine.cpu_name));
     document_add_fact(document, "Event", g_string_new(profile_event(first->profile)->name));
     if (profile_timed(comparison->model))
         document_add_fact(document, "Threshold", describe_thresholds(comparison));
@@ -192,7 +191,7 @@ static bool needs_image_column(const struct comparison *comparison, const struct
 static void add_table(struct document *document, const struct comparison *comparison,
                       const struct style *style)
 {
-    const struct keys *keys = &comparison->runs[0].session->request->keys;
+    const struct keys *keys = comparison->runs[0].keys;
     const bool shows_image = needs_image_column(comparison, keys);
     document->table = grid_create(style);
     for (unsigned i = !shows_image; i < keys->count; i++)
@@ -228,20 +227,12 @@ static void add_document(struct printout *output, const struct comparison *compa
                                                             : NULL);
     if (comparison->rows->len)
         add_table(document, comparison, &output->style);
-    const bool has_source = keys_in_function(&comparison->runs[0].session->request->keys);
     g_autofree struct row_samples *samples = g_new(struct row_samples, comparison->rows->len);
     for (guint i = 0; i < comparison->rows->len; i++) {
         const struct difference *row = comparison->rows->pdata[i];
         samples[i] = (struct row_samples){{&row->sides[BEFORE].tally, &row->sides[AFTER].tally},
-                                          row->match->session,
-                                          has_source ? row->match->cell : NULL};
-        for (const struct diff_input *run = comparison->runs; run < comparison->runs + runs;
-             run++) {
-            if (run->session == row->match->session)
-                samples[i].own =
-                    own_line_of_cell(&run->session->request->keys, &run->session->catalog,
-                                     run->profile, row->match->cell);
-        }
+                                          row->match->input,
+                                          row->match->cell};
     }
     const struct part *total = comparison->total.sides;
     struct row_samples all = {{&total[BEFORE].tally, &total[AFTER].tally}};
@@ -249,7 +240,7 @@ static void add_document(struct printout *output, const struct comparison *compa
         all.work[side] = (double)comparison->request.runs[side] * comparison->request.work[side] /
                          comparison->request.work[AFTER];
     figures_add(document, output, comparison->model,
-                diff_inputs_are_synthetic(comparison->runs, runs), all, samples);
+                view_inputs_are_synthetic(comparison->runs, runs), all, samples);
 }
 
 void comparisons_write(struct printout *output, const GPtrArray *comparisons)

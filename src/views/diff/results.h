@@ -63,7 +63,7 @@ struct cross_check {
 
 struct comparison {
     struct comparison_request request;
-    struct diff_input *runs;
+    struct view_input *runs;
     const struct profile *model; // Of a run with no more figures of timed loads than any other.
     GPtrArray *matches;
     GPtrArray *rows; // Of struct difference, in the order to show.

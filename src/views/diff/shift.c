@@ -65,7 +65,7 @@ static bool was_rebuilt(const struct function_lines *lines)
     return !before.size || !build_id_equal(&before, &after);
 }
 
-void shift_lines(const struct diff_input *runs, size_t count, const GPtrArray *lists)
+void shift_lines(const struct view_input *runs, size_t count, const GPtrArray *lists)
 {
     g_autoptr(intern_table_t) functions = intern_table_create(2);
     g_autoptr(GArray) all = g_array_new(false, true, sizeof(struct function_lines));

@@ -5,4 +5,4 @@
 
 // Takes such a move out of the offsets of build 1, where its samples clearly fit build 0 better
 // without it. `lists` is as identities_create() gives it.
-void shift_lines(const struct diff_input *runs, size_t count, const GPtrArray *lists);
+void shift_lines(const struct view_input *runs, size_t count, const GPtrArray *lists);

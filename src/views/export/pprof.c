@@ -157,11 +157,10 @@ static unsigned add_sample_types(const struct pprof *pprof, const struct profile
 
 // pprof takes the first mapping for the main program. Of several programs, that is the one with the
 // most samples in it or under it. In a tie it is the later one, as in `env ./app`.
-static const struct image *main_program(const struct session *session,
+static const struct image *main_program(const struct images *images, struct callchains *chains,
                                         const struct profile *profile)
 {
-    struct callchains *chains = session->catalog.callchains;
-    g_autofree uint64_t *samples = g_new0(uint64_t, images_count(session->images));
+    g_autofree uint64_t *samples = g_new0(uint64_t, images_count(images));
     const struct column count = column_named("samples");
     FOR_EACH_CELL (cell, profile->cells) {
         const struct image *image = cell->site.image;
@@ -172,8 +171,8 @@ static const struct image *main_program(const struct session *session,
             cell->hidden ? 0 : (uint64_t)fmax(column_of_cell(count, profile, cell), 0);
     }
     const struct image *program = NULL;
-    for (unsigned id = 0; id < images_count(session->images); id++) {
-        const struct image *image = images_at(session->images, id);
+    for (unsigned id = 0; id < images_count(images); id++) {
+        const struct image *image = images_at(images, id);
         if (image->is_program && (!program || samples[id] >= samples[program->id]))
             program = image;
     }
@@ -183,22 +182,23 @@ static const struct image *main_program(const struct session *session,
 GByteArray *pprof_create(const struct session *session, const struct profile *profile,
                          bool no_inlines)
 {
+    const struct view_input input = view_input_of(session, profile);
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(intern_table_t) mappings = intern_table_create(2), locations = intern_table_create(2),
                               functions = intern_table_create(2);
     const struct pprof pprof = {
-        g_byte_array_new(), session->catalog.resolver, no_inlines, strings, mappings, locations,
+        g_byte_array_new(), input.catalog->resolver, no_inlines, strings, mappings, locations,
         functions};
-    struct callchains *chains = session->catalog.callchains;
+    struct callchains *chains = input.catalog->callchains;
     string_id(&pprof, ""); // The format wants it first.
-    if (session->recording->synthetic)
+    if (input.recording->synthetic)
         add_number(pprof.out, PROFILE_COMMENT, string_id(&pprof, "SYNTHETIC: made-up samples"));
-    g_auto(basis_t) basis = basis_of(&(struct diff_input){session, profile}, 1, (struct column){0});
+    g_auto(basis_t) basis = basis_of(&input, 1, (struct column){0});
     g_autofree char *caption = basis_caption(&basis, NULL);
     add_number(pprof.out, PROFILE_COMMENT, string_id(&pprof, caption));
     struct column columns[VALUES_MAX];
     const unsigned count = add_sample_types(&pprof, profile, columns);
-    const struct image *program = main_program(session, profile);
+    const struct image *program = main_program(session->images, chains, profile);
     if (program)
         mapping_id(&pprof, program);
     for (uint32_t chain = 1; chain < callchains_count(chains); chain++)
@@ -209,12 +209,11 @@ GByteArray *pprof_create(const struct session *session, const struct profile *pr
         if (cell->hidden)
             continue;
         g_autoptr(GByteArray) sample = g_byte_array_new();
-        add_number(sample, 1,
-                   location_id(&pprof, cell->site, key_location(&session->catalog, cell)));
+        add_number(sample, 1, location_id(&pprof, cell->site, key_location(input.catalog, cell)));
         for (uint32_t chain = cell_callchain(profile->cells, cell); chain != NO_CALLER;
              chain = callchains_outer(chains, chain))
             add_number(sample, 1, location_id(&pprof, callchains_site(chains, chain), true));
-        if (session->recording->synthetic)
+        if (input.recording->synthetic)
             add_number(sample, 1, location_id(&pprof, (struct site){0}, false));
         for (unsigned i = 0; i < count; i++)
             add_number(sample, 2, (uint64_t)fmax(column_of_cell(columns[i], profile, cell), 0));

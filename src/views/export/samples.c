@@ -19,7 +19,7 @@ struct sample_table {
     struct intern_table *sites;
     GPtrArray *places;  // A struct place for each site.
     GHashTable *fields; // Escaped copies of the session's strings, by pointer.
-    const struct session *session;
+    const char *backend;
     uint32_t optional; // The HAS_* bits of the columns that follow `origin`.
     bool timing;       // The columns of timed loads follow those.
 };
@@ -36,11 +36,13 @@ struct sample_table *sample_table_create(GString *out, const struct session *ses
 {
     struct sample_table *table = g_new(struct sample_table, 1);
     *table = (struct sample_table){intern_table_create(2), g_ptr_array_new_with_free_func(g_free),
-                                   g_hash_table_new_full(NULL, NULL, NULL, g_free), session};
+                                   g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                                   session->backend->name};
+    const GPtrArray *profiles = session->profiles;
     uint32_t possible = 0;
     const struct traits *converted = &(struct traits){0};
-    for (guint i = 0; i < session->profiles->len; i++) {
-        const struct traits *own = &((const struct profile *)session->profiles->pdata[i])->traits;
+    for (guint i = 0; i < profiles->len; i++) {
+        const struct traits *own = &((const struct profile *)profiles->pdata[i])->traits;
         possible |= own->can_have;
         converted = traits_are_converted(own) ? own : converted;
     }
@@ -89,7 +91,7 @@ static void add_number(GString *out, bool present, const char *prefix, uint64_t 
     g_string_append(out, field);
 }
 
-static const struct place *place_of(struct sample_table *table, const struct session *session,
+static const struct place *place_of(struct sample_table *table, const struct catalog *catalog,
                                     const struct cell *cell)
 {
     const uint32_t index = intern_table_add(
@@ -98,8 +100,8 @@ static const struct place *place_of(struct sample_table *table, const struct ses
     if (index == table->places->len) {
         g_autoptr(GString) fields = g_string_new(NULL);
         g_autofree char *function =
-            key_describe_function(resolver_function(session->catalog.resolver, cell->site));
-        const struct location *location = key_location(&session->catalog, cell);
+            key_describe_function(resolver_function(catalog->resolver, cell->site));
+        const struct location *location = key_location(catalog, cell);
         const struct frame inner =
             location ? location->frames[location->depth - 1] : (struct frame){.file = ""};
         csv_add_text(fields, &plain, cell->site.image->name);
@@ -134,7 +136,7 @@ static void add_access(struct sample_table *table, GString *out, const struct ba
 static void add_row(struct sample_table *table, GString *out, const struct batch *batch,
                     unsigned index)
 {
-    const struct session *session = table->session;
+    const struct catalog *catalog = batch->catalog;
     const struct sample *sample = &batch->samples[index];
     const struct raw_sample *raw = sample->raw;
     const struct recording *recording = locator_recording(batch->locator);
@@ -156,14 +158,14 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_number(out, true, "", raw->period);
     add_number(out, sample->precision != PRECISION_NONE, "0x", sample->ip);
     const struct place *place =
-        place_of(table, session, &(struct cell){batch->sites[index], sample->precision});
+        place_of(table, catalog, &(struct cell){batch->sites[index], sample->precision});
     g_string_append(out, place->fields);
     add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
     add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
     add_number(out, addressed, "0x", sample->address);
-    const struct object *object = data_objects_name(
-        session->catalog.objects,
-        data_objects_find(session->catalog.objects, batch->locator, sample, DETAIL_OBJECT));
+    const struct object *object =
+        data_objects_name(catalog->objects, data_objects_find(catalog->objects, batch->locator,
+                                                              sample, DETAIL_OBJECT));
     add_text(table, out, addressed ? object->name : NULL);
     add_number(out, sample_has(sample, HAS_COST), "", sample->cost);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
@@ -173,7 +175,7 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     // A timed load that hit may have hit any cache.
     add_number(out, sample_has(sample, HAS_L1_MISS) && !timed, "", sample->l1_miss);
     add_number(out, sample_has(sample, HAS_TLB_MISS), "", sample->tlb_miss);
-    add_text(table, out, session->backend->name);
+    add_text(table, out, table->backend);
     g_string_append(out, recording->synthetic ? "synthetic," : "recorded,");
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (table->optional & HAS_METRIC(metric))
@@ -189,9 +191,8 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         add_number(out, timed, "", batch->traits->miss_threshold);
     }
     add_access(table, out, batch, index, object);
-    const struct own_line *own =
-        own_line_find(batch->catalog, &(struct cell){batch->sites[index], sample->precision},
-                      batch->callchains[index]);
+    const struct own_line *own = own_line_find(
+        catalog, &(struct cell){batch->sites[index], sample->precision}, batch->callchains[index]);
     add_text(table, out, own->frame.function);
     add_text(table, out, own->frame.file);
     add_number(out, own->frame.file, "", own->frame.line);

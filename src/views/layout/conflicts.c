@@ -32,7 +32,7 @@ static void add_use(GArray *uses, struct use use)
     g_array_append_val(uses, use);
 }
 
-static GArray *uses_of(const struct session *session, const struct type_usage *usage,
+static GArray *uses_of(struct resolver *resolver, const struct type_usage *usage,
                        const struct contended_line *line)
 {
     GArray *uses = g_array_new(false, false, sizeof(struct use));
@@ -40,8 +40,7 @@ static GArray *uses_of(const struct session *session, const struct type_usage *u
         const struct line_access *line_access = line->line_accesses->pdata[i];
         if (!g_hash_table_contains(usage->sites, &line_access->site))
             continue;
-        const struct typed_access *access =
-            resolver_access(session->catalog.resolver, line_access->site);
+        const struct typed_access *access = resolver_access(resolver, line_access->site);
         const struct layout_member *member = layout_member_of(usage->layout, access);
         if (!member || !member->size)
             continue;
@@ -111,19 +110,19 @@ static double pair_uses(GArray *uses, struct constraint *constraints, GArray *pa
     return cost;
 }
 
-struct conflicts conflicts_find(const struct session *session, const struct type_usage *usage,
-                                const GArray *lines, struct constraint *constraints)
+struct conflicts conflicts_find(struct resolver *resolver, const struct profile *profile,
+                                const struct type_usage *usage, const GArray *lines,
+                                struct constraint *constraints)
 {
     const uint32_t count = usage->layout->count;
     g_autofree struct constraint *changed = g_memdup2(constraints, count * sizeof *constraints);
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     for (guint i = 0; lines && i < lines->len; i++) {
         g_ptr_array_add(all,
-                        uses_of(session, usage, &g_array_index(lines, struct contended_line, i)));
+                        uses_of(resolver, usage, &g_array_index(lines, struct contended_line, i)));
         group_writes(all->pdata[i], changed, count);
     }
     struct conflicts conflicts = {g_array_new(false, false, sizeof(struct member_conflict))};
-    const struct profile *profile = session->profiles->pdata[0];
     const double total = wide_value(profile->total.sums.weighted_cost);
     for (guint i = 0; i < all->len; i++)
         conflicts.share += pair_uses(all->pdata[i], changed, conflicts.pairs) / MAX(total, 1);

@@ -15,5 +15,6 @@ struct conflicts {
 };
 
 // `lines` are from sharing_find(). It sets the heat and group in the constraints of those members.
-struct conflicts conflicts_find(const struct session *session, const struct type_usage *usage,
-                                const GArray *lines, struct constraint *constraints);
+struct conflicts conflicts_find(struct resolver *resolver, const struct profile *profile,
+                                const struct type_usage *usage, const GArray *lines,
+                                struct constraint *constraints);

@@ -67,8 +67,8 @@ json_t *json_of_layout(const struct layout_evidence *evidence, const struct prop
         json_array_append_new(members,
                               json_with_usage(member, evidence->profile, &usage->members[i]));
     }
-    g_autofree char *function = key_describe_function(
-        resolver_function(evidence->session->catalog.resolver, usage->costliest->site));
+    g_autofree char *function =
+        key_describe_function(resolver_function(evidence->resolver, usage->costliest->site));
     return json_pack(
         "{so ss so so so so so so so so so so ss?}", "type", text_to_json(layout->name), "keyword",
         layout->keyword, "size", json_count(layout->size), "alignment",

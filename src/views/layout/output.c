@@ -165,8 +165,8 @@ static void add_type(struct document *document, const struct layout_evidence *ev
     const struct type_layout *layout = usage->layout;
     g_autofree char *share = style_percent(profile_share(evidence->profile, &usage->sums));
     g_autofree char *samples = style_count(usage->sums.samples);
-    g_autofree char *whole_name = key_describe_function(
-        resolver_function(evidence->session->catalog.resolver, usage->costliest->site));
+    g_autofree char *whole_name =
+        key_describe_function(resolver_function(evidence->resolver, usage->costliest->site));
     g_autofree char *function = name_fold(whole_name);
     g_autofree char *heading =
         g_strdup_printf("%s %s: %" PRIu64 " byte%s, %s of the cost", layout->keyword, layout->name,
@@ -243,7 +243,7 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
     add_others(view, notes);
 }
 
-static void write_json(GString *out, const struct layout_view *view)
+static void write_json(GString *out, const struct view_input *input, const struct layout_view *view)
 {
     json_t *types = json_array();
     for (guint i = 0; i < view->proposals->len; i++)
@@ -251,18 +251,19 @@ static void write_json(GString *out, const struct layout_view *view)
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     add_notes(view, notes);
     json_take_view(out, json_pack("{so so}", "types", types, "notes", json_of_sentences(notes)),
-                   view->evidence.session, view->warnings);
+                   input, view->warnings);
 }
 
-void layout_write(struct printout *output, const struct layout_view *view)
+void layout_write(struct printout *output, const struct session *session,
+                  const struct layout_view *view)
 {
+    const struct view_input input = view_input_of(session, NULL);
     if (output->format == FORMAT_JSON) {
-        write_json(output->text, view);
+        write_json(output->text, &input, view);
         return;
     }
     struct document *document =
-        summary_of_profile(output, "Struct Layout", view->evidence.session, view->evidence.profile,
-                           (struct column){0}, view->warnings);
+        summary_of_profile(output, "Struct Layout", &input, (struct column){0}, view->warnings);
     for (guint i = 0; i < view->proposals->len; i++)
         add_type(document, &view->evidence, view->proposals->pdata[i], &output->style);
     add_notes(view, document_add_section(document, "Notes", NULL));

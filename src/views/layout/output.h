@@ -11,4 +11,5 @@ struct layout_view {
     const GPtrArray *warnings;
 };
 
-void layout_write(struct printout *output, const struct layout_view *view);
+void layout_write(struct printout *output, const struct session *session,
+                  const struct layout_view *view);

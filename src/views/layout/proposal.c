@@ -147,8 +147,8 @@ static bool separates_conflicts(const struct layout_evidence *evidence, struct p
 {
     const struct type_usage *usage = proposal->usage;
     g_autofree struct constraint *constraints = constraints_of(usage);
-    const struct conflicts conflicts =
-        conflicts_find(evidence->session, usage, evidence->contended, constraints);
+    const struct conflicts conflicts = conflicts_find(evidence->resolver, evidence->profile, usage,
+                                                      evidence->contended, constraints);
     g_autofree struct arrangement *after = arrangement_create(usage->layout, constraints);
     const guint pairs = conflicts.pairs->len;
     keep_separated(proposal->separated = conflicts.pairs, after);

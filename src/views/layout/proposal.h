@@ -6,7 +6,7 @@
 
 // What is known beside the cells.
 struct layout_evidence {
-    const struct session *session;
+    struct resolver *resolver;
     const struct profile *profile;
     const GArray *contended;  // From sharing_find(), or NULL.
     const GArray *footprints; // From footprints_estimate(), or NULL.

@@ -35,7 +35,7 @@ static int larger_first(const void *left, const void *right, void *chart)
 // Folds long names, and leaves out the image if all rows have the same, or the name starts with it.
 static void add_labels(struct chart *chart, const GPtrArray *matches)
 {
-    const struct keys *keys = &chart->series->runs->session->request->keys;
+    const struct keys *keys = chart->series->runs->keys;
     const struct match *first = matches->pdata[0];
     const bool image_first = keys->count > 1 && keys->list[0]->identity == IDENTITY_IMAGE;
     bool one_image = image_first;
@@ -52,7 +52,7 @@ static void add_labels(struct chart *chart, const GPtrArray *matches)
     names_fold((char **)chart->labels->pdata, chart->labels->len, 1);
 }
 
-void bars_add_sites(GPtrArray *charts, const GArray *series, const struct diff_input *runs,
+void bars_add_sites(GPtrArray *charts, const GArray *series, const struct view_input *runs,
                     size_t count, unsigned top)
 {
     g_autoptr(GPtrArray) matches = matches_create(runs, count);

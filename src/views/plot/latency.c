@@ -249,7 +249,7 @@ static void add_heat(GPtrArray *charts, const GArray *recordings, enum metric me
     chart->per_octave = count < 1000 ? 2 : count < 20000 ? 4 : PER_OCTAVE_MAX;
     const double length = (double)timeline->length / 1e9;
     chart->width = length * group;
-    chart->low = (double)filter_first_time(&series->runs->session->request->filter) / 1e9;
+    chart->low = (double)filter_first_time(series->runs->filter) / 1e9;
     chart->high = chart->low + length * intervals;
     for (guint first = 0; first < intervals; first += group) {
         struct tally tally = {0};

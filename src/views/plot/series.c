@@ -17,10 +17,10 @@ GArray *series_array_create(void)
     return array;
 }
 
-void series_add(GArray *array, const char *label, const struct diff_input *runs, size_t count)
+void series_add(GArray *array, const char *label, const struct view_input *runs, size_t count)
 {
     struct plot_series series = {label, runs, count};
-    for (const struct diff_input *run = runs; run < runs + count; run++) {
+    for (const struct view_input *run = runs; run < runs + count; run++) {
         tally_merge(&series.total, &run->profile->total);
         for (unsigned level = 0; level < LEVEL_COUNT; level++)
             tally_merge(&series.levels[level], &run->profile->levels[level]);

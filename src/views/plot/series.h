@@ -1,11 +1,11 @@
 // The recordings that a figure draws as one: a single recording, or one side of --vs.
 #pragma once
 
-#include "session/diff_input.h"
+#include "views/input.h"
 
 struct plot_series {
     const char *label;
-    const struct diff_input *runs;
+    const struct view_input *runs;
     size_t count;
     struct tally total, levels[LEVEL_COUNT]; // Of all its runs together.
 };
@@ -14,7 +14,7 @@ struct plot_series {
 GArray *series_array_create(void);
 
 // Appends one. The label and the runs must outlive the array.
-void series_add(GArray *array, const char *label, const struct diff_input *runs, size_t count);
+void series_add(GArray *array, const char *label, const struct view_input *runs, size_t count);
 
 // Whether its samples stand for different numbers of operations.
 bool series_is_weighted(const struct plot_series *series);

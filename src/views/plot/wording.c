@@ -9,7 +9,7 @@
 
 static const struct filter *filter_of(const struct plot_series *series)
 {
-    return &series->runs->session->request->filter;
+    return series->runs->filter;
 }
 
 static bool is_of_timed_loads(const struct chart *chart)
@@ -171,9 +171,9 @@ static void add_series(GPtrArray *caption, const struct chart *chart,
 }
 
 static void add_machine(struct wording *wording, const struct chart *chart,
-                        const struct diff_input *run)
+                        const struct view_input *run)
 {
-    const struct recording *recording = run->session->recording;
+    const struct recording *recording = run->recording;
     const struct traits *traits = &run->profile->traits;
     g_autoptr(GString) threshold = summary_threshold(run->profile);
     if (recording->synthetic)

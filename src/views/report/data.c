@@ -64,7 +64,7 @@ static json_t *json_of_events(const struct profile *profile)
 
 static json_t *json_of_recording(const struct report *report)
 {
-    const struct recording *recording = report->session->recording;
+    const struct recording *recording = report->input.recording;
     const struct traits *traits = &report->profile->traits;
     const uint64_t *outcomes = report->outcomes;
     json_t *left_out = json_pack(
@@ -74,7 +74,7 @@ static json_t *json_of_recording(const struct report *report)
         json_count(outcomes[OUTCOME_FILTERED]));
     const double seconds = (double)(recording->last_time - recording->first_time) / 1e9;
     json_t *object = json_object();
-    json_object_set_new(object, "backend", json_string(report->session->backend->name));
+    json_object_set_new(object, "backend", json_string(report->input.backend->name));
     json_object_set_new(object, "synthetic", json_boolean(recording->synthetic));
     json_object_set_new(object, "samples",
                         json_count(recording->samples - profile_loads_read(report->profile)));
@@ -133,18 +133,16 @@ json_t *json_of_report(const struct report *report)
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
         json_object_set_new(averages, average_names[average],
                             json_figure(report->averages[average], FIGURE_MEAN));
-    return json_pack("{si so so so so sb so so so so so* so so so so so}", "schema", JSON_SCHEMA,
-                     "recording", json_of_recording(report), "metrics",
-                     json_of_metrics(&profile->total, profile, true), "total",
-                     json_with_figures(json_object(), profile, &profile->total), "rows",
-                     json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
-                     json_of_levels(report), "store_misses", json_of_store_misses(report),
-                     "whole_run_averages", averages, "findings", json_of_findings(report->findings),
-                     "call_graph", report->calls ? calls_json(report->calls) : NULL, "notes", notes,
-                     "warnings", warnings, "undecoded", json_of_rows(report->undecoded), "untyped",
-                     json_of_untyped(report->untyped), "basis",
-                     json_of_basis(&(struct diff_input){report->session, profile}, 1,
-                                   report->rows->request.sort));
+    return json_pack(
+        "{si so so so so sb so so so so so* so so so so so}", "schema", JSON_SCHEMA, "recording",
+        json_of_recording(report), "metrics", json_of_metrics(&profile->total, profile, true),
+        "total", json_with_figures(json_object(), profile, &profile->total), "rows",
+        json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
+        json_of_levels(report), "store_misses", json_of_store_misses(report), "whole_run_averages",
+        averages, "findings", json_of_findings(report->findings), "call_graph",
+        report->calls ? calls_json(report->calls) : NULL, "notes", notes, "warnings", warnings,
+        "undecoded", json_of_rows(report->undecoded), "untyped", json_of_untyped(report->untyped),
+        "basis", json_of_basis(&report->input, 1, report->rows->request.sort));
 }
 
 // Where a column stands in a line. Each was added at the end, so that no other has ever moved.
@@ -211,8 +209,7 @@ void reports_write_csv(GString *out, const struct style *style, const GPtrArray 
     table_write_header(table);
     for (guint i = 0; i < reports->len; i++) {
         const struct report *report = reports->pdata[i];
-        json_auto_t *shared = csv_shared_fields(
-            &(struct diff_input){report->session, report->profile}, 1, report->profile);
+        json_auto_t *shared = csv_shared_fields(&report->input, 1, report->profile);
         for (guint k = 0; k < report->rows->rows->len; k++)
             table_take_row(table, json_of_row(report->rows, k), shared);
     }

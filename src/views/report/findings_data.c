@@ -14,7 +14,7 @@
 
 void find_false_sharing(const struct findings_search *search)
 {
-    g_autoptr(GArray) lines = sharing_find(search->session, BY_COST, 4 * FINDINGS_MAX);
+    g_autoptr(GArray) lines = sharing_find(search->session, BY_COST, 4 * FINDINGS_MAX, NULL);
     for (guint i = 0; i < lines->len; i++) {
         const struct contended_line *line = &g_array_index(lines, struct contended_line, i);
         if (line->truly || line->share < SHARING_SHARE_MIN || line->samples < FINDING_SAMPLES_MIN)
@@ -22,7 +22,7 @@ void find_false_sharing(const struct findings_search *search)
         for (guint k = 0; k < line->line_accesses->len; k++)
             g_array_append_val(search->falsely_shared,
                                ((const struct line_access *)line->line_accesses->pdata[k])->site);
-        g_autofree char *members = sharing_members(search->session, line);
+        g_autofree char *members = sharing_members(&search->session->catalog, line);
         g_autofree char *hitm =
             g_strdup_printf(", and %u loads found it modified in another cache", line->hitm);
         findings_add_inferred(
@@ -125,8 +125,8 @@ void find_layouts(const struct findings_search *search, const struct ranking *li
     if (!g_hash_table_size(large))
         return;
     g_autoptr(GPtrArray) usages = type_usages_create(catalog, search->profile, SITE_FLOOR);
-    g_autoptr(GArray) contended = sharing_find(search->session, BY_COST, 4 * FINDINGS_MAX);
-    const struct layout_evidence evidence = {search->session, search->profile, contended,
+    g_autoptr(GArray) contended = sharing_find(search->session, BY_COST, 4 * FINDINGS_MAX, NULL);
+    const struct layout_evidence evidence = {catalog->resolver, search->profile, contended,
                                              footprints};
     for (guint i = 0; i < usages->len; i++) {
         const struct type_usage *usage = usages->pdata[i];

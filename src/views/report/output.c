@@ -2,7 +2,6 @@
 
 #include "base/names.h"
 #include "base/text.h"
-#include "query/own_key.h"
 #include "views/calls/output.h"
 #include "views/figures.h"
 #include "views/summary.h"
@@ -111,18 +110,12 @@ static void add_figures(struct document *document, const struct printout *output
                         const struct report *report)
 {
     const GPtrArray *rows = report->rows->rows;
-    const bool has_source = keys_in_function(&report->rows->request.keys);
     g_autofree struct row_samples *samples = g_new(struct row_samples, rows->len);
     for (guint i = 0; i < rows->len; i++) {
         const struct row *row = rows->pdata[i];
-        samples[i] = (struct row_samples){{&row->tally},
-                                          report->session,
-                                          has_source ? row->cell : NULL,
-                                          own_line_of_cell(&report->rows->request.keys,
-                                                           report->rows->catalog, report->profile,
-                                                           row->cell)};
+        samples[i] = (struct row_samples){{&row->tally}, &report->input, row->cell};
     }
-    figures_add(document, output, report->profile, report->session->recording->synthetic,
+    figures_add(document, output, report->profile, report->input.recording->synthetic,
                 (struct row_samples){{&report->profile->total}}, samples);
 }
 
@@ -131,7 +124,7 @@ static void add_document(struct printout *output, const struct report *report)
     const struct profile *profile = report->profile;
     const struct style *style = &output->style;
     struct document *document =
-        summary_of_profile(output, report->session->backend->title, report->session, profile,
+        summary_of_profile(output, report->input.backend->title, &report->input,
                            report->rows->request.sort, report->warnings);
     summary_add_report(document, report->profile, report->outcomes, report->averages);
     if (report->rows->rows->len) {

@@ -34,12 +34,12 @@ static struct column default_sort(const struct profile *profile)
 
 // Whether the rows have figures of timed loads. --under and some keys go by call chains, which the
 // loads of older recordings lack.
-static bool joins_timed_loads(const struct session *session, const struct profile *profile,
+static bool joins_timed_loads(const struct filter *filter, const struct profile *profile,
                               const struct keys *keys)
 {
     const struct profile *timed = profile_timed(profile);
     return timed && keys_can_join(keys, profile, timed) &&
-           (!session->request->filter.under || profile_has_chains(timed));
+           (!filter->under || profile_has_chains(timed));
 }
 
 // Of struct column. Some may be impossible for the profile.
@@ -62,11 +62,11 @@ static GArray *usual_columns(const struct profile *profile, bool timed)
     return columns;
 }
 
-GArray *report_columns(const struct session *session, const struct profile *profile,
+GArray *report_columns(const struct filter *filter, const struct profile *profile,
                        const struct ranking_request *rows)
 {
     const struct column sort = rows->sort;
-    const bool timed = joins_timed_loads(session, profile, &rows->keys);
+    const bool timed = joins_timed_loads(filter, profile, &rows->keys);
     GArray *columns = usual_columns(profile, timed);
     bool shown = false;
     for (guint i = columns->len; i-- > 0;) {
@@ -102,7 +102,7 @@ static bool is_decoded(const struct cell *cell)
 
 static void count_outcomes(struct report *report)
 {
-    const struct recording *recording = report->session->recording;
+    const struct recording *recording = report->input.recording;
     memcpy(report->outcomes, report->profile->outcomes, sizeof report->outcomes);
     report->outcomes[OUTCOME_INVALID] += recording->unreadable;
     report->outcomes[OUTCOME_OTHER_EVENT] = recording->samples - recording->unreadable -
@@ -115,18 +115,19 @@ static void find_averages(struct report *report)
     const struct event *event = report->profile->events->pdata[0];
     for (enum average average = 0; average < AVERAGE_COUNT; average++)
         report->averages[average] =
-            recording_average(report->session->recording, average, event->attr.type);
+            recording_average(report->input.recording, average, event->attr.type);
 }
 
 static struct report *report_create(const struct session *session, const struct profile *profile,
                                     const struct report_request *request)
 {
+    const struct view_input input = view_input_of(session, profile);
     const bool apart = request->undecoded_apart && profile->total.sums.costly &&
                        profile_cpu_time(profile, &profile->total.sums) &&
                        !column_equal(request->sort, column_named("cpu_time"));
-    const struct ranking_request undecoded = {session->request->keys, column_named("cpu_time"),
-                                              request->top, .wants = is_undecoded};
-    const struct keys *keys = &session->request->keys;
+    const struct ranking_request undecoded = {*input.keys, column_named("cpu_time"), request->top,
+                                              .wants = is_undecoded};
+    const struct keys *keys = input.keys;
     const struct ranking_request rows = {
         .keys = *keys,
         .sort = request->sort.measure ? request->sort : default_sort(profile),
@@ -143,13 +144,13 @@ static struct report *report_create(const struct session *session, const struct 
 
     struct report *report = g_new(struct report, 1);
     *report = (struct report){
-        .session = session,
+        .input = input,
         .profile = profile,
-        .rows = ranking_create(&session->catalog, profile, &rows),
-        .undecoded = ranking_create(&session->catalog, profile, &undecoded),
-        .store_misses = ranking_create(&session->catalog, profile, &stores),
+        .rows = ranking_create(input.catalog, profile, &rows),
+        .undecoded = ranking_create(input.catalog, profile, &undecoded),
+        .store_misses = ranking_create(input.catalog, profile, &stores),
         .findings = findings_create(session, profile),
-        .columns = report_columns(session, profile, &rows),
+        .columns = report_columns(input.filter, profile, &rows),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .notes = g_ptr_array_new_with_free_func(g_free),
     };
@@ -159,22 +160,21 @@ static struct report *report_create(const struct session *session, const struct 
         g_array_set_size(report->columns, 0);
     for (const struct column *column = request->columns; column->measure; column++)
         g_array_append_val(report->columns, *column);
-    const struct diff_input run = {session, profile};
     struct column metric;
     call_tree_choose_metric(NULL, profile, &metric, NULL);
     if (request->call_graph)
         report->calls =
-            call_tree_create(&run, 1,
+            call_tree_create(&input, 1,
                              &(struct call_tree_request){request->call_graph, metric, request->top,
                                                          .call_lines = true});
     if (request->flame)
         report->flame = call_tree_create(
-            &run, 1, &(struct call_tree_request){CALLEES, metric, .floor = FLAME_FLOOR});
+            &input, 1, &(struct call_tree_request){CALLEES, metric, .floor = FLAME_FLOOR});
     count_outcomes(report);
     find_averages(report);
     caveats_add_warnings(session, profile, report->rows->rows, report->warnings);
     library_share_add_note(report->rows, report->notes);
-    caveats_add_notes(session, profile, report->notes);
+    caveats_add_notes(&input, report->notes);
     report->untyped = untyped_share_of(report->rows);
     untyped_add_notes(report->untyped, profile, report->notes);
     return report;
@@ -183,7 +183,8 @@ static struct report *report_create(const struct session *session, const struct 
 GPtrArray *reports_create(const struct session *session, const struct report_request *request,
                           GError **error)
 {
-    const struct profile *first = session->profiles->pdata[0];
+    const GPtrArray *profiles = session->profiles;
+    const struct profile *first = profiles->pdata[0];
     if (request->sort.measure && !column_possible(request->sort, first)) {
         g_autofree char *name = column_name(request->sort);
         if (column_is_biased(request->sort, first))
@@ -198,7 +199,7 @@ GPtrArray *reports_create(const struct session *session, const struct report_req
     if (request->call_graph && !session_require(session, PERF_SAMPLE_CALLCHAIN, error))
         return NULL;
     GPtrArray *reports = g_ptr_array_new_with_free_func(report_destroy);
-    for (guint i = 0; i < session->profiles->len; i++)
-        g_ptr_array_add(reports, report_create(session, session->profiles->pdata[i], request));
+    for (guint i = 0; i < profiles->len; i++)
+        g_ptr_array_add(reports, report_create(session, profiles->pdata[i], request));
     return reports;
 }

@@ -18,7 +18,7 @@ struct report_request {
 };
 
 struct report {
-    const struct session *session;
+    struct view_input input;
     const struct profile *profile;
     struct ranking *rows;
     struct ranking *undecoded;       // By the same keys: a timer's CPU time.
@@ -38,5 +38,5 @@ GPtrArray *reports_create(const struct session *session, const struct report_req
                           GError **error);
 
 // Of struct column.
-GArray *report_columns(const struct session *session, const struct profile *profile,
+GArray *report_columns(const struct filter *filter, const struct profile *profile,
                        const struct ranking_request *rows);

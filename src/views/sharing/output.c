@@ -12,9 +12,9 @@ static const char *kind_of(const struct contended_line *line)
     return line->truly ? "true" : "false";
 }
 
-static const char *thread_of(const struct session *session, const struct line_access *line_access)
+static const char *thread_of(const struct catalog *catalog, const struct line_access *line_access)
 {
-    return threads_name(session->catalog.threads, line_access->thread_name) ?: "[unknown]";
+    return threads_name(catalog->threads, line_access->thread_name) ?: "[unknown]";
 }
 
 static void take_count(struct grid *grid, uint32_t count)
@@ -32,7 +32,7 @@ static int busier_first(const void *left, const void *right)
     return ORDER(b->samples, a->samples);
 }
 
-static struct grid *grid_of_line(const struct session *session, const struct contended_line *line,
+static struct grid *grid_of_line(const struct catalog *catalog, const struct contended_line *line,
                                  const struct style *style, bool hardware)
 {
     static const char *const headings[] = {"At",    "Member", "Thread", "Source",
@@ -49,13 +49,12 @@ static struct grid *grid_of_line(const struct session *session, const struct con
             continue;
         grid_take_cell(grid,
                        g_strdup_printf("+%u", (unsigned)(line_access->place.address % LINE_SIZE)));
+        grid_take_cell(grid,
+                       g_strdup(sharing_member(catalog, line_access)
+                                    ?: line_access_object(line_access, catalog->objects)->member));
         grid_take_cell(
-            grid,
-            g_strdup(sharing_member(session, line_access)
-                         ?: line_access_object(line_access, session->catalog.objects)->member));
-        grid_take_cell(
-            grid, g_strdup_printf("%s (%u)", thread_of(session, line_access), line_access->tid));
-        grid_take_cell(grid, sharing_source(session, line_access, NULL));
+            grid, g_strdup_printf("%s (%u)", thread_of(catalog, line_access), line_access->tid));
+        grid_take_cell(grid, sharing_source(catalog, line_access, NULL));
         take_count(grid, line_access->samples - line_access->writes);
         take_count(grid, line_access->writes);
         if (hardware)
@@ -65,27 +64,25 @@ static struct grid *grid_of_line(const struct session *session, const struct con
     return grid;
 }
 
-static void add_notes(const struct session *session, GPtrArray *notes)
+static void add_notes(bool hardware, const struct contention *contention, GPtrArray *notes)
 {
-    if (session_largest_profile(session)->traits.samples_operations)
+    if (hardware)
         sentences_add(notes, "HITM is a load that found the line modified in another cache. On AMD "
                              "that is common within one L3, and Zen 3 does not tell of it at all.");
     else
         sentences_add(notes, "The timer cannot see the caches. These lines are likely contended, "
                              "since threads on different CPUs use them and one writes.");
-    if (((const struct contention *)collections_result(&session->collections,
-                                                       &contention_collector))
-            ->crowded)
+    if (contention->crowded)
         sentences_add(notes,
                       "There were too many lines to follow all, so some lack their first samples.");
 }
 
-static json_t *json_of_offsets(const struct session *session, const struct contended_line *line)
+static json_t *json_of_offsets(const struct catalog *catalog, const struct contended_line *line)
 {
     json_t *offsets = json_array(), *accesses = NULL;
     for (guint i = 0; i < line->line_accesses->len; i++) {
         const struct line_access *line_access = line->line_accesses->pdata[i];
-        const struct object *object = line_access_object(line_access, session->catalog.objects);
+        const struct object *object = line_access_object(line_access, catalog->objects);
         if (!i ||
             line_access->place.address !=
                 ((const struct line_access *)line->line_accesses->pdata[i - 1])->place.address)
@@ -94,25 +91,24 @@ static json_t *json_of_offsets(const struct session *session, const struct conte
                                                      "object", text_to_json(object->name), "member",
                                                      text_to_json(object->member), "accesses",
                                                      accesses = json_array()));
-        const char *member = sharing_member(session, line_access);
+        const char *member = sharing_member(catalog, line_access);
         if (member) // Another access to this offset may have had none.
             json_object_set_new(json_array_get(offsets, json_array_size(offsets) - 1), "member",
                                 text_to_json(member));
         json_t *access =
-            json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(session, line_access)),
+            json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(catalog, line_access)),
                       "tid", (json_int_t)line_access->tid, "reads",
                       (json_int_t)(line_access->samples - line_access->writes), "writes",
                       (json_int_t)line_access->writes, "hitm", (json_int_t)line_access->hitm);
-        g_free(sharing_source(session, line_access, access));
+        g_free(sharing_source(catalog, line_access, access));
         json_array_append_new(accesses, access);
     }
     return offsets;
 }
 
-static void write_json(GString *out, const struct session *session, const GArray *lines,
-                       const GPtrArray *warnings)
+static json_t *json_of_lines(const struct catalog *catalog, const GArray *lines, bool hardware,
+                             const GPtrArray *notes)
 {
-    const bool hardware = session_largest_profile(session)->traits.samples_operations;
     json_t *rows = json_array();
     for (guint i = 0; i < lines->len; i++) {
         const struct contended_line *line = &g_array_index(lines, struct contended_line, i);
@@ -123,26 +119,27 @@ static void write_json(GString *out, const struct session *session, const GArray
                             (json_int_t)line->threads, "hitm",
                             hardware ? json_integer(line->hitm) : json_null(), "store_misses",
                             hardware ? json_integer(line->store_misses) : json_null(), "offsets",
-                            json_of_offsets(session, line)));
+                            json_of_offsets(catalog, line)));
     }
-    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
-    add_notes(session, notes);
-    json_take_view(out, json_pack("{so so}", "rows", rows, "notes", json_of_sentences(notes)),
-                   session, warnings);
+    return json_pack("{so so}", "rows", rows, "notes", json_of_sentences(notes));
 }
 
 void sharing_write(struct printout *output, const struct session *session, const GArray *lines,
                    const GPtrArray *warnings)
 {
-    sharing_expect_members(session, lines);
+    const struct view_input input = view_input_of(session, NULL);
+    const struct catalog *catalog = input.catalog;
+    const bool hardware = input.profile->traits.samples_operations;
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    add_notes(hardware, collections_result(&session->collections, &contention_collector), notes);
+    sharing_expect_members(catalog, lines);
     if (output->format == FORMAT_JSON) {
-        write_json(output->text, session, lines, warnings);
+        json_take_view(output->text, json_of_lines(catalog, lines, hardware, notes), &input,
+                       warnings);
         return;
     }
-    const struct profile *profile = session->profiles->pdata[0];
-    const bool hardware = profile->traits.samples_operations;
-    struct document *document = summary_of_profile(output, "Contended Cache Lines", session,
-                                                   profile, (struct column){0}, warnings);
+    struct document *document =
+        summary_of_profile(output, "Contended Cache Lines", &input, (struct column){0}, warnings);
     document->under_table = g_strdup(lines->len ? NULL : "No contended cache line was found.");
     document->table = lines->len ? grid_create(&output->style) : NULL;
     static const char *const headings[] = {"Data",    "Sharing", "Share",        "Samples",
@@ -151,7 +148,7 @@ void sharing_write(struct printout *output, const struct session *session, const
         grid_add_columns(document->table, headings, 1, G_N_ELEMENTS(headings) - (hardware ? 0 : 2));
     for (guint i = 0; i < lines->len; i++) {
         const struct contended_line *line = &g_array_index(lines, struct contended_line, i);
-        grid_take_cell(document->table, sharing_members(session, line));
+        grid_take_cell(document->table, sharing_members(catalog, line));
         grid_take_cell(document->table, g_strdup(kind_of(line)));
         grid_take_figure(document->table, style_percent(line->share), line->share);
         const uint32_t counts[] = {line->samples, line->threads, line->hitm, line->store_misses};
@@ -161,10 +158,10 @@ void sharing_write(struct printout *output, const struct session *session, const
         g_autofree char *heading = g_strdup_printf("Line %s: %s%s sharing", place,
                                                    hardware ? "" : "likely ", kind_of(line));
         document_add_detail(
-            document, sharing_members(session, line),
+            document, sharing_members(catalog, line),
             g_strdup_printf("Its accesses are listed below, under \"%s\".", heading));
         GPtrArray *under = document_add_section(
-            document, heading, grid_of_line(session, line, &output->style, hardware));
+            document, heading, grid_of_line(catalog, line, &output->style, hardware));
         if (line->line_accesses->len > ACCESSES_SHOWN_MAX)
             sentences_add(
                 under, "These are the %d of %u rows with the most samples. --format json has all.",
@@ -172,5 +169,5 @@ void sharing_write(struct printout *output, const struct session *session, const
     }
     if (document->table)
         grid_fold_names(document->table);
-    add_notes(session, document_add_section(document, "Notes", NULL));
+    sentences_add_all(document_add_section(document, "Notes", NULL), notes);
 }

@@ -30,16 +30,16 @@ static struct cell cell_of(const struct line_access *line_access)
     return (struct cell){line_access->site, line_access->precision};
 }
 
-static bool on_one_line(const struct session *session, const struct line_access *a,
+static bool on_one_line(const struct catalog *catalog, const struct line_access *a,
                         const struct line_access *b)
 {
     const struct location *location =
-        has_line(a) && has_line(b) ? resolver_location(session->catalog.resolver, a->site) : NULL;
-    return location && location == resolver_location(session->catalog.resolver, b->site);
+        has_line(a) && has_line(b) ? resolver_location(catalog->resolver, a->site) : NULL;
+    return location && location == resolver_location(catalog->resolver, b->site);
 }
 
 // Makes one access of those that would read the same.
-static void fold_accesses(const struct session *session, struct contended_line *line)
+static void fold_accesses(const struct catalog *catalog, struct contended_line *line)
 {
     g_autoptr(GPtrArray) all = line->line_accesses;
     line->line_accesses = g_ptr_array_new_with_free_func(g_free);
@@ -47,7 +47,7 @@ static void fold_accesses(const struct session *session, struct contended_line *
     for (guint i = 0; i < all->len; i++) {
         const struct line_access *line_access = all->pdata[i];
         if (last && last->place.address == line_access->place.address &&
-            last->tid == line_access->tid && on_one_line(session, last, line_access)) {
+            last->tid == line_access->tid && on_one_line(catalog, last, line_access)) {
             last->samples += line_access->samples;
             last->writes += line_access->writes;
             last->hitm += line_access->hitm;
@@ -142,10 +142,10 @@ static bool is_true_sharing(const struct contended_line *line)
     return overlapping >= line->samples - overlapping;
 }
 
-static void judge_line(const struct session *session, struct line_access *const *line_accesses,
-                       size_t count, GArray *lines)
+// `total` is the weighted cost of all profiles.
+static void judge_line(const struct profile *profile, double total,
+                       struct line_access *const *line_accesses, size_t count, GArray *lines)
 {
-    const struct profile *profile = session->profiles->pdata[0];
     uint32_t hitm = 0;
     bool written = false;
     for (size_t i = 0; i < count; i++)
@@ -155,10 +155,6 @@ static void judge_line(const struct session *session, struct line_access *const 
         .line_accesses = g_ptr_array_new()};
     const bool apart = keep_regulars(&line, line_accesses, count, hitm >= HITM_MIN,
                                      profile_event(profile)->attr.sample_type & PERF_SAMPLE_CPU);
-    double total = 0;
-    for (guint i = 0; i < session->profiles->len; i++)
-        total += wide_value(
-            ((const struct profile *)session->profiles->pdata[i])->total.sums.weighted_cost);
     for (guint i = 0; i < line.line_accesses->len; i++) {
         const struct line_access *line_access = line.line_accesses->pdata[i];
         line.samples += line_access->samples;
@@ -196,19 +192,19 @@ void sharing_prepare(struct session_request *request)
     request->detail = CELLS_SUMS;
 }
 
-void sharing_expect_members(const struct session *session, const GArray *lines)
+void sharing_expect_members(const struct catalog *catalog, const GArray *lines)
 {
     for (guint i = 0; i < lines->len; i++) {
         const GPtrArray *line_accesses =
             g_array_index(lines, struct contended_line, i).line_accesses;
         for (guint k = 0; k < line_accesses->len; k++) {
             const struct cell cell = cell_of(line_accesses->pdata[k]);
-            cell_expect_access(session->catalog.resolver, &cell);
+            cell_expect_access(catalog->resolver, &cell);
         }
     }
 }
 
-static bool line_matches(const struct session *session, const struct contended_line *line,
+static bool line_matches(const struct catalog *catalog, const struct contended_line *line,
                          const struct filter *filter, struct name_filter *names)
 {
     for (guint i = 0; i < line->line_accesses->len; i++) {
@@ -216,26 +212,26 @@ static bool line_matches(const struct session *session, const struct contended_l
         const struct cell cell = cell_of(line_access);
         if (!name_filter_hides(names, &cell) &&
             (!filter->objects ||
-             filter_matches_object(filter,
-                                   line_access_object(line_access, session->catalog.objects))))
+             filter_matches_object(filter, line_access_object(line_access, catalog->objects))))
             return true;
     }
     return false;
 }
 
-GArray *sharing_find(const struct session *session, enum sharing_order order, unsigned top)
+GArray *sharing_find(const struct session *session, enum sharing_order order, unsigned top,
+                     const struct filter *filter)
 {
-    return sharing_find_matching(session, order, top, &(const struct filter){0});
-}
-
-GArray *sharing_find_matching(const struct session *session, enum sharing_order order, unsigned top,
-                              const struct filter *filter)
-{
+    const struct catalog *catalog = &session->catalog;
+    const GPtrArray *profiles = session->profiles;
+    double total = 0;
+    for (guint i = 0; i < profiles->len; i++)
+        total += wide_value(((const struct profile *)profiles->pdata[i])->total.sums.weighted_cost);
+    filter = filter ?: &(const struct filter){0};
     g_autoptr(GPtrArray) sorted = contention_shared_accesses(
         collections_result(&session->collections, &contention_collector));
     GArray *lines = g_array_new(false, false, sizeof(struct contended_line));
     g_array_set_clear_func(lines, line_clear);
-    g_autoptr(name_filter_t) names = name_filter_create(filter, session->catalog.resolver, false);
+    g_autoptr(name_filter_t) names = name_filter_create(filter, catalog->resolver, false);
     struct line_access *const *line_accesses = (struct line_access *const *)sorted->pdata;
     for (size_t first = 0, end = 0; first < sorted->len; first = end) {
         while (end < sorted->len && line_accesses[end]->locator == line_accesses[first]->locator &&
@@ -244,35 +240,35 @@ GArray *sharing_find_matching(const struct session *session, enum sharing_order 
                    line_accesses[first]->place.address / LINE_SIZE)
             end++;
         if (end - first > 1)
-            judge_line(session, line_accesses + first, end - first, lines);
+            judge_line(profiles->pdata[0], total, line_accesses + first, end - first, lines);
     }
     if (filter->types)
-        sharing_expect_members(session, lines);
+        sharing_expect_members(catalog, lines);
     for (guint i = lines->len; i-- > 0;) {
-        if (!line_matches(session, &g_array_index(lines, struct contended_line, i), filter, names))
+        if (!line_matches(catalog, &g_array_index(lines, struct contended_line, i), filter, names))
             g_array_remove_index_fast(lines, i);
     }
     g_array_sort_with_data(lines, compare_lines, &order);
     g_array_set_size(lines, MIN(lines->len, top ?: lines->len));
     for (guint i = 0; i < lines->len; i++)
-        fold_accesses(session, &g_array_index(lines, struct contended_line, i));
+        fold_accesses(catalog, &g_array_index(lines, struct contended_line, i));
     return lines;
 }
 
-const char *sharing_member(const struct session *session, const struct line_access *line_access)
+const char *sharing_member(const struct catalog *catalog, const struct line_access *line_access)
 {
     const struct cell cell = cell_of(line_access);
-    return access_member(cell_access(session->catalog.resolver, &cell),
-                         line_access_object(line_access, session->catalog.objects));
+    return access_member(cell_access(catalog->resolver, &cell),
+                         line_access_object(line_access, catalog->objects));
 }
 
-char *sharing_members(const struct session *session, const struct contended_line *line)
+char *sharing_members(const struct catalog *catalog, const struct contended_line *line)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < line->line_accesses->len; i++) {
         const struct line_access *line_access = line->line_accesses->pdata[i];
-        const struct object *object = line_access_object(line_access, session->catalog.objects);
-        const char *member = sharing_member(session, line_access);
+        const struct object *object = line_access_object(line_access, catalog->objects);
+        const char *member = sharing_member(catalog, line_access);
         // The offset tells apart the same member of neighbouring objects.
         if (g_str_equal(object->kind, "global"))
             sentences_add(names, "%s", member);
@@ -289,15 +285,15 @@ char *sharing_members(const struct session *session, const struct contended_line
 
 void sharing_ask(const struct session *session)
 {
-    g_autoptr(GArray) lines = sharing_find(session, BY_COST, 0);
+    g_autoptr(GArray) lines = sharing_find(session, BY_COST, 0, NULL);
     for (guint i = 0; i < lines->len; i++)
-        g_free(sharing_members(session, &g_array_index(lines, struct contended_line, i)));
+        g_free(sharing_members(&session->catalog, &g_array_index(lines, struct contended_line, i)));
 }
 
-char *sharing_source(const struct session *session, const struct line_access *line_access,
+char *sharing_source(const struct catalog *catalog, const struct line_access *line_access,
                      json_t *fields)
 {
-    return key_describe_site(&session->catalog, line_access->site,
+    return key_describe_site(catalog, line_access->site,
                              has_line(line_access) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION,
                              fields);
 }

@@ -21,25 +21,23 @@ enum sharing_order {
 
 void sharing_prepare(struct session_request *request);
 
-// Of struct contended_line. A `top` of 0 is all.
-GArray *sharing_find(const struct session *session, enum sharing_order order, unsigned top);
-
-// The same, but only lines in which some access passes the filter's tests of types and objects.
-GArray *sharing_find_matching(const struct session *session, enum sharing_order order, unsigned top,
-                              const struct filter *filter);
+// Of struct contended_line. A `top` of 0 is all. With a `filter`, it gives only lines in which some
+// access passes the tests of types and objects.
+GArray *sharing_find(const struct session *session, enum sharing_order order, unsigned top,
+                     const struct filter *filter);
 
 // Asks the resolver all that a view of them would, for an archive.
 void sharing_ask(const struct session *session);
 
 // Says that the members of these lines will be asked for, so that they are found together.
-void sharing_expect_members(const struct session *session, const GArray *lines);
+void sharing_expect_members(const struct catalog *catalog, const GArray *lines);
 
 // The member that an access uses. NULL if only its object is known.
-const char *sharing_member(const struct session *session, const struct line_access *line_access);
+const char *sharing_member(const struct catalog *catalog, const struct line_access *line_access);
 
 // The members that a line's threads use, such as "a.x and a.y". The caller frees it.
-char *sharing_members(const struct session *session, const struct contended_line *line);
+char *sharing_members(const struct catalog *catalog, const struct contended_line *line);
 
 // "function:line", or as much as is known. The caller frees it.
-char *sharing_source(const struct session *session, const struct line_access *line_access,
+char *sharing_source(const struct catalog *catalog, const struct line_access *line_access,
                      json_t *fields);

@@ -79,7 +79,7 @@ static json_t *json_of_rows(const GArray *rows, const struct timeline *timeline)
     return json_pack("{sf so}", "interval", (double)timeline->length / 1e9, "rows", array);
 }
 
-static void write_csv(struct printout *output, const struct diff_input *run, const GArray *rows)
+static void write_csv(struct printout *output, const struct view_input *run, const GArray *rows)
 {
     const struct profile *profile = run->profile;
     g_autoptr(table_t) table = table_create(output->text, &output->style);
@@ -105,17 +105,18 @@ static void write_csv(struct printout *output, const struct diff_input *run, con
 void timeline_write(struct printout *output, const struct session *session, const GArray *rows,
                     const GPtrArray *warnings)
 {
-    const struct profile *profile = session->profiles->pdata[0];
+    const struct view_input input = view_input_of(session, NULL);
+    const struct profile *profile = input.profile;
     if (output->format == FORMAT_JSON) {
-        json_take_view(output->text, json_of_rows(rows, timeline_of(profile)), session, warnings);
+        json_take_view(output->text, json_of_rows(rows, timeline_of(profile)), &input, warnings);
         return;
     }
     if (output->format == FORMAT_CSV) {
-        write_csv(output, &(struct diff_input){session, profile}, rows);
+        write_csv(output, &input, rows);
         return;
     }
     struct document *document =
-        summary_of_profile(output, "Timeline", session, profile, (struct column){0}, warnings);
+        summary_of_profile(output, "Timeline", &input, (struct column){0}, warnings);
     if (!rows->len) {
         document->under_table = g_strdup("There are no samples to show.");
         return;
@@ -136,7 +137,7 @@ void timeline_write(struct printout *output, const struct session *session, cons
         sentences_add(notes, "The percentiles are of %s, in %s.", names->title, names->unit);
     sentences_add(
         notes, "%s",
-        session->recording->counters->len
+        input.recording->counters->len
             ? "The columns from CPU on are of the whole machine, whatever the filters. They are "
               "read once a second, and spread evenly in between."
             : "There are no system counters, which only a single recording by memlens has.");

@@ -109,15 +109,15 @@ static void add_figures(struct timeline_row *row, const struct recording *record
 
 GArray *timeline_rows_create(const struct session *session, const struct profile *profile)
 {
+    const struct view_input input = view_input_of(session, profile);
     const struct timeline *timeline = timeline_of(profile);
     g_autofree const struct function **top =
-        timeline_top_functions(timeline, session->catalog.resolver);
+        timeline_top_functions(timeline, input.catalog->resolver);
     GArray *rows = g_array_new(false, false, sizeof(struct timeline_row));
     for (guint i = 0; i < timeline->intervals->len; i++) {
-        const double start =
-            (double)filter_first_time(&session->request->filter) + (double)timeline->length * i;
+        const double start = (double)filter_first_time(input.filter) + (double)timeline->length * i;
         struct timeline_row row = {start / 1e9, (start + (double)timeline->length) / 1e9, top[i]};
-        add_figures(&row, session->recording, profile, i);
+        add_figures(&row, input.recording, profile, i);
         g_array_append_val(rows, row);
     }
     return rows;

@@ -3,7 +3,7 @@
 
 #include "aggregate/timeline.h"
 #include "query/column.h"
-#include "session/session.h"
+#include "views/input.h"
 
 #define TIMELINE_COLUMNS 18
 #define TIMELINE_CPU_TIME 14 // The index of that column. Those after it need bursts.

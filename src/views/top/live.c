@@ -82,10 +82,11 @@ static bool age_cell(void *context, const struct cells *cells, struct cell *cell
 
 void live_age(struct live *live)
 {
+    const GPtrArray *profiles = live->session->profiles;
     const uint64_t first = live->session->recording->first_time, now = now_in_ns();
     struct ageing ageing = {live->newest, first ? (now - MIN(now, first)) / NS_PER_SECOND : 0};
-    for (guint i = 0; ageing.now > ageing.before && i < live->session->profiles->len; i++) {
-        const struct profile *profile = live->session->profiles->pdata[i];
+    for (guint i = 0; ageing.now > ageing.before && i < profiles->len; i++) {
+        const struct profile *profile = profiles->pdata[i];
         FOR_EACH_JOINED (each, profile)
             cells_sift(each->cells, age_cell, &ageing);
     }
@@ -94,27 +95,28 @@ void live_age(struct live *live)
 
 void live_refresh(struct live *live, unsigned rows)
 {
-    const struct session *session = live->session;
+    const GPtrArray *profiles = live->session->profiles;
     live_release(live);
-    session_total(session);
-    const struct profile *profile = session->profiles->pdata[0];
-    for (guint i = 1; i < session->profiles->len; i++) {
-        const struct profile *other = session->profiles->pdata[i];
+    session_total(live->session);
+    const struct profile *profile = profiles->pdata[0];
+    for (guint i = 1; i < profiles->len; i++) {
+        const struct profile *other = profiles->pdata[i];
         profile = other->total.sums.samples > profile->total.sums.samples ? other : profile;
     }
+    live->input = view_input_of(live->session, profile);
     const bool sortable = live->sort.measure && column_possible(live->sort, profile);
     struct ranking_request request = {.sort = sortable ? live->sort : column_named("share"),
                                       .top = MAX(rows, 1)};
     keys_add(&request.keys, live->groupings[live->grouping], NULL);
-    live->columns = report_columns(session, profile, &request);
-    live->ranking = ranking_create(&session->catalog, profile, &request);
+    live->columns = report_columns(live->input.filter, profile, &request);
+    live->ranking = ranking_create(live->input.catalog, profile, &request);
     live->kernel_share = 0;
     FOR_EACH_CELL (cell, profile->cells) {
         live->kernel_share += !cell->hidden && cell->site.image->kernel
                                   ? sums_share(&cell->tally.sums, &profile->total.sums)
                                   : 0;
     }
-    const struct recording *recording = session->recording;
+    const struct recording *recording = live->input.recording;
     const uint64_t since = live->forgets ? live->counted_time : recording->first_time,
                    now = live->forgets ? now_in_ns() : recording->last_time;
     if (!live->forgets || now - since > NS_PER_SECOND / 2) {
@@ -146,7 +148,7 @@ static bool is_in_row(const struct ranking *ranking, const struct row *row, cons
 struct bins live_history(const struct live *live, const struct row *row, unsigned most)
 {
     const struct profile *profile = live->ranking->profile;
-    const struct recording *recording = live->session->recording;
+    const struct recording *recording = live->input.recording;
     const uint64_t seconds =
         live->forgets ? LIVE_SECONDS
                       : (recording->last_time - recording->first_time) / NS_PER_SECOND + 1;

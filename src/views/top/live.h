@@ -3,7 +3,7 @@
 
 #include "aggregate/bins.h"
 #include "query/ranking.h"
-#include "session/session.h"
+#include "views/input.h"
 
 #define LIVE_SECONDS 10
 
@@ -16,6 +16,7 @@ struct live {
     struct column sort; // Without a measure for the default.
 
     // As of the last live_refresh().
+    struct view_input input;
     GArray *columns;
     struct ranking *ranking;
     uint64_t counted, counted_time; // The samples that there were at that time.

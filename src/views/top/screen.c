@@ -43,11 +43,11 @@ static char **take_grid(struct grid *grid)
 
 static void add_header(GPtrArray *lines, const struct screen *screen, const struct live *live)
 {
-    const struct recording *recording = live->session->recording;
+    const struct recording *recording = live->input.recording;
     const struct event *event = live->ranking->profile->events->pdata[0];
     g_autofree char *first = g_strdup_printf(
         "memlens top%s: %s, %s%s", recording->synthetic ? " (SYNTHETIC)" : "", event->name,
-        !live->forgets ? live->session->path
+        !live->forgets ? recording->path
                        : "last " G_STRINGIFY(LIVE_SECONDS) " s, and Share favours the latest",
         screen->ended    ? " [ended]"
         : screen->paused ? " [paused]"
@@ -62,8 +62,7 @@ static void add_header(GPtrArray *lines, const struct screen *screen, const stru
         screen->filter ? ", filter " : "", screen->filter ?: "");
     add_line(lines, screen, first);
     add_line(lines, screen, second);
-    g_auto(basis_t) basis = basis_of(&(struct diff_input){live->session, live->ranking->profile}, 1,
-                                     live->ranking->request.sort);
+    g_auto(basis_t) basis = basis_of(&live->input, 1, live->ranking->request.sort);
     g_autofree char *caption = basis_caption(&basis, NULL);
     GString *wrapped = g_string_new(NULL);
     style_paragraph(wrapped, &(struct style){screen->style.width}, INK_PLAIN, "", caption);
@@ -137,7 +136,7 @@ static void add_source_warnings(GPtrArray *lines, const struct screen *screen,
                                 struct source_files *sources)
 {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    annotation_check_sources(annotation, live->session->catalog.resolver, sources, warnings);
+    annotation_check_sources(annotation, live->input.catalog->resolver, sources, warnings);
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < warnings->len; i++)
         style_paragraph(text, &screen->style, INK_PLAIN, "", warnings->pdata[i]);
@@ -149,10 +148,8 @@ static void add_source_warnings(GPtrArray *lines, const struct screen *screen,
 static void add_annotation(GPtrArray *lines, struct screen *screen, const struct live *live,
                            struct site site)
 {
-    g_autoptr(annotation_t) annotation =
-        annotation_create(live->session, live->ranking->profile, site);
-    g_autoptr(source_files_t) sources =
-        source_files_create(live->session->request->symbols.source_directories);
+    g_autoptr(annotation_t) annotation = annotation_create(&live->input, site);
+    g_autoptr(source_files_t) sources = source_files_create(live->input.source_directories);
     g_auto(GStrv) listing =
         take_grid(grid_of_annotation(annotation, live->ranking->profile, sources, &screen->style));
     g_autofree char *name = key_describe_function(annotation->function);
