@@ -146,60 +146,60 @@ libmemlens_a_SOURCES = \
 	src/query/own_key.c src/query/own_key.h \
 	src/query/ranking.c src/query/ranking.h \
 	src/query/under.c src/query/under.h \
-	src/record/account.c src/record/account.h \
-	src/record/allocs/alloc_log.c src/record/allocs/alloc_log.h \
-	src/record/allocs/alloc_reach.c src/record/allocs/alloc_reach.h \
-	src/record/allocs/tick_clock.c src/record/allocs/tick_clock.h \
-	src/record/clock_events.c src/record/clock_events.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
 	src/record/code/live_code.c src/record/code/live_code.h \
+	src/record/code/moved_text.c src/record/code/moved_text.h \
 	src/record/code/running_code.c src/record/code/running_code.h \
-	src/record/coverage.c src/record/coverage.h \
-	src/record/cpu_times.c src/record/cpu_times.h \
-	src/record/descendants.c src/record/descendants.h \
+	src/record/command/account.c src/record/command/account.h \
+	src/record/command/descendants.c src/record/command/descendants.h \
+	src/record/command/log_holder.c src/record/command/log_holder.h \
+	src/record/command/signals.c src/record/command/signals.h \
+	src/record/command/workload.c src/record/command/workload.h \
 	src/record/drain.c src/record/drain.h \
-	src/record/dry_run.c src/record/dry_run.h \
-	src/record/events.c src/record/events.h \
+	src/record/events/clock_events.c src/record/events/clock_events.h \
+	src/record/events/dry_run.c src/record/events/dry_run.h \
+	src/record/events/events.c src/record/events/events.h \
+	src/record/events/machine.c \
+	src/record/events/plan.c \
+	src/record/events/refusal.c \
+	src/record/events/setup.c src/record/events/setup.h \
+	src/record/events/task_filter.c src/record/events/task_filter.h \
 	src/record/jit/jit_capture.c src/record/jit/jit_capture.h \
 	src/record/jit/jit_map_reader.c src/record/jit/jit_map_reader.h \
+	src/record/jobs/alloc_log.c src/record/jobs/alloc_log.h \
+	src/record/jobs/alloc_reach.c src/record/jobs/alloc_reach.h \
+	src/record/jobs/coverage.c src/record/jobs/coverage.h \
+	src/record/jobs/cpu_times.c src/record/jobs/cpu_times.h \
+	src/record/jobs/load_timer.c src/record/jobs/load_timer.h \
+	src/record/jobs/map_scan.c src/record/jobs/map_scan.h \
+	src/record/jobs/page_watch.c src/record/jobs/page_watch.h \
+	src/record/jobs/region_log.c src/record/jobs/region_log.h \
+	src/record/jobs/rewriting.c src/record/jobs/rewriting.h \
+	src/record/jobs/symbol_capture.c src/record/jobs/symbol_capture.h \
+	src/record/jobs/thinning.c src/record/jobs/thinning.h \
+	src/record/jobs/tick_clock.c src/record/jobs/tick_clock.h \
 	src/record/latency/bpf/protocol.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
 	src/record/latency/bursts.c src/record/latency/bursts.h \
 	src/record/latency/code_table.c src/record/latency/code_table.h \
-	src/record/latency/load_timer.c src/record/latency/load_timer.h \
 	src/record/latency/quotas.c src/record/latency/quotas.h \
 	src/record/latency/threshold.c src/record/latency/threshold.h \
-	src/record/log_holder.c src/record/log_holder.h \
-	src/record/machine.c \
-	src/record/map_scan.c src/record/map_scan.h \
-	src/record/page_watch.c src/record/page_watch.h \
 	src/record/periods/period_choice.c src/record/periods/period_choice.h \
 	src/record/periods/period_control.c src/record/periods/period_control.h \
-	src/record/plan.c \
 	src/record/recorder.c src/record/recorder.h \
-	src/record/refusal.c \
-	src/record/regions/region_log.c src/record/regions/region_log.h \
-	src/record/rewriting.c src/record/rewriting.h \
-	src/record/ring.c src/record/ring.h \
 	src/record/rounds.c src/record/rounds.h \
-	src/record/setup.c src/record/setup.h \
-	src/record/signals.c src/record/signals.h \
 	src/record/stalls.c src/record/stalls.h \
-	src/record/symbols/moved_text.c src/record/symbols/moved_text.h \
-	src/record/symbols/symbol_capture.c src/record/symbols/symbol_capture.h \
 	src/record/synthesize.c src/record/synthesize.h \
 	src/record/system/event_reading.h \
 	src/record/system/nodes.c src/record/system/nodes.h \
 	src/record/system/priority.c src/record/system/priority.h \
 	src/record/system/proc_maps.c src/record/system/proc_maps.h \
+	src/record/system/ring.c src/record/system/ring.h \
 	src/record/system/shared_log.c src/record/system/shared_log.h \
 	src/record/system/system_counters.c src/record/system/system_counters.h \
-	src/record/task_filter.c src/record/task_filter.h \
-	src/record/thinning.c src/record/thinning.h \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
 	src/record/unwind/unwinding.c src/record/unwind/unwinding.h \
-	src/record/workload.c src/record/workload.h \
 	src/render/document.c src/render/document.h \
 	src/render/embed.h \
 	src/render/flame.c src/render/flame.h \

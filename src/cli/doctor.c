@@ -8,7 +8,7 @@
 #include "doctor/survey.h"
 #include "memlens/error.h"
 #include "memlens/plan.h"
-#include "record/dry_run.h"
+#include "record/events/dry_run.h"
 
 #include <stdio.h>
 

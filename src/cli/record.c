@@ -4,7 +4,7 @@
 #include "base/quantity.h"
 #include "cli/cli.h"
 #include "memlens/error.h"
-#include "record/dry_run.h"
+#include "record/events/dry_run.h"
 #include "render/style.h"
 #include "symbolize/common/cache.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "doctor/checks.h"
-#include "record/setup.h"
+#include "record/events/setup.h"
 
 #define PLANTED_OPTION "planted-workload" // Of `memlens doctor`, which then runs it.
 

@@ -1,8 +1,8 @@
 #include "doctor/survey.h"
 
 #include "memlens/error.h"
-#include "record/events.h"
-#include "record/setup.h"
+#include "record/events/events.h"
+#include "record/events/setup.h"
 
 #include <inttypes.h>
 #include <linux/capability.h>

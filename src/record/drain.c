@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "perfdata/cursor.h"
-#include "record/ring.h"
-#include "record/symbols/moved_text.h"
+#include "record/code/moved_text.h"
+#include "record/system/ring.h"
 
 static void see_mapping(struct drain *drain, const uint8_t *record)
 {

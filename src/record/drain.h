@@ -2,17 +2,17 @@
 #pragma once
 
 #include "perfdata/format.h"
-#include "record/allocs/alloc_log.h"
-#include "record/coverage.h"
-#include "record/descendants.h"
-#include "record/latency/load_timer.h"
-#include "record/page_watch.h"
+#include "record/command/descendants.h"
+#include "record/events/task_filter.h"
+#include "record/jobs/alloc_log.h"
+#include "record/jobs/coverage.h"
+#include "record/jobs/load_timer.h"
+#include "record/jobs/page_watch.h"
+#include "record/jobs/region_log.h"
+#include "record/jobs/rewriting.h"
+#include "record/jobs/symbol_capture.h"
+#include "record/jobs/thinning.h"
 #include "record/periods/period_control.h"
-#include "record/regions/region_log.h"
-#include "record/rewriting.h"
-#include "record/symbols/symbol_capture.h"
-#include "record/task_filter.h"
-#include "record/thinning.h"
 
 struct drain {
     const GArray *rings;

@@ -4,7 +4,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
-#include "record/log_holder.h"
+#include "record/command/log_holder.h"
 #include "record/rounds.h"
 #include "record/synthesize.h"
 #include "record/system/nodes.h"

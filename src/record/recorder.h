@@ -1,7 +1,7 @@
 // Makes one recording.
 #pragma once
 
-#include "record/setup.h"
+#include "record/events/setup.h"
 
 struct record_result {
     const struct backend *backend;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/output.h"
+#include "record/command/workload.h"
 #include "record/drain.h"
-#include "record/events.h"
+#include "record/events/events.h"
 #include "record/stalls.h"
-#include "record/workload.h"
 
 struct recorder {
     struct host *host;

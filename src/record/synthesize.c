@@ -4,7 +4,7 @@
 #include "base/proc_files.h"
 #include "base/quantity.h"
 #include "memlens/error.h"
-#include "record/symbols/moved_text.h"
+#include "record/code/moved_text.h"
 #include "record/system/proc_maps.h"
 #include "symbolize/local_files.h"
 

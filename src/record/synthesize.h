@@ -3,7 +3,7 @@
 
 #include "memlens/host.h"
 #include "perfdata/writer.h"
-#include "record/symbols/symbol_capture.h"
+#include "record/jobs/symbol_capture.h"
 
 struct task {
     uint32_t pid, tid;

@@ -1,0 +1,134 @@
+#include "record/events/task_filter.h"
+
+#include "base/order.h"
+#include "perfdata/cursor.h"
+#include "record/synthesize.h"
+
+// The time span in which a thread id belonged to the workload.
+struct lifetime {
+    uint64_t born, died;
+};
+
+struct task_filter {
+    bool user, kernel;
+    GHashTable *threads; // Of struct lifetime, by tid. NULL if the kernel follows the tasks.
+    GArray *task_records;
+};
+
+static void set_lifetime(struct task_filter *task_filter, uint32_t tid, uint64_t born)
+{
+    const struct lifetime lifetime = {born, UINT64_MAX};
+    g_hash_table_insert(task_filter->threads, GUINT_TO_POINTER(tid),
+                        g_memdup2(&lifetime, sizeof lifetime));
+}
+
+struct task_filter *task_filter_create(const struct setup *setup, const GArray *tasks)
+{
+    struct task_filter *task_filter = g_new(struct task_filter, 1);
+    *task_filter = (struct task_filter){setup->request.user, setup->request.kernel, NULL,
+                                        g_array_new(false, false, sizeof(struct sideband))};
+    for (guint i = 0; i < setup->plan->events->len && !task_filter->threads; i++) {
+        if (((const struct plan_event *)setup->plan->events->pdata[i])->per_cpu_only)
+            task_filter->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    }
+    // A command belongs to the workload from its exec on. Until then it runs our own code.
+    const uint64_t born = setup->request.scope == SCOPE_COMMAND ? UINT64_MAX : 0;
+    for (guint i = 0; task_filter->threads && i < tasks->len; i++)
+        set_lifetime(task_filter, g_array_index(tasks, struct task, i).tid, born);
+    return task_filter;
+}
+
+void task_filter_destroy(struct task_filter *task_filter)
+{
+    g_clear_pointer(&task_filter->threads, g_hash_table_unref);
+    g_array_unref(task_filter->task_records);
+    g_free(task_filter);
+}
+
+bool task_filter_follows_tasks(const struct task_filter *task_filter)
+{
+    return task_filter->threads != NULL;
+}
+
+static struct trailer trailer_of(const uint8_t *record)
+{
+    struct trailer trailer;
+    struct cursor cursor = cursor_in_record(record);
+    cursor_take(&cursor, cursor_left(&cursor) - sizeof trailer);
+    cursor_copy(&cursor, &trailer, sizeof trailer);
+    return trailer;
+}
+
+uint64_t task_filter_time_of(const uint8_t *record)
+{
+    return trailer_of(record).time;
+}
+
+void task_filter_show(struct task_filter *task_filter, const uint8_t *record)
+{
+    struct sideband sideband;
+    if (sideband_is_record_type(record_header(record).type) && sideband_parse(record, &sideband) &&
+        sideband.kind != SIDEBAND_MAP && sideband.kind != SIDEBAND_COMM) {
+        sideband.timestamp = trailer_of(record).time;
+        g_array_append_val(task_filter->task_records, sideband);
+    }
+}
+
+static struct lifetime *lifetime_of(const struct task_filter *task_filter, uint32_t tid)
+{
+    return g_hash_table_lookup(task_filter->threads, GUINT_TO_POINTER(tid));
+}
+
+static bool is_workload(const struct task_filter *task_filter, uint32_t tid, uint64_t time)
+{
+    const struct lifetime *lifetime = lifetime_of(task_filter, tid);
+    return lifetime && lifetime->born <= time && time <= lifetime->died;
+}
+
+static int compare_timestamps(const void *left, const void *right)
+{
+    const struct sideband *a = left, *b = right;
+    return ORDER(a->timestamp, b->timestamp);
+}
+
+void task_filter_settle(struct task_filter *task_filter)
+{
+    g_array_sort(task_filter->task_records, compare_timestamps);
+    for (guint i = 0; i < task_filter->task_records->len; i++) {
+        const struct sideband *sideband =
+            &g_array_index(task_filter->task_records, struct sideband, i);
+        struct lifetime *known = lifetime_of(task_filter, sideband->tid);
+        const bool forked = sideband->kind == SIDEBAND_FORK;
+        if (forked && is_workload(task_filter, sideband->parent_tid, sideband->timestamp))
+            set_lifetime(task_filter, sideband->tid, sideband->timestamp);
+        else if (known && forked &&
+                 known->died <
+                     sideband->timestamp) // The id was reused by a task outside the workload.
+            known->born = known->died = 0;
+        else if (known && sideband->kind == SIDEBAND_EXIT &&
+                 is_workload(task_filter, sideband->tid, sideband->timestamp))
+            known->died = sideband->timestamp;
+        else if (known && sideband->kind == SIDEBAND_EXEC &&
+                 known->died) // A thread may take its leader's id.
+            *known = (struct lifetime){MIN(known->born, sideband->timestamp), UINT64_MAX};
+    }
+    g_array_set_size(task_filter->task_records, 0);
+}
+
+bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *record)
+{
+    const struct perf_event_header header = record_header(record);
+    if (header.type == PERF_RECORD_SAMPLE) {
+        const bool user = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+        struct sample_start start;
+        memcpy(&start, record, sizeof start);
+        return (user ? task_filter->user : task_filter->kernel) &&
+               (!task_filter->threads || is_workload(task_filter, start.tid, start.time));
+    }
+    if (!task_filter->threads || !sideband_is_record_type(header.type) ||
+        header.type == PERF_RECORD_KSYMBOL)
+        return true;
+    struct sideband sideband;
+    return sideband_parse(record, &sideband) &&
+           is_workload(task_filter, sideband.tid, trailer_of(record).time);
+}
