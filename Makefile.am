@@ -114,7 +114,6 @@ libmemlens_a_SOURCES = \
 	src/perfdata/reader.c src/perfdata/reader.h \
 	src/perfdata/recording.c src/perfdata/recording.h \
 	src/perfdata/sample_editor.c src/perfdata/sample_editor.h \
-	src/perfdata/sample_start.h \
 	src/perfdata/sample_parser.c src/perfdata/sample_parser.h \
 	src/perfdata/shortfall.c src/perfdata/shortfall.h \
 	src/perfdata/sideband.c src/perfdata/sideband.h \
@@ -156,7 +155,6 @@ libmemlens_a_SOURCES = \
 	src/record/command/log_holder.c src/record/command/log_holder.h \
 	src/record/command/signals.c src/record/command/signals.h \
 	src/record/command/workload.c src/record/command/workload.h \
-	src/record/drain.c src/record/drain.h \
 	src/record/events/clock_events.c src/record/events/clock_events.h \
 	src/record/events/dry_run.c src/record/events/dry_run.h \
 	src/record/events/events.c src/record/events/events.h \
@@ -167,17 +165,18 @@ libmemlens_a_SOURCES = \
 	src/record/events/task_filter.c src/record/events/task_filter.h \
 	src/record/jit/jit_capture.c src/record/jit/jit_capture.h \
 	src/record/jit/jit_map_reader.c src/record/jit/jit_map_reader.h \
-	src/record/jobs/alloc_log.c src/record/jobs/alloc_log.h \
+	src/record/jobs/alloc_log.c \
 	src/record/jobs/alloc_reach.c src/record/jobs/alloc_reach.h \
-	src/record/jobs/coverage.c src/record/jobs/coverage.h \
+	src/record/jobs/counters.c \
+	src/record/jobs/coverage.c \
 	src/record/jobs/cpu_times.c src/record/jobs/cpu_times.h \
-	src/record/jobs/load_timer.c src/record/jobs/load_timer.h \
-	src/record/jobs/map_scan.c src/record/jobs/map_scan.h \
-	src/record/jobs/page_watch.c src/record/jobs/page_watch.h \
-	src/record/jobs/region_log.c src/record/jobs/region_log.h \
-	src/record/jobs/rewriting.c src/record/jobs/rewriting.h \
-	src/record/jobs/symbol_capture.c src/record/jobs/symbol_capture.h \
-	src/record/jobs/thinning.c src/record/jobs/thinning.h \
+	src/record/jobs/load_timer.c \
+	src/record/jobs/page_watch.c \
+	src/record/jobs/region_log.c \
+	src/record/jobs/rewriting.c \
+	src/record/jobs/side_job.h \
+	src/record/jobs/symbol_capture.c \
+	src/record/jobs/thinning.c \
 	src/record/jobs/tick_clock.c src/record/jobs/tick_clock.h \
 	src/record/latency/bpf/protocol.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
@@ -189,15 +188,16 @@ libmemlens_a_SOURCES = \
 	src/record/periods/period_control.c src/record/periods/period_control.h \
 	src/record/recorder.c src/record/recorder.h \
 	src/record/rounds.c src/record/rounds.h \
+	src/record/side_jobs.c src/record/side_jobs.h \
 	src/record/stalls.c src/record/stalls.h \
 	src/record/synthesize.c src/record/synthesize.h \
 	src/record/system/event_reading.h \
-	src/record/system/nodes.c src/record/system/nodes.h \
 	src/record/system/priority.c src/record/system/priority.h \
 	src/record/system/proc_maps.c src/record/system/proc_maps.h \
-	src/record/system/ring.c src/record/system/ring.h \
+	src/record/system/ring.h \
 	src/record/system/shared_log.c src/record/system/shared_log.h \
 	src/record/system/system_counters.c src/record/system/system_counters.h \
+	src/record/system/tasks.c src/record/system/tasks.h \
 	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
 	src/record/unwind/unwinding.c src/record/unwind/unwinding.h \
 	src/render/document.c src/render/document.h \

@@ -1,169 +1,81 @@
 #include "record/synthesize.h"
 
 #include "base/order.h"
-#include "base/proc_files.h"
 #include "base/quantity.h"
-#include "memlens/error.h"
-#include "record/code/moved_text.h"
 #include "record/system/proc_maps.h"
+#include "record/system/tasks.h"
 #include "symbolize/local_files.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#define ANCESTORS_MAX 4096
+#define NODES "/sys/devices/system/node"
+#define TASK_NAME_MAX 15 // The kernel cuts longer ones.
 
 // Finding _etext would take a read of all kallsyms. No kernel's code is larger than this, and on
 // x86 the modules begin at the next multiple of 1 GB.
 #define KERNEL_TEXT_SIZE_MAX (UINT64_C(256) << 20)
 #define KERNEL_VMA_SIZE (UINT64_C(1) << 30)
 
-static uint32_t number_in(const char *name)
+static void add_record(const struct job_context *context, const struct side_jobs *jobs,
+                       struct sideband record)
 {
-    guint64 number;
-    return g_ascii_string_to_unsigned(name, 10, 1, INT32_MAX, &number, NULL) ? (uint32_t)number : 0;
+    side_jobs_see_sideband(jobs, &record);
+    writer_add_sideband(context->writer, &record);
 }
 
-// False if it has ended. A main thread may end before the others.
-static bool read_parent(struct host *host, uint32_t pid, uint32_t *parent)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
-    g_autofree char *text = host_read(host, path);
-    enum {
-        STATE,
-        PARENT,
-        THREAD_COUNT = 17
-    };
-    g_auto(GStrv) fields = proc_stat_fields(text);
-    if (g_strv_length(fields) <= THREAD_COUNT)
-        return false;
-    *parent = number_in(fields[PARENT]);
-    return fields[STATE][0] != 'Z' || number_in(fields[THREAD_COUNT]) > 1;
-}
-
-bool any_process_runs(struct host *host, const GArray *pids)
-{
-    uint32_t parent;
-    for (guint i = 0; i < pids->len; i++) {
-        const struct range *range = &g_array_index(pids, struct range, i);
-        for (uint64_t pid = range->first; pid <= range->last; pid++) {
-            if (read_parent(host, (uint32_t)pid, &parent))
-                return true;
-        }
-    }
-    return false;
-}
-
-// We may be a descendant ourselves, of a shell that is being recorded.
-static bool is_wanted(GHashTable *parents, const GArray *pids, uint32_t pid)
-{
-    for (unsigned i = 0; pid && pid != (uint32_t)getpid() && i < ANCESTORS_MAX; i++) {
-        if (ranges_hold(pids, pid))
-            return true;
-        pid = GPOINTER_TO_UINT(g_hash_table_lookup(parents, GUINT_TO_POINTER(pid)));
-    }
-    return false;
-}
-
-static void add_threads(struct host *host, uint32_t pid, GArray *tasks)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%u/task", pid);
-    g_auto(GStrv) names = host_list(host, path);
-    for (char **name = names; *name; name++) {
-        const struct task task = {pid, number_in(*name)};
-        g_array_append_val(tasks, task);
-    }
-}
-
-GArray *list_tasks(struct host *host, const GArray *pids, GError **error)
-{
-    g_auto(GStrv) names = host_list(host, "/proc");
-    g_autoptr(GHashTable) parents = g_hash_table_new(NULL, NULL);
-    for (char **name = names; pids && *name; name++) {
-        uint32_t parent;
-        if (number_in(*name) && read_parent(host, number_in(*name), &parent))
-            g_hash_table_insert(parents, GUINT_TO_POINTER(number_in(*name)),
-                                GUINT_TO_POINTER(parent));
-    }
-    for (guint i = 0; pids && i < pids->len; i++) {
-        const uint32_t pid = (uint32_t)g_array_index(pids, struct range, i).first;
-        if (!g_hash_table_contains(parents, GUINT_TO_POINTER(pid))) {
-            g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM, "there is no process %u", pid);
-            return NULL;
-        }
-    }
-    GArray *tasks = g_array_new(false, false, sizeof(struct task));
-    for (char **name = names; *name; name++) {
-        if (number_in(*name) && (!pids || is_wanted(parents, pids, number_in(*name))))
-            add_threads(host, number_in(*name), tasks);
-    }
-    return tasks;
-}
-
-static void add_cgroup(struct host *host, const char *path, GArray *tasks)
-{
-    g_autofree char *members = g_build_filename(path, "cgroup.procs", NULL);
-    g_autofree char *text = host_read(host, members);
-    for (char *rest = text; rest && *rest;)
-        add_threads(host, number_in(strsep(&rest, "\n")), tasks);
-    g_auto(GStrv) names = text ? host_list(host, path) : NULL;
-    for (char **name = names; name && *name; name++) {
-        g_autofree char *inner = g_build_filename(path, *name, NULL);
-        add_cgroup(host, inner, tasks);
-    }
-}
-
-GArray *list_tasks_in_cgroup(struct host *host, const char *path)
-{
-    GArray *tasks = g_array_new(false, false, sizeof(struct task));
-    add_cgroup(host, path, tasks);
-    return tasks;
-}
-
-static void describe_mappings(struct host *host, struct task task,
-                              struct symbol_capture *symbol_capture, sideband_sink *add,
-                              void *context)
+static void describe_mappings(const struct job_context *context, const struct side_jobs *jobs,
+                              struct task task)
 {
     g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/maps", task.pid, task.tid);
-    g_autofree char *text = host_read(host, path);
+    g_autofree char *text = host_read(context->host, path);
     for (char *rest = text; rest;) {
         struct sideband map = {.kind = SIDEBAND_MAP, .pid = task.pid, .tid = task.pid};
         if (!proc_maps_parse_line(strsep(&rest, "\n"), &map))
             continue;
         if (strlen(map.name) >= PATH_MAX)
             map.name = "//toolong"; // As the kernel has it.
-        g_autofree char *inode = g_strdup_printf("%x:%x %" PRIu64, map.major, map.minor, map.inode);
-        const bool moved = moved_text_restore(&map);
-        symbol_capture_see(symbol_capture, &map, moved ? NULL : inode);
-        add(context, &map);
+        add_record(context, jobs, map);
     }
 }
 
-void synthesize_tasks(struct host *host, const GArray *tasks, struct symbol_capture *symbol_capture,
-                      sideband_sink *add, void *context)
+static struct sideband name_record(struct task task, const char *name)
 {
-    const struct task *list = (const struct task *)(void *)tasks->data;
+    return (struct sideband){.kind = SIDEBAND_COMM, .pid = task.pid, .tid = task.tid, .name = name};
+}
+
+void synthesize_tasks(const struct job_context *context, const struct side_jobs *jobs)
+{
+    const struct setup *setup = context->setup;
+    if (setup->request.scope == SCOPE_COMMAND) {
+        if (!context->request->command)
+            return;
+        // Sampling begins during the exec, a little before the kernel gives the process this name.
+        g_autofree char *file = g_path_get_basename(context->request->command[0]);
+        g_autofree char *name = g_strndup(file, TASK_NAME_MAX);
+        add_record(context, jobs, name_record(g_array_index(context->tasks, struct task, 0), name));
+        return;
+    }
+    g_autoptr(GArray) all = setup->tasks ? NULL : list_tasks(context->host, NULL, NULL);
+    const GArray *tasks = setup->tasks ?: all;
+    const struct task *list = (const void *)tasks->data;
     for (guint i = 0; i < tasks->len; i++) {
         const struct task task = list[i];
         // The last thread's view serves even if the main one has ended.
         if (i + 1 == tasks->len || list[i + 1].pid != task.pid)
-            describe_mappings(host, task, symbol_capture, add, context);
+            describe_mappings(context, jobs, task);
         const struct sideband fork = {.kind = SIDEBAND_FORK,
                                       .pid = task.pid,
                                       .tid = task.tid,
                                       .parent_pid = task.pid,
                                       .parent_tid = task.pid};
         if (task.tid != task.pid)
-            add(context, &fork);
+            add_record(context, jobs, fork);
         g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/comm", task.pid, task.tid);
-        g_autofree char *name = host_read(host, path);
-        const struct sideband comm = {
-            .kind = SIDEBAND_COMM, .pid = task.pid, .tid = task.tid, .name = name};
+        g_autofree char *name = host_read(context->host, path);
         if (name)
-            add(context, &comm);
+            add_record(context, jobs, name_record(task, name));
     }
 }
 
@@ -229,7 +141,7 @@ static void describe_modules(struct host *host, struct writer *writer)
     }
 }
 
-void synthesize_kernel(struct host *host, struct writer *writer)
+static void describe_kernel(struct host *host, struct writer *writer)
 {
     const char *symbol = NULL;
     const uint64_t start = kernel_start(&symbol);
@@ -244,4 +156,51 @@ void synthesize_kernel(struct host *host, struct writer *writer)
     };
     describe_kernel_map(writer, &map, "/sys/kernel/notes", KERNEL_MAP_PREFIX);
     describe_modules(host, writer);
+}
+
+static void add_node(struct host *host, const char *name, uint64_t block, struct memory_map *map)
+{
+    const int32_t node = (int32_t)g_ascii_strtoull(name + strlen("node"), NULL, 10);
+    g_autofree char *folder = g_build_filename(NODES, name, NULL),
+                    *path = g_build_filename(folder, "cpulist", NULL);
+    g_autofree char *list = host_read(host, path);
+    g_autoptr(GArray) cpus = NULL;
+    ranges_parse(&cpus, list ?: "", CPU_MAX, NULL);
+    for (guint i = 0; cpus && i < cpus->len; i++) {
+        const struct range range = g_array_index(cpus, struct range, i);
+        g_array_append_val(map->cpu_nodes, ((struct node_range){range.first, range.last, node}));
+    }
+    g_auto(GStrv) names = host_list(host, folder);
+    for (char **each = names; block && *each; each++) {
+        guint64 number;
+        if (g_str_has_prefix(*each, "memory") &&
+            g_ascii_string_to_unsigned(*each + strlen("memory"), 10, 0, UINT32_MAX, &number, NULL))
+            g_array_append_val(
+                map->memory_nodes,
+                ((struct node_range){number * block, (number + 1) * block - 1, node}));
+    }
+}
+
+// Which NUMA node each CPU and each block of memory is in.
+static void describe_nodes(struct host *host, struct writer *writer)
+{
+    g_autofree char *block = host_read(host, "/sys/devices/system/memory/block_size_bytes");
+    g_auto(GStrv) names = host_list(host, NODES);
+    struct memory_map map;
+    memory_map_init(&map);
+    for (char **name = names; *name; name++) {
+        if (g_str_has_prefix(*name, "node"))
+            add_node(host, *name, g_ascii_strtoull(block ?: "", NULL, 16), &map);
+    }
+    writer_take_memory_map(writer, ATTACHMENT_NODES, &map);
+}
+
+void synthesize_machine(struct host *host, bool with_kernel, struct writer *writer)
+{
+    g_autoptr(GBytes) vdso = vdso_copy_own();
+    if (vdso)
+        writer_add_attachment(writer, ATTACHMENT_VDSO, vdso);
+    describe_nodes(host, writer);
+    if (with_kernel)
+        describe_kernel(host, writer);
 }

@@ -1,6 +1,7 @@
 #include "record/code/code_capture.h"
 
 #include "base/intern_table.h"
+#include "base/quantity.h"
 #include "perfdata/jitdump.h"
 #include "process/address_space.h"
 #include "x86/listing.h"
@@ -8,6 +9,7 @@
 #define CHUNK_BYTES (64 << 10)
 #define CHUNKS_MAX 1024
 #define KEPT_BYTES_MAX (64 << 20)
+#define ROUND_NS_MIN (NS_PER_SECOND / 100)
 #define GAP_MAX 64 // Code that lies further apart is kept as separate pieces.
 #define INSTRUCTION_BYTES_MAX 15
 #define EXCERPT_BEFORE 2 // Instructions: a comparison may have been fused with a branch.
@@ -38,19 +40,25 @@ struct code_capture {
     GHashTable *pieces;          // Of struct jit_codes, by pid or KERNEL_PID.
     size_t kept_bytes;
     uint32_t round;
+    uint64_t round_began;
 };
 
-struct code_capture *code_capture_create(struct live_code *code, bool keeps)
+struct code_capture *code_capture_create(read_kernel_page *read_kernel, const void *context)
 {
     struct code_capture *capture = g_new(struct code_capture, 1);
     *capture = (struct code_capture){
-        code,
-        keeps,
+        live_code_create(read_kernel, context),
+        read_kernel != NULL,
         address_space_create(),
         intern_table_create_with_values(2, sizeof(struct chunk *)),
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)jit_codes_destroy),
         .round = 1};
     return capture;
+}
+
+struct live_code *code_capture_live_code(const struct code_capture *capture)
+{
+    return capture->code;
 }
 
 static struct chunk **chunk_at(const struct code_capture *capture, uint32_t index)
@@ -65,6 +73,7 @@ void code_capture_destroy(struct code_capture *capture)
     intern_table_destroy(capture->chunks);
     address_space_destroy(capture->anonymous);
     g_hash_table_unref(capture->pieces);
+    live_code_destroy(capture->code);
     g_free(capture);
 }
 
@@ -216,6 +225,12 @@ bool code_capture_excerpt(struct code_capture *capture, const struct raw_sample 
 
 void code_capture_begin_round(struct code_capture *capture)
 {
+    // Rings with stacks are drained too often to read the same pages each time.
+    const uint64_t now = now_in_ns();
+    if (now - capture->round_began < ROUND_NS_MIN)
+        return;
+    capture->round_began = now;
+    live_code_forget(capture->code);
     capture->round++;
     if (capture->chunks->count > CHUNKS_MAX)
         close_all_chunks(capture);

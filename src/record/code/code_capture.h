@@ -11,9 +11,14 @@
 
 struct code_capture;
 
-// `code` outlives it. Unless it `keeps`, it serves only code_capture_excerpt().
-struct code_capture *code_capture_create(struct live_code *code, bool keeps);
+// The arguments are as for live_code_create(). With no `read_kernel` it keeps nothing, and serves
+// only code_capture_excerpt().
+struct code_capture *code_capture_create(read_kernel_page *read_kernel, const void *context);
 void code_capture_destroy(struct code_capture *capture);
+DEFINE_CLEANUP(code_capture)
+
+// What it reads the code through.
+struct live_code *code_capture_live_code(const struct code_capture *capture);
 
 // Show it each mapping, so that it knows which user code has no file.
 void code_capture_see_mapping(struct code_capture *capture, const struct sideband *map);
@@ -27,7 +32,7 @@ void code_capture_add(struct code_capture *capture, const struct raw_sample *tic
 bool code_capture_excerpt(struct code_capture *capture, const struct raw_sample *tick,
                           struct code *excerpt);
 
-// Call it after live_code_forget(). Code that is used from now on is checked for changes.
+// Code that is used from now on is read again, unless it was read within the last 10 ms.
 void code_capture_begin_round(struct code_capture *capture);
 
 // Attaches all that it has kept.

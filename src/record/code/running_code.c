@@ -2,8 +2,6 @@
 
 #include "base/intern_table.h"
 #include "base/proc_files.h"
-#include "base/quantity.h"
-#include "record/code/code_capture.h"
 #include "symbolize/image_symbols.h"
 #include "x86/listing.h"
 
@@ -12,8 +10,6 @@
 // Past either, all is forgotten and read again when it is needed.
 #define FILES_MAX 1024
 #define DECODED_BYTES_MAX (8 << 20)
-
-#define LIVE_CODE_AGE_MAX (NS_PER_SECOND / 100)
 
 struct code_file {
     struct image_symbols symbols; // Its `finder` is its own, or NULL before the first search.
@@ -40,9 +36,7 @@ struct running_code {
     size_t decoded_bytes;
 
     // For code that has no file.
-    struct live_code *live;
     struct code_capture *capture;
-    uint64_t live_since;
     struct listing *excerpt; // Around the last sample.
 };
 
@@ -182,7 +176,7 @@ static bool same_line(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct ra
     return false;
 }
 
-struct running_code *running_code_create(struct code_map *map)
+struct running_code *running_code_create(struct code_map *map, struct code_capture *capture)
 {
     struct running_code *code = g_new(struct running_code, 1);
     *code = (struct running_code){
@@ -191,8 +185,7 @@ struct running_code *running_code_create(struct code_map *map)
         .files = intern_table_create_with_values(1, sizeof(struct code_file)),
         .functions = intern_table_create_with_values(2, sizeof(struct listing *)),
         .instructions = intern_table_create_with_values(2, sizeof(struct known_instruction)),
-        .live = live_code_create(NULL, NULL)};
-    code->capture = code_capture_create(code->live, false);
+        .capture = capture};
     return code;
 }
 
@@ -215,8 +208,6 @@ void running_code_destroy(struct running_code *code)
     intern_table_destroy(code->functions);
     intern_table_destroy(code->instructions);
     g_clear_pointer(&code->excerpt, listing_destroy);
-    code_capture_destroy(code->capture);
-    live_code_destroy(code->live);
     g_free(code);
 }
 
@@ -230,11 +221,5 @@ void running_code_begin_round(struct running_code *code)
     code->mapping = (struct mapping){0};
     if (code->files->count > FILES_MAX || code->decoded_bytes > DECODED_BYTES_MAX)
         forget_files(code);
-    // Rings with stacks are drained too often to read the same pages each time.
-    const uint64_t now = now_in_ns();
-    if (now - code->live_since < LIVE_CODE_AGE_MAX)
-        return;
-    code->live_since = now;
-    live_code_forget(code->live);
     code_capture_begin_round(code->capture);
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "memlens/backend.h"
+#include "record/code/code_capture.h"
 #include "record/code/code_map.h"
 
 struct running_code;
 
-// `map` outlives it.
-struct running_code *running_code_create(struct code_map *map);
+// The arguments outlive it.
+struct running_code *running_code_create(struct code_map *map, struct code_capture *capture);
 void running_code_destroy(struct running_code *code);
 
 // It knows only user code, and no source lines. An instruction is valid until the next round, or

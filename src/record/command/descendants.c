@@ -2,8 +2,6 @@
 
 #include "base/proc_files.h"
 #include "base/quantity.h"
-#include "perfdata/cursor.h"
-#include "perfdata/format.h"
 
 #include <string.h>
 #include <time.h>
@@ -90,22 +88,14 @@ static void prune(struct descendants *descendants)
     descendants->prune_at = 2 * g_hash_table_size(descendants->starts) + PRUNE_MIN;
 }
 
-void descendants_see(struct descendants *descendants, const uint8_t *record)
+void descendants_see(struct descendants *descendants, const struct sideband *record)
 {
-    if (record_header(record).type != PERF_RECORD_FORK)
-        return;
-    struct {
-        uint32_t pid, parent_pid, tid, parent_tid;
-        uint64_t time;
-    } fork = {0};
-    struct cursor cursor = cursor_in_record(record);
-    cursor_copy(&cursor, &fork, sizeof fork);
-    if (fork.pid != fork.tid)
+    if (record->kind != SIDEBAND_FORK || record->pid != record->tid)
         return;
     struct timespec boot;
     clock_gettime(CLOCK_BOOTTIME, &boot);
-    const uint64_t age = now_in_ns() - fork.time;
-    add(descendants, (pid_t)fork.pid,
+    const uint64_t age = now_in_ns() - record->timestamp;
+    add(descendants, (pid_t)record->pid,
         (uint64_t)boot.tv_sec * NS_PER_SECOND + (uint64_t)boot.tv_nsec - age);
     descendants->forks++;
     if (g_hash_table_size(descendants->starts) >= descendants->prune_at)

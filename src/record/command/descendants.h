@@ -3,7 +3,7 @@
 // would change the parent that a daemon sees.
 #pragma once
 
-#include "memlens/cleanup.h"
+#include "perfdata/sideband.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,7 +23,7 @@ void descendants_destroy(struct descendants *descendants);
 DEFINE_CLEANUP(descendants)
 
 // For each record of events that follow the command. Returns at once unless it is a fork.
-void descendants_see(struct descendants *descendants, const uint8_t *record);
+void descendants_see(struct descendants *descendants, const struct sideband *record);
 
 // How many forks of processes it has seen.
 uint64_t descendants_forks(const struct descendants *descendants);

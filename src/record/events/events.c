@@ -5,8 +5,8 @@
 #include "memlens/error.h"
 #include "record/events/clock_events.h"
 #include "record/latency/bursts.h"
-#include "record/synthesize.h"
 #include "record/system/event_reading.h"
+#include "record/system/tasks.h"
 
 #include <errno.h>
 #include <sys/resource.h>

@@ -5,7 +5,8 @@
 #include "record/events/clock_events.h"
 #include "record/latency/bursts.h"
 #include "record/latency/threshold.h"
-#include "record/synthesize.h"
+#include "record/system/ring.h"
+#include "record/system/tasks.h"
 #include "symbolize/unwind/unwinder.h"
 
 #include <errno.h>
@@ -294,8 +295,10 @@ static void add_clock(struct host *host, struct setup *setup)
 
 static void complete_attrs(const struct record_request *request, struct setup *setup)
 {
+    bool has_address = false;
     for (guint i = 0; i < setup->plan->events->len; i++) {
         struct plan_event *event = setup->plan->events->pdata[i];
+        has_address |= (event->attr.sample_type & PERF_SAMPLE_ADDR) != 0;
         const bool follows = plan_follows_tasks(&setup->request, event);
         event->attr.read_format = setup->tracker->attr.read_format;
         event->attr.inherit = follows;
@@ -303,6 +306,8 @@ static void complete_attrs(const struct record_request *request, struct setup *s
         event->attr.enable_on_exec = follows && setup->request.scope == SCOPE_COMMAND &&
                                      !event->leader && (event == setup->tracker || !request->delay);
     }
+    // The data address and the CPU lie between a sample's first fields and its period.
+    setup->period_offset = sizeof(struct sample_start) + sizeof(uint64_t) * (has_address ? 2 : 1);
 }
 
 static bool check_cpus(struct host *host, const struct plan_request *request, GError **error)

@@ -1,8 +1,8 @@
 #include "record/events/task_filter.h"
 
 #include "base/order.h"
-#include "perfdata/cursor.h"
-#include "record/synthesize.h"
+#include "perfdata/sideband.h"
+#include "record/system/tasks.h"
 
 // The time span in which a thread id belonged to the workload.
 struct lifetime {
@@ -45,31 +45,12 @@ void task_filter_destroy(struct task_filter *task_filter)
     g_free(task_filter);
 }
 
-bool task_filter_follows_tasks(const struct task_filter *task_filter)
-{
-    return task_filter->threads != NULL;
-}
-
-static struct trailer trailer_of(const uint8_t *record)
-{
-    struct trailer trailer;
-    struct cursor cursor = cursor_in_record(record);
-    cursor_take(&cursor, cursor_left(&cursor) - sizeof trailer);
-    cursor_copy(&cursor, &trailer, sizeof trailer);
-    return trailer;
-}
-
-uint64_t task_filter_time_of(const uint8_t *record)
-{
-    return trailer_of(record).time;
-}
-
-void task_filter_show(struct task_filter *task_filter, const uint8_t *record)
+static void collect_task_record(struct task_filter *task_filter, const uint8_t *record)
 {
     struct sideband sideband;
     if (sideband_is_record_type(record_header(record).type) && sideband_parse(record, &sideband) &&
         sideband.kind != SIDEBAND_MAP && sideband.kind != SIDEBAND_COMM) {
-        sideband.timestamp = trailer_of(record).time;
+        sideband.timestamp = ring_record_time(record);
         g_array_append_val(task_filter->task_records, sideband);
     }
 }
@@ -91,7 +72,7 @@ static int compare_timestamps(const void *left, const void *right)
     return ORDER(a->timestamp, b->timestamp);
 }
 
-void task_filter_settle(struct task_filter *task_filter)
+static void apply_task_records(struct task_filter *task_filter)
 {
     g_array_sort(task_filter->task_records, compare_timestamps);
     for (guint i = 0; i < task_filter->task_records->len; i++) {
@@ -115,13 +96,27 @@ void task_filter_settle(struct task_filter *task_filter)
     g_array_set_size(task_filter->task_records, 0);
 }
 
+// A thread's fork record is written before its first sample, maybe to another ring. So all rings
+// are scanned beyond the round's heads: then every sample of the round has a known thread. Seeing a
+// record twice is harmless.
+void task_filter_begin_round(struct task_filter *task_filter, const struct round *round)
+{
+    for (unsigned i = 0; task_filter->threads && i < round->count; i++) {
+        const struct ring *ring = &round->rings[i];
+        const uint64_t head = ring_head(ring);
+        const uint8_t *record;
+        for (uint64_t at = ring_tail(ring); (record = ring_next(ring, &at, head, round->scratch));)
+            collect_task_record(task_filter, record);
+    }
+    apply_task_records(task_filter);
+}
+
 bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *record)
 {
     const struct perf_event_header header = record_header(record);
     if (header.type == PERF_RECORD_SAMPLE) {
         const bool user = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
-        struct sample_start start;
-        memcpy(&start, record, sizeof start);
+        const struct sample_start start = sample_start_of(record);
         return (user ? task_filter->user : task_filter->kernel) &&
                (!task_filter->threads || is_workload(task_filter, start.tid, start.time));
     }
@@ -130,5 +125,5 @@ bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *rec
         return true;
     struct sideband sideband;
     return sideband_parse(record, &sideband) &&
-           is_workload(task_filter, sideband.tid, trailer_of(record).time);
+           is_workload(task_filter, sideband.tid, ring_record_time(record));
 }

@@ -2,9 +2,9 @@
 // other tasks when whole CPUs are sampled, and those of the other mode.
 #pragma once
 
-#include "perfdata/sample_start.h"
 #include "perfdata/sideband.h"
 #include "record/events/setup.h"
+#include "record/system/ring.h"
 
 struct task_filter;
 
@@ -13,15 +13,7 @@ struct task_filter *task_filter_create(const struct setup *setup, const GArray *
 void task_filter_destroy(struct task_filter *task_filter);
 DEFINE_CLEANUP(task_filter)
 
-// Whether it filters by task, and so must see the records first.
-bool task_filter_follows_tasks(const struct task_filter *task_filter);
-
-// Pass it every record in every ring, then call task_filter_settle(), and only then filter. Passing
-// a record twice is harmless.
-void task_filter_show(struct task_filter *task_filter, const uint8_t *record);
-void task_filter_settle(struct task_filter *task_filter);
+// Learns which threads belong to the workload. Call it before filtering the round's records.
+void task_filter_begin_round(struct task_filter *task_filter, const struct round *round);
 
 bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *record);
-
-// The time of a side-band record from the kernel.
-uint64_t task_filter_time_of(const uint8_t *record);

@@ -1,13 +1,12 @@
-#include "record/jobs/alloc_log.h"
-
+// The recorder's end of `record --allocs`. A busy program fills the rings in a few hundredths of a
+// second, so a thread empties them between the recorder's rounds.
 #include "base/order.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
 #include "perfdata/alloc_events.h"
-#include "perfdata/format.h"
-#include "perfdata/sideband.h"
 #include "record/jobs/alloc_reach.h"
+#include "record/jobs/side_job.h"
 #include "record/jobs/tick_clock.h"
 #include "record/system/priority.h"
 #include "record/system/shared_log.h"
@@ -26,6 +25,7 @@
 #define LOADING_NS (NS_PER_SECOND / 2)
 
 struct alloc_log {
+    struct job_context *context;
     char *library;
     struct shared_log memory;
     struct alloc_shared *shared; // The same. The program can write anything there.
@@ -47,6 +47,7 @@ struct alloc_log {
     struct alloc_encoder *encoder;
     GPtrArray *payloads;
     GHashTable *callers;
+    GArray *sorted_callers; // Of uint64_t. It is filled at the end.
     struct alloc_reach_table *reach;
 };
 
@@ -65,8 +66,10 @@ static char *find_library(void)
     return NULL;
 }
 
-struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
+static void *create_early(struct job_context *context, GError **error)
 {
+    if (!context->request->allocs)
+        return NULL;
     g_autofree char *library = find_library();
     if (!library || strpbrk(library, ": ")) {
         g_set_error(error, MEMLENS_ERROR, ERROR_SYSTEM,
@@ -83,7 +86,8 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
     }
     GPtrArray *payloads = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     struct alloc_log *log = g_new(struct alloc_log, 1);
-    *log = (struct alloc_log){g_steal_pointer(&library),
+    *log = (struct alloc_log){context,
+                              g_steal_pointer(&library),
                               memory,
                               memory.bytes,
                               .warnings = g_strdup(""),
@@ -91,9 +95,10 @@ struct alloc_log *alloc_log_create(uint64_t threshold, GError **error)
                               .encoder = alloc_encoder_create(payloads),
                               .payloads = payloads,
                               .callers = g_hash_table_new(NULL, NULL),
+                              .sorted_callers = g_array_new(false, false, sizeof(uint64_t)),
                               .reach = alloc_reach_create()};
     pthread_mutex_init(&log->lock, NULL);
-    log->shared->threshold = threshold;
+    log->shared->threshold = context->request->alloc_threshold;
     log->shared->passes = 1;
     log->shared->uses_ticks = log->uses_ticks = tick_clock_is_usable();
     tick_clock_update(&log->clock);
@@ -110,12 +115,14 @@ static void stop(struct alloc_log *log)
         g_thread_join(g_steal_pointer(&log->thread));
 }
 
-void alloc_log_destroy(struct alloc_log *log)
+static void destroy(void *self)
 {
+    struct alloc_log *log = self;
     stop(log);
     pthread_mutex_destroy(&log->lock);
     alloc_reach_destroy(log->reach);
     g_hash_table_unref(log->callers);
+    g_array_unref(log->sorted_callers);
     alloc_encoder_destroy(log->encoder);
     g_ptr_array_unref(log->payloads);
     shared_log_close(&log->memory);
@@ -130,8 +137,9 @@ static char **prepend(char **environment, const char *variable, const char *item
     return g_environ_setenv(environment, variable, list, true);
 }
 
-char **alloc_log_offer(const struct alloc_log *log, pid_t holder, char **environment)
+static char **offer(const void *self, pid_t holder, char **environment)
 {
+    const struct alloc_log *log = self;
     environment = shared_log_offer(&log->memory, holder, ALLOC_LOG_VARIABLE, environment);
     environment = prepend(environment, "ASAN_OPTIONS", ALLOC_ASAN_OPTION);
     return prepend(environment, "LD_PRELOAD", log->library);
@@ -222,27 +230,26 @@ static void *keep_emptying(void *pointer)
     return NULL;
 }
 
-void alloc_log_start(struct alloc_log *log)
+static void reach(void *self, enum moment moment)
 {
-    // Without it, the rings are still emptied once a round.
-    log->thread = g_thread_try_new("allocs", keep_emptying, log, NULL);
+    struct alloc_log *log = self;
+    if (moment == MOMENT_START) // If there is no thread, the rings are still emptied once a round.
+        log->thread = g_thread_try_new("allocs", keep_emptying, log, NULL);
 }
 
-void alloc_log_see(struct alloc_log *log, const uint8_t *record, uint64_t time)
+// Takes note of a new process, or an exec.
+static void see_sideband(void *self, const struct sideband *task)
 {
-    struct sideband task;
-    if (!sideband_parse(record, &task))
+    struct alloc_log *log = self;
+    const bool is_fork = task->kind == SIDEBAND_FORK && task->pid != task->parent_pid;
+    if (!is_fork && task->kind != SIDEBAND_EXEC)
         return;
-    const bool is_fork = task.kind == SIDEBAND_FORK && task.pid != task.parent_pid;
-    if (!is_fork && task.kind != SIDEBAND_EXEC)
-        return;
-    task.timestamp = time;
-    const struct alloc_event begin = {task.timestamp, .size = is_fork ? task.parent_pid : 0,
+    const struct alloc_event begin = {task->timestamp, .size = is_fork ? task->parent_pid : 0,
                                       .kind = ALLOC_BEGIN};
     pthread_mutex_lock(&log->lock);
-    alloc_encoder_add(log->encoder, task.pid, &begin);
+    alloc_encoder_add(log->encoder, task->pid, &begin);
     if (!is_fork)
-        alloc_reach_see_exec(log->reach, &task);
+        alloc_reach_see_exec(log->reach, task);
     pthread_mutex_unlock(&log->lock);
 }
 
@@ -258,7 +265,7 @@ static void release_rings_of_the_dead(struct alloc_shared *shared)
 }
 
 // Writes the warnings about what began before `time`, if they have changed, and returns them.
-static GPtrArray *update_warnings(struct alloc_log *log, struct writer *writer, uint64_t time)
+static GPtrArray *update_warnings(struct alloc_log *log, uint64_t time)
 {
     GPtrArray *warnings = g_ptr_array_new_with_free_func(g_free);
     pthread_mutex_lock(&log->lock);
@@ -281,13 +288,14 @@ static GPtrArray *update_warnings(struct alloc_log *log, struct writer *writer, 
     for (guint i = 0; i < warnings->len; i++)
         g_string_append_printf(text, "%s\n", (const char *)warnings->pdata[i]);
     if (!g_str_equal(text->str, log->warnings))
-        writer_add_alloc_warnings(writer, warnings);
+        writer_add_alloc_warnings(log->context->writer, warnings);
     g_free(log->warnings);
     log->warnings = g_string_free(text, false);
     return warnings;
 }
 
-void alloc_log_drain(struct alloc_log *log, struct writer *writer)
+// Writes all events up to now.
+static void drain(struct alloc_log *log)
 {
     pthread_mutex_lock(&log->lock);
     empty_rings(log);
@@ -300,32 +308,45 @@ void alloc_log_drain(struct alloc_log *log, struct writer *writer)
     const uint64_t time = log->round_times[0] = log->pass_time;
     pthread_mutex_unlock(&log->lock);
     for (gsize i = 0; i < count; i++) {
-        writer_add_allocations(writer, payloads[i]);
+        writer_add_allocations(log->context->writer, payloads[i]);
         g_bytes_unref(payloads[i]);
     }
     if (time - log->warned_time < LOADING_NS / 2)
         return;
     log->warned_time = time;
     release_rings_of_the_dead(log->shared);
-    g_ptr_array_unref(update_warnings(log, writer, time - LOADING_NS));
+    g_ptr_array_unref(update_warnings(log, time - LOADING_NS));
 }
 
-void alloc_log_finish(struct alloc_log *log, struct writer *writer, GPtrArray *messages)
+static void begin_round(void *self, G_GNUC_UNUSED const struct round *round)
 {
+    struct alloc_log *log = self;
+    if (!log->context->full)
+        drain(log);
+}
+
+static void finish(void *self)
+{
+    struct alloc_log *log = self;
     stop(log);
-    alloc_log_drain(log, writer);
+    drain(log);
     alloc_reach_settle(log->reach, UINT64_MAX);
-    g_autoptr(GPtrArray) warnings = update_warnings(log, writer, UINT64_MAX);
-    sentences_add_all(messages, warnings);
-}
-
-GArray *alloc_log_callers(const struct alloc_log *log)
-{
-    GArray *callers = g_array_new(false, false, sizeof(uint64_t));
+    g_autoptr(GPtrArray) warnings = update_warnings(log, UINT64_MAX);
+    sentences_add_all(log->context->messages, warnings);
     GHashTableIter each;
     void *caller;
     for (g_hash_table_iter_init(&each, log->callers); g_hash_table_iter_next(&each, &caller, NULL);)
-        g_array_append_vals(callers, &(uint64_t){GPOINTER_TO_SIZE(caller)}, 1);
-    g_array_sort(callers, order_u64);
-    return callers;
+        g_array_append_val(log->sorted_callers, (uint64_t){GPOINTER_TO_SIZE(caller)});
+    g_array_sort(log->sorted_callers, order_u64);
+    log->context->callers = log->sorted_callers;
 }
+
+const struct side_job alloc_log_job = {
+    .create_early = create_early,
+    .destroy = destroy,
+    .offer = offer,
+    .reach = reach,
+    .begin_round = begin_round,
+    .see_sideband = see_sideband,
+    .finish = finish,
+};

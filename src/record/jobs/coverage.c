@@ -1,12 +1,10 @@
-#include "record/jobs/coverage.h"
-
+// Compares the time that was sampled with the CPU time that the tasks used, and finds out why any
+// is missing. perfdata/shortfall.h lists the causes.
 #include "base/quantity.h"
-#include "perfdata/format.h"
-#include "perfdata/sample_start.h"
 #include "perfdata/shortfall.h"
-#include "record/events/task_filter.h"
 #include "record/jobs/cpu_times.h"
-#include "record/synthesize.h"
+#include "record/jobs/side_job.h"
+#include "record/system/tasks.h"
 
 #include <string.h>
 
@@ -27,6 +25,7 @@ struct task_record {
 };
 
 struct coverage {
+    const struct job_context *context;
     const struct plan_request *request;
     const struct plan_event *timer; // NULL if the samples do not stand for time.
     bool has_whole_command;         // It is a command, and is sampled from its start.
@@ -36,18 +35,19 @@ struct coverage {
     GHashTable *task_records; // Of struct task_record, by pid, since the last poll.
     uint64_t sampled;         // In ns.
     uint64_t exits;
-    bool throttled;
 };
 
-struct coverage *coverage_create(const struct setup *setup, const GArray *tasks)
+static void *create(struct job_context *context)
 {
+    const struct setup *setup = context->setup;
     const struct plan_event *first = setup->plan->events->pdata[0];
-    if (!plan_follows_tasks(&setup->request, first))
+    if (host_is_simulated(context->host) || !plan_follows_tasks(&setup->request, first))
         return NULL;
     const bool is_timer =
         first->attr.type == PERF_TYPE_SOFTWARE && first->attr.config == PERF_COUNT_SW_CPU_CLOCK;
     struct coverage *coverage = g_new(struct coverage, 1);
     *coverage = (struct coverage){
+        .context = context,
         .request = &setup->request,
         .timer = is_timer ? first : NULL,
         .has_whole_command = first->attr.enable_on_exec,
@@ -55,13 +55,14 @@ struct coverage *coverage_create(const struct setup *setup, const GArray *tasks)
         .detached = cpu_times_create(),
         .task_records = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
-    for (guint i = 0; i < tasks->len; i++)
-        cpu_times_add(coverage->roots, g_array_index(tasks, struct task, i).pid);
+    for (guint i = 0; i < context->tasks->len; i++)
+        cpu_times_add(coverage->roots, g_array_index(context->tasks, struct task, i).pid);
     return coverage;
 }
 
-void coverage_destroy(struct coverage *coverage)
+static void destroy(void *self)
 {
+    struct coverage *coverage = self;
     cpu_times_destroy(coverage->roots);
     cpu_times_destroy(coverage->detached);
     g_hash_table_unref(coverage->task_records);
@@ -70,35 +71,36 @@ void coverage_destroy(struct coverage *coverage)
 
 // A process also outlives the exit record of its main thread when another thread calls exec. But
 // then an exec record follows, maybe in another ring.
-static void see_task_record(struct coverage *coverage, const uint8_t *record)
+static void see_sideband(void *self, const struct sideband *task)
 {
-    struct sideband task;
-    if (!sideband_parse(record, &task) || task.kind == SIDEBAND_COMM || task.pid != task.tid)
+    struct coverage *coverage = self;
+    coverage->exits += task->kind == SIDEBAND_EXIT;
+    if (task->kind == SIDEBAND_MAP || task->kind == SIDEBAND_COMM || task->pid != task->tid)
         return;
-    const struct task_record seen = {task_filter_time_of(record), task.kind == SIDEBAND_EXIT};
-    void *pid = GUINT_TO_POINTER(task.pid);
+    const struct task_record seen = {task->timestamp, task->kind == SIDEBAND_EXIT};
+    void *pid = GUINT_TO_POINTER(task->pid);
     const struct task_record *latest = g_hash_table_lookup(coverage->task_records, pid);
     if (!latest || latest->time < seen.time)
         g_hash_table_insert(coverage->task_records, pid, g_memdup2(&seen, sizeof seen));
 }
 
-void coverage_see(struct coverage *coverage, const uint8_t *record)
+// It keeps every sample. The periods are added up, since a late timer may report several at once.
+static const uint8_t *filter_sample(void *self, const uint8_t *sample)
 {
-    const uint32_t type = record_header(record).type;
-    // A late timer may report several periods at once.
+    struct coverage *coverage = self;
     uint64_t period = 0;
-    if (type == PERF_RECORD_SAMPLE && coverage->timer)
-        memcpy(&period, record + sample_period_offset(coverage->timer->attr.sample_type),
-               sizeof period);
+    if (coverage->timer)
+        memcpy(&period, sample + coverage->context->setup->period_offset, sizeof period);
     coverage->sampled += period;
-    coverage->exits += type == PERF_RECORD_EXIT;
-    coverage->throttled |= type == PERF_RECORD_THROTTLE;
-    if (type == PERF_RECORD_FORK || type == PERF_RECORD_COMM || type == PERF_RECORD_EXIT)
-        see_task_record(coverage, record);
+    return sample;
 }
 
-void coverage_poll(struct coverage *coverage, bool is_last)
+static void reach(void *self, enum moment moment)
 {
+    struct coverage *coverage = self;
+    if (moment == MOMENT_START || moment == MOMENT_ROUND_END || moment == MOMENT_STOPPED)
+        return;
+    const bool is_last = moment == MOMENT_STOPPING;
     GHashTableIter each;
     void *pid, *record;
     for (g_hash_table_iter_init(&each, coverage->task_records);
@@ -135,15 +137,16 @@ static uint64_t detached_time(const struct coverage *coverage, uint64_t followed
 }
 
 // Fills in the rest of `found`, which has the time of detached processes.
-static void measure_timer(const struct coverage *coverage, const struct events *events,
-                          uint64_t lost, struct shortfall *found)
+static void measure_timer(const struct coverage *coverage, struct shortfall *found)
 {
+    const struct job_context *context = coverage->context;
+    const bool throttled = context->throttles > 0;
     const uint64_t detached = found->missed[SHORTFALL_DETACHED],
-                   counted = events_read_count(events, coverage->timer) + detached,
+                   counted = events_read_count(context->events, coverage->timer) + detached,
                    in_proc = in_sampled_modes(coverage, cpu_times_total(coverage->roots));
     const bool both_modes = coverage->request->user && coverage->request->kernel;
     found->period = coverage->timer->attr.sample_period;
-    found->sampled = coverage->sampled + lost * found->period;
+    found->sampled = coverage->sampled + context->lost * found->period;
     // The timer counts both modes even if it samples one, so then it is /proc that tells the time.
     found->used = !both_modes                   ? MIN(counted, in_proc)
                   : coverage->has_whole_command ? MAX(counted, in_proc)
@@ -153,21 +156,23 @@ static void measure_timer(const struct coverage *coverage, const struct events *
     // A thread loses under a period.
     found->missed[SHORTFALL_SHORT_THREADS] = MIN(gap, found->threads * found->period);
     // The kernel's split into user and system time is too rough to prove a gap by itself.
-    if (coverage->throttled || both_modes)
-        found->missed[coverage->throttled ? SHORTFALL_THROTTLED : SHORTFALL_OTHER] =
+    if (throttled || both_modes)
+        found->missed[throttled ? SHORTFALL_THROTTLED : SHORTFALL_OTHER] =
             gap - found->missed[SHORTFALL_SHORT_THREADS];
 }
 
-void coverage_finish(const struct coverage *coverage, const struct events *events, uint64_t lost,
-                     struct writer *writer, GPtrArray *messages)
+// If much was missed, it adds a message and ATTACHMENT_SHORTFALL.
+static void finish(void *self)
 {
+    const struct coverage *coverage = self;
+    const struct job_context *context = coverage->context;
     struct shortfall found = {.threads = coverage->exits};
     g_autofree char *names = cpu_times_names(coverage->detached);
     g_strlcpy(found.detached, names, sizeof found.detached);
-    const uint64_t followed = events_read_task_time(events);
+    const uint64_t followed = events_read_task_time(context->events);
     found.missed[SHORTFALL_DETACHED] = detached_time(coverage, followed, *names);
     if (coverage->timer) {
-        measure_timer(coverage, events, lost, &found);
+        measure_timer(coverage, &found);
     } else {
         found.sampled = followed;
         found.used = followed + found.missed[SHORTFALL_DETACHED];
@@ -182,7 +187,16 @@ void coverage_finish(const struct coverage *coverage, const struct events *event
     if (!any)
         return;
     g_autoptr(GBytes) attachment = g_bytes_new(&found, sizeof found);
-    writer_add_attachment(writer, ATTACHMENT_SHORTFALL, attachment);
+    writer_add_attachment(context->writer, ATTACHMENT_SHORTFALL, attachment);
     g_autofree char *sentence = shortfall_describe(attachment);
-    g_ptr_array_add(messages, g_strconcat("warning: ", sentence, NULL));
+    g_ptr_array_add(context->messages, g_strconcat("warning: ", sentence, NULL));
 }
+
+const struct side_job coverage_job = {
+    .create = create,
+    .destroy = destroy,
+    .reach = reach,
+    .see_sideband = see_sideband,
+    .filter_sample = filter_sample,
+    .finish = finish,
+};

@@ -1,10 +1,11 @@
-#include "record/jobs/load_timer.h"
-
+// The recorder's part of timing loads. It joins each burst to the timer's sample at which it began,
+// decodes the code that the burst lacked, and turns some of its loads into samples.
 #include "base/quantity.h"
 #include "base/text.h"
 #include "perfdata/bytes.h"
 #include "perfdata/sample_parser.h"
 #include "record/code/code_capture.h"
+#include "record/jobs/side_job.h"
 #include "record/latency/burst_loads.h"
 #include "record/latency/bursts.h"
 #include "record/latency/code_table.h"
@@ -36,27 +37,29 @@
 #define DECODING_MAX 200000
 #define DECODING_PER_SECOND 50000
 
+// Bursts wait for a round to decode their code. Where one lacked some, more may be right behind it.
+#define ROUND_NS (NS_PER_SECOND / 40)
+#define DECODING_ROUND_NS (NS_PER_SECOND / 250)
+
 #define JOIN_SLACK_NS 100000 // A tick's sample is taken just before its burst, or just after.
 #define BURSTS_ENOUGH 100
 
 struct load_timer {
+    struct job_context *context;
     struct bursts *bursts;
     uint32_t miss_threshold;
     struct recording *ticks; // Only the timer's event, for the parser.
     struct sample_parser *parser;
     uint64_t fields; // The sample_type of timed loads.
-    struct live_code *code;
     struct code_table table;
-    struct code_capture *capture;
     GHashTable *waiting; // By CPU: a GQueue of the bursts that have no sample yet.
     struct quotas *quotas;
 
     uint64_t round_began, sampled_ns; // The second is of this round.
     double loads_per_ns, mean_size, decoding_left;
-    bool lacks_code;
+    bool lacks_code;      // A burst has lately ended at code that was not decoded.
     unsigned slow_bursts; // In a row.
     uint32_t burst_number;
-    uint64_t count;
     uint64_t bursts_run, cut_short[END_COUNT]; // Those that ended before their first timed load.
 
     struct burst_stack stack;
@@ -67,11 +70,6 @@ struct load_timer {
 static void free_queue(void *queue)
 {
     g_queue_free_full(queue, g_free);
-}
-
-static bool read_kernel(const void *bursts, uint64_t address, uint8_t *bytes)
-{
-    return bursts_read_kernel_page(bursts, address, bytes);
 }
 
 static void add_event(const struct plan_request *request, struct timing_scale scale,
@@ -91,23 +89,26 @@ static void add_event(const struct plan_request *request, struct timing_scale sc
                        (uint64_t){FIRST_EVENT_ID + method});
 }
 
-struct load_timer *load_timer_create(struct bursts *bursts, struct timing_scale scale,
-                                     const struct plan_request *request, bool whole_cpus,
-                                     struct recording *recording)
+// Adds the events of timed loads to the recording, whose first event is the timer's.
+static void *create(struct job_context *context)
 {
+    struct bursts *bursts = context->setup->bursts;
     if (!bursts)
         return NULL;
+    const struct plan_request *request = &context->setup->request;
+    const struct timing_scale scale = context->setup->scale;
+    struct recording *recording = context->recording;
     add_event(request, scale, TIMED_IN_BURSTS, recording);
     add_event(request, scale, TIMED_WITH_PAGE_WALK, recording);
     const struct event *ticks = recording->events->pdata[0];
     const struct event *loads = recording->events->pdata[recording->events->len - 1];
     struct load_timer *timer = g_new(struct load_timer, 1);
     *timer = (struct load_timer){
+        .context = context,
         .bursts = bursts,
         .miss_threshold = scale.threshold,
         .ticks = recording_create(),
         .fields = loads->attr.sample_type,
-        .code = live_code_create(read_kernel, bursts),
         .table = {bursts_maps(bursts)},
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, free_queue),
         .quotas = quotas_create(),
@@ -118,7 +119,6 @@ struct load_timer *load_timer_create(struct bursts *bursts, struct timing_scale 
         .stack = burst_stack_create(),
         .records = {g_byte_array_new(), g_byte_array_new()},
     };
-    timer->capture = code_capture_create(timer->code, true);
     timer->parser = sample_parser_create(timer->ticks);
     sample_parser_copy_event(timer->parser, ticks);
     struct burst_settings *settings = timer->table.maps.settings;
@@ -126,16 +126,15 @@ struct load_timer *load_timer_create(struct bursts *bursts, struct timing_scale 
     settings->burst_ns = BURST_NS;
     settings->pause_factor = PAUSE_FACTOR;
     settings->traces_calls = request->call_graph;
-    settings->only_admitted = whole_cpus;
+    settings->only_admitted = context->setup->tracker->per_cpu_only; // It ticks in others too.
     return timer;
 }
 
-void load_timer_destroy(struct load_timer *timer)
+static void destroy(void *self)
 {
+    struct load_timer *timer = self;
     sample_parser_destroy(timer->parser);
     recording_destroy(timer->ticks);
-    code_capture_destroy(timer->capture);
-    live_code_destroy(timer->code);
     g_hash_table_unref(timer->waiting);
     quotas_destroy(timer->quotas);
     burst_stack_clear(&timer->stack);
@@ -174,8 +173,10 @@ static void adapt_rates(struct load_timer *timer, uint64_t elapsed)
             timer->decoding_left + (double)DECODING_PER_SECOND * (double)elapsed / NS_PER_SECOND);
 }
 
-void load_timer_begin_round(struct load_timer *timer)
+static void begin_round(void *self, G_GNUC_UNUSED const struct round *round)
 {
+    struct load_timer *timer = self;
+    code_capture_begin_round(timer->context->code);
     timer->lacks_code = !timer->bursts_run;
     bursts_collect(timer->bursts, queue_burst, timer);
     // Rings with stacks are drained too often for each time to count as a round.
@@ -190,18 +191,18 @@ void load_timer_begin_round(struct load_timer *timer)
     adapt_rates(timer, now - timer->round_began);
     timer->round_began = now;
     timer->sampled_ns = 0;
-    live_code_forget(timer->code);
-    code_capture_begin_round(timer->capture);
 }
 
-bool load_timer_lacks_code(const struct load_timer *timer)
+static uint64_t round_length(const void *self)
 {
-    return timer->lacks_code;
+    const struct load_timer *timer = self;
+    return timer->lacks_code ? DECODING_ROUND_NS : ROUND_NS;
 }
 
-void load_timer_see_mapping(struct load_timer *timer, const struct sideband *map)
+static void see_sideband(void *self, const struct sideband *map)
 {
-    code_capture_see_mapping(timer->capture, map);
+    const struct load_timer *timer = self;
+    code_capture_see_mapping(timer->context->code, map);
 }
 
 // The burst that began at this tick, which the caller frees, or NULL.
@@ -270,7 +271,7 @@ static void add_record(struct load_timer *timer, const struct raw_sample *tick,
         add_stack_top(timer, tick, out);
     bytes_add_u64(out, load->ns);
     bytes_end_record(out, start);
-    timer->count += !load->with_page_walk;
+    timer->context->timed_loads += !load->with_page_walk;
     timer->mean_size += ((double)(out->len - start) - timer->mean_size) / 1024;
 }
 
@@ -288,7 +289,7 @@ static void take_loads(struct load_timer *timer, const struct raw_sample *tick,
             burst_stack_follow(&timer->stack, entry);
             continue;
         }
-        code_capture_add(timer->capture, tick, entry->ip);
+        code_capture_add(timer->context->code, tick, entry->ip);
         if (chosen[i])
             add_record(timer, tick, burst, i);
     }
@@ -320,38 +321,42 @@ static void take_ending(struct load_timer *timer, const struct raw_sample *tick,
     timer->lacks_code |= burst->end == END_NOT_DECODED;
     if (burst->end == END_NOT_DECODED)
         timer->decoding_left -= code_table_add(
-            &timer->table, timer->code, tick->tid, burst,
+            &timer->table, code_capture_live_code(timer->context->code), tick->tid, burst,
             (unsigned)CLAMP(timer->decoding_left, DECODING_PER_BURST / 10.0, DECODING_PER_BURST));
 }
 
-const GByteArray *load_timer_take_sample(struct load_timer *timer, const uint8_t *record)
+// Writes the loads that were timed at this tick, if any.
+static void see_sample(void *self, const uint8_t *record)
 {
+    struct load_timer *timer = self;
     GByteArray *records = g_byte_array_set_size(timer->records[0], 0);
     GByteArray *with_walks = g_byte_array_set_size(timer->records[1], 0);
     struct sample_walk walk =
         sample_walk_over(timer->parser, &(struct run){record, record_header(record).size});
     struct raw_sample tick;
     if (!sample_walk_parse(&walk, &tick, 1))
-        return records;
+        return;
     timer->sampled_ns += tick.period;
     quotas_earn(timer->quotas, tick.ip, timer->loads_per_ns * (double)tick.period);
-    code_capture_add(timer->capture, &tick, tick.ip);
+    code_capture_add(timer->context->code, &tick, tick.ip);
     g_autofree struct burst *burst = take_burst(timer, &tick);
     if (burst)
         take_ending(timer, &tick, burst);
     if (burst && burst->count)
         take_loads(timer, &tick, burst);
     // Samples of one event are quicker to read when they stand together.
-    return g_byte_array_append(records, with_walks->data, with_walks->len);
+    g_byte_array_append(records, with_walks->data, with_walks->len);
+    if (records->len && job_context_has_room(timer->context, records->len)) {
+        writer_add_records(timer->context->writer, records->data, records->len);
+        timer->context->added_size += records->len;
+    }
 }
 
-uint64_t load_timer_count(const struct load_timer *timer)
+// Attaches the code that a report needs and cannot find in a file. Adds a note if most bursts
+// ended too soon to time anything.
+static void finish(void *self)
 {
-    return timer->count;
-}
-
-void load_timer_finish(struct load_timer *timer, struct writer *writer, GPtrArray *notes)
-{
+    const struct load_timer *timer = self;
     static const char *const causes[END_COUNT] = {
         [END_UNKNOWN_BRANCH] = "a branch that depends on floating-point or vector arithmetic",
         [END_UNKNOWN_STORE] =
@@ -359,11 +364,22 @@ void load_timer_finish(struct load_timer *timer, struct writer *writer, GPtrArra
         [END_STOP] = "a system call or another instruction that cannot be followed",
         [END_UNREADABLE] = "a page fault, or a device's memory",
     };
-    code_capture_finish(timer->capture, writer);
+    code_capture_finish(timer->context->code, timer->context->writer);
     for (size_t end = 0; end < END_COUNT && timer->bursts_run >= BURSTS_ENOUGH; end++) {
         const double share = (double)timer->cut_short[end] / (double)timer->bursts_run;
         if (causes[end] && share > 0.9)
-            sentences_add(notes, "%.0f%% of the attempts to time loads stopped early, at %s.",
-                          100 * share, causes[end]);
+            sentences_add(timer->context->notes,
+                          "%.0f%% of the attempts to time loads stopped early, at %s.", 100 * share,
+                          causes[end]);
     }
 }
+
+const struct side_job load_timer_job = {
+    .create = create,
+    .destroy = destroy,
+    .round_length = round_length,
+    .begin_round = begin_round,
+    .see_sideband = see_sideband,
+    .see_sample = see_sample,
+    .finish = finish,
+};

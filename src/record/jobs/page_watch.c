@@ -1,7 +1,8 @@
-#include "record/jobs/page_watch.h"
-
+// Learns which mappings got huge pages, by polling the sampled processes. That can be slow, so it
+// has a thread of its own.
 #include "base/files.h"
 #include "base/quantity.h"
+#include "record/jobs/side_job.h"
 #include "record/system/priority.h"
 
 #include <inttypes.h>
@@ -14,6 +15,7 @@
 #define LOOK_INTERVAL_MAX_NS (10 * NS_PER_SECOND)
 
 struct page_watch {
+    const struct job_context *context;
     pthread_t thread; // It reads smaps, which can take long.
     bool has_thread;
     sem_t wakeup;
@@ -71,10 +73,13 @@ static void *keep_looking(void *pointer)
     }
 }
 
-struct page_watch *page_watch_create(void)
+static void *create(struct job_context *context)
 {
+    if (host_is_simulated(context->host) || context->recording->piped)
+        return NULL;
     struct page_watch *watch = g_new(struct page_watch, 1);
     *watch = (struct page_watch){
+        .context = context,
         .visits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     sem_init(&watch->wakeup, 0, 0);
@@ -92,8 +97,9 @@ static void stop_looking(struct page_watch *watch)
     watch->has_thread = false;
 }
 
-void page_watch_destroy(struct page_watch *watch)
+static void destroy(void *self)
 {
+    struct page_watch *watch = self;
     stop_looking(watch);
     sem_destroy(&watch->wakeup);
     g_hash_table_unref(watch->visits);
@@ -102,8 +108,11 @@ void page_watch_destroy(struct page_watch *watch)
 }
 
 // A process is polled less often as it ages, and not while the polling thread is busy.
-void page_watch_see(struct page_watch *watch, uint32_t pid, uint64_t time)
+static void see_sample(void *self, const uint8_t *sample)
 {
+    struct page_watch *watch = self;
+    const uint32_t pid = sample_start_of(sample).pid;
+    const uint64_t time = sample_start_of(sample).time;
     if (!pid)
         return;
     if (pid != watch->last_pid) {
@@ -125,13 +134,21 @@ void page_watch_see(struct page_watch *watch, uint32_t pid, uint64_t time)
     sem_post(&watch->wakeup);
 }
 
-void page_watch_finish(struct page_watch *watch, struct writer *writer)
+static void finish(void *self)
 {
+    struct page_watch *watch = self;
     stop_looking(watch);
     struct memory_map map;
     memory_map_init(&map);
     g_autoptr(GList) all = g_hash_table_get_values(watch->mappings);
     for (const GList *link = all; link; link = link->next)
         g_array_append_vals(map.pages, link->data, 1);
-    writer_take_memory_map(writer, ATTACHMENT_PAGES, &map);
+    writer_take_memory_map(watch->context->writer, ATTACHMENT_PAGES, &map);
 }
+
+const struct side_job page_watch_job = {
+    .create = create,
+    .destroy = destroy,
+    .see_sample = see_sample,
+    .finish = finish,
+};

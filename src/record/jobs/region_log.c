@@ -1,5 +1,4 @@
-#include "record/jobs/region_log.h"
-
+// The recorder's end of memlens/region.h.
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -8,9 +7,11 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/region.h"
+#include "record/jobs/side_job.h"
 #include "record/system/shared_log.h"
 
 #define PATH_SIZE_MAX 4096
+#define ROUND_NS (NS_PER_SECOND / 100) // The log is small, so it is drained often while in use.
 #define MARKS_AT_ONCE 2048
 #define REAP_NS (NS_PER_SECOND / 20) // How often to look for threads that have ended.
 
@@ -21,13 +22,14 @@ struct position {
 };
 
 struct region_log {
+    const struct job_context *context;
     struct shared_log shared;
     bool written[MEMLENS_NAMES];
     struct position positions[MEMLENS_THREADS];
     GArray *marks; // Of struct mark: those of the thread that is being drained.
     uint64_t reaped;
     uint64_t drained; // When the last drain began. The samples in the file are all earlier.
-    bool in_use;
+    bool in_use;      // A thread has made marks, and still runs.
 };
 
 static void reset_queue(struct region_log *log, unsigned index)
@@ -37,11 +39,13 @@ static void reset_queue(struct region_log *log, unsigned index)
     log->positions[index] = (struct position){.chunk = MEMLENS_CHUNKS};
 }
 
-struct region_log *region_log_create(GPtrArray *notes)
+static void *create_early(struct job_context *context, G_GNUC_UNUSED GError **error)
 {
+    if (!context->request->command)
+        return NULL;
     g_autofree struct region_log *log = g_new0(struct region_log, 1);
     if (!shared_log_open(&log->shared, sizeof(struct memlens_shared))) {
-        sentences_add(notes,
+        sentences_add(context->notes,
                       "Any regions that the command marks are not recorded, because their log "
                       "could not be made: %s.",
                       g_strerror(errno));
@@ -51,19 +55,22 @@ struct region_log *region_log_create(GPtrArray *notes)
     shared->summary = (struct memlens_summary){.layout = MEMLENS_LAYOUT, .drains = 1};
     for (unsigned i = 0; i < MEMLENS_THREADS; i++)
         reset_queue(log, i);
+    log->context = context;
     log->marks = g_array_new(false, false, sizeof(struct mark));
     return g_steal_pointer(&log);
 }
 
-void region_log_destroy(struct region_log *log)
+static void destroy(void *self)
 {
+    struct region_log *log = self;
     shared_log_close(&log->shared);
     g_array_unref(log->marks);
     g_free(log);
 }
 
-char **region_log_offer(const struct region_log *log, pid_t holder, char **environment)
+static char **offer(const void *self, pid_t holder, char **environment)
 {
+    const struct region_log *log = self;
     return shared_log_offer(&log->shared, holder, MEMLENS_REGION_VARIABLE, environment);
 }
 
@@ -145,8 +152,12 @@ static void free_thread(struct region_log *log, unsigned index)
     __atomic_store_n(&shared->rings[index].tid, 0, __ATOMIC_RELEASE);
 }
 
-void region_log_drain(struct region_log *log, struct writer *writer)
+// Moves the marks so far to the recording.
+static void begin_round(void *self, G_GNUC_UNUSED const struct round *round)
 {
+    struct region_log *log = self;
+    if (log->context->full)
+        return;
     struct memlens_shared *shared = log->shared.bytes;
     const uint64_t now = now_in_ns();
     const bool reaps = now - log->reaped > REAP_NS;
@@ -159,7 +170,7 @@ void region_log_drain(struct region_log *log, struct writer *writer)
             continue;
         log->in_use = true;
         const bool gone = reaps && kill((pid_t)(tid & INT32_MAX), 0) < 0 && errno == ESRCH;
-        drain_thread(log, i, tid, writer);
+        drain_thread(log, i, tid, log->context->writer);
         if (gone)
             free_thread(log, i);
     }
@@ -167,13 +178,16 @@ void region_log_drain(struct region_log *log, struct writer *writer)
     __atomic_fetch_add(&shared->summary.drains, 1, __ATOMIC_RELEASE);
 }
 
-bool region_log_is_in_use(const struct region_log *log)
+static uint64_t round_length(const void *self)
 {
-    return log->in_use;
+    const struct region_log *log = self;
+    return log->in_use ? ROUND_NS : UINT64_MAX;
 }
 
-void region_log_add_notes(const struct region_log *log, GPtrArray *notes)
+static void finish(void *self)
 {
+    const struct region_log *log = self;
+    GPtrArray *notes = log->context->notes;
     const struct memlens_summary summary = *(const struct memlens_summary *)log->shared.bytes;
     if (summary.dropped)
         sentences_add(notes, "%" PRIu64 " marks of regions found no room and were dropped.",
@@ -184,3 +198,12 @@ void region_log_add_notes(const struct region_log *log, GPtrArray *notes)
                       "left for the log: see ulimit -v.",
                       summary.unmapped);
 }
+
+const struct side_job region_log_job = {
+    .create_early = create_early,
+    .destroy = destroy,
+    .offer = offer,
+    .round_length = round_length,
+    .begin_round = begin_round,
+    .finish = finish,
+};

@@ -1,11 +1,13 @@
-#include "record/jobs/symbol_capture.h"
-
+// Keeps what a report will need to name the samples: the files of a process can be reached only
+// while it lives, and kernel symbols only during this boot.
 #include "aggregate/references.h"
 #include "base/files.h"
 #include "base/order.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "record/code/moved_text.h"
 #include "record/jit/jit_capture.h"
+#include "record/jobs/side_job.h"
 #include "record/system/proc_maps.h"
 #include "session/session.h"
 #include "symbolize/common/cache.h"
@@ -14,6 +16,7 @@
 #include "symbolize/symbol_text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,6 +32,7 @@ struct mapped_file {
 };
 
 struct symbol_capture {
+    const struct job_context *context;
     GHashTable *files;       // By build id: a descriptor plus one, or 0 where its path will do.
     GHashTable *debug_files; // Likewise a descriptor, for those that only a container has.
     GHashTable *inodes;      // Of struct build_id.
@@ -44,22 +48,25 @@ static void close_held(void *descriptor)
         close(GPOINTER_TO_INT(descriptor) - 1);
 }
 
-struct symbol_capture *symbol_capture_create(bool with_callers)
+static void *create(struct job_context *context)
 {
     struct symbol_capture *capture = g_new(struct symbol_capture, 1);
     *capture = (struct symbol_capture){
+        .context = context,
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
         .inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .debug_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
         .jits = jit_capture_create(),
         .began = now_in_ns(),
-        .mappings = with_callers ? g_array_new(false, false, sizeof(struct mapped_file)) : NULL,
+        .mappings =
+            context->request->allocs ? g_array_new(false, false, sizeof(struct mapped_file)) : NULL,
     };
     return capture;
 }
 
-void symbol_capture_destroy(struct symbol_capture *capture)
+static void destroy(void *self)
 {
+    struct symbol_capture *capture = self;
     g_hash_table_unref(capture->files);
     g_hash_table_unref(capture->inodes);
     g_hash_table_unref(capture->debug_files);
@@ -126,10 +133,10 @@ static void hold_file(struct symbol_capture *capture, struct sideband *map, cons
         g_hash_table_insert(capture->files, g_strdup(id), GINT_TO_POINTER(holds ? fd + 1 : 0));
 }
 
-void symbol_capture_see(struct symbol_capture *capture, struct sideband *map, const char *inode)
+// Opens and holds the file behind a mapping, and sets the build id if it has none. `inode` is any
+// text that is the same for one file, or NULL.
+static void see_code(struct symbol_capture *capture, struct sideband *map, const char *inode)
 {
-    if (!map->executable)
-        return;
     // Only the build id tells a library in a memfd from a JIT's memory, and /proc does not give it.
     if (!map->timestamp && !map->shared && g_str_has_prefix(map->name, MEMFD_PREFIX))
         hold_file(capture, map, inode);
@@ -148,14 +155,42 @@ void symbol_capture_see(struct symbol_capture *capture, struct sideband *map, co
     }
 }
 
-void symbol_capture_see_sample(struct symbol_capture *capture, uint32_t pid, uint64_t address)
+static void complete_mapping(void *self, struct sideband *map)
 {
-    jit_capture_see_sample(capture->jits, pid, address);
+    struct symbol_capture *capture = self;
+    if (!map->executable || map->kernel)
+        return;
+    const bool moved = moved_text_restore(map);
+    if (!map->timestamp) { // It is from /proc, and will be written as we leave it.
+        g_autofree char *inode =
+            g_strdup_printf("%x:%x %" PRIu64, map->major, map->minor, map->inode);
+        see_code(capture, map, moved ? NULL : inode);
+        return;
+    }
+    // The kernel's record is written unchanged. A later one puts the file back in the place of its
+    // copy, for perf too.
+    if (moved) {
+        map->timestamp++;
+        writer_add_sideband(capture->context->writer, map);
+    }
+    const bool had_id = map->build_id.size;
+    see_code(capture, map, NULL);
+    if (!had_id && map->build_id.size)
+        writer_add_build_id(capture->context->writer, map->name, &map->build_id, false);
 }
 
-void symbol_capture_poll(struct symbol_capture *capture)
+static void see_sample(void *self, const uint8_t *sample)
 {
-    jit_capture_poll(capture->jits);
+    const struct symbol_capture *capture = self;
+    const struct sample_start start = sample_start_of(sample);
+    jit_capture_see_sample(capture->jits, start.pid, start.ip);
+}
+
+static void reach(void *self, enum moment moment)
+{
+    const struct symbol_capture *capture = self;
+    if (moment == MOMENT_POLL)
+        jit_capture_poll(capture->jits);
 }
 
 static bool keep_file(struct symbol_capture *capture, struct build_id id, const char *path,
@@ -255,9 +290,19 @@ static void keep_checksums(const struct session *session, bool all, uint64_t beg
     }
 }
 
-void symbol_capture_keep(struct symbol_capture *capture, const char *path, const GArray *callers,
-                         uint64_t cache_size, struct writer *writer, GPtrArray *notes)
+// Reads the recording back. Attaches the symbols that its samples need, and caches their binaries,
+// and those that allocated memory.
+static void finish(void *self)
 {
+    struct symbol_capture *capture = self;
+    const struct job_context *context = capture->context;
+    if (!context->output)
+        return;
+    const GArray *callers = context->callers;
+    const uint64_t cache_size = context->request->cache_size;
+    struct writer *writer = context->writer;
+    GPtrArray *notes = context->notes;
+    g_autofree char *path = file_path_of(context->output->fd);
     g_autoptr(GError) error = NULL;
     struct session_request request = {
         .detail = CELLS_NONE, .needs = NEEDS_NO_DECODING, .threads = 1};
@@ -297,3 +342,12 @@ void symbol_capture_keep(struct symbol_capture *capture, const char *path, const
             jit_capture_keep(capture->jits, GPOINTER_TO_UINT(pid), addresses, writer, notes);
     }
 }
+
+const struct side_job symbol_capture_job = {
+    .create = create,
+    .destroy = destroy,
+    .reach = reach,
+    .complete_mapping = complete_mapping,
+    .see_sample = see_sample,
+    .finish = finish,
+};

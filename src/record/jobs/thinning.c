@@ -1,9 +1,13 @@
-#include "record/jobs/thinning.h"
-
+// Keeps a recording within 20 MB a second, however many CPUs turn out to be busy. Of a round with
+// too many samples, each is kept with a chance of one in k and has its period multiplied by k, so
+// that every sum weighted by period stays unbiased.
+//
+// Lowering the events' frequency instead would not do: PERF_EVENT_IOC_PERIOD does not reach the
+// copies of an event that running threads have inherited.
 #include "base/quantity.h"
 #include "base/text.h"
-#include "perfdata/format.h"
-#include "perfdata/sample_start.h"
+#include "record/events/task_filter.h"
+#include "record/jobs/side_job.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,105 +19,105 @@
 #define ROUND_BYTES_MIN 16e3  // Even a round that comes right after another may keep these.
 
 struct thinning {
-    bool has_budget;
-    size_t period_offset;
+    struct job_context *context;
     GRand *random;
     double credit;           // The bytes that may still be written.
     uint64_t credited;       // The time up to which `credit` has been earned. 0 at first.
     uint64_t oldest, newest; // Times of samples.
-    uint64_t shown;          // Bytes, in this round.
     int32_t one_in;
     uint64_t taken, kept;
+    uint8_t scaled[RECORD_SIZE_MAX]; // The last sample whose period was changed.
 };
 
-// The events of one back end agree in it.
-static size_t period_offset(const struct plan *plan)
+// All samples are kept if the user has said how often to sample.
+static void *create(struct job_context *context)
 {
-    uint64_t fields = 0;
-    for (guint i = 0; i < plan->events->len; i++)
-        fields |= ((const struct plan_event *)plan->events->pdata[i])->attr.sample_type;
-    return sample_period_offset(fields);
-}
-
-struct thinning *thinning_create(const struct setup *setup)
-{
+    if (plan_rate_is_given(&context->setup->request))
+        return NULL;
     struct thinning *thinning = g_new(struct thinning, 1);
-    *thinning = (struct thinning){.has_budget = !plan_rate_is_given(&setup->request),
-                                  .period_offset = period_offset(setup->plan),
-                                  .random = g_rand_new_with_seed(1),
-                                  .credit = SAVINGS_MAX,
-                                  .oldest = UINT64_MAX,
-                                  .one_in = 1};
+    *thinning = (struct thinning){context, g_rand_new_with_seed(1), .credit = SAVINGS_MAX,
+                                  .oldest = UINT64_MAX, .one_in = 1};
     return thinning;
 }
 
-void thinning_destroy(struct thinning *thinning)
+static void destroy(void *self)
 {
+    struct thinning *thinning = self;
     g_rand_free(thinning->random);
     g_free(thinning);
 }
 
-bool thinning_has_budget(const struct thinning *thinning)
+// Returns the bytes that all samples of the round would take in the file.
+static uint64_t measure_round(struct thinning *thinning, const struct round *round)
 {
-    return thinning->has_budget;
+    const struct job_context *context = thinning->context;
+    uint64_t size = 0;
+    for (unsigned i = 0; i < round->count; i++) {
+        const uint8_t *record;
+        for (uint64_t at = ring_tail(&round->rings[i]);
+             (record = ring_next(&round->rings[i], &at, round->heads[i], round->scratch));) {
+            if (record_header(record).type != PERF_RECORD_SAMPLE ||
+                !task_filter_keeps(context->task_filter, record))
+                continue;
+            const struct sample_start start = sample_start_of(record);
+            size += context->rewritten_size ?: start.header.size;
+            thinning->oldest = MIN(thinning->oldest, start.time);
+            thinning->newest = MAX(thinning->newest, start.time);
+        }
+    }
+    return size;
 }
 
-void thinning_show(struct thinning *thinning, const uint8_t *sample, size_t size)
+static void begin_round(void *self, const struct round *round)
 {
-    struct sample_start start;
-    memcpy(&start, sample, sizeof start);
-    thinning->shown += size;
-    thinning->oldest = MIN(thinning->oldest, start.time);
-    thinning->newest = MAX(thinning->newest, start.time);
-}
-
-void thinning_settle(struct thinning *thinning)
-{
-    if (!thinning->shown)
+    struct thinning *thinning = self;
+    thinning->credit -= (double)thinning->context->added_size;
+    thinning->context->added_size = 0;
+    const uint64_t size = measure_round(thinning, round);
+    if (!size)
         return;
     const uint64_t elapsed = thinning->newest - (thinning->credited ?: thinning->oldest);
     const double credit =
         MIN(thinning->credit, SAVINGS_MAX) + BYTES_PER_SECOND * (double)elapsed / NS_PER_SECOND;
-    thinning->one_in = (int32_t)ceil((double)thinning->shown / MAX(credit, ROUND_BYTES_MIN));
-    thinning->credit = credit - (double)thinning->shown / thinning->one_in;
+    thinning->one_in = (int32_t)ceil((double)size / MAX(credit, ROUND_BYTES_MIN));
+    thinning->credit = credit - (double)size / thinning->one_in;
     thinning->credited = thinning->newest;
-    thinning->shown = 0;
 }
 
 // Samples are picked at random. Keeping every k-th could keep only the loads, where loads and
 // stores alternate.
-bool thinning_keeps(struct thinning *thinning)
+static const uint8_t *filter_sample(void *self, const uint8_t *sample)
 {
+    struct thinning *thinning = self;
     thinning->taken++;
     if (thinning->one_in > 1 && g_rand_int_range(thinning->random, 0, thinning->one_in))
-        return false;
+        return NULL;
     thinning->kept++;
-    return true;
-}
-
-void thinning_spend(struct thinning *thinning, size_t size)
-{
-    thinning->credit -= (double)size;
-}
-
-const uint8_t *thinning_scale(const struct thinning *thinning, const uint8_t *sample,
-                              uint8_t *scratch)
-{
     if (thinning->one_in == 1)
         return sample;
+    const size_t offset = thinning->context->setup->period_offset;
     uint64_t period;
-    memcpy(&period, sample + thinning->period_offset, sizeof period);
+    memcpy(&period, sample + offset, sizeof period);
     period *= (uint64_t)thinning->one_in;
-    memmove(scratch, sample, record_header(sample).size);
-    memcpy(scratch + thinning->period_offset, &period, sizeof period);
-    return scratch;
+    memcpy(thinning->scaled, sample, record_header(sample).size);
+    memcpy(thinning->scaled + offset, &period, sizeof period);
+    return thinning->scaled;
 }
 
-void thinning_add_note(const struct thinning *thinning, GPtrArray *notes)
+static void finish(void *self)
 {
+    const struct thinning *thinning = self;
     if (thinning->kept < thinning->taken)
-        sentences_add(notes,
+        sentences_add(thinning->context->notes,
                       "To stay within %d MB/s, %" PRIu64 " of %" PRIu64 " samples were kept, at "
                       "random, and their periods raised to match; --freq or --period keeps all.",
                       PROMISED_MB_PER_SECOND, thinning->kept, thinning->taken);
 }
+
+const struct side_job thinning_job = {
+    .create = create,
+    .destroy = destroy,
+    .begin_round = begin_round,
+    .filter_sample = filter_sample,
+    .finish = finish,
+};

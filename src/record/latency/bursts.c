@@ -196,8 +196,9 @@ void bursts_admit(const struct bursts *bursts, uint32_t tgid)
     bpf_map_update_elem(map_named(bursts, "admitted"), &tgid, &(bool){true}, BPF_ANY);
 }
 
-bool bursts_read_kernel_page(const struct bursts *bursts, uint64_t address, uint8_t *page)
+bool bursts_read_kernel_page(const void *self, uint64_t address, uint8_t *page)
 {
+    const struct bursts *bursts = self;
     const bool done = run_program(bursts, "read_kernel_page", address);
     if (done)
         memcpy(page, bursts->mapped[MAP_KERNEL_PAGE].start, PAGE_BYTES);
@@ -242,7 +243,7 @@ void bursts_admit(const struct bursts *bursts, uint32_t tgid)
     g_assert_not_reached();
 }
 
-bool bursts_read_kernel_page(const struct bursts *bursts, uint64_t address, uint8_t *page)
+bool bursts_read_kernel_page(const void *self, uint64_t address, uint8_t *page)
 {
     g_assert_not_reached();
 }

@@ -30,5 +30,6 @@ void bursts_collect(struct bursts *bursts, burst_sink *take, void *context);
 // With the setting `only_admitted`, lets bursts run in the process of that `tgid` too.
 void bursts_admit(const struct bursts *bursts, uint32_t tgid);
 
-// Copies the page of the kernel that holds `address`. False unless it is RAM.
-bool bursts_read_kernel_page(const struct bursts *bursts, uint64_t address, uint8_t *page);
+// Copies the page of the kernel that holds `address`. False unless it is RAM. It is a
+// read_kernel_page, with a struct bursts as `self`.
+bool bursts_read_kernel_page(const void *self, uint64_t address, uint8_t *page);

@@ -2,10 +2,10 @@
 
 #include "base/quantity.h"
 #include "perfdata/format.h"
-#include "perfdata/sample_start.h"
 #include "perfdata/throttling.h"
 #include "record/periods/period_choice.h"
 #include "record/system/event_reading.h"
+#include "record/system/ring.h"
 #include "record/system/system_counters.h"
 
 #include <string.h>

@@ -1,0 +1,57 @@
+// Writes the system's counters once a second, and at the end the CPU time that was used.
+#include "base/quantity.h"
+#include "record/jobs/side_job.h"
+#include "record/system/system_counters.h"
+
+#define INTERVAL_NS (NS_PER_SECOND * 95 / 100) // The next round ends up to a tenth later.
+
+struct counter_readings {
+    const struct job_context *context;
+    struct counters first;
+    uint64_t last_time;
+};
+
+static void *create(struct job_context *context)
+{
+    return g_memdup2(&(struct counter_readings){context}, sizeof(struct counter_readings));
+}
+
+static void reach(void *self, enum moment moment)
+{
+    struct counter_readings *readings = self;
+    const bool is_due =
+        moment == MOMENT_ROUND_END && now_in_ns() - readings->last_time > INTERVAL_NS;
+    if (!is_due && moment != MOMENT_START && moment != MOMENT_STOPPED)
+        return;
+    const struct counters counters = system_counters_read(readings->context->host);
+    if (moment == MOMENT_START)
+        readings->first = counters;
+    readings->last_time = counters.time;
+    if (readings->context->output)
+        writer_add_counters(readings->context->writer, &counters);
+}
+
+// Stores the CPU time of the recorded tasks, or with -a of the whole machine. `diff` needs it,
+// since hardware samples do not show the time that is spent computing.
+static void finish(void *self)
+{
+    const struct counter_readings *readings = self;
+    const struct job_context *context = readings->context;
+    const struct plan_request *request = &context->setup->request;
+    if (context->request->delay || request->cpus || host_is_simulated(context->host))
+        return;
+    const struct counters now = system_counters_read(context->host);
+    const uint64_t time = request->scope == SCOPE_CPUS
+                              ? system_counters_busy_time(&readings->first, &now)
+                              : events_read_task_time(context->events);
+    g_autoptr(GBytes) attachment = g_bytes_new(&time, sizeof time);
+    if (time)
+        writer_add_attachment(context->writer, ATTACHMENT_CPU_TIME, attachment);
+}
+
+const struct side_job counters_job = {
+    .create = create,
+    .destroy = g_free,
+    .reach = reach,
+    .finish = finish,
+};
