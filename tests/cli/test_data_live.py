@@ -29,12 +29,20 @@ class Live(Case):
         return [row for row in rows if row["share"] > 0.02]
 
     def test_planted_sharing_and_its_controls(self):
-        planted = compiled(shared("workloads/planted.c"), "-O2", "-g", "-pthread")
-        kinds = {"fs_plain": ["false"], "fs_lock": ["false"], "true_lock": ["true"]}
-        for name in *kinds, "n_padded_plain", "n_padded_lock", "n_readonly", "n_one_cpu":
-            found = [row["kind"] for row in self.sharing(planted, name)]
-            evidence = [self.memlens(view).stdout for view in ("sharing", "report")]
-            self.assertEqual(found, kinds.get(name, []), "\n".join([name, *evidence]))
+        planted = compiled(FIXTURES / "sharing.c", "-D_GNU_SOURCE", "-O2", "-g", "-pthread")
+        views = ["sharing"], ["report", "--by", "thread,cpu,function"]
+        for name, arguments, kinds in [
+            ("neighbouring words", ("add", 1, 1), ["false"]),
+            ("neighbouring words, locked", ("lock", 1, 1), ["false"]),
+            ("one word", ("lock", 0, 1), ["true"]),
+            ("padded", ("add", 16, 1), []),
+            ("padded and locked", ("lock", 16, 1), []),
+            ("only read", ("read", 1, 1), []),
+            ("one CPU", ("lock", 1, 0), []),
+        ]:
+            found = [row["kind"] for row in self.sharing(planted, *arguments)]
+            evidence = [self.memlens(*view).stdout for view in views]
+            self.assertEqual(found, kinds, "\n".join([name, *evidence]))
 
     def test_no_finding_without_evidence(self):
         planted = compiled(shared("workloads/planted.c"), "-O2", "-g", "-pthread")
