@@ -87,7 +87,6 @@ libmemlens_a_SOURCES = \
 	src/cli/timeline.c \
 	src/cli/top.c \
 	src/cli/view.c src/cli/view.h \
-	src/doctor/checks.c src/doctor/checks.h \
 	src/doctor/diagnosis.c src/doctor/diagnosis.h \
 	src/doctor/expectations.c src/doctor/expectations.h \
 	src/doctor/folder.c src/doctor/folder.h \
@@ -152,10 +151,8 @@ libmemlens_a_SOURCES = \
 	src/record/code/running_code.c src/record/code/running_code.h \
 	src/record/command/account.c src/record/command/account.h \
 	src/record/command/descendants.c src/record/command/descendants.h \
-	src/record/command/log_holder.c src/record/command/log_holder.h \
 	src/record/command/signals.c src/record/command/signals.h \
 	src/record/command/workload.c src/record/command/workload.h \
-	src/record/events/clock_events.c src/record/events/clock_events.h \
 	src/record/events/dry_run.c src/record/events/dry_run.h \
 	src/record/events/events.c src/record/events/events.h \
 	src/record/events/machine.c \
@@ -169,7 +166,6 @@ libmemlens_a_SOURCES = \
 	src/record/jobs/alloc_reach.c src/record/jobs/alloc_reach.h \
 	src/record/jobs/counters.c \
 	src/record/jobs/coverage.c \
-	src/record/jobs/cpu_times.c src/record/jobs/cpu_times.h \
 	src/record/jobs/load_timer.c \
 	src/record/jobs/page_watch.c \
 	src/record/jobs/region_log.c \
@@ -177,7 +173,6 @@ libmemlens_a_SOURCES = \
 	src/record/jobs/side_job.h \
 	src/record/jobs/symbol_capture.c \
 	src/record/jobs/thinning.c \
-	src/record/jobs/tick_clock.c src/record/jobs/tick_clock.h \
 	src/record/latency/bpf/protocol.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
 	src/record/latency/bursts.c src/record/latency/bursts.h \

@@ -4,13 +4,27 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 // Reads /proc/PID/task/TID/NAME. A NUL follows the bytes. NULL if the thread has ended.
 GBytes *proc_read_of_thread(uint32_t pid, uint32_t tid, const char *name, size_t size_max);
 
-// Splits the text of a `stat` file, from the field after the name, which may itself hold spaces.
-// The result is for g_strfreev(), and is empty for NULL or for other text.
-char **proc_stat_fields(const char *text);
+// What /proc/PID/stat tells of a process. Times are in ns, though it counts hundredths of a second.
+struct proc_stat {
+    pid_t pid, parent, session;
+    char name[16];
+    bool stopped, exiting;
+    bool ended; // All its threads have. The main one may end before the others.
+    uint64_t user_time, kernel_time; // With those of the children that it has reaped.
+    uint64_t started; // Since boot. It tells a process from a later one with its pid.
+};
+
+// False for other text, or if there is no such process.
+bool proc_stat_parse(const char *text, struct proc_stat *process);
+bool proc_stat_read(pid_t pid, struct proc_stat *process);
+
+// The times in /proc are in ticks.
+uint64_t proc_ticks_to_ns(uint64_t ticks);
 
 // The last number on the line that begins with `start`, or 0.
 uint64_t proc_last_number(const char *text, const char *start);

@@ -1,7 +1,7 @@
 // What must be true of a recording of the planted workload.
 #pragma once
 
-#include "doctor/checks.h"
+#include "doctor/diagnosis.h"
 #include "session/session.h"
 
 // The keys that the session must be made with.

@@ -1,7 +1,7 @@
 // Records the planted workload, and checks the figures against what must be true of it.
 #pragma once
 
-#include "doctor/checks.h"
+#include "doctor/diagnosis.h"
 #include "record/events/setup.h"
 
 #define PLANTED_OPTION "planted-workload" // Of `memlens doctor`, which then runs it.

@@ -1,7 +1,7 @@
 // Finds what this user can sample on this machine, by planning it as the recorder would.
 #pragma once
 
-#include "doctor/checks.h"
+#include "doctor/diagnosis.h"
 #include "memlens/backend.h"
 #include "memlens/plan.h"
 

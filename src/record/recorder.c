@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "memlens/error.h"
 #include "record/code/code_capture.h"
-#include "record/command/log_holder.h"
 #include "record/events/task_filter.h"
 #include "record/latency/bursts.h"
 #include "record/rounds.h"

@@ -196,7 +196,7 @@ bool rounds_run(struct recorder *recorder, GError **error)
         flushed = now_in_ns();
         if (!writer_flush(context->writer, error))
             return false;
-        if (request->pids && !any_process_runs(context->host, request->pids))
+        if (request->pids && !any_process_runs(request->pids))
             break;
     }
     recorder->reached_limit = !recorder->signals.interrupted;

@@ -74,7 +74,7 @@ void fuzz_program(const uint8_t *data, size_t size)
         return;
     }
     g_autofree char *text = g_strndup((const char *)data, size);
-    g_strfreev(proc_stat_fields(text));
+    proc_stat_parse(text, &(struct proc_stat){0});
     struct sideband map;
     g_assert_true(!proc_maps_parse_line(text, &map) || *map.name);
 }

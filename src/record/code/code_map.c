@@ -103,6 +103,14 @@ static const struct unwind_table *table_of(struct code_map *map, const struct ma
     return known->table;
 }
 
+const struct unwind_table *code_map_known_table(const struct code_map *map,
+                                                const struct image *image)
+{
+    return image->id < map->tables->len
+               ? g_array_index(map->tables, struct image_table, image->id).table
+               : NULL;
+}
+
 bool code_map_locate(void *context, uint64_t address, struct unwind_place *place)
 {
     struct code_view *view = context;

@@ -34,6 +34,10 @@ struct code_view {
 // A file's table is read when it is first needed, and lives as long as the map.
 unwind_locate code_map_locate;
 
+// The image's table if that has been read already, or else NULL.
+const struct unwind_table *code_map_known_table(const struct code_map *map,
+                                                const struct image *image);
+
 // The file or vDSO that a process has mapped. The finder owns the result. NULL if it is not found.
 struct elf_file *code_map_find_file(struct finder *finder, const struct mapping *mapping,
                                     uint32_t pid);

@@ -12,8 +12,9 @@
 #define DECODED_BYTES_MAX (8 << 20)
 
 struct code_file {
-    struct image_symbols symbols; // Its `finder` is its own, or NULL before the first search.
-    struct unwind_table *table;
+    struct image_symbols symbols;     // Its `finder` is its own, or NULL before the first search.
+    const struct unwind_table *table; // The map's if stacks are unwound, or else the next.
+    struct unwind_table *own_table;
     uint32_t tried_pid; // The last process that it was looked for through.
 };
 
@@ -64,7 +65,7 @@ static void close_file(struct code_file *file)
 {
     image_symbols_clear(&file->symbols);
     g_clear_pointer(&file->symbols.finder, finder_destroy);
-    g_clear_pointer(&file->table, unwind_table_destroy);
+    g_clear_pointer(&file->own_table, unwind_table_destroy);
 }
 
 // NULL if it is not found.
@@ -78,9 +79,10 @@ static struct code_file *open_file(const struct running_code *code, const struct
         close_file(file);
         struct finder *finder = finder_create(&no_options);
         struct elf_file *binary = code_map_find_file(finder, mapping, pid);
-        *file = (struct code_file){{image, finder, .origin = {binary, .has_segments = true}},
-                                   binary ? unwind_table_create(binary, NULL) : NULL,
-                                   pid};
+        const struct unwind_table *known = binary ? code_map_known_table(code->map, image) : NULL;
+        struct unwind_table *own = binary && !known ? unwind_table_create(binary, NULL) : NULL;
+        *file = (struct code_file){
+            {image, finder, .origin = {binary, .has_segments = true}}, known ?: own, own, pid};
     }
     return file->table ? file : NULL;
 }

@@ -1,9 +1,7 @@
 #include "record/command/descendants.h"
 
-#include "base/proc_files.h"
 #include "base/quantity.h"
 
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,40 +10,15 @@
 // /proc gives a start in ticks, and the kernel writes the fork record a little after it.
 #define START_ERROR_NS (NS_PER_SECOND / 2)
 
-// Fields of /proc/PID/stat, from the one after the name.
-enum {
-    STAT_STATE = 0,
-    STAT_PARENT = 1,
-    STAT_SESSION = 3,
-    STAT_THREADS = 17,
-    STAT_START = 19,
-};
-
 struct descendants {
     GHashTable *starts; // By pid: a uint64_t, when it started. Some may have ended.
     guint prune_at;     // At this size, those that have ended are removed.
     uint64_t forks;
 };
 
-// False if it has ended. A main thread may end before the others.
-static bool read_process(pid_t pid, struct descendant *process)
+static bool read_running(pid_t pid, struct proc_stat *process)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid), *text = NULL;
-    g_file_get_contents(path, &text, NULL, NULL);
-    g_auto(GStrv) fields = proc_stat_fields(text);
-    if (g_strv_length(fields) <= STAT_START)
-        return false;
-    *process = (struct descendant){
-        .pid = pid,
-        .parent = (pid_t)g_ascii_strtoll(fields[STAT_PARENT], NULL, 10),
-        .session = (pid_t)g_ascii_strtoll(fields[STAT_SESSION], NULL, 10),
-        .started = g_ascii_strtoull(fields[STAT_START], NULL, 10) *
-                   (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK)),
-        .stopped = fields[STAT_STATE][0] == 'T',
-    };
-    *strrchr(text, ')') = '\0';
-    g_strlcpy(process->name, strchr(text, '(') + 1, sizeof process->name);
-    return fields[STAT_STATE][0] != 'Z' || g_ascii_strtoull(fields[STAT_THREADS], NULL, 10) > 1;
+    return proc_stat_read(pid, process) && !process->ended;
 }
 
 static void add(struct descendants *descendants, pid_t pid, uint64_t started)
@@ -58,8 +31,8 @@ struct descendants *descendants_create(pid_t command)
 {
     struct descendants *descendants = g_new(struct descendants, 1);
     *descendants = (struct descendants){g_hash_table_new_full(NULL, NULL, NULL, g_free), PRUNE_MIN};
-    struct descendant process;
-    if (read_process(command, &process) && process.parent == getpid())
+    struct proc_stat process;
+    if (read_running(command, &process) && process.parent == getpid())
         add(descendants, command, process.started);
     return descendants;
 }
@@ -77,8 +50,8 @@ static bool is_same_start(uint64_t first, uint64_t second)
 
 static gboolean has_ended(void *pid, void *started, G_GNUC_UNUSED void *context)
 {
-    struct descendant process;
-    return !read_process(GPOINTER_TO_INT(pid), &process) ||
+    struct proc_stat process;
+    return !read_running(GPOINTER_TO_INT(pid), &process) ||
            !is_same_start(process.started, *(const uint64_t *)started);
 }
 
@@ -121,13 +94,13 @@ bool descendants_run(struct descendants *descendants)
 
 static GArray *read_all_processes(void)
 {
-    GArray *all = g_array_new(false, false, sizeof(struct descendant));
+    GArray *all = g_array_new(false, false, sizeof(struct proc_stat));
     g_autoptr(GDir) folder = g_dir_open("/proc", 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         guint64 pid;
-        struct descendant process;
+        struct proc_stat process;
         if (g_ascii_string_to_unsigned(name, 10, 1, INT32_MAX, &pid, NULL) &&
-            read_process((pid_t)pid, &process))
+            read_running((pid_t)pid, &process))
             g_array_append_val(all, process);
     }
     return all;
@@ -142,12 +115,12 @@ static bool is_known(const struct descendants *descendants, pid_t pid)
 // of known processes are added too.
 GArray *descendants_list(struct descendants *descendants)
 {
-    GArray *list = g_array_new(false, false, sizeof(struct descendant));
+    GArray *list = g_array_new(false, false, sizeof(struct proc_stat));
     prune(descendants);
     if (!g_hash_table_size(descendants->starts))
         return list;
     g_autoptr(GArray) all = read_all_processes();
-    const struct descendant *processes = (const void *)all->data;
+    const struct proc_stat *processes = (const void *)all->data;
     for (guint known = 0; known != g_hash_table_size(descendants->starts);) {
         known = g_hash_table_size(descendants->starts);
         for (guint i = 0; i < all->len; i++) {

@@ -3,18 +3,12 @@
 // would change the parent that a daemon sees.
 #pragma once
 
+#include "base/proc_files.h"
 #include "perfdata/sideband.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-struct descendant {
-    pid_t pid, parent, session;
-    uint64_t started; // In ns since boot. It tells a process from a later one with its pid.
-    bool stopped;
-    char name[16];
-};
 
 struct descendants;
 
@@ -31,5 +25,5 @@ uint64_t descendants_forks(const struct descendants *descendants);
 // Whether any of the known ones still runs. It is quick.
 bool descendants_run(struct descendants *descendants);
 
-// Those that still run, as struct descendant, by pid. It reads all of /proc, unless none does.
+// Those that still run, as struct proc_stat, by pid. It reads all of /proc, unless none does.
 GArray *descendants_list(struct descendants *descendants);

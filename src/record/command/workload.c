@@ -167,14 +167,14 @@ static bool signal_descendants(struct workload *workload, int signal, bool daemo
                                bool parents_first, GHashTable *signalled)
 {
     g_autoptr(GArray) list = descendants_list(workload->descendants);
-    const struct descendant *processes = (const void *)list->data;
+    const struct proc_stat *processes = (const void *)list->data;
     g_autoptr(GHashTable) to_end = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < list->len; i++) {
         if (daemons_too || processes[i].session == getsid(0) || processes[i].pid == workload->pid)
             g_hash_table_add(to_end, GINT_TO_POINTER(processes[i].pid));
     }
     for (guint i = 0; i < list->len; i++) {
-        const struct descendant *process = &processes[i];
+        const struct proc_stat *process = &processes[i];
         if (!g_hash_table_contains(to_end, GINT_TO_POINTER(process->pid)) ||
             (parents_first && g_hash_table_contains(to_end, GINT_TO_POINTER(process->parent))))
             continue;
@@ -218,7 +218,7 @@ char *workload_name_survivors(struct workload *workload)
         return NULL;
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < MIN(list->len, NAMES_MAX); i++) {
-        const struct descendant *process = &g_array_index(list, struct descendant, i);
+        const struct proc_stat *process = &g_array_index(list, struct proc_stat, i);
         g_autofree char *name = text_printable(process->name, false);
         g_string_append_printf(text, "%s%s (%d)", i ? ", " : "", name, process->pid);
     }

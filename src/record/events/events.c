@@ -3,7 +3,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
-#include "record/events/clock_events.h"
 #include "record/latency/bursts.h"
 #include "record/system/event_reading.h"
 #include "record/system/tasks.h"
@@ -423,7 +422,7 @@ uint64_t events_read_totals(struct events *events, GArray *averages, GPtrArray *
         if (event->divisor && rate_of(reading) > 0 && before.running) {
             struct counted_average average = {event->average, event->attr.type,
                                               rate_of(before) / rate_of(reading)};
-            if (event->average == AVERAGE_CLOCK_GHZ) { // See clock_events.h.
+            if (event->average == AVERAGE_CLOCK_GHZ) { // See add_clock_events() in setup.c.
                 const struct plan_event *tsc = plan->pdata[i + 1 - CLOCK_EVENTS];
                 average.pmu_type = event->clock_of;
                 average.value *= rate_of(read_event(events, tsc, tsc));

@@ -1,8 +1,8 @@
 #include "record/events/setup.h"
 
+#include "arch/common/pmu.h"
 #include "base/quantity.h"
 #include "memlens/error.h"
-#include "record/events/clock_events.h"
 #include "record/latency/bursts.h"
 #include "record/latency/threshold.h"
 #include "record/system/ring.h"
@@ -19,6 +19,7 @@
 // workload's contexts as it goes.
 #define TASK_EVENTS_MAX 16384
 #define SPARE_DESCRIPTORS 64
+#define MSR_PMU "msr"
 // Samples with stacks fill a ring fast. Waking early leaves most of it for when we are kept
 // waiting.
 #define WAKEUP_BYTES_WITH_STACKS (256 << 10)
@@ -282,15 +283,52 @@ static bool fit_descriptors(struct host *host, struct setup *setup, GError **err
     return true;
 }
 
-// The clock rate is an extra, so it must never change how the samples are taken.
+// Adds events that measure the rate of the cores' clock, for --unit ns.
+//
+// They count three registers of the kernel's msr PMU. TSC ticks at a fixed rate. MPERF ticks at
+// that rate too, but only while the core is not idle, and APERF ticks with the core's real clock.
+// So the rate is APERF / MPERF * TSC / time. Unlike cycles / time, that is right on a CPU that is
+// partly idle. And it takes no performance counter, so the events that sample never have to take
+// turns.
+static bool add_clock_events(struct host *host, const struct plan_request *request,
+                             struct plan *plan, const struct plan_event *sampler)
+{
+    static const char *const names[CLOCK_EVENTS] = {"tsc", "aperf", "mperf"};
+    struct plan_request all_modes = *request; // This PMU cannot leave out either.
+    all_modes.user = all_modes.kernel = true;
+    for (size_t i = 0; i < CLOCK_EVENTS; i++) {
+        struct plan_event *event = plan_add_event(plan, host, &all_modes, MSR_PMU, 0);
+        g_array_unref(event->cpus);
+        event->cpus = g_array_copy(sampler->cpus);
+        event->average = AVERAGE_CLOCK_GHZ;
+        event->divisor = i + 1 == CLOCK_EVENTS;
+        event->clock_of = sampler->attr.type;
+        if (!pmu_set_alias(host, MSR_PMU, names[i], &event->attr) || plan_try(host, request, event))
+            return false;
+        plan_name_event(event, names[i]);
+    }
+    return true;
+}
+
+// Each PMU that samples gets them, so that a hybrid has a rate for each kind of core. The rate is
+// an extra, so it must never change how the samples are taken.
 static void add_clock(struct host *host, struct setup *setup)
 {
     GPtrArray *events = setup->plan->events;
     if (setup->tracker->per_cpu_only) // A count cannot be told apart by task.
         return;
-    const unsigned added = clock_events_add(host, &setup->request, setup->plan);
-    if (count_descriptors(setup) > MIN(host_limit(host, RLIMIT_NOFILE), TASK_EVENTS_MAX))
-        g_ptr_array_set_size(events, (gint)(events->len - added));
+    const guint before = events->len;
+    uint32_t last_type = PERF_TYPE_SOFTWARE;
+    bool added = true;
+    for (guint i = 0; added && i < before; i++) {
+        const struct plan_event *event = events->pdata[i];
+        if (!event->attr.sample_period || event->attr.type == last_type)
+            continue;
+        last_type = event->attr.type;
+        added = add_clock_events(host, &setup->request, setup->plan, event);
+    }
+    if (!added || count_descriptors(setup) > MIN(host_limit(host, RLIMIT_NOFILE), TASK_EVENTS_MAX))
+        g_ptr_array_set_size(events, (gint)before);
 }
 
 static void complete_attrs(const struct record_request *request, struct setup *setup)

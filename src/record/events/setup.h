@@ -5,6 +5,8 @@
 #include "arch/timer/timed_loads.h"
 #include "memlens/plan.h"
 
+#define CLOCK_EVENTS 3 // They measure the clock rate: TSC, APERF and MPERF, in that order.
+
 enum load_timing {
     TIMING_OFF,
     TIMING_IF_POSSIBLE, // Where the timer is used.

@@ -7,7 +7,6 @@
 #include "perfdata/alloc_events.h"
 #include "record/jobs/alloc_reach.h"
 #include "record/jobs/side_job.h"
-#include "record/jobs/tick_clock.h"
 #include "record/system/priority.h"
 #include "record/system/shared_log.h"
 
@@ -23,6 +22,20 @@
 #define WAITING_MAX 1024 // Payloads. While the disk is that far behind, the rings fill up.
 // The time that a program has to load its libraries, before it is called not followed.
 #define LOADING_NS (NS_PER_SECOND / 2)
+#define TICK_ANCHORS 256
+#define ANCHOR_TRIES 3
+
+struct tick_anchor {
+    uint64_t ticks, time;
+    double rate; // In ns a tick, since the anchor before.
+};
+
+// Turns readings of the time-stamp counter into CLOCK_MONOTONIC, by interpolating between moments
+// at which both were read. A later reading never gives an earlier time.
+struct tick_clock {
+    uint64_t count;
+    struct tick_anchor anchors[TICK_ANCHORS];
+};
 
 struct alloc_log {
     struct job_context *context;
@@ -50,6 +63,46 @@ struct alloc_log {
     GArray *sorted_callers; // Of uint64_t. It is filled at the end.
     struct alloc_reach_table *reach;
 };
+
+// Whether the kernel keeps time by that counter, and so knows that all CPUs agree on it.
+static bool tick_clock_is_usable(void)
+{
+    g_autofree char *source = NULL;
+    return alloc_read_ticks() &&
+           g_file_get_contents("/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                               &source, NULL, NULL) &&
+           g_str_equal(source, "tsc\n");
+}
+
+// Call it before the first reading is taken, and between taking any reading and converting it.
+static void tick_clock_update(struct tick_clock *clock)
+{
+    // The quickest try was not interrupted.
+    struct tick_anchor anchor = {0};
+    uint64_t quickest = UINT64_MAX;
+    for (unsigned i = 0; i < ANCHOR_TRIES; i++) {
+        const uint64_t before = alloc_read_ticks(), time = now_in_ns(), after = alloc_read_ticks();
+        if (after - before <= quickest) {
+            quickest = after - before;
+            anchor = (struct tick_anchor){before + quickest / 2, time};
+        }
+    }
+    const struct tick_anchor *last = &clock->anchors[(clock->count - 1) % TICK_ANCHORS];
+    if (clock->count && anchor.ticks > last->ticks)
+        anchor.rate = (double)(anchor.time - last->time) / (double)(anchor.ticks - last->ticks);
+    clock->anchors[clock->count++ % TICK_ANCHORS] = anchor;
+}
+
+static uint64_t tick_clock_convert(const struct tick_clock *clock, uint64_t ticks)
+{
+    uint64_t index = clock->count - 1;
+    while (index > 0 && clock->count - index < TICK_ANCHORS &&
+           clock->anchors[(index - 1) % TICK_ANCHORS].ticks >= ticks)
+        index--;
+    const struct tick_anchor *after = &clock->anchors[index % TICK_ANCHORS];
+    const double before = (double)(int64_t)(after->ticks - ticks) * after->rate;
+    return before > 0 && before < 1e18 ? after->time - (uint64_t)(int64_t)before : after->time;
+}
 
 // Beside the program in a build tree, or else where it was installed, even if that has moved.
 static char *find_library(void)

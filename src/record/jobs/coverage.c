@@ -1,12 +1,15 @@
 // Compares the time that was sampled with the CPU time that the tasks used, and finds out why any
 // is missing. perfdata/shortfall.h lists the causes.
+#include "base/files.h"
+#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "perfdata/shortfall.h"
-#include "record/jobs/cpu_times.h"
 #include "record/jobs/side_job.h"
 #include "record/system/tasks.h"
 
 #include <string.h>
+
+#define CHILDREN_SIZE_MAX (1 << 20)
 
 // A cause is told if it explains this much. Less may be an error of measurement, since /proc counts
 // in hundredths of a second.
@@ -24,18 +27,114 @@ struct task_record {
     bool is_exit;
 };
 
+struct cpu_time {
+    uint64_t user, kernel;
+};
+
+// The CPU time of a process and its children as /proc tells it, which does not depend on our
+// events.
+struct process {
+    bool known, ended;
+    struct proc_stat first;
+    struct cpu_time last;
+};
+
 struct coverage {
     const struct job_context *context;
     const struct plan_request *request;
     const struct plan_event *timer; // NULL if the samples do not stand for time.
     bool has_whole_command;         // It is a command, and is sampled from its start.
-    struct cpu_times *roots;        // The processes that the events were opened on.
+    GHashTable *roots;              // Of struct process, by pid: those that events were opened on.
     // The kernel writes an exit record when it removes a process's events. These ran on after one.
-    struct cpu_times *detached;
+    GHashTable *detached;
     GHashTable *task_records; // Of struct task_record, by pid, since the last poll.
     uint64_t sampled;         // In ns.
     uint64_t exits;
 };
+
+static void add_process(GHashTable *processes, uint32_t pid)
+{
+    g_hash_table_insert(processes, GUINT_TO_POINTER(pid), g_new0(struct process, 1));
+}
+
+static void append_children(uint32_t pid, GArray *pids)
+{
+    g_autofree char *folder = g_strdup_printf("/proc/%u/task", pid);
+    g_auto(GStrv) threads = file_list(folder);
+    for (char **thread = threads; *thread; thread++) {
+        g_autoptr(GBytes) list = proc_read_of_thread(
+            pid, (uint32_t)g_ascii_strtoull(*thread, NULL, 10), "children", CHILDREN_SIZE_MAX);
+        char *rest = list ? UNCONST(g_bytes_get_data(list, NULL)) : NULL;
+        for (uint32_t child; rest && (child = (uint32_t)g_ascii_strtoull(rest, &rest, 10));)
+            g_array_append_val(pids, child);
+    }
+}
+
+// Parents are read first, so a child that is reaped meanwhile is never counted twice.
+static void add_running_descendants(uint32_t pid, struct proc_stat *total)
+{
+    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(uint32_t));
+    append_children(pid, pids);
+    for (guint i = 0; i < pids->len; i++) {
+        const uint32_t child = g_array_index(pids, uint32_t, i);
+        struct proc_stat reading;
+        if (!proc_stat_read((pid_t)child, &reading))
+            continue;
+        total->user_time += reading.user_time;
+        total->kernel_time += reading.kernel_time;
+        append_children(child, pids);
+    }
+}
+
+// A child counts once it has been reaped. With `running_children` it counts before that too, which
+// takes much longer to find out.
+static void read_processes(GHashTable *processes, bool running_children)
+{
+    GHashTableIter each;
+    void *pid, *value;
+    for (g_hash_table_iter_init(&each, processes); g_hash_table_iter_next(&each, &pid, &value);) {
+        struct process *process = value;
+        struct proc_stat now;
+        process->ended = process->ended || !proc_stat_read(GPOINTER_TO_INT(pid), &now) ||
+                         (process->known && now.started != process->first.started);
+        if (process->ended)
+            continue;
+        if (!process->known)
+            *process = (struct process){.known = true, .first = now};
+        if (running_children)
+            add_running_descendants(GPOINTER_TO_UINT(pid), &now);
+        process->last = (struct cpu_time){MAX(process->last.user, now.user_time),
+                                          MAX(process->last.kernel, now.kernel_time)};
+    }
+}
+
+// Since each was first read.
+static struct cpu_time time_used(GHashTable *processes)
+{
+    struct cpu_time total = {0};
+    g_autoptr(GList) all = g_hash_table_get_values(processes);
+    for (const GList *link = all; link; link = link->next) {
+        const struct process *process = link->data;
+        total.user += process->last.user - process->first.user_time;
+        total.kernel += process->last.kernel - process->first.kernel_time;
+    }
+    return total;
+}
+
+// The different names, such as "ping, sudo". The caller frees it.
+static char *names_of(GHashTable *processes)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autoptr(GList) all = g_hash_table_get_values(processes);
+    for (const GList *link = all; link; link = link->next) {
+        struct process *process = link->data;
+        if (process->known &&
+            !g_ptr_array_find_with_equal_func(names, process->first.name, g_str_equal, NULL))
+            g_ptr_array_add(names, process->first.name);
+    }
+    g_ptr_array_add(names, NULL);
+    return g_strjoinv(", ", (char **)names->pdata);
+}
 
 static void *create(struct job_context *context)
 {
@@ -51,20 +150,20 @@ static void *create(struct job_context *context)
         .request = &setup->request,
         .timer = is_timer ? first : NULL,
         .has_whole_command = first->attr.enable_on_exec,
-        .roots = cpu_times_create(),
-        .detached = cpu_times_create(),
+        .roots = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .detached = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .task_records = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     for (guint i = 0; i < context->tasks->len; i++)
-        cpu_times_add(coverage->roots, g_array_index(context->tasks, struct task, i).pid);
+        add_process(coverage->roots, g_array_index(context->tasks, struct task, i).pid);
     return coverage;
 }
 
 static void destroy(void *self)
 {
     struct coverage *coverage = self;
-    cpu_times_destroy(coverage->roots);
-    cpu_times_destroy(coverage->detached);
+    g_hash_table_unref(coverage->roots);
+    g_hash_table_unref(coverage->detached);
     g_hash_table_unref(coverage->task_records);
     g_free(coverage);
 }
@@ -105,13 +204,14 @@ static void reach(void *self, enum moment moment)
     void *pid, *record;
     for (g_hash_table_iter_init(&each, coverage->task_records);
          g_hash_table_iter_next(&each, &pid, &record); g_hash_table_iter_remove(&each)) {
-        if (((const struct task_record *)record)->is_exit)
-            cpu_times_add_if_running(coverage->detached, GPOINTER_TO_UINT(pid));
-        else
-            cpu_times_remove(coverage->detached, GPOINTER_TO_UINT(pid));
+        struct proc_stat process;
+        if (!((const struct task_record *)record)->is_exit)
+            g_hash_table_remove(coverage->detached, pid);
+        else if (proc_stat_read(GPOINTER_TO_INT(pid), &process) && !process.exiting)
+            add_process(coverage->detached, GPOINTER_TO_UINT(pid));
     }
-    cpu_times_read(coverage->roots, is_last && coverage->has_whole_command);
-    cpu_times_read(coverage->detached, is_last);
+    read_processes(coverage->roots, is_last && coverage->has_whole_command);
+    read_processes(coverage->detached, is_last);
 }
 
 static uint64_t excess(uint64_t value, uint64_t over)
@@ -130,9 +230,9 @@ static uint64_t in_sampled_modes(const struct coverage *coverage, struct cpu_tim
 // process is also without events while it exits, so kernel time counts only if `any_seen`.
 static uint64_t detached_time(const struct coverage *coverage, uint64_t followed, bool any_seen)
 {
-    struct cpu_time all = cpu_times_total(coverage->roots);
+    struct cpu_time all = time_used(coverage->roots);
     all.kernel = any_seen ? all.kernel : 0;
-    return MAX(in_sampled_modes(coverage, cpu_times_total(coverage->detached)),
+    return MAX(in_sampled_modes(coverage, time_used(coverage->detached)),
                coverage->has_whole_command ? excess(in_sampled_modes(coverage, all), followed) : 0);
 }
 
@@ -143,7 +243,7 @@ static void measure_timer(const struct coverage *coverage, struct shortfall *fou
     const bool throttled = context->throttles > 0;
     const uint64_t detached = found->missed[SHORTFALL_DETACHED],
                    counted = events_read_count(context->events, coverage->timer) + detached,
-                   in_proc = in_sampled_modes(coverage, cpu_times_total(coverage->roots));
+                   in_proc = in_sampled_modes(coverage, time_used(coverage->roots));
     const bool both_modes = coverage->request->user && coverage->request->kernel;
     found->period = coverage->timer->attr.sample_period;
     found->sampled = coverage->sampled + context->lost * found->period;
@@ -167,7 +267,7 @@ static void finish(void *self)
     const struct coverage *coverage = self;
     const struct job_context *context = coverage->context;
     struct shortfall found = {.threads = coverage->exits};
-    g_autofree char *names = cpu_times_names(coverage->detached);
+    g_autofree char *names = names_of(coverage->detached);
     g_strlcpy(found.detached, names, sizeof found.detached);
     const uint64_t followed = events_read_task_time(context->events);
     found.missed[SHORTFALL_DETACHED] = detached_time(coverage, followed, *names);

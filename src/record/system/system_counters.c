@@ -1,9 +1,9 @@
 #include "record/system/system_counters.h"
 
+#include "base/proc_files.h"
 #include "base/quantity.h"
 
 #include <string.h>
-#include <unistd.h>
 
 // `name` is the start of a line.
 static uint64_t number_after(const char *text, const char *name, unsigned shift)
@@ -24,11 +24,6 @@ enum {
     STOLEN,
     FIELDS
 };
-
-static uint64_t ticks_to_ns(uint64_t ticks)
-{
-    return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-}
 
 static void read_cpus(char *text, uint64_t *values)
 {
@@ -68,7 +63,7 @@ GArray *system_counters_idle_times(struct host *host)
         for (unsigned i = 0; i < FIELDS; i++)
             ticks[i] = g_ascii_strtoull(rest, &rest, 10);
         g_array_set_size(times, MAX(times->len, (guint)cpu + 1));
-        g_array_index(times, uint64_t, cpu) = ticks_to_ns(ticks[IDLE] + ticks[WAITING]);
+        g_array_index(times, uint64_t, cpu) = proc_ticks_to_ns(ticks[IDLE] + ticks[WAITING]);
     }
     return times;
 }
@@ -80,5 +75,5 @@ uint64_t system_counters_busy_time(const struct counters *first, const struct co
         return 0;
     const uint64_t ticks = last->values[COUNTER_USER_CPU] + last->values[COUNTER_SYSTEM_CPU] -
                            first->values[COUNTER_USER_CPU] - first->values[COUNTER_SYSTEM_CPU];
-    return ticks_to_ns(ticks);
+    return proc_ticks_to_ns(ticks);
 }

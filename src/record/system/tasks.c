@@ -15,30 +15,13 @@ static uint32_t number_in(const char *name)
     return g_ascii_string_to_unsigned(name, 10, 1, INT32_MAX, &number, NULL) ? (uint32_t)number : 0;
 }
 
-// False if it has ended. A main thread may end before the others.
-static bool read_parent(struct host *host, uint32_t pid, uint32_t *parent)
+bool any_process_runs(const GArray *pids)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
-    g_autofree char *text = host_read(host, path);
-    enum {
-        STATE,
-        PARENT,
-        THREAD_COUNT = 17
-    };
-    g_auto(GStrv) fields = proc_stat_fields(text);
-    if (g_strv_length(fields) <= THREAD_COUNT)
-        return false;
-    *parent = number_in(fields[PARENT]);
-    return fields[STATE][0] != 'Z' || number_in(fields[THREAD_COUNT]) > 1;
-}
-
-bool any_process_runs(struct host *host, const GArray *pids)
-{
-    uint32_t parent;
+    struct proc_stat process;
     for (guint i = 0; i < pids->len; i++) {
         const struct range *range = &g_array_index(pids, struct range, i);
         for (uint64_t pid = range->first; pid <= range->last; pid++) {
-            if (read_parent(host, (uint32_t)pid, &parent))
+            if (proc_stat_read((pid_t)pid, &process) && !process.ended)
                 return true;
         }
     }
@@ -71,10 +54,10 @@ GArray *list_tasks(struct host *host, const GArray *pids, GError **error)
     g_auto(GStrv) names = host_list(host, "/proc");
     g_autoptr(GHashTable) parents = g_hash_table_new(NULL, NULL);
     for (char **name = names; pids && *name; name++) {
-        uint32_t parent;
-        if (number_in(*name) && read_parent(host, number_in(*name), &parent))
+        struct proc_stat process;
+        if (number_in(*name) && proc_stat_read((pid_t)number_in(*name), &process) && !process.ended)
             g_hash_table_insert(parents, GUINT_TO_POINTER(number_in(*name)),
-                                GUINT_TO_POINTER(parent));
+                                GUINT_TO_POINTER(process.parent));
     }
     for (guint i = 0; pids && i < pids->len; i++) {
         const uint32_t pid = (uint32_t)g_array_index(pids, struct range, i).first;

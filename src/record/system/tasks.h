@@ -15,4 +15,4 @@ GArray *list_tasks(struct host *host, const GArray *pids, GError **error);
 GArray *list_tasks_in_cgroup(struct host *host, const char *path);
 
 // Whether any of these processes has not yet ended.
-bool any_process_runs(struct host *host, const GArray *pids);
+bool any_process_runs(const GArray *pids);
