@@ -56,7 +56,6 @@ libmemlens_a_SOURCES = \
 	src/base/destination.c src/base/destination.h \
 	src/base/files.c src/base/files.h \
 	src/base/glob.h \
-	src/base/heap.c src/base/heap.h \
 	src/base/intern_table.c src/base/intern_table.h \
 	src/base/invoker.c src/base/invoker.h \
 	src/base/large_stack.c src/base/large_stack.h \
@@ -193,7 +192,6 @@ libmemlens_a_SOURCES = \
 	src/record/system/shared_log.c src/record/system/shared_log.h \
 	src/record/system/system_counters.c src/record/system/system_counters.h \
 	src/record/system/tasks.c src/record/system/tasks.h \
-	src/record/unwind/deep_stacks.c src/record/unwind/deep_stacks.h \
 	src/record/unwind/unwinding.c src/record/unwind/unwinding.h \
 	src/render/document.c src/render/document.h \
 	src/render/embed.h \

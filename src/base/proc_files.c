@@ -1,6 +1,5 @@
 #include "base/proc_files.h"
 
-#include "base/files.h"
 #include "base/quantity.h"
 
 #include <string.h>
@@ -22,12 +21,6 @@ enum {
     STAT_THREADS = 17,
     STAT_START = 19,
 };
-
-GBytes *proc_read_of_thread(uint32_t pid, uint32_t tid, const char *name, size_t size_max)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/%s", pid, tid, name);
-    return file_read_regular(path, 0, size_max);
-}
 
 uint64_t proc_ticks_to_ns(uint64_t ticks)
 {
@@ -64,22 +57,6 @@ bool proc_stat_read(pid_t pid, struct proc_stat *process)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid), *text = NULL;
     return g_file_get_contents(path, &text, NULL, NULL) && proc_stat_parse(text, process);
-}
-
-uint64_t proc_last_number(const char *text, const char *start)
-{
-    const char *line = strstr(text, start);
-    if (!line)
-        return 0;
-    const char *digits = strchrnul(line + strlen(start), '\n');
-    while (digits > line && g_ascii_isdigit(digits[-1]))
-        digits--;
-    return g_ascii_strtoull(digits, NULL, 10);
-}
-
-uint32_t proc_own_id(const char *status, uint32_t id)
-{
-    return (uint32_t)proc_last_number(status, "\nNSpid:") ?: id;
 }
 
 bool proc_read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size)

@@ -6,9 +6,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-// Reads /proc/PID/task/TID/NAME. A NUL follows the bytes. NULL if the thread has ended.
-GBytes *proc_read_of_thread(uint32_t pid, uint32_t tid, const char *name, size_t size_max);
-
 // What /proc/PID/stat tells of a process. Times are in ns, though it counts hundredths of a second.
 struct proc_stat {
     pid_t pid, parent, session;
@@ -25,12 +22,6 @@ bool proc_stat_read(pid_t pid, struct proc_stat *process);
 
 // The times in /proc are in ticks.
 uint64_t proc_ticks_to_ns(uint64_t ticks);
-
-// The last number on the line that begins with `start`, or 0.
-uint64_t proc_last_number(const char *text, const char *start);
-
-// A task's id in its own pid namespace, from the text of its `status` file. `id` if that has none.
-uint32_t proc_own_id(const char *status, uint32_t id);
 
 // False unless all `size` bytes could be read.
 bool proc_read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size);

@@ -2,7 +2,6 @@
 
 #include "memlens/error.h"
 #include "perfdata/bytes.h"
-#include "perfdata/extension.h"
 #include "perfdata/feature_writer.h"
 #include "perfdata/packer.h"
 
@@ -203,9 +202,12 @@ void writer_take_memory_map(struct writer *writer, const char *name, struct memo
     memory_map_clear(map);
 }
 
-void writer_add_counters(struct writer *writer, const struct counters *counters)
+void writer_add_extension(struct writer *writer, enum extension_kind kind, const void *payload,
+                          size_t size)
 {
-    extension_add(writer->buffer, EXTENSION_COUNTERS, counters, sizeof *counters);
+    extension_add(writer->buffer, kind, payload, size);
+    if (writer->buffer->len > BUFFER_SIZE)
+        empty_buffer(writer);
 }
 
 void writer_add_region(struct writer *writer, uint32_t number, const char *path)
@@ -214,19 +216,6 @@ void writer_add_region(struct writer *writer, uint32_t number, const char *path)
     bytes_add_u32(payload, number);
     bytes_add(payload, path, strlen(path));
     extension_add(writer->buffer, EXTENSION_REGION, payload->data, payload->len);
-}
-
-void writer_add_marks(struct writer *writer, const struct mark *marks, size_t count)
-{
-    extension_add(writer->buffer, EXTENSION_MARKS, marks, count * sizeof *marks);
-}
-
-void writer_add_allocations(struct writer *writer, GBytes *payload)
-{
-    extension_add(writer->buffer, EXTENSION_ALLOCATIONS, g_bytes_get_data(payload, NULL),
-                  g_bytes_get_size(payload));
-    if (writer->buffer->len > BUFFER_SIZE)
-        empty_buffer(writer);
 }
 
 void writer_add_alloc_warnings(struct writer *writer, const GPtrArray *warnings)

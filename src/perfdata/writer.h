@@ -4,6 +4,7 @@
 // and writer_flush() and writer_finish() report it.
 #pragma once
 
+#include "perfdata/extension.h"
 #include "perfdata/sideband.h"
 
 struct writer;
@@ -31,14 +32,10 @@ void writer_add_attachment(struct writer *writer, const char *name, GBytes *cont
 // Attaches it, unless it is empty, and clears it.
 void writer_take_memory_map(struct writer *writer, const char *name, struct memory_map *map);
 
-void writer_add_counters(struct writer *writer, const struct counters *counters);
+// `payload` must fit in one record.
+void writer_add_extension(struct writer *writer, enum extension_kind kind, const void *payload,
+                          size_t size);
 void writer_add_region(struct writer *writer, uint32_t number, const char *path);
-
-// As many as fit in one record.
-void writer_add_marks(struct writer *writer, const struct mark *marks, size_t count);
-
-// `payload` is from an alloc_encoder.
-void writer_add_allocations(struct writer *writer, GBytes *payload);
 void writer_add_alloc_warnings(struct writer *writer, const GPtrArray *warnings);
 
 // Says that the rings lost this many records more than they told of.

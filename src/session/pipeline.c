@@ -1,6 +1,5 @@
 #include "session/pipeline.h"
 
-#include "base/heap.h"
 #include "base/text.h"
 #include "base/workqueue.h"
 #include "memlens/error.h"
@@ -9,6 +8,9 @@
 #include "session/pooling.h"
 #include "session/worker.h"
 #include "symbolize/jit_files.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
 
 #define THREADS_BY_DEFAULT 4
 #define LARGE_FILE (32 << 20) // A smaller one is read too soon for preparations to pay.
@@ -148,6 +150,28 @@ static bool route_events(struct pipeline *pipeline, GError **error)
     return true;
 }
 
+// Puts what is allocated next, by any thread, on huge pages where the system gives them on request.
+// Tallies are updated at random, and on small pages a tenth of a report's time is TLB misses.
+//
+// glibc.malloc.hugetlb would do this, but can be set only before the program starts. So grow the
+// heap by one large block, advise huge pages for it, and free it for malloc to hand out again.
+static void prefer_huge_pages(void)
+{
+    enum {
+        HUGE_PAGE = 2 << 20,
+        STRETCH = 64 << 20, // Only what is touched takes memory.
+        USUAL_MMAP_MAX = 65536,
+    };
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_TRIM_THRESHOLD, 2 * STRETCH);
+    mallopt(M_MMAP_MAX, 0);
+    void *stretch = aligned_alloc(HUGE_PAGE, STRETCH);
+    mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
+    if (stretch)
+        madvise(stretch, STRETCH, MADV_HUGEPAGE);
+    free(stretch);
+}
+
 static void start_workers(struct pipeline *pipeline)
 {
     const struct session *session = pipeline->shared.session;
@@ -163,7 +187,7 @@ static void start_workers(struct pipeline *pipeline)
         if (kernel && !((const struct event *)recording->events->pdata[0])->attr.exclude_kernel &&
             (request->shows_lines || by_line))
             resolver_warm_up(session->catalog.resolver, kernel, !by_line);
-        heap_prefer_huge_pages();
+        prefer_huge_pages();
     }
     if (session->needs & NEEDS_CALLCHAINS || pipeline_fields(request) & PERF_SAMPLE_CALLCHAIN)
         pipeline->shared.stacks =

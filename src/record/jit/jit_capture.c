@@ -3,7 +3,6 @@
 #include "base/files.h"
 #include "base/invoker.h"
 #include "base/order.h"
-#include "base/proc_files.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "process/jit_history.h"
@@ -193,6 +192,18 @@ static void hold_directory(struct jit_capture *capture, struct jit *jit)
     jit->map.passed_over |= jit->own_pid != jit->pid && capture->held >= capture->held_max;
 }
 
+// A process's id in its own pid namespace is the last on one line of its `status` file.
+static uint32_t own_pid_in(const char *status)
+{
+    const char *line = strstr(status, "\nNSpid:");
+    if (!line)
+        return 0;
+    const char *digits = strchrnul(line + 1, '\n');
+    while (g_ascii_isdigit(digits[-1]))
+        digits--;
+    return (uint32_t)g_ascii_strtoull(digits, NULL, 10);
+}
+
 static struct jit *jit_of(struct jit_capture *capture, uint32_t pid)
 {
     struct jit *jit = g_hash_table_lookup(capture->jits, GUINT_TO_POINTER(pid));
@@ -205,7 +216,7 @@ static struct jit *jit_of(struct jit_capture *capture, uint32_t pid)
     jit = g_new(struct jit, 1);
     *jit = (struct jit){
         .pid = pid,
-        .own_pid = proc_own_id(status, pid),
+        .own_pid = own_pid_in(status) ?: pid,
         .owner = uids ? (uid_t)g_ascii_strtoull(uids + strlen("\nUid:"), NULL, 10)
                       : capture->usual_owner,
         .directory = -1,

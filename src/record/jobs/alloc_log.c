@@ -361,7 +361,8 @@ static void drain(struct alloc_log *log)
     const uint64_t time = log->round_times[0] = log->pass_time;
     pthread_mutex_unlock(&log->lock);
     for (gsize i = 0; i < count; i++) {
-        writer_add_allocations(log->context->writer, payloads[i]);
+        writer_add_extension(log->context->writer, EXTENSION_ALLOCATIONS,
+                             g_bytes_get_data(payloads[i], NULL), g_bytes_get_size(payloads[i]));
         g_bytes_unref(payloads[i]);
     }
     if (time - log->warned_time < LOADING_NS / 2)

@@ -28,7 +28,8 @@ static void reach(void *self, enum moment moment)
         readings->first = counters;
     readings->last_time = counters.time;
     if (readings->context->output)
-        writer_add_counters(readings->context->writer, &counters);
+        writer_add_extension(readings->context->writer, EXTENSION_COUNTERS, &counters,
+                             sizeof counters);
 }
 
 // Stores the CPU time of the recorded tasks, or with -a of the whole machine. `diff` needs it,

@@ -62,8 +62,8 @@ static void append_children(uint32_t pid, GArray *pids)
     g_autofree char *folder = g_strdup_printf("/proc/%u/task", pid);
     g_auto(GStrv) threads = file_list(folder);
     for (char **thread = threads; *thread; thread++) {
-        g_autoptr(GBytes) list = proc_read_of_thread(
-            pid, (uint32_t)g_ascii_strtoull(*thread, NULL, 10), "children", CHILDREN_SIZE_MAX);
+        g_autofree char *path = g_build_filename(folder, *thread, "children", NULL);
+        g_autoptr(GBytes) list = file_read_regular(path, 0, CHILDREN_SIZE_MAX);
         char *rest = list ? UNCONST(g_bytes_get_data(list, NULL)) : NULL;
         for (uint32_t child; rest && (child = (uint32_t)g_ascii_strtoull(rest, &rest, 10));)
             g_array_append_val(pids, child);

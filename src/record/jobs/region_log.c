@@ -136,8 +136,8 @@ static void drain_thread(struct region_log *log, unsigned index, uint32_t tid,
         log->written[region] = true;
     }
     for (guint i = 0; i < marks->len; i += MARKS_AT_ONCE)
-        writer_add_marks(writer, &g_array_index(marks, struct mark, i),
-                         MIN(marks->len - i, MARKS_AT_ONCE));
+        writer_add_extension(writer, EXTENSION_MARKS, &g_array_index(marks, struct mark, i),
+                             MIN(marks->len - i, MARKS_AT_ONCE) * sizeof(struct mark));
 }
 
 // Chunks are found by their owner, since a thread may be killed before it links one.

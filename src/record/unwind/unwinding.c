@@ -1,23 +1,38 @@
 #include "record/unwind/unwinding.h"
 
 #include "aggregate/callchain.h"
+#include "base/proc_files.h"
 #include "base/text.h"
 #include "memlens/plan.h"
-#include "record/unwind/deep_stacks.h"
 
 #define WORD sizeof(uint64_t)
 #define NOTABLE_SHARE 0.05
+#define THREADS_MAX 8192
+#define CHECKED_SIZE_MAX (1 << 20)
+
+struct thread_chain {
+    GArray *frames; // Of struct unwind_frame: its last complete chain.
+    // In that round, the frames from that stack pointer outwards were found on the stack.
+    uint64_t checked_round, checked_from;
+};
 
 struct unwinding {
     uint32_t stack_size;
     const struct recording *as_opened;
     struct code_map *code_map;
     struct unwinder *unwinder;
-    struct deep_stacks *deep_stacks;
+    GHashTable *threads;                 // Of struct thread_chain, by tid.
+    uint64_t round;                      // Its samples were taken after any stack was last read.
     uint64_t words[2 * CHAIN_DEPTH_MAX]; // Of the last chain: the kernel's, and then `frames`.
     uint64_t chains, ends[UNWIND_END_COUNT];
     struct unwind_frame frames[CHAIN_DEPTH_MAX];
 };
+
+static void thread_chain_destroy(void *thread)
+{
+    g_array_unref(((struct thread_chain *)thread)->frames);
+    g_free(thread);
+}
 
 struct unwinding *unwinding_create(uint32_t stack_size, const struct recording *as_opened,
                                    struct code_map *code_map)
@@ -25,21 +40,99 @@ struct unwinding *unwinding_create(uint32_t stack_size, const struct recording *
     if (!stack_size)
         return NULL;
     struct unwinding *unwinding = g_new(struct unwinding, 1);
-    *unwinding = (struct unwinding){stack_size, as_opened, code_map, unwinder_create(),
-                                    deep_stacks_create()};
+    *unwinding = (struct unwinding){stack_size,
+                                    as_opened,
+                                    code_map,
+                                    unwinder_create(),
+                                    g_hash_table_new_full(NULL, NULL, NULL, thread_chain_destroy),
+                                    .round = 1};
     return unwinding;
 }
 
 void unwinding_destroy(struct unwinding *unwinding)
 {
     unwinder_destroy(unwinding->unwinder);
-    deep_stacks_destroy(unwinding->deep_stacks);
+    g_hash_table_unref(unwinding->threads);
     g_free(unwinding);
 }
 
 void unwinding_begin_round(struct unwinding *unwinding)
 {
-    deep_stacks_begin_round(unwinding->deep_stacks);
+    unwinding->round++;
+    // Most of so many have ended. The others are soon known again.
+    if (g_hash_table_size(unwinding->threads) > THREADS_MAX)
+        g_hash_table_remove_all(unwinding->threads);
+}
+
+// A frame's return address lies just below its stack pointer.
+static bool are_on_stack(uint32_t tid, const struct unwind_frame *frames, unsigned count)
+{
+    const uint64_t first = frames[0].stack_pointer - sizeof(uint64_t);
+    const uint64_t size = frames[count - 1].stack_pointer - first;
+    if (size > CHECKED_SIZE_MAX)
+        return false;
+    g_autofree uint8_t *copy = g_malloc((size_t)size);
+    if (!proc_read_memory(tid, first, copy, (size_t)size))
+        return false;
+    const struct unwind_state now = {.stack_address = first, .stack = {copy, (size_t)size}};
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t address;
+        if (!unwind_state_load(&now, frames[i].stack_pointer - sizeof address, &address) ||
+            address != frames[i].address)
+            return false;
+    }
+    return true;
+}
+
+static void extend(const struct unwinding *unwinding, uint32_t tid, struct thread_chain *thread,
+                   struct unwind_chain *chain)
+{
+    const struct unwind_frame *earlier = (const void *)thread->frames->data;
+    const struct unwind_frame *last = &chain->frames[chain->count - 1];
+    unsigned next = 2; // The first frame is no call, and so does not last.
+    while (next < thread->frames->len && memcmp(&earlier[next - 1], last, sizeof *last) != 0)
+        next++;
+    if (next >= thread->frames->len)
+        return;
+    const unsigned missing = thread->frames->len - next;
+    if (thread->checked_round != unwinding->round ||
+        thread->checked_from > earlier[next].stack_pointer) {
+        // Once it has been wrong, a later match could be chance.
+        if (!are_on_stack(tid, &earlier[next], missing)) {
+            g_array_set_size(thread->frames, 0);
+            return;
+        }
+        thread->checked_round = unwinding->round;
+        thread->checked_from = earlier[next].stack_pointer;
+    }
+    const unsigned added = MIN(missing, chain->room - chain->count);
+    memcpy(&chain->frames[chain->count], &earlier[next], added * sizeof *earlier);
+    chain->count += added;
+    chain->end = added == missing ? UNWIND_COMPLETE : UNWIND_TOO_DEEP;
+}
+
+// Remembers a complete chain. That of a stack which is deeper than a sample's copy is completed
+// from the last complete chain of the same thread.
+//
+// The outer calls may have changed unseen between two samples, so two things must agree. The cut
+// chain's last frame must be in the earlier chain, with the same stack pointer and saved registers.
+// And the thread's stack, read just after the sample, must still hold each return address that is
+// to be added.
+static void complete_deep_chain(struct unwinding *unwinding, uint32_t tid,
+                                struct unwind_chain *chain)
+{
+    struct thread_chain *thread = g_hash_table_lookup(unwinding->threads, GUINT_TO_POINTER(tid));
+    if (!thread) {
+        thread = g_new(struct thread_chain, 1);
+        *thread = (struct thread_chain){g_array_new(false, false, sizeof(struct unwind_frame))};
+        g_hash_table_insert(unwinding->threads, GUINT_TO_POINTER(tid), thread);
+    }
+    if (chain->end == UNWIND_COMPLETE)
+        thread->checked_round = 0;
+    else if (unwind_lacks_stack(chain->end))
+        extend(unwinding, tid, thread, chain);
+    if (chain->end == UNWIND_COMPLETE)
+        g_array_append_vals(g_array_set_size(thread->frames, 0), chain->frames, chain->count);
 }
 
 // The chain that the kernel took: its own frames, and then the user's by frame pointer.
@@ -91,7 +184,7 @@ static bool unwind_sample(struct unwinding *unwinding, const struct raw_sample *
     struct code_view view = {unwinding->code_map, sample->pid, sample->time};
     unwinder_run_skidded(unwinding->unwinder, &state, word_at(kernel, kernel->user),
                          code_map_locate, &view, chain);
-    deep_stacks_complete(unwinding->deep_stacks, sample->tid, chain);
+    complete_deep_chain(unwinding, sample->tid, chain);
     const unsigned count = chain->count;
     if (unwind_lacks_stack(chain->end) && chain->has_frame_pointer)
         continue_by_frame_pointers(kernel, &view, chain);
