@@ -322,12 +322,9 @@ libmemlens_a_SOURCES = \
 	src/views/plot/script.c src/views/plot/script.h \
 	src/views/plot/series.c src/views/plot/series.h \
 	src/views/plot/wording.c src/views/plot/wording.h \
-	src/views/report/finding.h \
 	src/views/report/findings.c src/views/report/findings.h \
-	src/views/report/findings_data.c \
-	src/views/report/findings_hardware.c \
-	src/views/report/findings_search.h \
-	src/views/report/findings_timer.c \
+	\
+	\
 	src/views/report/data.c \
 	src/views/report/library_share.c src/views/report/library_share.h \
 	src/views/report/output.c src/views/report/output.h \

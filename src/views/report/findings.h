@@ -1,8 +1,16 @@
 // What to do about a profile. docs/data.md gives each rule.
 #pragma once
 
-#include "session/session.h"
-#include "views/report/finding.h"
+#include "views/input.h"
+
+// One problem that a report names, with its evidence and what to do.
+struct finding {
+    const char *kind;
+    char *title, *evidence;
+    const char *advice;
+    double share;         // How much of the total it concerns.
+    const char *share_of; // "cost", or "load latency".
+};
 
 // Adds the collectors that findings need.
 void findings_prepare(struct session_request *request);

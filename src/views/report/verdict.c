@@ -1,6 +1,11 @@
 #include "views/report/verdict.h"
 
 #include "aggregate/bursts.h"
+#include "render/style.h"
+
+#include <inttypes.h>
+
+#define COSTLIEST "its costliest instruction"
 
 #define TIMED_MIN 50
 #define TIMED_ALIKE_MIN 16 // These few are enough where three quarters of them agree.
@@ -86,4 +91,57 @@ struct verdict verdict_of(const struct access_pattern *pattern, const struct foo
     if (!large)
         return (struct verdict){CAUSE_UNKNOWN};
     return (struct verdict){footprint->chain ? CAUSE_CHAIN : CAUSE_FOOTPRINT};
+}
+
+char *verdict_describe_misses(uint32_t misses, uint32_t timed, const char *whose, const char *more)
+{
+    g_autofree char *count = style_count(timed);
+    return g_strdup_printf("Of %s timed loads of %s, %.0f%% missed all caches%s.", count, whose,
+                           100.0 * misses / timed, more);
+}
+
+char *verdict_describe(struct verdict verdict, const struct access_pattern *pattern,
+                       const struct cell *cell, const struct profile *profile)
+{
+    switch (verdict.cause) {
+    case CAUSE_HITS:
+    case CAUSE_MISSES:
+        return verdict_describe_misses(pattern->misses, pattern->timed, COSTLIEST, "");
+    case CAUSE_FOOTPRINT:
+        return g_strdup("This access ranges over more memory than L2 holds.");
+    case CAUSE_CHAIN: {
+        if (!verdict.measured)
+            return g_strdup("This load overwrites its own address register, and its values are too "
+                            "varied for L2.");
+        g_autofree char *pointers =
+            g_strdup_printf(", and %.0f%% got their address from memory that it had fetched before",
+                            100.0 * pattern->pointers / pattern->timed);
+        return verdict_describe_misses(pattern->misses, pattern->timed, COSTLIEST, pointers);
+    }
+    case CAUSE_CONFLICT:
+        return g_strdup_printf("Its data would fit in the cache, but lies at multiples of %" PRIu64
+                               " bytes, and so competes for a few cache sets.",
+                               verdict.stride);
+    case CAUSE_WASTED_LINES:
+        return g_strdup_printf("It walks over more memory than L2 holds, and uses %u of every "
+                               "%" PRIu64 " bytes, while a cache fetches whole lines of %d.",
+                               pattern->bytes_used, verdict.stride, LINE_SIZE);
+    case CAUSE_STREAM:
+        return g_strdup("It goes in order through more memory than L2 holds, at over 1 GB a "
+                        "second.");
+    case CAUSE_UNKNOWN:
+        break;
+    }
+    const enum image_kind kind = cell->site.image->kind;
+    if ((kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_BPF) &&
+        !profile_has_bursts(profile))
+        return g_strdup("This recording timed no loads in the kernel.");
+    if (cell->op == OP_UNKNOWN)
+        return g_strdup("Its samples lead to no one access that could be timed.");
+    if (cell->op == OP_STORE)
+        return g_strdup("Its costliest instruction is a store, and stores are never timed.");
+    if (pattern->bursts)
+        return g_strdup_printf("%u loads of its costliest instruction were timed, in %u burst%s.",
+                               pattern->timed, pattern->bursts, pattern->bursts == 1 ? "" : "s");
+    return g_strdup_printf("%u loads of its costliest instruction were timed.", pattern->timed);
 }
