@@ -293,7 +293,6 @@ libmemlens_a_SOURCES = \
 	src/views/caveats.c src/views/caveats.h \
 	src/views/diff/comparison.c src/views/diff/comparison.h \
 	src/views/diff/data.c \
-	src/views/diff/decoding.c src/views/diff/decoding.h \
 	src/views/diff/cross_checks.c src/views/diff/cross_checks.h \
 	src/views/diff/explanation.c src/views/diff/explanation.h \
 	src/views/diff/gate.c src/views/diff/gate.h \
@@ -310,8 +309,7 @@ libmemlens_a_SOURCES = \
 	src/views/figures.c src/views/figures.h \
 	src/views/input.c src/views/input.h \
 	src/views/layout/arrangement.c src/views/layout/arrangement.h \
-	src/views/layout/choice.c src/views/layout/choice.h \
-	src/views/layout/json.c src/views/layout/json.h \
+	src/views/layout/json.c \
 	src/views/layout/output.c src/views/layout/output.h \
 	src/views/layout/proposal.c src/views/layout/proposal.h \
 	src/views/layout/conflicts.c src/views/layout/conflicts.h \
@@ -320,22 +318,16 @@ libmemlens_a_SOURCES = \
 	src/views/plot/chart.c src/views/plot/chart.h \
 	src/views/plot/latency.c src/views/plot/latency.h \
 	src/views/plot/script.c src/views/plot/script.h \
-	src/views/plot/series.c src/views/plot/series.h \
 	src/views/plot/wording.c src/views/plot/wording.h \
 	src/views/report/findings.c src/views/report/findings.h \
-	\
-	\
 	src/views/report/data.c \
-	src/views/report/library_share.c src/views/report/library_share.h \
 	src/views/report/output.c src/views/report/output.h \
 	src/views/report/report.c src/views/report/report.h \
-	src/views/report/untyped.c src/views/report/untyped.h \
 	src/views/report/verdict.c src/views/report/verdict.h \
 	src/views/sharing/output.c src/views/sharing/output.h \
 	src/views/sharing/sharing.c src/views/sharing/sharing.h \
 	src/views/summary.c src/views/summary.h \
-	src/views/timeline/output.c src/views/timeline/output.h \
-	src/views/timeline/rows.c src/views/timeline/rows.h \
+	src/views/timeline/timeline.c src/views/timeline/timeline.h \
 	src/views/top/live.c src/views/top/live.h \
 	src/views/top/screen.c src/views/top/screen.h \
 	src/views/values.c src/views/values.h \

@@ -4,7 +4,6 @@
 #include "memlens/error.h"
 #include "perfdata/input.h"
 #include "views/caveats.h"
-#include "views/layout/choice.h"
 #include "views/layout/output.h"
 #include "views/sharing/sharing.h"
 

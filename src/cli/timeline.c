@@ -1,9 +1,8 @@
+#include "views/timeline/timeline.h"
 #include "cli/cli.h"
 #include "cli/table_options.h"
 #include "memlens/error.h"
 #include "views/caveats.h"
-#include "views/timeline/output.h"
-#include "views/timeline/rows.h"
 
 #define DEFAULT_INTERVALS 40
 
@@ -25,8 +24,7 @@ static bool show_timeline(struct table_options *options, const char *const *path
         return FAIL(error, ERROR_LIMIT,
                     "that makes more than %d intervals\n  give a longer --interval", INTERVALS_MAX);
     caveats_add_one_pmu(session, warnings);
-    g_autoptr(GArray) rows = timeline_rows_create(session, session->profiles->pdata[0]);
-    timeline_write(table_options_output(options), session, rows, warnings);
+    timeline_write(table_options_output(options), session, warnings);
     return table_options_print(options, warnings, error);
 }
 

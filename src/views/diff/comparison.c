@@ -1,12 +1,10 @@
 #include "views/diff/comparison.h"
 
-#include "aggregate/tlb_census.h"
 #include "base/order.h"
 #include "base/text.h"
 #include "memlens/error.h"
 #include "views/caveats.h"
 #include "views/diff/cross_checks.h"
-#include "views/diff/decoding.h"
 #include "views/diff/explanation.h"
 #include "views/diff/gate.h"
 #include "views/diff/quantity.h"
@@ -14,8 +12,6 @@
 
 #include <math.h>
 
-#define LOST_MAX 0.01
-#define ERASED_DIFFERENCE_MAX 0.1 // In the share of samples with erased TLB fields.
 #define MOVED_SHARE_MIN 0.05
 #define MEAN_SAMPLES_MIN 10
 
@@ -157,38 +153,6 @@ static void judge(struct comparison *comparison)
     comparison->total.judgement = judgements[experiment.rows];
 }
 
-static bool is_reliable(const struct comparison *comparison)
-{
-    bool reliable =
-        decoding_is_even(comparison->runs, comparison_run_count(comparison), comparison->warnings);
-    const double erased = tlb_census_erased(comparison->runs[0].profile, NULL);
-    for (size_t run = 0; run < comparison_run_count(comparison); run++) {
-        if (fabs(tlb_census_erased(comparison->runs[run].profile, NULL) - erased) >
-            ERASED_DIFFERENCE_MAX) {
-            reliable = false;
-            sentences_add(
-                comparison->warnings,
-                "The kernel erased the TLB fields of more samples in one recording than in "
-                "another. Their costs differ by that alone, so every verdict is inconclusive.");
-        }
-        const struct recording *recording = comparison->runs[run].recording;
-        const double samples = (double)recording->samples;
-        const bool lost = (double)recording->lost > LOST_MAX * (samples + (double)recording->lost);
-        const bool throttled = recording_was_throttled(recording);
-        if (lost || throttled || !recording->complete ||
-            !comparison->runs[run].profile->outcomes[OUTCOME_USED]) {
-            reliable = false;
-            sentences_add(comparison->warnings, "%s: %s, so every verdict is inconclusive.",
-                          comparison->runs[run].recording->path,
-                          lost        ? "over 1% of its samples were lost"
-                          : throttled ? "it was throttled for over 1% of its samples or time"
-                          : !recording->complete ? "it is incomplete"
-                                                 : "it has no samples to compare");
-        }
-    }
-    return reliable;
-}
-
 // Inlining and renaming take cost from one row to another, and change no total.
 static void note_moved_cost(struct comparison *comparison)
 {
@@ -304,7 +268,7 @@ static struct comparison *comparison_create(struct view_input *runs,
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
     judge(comparison);
-    const bool reliable = is_reliable(comparison);
+    const bool reliable = comparison_is_reliable(comparison);
     if (!reliable)
         comparison->total.judgement.verdict = CHANGE_INCONCLUSIVE;
     explanation_compute(comparison, &comparison->total);

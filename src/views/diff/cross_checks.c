@@ -1,5 +1,6 @@
 #include "views/diff/cross_checks.h"
 
+#include "aggregate/tlb_census.h"
 #include "base/order.h"
 #include "base/text.h"
 
@@ -9,6 +10,10 @@
 #define CONTROL_SAMPLES_MIN 100
 #define CHANGED_SHARE_MIN 0.01
 #define IMAGES_NAMED_MAX 3
+#define UNDECODED_SHARE_MIN 0.01
+#define UNDECODED_SAMPLES_MIN 20 // Fewer may all have met a patch site by chance.
+#define LOST_MAX 0.01
+#define ERASED_DIFFERENCE_MAX 0.1 // In the share of samples with erased TLB fields.
 
 // `estimates` has one for each run, not yet divided by the work.
 static struct cross_check judge(const struct comparison *comparison, struct estimate *estimates,
@@ -162,4 +167,93 @@ void cross_checks_judge(struct comparison *comparison, bool reliable)
             "new build gives it other work to do, the runs differ in more than the build. "
             "Record several runs of each side, in turn.",
             comparison->control_images, 100 * control->change);
+}
+
+// Of the images with one name.
+struct times {
+    struct sums decoded, undecoded;
+};
+
+static GHashTable *times_by_image(const struct profile *profile)
+{
+    GHashTable *images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    FOR_EACH_CELL (cell, profile->cells) {
+        // Any decoded sample shows that the code is there, even one that a filter hides.
+        if (cell->hidden && cell->precision == PRECISION_UNDECODED)
+            continue;
+        struct times *times = g_hash_table_lookup(images, cell->site.image->name);
+        if (!times)
+            g_hash_table_insert(images, UNCONST(cell->site.image->name),
+                                times = g_new0(struct times, 1));
+        sums_merge(cell->precision == PRECISION_UNDECODED ? &times->undecoded : &times->decoded,
+                   &cell->tally.sums);
+    }
+    return images;
+}
+
+// Time at Access cannot be compared with plain CPU time. That would happen where only one of two
+// timer recordings comes with the code of some image.
+static bool decoding_is_even(const struct view_input *runs, size_t count, GPtrArray *warnings)
+{
+    g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
+    for (size_t run = 0; runs->profile->traits.can_have & HAS_CPU_TIME && run < count; run++)
+        g_ptr_array_add(all, times_by_image(runs[run].profile));
+    bool even = true;
+    for (guint run = 0; run < all->len; run++) {
+        const struct profile *profile = runs[run].profile;
+        GHashTableIter each;
+        void *name, *value;
+        for (g_hash_table_iter_init(&each, all->pdata[run]);
+             g_hash_table_iter_next(&each, &name, &value);) {
+            const struct times *own = value;
+            if (own->decoded.samples || own->undecoded.samples < UNDECODED_SAMPLES_MIN ||
+                sums_share_with_cpu_time(&own->undecoded, &profile->total.sums, &profile->traits) <
+                    UNDECODED_SHARE_MIN)
+                continue;
+            for (guint other = 0; other < all->len; other++) {
+                const struct times *theirs = g_hash_table_lookup(all->pdata[other], name);
+                if (!theirs || !theirs->decoded.samples)
+                    continue;
+                even = false;
+                sentences_add(warnings,
+                              "%s: the code of %s is missing, so it has CPU time where another "
+                              "recording has Time at Access, and every verdict is inconclusive. "
+                              "Supply that file for all recordings, or for none.",
+                              runs[run].recording->path, (const char *)name);
+            }
+        }
+    }
+    return even;
+}
+
+bool comparison_is_reliable(const struct comparison *comparison)
+{
+    bool reliable =
+        decoding_is_even(comparison->runs, comparison_run_count(comparison), comparison->warnings);
+    const double erased = tlb_census_erased(comparison->runs[0].profile, NULL);
+    for (size_t run = 0; run < comparison_run_count(comparison); run++) {
+        if (fabs(tlb_census_erased(comparison->runs[run].profile, NULL) - erased) >
+            ERASED_DIFFERENCE_MAX) {
+            reliable = false;
+            sentences_add(
+                comparison->warnings,
+                "The kernel erased the TLB fields of more samples in one recording than in "
+                "another. Their costs differ by that alone, so every verdict is inconclusive.");
+        }
+        const struct recording *recording = comparison->runs[run].recording;
+        const double samples = (double)recording->samples;
+        const bool lost = (double)recording->lost > LOST_MAX * (samples + (double)recording->lost);
+        const bool throttled = recording_was_throttled(recording);
+        if (lost || throttled || !recording->complete ||
+            !comparison->runs[run].profile->outcomes[OUTCOME_USED]) {
+            reliable = false;
+            sentences_add(comparison->warnings, "%s: %s, so every verdict is inconclusive.",
+                          comparison->runs[run].recording->path,
+                          lost        ? "over 1% of its samples were lost"
+                          : throttled ? "it was throttled for over 1% of its samples or time"
+                          : !recording->complete ? "it is incomplete"
+                                                 : "it has no samples to compare");
+        }
+    }
+    return reliable;
 }

@@ -1,6 +1,6 @@
-#include "views/layout/json.h"
-
+// The JSON of one struct in `memlens layout`. docs/json.md describes it.
 #include "query/code_keys.h"
+#include "views/layout/output.h"
 #include "views/values.h"
 
 static json_t *json_of_placement(const struct type_layout *layout,

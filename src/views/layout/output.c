@@ -2,7 +2,6 @@
 
 #include "base/names.h"
 #include "query/code_keys.h"
-#include "views/layout/json.h"
 #include "views/summary.h"
 #include "views/values.h"
 

@@ -13,3 +13,6 @@ struct layout_view {
 
 void layout_write(struct printout *output, const struct session *session,
                   const struct layout_view *view);
+
+// The part of it that is in json.c.
+json_t *json_of_layout(const struct layout_evidence *evidence, const struct proposal *proposal);

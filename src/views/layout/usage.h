@@ -1,4 +1,5 @@
-// Adds up a profile's samples by struct, and within a struct by member.
+// Adds up a profile's samples by struct, and within a struct by member. Picks the structs that
+// `memlens layout` is asked for.
 #pragma once
 
 #include "session/session.h"
@@ -34,3 +35,10 @@ GPtrArray *type_usages_create(const struct catalog *catalog, const struct profil
 // The first member that an access touches, or NULL.
 const struct layout_member *layout_member_of(const struct type_layout *layout,
                                              const struct typed_access *access);
+
+// Whether a word is "struct", "class" or "union".
+bool layout_is_keyword(const char *word);
+
+// The first `top` of the usages that have this name, which may begin with a keyword. A NULL name
+// takes any, and a `top` of 0 all. It fails if there are none. The array borrows its entries.
+GPtrArray *layout_choose(const GPtrArray *usages, const char *name, unsigned top, GError **error);

@@ -1,5 +1,59 @@
 #include "views/plot/chart.h"
 
+#include "views/caveats.h"
+
+static void series_clear(void *pointer)
+{
+    struct plot_series *series = pointer;
+    tally_clear(&series->total);
+    for (unsigned level = 0; level < LEVEL_COUNT; level++)
+        tally_clear(&series->levels[level]);
+}
+
+GArray *series_array_create(void)
+{
+    GArray *array = g_array_new(false, true, sizeof(struct plot_series));
+    g_array_set_clear_func(array, series_clear);
+    return array;
+}
+
+void series_add(GArray *array, const char *label, const struct view_input *runs, size_t count)
+{
+    struct plot_series series = {label, runs, count};
+    for (const struct view_input *run = runs; run < runs + count; run++) {
+        tally_merge(&series.total, &run->profile->total);
+        for (unsigned level = 0; level < LEVEL_COUNT; level++)
+            tally_merge(&series.levels[level], &run->profile->levels[level]);
+    }
+    g_array_append_val(array, series);
+}
+
+bool series_is_weighted(const struct plot_series *series)
+{
+    for (size_t run = 0; run < series->count; run++) {
+        const struct profile *profile = series->runs[run].profile;
+        if (caveats_periods_differ(profile) ||
+            profile->least_weight > series->runs[0].profile->greatest_weight ||
+            profile->greatest_weight < series->runs[0].profile->least_weight)
+            return true;
+    }
+    return false;
+}
+
+const struct profile *series_profile(const struct plot_series *series, size_t count)
+{
+    const struct profile *best = series->runs[0].profile;
+    for (const struct plot_series *each = series; each < series + count; each++) {
+        for (size_t run = 0; run < each->count; run++) {
+            const struct profile *other = each->runs[run].profile;
+            if ((profile_timed(other) && !profile_timed(best)) ||
+                (profile_has_bursts(other) && !profile_has_bursts(best)))
+                best = other;
+        }
+    }
+    return best;
+}
+
 static void chart_destroy(void *pointer)
 {
     struct chart *chart = pointer;

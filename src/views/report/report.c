@@ -1,12 +1,16 @@
 #include "views/report/report.h"
 
 #include "memlens/error.h"
+#include "query/accesses.h"
+#include "query/own_key.h"
+#include "render/style.h"
 #include "views/caveats.h"
-#include "views/report/library_share.h"
 
 #include <math.h>
 
 #define STORE_MISS_ROWS 5
+#define LIBRARY_SHARE_MIN 0.15
+#define UNOWNED_SHARE_MIN 0.05
 
 static void report_destroy(void *pointer)
 {
@@ -118,6 +122,97 @@ static void find_averages(struct report *report)
             recording_average(report->input.recording, average, event->attr.type);
 }
 
+// Only the rows that are shown count, since their lines have been looked up anyway.
+static void note_library_rows(const struct ranking *ranking, GPtrArray *notes)
+{
+    double share = 0;
+    for (guint i = 0; i < ranking->rows->len; i++) {
+        const struct row *row = ranking->rows->pdata[i];
+        const struct site site = row->cell->site;
+        if (!site.image->kernel && site.image->kind == IMAGE_FILE &&
+            !own_code_holds_site(ranking->catalog->own, site))
+            share += row->share;
+    }
+    if (share >= LIBRARY_SHARE_MIN)
+        sentences_add(notes,
+                      "Rows with %.0f%% of the cost are in library code. To see which of your "
+                      "lines lead there, %sreport --by own-line.",
+                      100 * share,
+                      profile_has_chains(ranking->profile) ? "" : "record with -g, and ");
+}
+
+static void note_unowned_rows(const struct ranking *ranking, GPtrArray *notes)
+{
+    double share = 0;
+    for (guint i = 0; i < ranking->rows->len; i++) {
+        const struct row *row = ranking->rows->pdata[i];
+        const struct own_line *own =
+            own_line_of_cell(&ranking->request.keys, ranking->catalog, ranking->profile, row->cell);
+        share += own->frame.function ? 0 : row->share;
+    }
+    if (share >= UNOWNED_SHARE_MIN)
+        sentences_add(notes, "Rows with %.0f%% of the cost have no frame in your own code. %s",
+                      100 * share,
+                      profile_has_chains(ranking->profile)
+                          ? "Either their call chains end early, or --own must say what is yours."
+                          : "Record with -g, so that calls into libraries can be followed back.");
+}
+
+// Leads from rows in library code to `--by own-line`, and from there to `-g`.
+static void note_library_share(const struct ranking *ranking, GPtrArray *notes)
+{
+    const struct keys *keys = &ranking->request.keys;
+    if (keys_have_own_line(keys))
+        note_unowned_rows(ranking, notes);
+    else if (keys_in_function(keys) && keys_read_lines(keys))
+        note_library_rows(ranking, notes);
+}
+
+// Of all the cost if the keys need every type anyway, and else of the rows that name their members.
+static struct untyped_share untyped_share_of(const struct ranking *ranking)
+{
+    const bool of_all = keys_read_accesses(&ranking->request.keys);
+    double parts[UNTYPED_COUNT];
+    memcpy(parts, ranking->untyped, sizeof parts);
+    if (of_all) {
+        cells_expect_accesses(ranking->catalog->resolver, ranking->profile);
+        FOR_EACH_CELL (cell, ranking->profile->cells) {
+            if (!cell->hidden)
+                parts[cell_access(ranking->catalog->resolver, cell)->untyped] +=
+                    profile_share(ranking->profile, &cell->tally.sums);
+        }
+    }
+    double untyped = 0, largest = 0;
+    enum untyped reason = TYPED;
+    for (enum untyped each = TYPED + 1; each < UNTYPED_COUNT; each++) {
+        untyped += parts[each];
+        reason = parts[each] > largest ? each : reason;
+        largest = fmax(largest, parts[each]);
+    }
+    const double whole = parts[TYPED] + untyped;
+    if (!(whole > 0))
+        return (struct untyped_share){NAN};
+    return (struct untyped_share){untyped / whole, reason, largest / whole, !of_all};
+}
+
+// Says that share, and whether the types may be those of the wrong instruction.
+static void note_untyped(struct untyped_share untyped, const struct profile *profile,
+                         GPtrArray *notes)
+{
+    const struct event *event = profile->events->pdata[0];
+    if (untyped.share < 1 && !(profile->traits.can_have & HAS_OP) && !event->attr.precise_ip)
+        sentences_add(
+            notes, "Types and members are those of the sampled address. With this event, that is "
+                   "often a later instruction than the one that waited.");
+    if (!untyped.reason)
+        return;
+    g_autofree char *share = style_percent(untyped.share),
+                    *part = style_percent(untyped.reason_share);
+    sentences_add(notes, "%s of the cost%s has no type. The main reason, for %s: %s.", share,
+                  untyped.of_rows ? " in rows of 1% or more" : "", part,
+                  untyped_names[untyped.reason].phrase);
+}
+
 static struct report *report_create(const struct session *session, const struct profile *profile,
                                     const struct report_request *request)
 {
@@ -173,10 +268,10 @@ static struct report *report_create(const struct session *session, const struct 
     count_outcomes(report);
     find_averages(report);
     caveats_add_warnings(session, profile, report->rows->rows, report->warnings);
-    library_share_add_note(report->rows, report->notes);
+    note_library_share(report->rows, report->notes);
     caveats_add_notes(&input, report->notes);
     report->untyped = untyped_share_of(report->rows);
-    untyped_add_notes(report->untyped, profile, report->notes);
+    note_untyped(report->untyped, profile, report->notes);
     return report;
 }
 

@@ -4,7 +4,6 @@
 #include "query/ranking.h"
 #include "views/calls/call_tree.h"
 #include "views/report/findings.h"
-#include "views/report/untyped.h"
 
 #define REPORT_COLUMNS_MAX 20
 
@@ -15,6 +14,14 @@ struct report_request {
     enum direction call_graph;
     bool flame;
     bool undecoded_apart; // Leave CPU time out of `rows`, if they have a cost to show.
+};
+
+// How much of a report's cost has no type, and why.
+struct untyped_share {
+    double share;        // NAN where no types were looked up.
+    enum untyped reason; // The one with the largest part of it. TYPED if the share is 0.
+    double reason_share; // That part, as a share of the same whole.
+    bool of_rows;        // The whole is the cost of the rows that name members, not all the cost.
 };
 
 struct report {
