@@ -53,18 +53,11 @@ const struct metric_names *metric_names_for(enum metric metric, const struct pro
                                                              : &metric_names[metric];
 }
 
-// Begins a measure's value(). In its body, `tally` is the row in the profile that measures it.
+// Begins a measure's value().
 #define VALUE(name)                                                                                \
-    static inline double name##_in(struct column column, const struct profile *profile,            \
-                                   const struct tally *row, const struct tally *tally);            \
-    static double name(struct column column, const struct profile *profile,                        \
-                       const struct tally *row)                                                    \
-    {                                                                                              \
-        return name##_in(column, profile, row, tally_joined(row, profile->traits.kind));           \
-    }                                                                                              \
-    static inline double name##_in(                                                                \
-        G_GNUC_UNUSED struct column column, G_GNUC_UNUSED const struct profile *profile,           \
-        G_GNUC_UNUSED const struct tally *row, const struct tally *tally)
+    static double name(G_GNUC_UNUSED struct column column,                                         \
+                       G_GNUC_UNUSED const struct profile *profile,                                \
+                       G_GNUC_UNUSED const struct tally *row, const struct tally *tally)
 
 VALUE(stores)
 {
@@ -364,9 +357,10 @@ char *column_heading(struct column column, const struct profile *profile, bool b
 
 double column_value(struct column column, const struct profile *profile, const struct tally *row)
 {
-    return column_possible(column, profile)
-               ? column.measure->value(column, column_profile(column, profile), row)
-               : NAN;
+    if (!column_possible(column, profile))
+        return NAN;
+    const struct profile *measured = column_profile(column, profile);
+    return column.measure->value(column, measured, row, tally_joined(row, measured->traits.kind));
 }
 
 double column_of_cell(struct column column, const struct profile *profile, const struct cell *cell)

@@ -397,8 +397,3 @@ char *ranking_place(const struct ranking *ranking, const struct row *row)
     g_autofree char *label = name_fold(labels[ranking->request.keys.count - 1]);
     return g_strconcat(label, suffix, NULL);
 }
-
-double ranking_value(const struct ranking *ranking, const struct row *row, struct column column)
-{
-    return column_value(column, ranking->profile, &row->tally);
-}

@@ -48,5 +48,3 @@ char *row_member_suffix(const struct row *row);
 
 // The label of its last key, folded, with that suffix. The caller frees it.
 char *ranking_place(const struct ranking *ranking, const struct row *row);
-
-double ranking_value(const struct ranking *ranking, const struct row *row, struct column column);

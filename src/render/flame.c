@@ -4,6 +4,7 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "render/embed.h"
+#include "render/json.h"
 #include "render/style.h"
 
 #include <math.h>
@@ -169,10 +170,8 @@ static json_t *pool_refer(const struct pool *pool, char *key, json_t *run)
 
 static void append_texts(json_t *array, const char *const *texts)
 {
-    for (; *texts; texts++) {
-        g_autofree char *printable = text_printable(*texts, false);
-        json_array_append_new(array, json_string(printable));
-    }
+    for (; *texts; texts++)
+        json_array_append_new(array, json_printable(*texts));
 }
 
 // What flame.js reads, escaped for an attribute. A "run" is a chain of calls with the same samples:
@@ -207,11 +206,9 @@ static char *tree_of(const struct flame *flame, double cutoff, GHashTable *label
                                           place, keyed ? "" : colour, NULL});
         }
     }
-    json_auto_t *tree = json_pack("{so so so sb}", "names", names.entries, "notes", notes.entries,
-                                  "runs", runs, "whole", cutoff == 0);
-    g_autofree char *text =
-        json_dumps(tree, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    return g_markup_escape_text(text, -1);
+    return json_take_attribute(json_pack("{so so so sb}", "names", names.entries, "notes",
+                                         notes.entries, "runs", runs, "whole", cutoff == 0),
+                               9);
 }
 
 static void draw_frame(GString *out, const struct flame *flame, const struct flame_frame *frame,

@@ -83,6 +83,18 @@ void grid_take_figure(struct grid *grid, char *text, double value)
     g_ptr_array_add(grid->cells, printable);
 }
 
+void grid_end_row(struct grid *grid)
+{
+    while (grid->cells->len % grid->count)
+        grid_take_cell(grid, g_strdup(""));
+}
+
+void grid_take_remark(struct grid *grid, char *text)
+{
+    grid_take_cell(grid, text);
+    grid_end_row(grid);
+}
+
 static bool find_column(const struct grid *grid, const char *name, unsigned *index, GError **error)
 {
     g_autofree char *wanted = text_words(name, '_');

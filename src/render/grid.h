@@ -35,6 +35,8 @@ void grid_add_columns(struct grid *grid, const char *const *headings, size_t lab
 // Cells fill the rows from left to right. The grid escapes the text, and frees it.
 void grid_take_cell(struct grid *grid, char *text);
 void grid_take_figure(struct grid *grid, char *text, double value);
+void grid_end_row(struct grid *grid);                 // Leaves its other cells empty.
+void grid_take_remark(struct grid *grid, char *text); // A row with nothing else.
 
 // Keeps only the columns of figures that `names` has, in that order. A name is a heading or a word
 // of one, with _ for a space.

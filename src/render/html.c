@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "render/document.h"
 #include "render/embed.h"
+#include "render/json.h"
 
 #include <math.h>
 
@@ -52,12 +53,6 @@ static void add_grid(GString *out, const struct grid *grid, const char *class)
 static json_t *json_of_bar(double count)
 {
     return count == round(count) ? json_integer(llround(count)) : json_real(count);
-}
-
-static json_t *json_printable(const char *text)
-{
-    g_autofree char *printable = text_printable(text ?: "", false);
-    return json_string(printable);
 }
 
 static json_t *json_of_series(const struct series *series, const char *name)
@@ -120,11 +115,8 @@ static char *data_of(const struct document *document)
                                         json_of_figures(detail->figures), "frames",
                                         json_of_excerpts(detail->excerpts)));
     }
-    json_auto_t *data =
-        json_pack("{so so}", "figures", json_of_figures(document->figures), "rows", rows);
-    g_autofree char *text =
-        json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
-    return g_markup_escape_text(text, -1);
+    return json_take_attribute(
+        json_pack("{so so}", "figures", json_of_figures(document->figures), "rows", rows), 6);
 }
 
 static void add_list(GString *out, const char *class, const GPtrArray *sentences)

@@ -44,3 +44,17 @@ void json_take_document(GString *out, json_t *document)
     g_string_append_c(out, '\n');
     json_decref(document);
 }
+
+json_t *json_printable(const char *text)
+{
+    g_autofree char *printable = text_printable(text ?: "", false);
+    return json_string(printable);
+}
+
+char *json_take_attribute(json_t *data, unsigned digits)
+{
+    g_autofree char *text =
+        json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(digits));
+    json_decref(data);
+    return g_markup_escape_text(text, -1);
+}

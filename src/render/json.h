@@ -13,3 +13,8 @@ json_t *json_count(uint64_t count);
 json_t *json_finite(double value); // Null for NAN and infinity.
 json_t *json_of_sentences(const GPtrArray *sentences);
 json_t *json_of_machine(const struct machine *machine);
+
+// For the scripts of a page. The first takes NULL as "". The second drops the reference, and gives
+// text that is escaped for an attribute, for the caller to free.
+json_t *json_printable(const char *text);
+char *json_take_attribute(json_t *data, unsigned digits);

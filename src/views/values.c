@@ -84,16 +84,17 @@ void json_take_view(GString *out, json_t *document, const struct view_input *inp
                   "synthetic", input->recording->synthetic, "warnings", json_of_sentences(warnings),
                   "timed_loads", json_of_timed_loads(input->profile));
     json_object_update_new(whole, document);
-    json_object_set_new(whole, "basis", json_of_basis(input, 1, (struct column){0}));
+    fields_set(whole, "basis", json_of_basis(input, 1, (struct column){0}));
     json_take_document(out, whole);
 }
 
-void json_take_pmus(GString *out, json_t *documents)
+void json_take_pmus(GString *out, const GPtrArray *results, json_t *(*json_of)(const void *result))
 {
-    json_t *first = json_incref(json_array_get(documents, 0));
-    json_array_remove(documents, 0);
-    json_object_set_new(first, "other_pmus", documents);
-    json_take_document(out, first);
+    json_t *document = json_of(results->pdata[0]), *others = json_array();
+    for (guint i = 1; i < results->len; i++)
+        json_array_append_new(others, json_of(results->pdata[i]));
+    fields_set(document, "other_pmus", others);
+    json_take_document(out, document);
 }
 
 const char *csv_format(enum figure_kind kind)

@@ -16,8 +16,8 @@ json_t *json_with_figures(json_t *object, const struct profile *profile, const s
 // Appends the document, with the members that `sharing`, `annotate` and the like all have.
 void json_take_view(GString *out, json_t *document, const struct view_input *input,
                     const GPtrArray *warnings);
-// Appends the first of an array of documents, with the rest as its "other_pmus", and frees them.
-void json_take_pmus(GString *out, json_t *documents);
+// Appends the document of the first result, with those of the rest as its "other_pmus".
+void json_take_pmus(GString *out, const GPtrArray *results, json_t *(*json_of)(const void *result));
 
 // The digits that CSV gives a figure that is not whole.
 const char *csv_format(enum figure_kind kind);

@@ -43,22 +43,16 @@ struct listing_grid {
     GArray *columns;
 };
 
-// `tally` is NULL for a row that has only text.
 static void add_row(const struct listing_grid *listing, char *text, const struct tally *tally,
                     enum level level)
 {
-    const struct traits *traits = &listing->profile->traits;
-    const bool sampled = tally && has_figures(tally);
     grid_take_cell(listing->grid, text);
-    for (guint i = 0; i < listing->columns->len; i++) {
-        const struct column column = g_array_index(listing->columns, struct column, i);
-        if (sampled)
-            summary_add_figure(listing->grid, column, listing->profile, tally);
-        else
-            grid_take_cell(listing->grid, g_strdup(""));
-    }
-    if (traits_know_levels(traits))
-        grid_take_cell(listing->grid, g_strdup(sampled ? level_names[level] : ""));
+    for (guint i = 0; has_figures(tally) && i < listing->columns->len; i++)
+        summary_add_figure(listing->grid, g_array_index(listing->columns, struct column, i),
+                           listing->profile, tally);
+    if (has_figures(tally) && traits_know_levels(&listing->profile->traits))
+        grid_take_cell(listing->grid, g_strdup(level_names[level]));
+    grid_end_row(listing->grid);
 }
 
 struct grid *grid_of_annotation(const struct annotation *annotation, const struct profile *profile,
@@ -91,15 +85,15 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
         const struct frame *frame = frame_of(instruction);
         if (!is_shown(annotation, i)) {
             if (!i || is_shown(annotation, i - 1))
-                add_row(&listing, g_strdup("  ..."), NULL, LEVEL_UNKNOWN);
+                grid_take_remark(listing.grid, g_strdup("  ..."));
             continue;
         }
         if (frame && (!last || last->file != frame->file || last->line != frame->line)) {
             g_autofree char *file = g_path_get_basename(frame->file);
             g_autofree char *text = g_strdelimit(
                 g_strdup(source_files_line(sources, frame->file, frame->line) ?: ""), "\t", ' ');
-            add_row(&listing, g_strdup_printf("%s:%u  %s", file, frame->line, g_strchug(text)),
-                    NULL, LEVEL_UNKNOWN);
+            grid_take_remark(listing.grid,
+                             g_strdup_printf("%s:%u  %s", file, frame->line, g_strchug(text)));
         }
         last = frame;
         const char *mark = !instruction->likely ? ""

@@ -70,9 +70,7 @@ static const struct call_node *skip_chain(struct grid *grid, const struct call_t
         length++;
     if (length <= 2 * CHAIN_END_ROWS)
         return node;
-    grid_take_cell(grid, g_strdup_printf("%s[%u more frames]", indent, length - CHAIN_END_ROWS));
-    for (unsigned i = 1; i < grid->count; i++)
-        grid_take_cell(grid, g_strdup(""));
+    grid_take_remark(grid, g_strdup_printf("%s[%u more frames]", indent, length - CHAIN_END_ROWS));
     for (; length > CHAIN_END_ROWS; length--)
         node = next_in_chain(tree, node);
     return node;
@@ -159,9 +157,9 @@ static json_t *json_of_children(const struct call_tree *tree, const struct call_
                       node->self[AFTER], "total", node->total[AFTER], "calls", json_of_calls(node),
                       "children", json_of_children(tree, node, depth + 1));
         for (size_t k = 0; tree->has_timed_loads && k < G_N_ELEMENTS(timed_columns); k++)
-            json_object_set_new(child, timed_columns[k],
-                                json_figure(timed_value(tree, node, timed_columns[k]),
-                                            column_named(timed_columns[k]).measure->kind));
+            fields_set(child, timed_columns[k],
+                       json_figure(timed_value(tree, node, timed_columns[k]),
+                                   column_named(timed_columns[k]).measure->kind));
         json_array_append_new(children, child);
     }
     return children;

@@ -64,11 +64,11 @@ static struct estimate estimate_of(const struct comparison *comparison, size_t r
 static struct estimate estimate_cpu_time(const struct comparison *comparison, size_t run,
                                          const struct sums *sums)
 {
-    const struct event *event = comparison->runs[run].profile->events->pdata[0];
     const double time = (double)sums->cpu_time,
                  work = comparison->request.work[comparison->runs[run].build];
     const double period =
-        fmax((double)event->attr.sample_period, time / MAX(sums->samples - sums->costly, 1));
+        fmax((double)profile_event(comparison->runs[run].profile)->attr.sample_period,
+             time / MAX(sums->samples - sums->costly, 1));
     return (struct estimate){time / work, time * period / (work * work)};
 }
 

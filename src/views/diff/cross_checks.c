@@ -48,9 +48,9 @@ static struct estimate sampled_time(const struct view_input *run)
 {
     const double time = (double)run->profile->sampled_time;
     const uint64_t samples = profile_samples_read(run->profile);
-    const struct event *event = run->profile->events->pdata[0];
-    return (struct estimate){
-        time, time * fmax((double)event->attr.sample_period, time / (double)MAX(samples, 1))};
+    return (struct estimate){time,
+                             time * fmax((double)profile_event(run->profile)->attr.sample_period,
+                                         time / (double)MAX(samples, 1))};
 }
 
 // All runs must have it from the same source.

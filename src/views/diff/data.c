@@ -43,14 +43,14 @@ static json_t *json_of_difference(const struct comparison *comparison,
     json_t *levels = json_object(), *level = json_null();
     if (difference->level != LEVEL_UNKNOWN) {
         level = json_of_sides(difference->levels[difference->level].shares);
-        json_object_set_new(level, "level", json_string(level_names[difference->level]));
+        fields_set(level, "level", json_string(level_names[difference->level]));
     }
     for (unsigned i = 0; i < LEVEL_UNKNOWN; i++) {
         const struct level_change *change = &difference->levels[i];
         if (change->shares[BEFORE] > 0 || change->shares[AFTER] > 0)
-            json_object_set_new(levels, level_names[i],
-                                json_pack("{so so}", "share", json_of_sides(change->shares), "cost",
-                                          json_of_sides(change->costs)));
+            fields_set(levels, level_names[i],
+                       json_pack("{so so}", "share", json_of_sides(change->shares), "cost",
+                                 json_of_sides(change->costs)));
     }
     json_t *object = difference->match ? json_copy(difference->match->fields) : json_object();
     json_object_update_new(object, json_of_judgement(&difference->judgement, difference->trips));
@@ -62,7 +62,7 @@ static json_t *json_of_difference(const struct comparison *comparison,
                           json_of_sides(difference->p99), "level_shift", level, "levels", levels));
     if (!profile_timed(comparison->model))
         return object;
-    json_object_set_new(object, "miss_rate", json_of_sides(difference->miss_rates));
+    fields_set(object, "miss_rate", json_of_sides(difference->miss_rates));
     for (size_t i = 0; i < G_N_ELEMENTS(interval_columns); i++) {
         const struct column column = column_named(interval_columns[i]);
         json_t *sides[SIDES];
@@ -76,8 +76,9 @@ static json_t *json_of_difference(const struct comparison *comparison,
     return object;
 }
 
-json_t *json_of_comparison(const struct comparison *comparison)
+static json_t *json_of_comparison(const void *result)
 {
+    const struct comparison *comparison = result;
     static const char *const gates[] = {NULL, "passed", "undecided", "tripped"};
     const struct comparison_request *request = &comparison->request;
     const size_t count = comparison_run_count(comparison);
@@ -93,13 +94,13 @@ json_t *json_of_comparison(const struct comparison *comparison)
     json_t *notes = json_of_sentences(comparison->notes),
            *warnings = json_of_sentences(comparison->warnings);
     json_array_extend(notes, warnings);
-    const struct event *event = comparison->runs[0].profile->events->pdata[0];
     g_autofree char *quantity = request->quantity.measure ? column_name(request->quantity) : NULL;
     return json_pack(
         "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so}}", "schema",
-        JSON_SCHEMA, "backend", comparison->runs[0].backend->name, "pmu", text_to_json(event->pmu),
-        "synthetic", view_inputs_are_synthetic(comparison->runs, count), "files", "before",
-        files[BEFORE], "after", files[AFTER], "compares",
+        JSON_SCHEMA, "backend", comparison->runs[0].backend->name, "pmu",
+        text_to_json(profile_event(comparison->runs[0].profile)->pmu), "synthetic",
+        view_inputs_are_synthetic(comparison->runs, count), "files", "before", files[BEFORE],
+        "after", files[AFTER], "compares",
         quantity                  ? quantity
         : comparison->of_means    ? "mean"
         : comparison->of_cpu_time ? "cpu_time"
@@ -155,7 +156,7 @@ static void add_columns(struct table *table, const struct comparison *comparison
     table_add_fields(table, csv_unit_names(&model->traits));
 }
 
-void comparisons_write_csv(GString *out, const struct style *style, const GPtrArray *comparisons)
+static void write_csv(GString *out, const struct style *style, const GPtrArray *comparisons)
 {
     g_autoptr(table_t) table = table_create(out, style);
     add_columns(table, comparisons->pdata[0]);
@@ -174,4 +175,12 @@ void comparisons_write_csv(GString *out, const struct style *style, const GPtrAr
             table_take_row(table, fields, shared);
         }
     }
+}
+
+void comparisons_write_data(struct printout *output, const GPtrArray *comparisons)
+{
+    if (output->format == FORMAT_CSV)
+        write_csv(output->text, &output->style, comparisons);
+    else
+        json_take_pmus(output->text, comparisons, json_of_comparison);
 }

@@ -24,34 +24,43 @@ struct naming {
     GPtrArray *lists;
 };
 
-static const struct cell *cell_at(const struct naming *naming, size_t run, guint index)
-{
-    return profile_cell_at(naming->runs[run].profile, index);
-}
+// A cell of one of the runs.
+struct position {
+    size_t run;
+    uint32_t next; // The index of the cell after it.
+    const struct cell *cell;
+    struct identity *identity;
+    struct resolver *resolver;
+};
 
-// Runs the statement after it for each cell that is not hidden.
-#define FOR_EACH_IDENTITY(naming, run, cell, identity)                                             \
-    for (size_t run = 0; run < (naming)->count; run++)                                             \
-        for (guint index_ = 0; index_ < ((GArray *)(naming)->lists->pdata[run])->len; index_++)    \
-            if (((cell) = cell_at(naming, run, index_)),                                           \
-                ((identity) = &g_array_index((GArray *)(naming)->lists->pdata[run],                \
-                                             struct identity, index_)),                            \
-                !(cell)->hidden)
+// Steps to the next cell that is not hidden, from all zeros on. False after the last.
+static bool next_cell(const struct naming *naming, struct position *at)
+{
+    for (; at->run < naming->count; at->run++, at->next = 0) {
+        const GArray *identities = naming->lists->pdata[at->run];
+        at->resolver = naming->runs[at->run].catalog->resolver;
+        while (at->next < identities->len) {
+            at->identity = &g_array_index(identities, struct identity, at->next);
+            at->cell = profile_cell_at(naming->runs[at->run].profile, at->next++);
+            if (!at->cell->hidden)
+                return true;
+        }
+    }
+    return false;
+}
 
 // Offsets mean the same in two runs only if they have the same build of the image.
 static GHashTable *find_rebuilt_images(const struct naming *naming)
 {
     GHashTable *rebuilt = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    const struct cell *cell;
-    G_GNUC_UNUSED const struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct build_id id = image_build_id(cell->site.image);
-        const struct build_id *first = g_hash_table_lookup(ids, cell->site.image->name);
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        const struct build_id id = image_build_id(at.cell->site.image);
+        const struct build_id *first = g_hash_table_lookup(ids, at.cell->site.image->name);
         if (!first)
-            g_hash_table_insert(ids, cell->site.image->name, g_memdup2(&id, sizeof id));
+            g_hash_table_insert(ids, at.cell->site.image->name, g_memdup2(&id, sizeof id));
         if (!id.size || (first && !build_id_equal(first, &id)))
-            g_hash_table_add(rebuilt, cell->site.image->name);
+            g_hash_table_add(rebuilt, at.cell->site.image->name);
     }
     return rebuilt;
 }
@@ -65,21 +74,19 @@ struct coverage {
 static GHashTable *find_uneven_images(const struct naming *naming, bool of_lines)
 {
     g_autoptr(GHashTable) images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    const struct cell *cell;
-    G_GNUC_UNUSED const struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        struct resolver *resolver = naming->runs[run].catalog->resolver;
-        struct coverage *runs = g_hash_table_lookup(images, cell->site.image->name);
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        struct coverage *runs = g_hash_table_lookup(images, at.cell->site.image->name);
         if (!runs)
-            g_hash_table_insert(images, cell->site.image->name,
+            g_hash_table_insert(images, at.cell->site.image->name,
                                 runs = g_new0(struct coverage, naming->count));
-        const bool lacking = of_lines ? !resolver_location(resolver, cell->site)
-                                      : !resolver_function(resolver, cell->site)->name;
+        const bool lacking = of_lines ? !resolver_location(at.resolver, at.cell->site)
+                                      : !resolver_function(at.resolver, at.cell->site)->name;
         // An image with debug information may still have code that it does not cover.
         const struct symbol_status status =
-            lacking ? resolver_status(resolver, cell->site.image) : (struct symbol_status){0};
-        runs[run].samples += cell_sampled_sums(cell)->samples;
-        runs[run].lacking += status.unusable || status.lines ? cell_sampled_sums(cell)->samples : 0;
+            lacking ? resolver_status(at.resolver, at.cell->site.image) : (struct symbol_status){0};
+        runs[at.run].samples += cell_sampled_sums(at.cell)->samples;
+        runs[at.run].lacking +=
+            status.unusable || status.lines ? cell_sampled_sums(at.cell)->samples : 0;
     }
     GHashTable *uneven = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter each;
@@ -101,23 +108,20 @@ static void name_by_symbols(const struct naming *naming)
 {
     g_autoptr(GHashTable) rebuilt = find_rebuilt_images(naming),
                           uneven = find_uneven_images(naming, false);
-    const struct cell *cell;
-    struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct function *function =
-            resolver_function(naming->runs[run].catalog->resolver, cell->site);
-        const char *image = cell->site.image->name;
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        const struct function *function = resolver_function(at.resolver, at.cell->site);
+        const char *image = at.cell->site.image->name;
         const bool even = !g_hash_table_contains(uneven, image);
         const bool named = even && function->name,
                    steady = even && !g_hash_table_contains(rebuilt, image);
-        identity->image = g_string_chunk_insert_const(naming->strings, image);
-        identity->name = text_take_interned(
+        at.identity->image = g_string_chunk_insert_const(naming->strings, image);
+        at.identity->name = text_take_interned(
             naming->strings, named    ? name_without_suffix(function->name)
                              : steady ? g_strdup_printf("%s+0x%" PRIx64, image, function->offset)
                                       : g_strconcat(image, NO_NAMES, NULL));
-        if (naming->kind == IDENTITY_ADDRESS && (named || steady) && cell_has_address(cell)) {
-            identity->has_offset = true;
-            identity->offset = (int64_t)(cell->site.offset - function->offset);
+        if (naming->kind == IDENTITY_ADDRESS && (named || steady) && cell_has_address(at.cell)) {
+            at.identity->has_offset = true;
+            at.identity->offset = (int64_t)(at.cell->site.offset - function->offset);
         }
     }
 }
@@ -125,11 +129,9 @@ static void name_by_symbols(const struct naming *naming)
 // Of the cells whose name is in `wanted`, or of all.
 static void expect_lines(const struct naming *naming, GHashTable *wanted)
 {
-    const struct cell *cell;
-    const struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        if (!wanted || g_hash_table_contains(wanted, identity->name))
-            resolver_expect(naming->runs[run].catalog->resolver, cell->site);
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        if (!wanted || g_hash_table_contains(wanted, at.identity->name))
+            resolver_expect(at.resolver, at.cell->site);
     }
 }
 
@@ -138,28 +140,27 @@ static void name_by_lines(const struct naming *naming, bool innermost)
     const bool by_file = naming->kind == IDENTITY_FILE;
     expect_lines(naming, NULL);
     g_autoptr(GHashTable) uneven = find_uneven_images(naming, true);
-    const struct cell *cell;
-    struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct location *location = g_hash_table_contains(uneven, cell->site.image->name)
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        const struct location *location = g_hash_table_contains(uneven, at.cell->site.image->name)
                                               ? NULL
-                                              : key_location(naming->runs[run].catalog, cell);
+                                              : key_location(naming->runs[at.run].catalog, at.cell);
         if (location && (innermost || by_file))
-            identity->depth = location->depth - 1;
-        const struct frame *inner = location ? &location->frames[identity->depth] : NULL;
-        identity->file = inner ? g_string_chunk_insert_const(naming->strings, inner->file) : NULL;
+            at.identity->depth = location->depth - 1;
+        const struct frame *inner = location ? &location->frames[at.identity->depth] : NULL;
+        at.identity->file =
+            inner ? g_string_chunk_insert_const(naming->strings, inner->file) : NULL;
         if (by_file) {
-            identity->name = text_take_interned(
+            at.identity->name = text_take_interned(
                 naming->strings, inner ? g_path_get_basename(inner->file) : g_strdup("[unknown]"));
-            identity->image = "";
+            at.identity->image = "";
         } else if (inner) {
-            identity->name =
+            at.identity->name =
                 innermost && inner->function
                     ? text_take_interned(naming->strings, name_without_suffix(inner->function))
-                    : identity->name;
-            identity->has_offset = true;
-            identity->offset = (int64_t)inner->line - inner->declared;
-            identity->line = inner->line;
+                    : at.identity->name;
+            at.identity->has_offset = true;
+            at.identity->offset = (int64_t)inner->line - inner->declared;
+            at.identity->line = inner->line;
         }
     }
 }
@@ -168,14 +169,12 @@ static void name_by_lines(const struct naming *naming, bool innermost)
 static void name_by_own_lines(const struct naming *naming)
 {
     expect_lines(naming, NULL);
-    const struct cell *cell;
-    struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct view_input *input = &naming->runs[run];
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        const struct view_input *input = &naming->runs[at.run];
         const struct own_line *own =
-            own_line_find(input->catalog, cell, profile_callchain(input->profile, cell));
+            own_line_find(input->catalog, at.cell, profile_callchain(input->profile, at.cell));
         const struct frame *frame = &own->frame;
-        *identity = (struct identity){
+        *at.identity = (struct identity){
             text_take_interned(naming->strings, name_without_suffix(frame->function ?: "")),
             g_string_chunk_insert_const(naming->strings, own->image),
             frame->file ? g_string_chunk_insert_const(naming->strings, frame->file) : NULL,
@@ -193,13 +192,11 @@ static GHashTable *find_vanished(const struct naming *naming)
     for (size_t run = 0; run < naming->count; run++)
         builds = MAX(builds, naming->runs[run].build + 1);
     g_autoptr(GHashTable) samples = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    const struct cell *cell;
-    const struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        if (!g_hash_table_contains(samples, identity->name))
-            g_hash_table_insert(samples, UNCONST(identity->name), g_new0(uint64_t, builds));
-        ((uint64_t *)g_hash_table_lookup(samples, identity->name))[naming->runs[run].build] +=
-            cell_sampled_sums(cell)->samples;
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        if (!g_hash_table_contains(samples, at.identity->name))
+            g_hash_table_insert(samples, UNCONST(at.identity->name), g_new0(uint64_t, builds));
+        ((uint64_t *)g_hash_table_lookup(samples, at.identity->name))[naming->runs[at.run].build] +=
+            cell_sampled_sums(at.cell)->samples;
     }
     GHashTable *vanished = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GHashTableIter each;
@@ -225,18 +222,15 @@ static void follow_into_callers(const struct naming *naming)
     if (!g_hash_table_size(vanished))
         return;
     expect_lines(naming, NULL);
-    const struct cell *cell;
-    struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        const struct location *location =
-            resolver_location(naming->runs[run].catalog->resolver, cell->site);
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        const struct location *location = resolver_location(at.resolver, at.cell->site);
         for (uint32_t depth = 1; location && depth < location->depth; depth++) {
             const struct frame *frame = &location->frames[depth];
             const char *name =
                 frame->function ? g_hash_table_lookup(vanished, frame->function) : NULL;
             if (name)
-                *identity = (struct identity){
-                    name, identity->image,
+                *at.identity = (struct identity){
+                    name, at.identity->image,
                     g_string_chunk_insert_const(naming->strings, frame->file), .depth = depth};
         }
     }
@@ -248,28 +242,26 @@ static void find_files_of_namesakes(const struct naming *naming)
     g_autoptr(GHashTable) shared = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
     size_t current = 0;
-    const struct cell *cell;
-    struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
-        if (run != current)
+    for (struct position at = {0}; next_cell(naming, &at);) {
+        if (at.run != current)
             g_hash_table_remove_all(firsts);
-        current = run;
-        const struct function *function =
-            resolver_function(naming->runs[run].catalog->resolver, cell->site);
-        const struct function *first = g_hash_table_lookup(firsts, identity->name);
+        current = at.run;
+        const struct function *function = resolver_function(at.resolver, at.cell->site);
+        const struct function *first = g_hash_table_lookup(firsts, at.identity->name);
         if (!first)
-            g_hash_table_insert(firsts, UNCONST(identity->name), UNCONST(function));
+            g_hash_table_insert(firsts, UNCONST(at.identity->name), UNCONST(function));
         else if (first != function && function->name)
-            g_hash_table_add(shared, UNCONST(identity->name));
+            g_hash_table_add(shared, UNCONST(at.identity->name));
     }
     expect_lines(naming, shared);
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
+    for (struct position at = {0}; next_cell(naming, &at);) {
         const struct location *location =
-            !identity->file && g_hash_table_contains(shared, identity->name)
-                ? resolver_location(naming->runs[run].catalog->resolver, cell->site)
+            !at.identity->file && g_hash_table_contains(shared, at.identity->name)
+                ? resolver_location(at.resolver, at.cell->site)
                 : NULL;
         if (location)
-            identity->file = g_string_chunk_insert_const(naming->strings, location->frames[0].file);
+            at.identity->file =
+                g_string_chunk_insert_const(naming->strings, location->frames[0].file);
     }
 }
 
@@ -325,25 +317,22 @@ static void qualify(const struct naming *naming)
     g_autoptr(intern_table_t) by_name =
         intern_table_create_with_values(1, sizeof(struct distinction));
     g_autoptr(intern_table_t) seen = intern_table_create(5);
-    const struct cell *cell;
-    struct identity *identity;
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
+    for (struct position at = {0}; next_cell(naming, &at);) {
         struct distinction *distinction =
-            intern_table_at(by_name, &(uint64_t){word_of(identity->name)});
-        distinguish(naming, seen, run, identity, distinction);
-        if (!identity->file &&
-            resolver_status(naming->runs[run].catalog->resolver, cell->site.image).lines)
+            intern_table_at(by_name, &(uint64_t){word_of(at.identity->name)});
+        distinguish(naming, seen, at.run, at.identity, distinction);
+        if (!at.identity->file && resolver_status(at.resolver, at.cell->site.image).lines)
             distinction->fileless = true;
     }
-    FOR_EACH_IDENTITY (naming, run, cell, identity) {
+    for (struct position at = {0}; next_cell(naming, &at);) {
         const struct distinction *distinction =
-            intern_table_at(by_name, &(uint64_t){word_of(identity->name)});
-        const bool by_file = distinction->file_depth && identity->file && !distinction->fileless;
-        identity->qualifier = text_take_interned(
+            intern_table_at(by_name, &(uint64_t){word_of(at.identity->name)});
+        const bool by_file = distinction->file_depth && at.identity->file && !distinction->fileless;
+        at.identity->qualifier = text_take_interned(
             naming->strings,
-            g_strconcat(distinction->by_image ? identity->image : "",
+            g_strconcat(distinction->by_image ? at.identity->image : "",
                         distinction->by_image && by_file ? " " : "",
-                        by_file ? path_end(identity->file, distinction->file_depth) : "", NULL));
+                        by_file ? path_end(at.identity->file, distinction->file_depth) : "", NULL));
     }
 }
 

@@ -5,7 +5,6 @@
 #include "views/diff/explanation.h"
 #include "views/figures.h"
 #include "views/summary.h"
-#include "views/values.h"
 
 #include <math.h>
 
@@ -245,15 +244,10 @@ static void add_document(struct printout *output, const struct comparison *compa
 
 void comparisons_write(struct printout *output, const GPtrArray *comparisons)
 {
-    if (output->format == FORMAT_CSV) {
-        comparisons_write_csv(output->text, &output->style, comparisons);
-    } else if (output->format == FORMAT_JSON) {
-        json_t *documents = json_array();
-        for (guint i = 0; i < comparisons->len; i++)
-            json_array_append_new(documents, json_of_comparison(comparisons->pdata[i]));
-        json_take_pmus(output->text, documents);
-    } else {
-        for (guint i = 0; i < comparisons->len; i++)
-            add_document(output, comparisons->pdata[i]);
+    if (output->format == FORMAT_CSV || output->format == FORMAT_JSON) {
+        comparisons_write_data(output, comparisons);
+        return;
     }
+    for (guint i = 0; i < comparisons->len; i++)
+        add_document(output, comparisons->pdata[i]);
 }

@@ -7,6 +7,5 @@
 
 void comparisons_write(struct printout *output, const GPtrArray *comparisons);
 
-// The parts of comparisons_write() that are in data.c.
-json_t *json_of_comparison(const struct comparison *comparison);
-void comparisons_write_csv(GString *out, const struct style *style, const GPtrArray *comparisons);
+// The part of comparisons_write() that is in data.c: JSON and CSV.
+void comparisons_write_data(struct printout *output, const GPtrArray *comparisons);

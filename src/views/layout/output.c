@@ -43,24 +43,12 @@ static char *declaration_of(const struct layout_member *member, bool starts_line
     return g_string_free(g_string_append(text, member->is_base ? " (base class)" : ""), false);
 }
 
-static void end_row(struct grid *grid)
-{
-    while (grid->cells->len % grid->count)
-        grid_take_cell(grid, g_strdup(""));
-}
-
-static void add_remark(struct grid *grid, char *text)
-{
-    grid_take_cell(grid, text);
-    end_row(grid);
-}
-
 static void add_hole(struct grid *grid, uint64_t bits, const char *what)
 {
     const uint64_t count = bits % 8 ? bits : bits / 8;
     if (bits)
-        add_remark(grid, g_strdup_printf("  /* %s of %" PRIu64 " %s%s */", what, count,
-                                         bits % 8 ? "bit" : "byte", plural(count)));
+        grid_take_remark(grid, g_strdup_printf("  /* %s of %" PRIu64 " %s%s */", what, count,
+                                               bits % 8 ? "bit" : "byte", plural(count)));
 }
 
 static void add_figures(const struct member_grid *table, const struct member_usage *usage)
@@ -78,7 +66,7 @@ static void add_figures(const struct member_grid *table, const struct member_usa
             grid_take_cell(table->grid, g_strdup_printf("%u", usage->writes));
         }
     }
-    end_row(table->grid);
+    grid_end_row(table->grid);
 }
 
 static char *offset_text(const struct layout_member *member, const struct placement *place)
@@ -113,9 +101,9 @@ static void add_members(const struct member_grid *table, const struct arrangemen
         add_hole(table->grid, arrangement_hole(arrangement, layout, i, &end), "hole");
         if (place->offset / LINE_SIZE > line) {
             line = place->offset / LINE_SIZE;
-            add_remark(table->grid,
-                       g_strdup_printf("--- cache line %" PRIu64 ", at %" PRIu64 " ---", line,
-                                       line * LINE_SIZE));
+            grid_take_remark(table->grid,
+                             g_strdup_printf("--- cache line %" PRIu64 ", at %" PRIu64 " ---", line,
+                                             line * LINE_SIZE));
         }
         add_member(table, place);
     }
@@ -242,28 +230,25 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
     add_others(view, notes);
 }
 
-static void write_json(GString *out, const struct view_input *input, const struct layout_view *view)
-{
-    json_t *types = json_array();
-    for (guint i = 0; i < view->proposals->len; i++)
-        json_array_append_new(types, json_of_layout(&view->evidence, view->proposals->pdata[i]));
-    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
-    add_notes(view, notes);
-    json_take_view(out, json_pack("{so so}", "types", types, "notes", json_of_sentences(notes)),
-                   input, view->warnings);
-}
-
 void layout_write(struct printout *output, const struct session *session,
                   const struct layout_view *view)
 {
     const struct view_input input = view_input_of(session, NULL);
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    add_notes(view, notes);
     if (output->format == FORMAT_JSON) {
-        write_json(output->text, &input, view);
+        json_t *types = json_array();
+        for (guint i = 0; i < view->proposals->len; i++)
+            json_array_append_new(types,
+                                  json_of_layout(&view->evidence, view->proposals->pdata[i]));
+        json_take_view(output->text,
+                       json_pack("{so so}", "types", types, "notes", json_of_sentences(notes)),
+                       &input, view->warnings);
         return;
     }
     struct document *document =
         summary_of_profile(output, "Struct Layout", &input, (struct column){0}, view->warnings);
     for (guint i = 0; i < view->proposals->len; i++)
         add_type(document, &view->evidence, view->proposals->pdata[i], &output->style);
-    add_notes(view, document_add_section(document, "Notes", NULL));
+    sentences_add_all(document_add_section(document, "Notes", NULL), notes);
 }

@@ -35,7 +35,7 @@ struct proposal {
     struct arrangement *before;
     uint64_t lines_before; // The cache lines of the hot members.
 
-    enum no_proposal_reason no_proposal_reason; // The rest holds only with OBSTACLE_NONE.
+    enum no_proposal_reason no_proposal_reason; // The rest holds only with NO_PROPOSAL_NONE.
     struct arrangement *after;
     uint64_t lines_after;
     GArray *separated; // Of struct member_conflict: those that no longer share a line.

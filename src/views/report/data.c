@@ -27,8 +27,8 @@ static json_t *json_of_store_misses(const struct report *report)
 {
     json_t *rows = json_of_rows(report->store_misses);
     for (size_t i = 0; i < json_array_size(rows); i++) {
-        json_object_set_new(json_array_get(rows, i), "miss_rate", json_null());
-        json_object_set_new(json_array_get(rows, i), "tlb_miss_rate", json_null());
+        fields_set(json_array_get(rows, i), "miss_rate", json_null());
+        fields_set(json_array_get(rows, i), "tlb_miss_rate", json_null());
     }
     return rows;
 }
@@ -74,28 +74,26 @@ static json_t *json_of_recording(const struct report *report)
         json_count(outcomes[OUTCOME_FILTERED]));
     const double seconds = (double)(recording->last_time - recording->first_time) / 1e9;
     json_t *object = json_object();
-    json_object_set_new(object, "backend", json_string(report->input.backend->name));
-    json_object_set_new(object, "synthetic", json_boolean(recording->synthetic));
-    json_object_set_new(object, "samples",
-                        json_count(recording->samples - profile_loads_read(report->profile)));
-    json_object_set_new(object, "used", json_count(outcomes[OUTCOME_USED]));
-    json_object_set_new(object, "left_out", left_out);
-    json_object_set_new(object, "lost", json_count(recording->lost));
-    json_object_set_new(object, "throttled", json_count(recording->throttles));
-    json_object_set_new(object, "complete", json_boolean(recording->complete));
-    json_object_set_new(object, "duration",
-                        recording->last_time ? json_real(seconds) : json_null());
-    json_object_set_new(object, "command", text_to_json(recording->command));
-    json_object_set_new(object, "machine", json_of_machine(&recording->machine));
-    json_object_set_new(object, "events", json_of_events(report->profile));
-    json_object_set_new(object, "threshold",
-                        traits->threshold ? json_count(traits->threshold) : json_null());
-    json_object_set_new(object, "l3_miss_only", json_boolean(traits->l3_miss_only));
-    json_object_set_new(object, "streaming_stores_only",
-                        json_boolean(traits->streaming_stores_only));
-    json_object_set_new(object, "cost_unit", json_string(traits_cost_unit(traits)));
+    fields_set(object, "backend", json_string(report->input.backend->name));
+    fields_set(object, "synthetic", json_boolean(recording->synthetic));
+    fields_set(object, "samples",
+               json_count(recording->samples - profile_loads_read(report->profile)));
+    fields_set(object, "used", json_count(outcomes[OUTCOME_USED]));
+    fields_set(object, "left_out", left_out);
+    fields_set(object, "lost", json_count(recording->lost));
+    fields_set(object, "throttled", json_count(recording->throttles));
+    fields_set(object, "complete", json_boolean(recording->complete));
+    fields_set(object, "duration", recording->last_time ? json_real(seconds) : json_null());
+    fields_set(object, "command", text_to_json(recording->command));
+    fields_set(object, "machine", json_of_machine(&recording->machine));
+    fields_set(object, "events", json_of_events(report->profile));
+    fields_set(object, "threshold",
+               traits->threshold ? json_count(traits->threshold) : json_null());
+    fields_set(object, "l3_miss_only", json_boolean(traits->l3_miss_only));
+    fields_set(object, "streaming_stores_only", json_boolean(traits->streaming_stores_only));
+    fields_set(object, "cost_unit", json_string(traits_cost_unit(traits)));
     if (profile_timed(report->profile))
-        json_object_set_new(object, "timed_loads", json_of_timed_loads(report->profile));
+        fields_set(object, "timed_loads", json_of_timed_loads(report->profile));
     return object;
 }
 
@@ -123,16 +121,17 @@ static json_t *json_of_untyped(struct untyped_share untyped)
                      untyped.reason_share);
 }
 
-json_t *json_of_report(const struct report *report)
+static json_t *json_of_report(const void *result)
 {
+    const struct report *report = result;
     const struct profile *profile = report->profile;
     json_t *notes = json_of_sentences(report->notes);
     json_t *warnings = json_of_sentences(report->warnings);
     json_array_extend(notes, warnings);
     json_t *averages = json_object();
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
-        json_object_set_new(averages, average_names[average],
-                            json_figure(report->averages[average], FIGURE_MEAN));
+        fields_set(averages, average_names[average],
+                   json_figure(report->averages[average], FIGURE_MEAN));
     return json_pack(
         "{si so so so so sb so so so so so* so so so so so}", "schema", JSON_SCHEMA, "recording",
         json_of_recording(report), "metrics", json_of_metrics(&profile->total, profile, true),
@@ -194,7 +193,7 @@ static void add_key_columns(struct table *table, const struct keys *keys)
         table_add_fields(table, names->pdata[i]);
 }
 
-void reports_write_csv(GString *out, const struct style *style, const GPtrArray *reports)
+static void write_csv(GString *out, const struct style *style, const GPtrArray *reports)
 {
     const struct report *first = reports->pdata[0];
     g_autoptr(table_t) table = table_create(out, style);
@@ -213,4 +212,12 @@ void reports_write_csv(GString *out, const struct style *style, const GPtrArray 
         for (guint k = 0; k < report->rows->rows->len; k++)
             table_take_row(table, json_of_row(report->rows, k), shared);
     }
+}
+
+void reports_write_data(struct printout *output, const GPtrArray *reports)
+{
+    if (output->format == FORMAT_CSV)
+        write_csv(output->text, &output->style, reports);
+    else
+        json_take_pmus(output->text, reports, json_of_report);
 }

@@ -201,9 +201,9 @@ static void find_layouts(const struct search *search, const struct rule *rule)
 }
 
 static double hit_latency_share(G_GNUC_UNUSED struct column column, const struct profile *profile,
-                                const struct tally *row)
+                                G_GNUC_UNUSED const struct tally *row, const struct tally *tally)
 {
-    return tally_hit_latency_share(row, &profile->total);
+    return tally_hit_latency_share(tally, &profile->total);
 }
 
 static bool is_load_in_l1(const struct cell *cell)
@@ -281,38 +281,42 @@ static bool judge_alignment(const struct search *search, const struct rule *rule
                                        crossing, samples));
 }
 
-// The mean number of requests that are open at a line's misses. NAN unless they go beyond L2.
-static double requests_at_slow_misses(const struct ranking *lines, const struct row *line)
+static double miss_latency(const struct profile *profile, const struct row *line)
 {
-    const bool slow = line->tally.metrics[METRIC_DC_MISS].count >= SAMPLES_MIN &&
-                      ranking_value(lines, line, column_named("dc_miss")) >=
-                          traits_from_cycles(&lines->profile->traits, BEYOND_L2_CYCLES);
-    return slow ? ranking_value(lines, line, column_named("open_requests")) : NAN;
+    return column_value(column_named("dc_miss"), profile, &line->tally);
 }
 
-static char *describe_requests(const struct ranking *lines, const struct row *line, int decimals,
+// The mean number of requests that are open at a line's misses. NAN unless they go beyond L2.
+static double requests_at_slow_misses(const struct profile *profile, const struct row *line)
+{
+    const bool slow =
+        line->tally.metrics[METRIC_DC_MISS].count >= SAMPLES_MIN &&
+        miss_latency(profile, line) >= traits_from_cycles(&profile->traits, BEYOND_L2_CYCLES);
+    return slow ? column_value(column_named("open_requests"), profile, &line->tally) : NAN;
+}
+
+static char *describe_requests(const struct profile *profile, const struct row *line, int decimals,
                                const char *conclusion)
 {
     return g_strdup_printf("Its misses take %.0f %s, with %.*f requests outstanding, so %s.",
-                           ranking_value(lines, line, column_named("dc_miss")),
-                           traits_latency_unit(&lines->profile->traits), decimals,
-                           requests_at_slow_misses(lines, line), conclusion);
+                           miss_latency(profile, line), traits_latency_unit(&profile->traits),
+                           decimals, requests_at_slow_misses(profile, line), conclusion);
 }
 
 static bool judge_chain(const struct search *search, const struct rule *rule,
                         const struct row *line)
 {
-    return requests_at_slow_misses(search->lines, line) <= ONE_REQUEST &&
+    return requests_at_slow_misses(search->profile, line) <= ONE_REQUEST &&
            add_at_line(search, rule, true, line,
-                       describe_requests(search->lines, line, 1, "each is waited for alone"));
+                       describe_requests(search->profile, line, 1, "each is waited for alone"));
 }
 
 static bool judge_bandwidth(const struct search *search, const struct rule *rule,
                             const struct row *line)
 {
-    return requests_at_slow_misses(search->lines, line) >= MANY_REQUESTS &&
+    return requests_at_slow_misses(search->profile, line) >= MANY_REQUESTS &&
            add_at_line(search, rule, true, line,
-                       describe_requests(search->lines, line, 0, "they overlap already"));
+                       describe_requests(search->profile, line, 0, "they overlap already"));
 }
 
 #define CHAIN_ADVICE                                                                               \
@@ -327,8 +331,7 @@ static const struct rule causes[] = {
          "memlens annotate shows its instructions. If they are plain loads, record for longer."},
     [CAUSE_HITS] = {"cache_hits", "loads that hit the cache at ",
                     "The time goes to the number of accesses, to hits in L2 or L3, to page walks, "
-                    "or to the work "
-                    "around them. memlens annotate shows that work."},
+                    "or to the work around them. memlens annotate shows that work."},
     [CAUSE_MISSES] = {"cache_misses", "cache misses at ",
                       "Prefetch where the address is known early. " SCATTER_ADVICE},
     [CAUSE_FOOTPRINT] = {"large_footprint", "cache misses at ", SCATTER_ADVICE},
@@ -337,12 +340,10 @@ static const struct rule causes[] = {
                         "Pad each element or row by one cache line."},
     [CAUSE_WASTED_LINES] = {"wasted_lines", "wasted cache lines at ",
                             "Put what this loop uses side by side: give the member an array of its "
-                            "own, or swap the loops "
-                            "over a matrix."},
+                            "own, or swap the loops over a matrix."},
     [CAUSE_STREAM] = {"streaming", "a stream bound by memory bandwidth at ",
                       "Prefetching will not help. Move less data: smaller elements, fewer copies, "
-                      "or more work in "
-                      "each pass."},
+                      "or more work in each pass."},
 };
 
 static bool is_falsely_shared(const struct search *search, struct site site)

@@ -5,7 +5,6 @@
 #include "views/calls/output.h"
 #include "views/figures.h"
 #include "views/summary.h"
-#include "views/values.h"
 
 #define IMAGE_WIDTH_USUAL 12
 #define PLACE_WIDTH_MIN 36
@@ -171,15 +170,10 @@ static void add_document(struct printout *output, const struct report *report)
 
 void reports_write(struct printout *output, const GPtrArray *reports)
 {
-    if (output->format == FORMAT_CSV) {
-        reports_write_csv(output->text, &output->style, reports);
-    } else if (output->format == FORMAT_JSON) {
-        json_t *documents = json_array();
-        for (guint i = 0; i < reports->len; i++)
-            json_array_append_new(documents, json_of_report(reports->pdata[i]));
-        json_take_pmus(output->text, documents);
-    } else {
-        for (guint i = 0; i < reports->len; i++)
-            add_document(output, reports->pdata[i]);
+    if (output->format == FORMAT_CSV || output->format == FORMAT_JSON) {
+        reports_write_data(output, reports);
+        return;
     }
+    for (guint i = 0; i < reports->len; i++)
+        add_document(output, reports->pdata[i]);
 }

@@ -12,6 +12,5 @@ struct grid *grid_of_ranking(const struct style *style, const struct ranking *ra
                              const struct column *columns, unsigned count,
                              struct document *document);
 
-// The parts of reports_write() that are in data.c.
-json_t *json_of_report(const struct report *report);
-void reports_write_csv(GString *out, const struct style *style, const GPtrArray *reports);
+// The part of reports_write() that is in data.c: JSON and CSV.
+void reports_write_data(struct printout *output, const GPtrArray *reports);

@@ -114,14 +114,6 @@ static void count_outcomes(struct report *report)
                                             profile_loads_read(report->profile);
 }
 
-static void find_averages(struct report *report)
-{
-    const struct event *event = report->profile->events->pdata[0];
-    for (enum average average = 0; average < AVERAGE_COUNT; average++)
-        report->averages[average] =
-            recording_average(report->input.recording, average, event->attr.type);
-}
-
 // Only the rows that are shown count, since their lines have been looked up anyway.
 static void note_library_rows(const struct ranking *ranking, GPtrArray *notes)
 {
@@ -199,8 +191,8 @@ static struct untyped_share untyped_share_of(const struct ranking *ranking)
 static void note_untyped(struct untyped_share untyped, const struct profile *profile,
                          GPtrArray *notes)
 {
-    const struct event *event = profile->events->pdata[0];
-    if (untyped.share < 1 && !(profile->traits.can_have & HAS_OP) && !event->attr.precise_ip)
+    if (untyped.share < 1 && !(profile->traits.can_have & HAS_OP) &&
+        !profile_event(profile)->attr.precise_ip)
         sentences_add(
             notes, "Types and members are those of the sampled address. With this event, that is "
                    "often a later instruction than the one that waited.");
@@ -266,7 +258,9 @@ static struct report *report_create(const struct session *session, const struct 
         report->flame = call_tree_create(
             &input, 1, &(struct call_tree_request){CALLEES, metric, .floor = FLAME_FLOOR});
     count_outcomes(report);
-    find_averages(report);
+    for (enum average average = 0; average < AVERAGE_COUNT; average++)
+        report->averages[average] =
+            recording_average(input.recording, average, profile_event(profile)->attr.type);
     caveats_add_warnings(session, profile, report->rows->rows, report->warnings);
     note_library_share(report->rows, report->notes);
     caveats_add_notes(&input, report->notes);

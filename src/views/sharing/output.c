@@ -93,8 +93,8 @@ static json_t *json_of_offsets(const struct catalog *catalog, const struct conte
                                                      accesses = json_array()));
         const char *member = sharing_member(catalog, line_access);
         if (member) // Another access to this offset may have had none.
-            json_object_set_new(json_array_get(offsets, json_array_size(offsets) - 1), "member",
-                                text_to_json(member));
+            fields_set(json_array_get(offsets, json_array_size(offsets) - 1), "member",
+                       text_to_json(member));
         json_t *access =
             json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(catalog, line_access)),
                       "tid", (json_int_t)line_access->tid, "reads",

@@ -44,9 +44,9 @@ static char **take_grid(struct grid *grid)
 static void add_header(GPtrArray *lines, const struct screen *screen, const struct live *live)
 {
     const struct recording *recording = live->input.recording;
-    const struct event *event = live->ranking->profile->events->pdata[0];
     g_autofree char *first = g_strdup_printf(
-        "memlens top%s: %s, %s%s", recording->synthetic ? " (SYNTHETIC)" : "", event->name,
+        "memlens top%s: %s, %s%s", recording->synthetic ? " (SYNTHETIC)" : "",
+        profile_event(live->ranking->profile)->name,
         !live->forgets ? recording->path
                        : "last " G_STRINGIFY(LIVE_SECONDS) " s, and Share favours the latest",
         screen->ended    ? " [ended]"
