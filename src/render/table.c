@@ -16,7 +16,7 @@ struct table {
 
 void fields_set(json_t *fields, const char *name, json_t *value)
 {
-    json_object_set_new(fields, name, value); // Without an object, this frees the value.
+    json_object_set_new_nocheck(fields, name, value); // Without an object, this frees the value.
 }
 
 void fields_set_text(json_t *fields, const char *name, const char *text)
