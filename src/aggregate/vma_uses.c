@@ -9,9 +9,9 @@
 static void *create(const void *options)
 {
     struct vma_uses *uses = g_new(struct vma_uses, 1);
-    *uses =
-        (struct vma_uses){*(const bool *)options, g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                          g_hash_table_new(NULL, NULL)};
+    *uses = (struct vma_uses){
+        *(const bool *)options, g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        g_hash_table_new(NULL, NULL), intern_table_create_with_values(2, sizeof(struct pages))};
     return uses;
 }
 
@@ -20,6 +20,7 @@ static void destroy(void *self)
     struct vma_uses *uses = self;
     g_hash_table_unref(uses->by_vma);
     g_hash_table_unref(uses->by_name);
+    intern_table_destroy(uses->pages_by_name);
     g_free(uses);
 }
 
@@ -82,6 +83,7 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
 static void merge(void *self, void *other)
 {
     struct vma_uses *from = other;
+    intern_table_empty(((struct vma_uses *)self)->pages_by_name);
     GHashTableIter each;
     void *value;
     for (g_hash_table_iter_init(&each, from->by_vma);
@@ -118,13 +120,11 @@ static void add_pages(struct page_sums *sums, const struct vma_use *use, const G
 
 // What the recorder read from smaps is preferred: it covers the whole mapping, while samples tell
 // only of the pages that were used.
-struct pages vma_uses_pages(const struct vma_uses *uses, const struct memory_map *memory,
-                            const char *name, const struct vma *vma, bool of_misses)
+static struct pages sum_pages(const struct vma_use *use, bool with_namesakes,
+                              const struct memory_map *memory, bool of_misses)
 {
     struct page_sums sums = {.size = UINT64_MAX};
-    for (const struct vma_use *use =
-             g_hash_table_lookup(vma ? uses->by_vma : uses->by_name, vma ?: (const void *)name);
-         use; use = vma ? NULL : use->namesake)
+    for (; use; use = with_namesakes ? use->namesake : NULL)
         add_pages(&sums, use, memory->pages, of_misses);
     if (sums.resident)
         return (struct pages){sums.size, fmin((double)sums.huge / (double)sums.resident, 1)};
@@ -133,4 +133,17 @@ struct pages vma_uses_pages(const struct vma_uses *uses, const struct memory_map
     const bool has_share = sampled->sized && (of_misses || !sampled->biased);
     return (struct pages){sampled->least,
                           has_share ? (double)sampled->huge / (double)sampled->sized : NAN};
+}
+
+struct pages vma_uses_pages(const struct vma_uses *uses, const struct memory_map *memory,
+                            const char *name, const struct vma *vma, bool of_misses)
+{
+    if (vma)
+        return sum_pages(g_hash_table_lookup(uses->by_vma, vma), false, memory, of_misses);
+    const uint32_t known = uses->pages_by_name->count;
+    struct pages *pages =
+        intern_table_at(uses->pages_by_name, (uint64_t[]){(uintptr_t)name, of_misses});
+    if (uses->pages_by_name->count > known)
+        *pages = sum_pages(g_hash_table_lookup(uses->by_name, name), true, memory, of_misses);
+    return *pages;
 }

@@ -22,6 +22,8 @@ struct vma_uses {
     bool all_accesses;   // Otherwise it looks only at TLB misses.
     GHashTable *by_vma;  // Of struct vma_use.
     GHashTable *by_name; // The head of each list.
+    // Answers since the last merge. Each process has a [heap], and may have a row that asks.
+    struct intern_table *pages_by_name;
     struct vma_use *last;
 };
 
