@@ -4,11 +4,14 @@
 #include <zstd.h>
 
 #define UNPACKED_MAX 60000 // However badly this compresses, it fits in one record.
+#define EVENT_SIZE_MIN 3
 #define EVENT_SIZE_MAX 40
 #define KIND_BITS 3
 #define NEW_STACK (1 << KIND_BITS)
 #define SIZE_SHIFT (KIND_BITS + 1)
 #define STACK_SLOTS 256
+
+G_STATIC_ASSERT(UNPACKED_MAX <= EVENT_SIZE_MIN * PAYLOAD_EVENTS_MAX);
 
 // What an event is written relative to. It is all zeros at the start of a payload.
 struct context {
@@ -97,43 +100,53 @@ void alloc_encoder_flush(struct alloc_encoder *encoder)
     encoder->context = (struct context){0};
 }
 
-static uint64_t take_number(struct cursor *cursor)
+// It reads up to 10 bytes, whatever the number's length. Lengths vary too much for a branch on each
+// byte to be predicted, so it takes eight at once and squeezes out their top bits.
+static inline uint64_t take_number(const uint8_t **at)
 {
-    uint64_t number = 0;
-    uint8_t byte = 0x80;
-    for (unsigned shift = 0; byte & 0x80 && shift < 64; shift += 7) {
-        cursor_copy(cursor, &byte, 1);
-        number |= (uint64_t)(byte & 0x7f) << shift;
-    }
-    return number;
+    uint64_t word;
+    memcpy(&word, *at, sizeof word);
+    word = GUINT64_FROM_LE(word);
+    const uint64_t ends = ~word & 0x8080808080808080;
+    word &= ends ^ (ends - 1);
+    word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+    word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+    word = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+    *at += ends ? __builtin_ctzll(ends) / 8 + 1 : 8;
+    for (unsigned shift = 56; !ends && (*at)[-1] & 0x80 && shift < 64; shift += 7)
+        word |= (uint64_t)(*(*at)++ & 0x7f) << shift;
+    return word;
 }
 
-static uint64_t take_difference(struct cursor *cursor, uint64_t *last)
+static inline uint64_t take_difference(const uint8_t **at, uint64_t *last)
 {
-    const uint64_t number = take_number(cursor);
+    const uint64_t number = take_number(at);
     return *last += number >> 1 ^ -(number & 1);
 }
 
-bool alloc_events_decode(struct cursor payload, GArray *events)
+unsigned alloc_events_decode(struct cursor payload, struct alloc_event *events)
 {
-    g_array_set_size(events, 0);
-    g_autofree uint8_t *bytes = g_malloc(UNPACKED_MAX);
+    g_autofree uint8_t *bytes = g_malloc(UNPACKED_MAX + EVENT_SIZE_MAX);
     const size_t size = ZSTD_decompress(bytes, UNPACKED_MAX, payload.next, cursor_left(&payload));
-    if (ZSTD_isError(size) || !size)
-        return false;
-    struct context context = {0};
-    struct cursor cursor = cursor_over(bytes, size);
-    while (cursor_left(&cursor) && !cursor.overrun) {
-        const uint64_t first = take_number(&cursor);
-        struct alloc_event event = {.size = first >> SIZE_SHIFT & ALLOC_SIZE_MASK,
-                                    .kind = first & (NEW_STACK - 1)};
-        cursor_copy(&cursor, &event.stack, first & NEW_STACK ? sizeof event.stack : 1);
-        uint64_t *slot = &context.stacks[event.stack % STACK_SLOTS];
-        event.stack = *slot = first & NEW_STACK ? event.stack : *slot;
-        event.address = take_difference(&cursor, &context.address);
-        if (event.kind != ALLOC_OWNER && event.kind != ALLOC_FRAME)
-            event.time = take_difference(&cursor, &context.time);
-        g_array_append_val(events, event);
+    if (ZSTD_isError(size))
+        return 0;
+    memset(bytes + size, 0, EVENT_SIZE_MAX); // The last event may run past the end.
+    uint64_t time = 0, address = 0, stacks[STACK_SLOTS] = {0};
+    unsigned count = 0;
+    const uint8_t *at = bytes;
+    while (at < bytes + size) {
+        const uint64_t first = take_number(&at);
+        const uint8_t kind = first & (NEW_STACK - 1);
+        uint64_t stack = stacks[*at];
+        if (first & NEW_STACK) {
+            memcpy(&stack, at, sizeof stack);
+            stacks[stack % STACK_SLOTS] = stack;
+        }
+        at += first & NEW_STACK ? sizeof stack : 1;
+        take_difference(&at, &address);
+        events[count++] = (struct alloc_event){
+            kind != ALLOC_OWNER && kind != ALLOC_FRAME ? take_difference(&at, &time) : 0, address,
+            stack, first >> SIZE_SHIFT & ALLOC_SIZE_MASK, kind};
     }
-    return !cursor.overrun;
+    return at == bytes + size ? count : 0;
 }

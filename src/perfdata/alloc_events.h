@@ -18,5 +18,6 @@ void alloc_encoder_add(struct alloc_encoder *encoder, uint32_t pid,
 // Finishes the payload that has been begun, if any.
 void alloc_encoder_flush(struct alloc_encoder *encoder);
 
-// Replaces the content of `events`, an array of struct alloc_event. False if it is damaged.
-bool alloc_events_decode(struct cursor payload, GArray *events);
+// Fills `events`, and returns their number: 0 if the payload is damaged.
+#define PAYLOAD_EVENTS_MAX 20000
+unsigned alloc_events_decode(struct cursor payload, struct alloc_event *events);

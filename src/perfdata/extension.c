@@ -393,7 +393,8 @@ void extension_read_closing(int fd, struct file_section data, struct recording *
 }
 
 bool extension_read_allocations(const struct recording *recording,
-                                bool (*take)(void *context, struct cursor payload), void *context)
+                                bool (*take)(void *context, struct cursor payload, uint64_t offset),
+                                void *context)
 {
     const struct logged_allocs *allocs = &recording->allocs;
     g_autofree uint8_t *bytes = g_malloc(SCAN_STEP);
@@ -408,7 +409,7 @@ bool extension_read_allocations(const struct recording *recording,
             struct cursor payload;
             if (header.type == RECORD_EXTENSION &&
                 take_apart(bytes + used, &payload).kind == EXTENSION_ALLOCATIONS &&
-                !take(context, payload))
+                !take(context, payload, allocs->offset + at + (size_t)(payload.next - bytes)))
                 return false;
             used += header.size;
         }

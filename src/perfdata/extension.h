@@ -45,7 +45,8 @@ bool extension_read(const uint8_t *record, struct recording *recording, GByteArr
 // its first sample. Does nothing for any other data.
 void extension_read_closing(int fd, struct file_section data, struct recording *recording);
 
-// Reads the file once more, and gives `take` the payload of each EXTENSION_ALLOCATIONS record until
-// it returns false. False then, or if the file cannot be read again.
+// Reads the file once more, and gives `take` the payload of each EXTENSION_ALLOCATIONS record, with
+// its offset in the file, until it returns false. False then, or if the file cannot be read again.
 bool extension_read_allocations(const struct recording *recording,
-                                bool (*take)(void *context, struct cursor payload), void *context);
+                                bool (*take)(void *context, struct cursor payload, uint64_t offset),
+                                void *context);

@@ -1,25 +1,36 @@
+// A build makes tens of millions of events, so most stay in the file. One pass notes which payloads
+// hold those of each process. They are loaded and sorted when a sample of the process needs them,
+// and freed again when the samples have moved on.
 #include "process/allocations.h"
 
+#include "base/intern_table.h"
 #include "base/order.h"
+#include "base/quantity.h"
 #include "base/unpack.h"
 #include "perfdata/alloc_events.h"
 #include "perfdata/extension.h"
 
-#include <stdbool.h>
-#include <string.h>
+#include <unistd.h>
 #include <zstd.h>
 
-// An entry takes 40 bytes. Past the first limit only blocks of 4 KB or more are kept.
-#define SMALL_ENTRIES_MAX 80000000
-#define ENTRIES_MAX 100000000
+// Of the events that are in memory at once. Past the first limit only blocks of 4 KB or more are
+// kept.
+#define SMALL_EVENTS_MAX 80000000
+#define EVENTS_MAX 100000000
+#define HEAP_WEIGHT 16 // A process counts as so many events, even if it has none.
+#define EVENTS_BETWEEN_SWEEPS 100000
+#define SHARERS_MAX 8 // No payload is read again for more processes than this.
+#define DECODED_KEPT 128
 #define FORKS_MAX 64
 #define STARTS_TRIED_MAX 256 // In one class. Past that, no name is better than a long search.
+#define DIGITS 256           // Of the radix sort.
+#define RADIX_SORT_FROM 32
 
 // Blocks are classed by the bits in their size, so that one that holds an address starts near it.
 enum {
     CLASS_FREE = 60,
     CLASS_BEGIN,
-    CLASS_LOSS, // Of pid 0. It starts at the number of its bit, and its size is its duration.
+    CLASS_COUNT,
 };
 
 // Older recordings have the log as one attachment: this header, and from a fixed offset the events.
@@ -31,49 +42,140 @@ struct attached_header {
 #define ATTACHED_EVENTS_OFFSET 4096
 #define ATTACHED_SIZE_MAX (1 << 30)
 
-// In the order of their members.
-struct entry {
-    uint64_t group; // The pid and the class.
-    uint64_t start, time;
-    uint64_t size, stack;
+struct events {
+    struct alloc_event *list;
+    uint32_t count, room;
+};
+
+struct payload {
+    uint64_t offset;
+    uint32_t size, number;
+};
+
+// Processes that ran at the same time share payloads, and are loaded one soon after the other.
+struct decoded_payload {
+    pthread_mutex_t lock;
+    uint32_t number;
+    unsigned count;
+    struct alloc_event *events; // NULL until the first.
+};
+
+// The events of one process.
+struct heap {
+    GArray *payloads;     // Those in which it has a large share.
+    struct events copied; // Its other events.
+    uint32_t in_payloads, class_counts[CLASS_COUNT];
+    uint32_t share; // Its number of events in the payload that is being added.
+
+    pthread_mutex_t loading;
+    struct events *classes; // Each by address and then time. NULL unless it is loaded.
+    unsigned users;
+    uint64_t used_at; // The time of the last sample that needed it.
+    // The ns for which it stays loaded after that. They grow with each loading, so that a process
+    // that is seldom sampled is not loaded over and over.
+    uint64_t stay;
 };
 
 struct allocations {
+    int fd;
     uint64_t threshold;
     uint64_t until, small_until; // From these times on no block has a name, or no small one.
     const char *warning;
-    uint32_t pid; // That of the events being loaded.
-    GArray *entries;
-    uint64_t classes;   // A bit for each that occurs.
-    GHashTable *stacks; // By hash: the hash, and then the frames.
+    uint32_t held;               // The events that are always in memory.
+    GHashTable *heaps;           // By pid.
+    struct events losses;        // By the number of their bit, and then time.
+    struct intern_table *stacks; // By hash: the frames.
+    uint32_t payload_count;
+    struct decoded_payload decoded[DECODED_KEPT]; // By the low bits of the number.
+
+    pthread_mutex_t lock; // For the rest, and for each heap's `users`, `used_at` and `stay`.
+    GHashTable *loaded;   // A set of heaps.
+    uint32_t loaded_since_sweep;
 };
 
-static int compare_entries(const void *left, const void *right)
+static inline void events_add(struct events *events, const struct alloc_event *event)
 {
-    const struct entry *a = left, *b = right;
-    if (a->group != b->group)
-        return a->group < b->group ? -1 : 1;
-    return a->start != b->start ? ORDER(a->start, b->start) : ORDER(a->time, b->time);
+    if (events->count == events->room)
+        events->list = g_renew(struct alloc_event, events->list, events->room += events->room + 4);
+    events->list[events->count++] = *event;
 }
 
-static void add_frame(struct allocations *allocations, const struct alloc_event *event)
+static inline int compare_events(const void *left, const void *right, G_GNUC_UNUSED void *context)
 {
-    uint64_t *stack = g_hash_table_lookup(allocations->stacks, &event->stack);
-    if (!stack) {
-        stack = g_new0(uint64_t, 1 + ALLOC_FRAMES);
-        stack[0] = event->stack;
-        g_hash_table_add(allocations->stacks, stack);
+    const struct alloc_event *a = left, *b = right;
+    return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->time, b->time);
+}
+
+// A radix sort on the highest bits in which the addresses differ, and then on each part. It is
+// stable, so the events of one address are mostly in order of time already.
+static void sort_events(struct alloc_event *events, uint32_t count)
+{
+    uint32_t sorted = 1;
+    while (sorted < count && compare_events(&events[sorted - 1], &events[sorted], NULL) <= 0)
+        sorted++;
+    if (sorted >= count)
+        return;
+    uint64_t differing = 0;
+    for (uint32_t i = 1; i < count; i++)
+        differing |= events[i].address ^ events->address;
+    if (!differing || count < RADIX_SORT_FROM) {
+        g_qsort_with_data(events, (int)count, sizeof *events, compare_events, NULL);
+        return;
     }
-    stack[1 + event->size % ALLOC_FRAMES] = event->address;
+    const int shift = MAX(__builtin_clzll(DIGITS - 1) - __builtin_clzll(differing), 0);
+    uint32_t next[DIGITS + 1] = {0};
+    for (uint32_t i = 0; i < count; i++)
+        next[(events[i].address >> shift) % DIGITS + 1]++;
+    for (unsigned digit = 1; digit < DIGITS; digit++)
+        next[digit] += next[digit - 1];
+    struct alloc_event *copy = g_memdup2(events, count * sizeof *events);
+    for (uint32_t i = 0; i < count; i++)
+        events[next[(copy[i].address >> shift) % DIGITS]++] = copy[i];
+    g_free(copy);
+    for (uint32_t digit = 0, first = 0; digit < DIGITS; first = next[digit++]) {
+        if (next[digit] - first > 1)
+            sort_events(events + first, next[digit] - first);
+    }
 }
 
-static void add_entry(struct allocations *allocations, uint32_t pid, unsigned class,
-                      const struct alloc_event *event, uint64_t stack)
+// Cuts off the sorted events that come after that address and time, and returns the last that is
+// left, or NULL. A search for the next lower address ends near the top, so that is tried first.
+static const struct alloc_event *cut_after(struct events *events, uint64_t address, uint64_t time)
 {
-    const struct entry entry = {(uint64_t)pid << 8 | class, event->address, event->time,
-                                event->size, stack};
-    g_array_append_val(allocations->entries, entry);
-    allocations->classes |= UINT64_C(1) << class;
+    const struct alloc_event key = {time, address};
+    uint32_t low = 0;
+    for (uint32_t step = 1; low < events->count; step = MIN(8 * step, events->count)) {
+        const uint32_t middle = events->count - MIN(step, (events->count - low + 1) / 2);
+        if (compare_events(&events->list[middle], &key, NULL) <= 0)
+            low = middle + 1;
+        else
+            events->count = middle;
+    }
+    return low ? &events->list[low - 1] : NULL;
+}
+
+static void heap_destroy(void *pointer)
+{
+    struct heap *heap = pointer;
+    g_free(heap->classes);
+    g_array_unref(heap->payloads);
+    g_free(heap->copied.list);
+    g_free(heap);
+}
+
+// Makes it if it is new. Once there is no room, new processes share that of pid 0, and get no
+// events.
+static struct heap *heap_of(struct allocations *allocations, uint32_t pid)
+{
+    struct heap *heap = g_hash_table_lookup(allocations->heaps, GUINT_TO_POINTER(pid));
+    if (heap || (pid && allocations->held >= EVENTS_MAX))
+        return heap ?: g_hash_table_lookup(allocations->heaps, NULL);
+    heap = g_new(struct heap, 1);
+    *heap = (struct heap){g_array_new(false, false, sizeof(struct payload)),
+                          .loading = PTHREAD_MUTEX_INITIALIZER};
+    g_hash_table_insert(allocations->heaps, GUINT_TO_POINTER(pid), heap);
+    allocations->held += HEAP_WEIGHT;
+    return heap;
 }
 
 static bool is_small(const struct allocations *allocations, uint64_t size)
@@ -81,12 +183,21 @@ static bool is_small(const struct allocations *allocations, uint64_t size)
     return size < alloc_free_logged_from(allocations->threshold);
 }
 
-static bool has_room(struct allocations *allocations, const struct alloc_event *event)
+// From this time on, events such as this one are left out.
+static uint64_t *limit_of(struct allocations *allocations, const struct alloc_event *event)
 {
-    const bool small = event->kind == ALLOC_BLOCK && is_small(allocations, event->size);
-    if (allocations->entries->len < (small ? SMALL_ENTRIES_MAX : ENTRIES_MAX))
+    return event->kind == ALLOC_BLOCK && is_small(allocations, event->size)
+               ? &allocations->small_until
+               : &allocations->until;
+}
+
+static bool has_room(struct allocations *allocations, const struct heap *heap,
+                     const struct alloc_event *event)
+{
+    const uint32_t count = allocations->held + heap->in_payloads;
+    uint64_t *until = limit_of(allocations, event);
+    if (count < SMALL_EVENTS_MAX || (count < EVENTS_MAX && until == &allocations->until))
         return true;
-    uint64_t *until = small ? &allocations->small_until : &allocations->until;
     *until = MIN(*until, event->time);
     allocations->warning =
         "The recording has more allocations than a report can hold, so its later "
@@ -94,34 +205,89 @@ static bool has_room(struct allocations *allocations, const struct alloc_event *
     return false;
 }
 
-static void add_event(struct allocations *allocations, const struct alloc_event *event)
+// CLASS_COUNT for an event that is of no heap. What munmap() takes becomes a block with no name.
+static inline unsigned class_of(const struct alloc_event *event)
 {
-    const uint32_t pid = allocations->pid;
-    const unsigned size_class = g_bit_storage((gulong)event->size);
-    if (event->kind == ALLOC_OWNER)
-        allocations->pid = (uint32_t)event->size;
-    else if (event->kind == ALLOC_FRAME)
-        add_frame(allocations, event);
-    else if (event->kind == ALLOC_NOTHING || !has_room(allocations, event))
-        return;
-    else if (event->kind == ALLOC_BLOCK)
-        add_entry(allocations, pid, size_class, event, event->stack);
-    else if (event->kind == ALLOC_FREE) // What munmap() takes becomes a block with no stack.
-        add_entry(allocations, pid, event->size ? size_class : CLASS_FREE, event, 0);
-    else if (event->kind == ALLOC_BEGIN)
-        add_entry(allocations, pid, CLASS_BEGIN, event, 0);
-    else if (event->kind == ALLOC_LOSS)
-        add_entry(allocations, 0, CLASS_LOSS, event, 0);
+    if (event->kind == ALLOC_BLOCK || (event->kind == ALLOC_FREE && event->size))
+        return g_bit_storage((gulong)event->size);
+    return event->kind == ALLOC_FREE    ? CLASS_FREE
+           : event->kind == ALLOC_BEGIN ? CLASS_BEGIN
+                                        : CLASS_COUNT;
 }
 
-static bool add_payload(void *context, struct cursor payload)
+// The table is large, so many stacks are looked up at once.
+static void add_frames(struct intern_table *stacks, const struct alloc_event *events, size_t count)
 {
-    g_autoptr(GArray) events = g_array_new(false, false, sizeof(struct alloc_event));
-    if (!alloc_events_decode(payload, events))
-        return false;
-    for (guint i = 0; i < events->len; i++)
-        add_event(context, &g_array_index(events, struct alloc_event, i));
-    return true;
+    for (size_t next = 0; next < count;) {
+        const struct alloc_event *frames[INTERN_AT_ONCE_MAX];
+        uint64_t hashes[INTERN_AT_ONCE_MAX];
+        uint32_t indices[INTERN_AT_ONCE_MAX], found = 0;
+        for (; next < count && found < INTERN_AT_ONCE_MAX; next++) {
+            frames[found] = &events[next];
+            hashes[found] = events[next].stack;
+            found += events[next].kind == ALLOC_FRAME;
+        }
+        intern_table_add_all(stacks, hashes, found, indices);
+        for (uint32_t i = 0; i < found; i++)
+            ((uint64_t *)intern_table_value(stacks, indices[i]))[frames[i]->size % ALLOC_FRAMES] =
+                frames[i]->address;
+    }
+}
+
+// `payload` is where the events can be read again, or NULL.
+static void add_events(struct allocations *allocations, const struct alloc_event *events,
+                       size_t count, const struct payload *payload)
+{
+    add_frames(allocations->stacks, events, count);
+    g_autoptr(GPtrArray) sharers = g_ptr_array_new();
+    struct heap *heap = heap_of(allocations, 0);
+    for (const struct alloc_event *event = events; payload && event < events + count; event++) {
+        if (event->kind == ALLOC_OWNER)
+            heap = heap_of(allocations, (uint32_t)event->size);
+        if (!heap->share++)
+            g_ptr_array_add(sharers, heap);
+    }
+    heap = heap_of(allocations, 0);
+    for (const struct alloc_event *event = events; event < events + count; event++) {
+        const unsigned class = class_of(event);
+        if (event->kind == ALLOC_OWNER)
+            heap = heap_of(allocations, (uint32_t)event->size);
+        if ((class == CLASS_COUNT && event->kind != ALLOC_LOSS) ||
+            !has_room(allocations, heap, event))
+            continue;
+        if (class < CLASS_COUNT)
+            heap->class_counts[class]++;
+        if (class < CLASS_COUNT && heap->share > count / SHARERS_MAX) {
+            heap->in_payloads++;
+        } else {
+            events_add(class < CLASS_COUNT ? &heap->copied : &allocations->losses, event);
+            allocations->held++;
+        }
+    }
+    for (guint i = 0; i < sharers->len; i++) {
+        heap = sharers->pdata[i];
+        if (heap->share > count / SHARERS_MAX)
+            g_array_append_vals(heap->payloads, payload, 1);
+        heap->share = 0;
+    }
+}
+
+static void decode(struct decoded_payload *decoded, uint32_t number, struct cursor payload)
+{
+    decoded->events = decoded->events ?: g_new(struct alloc_event, PAYLOAD_EVENTS_MAX);
+    decoded->count = alloc_events_decode(payload, decoded->events);
+    decoded->number = number;
+}
+
+static bool add_payload(void *context, struct cursor bytes, uint64_t offset)
+{
+    struct allocations *allocations = context;
+    const struct payload payload = {offset, (uint32_t)cursor_left(&bytes),
+                                    ++allocations->payload_count};
+    struct decoded_payload *decoded = allocations->decoded; // One buffer stays in the CPU's cache.
+    decode(decoded, payload.number, bytes);
+    add_events(allocations, decoded->events, decoded->count, &payload);
+    return decoded->count;
 }
 
 // All zeros for a log that has none.
@@ -144,8 +310,9 @@ static bool add_attached(struct allocations *allocations, GBytes *packed)
         return false;
     size_t size;
     const struct alloc_event *events = g_bytes_get_data(log, &size);
-    for (size_t i = ATTACHED_EVENTS_OFFSET / sizeof *events; i < size / sizeof *events; i++)
-        add_event(allocations, &events[i]);
+    const size_t first = ATTACHED_EVENTS_OFFSET / sizeof *events, count = size / sizeof *events;
+    if (count > first)
+        add_events(allocations, events + first, count - first, NULL);
     const uint64_t full_at = attached_header_of(packed).full_at;
     if (full_at) {
         allocations->until = full_at;
@@ -159,26 +326,37 @@ struct allocations *allocations_create(const struct recording *recording)
 {
     struct allocations *allocations = g_new(struct allocations, 1);
     *allocations = (struct allocations){
-        allocations_threshold(recording), UINT64_MAX, UINT64_MAX,
-        .entries = g_array_new(false, false, sizeof(struct entry)),
-        .stacks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};
+        recording->allocs.fd,
+        allocations_threshold(recording),
+        UINT64_MAX,
+        UINT64_MAX,
+        .heaps = g_hash_table_new_full(NULL, NULL, NULL, heap_destroy),
+        .stacks = intern_table_create_with_values(1, sizeof(uint64_t[ALLOC_FRAMES])),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .loaded = g_hash_table_new(NULL, NULL)};
+    for (unsigned i = 0; i < DECODED_KEPT; i++)
+        pthread_mutex_init(&allocations->decoded[i].lock, NULL);
     GBytes *attached = recording_attachment(recording, ATTACHMENT_ALLOCATIONS);
     if (attached ? !add_attached(allocations, attached)
                  : !extension_read_allocations(recording, add_payload, allocations)) {
-        g_array_set_size(allocations->entries, 0);
+        allocations->until = 0;
         allocations->warning =
             attached || recording->allocs.fd >= 0
                 ? "The log of allocations is damaged, so heap memory has no names."
                 : "Heap memory has no names, because the recording was read from a pipe.";
     }
-    g_array_sort(allocations->entries, compare_entries);
+    sort_events(allocations->losses.list, allocations->losses.count);
     return allocations;
 }
 
 void allocations_destroy(struct allocations *allocations)
 {
-    g_array_unref(allocations->entries);
-    g_hash_table_unref(allocations->stacks);
+    for (unsigned i = 0; i < DECODED_KEPT; i++)
+        g_free(allocations->decoded[i].events);
+    g_hash_table_unref(allocations->loaded);
+    g_hash_table_unref(allocations->heaps);
+    g_free(allocations->losses.list);
+    intern_table_destroy(allocations->stacks);
     g_free(allocations);
 }
 
@@ -193,41 +371,121 @@ uint64_t allocations_threshold(const struct recording *recording)
     return attached ? attached_header_of(attached).threshold : recording->allocs.threshold;
 }
 
-// The last of its group that is not after the key, or NULL.
-static const struct entry *last_up_to(const struct allocations *allocations, struct entry key)
+static inline void load_event(struct allocations *allocations, struct heap *heap,
+                              const struct alloc_event *event)
 {
-    const struct entry *entries = (const void *)allocations->entries->data;
-    size_t low = 0, high = allocations->entries->len;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (compare_entries(&entries[middle], &key) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
+    const unsigned class = class_of(event);
+    struct events *events = &heap->classes[class];
+    if (class < CLASS_COUNT && events->count < events->room &&
+        event->time < *limit_of(allocations, event))
+        events->list[events->count++] = *event;
+}
+
+static void load_payload(struct allocations *allocations, struct heap *heap, uint32_t pid,
+                         struct payload payload)
+{
+    struct decoded_payload *decoded = &allocations->decoded[payload.number % DECODED_KEPT];
+    pthread_mutex_lock(&decoded->lock);
+    if (decoded->number != payload.number) {
+        g_autofree uint8_t *bytes = g_malloc(payload.size);
+        const ssize_t size = pread(allocations->fd, bytes, payload.size, (off_t)payload.offset);
+        decode(decoded, payload.number, cursor_over(bytes, (size_t)MAX(size, 0)));
     }
-    return low && entries[low - 1].group == key.group ? &entries[low - 1] : NULL;
+    for (uint32_t i = 0, owner = 0; i < decoded->count; i++) {
+        if (decoded->events[i].kind == ALLOC_OWNER)
+            owner = (uint32_t)decoded->events[i].size;
+        if (owner == pid)
+            load_event(allocations, heap, &decoded->events[i]);
+    }
+    pthread_mutex_unlock(&decoded->lock);
+}
+
+static void load_heap(struct allocations *allocations, struct heap *heap, uint32_t pid)
+{
+    // The events follow the classes in one allocation.
+    const size_t size =
+        sizeof(struct events[CLASS_COUNT]) +
+        ((size_t)heap->in_payloads + heap->copied.count) * sizeof(struct alloc_event);
+    heap->classes = g_malloc(size);
+    struct alloc_event *next = (void *)(heap->classes + CLASS_COUNT);
+    for (unsigned class = 0; class < CLASS_COUNT; next += heap->class_counts[class ++])
+        heap->classes[class] = (struct events){next, 0, heap->class_counts[class]};
+    for (uint32_t i = 0; i < heap->copied.count; i++)
+        load_event(allocations, heap, &heap->copied.list[i]);
+    for (guint i = 0; i < heap->payloads->len; i++)
+        load_payload(allocations, heap, pid, g_array_index(heap->payloads, struct payload, i));
+    for (unsigned class = 0; class < CLASS_COUNT; class ++)
+        sort_events(heap->classes[class].list, heap->classes[class].count);
+}
+
+// Most such heaps are of processes that have ended.
+static gboolean unload_if_idle(void *key, G_GNUC_UNUSED void *value, void *now)
+{
+    struct heap *heap = key;
+    const uint64_t time = *(const uint64_t *)now;
+    const bool idle = !heap->users && time > heap->used_at && time - heap->used_at > heap->stay;
+    if (idle)
+        g_clear_pointer(&heap->classes, g_free);
+    return idle;
+}
+
+// Lets go of `*held`, and puts `heap` there, which then stays loaded. Either may be NULL.
+static void hold_heap(struct allocations *allocations, struct heap **held, struct heap *heap,
+                      uint32_t pid, uint64_t now)
+{
+    if (*held == heap)
+        return;
+    pthread_mutex_lock(&allocations->lock);
+    if (*held)
+        (*held)->users--;
+    if ((*held = heap)) {
+        heap->users++;
+        heap->used_at = now;
+    }
+    if (heap && g_hash_table_add(allocations->loaded, heap)) {
+        heap->stay = MIN(heap->stay, UINT64_MAX / 8) * 4 + NS_PER_SECOND / 2;
+        allocations->loaded_since_sweep += heap->in_payloads + heap->copied.count + HEAP_WEIGHT;
+    }
+    if (allocations->loaded_since_sweep > EVENTS_BETWEEN_SWEEPS) {
+        g_hash_table_foreach_remove(allocations->loaded, unload_if_idle, &now);
+        allocations->loaded_since_sweep = 0;
+    }
+    pthread_mutex_unlock(&allocations->lock);
+    if (!heap)
+        return;
+    pthread_mutex_lock(&heap->loading);
+    if (!heap->classes)
+        load_heap(allocations, heap, pid);
+    pthread_mutex_unlock(&heap->loading);
+}
+
+// The last of the sorted events at that address that is not after the time, or NULL.
+static const struct alloc_event *last_at(struct events events, uint64_t address, uint64_t time)
+{
+    const struct alloc_event *event = cut_after(&events, address, time);
+    return event && event->address == address ? event : NULL;
 }
 
 // The latest block that covered the address, whether or not it was freed.
-static const struct entry *latest_block(const struct allocations *allocations, uint64_t pid,
-                                        uint64_t address, uint64_t time)
+static const struct alloc_event *latest_block(const struct heap *heap, uint64_t address,
+                                              uint64_t time)
 {
-    const struct entry *latest = NULL;
+    const struct alloc_event *latest = NULL;
     for (unsigned class = 0; class < CLASS_FREE; class ++) {
-        struct entry key = {pid << 8 | class, address, time};
+        struct events events = heap->classes[class];
+        uint64_t start = address;
         unsigned tries = 0;
-        for (const struct entry *each; allocations->classes >> class & 1 &&
-                                       (each = last_up_to(allocations, key)) &&
-                                       address - each->start < UINT64_C(1) << class;) {
+        for (const struct alloc_event *each; (each = cut_after(&events, start, time)) &&
+                                             address - each->address < UINT64_C(1) << class;) {
             if (++tries > STARTS_TRIED_MAX)
                 return NULL;
             const bool in_time = each->time <= time;
-            if (in_time && address - each->start < each->size &&
+            if (in_time && address - each->address < each->size &&
                 (!latest || each->time > latest->time))
                 latest = each;
-            if (in_time && !each->start)
+            if (in_time && !each->address)
                 break;
-            key.start = each->start - in_time;
+            start = each->address - in_time;
         }
     }
     return latest;
@@ -237,39 +495,44 @@ static const struct entry *latest_block(const struct allocations *allocations, u
 static bool was_lost(const struct allocations *allocations, enum alloc_loss kind, uint32_t pid,
                      uint64_t address, uint64_t from, uint64_t to)
 {
-    if (!(allocations->classes >> CLASS_LOSS & 1))
-        return false;
-    const uint64_t bit = alloc_loss_bit(kind, pid, address);
-    const struct entry *loss = last_up_to(allocations, (struct entry){CLASS_LOSS, bit, to});
-    return loss && loss->start == bit && loss->time + loss->size >= from;
+    const struct alloc_event *loss =
+        last_at(allocations->losses, alloc_loss_bit(kind, pid, address), to);
+    return loss && loss->time + loss->size >= from;
 }
 
 // Whether the block is known to hold the address still.
-static bool is_live(const struct allocations *allocations, const struct entry *block, uint32_t pid,
-                    uint64_t address, uint64_t time)
+static bool is_live(const struct allocations *allocations, const struct heap *heap,
+                    const struct alloc_event *block, uint32_t pid, uint64_t address, uint64_t time)
 {
-    const struct entry *end = last_up_to(
-        allocations, (struct entry){(uint64_t)pid << 8 | CLASS_FREE, block->start, time});
-    if (end && end->start == block->start && end->time > block->time)
+    const struct alloc_event *end = last_at(heap->classes[CLASS_FREE], block->address, time);
+    if (block->kind == ALLOC_FREE || (end && end->time > block->time))
         return false;
     // The end of a small block shows only in the next block at its address.
     if (is_small(allocations, block->size))
         return time < allocations->small_until &&
                !was_lost(allocations, ALLOC_LOST_BLOCK, pid, address, block->time, time);
-    return !was_lost(allocations, ALLOC_LOST_FREE, pid, block->start, block->time, time) &&
+    return !was_lost(allocations, ALLOC_LOST_FREE, pid, block->address, block->time, time) &&
            !was_lost(allocations, ALLOC_LOST_FREE, pid, address, block->time, time);
 }
 
-const uint64_t *allocations_find(const struct allocations *allocations, uint32_t pid,
-                                 uint64_t address, uint64_t time)
+static const uint64_t *find_frames(struct allocations *allocations, struct heap **held,
+                                   struct data_access access)
 {
+    const uint64_t address = access.address;
+    uint32_t pid = access.raw->pid;
+    uint64_t time = access.raw->time;
     for (unsigned forks = 0; forks < FORKS_MAX && time < allocations->until; forks++) {
-        const struct entry *begin =
-            last_up_to(allocations, (struct entry){(uint64_t)pid << 8 | CLASS_BEGIN, 0, time});
-        const struct entry *block = latest_block(allocations, pid, address, time);
+        struct heap *heap = g_hash_table_lookup(allocations->heaps, GUINT_TO_POINTER(pid));
+        if (!heap)
+            break;
+        hold_heap(allocations, held, heap, pid, access.raw->time);
+        const struct alloc_event *begin = last_at(heap->classes[CLASS_BEGIN], 0, time);
+        const struct alloc_event *block = latest_block(heap, address, time);
         if (block && (!begin || block->time >= begin->time)) {
-            const uint64_t *stack = g_hash_table_lookup(allocations->stacks, &block->stack);
-            return stack && is_live(allocations, block, pid, address, time) ? stack + 1 : NULL;
+            const uint32_t stack = intern_table_find(allocations->stacks, &block->stack);
+            return stack != INTERN_NONE && is_live(allocations, heap, block, pid, address, time)
+                       ? intern_table_value(allocations->stacks, stack)
+                       : NULL;
         }
         // A child has its parent's blocks, unless it has replaced them.
         if (!begin || !begin->size ||
@@ -280,4 +543,13 @@ const uint64_t *allocations_find(const struct allocations *allocations, uint32_t
         time = begin->time;
     }
     return NULL;
+}
+
+void allocations_find(struct allocations *allocations, const struct data_access *accesses,
+                      unsigned count, const uint64_t **frames)
+{
+    struct heap *held = NULL;
+    for (unsigned i = 0; i < count; i++)
+        frames[i] = find_frames(allocations, &held, accesses[i]);
+    hold_heap(allocations, &held, NULL, 0, 0);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "memlens/alloc_log.h"
-#include "perfdata/recording.h"
+#include "process/locator.h"
 
 struct allocations;
 
-// Loads the whole log of a recording that has one, as far as it can.
+// Reads through the log of a recording that has one, as far as it can. The recording outlives it.
 struct allocations *allocations_create(const struct recording *recording);
 void allocations_destroy(struct allocations *allocations);
 
@@ -16,6 +16,7 @@ const char *allocations_warning(const struct allocations *allocations);
 // The size below which blocks were not followed, or 0. It does not load the log.
 uint64_t allocations_threshold(const struct recording *recording);
 
-// The ALLOC_FRAMES return addresses of the block, with 0 for those that are not known, or NULL.
-const uint64_t *allocations_find(const struct allocations *allocations, uint32_t pid,
-                                 uint64_t address, uint64_t time);
+// Gives for each access the ALLOC_FRAMES return addresses of its block, with 0 for those that are
+// not known, or NULL. Several threads may call it at once.
+void allocations_find(struct allocations *allocations, const struct data_access *accesses,
+                      unsigned count, const uint64_t **frames);

@@ -56,20 +56,11 @@ DESCRIBE(describe_mapping)
 static void find_objects(const struct batch *batch, enum object_detail detail, uint64_t *words)
 {
     G_STATIC_ASSERT(BATCH_SIZE <= OBJECTS_AT_ONCE_MAX);
-    struct data_access accesses[BATCH_SIZE];
     uint32_t ids[BATCH_SIZE];
-    unsigned count = 0;
-    for (unsigned i = 0; i < batch->count; i++) {
-        const struct sample *sample = &batch->samples[i];
-        words[i] = sample_has(sample, HAS_ADDRESS) && !batch->hidden[i];
-        if (words[i])
-            accesses[count++] = (struct data_access){sample->raw, sample->address};
-    }
-    if (count)
-        data_objects_find_all(batch->catalog->objects, batch->locator, accesses, count, detail,
-                              ids);
-    for (unsigned i = batch->count; i-- > 0;)
-        words[i] = words[i] && count ? ids[--count] : 0;
+    data_objects_find(batch->catalog->objects, batch->locator, batch->samples, batch->hidden,
+                      batch->count, detail, ids);
+    for (unsigned i = 0; i < batch->count; i++)
+        words[i] = ids[i];
 }
 
 static void object_id_of(const struct batch *batch, uint64_t *words)

@@ -146,9 +146,11 @@ static unsigned apply_object_filter(const struct worker *worker, struct sample *
 {
     const struct session *session = worker->shared->session;
     struct data_objects *objects = session->catalog.objects;
+    uint32_t ids[BATCH_SIZE];
+    data_objects_find(objects, worker->locator, samples, NULL, count, DETAIL_OBJECT, ids);
     unsigned passed = 0;
     for (unsigned i = 0; i < count; i++) {
-        const uint32_t id = data_objects_find(objects, worker->locator, &samples[i], DETAIL_OBJECT);
+        const uint32_t id = ids[i];
         if (id >= worker->object_verdicts->len)
             g_array_set_size(worker->object_verdicts, id + 1);
         uint8_t *verdict = &g_array_index(worker->object_verdicts, uint8_t, id);

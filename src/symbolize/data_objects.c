@@ -34,6 +34,7 @@ struct data_objects {
     struct own_code *own;
     struct intern_table
         *stacks; // By an allocation's frames, process and first image: its id, or 0.
+    struct intern_table *elements; // By a large array: the size of its elements plus one, or 0.
     GStringChunk *strings;
     GHashTable *allocations; // By recording.
 };
@@ -55,6 +56,7 @@ struct data_objects *data_objects_create(struct resolver *resolver, struct own_c
         g_hash_table_new(g_str_hash, g_str_equal),
         own,
         intern_table_create_with_values(3, sizeof(uint64_t)),
+        intern_table_create_with_values(2, sizeof(uint64_t)),
         g_string_chunk_new(4096),
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)allocations_destroy)};
     intern(objects, (struct id_key){ID_MAPPING, "[no address]"});
@@ -69,19 +71,23 @@ void data_objects_destroy(struct data_objects *objects)
     g_hash_table_unref(objects->allocations);
     g_hash_table_unref(objects->by_name);
     intern_table_destroy(objects->stacks);
+    intern_table_destroy(objects->elements);
     g_string_chunk_free(objects->strings);
     g_free(objects);
 }
 
+// With the lock held.
 static uint64_t offset_within(const struct data_objects *objects, struct site site,
                               const struct variable *variable, enum object_detail detail)
 {
     const uint64_t within = site.offset - variable->offset;
     if (detail != DETAIL_MEMBER || variable->size <= ELEMENTS_APART_UP_TO)
         return detail == DETAIL_OBJECT ? NO_MEMBER : within;
-    const uint64_t element =
-        resolver_member(objects->resolver, (struct site){site.image, variable->offset}, 0).element;
-    return element ? within % element | ANY_ELEMENT : NO_MEMBER;
+    const struct site array = {site.image, variable->offset};
+    uint64_t *known =
+        intern_table_at(objects->elements, (uint64_t[]){array.image->id, array.offset});
+    *known = *known ?: resolver_member(objects->resolver, array, 0).element + 1;
+    return *known > 1 ? within % (*known - 1) | ANY_ELEMENT : NO_MEMBER;
 }
 
 // The variable at each address, if any, and the address as a site in its image.
@@ -119,8 +125,7 @@ static void find_static_ids(struct data_objects *objects, struct locator *locato
     for (unsigned i = 0; i < count; i++) {
         const struct variable *variable = &variables[i];
         if (variable->name && !g_str_equal(sites[i].image->name, ALLOC_LIBRARY)) {
-            keys[i] = (struct id_key){ID_VARIABLE, sites[i].image, variable->offset,
-                                      offset_within(objects, sites[i], variable, detail)};
+            keys[i] = (struct id_key){ID_VARIABLE, sites[i].image, variable->offset};
         } else {
             const struct vma *vma = locator_vma(locator, accesses[i].raw, accesses[i].address);
             keys[i] = (struct id_key){ID_MAPPING, variable->name ? OWN_VMA
@@ -129,29 +134,12 @@ static void find_static_ids(struct data_objects *objects, struct locator *locato
         }
     }
     pthread_mutex_lock(&objects->lock);
-    for (unsigned i = 0; i < count; i++)
-        ids[i] = intern(objects, keys[i]);
-    pthread_mutex_unlock(&objects->lock);
-}
-
-// Tells which of the ids can be on the heap. Only if some can does it load the log.
-static const struct allocations *allocations_for(struct data_objects *objects,
-                                                 const struct recording *recording,
-                                                 const uint32_t *ids, unsigned count,
-                                                 bool *may_be_heap)
-{
-    pthread_mutex_lock(&objects->lock);
-    struct allocations *allocations = g_hash_table_lookup(objects->allocations, recording);
     for (unsigned i = 0; i < count; i++) {
-        const uint64_t *key = intern_table_get(objects->ids, ids[i]);
-        may_be_heap[i] =
-            key[0] == ID_MAPPING && !g_str_has_suffix((const char *)(uintptr_t)key[1], "stack]");
-        if (may_be_heap[i] && !allocations)
-            g_hash_table_insert(objects->allocations, UNCONST(recording),
-                                allocations = allocations_create(recording));
+        if (keys[i].kind == ID_VARIABLE)
+            keys[i].within = offset_within(objects, sites[i], &variables[i], detail);
+        ids[i] = intern(objects, keys[i]);
     }
     pthread_mutex_unlock(&objects->lock);
-    return allocations;
 }
 
 // The call that names a block: the nearest in the user's own code, or else the nearest outside an
@@ -198,37 +186,53 @@ static void find_heap_ids(struct data_objects *objects, struct locator *locator,
     const struct recording *recording = locator_recording(locator);
     if (!recording_has_allocations(recording))
         return;
-    bool may_be_heap[OBJECTS_AT_ONCE_MAX];
-    const struct allocations *allocations =
-        allocations_for(objects, recording, ids, count, may_be_heap);
-    const uint64_t *frames[OBJECTS_AT_ONCE_MAX];
-    for (unsigned i = 0; i < count; i++)
-        frames[i] = may_be_heap[i] ? allocations_find(allocations, accesses[i].raw->pid,
-                                                      accesses[i].address, accesses[i].raw->time)
-                                   : NULL;
+    struct data_access candidates[OBJECTS_AT_ONCE_MAX];
+    unsigned indices[OBJECTS_AT_ONCE_MAX], candidate_count = 0;
     pthread_mutex_lock(&objects->lock);
-    for (unsigned i = 0; i < count; i++)
-        ids[i] = frames[i] ? id_of_block(objects, locator, accesses[i].raw, frames[i]) : ids[i];
+    for (unsigned i = 0; i < count; i++) {
+        const uint64_t *key = intern_table_get(objects->ids, ids[i]);
+        if (key[0] == ID_MAPPING && !g_str_has_suffix((const char *)(uintptr_t)key[1], "stack]")) {
+            candidates[candidate_count] = accesses[i];
+            indices[candidate_count++] = i;
+        }
+    }
+    // The log is loaded only once an address may be on the heap.
+    struct allocations *allocations = g_hash_table_lookup(objects->allocations, recording);
+    if (candidate_count && !allocations)
+        g_hash_table_insert(objects->allocations, UNCONST(recording),
+                            allocations = allocations_create(recording));
+    pthread_mutex_unlock(&objects->lock);
+    if (!candidate_count)
+        return;
+    const uint64_t *frames[OBJECTS_AT_ONCE_MAX];
+    allocations_find(allocations, candidates, candidate_count, frames);
+    pthread_mutex_lock(&objects->lock);
+    for (unsigned i = 0; i < candidate_count; i++) {
+        if (frames[i])
+            ids[indices[i]] = id_of_block(objects, locator, candidates[i].raw, frames[i]);
+    }
     pthread_mutex_unlock(&objects->lock);
 }
 
-void data_objects_find_all(struct data_objects *objects, struct locator *locator,
-                           const struct data_access *accesses, unsigned count,
-                           enum object_detail detail, uint32_t *ids)
+void data_objects_find(struct data_objects *objects, struct locator *locator,
+                       const struct sample *samples, const bool *skipped, unsigned count,
+                       enum object_detail detail, uint32_t *ids)
 {
     g_assert(count <= OBJECTS_AT_ONCE_MAX);
-    find_static_ids(objects, locator, accesses, count, detail, ids);
-    find_heap_ids(objects, locator, accesses, count, ids);
-}
-
-uint32_t data_objects_find(struct data_objects *objects, struct locator *locator,
-                           const struct sample *sample, enum object_detail detail)
-{
-    uint32_t id = 0;
-    if (sample_has(sample, HAS_ADDRESS))
-        data_objects_find_all(objects, locator, &(struct data_access){sample->raw, sample->address},
-                              1, detail, &id);
-    return id;
+    struct data_access accesses[OBJECTS_AT_ONCE_MAX];
+    unsigned wanted = 0;
+    for (unsigned i = 0; i < count; i++) {
+        ids[i] = sample_has(&samples[i], HAS_ADDRESS) && !(skipped && skipped[i]);
+        if (ids[i])
+            accesses[wanted++] = (struct data_access){samples[i].raw, samples[i].address};
+    }
+    if (!wanted)
+        return;
+    uint32_t found[OBJECTS_AT_ONCE_MAX];
+    find_static_ids(objects, locator, accesses, wanted, detail, found);
+    find_heap_ids(objects, locator, accesses, wanted, found);
+    for (unsigned i = count; i-- > 0;)
+        ids[i] = ids[i] && wanted ? found[--wanted] : 0;
 }
 
 uint32_t data_objects_find_static(struct data_objects *objects, struct locator *locator,
@@ -291,9 +295,9 @@ static struct object name_allocation(const struct data_objects *objects, struct 
     return object;
 }
 
-const struct object *data_objects_name(struct data_objects *objects, uint32_t id)
+// With the lock held.
+static const struct object *name_id(const struct data_objects *objects, uint32_t id)
 {
-    pthread_mutex_lock(&objects->lock);
     const uint64_t *key = intern_table_get(objects->ids, id);
     struct object **known = intern_table_value(objects->ids, id);
     const void *pointer = (const void *)(uintptr_t)key[1];
@@ -306,8 +310,22 @@ const struct object *data_objects_name(struct data_objects *objects, uint32_t id
                                 : name_variable(objects, (struct site){pointer, key[2]}, key[3]);
         *known = g_memdup2(&object, sizeof object);
     }
-    const struct object *object = *known;
+    return *known;
+}
+
+void data_objects_name_all(struct data_objects *objects, const uint32_t *ids, unsigned count,
+                           const struct object **named)
+{
+    pthread_mutex_lock(&objects->lock);
+    for (unsigned i = 0; i < count; i++)
+        named[i] = name_id(objects, ids[i]);
     pthread_mutex_unlock(&objects->lock);
+}
+
+const struct object *data_objects_name(struct data_objects *objects, uint32_t id)
+{
+    const struct object *object;
+    data_objects_name_all(objects, &id, 1, &object);
     return object;
 }
 

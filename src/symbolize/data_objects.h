@@ -26,15 +26,12 @@ struct data_objects;
 struct data_objects *data_objects_create(struct resolver *resolver, struct own_code *own);
 void data_objects_destroy(struct data_objects *objects);
 
-// The id of what a sample accessed, or 0 if it has no address.
-uint32_t data_objects_find(struct data_objects *objects, struct locator *locator,
-                           const struct sample *sample, enum object_detail detail);
-
-// The same for many accesses. It takes each shared lock once or twice for all of them.
+// Gives the id of what each sample accessed: 0 if it has no address, or is skipped. `skipped` may
+// be NULL. Each shared lock is taken a few times for all the samples, and not for each.
 #define OBJECTS_AT_ONCE_MAX VARIABLES_AT_ONCE_MAX
-void data_objects_find_all(struct data_objects *objects, struct locator *locator,
-                           const struct data_access *accesses, unsigned count,
-                           enum object_detail detail, uint32_t *ids);
+void data_objects_find(struct data_objects *objects, struct locator *locator,
+                       const struct sample *samples, const bool *skipped, unsigned count,
+                       enum object_detail detail, uint32_t *ids);
 
 // The two halves of data_objects_find(). Only the second unpacks the allocation log. It takes the
 // id from the first, and may be called after the last sample.
@@ -44,6 +41,8 @@ uint32_t data_objects_find_heap(struct data_objects *objects, struct locator *lo
                                 const struct raw_sample *raw, uint64_t address, uint32_t id);
 
 const struct object *data_objects_name(struct data_objects *objects, uint32_t id);
+void data_objects_name_all(struct data_objects *objects, const uint32_t *ids, unsigned count,
+                           const struct object **named);
 
 // The same, but ids whose names are equal all give the first of them that was asked for.
 const struct object *data_objects_name_once(struct data_objects *objects, uint32_t id);

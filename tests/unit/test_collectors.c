@@ -309,18 +309,19 @@ TEST(callchains_have_one_id_whichever_reader_meets_them)
 TEST(objects_found_at_once_are_those_found_one_by_one)
 {
     g_autoptr(planted_t) planted = planted_create(1, OBJECTS_AT_ONCE_MAX);
-    struct data_access accesses[OBJECTS_AT_ONCE_MAX];
     for (unsigned i = 0; i < planted->count; i++) {
         struct sample *sample = &planted->samples[i];
         sample->address = i % 5 == 0 ? KERNEL_HALF + i : i % 7 == 0 ? i : sample->address;
-        accesses[i] = (struct data_access){sample->raw, sample->address};
     }
     struct data_objects *objects = planted->catalog.objects;
     uint32_t ids[OBJECTS_AT_ONCE_MAX], highest = 0;
-    data_objects_find_all(objects, planted->locator, accesses, planted->count, DETAIL_OBJECT, ids);
+    data_objects_find(objects, planted->locator, planted->samples, NULL, planted->count,
+                      DETAIL_OBJECT, ids);
     for (unsigned i = 0; i < planted->count; i++) {
-        CHECK_NUMBER(ids[i], data_objects_find(objects, planted->locator, &planted->samples[i],
-                                               DETAIL_OBJECT));
+        uint32_t id;
+        data_objects_find(objects, planted->locator, &planted->samples[i], NULL, 1, DETAIL_OBJECT,
+                          &id);
+        CHECK_NUMBER(ids[i], id);
         highest = MAX(highest, ids[i]);
     }
     CHECK_NUMBER(highest, 4); // The heap, the anonymous mapping, the kernel, and no mapping.

@@ -116,25 +116,8 @@ static const struct place *place_of(struct sample_table *table, const struct cat
     return table->places->pdata[index];
 }
 
-// `object` is the sample's, without a member.
-static void add_access(struct sample_table *table, GString *out, const struct batch *batch,
-                       unsigned index, const struct object *object)
-{
-    const struct catalog *catalog = batch->catalog;
-    const struct sample *sample = &batch->samples[index];
-    const struct typed_access *access =
-        cell_access(catalog->resolver, &(struct cell){batch->sites[index], sample->precision});
-    if (g_str_equal(object->kind, "global"))
-        object =
-            data_objects_name(catalog->objects, data_objects_find(catalog->objects, batch->locator,
-                                                                  sample, DETAIL_MEMBER));
-    add_text(table, out, access->type);
-    add_text(table, out, access_member(access, object));
-    add_text(table, out, access_untyped_word(access));
-}
-
 static void add_row(struct sample_table *table, GString *out, const struct batch *batch,
-                    unsigned index)
+                    unsigned index, const struct object *object)
 {
     const struct catalog *catalog = batch->catalog;
     const struct sample *sample = &batch->samples[index];
@@ -163,9 +146,6 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
     add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
     add_number(out, addressed, "0x", sample->address);
-    const struct object *object =
-        data_objects_name(catalog->objects, data_objects_find(catalog->objects, batch->locator,
-                                                              sample, DETAIL_OBJECT));
     add_text(table, out, addressed ? object->name : NULL);
     add_number(out, sample_has(sample, HAS_COST), "", sample->cost);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
@@ -190,7 +170,11 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         add_text(table, out, timed ? "alone" : NULL);
         add_number(out, timed, "", batch->traits->miss_threshold);
     }
-    add_access(table, out, batch, index, object);
+    const struct typed_access *access =
+        cell_access(catalog->resolver, &(struct cell){batch->sites[index], sample->precision});
+    add_text(table, out, access->type);
+    add_text(table, out, access_member(access, object));
+    add_text(table, out, access_untyped_word(access));
     const struct own_line *own = own_line_find(
         catalog, &(struct cell){batch->sites[index], sample->precision}, batch->callchains[index]);
     add_text(table, out, own->frame.function);
@@ -215,8 +199,13 @@ void sample_table_add(struct sample_table *table, GString *out, const struct bat
             cell_expect_access(batch->catalog->resolver,
                                &(struct cell){batch->sites[i], batch->samples[i].precision});
     }
+    uint32_t ids[BATCH_SIZE];
+    const struct object *objects[BATCH_SIZE];
+    data_objects_find(batch->catalog->objects, batch->locator, batch->samples, batch->hidden,
+                      batch->count, DETAIL_MEMBER, ids);
+    data_objects_name_all(batch->catalog->objects, ids, batch->count, objects);
     for (unsigned i = 0; i < batch->count; i++) {
         if (!batch->hidden[i])
-            add_row(table, out, batch, i);
+            add_row(table, out, batch, i, objects[i]);
     }
 }
