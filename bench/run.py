@@ -1,5 +1,5 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
-       python3 bench/run.py timer|record|allocs|lines|marks|top
+       python3 bench/run.py timer|growth|record|allocs|lines|marks|top
        python3 bench/run.py latency|timed_programs|interpreter
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
@@ -17,6 +17,7 @@ from typing import Callable
 
 import chains
 import data_types
+import growth
 import latency
 import perf_stacks
 import reading
@@ -33,6 +34,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     reading.symbols,
     perf_stacks.dwarf,
     reading.timer,
+    growth.growth,
     recording.record,
     latency.latency,
     timed_programs.timed_programs,
