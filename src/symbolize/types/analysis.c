@@ -270,14 +270,17 @@ static uint32_t find_prologue_end(const struct flow_graph *graph)
 static struct answer *analyse(const struct function_info *function, const struct flow_graph *graph,
                               const struct seed_sets *seeds)
 {
-    g_autoptr(intern_table_t) escaped = intern_table_create_with_values(2, sizeof(uint64_t));
+    g_autoptr(intern_table_t) escaped = intern_table_create(3),
+                              places =
+                                  intern_table_create_with_values(2, sizeof(struct frame_place));
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_destroy);
     g_autoptr(GArray) late_names = late_names_create(graph->count);
     g_autofree struct visit *visits = g_new0(struct visit, graph->count);
-    struct solver solver = {{function, graph, seeds, find_prologue_end(graph), .escaped = escaped},
-                            visits,
-                            tables,
-                            late_names};
+    struct solver solver = {
+        {function, graph, seeds, find_prologue_end(graph), .escaped = escaped, places},
+        visits,
+        tables,
+        late_names};
     struct answer *answers = g_new(struct answer, graph->count);
     for (uint32_t i = 0; i < graph->count; i++)
         answers[i] = (struct answer){{UNTYPED_NO_ACCESS}};

@@ -33,10 +33,8 @@ void state_clobber(struct state *state, const struct value *address, uint64_t si
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < state->slot_count; i++) {
-        const struct slot *slot = &state->slots[i];
-        if (slot->anchor != address->anchor ||
-            slot->offset + WORD - 1 - address->offset >= size + WORD - 1)
-            state->slots[kept++] = *slot;
+        if (!slot_overlaps(&state->slots[i], address->anchor, address->offset, size))
+            state->slots[kept++] = state->slots[i];
     }
     state->slot_count = kept;
 }

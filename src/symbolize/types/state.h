@@ -13,6 +13,13 @@ struct slot {
     struct value value;
 };
 
+static inline bool slot_overlaps(const struct slot *slot, uint64_t anchor, uint64_t offset,
+                                 uint64_t size)
+{
+    const uint64_t last = sizeof(uint64_t) - 1;
+    return slot->anchor == anchor && slot->offset + last - offset < size + last;
+}
+
 struct state {
     struct value registers[PLACE_REGISTERS];
     uint32_t slot_count;

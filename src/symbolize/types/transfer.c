@@ -299,12 +299,26 @@ static void note_escape(const struct transfer *transfer, uint32_t node, const st
                         const struct state *state)
 {
     const struct value object = object_in_frame(transfer, node, address, state);
-    uint64_t *size =
-        intern_table_at(transfer->escaped, (uint64_t[]){address->anchor, address->offset});
+    uint64_t key[] = {address->anchor, address->offset, ESCAPED_SIZE};
     if (object.kind == VALUE_POINTER)
-        *size = MAX(*size, object.type->size - object.offset);
-    else if (!*size)
-        *size = ESCAPED_SIZE;
+        key[2] = object.type->size - object.offset;
+    struct frame_place *place = intern_table_at(transfer->frame_places, key);
+    if (object.kind == VALUE_POINTER || !place->is_taken)
+        intern_table_add(transfer->escaped, key);
+    place->is_taken = true;
+}
+
+// Whether a callee may write to a slot. A large function has thousands of calls and of objects that
+// escape, so each slot is compared with each object only once.
+static bool has_escaped(const struct transfer *transfer, const struct slot *slot)
+{
+    struct frame_place *place =
+        intern_table_at(transfer->frame_places, (uint64_t[]){slot->anchor, slot->offset});
+    for (; !place->has_escaped && place->compared < transfer->escaped->count; place->compared++) {
+        const uint64_t *object = intern_table_get(transfer->escaped, place->compared);
+        place->has_escaped = slot_overlaps(slot, object[0], object[1], object[2]);
+    }
+    return place->has_escaped;
 }
 
 static struct value computed(const struct transfer *transfer, uint32_t node,
@@ -408,11 +422,12 @@ static struct value call(const struct transfer *transfer, uint32_t node, unsigne
     if (at->effect.kind != EFFECT_CALL)
         return state->registers[PLACE_AX];
     *overwritten = transfer->function->saves_registers ? CALLER_SAVED : ALL_BUT_FRAME;
-    for (uint32_t i = 0; i < transfer->escaped->count && state->slot_count; i++) {
-        const uint64_t *key = intern_table_get(transfer->escaped, i);
-        state_clobber(state, &(struct value){VALUE_FRAME, .offset = key[1], .anchor = key[0]},
-                      *(const uint64_t *)intern_table_value(transfer->escaped, i));
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < state->slot_count; i++) {
+        if (!has_escaped(transfer, &state->slots[i]))
+            state->slots[kept++] = state->slots[i];
     }
+    state->slot_count = kept;
     const struct got_slot slot =
         image_facts_got_slot(transfer->function->image, state->registers[PLACE_DI].offset);
     if (at->special.kind == FUNCTION_TLS_GET_ADDR && slot.kind == SLOT_TLS_MODULE)

@@ -11,6 +11,12 @@ struct naming {
     struct value pointer;
 };
 
+struct frame_place {
+    bool is_taken;     // Some instruction takes its address.
+    bool has_escaped;  // The word there overlaps an object in `escaped`.
+    uint32_t compared; // With how many of those.
+};
+
 // What the instructions of one function share.
 struct transfer {
     const struct function_info *function;
@@ -18,8 +24,9 @@ struct transfer {
     const struct seed_sets *seeds;
     uint32_t prologue_end;        // The instruction that makes room in the frame, or NO_NODE_INDEX.
     struct value body_stack;      // The stack pointer after that.
-    struct intern_table *escaped; // Anchors and offsets that a callee may write to, with sizes.
-    GArray *namings;              // Of struct naming. NULL unless they are wanted.
+    struct intern_table *escaped; // The anchor, offset and size of what a callee may write to.
+    struct intern_table *frame_places; // Of struct frame_place, by anchor and offset.
+    GArray *namings;                   // Of struct naming. NULL unless they are wanted.
 };
 
 // Unknowns are numbered by the instruction where they first appear.
