@@ -27,6 +27,7 @@ typedef Dwarf_Endianness byte_order;
 #define REASON_SIZE_MAX 120
 #define IN_DEBUG_TYPES (UINT64_C(1) << 62) // With an offset in that section, which DWARF 4 has.
 #define SECTIONS_MAX 12
+#define OPEN_UNITS_MAX 64
 
 // What a split unit's skeleton says of its parts that stay in the program.
 struct skeleton {
@@ -56,6 +57,11 @@ struct dwarf_access {
     const char *names[SECTIONS_MAX];
     const uint8_t *bytes[SECTIONS_MAX]; // NULL until loaded.
     size_t sizes[SECTIONS_MAX];
+    // Calls lead from unit to unit, and libdwarf would parse their abbreviations again each time.
+    struct open_unit {
+        uint64_t start;
+        Dwarf_Debug debug;
+    } open[OPEN_UNITS_MAX]; // The last that was shown comes first.
 };
 
 typedef struct Dwarf_Attribute_s dwarf_attribute_t;
@@ -220,15 +226,23 @@ void dwarf_file_show_unit(struct dwarf_file *file, struct span info, uint64_t un
 {
     if (!file->one_unit || (file->debug && file->start == unit))
         return;
-    if (file->debug)
-        FINISH(file);
-    file->debug = NULL;
     file->start = MIN(unit, info.size);
     file->end = dwarf_unit_end(info, unit);
     file->unit = (struct span){info.bytes + file->start, (size_t)(file->end - file->start)};
     file->access->bytes[1] = file->unit.bytes; // .debug_info is the first section.
     file->access->sizes[1] = file->unit.size;
-    open_debug(file, DW_GROUPNUMBER_BASE);
+    struct open_unit *open = file->access->open;
+    unsigned at = 0;
+    while (at + 1 < OPEN_UNITS_MAX && open[at].start != file->start)
+        at++;
+    file->debug = open[at].debug;
+    if (!file->debug || open[at].start != file->start) {
+        if (file->debug)
+            FINISH(file);
+        open_debug(file, DW_GROUPNUMBER_BASE);
+    }
+    memmove(open + 1, open, at * sizeof *open);
+    open[0] = (struct open_unit){file->start, file->debug};
 }
 
 void dwarf_file_fail(struct dwarf_file *file, const char *reason)
