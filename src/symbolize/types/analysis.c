@@ -25,12 +25,13 @@ struct jump_table {
 struct visit {
     struct state *state;      // Before the first instruction of a block. NULL until it is reached.
     struct jump_table *table; // That an indirect jump goes through.
-    bool begins_block, is_join, pending, reached;
+    bool begins_block, is_join, reached;
 };
 
 struct solver {
     struct transfer transfer;
     struct visit *visits; // By node.
+    bool *pending; // By node: its block must run again. Most do not, and memchr() skips those.
     GPtrArray *tables;
     GArray *late_names;
     uint64_t steps;
@@ -67,12 +68,12 @@ static void flow_into(struct solver *solver, uint32_t node, const struct state *
 {
     struct visit *visit = &solver->visits[node];
     if (visit->state && visit->is_join) {
-        visit->pending |= merge_states(solver, visit->state, state);
+        solver->pending[node] |= merge_states(solver, visit->state, state);
         return;
     }
     visit->state = visit->state ?: g_new(struct state, 1);
     *visit->state = *state;
-    visit->pending = true;
+    solver->pending[node] = true;
 }
 
 static void add_table_target(const struct solver *solver, struct jump_table *table, uint32_t node)
@@ -83,7 +84,7 @@ static void add_table_target(const struct solver *solver, struct jump_table *tab
         uint32_t before = node;
         while (!solver->visits[before].begins_block)
             before--;
-        solver->visits[before].pending = true;
+        solver->pending[before] = true;
     }
     visit->begins_block = visit->is_join = true;
 }
@@ -178,12 +179,12 @@ static bool run_block(struct solver *solver, uint32_t node, struct answer *answe
 static bool sweep(struct solver *solver)
 {
     bool any = false;
-    for (uint32_t i = 0; i < solver->transfer.graph->count && solver->steps <= STEPS_MAX; i++) {
-        if (solver->visits[i].pending) {
-            solver->visits[i].pending = false;
-            run_block(solver, i, NULL);
-            any = true;
-        }
+    const bool *end = solver->pending + solver->transfer.graph->count;
+    for (bool *next = solver->pending;
+         solver->steps <= STEPS_MAX && (next = memchr(next, true, (size_t)(end - next))); next++) {
+        *next = false;
+        run_block(solver, (uint32_t)(next - solver->pending), NULL);
+        any = true;
     }
     for (guint i = 0; i < solver->tables->len && solver->steps <= STEPS_MAX; i++) {
         struct jump_table *table = solver->tables->pdata[i];
@@ -210,6 +211,7 @@ static bool solve(struct solver *solver)
     g_ptr_array_set_size(solver->tables, 0);
     for (uint32_t i = 0; i < graph->count; i++) {
         g_free(solver->visits[i].state);
+        solver->pending[i] = false;
         solver->visits[i] = (struct visit){.begins_block = graph->nodes[i].is_target,
                                            .is_join = graph->nodes[i].predecessors > 1};
     }
@@ -276,9 +278,11 @@ static struct answer *analyse(const struct function_info *function, const struct
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_destroy);
     g_autoptr(GArray) late_names = late_names_create(graph->count);
     g_autofree struct visit *visits = g_new0(struct visit, graph->count);
+    g_autofree bool *pending = g_new(bool, graph->count);
     struct solver solver = {
         {function, graph, seeds, find_prologue_end(graph), .escaped = escaped, places},
         visits,
+        pending,
         tables,
         late_names};
     struct answer *answers = g_new(struct answer, graph->count);
