@@ -2,7 +2,6 @@
 
 #include "base/intern_table.h"
 #include "symbolize/dwarf/locations.h"
-#include "symbolize/dwarf/skim.h"
 
 #define NESTING_MAX 32
 #define FEW_BYTES_MAX (32 << 20) // Of .debug_info, which takes about a second.
@@ -121,8 +120,7 @@ static void add_unit(const struct definitions *definitions, const struct index *
     g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
     if (!root || (index->classes && dwarf_file_is_c(file, root)))
         return;
-    if (index->classes || !file->one_unit ||
-        !skim_unit(file->unit, file->abbreviations, SKIM_VARIABLES, offsets)) {
+    if (index->classes || !skim_find(file->skim, SKIM_VARIABLES, offsets)) {
         add_children(definitions->entries, index, unit, root, 0);
         return;
     }

@@ -61,6 +61,7 @@ struct dwarf_access {
     struct open_unit {
         uint64_t start;
         Dwarf_Debug debug;
+        struct skim *skim;
     } open[OPEN_UNITS_MAX]; // The last that was shown comes first.
 };
 
@@ -174,9 +175,7 @@ struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
         access->bytes[access->count] = (const uint8_t *)"";
         access->sizes[access->count++] = 1;
     }
-    if (file->one_unit)
-        file->abbreviations = elf_file_section(elf, ".debug_abbrev");
-    else
+    if (!file->one_unit)
         open_debug(file, view == VIEW_SPLIT ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE);
     return file;
 }
@@ -228,21 +227,27 @@ void dwarf_file_show_unit(struct dwarf_file *file, struct span info, uint64_t un
         return;
     file->start = MIN(unit, info.size);
     file->end = dwarf_unit_end(info, unit);
-    file->unit = (struct span){info.bytes + file->start, (size_t)(file->end - file->start)};
-    file->access->bytes[1] = file->unit.bytes; // .debug_info is the first section.
-    file->access->sizes[1] = file->unit.size;
+    const struct span bytes = {info.bytes + file->start, (size_t)(file->end - file->start)};
+    file->access->bytes[1] = bytes.bytes; // .debug_info is the first section.
+    file->access->sizes[1] = bytes.size;
     struct open_unit *open = file->access->open;
     unsigned at = 0;
     while (at + 1 < OPEN_UNITS_MAX && open[at].start != file->start)
         at++;
-    file->debug = open[at].debug;
-    if (!file->debug || open[at].start != file->start) {
-        if (file->debug)
+    struct open_unit shown = open[at];
+    file->debug = shown.debug;
+    if (!shown.debug || shown.start != file->start) {
+        if (shown.debug)
             FINISH(file);
+        g_free(shown.skim);
         open_debug(file, DW_GROUPNUMBER_BASE);
+        shown =
+            (struct open_unit){file->start, file->debug,
+                               skim_create(bytes, elf_file_section(file->elf, ".debug_abbrev"))};
     }
     memmove(open + 1, open, at * sizeof *open);
-    open[0] = (struct open_unit){file->start, file->debug};
+    open[0] = shown;
+    file->skim = shown.skim;
 }
 
 void dwarf_file_fail(struct dwarf_file *file, const char *reason)
@@ -315,9 +320,23 @@ Dwarf_Die dwarf_file_unit_at(struct dwarf_file *file, uint64_t unit)
                : NULL;
 }
 
+// False if libdwarf has to find it.
+static bool skim_to_next(struct dwarf_file *file, Dwarf_Die entry, bool child, Dwarf_Die *next)
+{
+    const uint64_t offset =
+        file->skim && entry
+            ? skim_next(file->skim, dwarf_file_offset(file, entry) - file->start, child)
+            : SKIM_DAMAGED;
+    *next =
+        offset && offset != SKIM_DAMAGED ? dwarf_file_entry_at(file, file->start + offset) : NULL;
+    return offset != SKIM_DAMAGED;
+}
+
 Dwarf_Die dwarf_file_child(struct dwarf_file *file, Dwarf_Die entry)
 {
     Dwarf_Die child;
+    if (skim_to_next(file, entry, true, &child))
+        return child;
     return dwarf_file_ok(file, dwarf_child(entry, &child, &file->error)) ? child : NULL;
 }
 
@@ -325,6 +344,8 @@ Dwarf_Die dwarf_file_step(struct dwarf_file *file, Dwarf_Die entry)
 {
     g_autoptr(dwarf_entry_t) from = entry;
     g_autoptr(dwarf_entry_t) next = NULL;
+    if (skim_to_next(file, from, false, &next))
+        return g_steal_pointer(&next);
     if (!dwarf_file_ok(file, dwarf_siblingof_b(file->debug, from,
                                                !from || dwarf_get_die_infotypes_flag(from), &next,
                                                &file->error)))
@@ -363,11 +384,18 @@ uint64_t dwarf_file_offset(struct dwarf_file *file, Dwarf_Die entry)
                : 0;
 }
 
+// libdwarf would decode all of an entry's attributes to find that out.
+static bool lacks(const struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
+{
+    return entry && skim_lacks(file->skim, (uint64_t)dwarf_die_abbrev_code(entry), name);
+}
+
 static Dwarf_Attribute attribute_of(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                                     Dwarf_Half *form)
 {
     Dwarf_Attribute attribute;
-    if (!dwarf_file_ok(file, dwarf_attr(entry, name, &attribute, &file->error)))
+    if (lacks(file, entry, name) ||
+        !dwarf_file_ok(file, dwarf_attr(entry, name, &attribute, &file->error)))
         return NULL;
     if (form && !dwarf_file_ok(file, dwarf_whatform(attribute, form, &file->error)))
         *form = 0;
@@ -492,7 +520,8 @@ bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry)
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
     Dwarf_Bool has = false;
-    return dwarf_file_ok(file, dwarf_hasattr(entry, name, &has, &file->error)) && has;
+    return !lacks(file, entry, name) &&
+           dwarf_file_ok(file, dwarf_hasattr(entry, name, &has, &file->error)) && has;
 }
 
 bool dwarf_file_offset_or_index(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,

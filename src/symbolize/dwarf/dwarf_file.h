@@ -3,7 +3,7 @@
 #pragma once
 
 #include "perfdata/cursor.h"
-#include "symbolize/common/elf_file.h"
+#include "symbolize/dwarf/skim.h"
 
 #include <dwarf.h>
 #include <libdwarf.h>
@@ -25,9 +25,9 @@ struct dwarf_file {
     uint64_t approached; // The end of the unit that dwarf_file_approach() stands on, or 0.
     struct dwarf_access *access;
     bool one_unit, split;
-    uint64_t start, end;             // The part of .debug_info that libdwarf sees.
-    struct span unit, abbreviations; // Only with `one_unit`.
-    struct span lists[LISTS_COUNT];  // Their sections, once they are needed.
+    uint64_t start, end;            // The part of .debug_info that libdwarf sees.
+    const struct skim *skim;        // Of that part, with `one_unit`. It may be NULL.
+    struct span lists[LISTS_COUNT]; // Their sections, once they are needed.
     // The root of the last unit, and its DW_AT_rnglists_base and DW_AT_loclists_base.
     uint64_t tables_unit, ranges_table, locations_table;
     GHashTable *skeletons; // Only with `split`.

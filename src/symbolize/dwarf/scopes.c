@@ -2,7 +2,6 @@
 
 #include "base/order.h"
 #include "symbolize/dwarf/ranges.h"
-#include "symbolize/dwarf/skim.h"
 
 #define NESTING_MAX 256
 
@@ -67,7 +66,7 @@ static bool add_skimmed_functions(struct scopes *scopes)
 {
     struct dwarf_file *file = scopes->file;
     g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
-    if (!file->one_unit || !skim_unit(file->unit, file->abbreviations, SKIM_FUNCTIONS, offsets))
+    if (!skim_find(file->skim, SKIM_FUNCTIONS, offsets))
         return false;
     for (guint i = 0; i < offsets->len; i++) {
         g_autoptr(dwarf_entry_t) entry =

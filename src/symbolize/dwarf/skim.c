@@ -4,15 +4,25 @@
 
 #include <dwarf.h>
 
-#define ABBREVIATIONS_MAX 1024
-#define VARYING_MAX 6
+#define ABBREVIATIONS_MAX 65536
+#define VARYING_MAX 10
 #define VARYING (-1)
+#define NAME_BITS 128
 
 // How to step over an entry: runs of bytes of known size, around attributes whose size varies.
 struct abbreviation {
-    bool is_wanted;
+    uint8_t names[NAME_BITS / 8]; // A bit for each attribute. Several names share each bit.
+    bool is_wanted[SKIM_VARIABLES + 1];
+    bool has_children;
+    bool ends_with_sibling; // Its last 4 bytes are the offset of the next sibling.
     uint8_t varying, forms[VARYING_MAX];
-    uint32_t runs[VARYING_MAX + 1];
+    uint8_t runs[VARYING_MAX + 1];
+};
+
+struct skim {
+    struct span unit;
+    size_t root, count;
+    struct abbreviation table[]; // By code. Code 0 ends a list of children.
 };
 
 static int size_of_form(uint64_t form, uint8_t address_size)
@@ -36,85 +46,136 @@ static int size_of_form(uint64_t form, uint8_t address_size)
     case DW_FORM_data8:
     case DW_FORM_ref_sig8:
         return 8;
+    case DW_FORM_data16:
+        return 16;
     default:
         return form == DW_FORM_addr ? address_size : VARYING;
     }
 }
 
-// Compilers number abbreviations from 1 in order. Returns one more than the last, or 0.
-static size_t read_abbreviations(struct cursor *cursor, uint8_t address_size, enum skim_for wanted,
-                                 struct abbreviation *table)
+static bool read_abbreviation(struct cursor *cursor, uint8_t address_size,
+                              struct abbreviation *each)
 {
-    size_t count = 1;
-    for (uint64_t code; (code = take_leb128(cursor, false)); count++) {
-        if (code != count || count == ABBREVIATIONS_MAX)
-            return 0;
-        const uint64_t tag = take_leb128(cursor, false);
-        take_byte(cursor); // Whether it has children.
-        struct abbreviation *each = &table[count];
-        *each = (struct abbreviation){0};
-        for (uint64_t name, form;
-             name = take_leb128(cursor, false), (form = take_leb128(cursor, false));) {
-            each->is_wanted |=
-                wanted == SKIM_FUNCTIONS
-                    ? tag == DW_TAG_subprogram && (name == DW_AT_high_pc || name == DW_AT_ranges)
-                    : tag == DW_TAG_variable &&
-                          (name == DW_AT_declaration ||
-                           (name == DW_AT_location && form == DW_FORM_exprloc));
-            if (form == DW_FORM_implicit_const)
-                take_leb128(cursor, true);
-            const int size = size_of_form(form, address_size);
-            if (size != VARYING)
-                each->runs[each->varying] += (uint32_t)size;
-            else if (each->varying < VARYING_MAX && form <= UINT8_MAX)
-                each->forms[each->varying++] = (uint8_t)form;
-            else
-                return 0;
-        }
-    }
-    return cursor->overrun ? 0 : count;
-}
-
-static void skip_varying(struct cursor *cursor, uint8_t form)
-{
-    if (form == DW_FORM_string)
-        cursor_take(cursor, strnlen((const char *)cursor->next, cursor_left(cursor)) + 1);
-    else if (form == DW_FORM_exprloc)
-        cursor_take(cursor, take_leb128(cursor, false));
-    else if (form == DW_FORM_sdata || form == DW_FORM_udata)
-        take_leb128(cursor, false);
-    else
-        cursor_take(cursor, form == DW_FORM_block1 ? take_byte(cursor) : UINT64_MAX);
-}
-
-bool skim_unit(struct span unit, struct span abbreviations, enum skim_for wanted, GArray *offsets)
-{
-    struct cursor cursor = cursor_over(unit.bytes, unit.size);
-    const uint32_t length = cursor_u32(&cursor);
-    const uint64_t version = take_number(&cursor, sizeof(uint16_t));
-    if (length == LENGTH_IS_64_BIT ||
-        (version != 4 && (version != 5 || take_byte(&cursor) != DW_UT_compile)))
-        return false;
-    uint8_t address_size = version == 5 ? take_byte(&cursor) : 0;
-    struct cursor definitions = cursor_over(abbreviations.bytes, abbreviations.size);
-    cursor_take(&definitions, cursor_u32(&cursor));
-    address_size = version == 5 ? address_size : take_byte(&cursor);
-    struct abbreviation table[ABBREVIATIONS_MAX];
-    table[0] = (struct abbreviation){0}; // Code 0 ends a list of children.
-    const size_t count = read_abbreviations(&definitions, address_size, wanted, table);
-    while (cursor_left(&cursor)) {
-        const uint64_t offset = unit.size - cursor_left(&cursor),
-                       code = take_leb128(&cursor, false);
-        if (code >= count)
+    const uint64_t tag = take_leb128(cursor, false);
+    *each = (struct abbreviation){.has_children = take_byte(cursor)};
+    for (uint64_t name, form;
+         name = take_leb128(cursor, false), (form = take_leb128(cursor, false));) {
+        each->names[name % NAME_BITS / 8] |= (uint8_t)(1U << name % 8);
+        each->is_wanted[SKIM_FUNCTIONS] |=
+            tag == DW_TAG_subprogram && (name == DW_AT_high_pc || name == DW_AT_ranges);
+        each->is_wanted[SKIM_VARIABLES] |=
+            tag == DW_TAG_variable &&
+            (name == DW_AT_declaration || (name == DW_AT_location && form == DW_FORM_exprloc));
+        each->ends_with_sibling = name == DW_AT_sibling && form == DW_FORM_ref4;
+        if (form == DW_FORM_implicit_const)
+            take_leb128(cursor, true);
+        const int size = size_of_form(form, address_size);
+        uint8_t *run = &each->runs[each->varying];
+        if (size != VARYING && *run + size <= UINT8_MAX)
+            *run = (uint8_t)(*run + size);
+        else if (each->varying < VARYING_MAX &&
+                 (form == DW_FORM_string || form == DW_FORM_exprloc || form == DW_FORM_block1 ||
+                  form == DW_FORM_block2 || form == DW_FORM_sdata || form == DW_FORM_udata))
+            each->forms[each->varying++] = (uint8_t)form;
+        else
             return false;
-        const struct abbreviation *each = &table[code];
-        if (each->is_wanted)
-            g_array_append_val(offsets, offset);
-        cursor_take(&cursor, each->runs[0]);
-        for (unsigned i = 0; i < each->varying; i++) {
-            skip_varying(&cursor, each->forms[i]);
-            cursor_take(&cursor, each->runs[i + 1]);
-        }
     }
-    return !cursor.overrun;
+    return true;
+}
+
+struct skim *skim_create(struct span unit, struct span abbreviations)
+{
+    struct cursor header = cursor_over(unit.bytes, unit.size);
+    const uint32_t length = cursor_u32(&header);
+    const uint64_t version = take_number(&header, sizeof(uint16_t));
+    if (length == LENGTH_IS_64_BIT ||
+        (version != 4 && (version != 5 || take_byte(&header) != DW_UT_compile)))
+        return NULL;
+    uint8_t address_size = version == 5 ? take_byte(&header) : 0;
+    struct cursor cursor = cursor_over(abbreviations.bytes, abbreviations.size);
+    cursor_take(&cursor, cursor_u32(&header));
+    address_size = version == 5 ? address_size : take_byte(&header);
+    g_autoptr(GArray) table = g_array_new(false, false, sizeof(struct abbreviation));
+    struct abbreviation each = {0};
+    g_array_append_val(table, each);
+    for (uint64_t code; (code = take_leb128(&cursor, false)); g_array_append_val(table, each)) {
+        // Compilers number them from 1 in order.
+        if (code != table->len || code == ABBREVIATIONS_MAX ||
+            !read_abbreviation(&cursor, address_size, &each))
+            return NULL;
+    }
+    if (header.overrun || cursor.overrun)
+        return NULL;
+    struct skim *skim = g_malloc(sizeof *skim + table->len * sizeof each);
+    *skim = (struct skim){unit, unit.size - cursor_left(&header), table->len};
+    memcpy(skim->table, table->data, table->len * sizeof each);
+    return skim;
+}
+
+// Steps over one entry, but not over its children. NULL if it is damaged.
+static inline const struct abbreviation *take_entry(const struct skim *skim, struct cursor *cursor)
+{
+    const uint64_t code = take_leb128(cursor, false);
+    if (code >= skim->count)
+        return NULL;
+    const struct abbreviation *each = &skim->table[code];
+    cursor_take(cursor, each->runs[0]);
+    for (unsigned i = 0; i < each->varying; i++) {
+        const uint8_t form = each->forms[i];
+        if (form == DW_FORM_string)
+            cursor_take(cursor, strnlen((const char *)cursor->next, cursor_left(cursor)) + 1);
+        else if (form == DW_FORM_sdata || form == DW_FORM_udata)
+            take_leb128(cursor, false);
+        else
+            cursor_take(cursor, form == DW_FORM_exprloc
+                                    ? take_leb128(cursor, false)
+                                    : take_number(cursor, form == DW_FORM_block1 ? 1 : 2));
+        cursor_take(cursor, each->runs[i + 1]);
+    }
+    return cursor->overrun ? NULL : each;
+}
+
+bool skim_find(const struct skim *skim, enum skim_for wanted, GArray *offsets)
+{
+    if (!skim)
+        return false;
+    struct cursor cursor = cursor_over(skim->unit.bytes, skim->unit.size);
+    for (cursor_take(&cursor, skim->root); cursor_left(&cursor);) {
+        const uint64_t offset = skim->unit.size - cursor_left(&cursor);
+        const struct abbreviation *each = take_entry(skim, &cursor);
+        if (!each)
+            return false;
+        if (each->is_wanted[wanted])
+            g_array_append_val(offsets, offset);
+    }
+    return true;
+}
+
+uint64_t skim_next(const struct skim *skim, uint64_t offset, bool child)
+{
+    struct cursor cursor = cursor_over(skim->unit.bytes, skim->unit.size);
+    cursor_take(&cursor, offset);
+    int64_t depth = 0;
+    do {
+        const struct abbreviation *each = take_entry(skim, &cursor);
+        if (!each)
+            return SKIM_DAMAGED;
+        if (child && !each->has_children)
+            return 0;
+        if (!child && each->ends_with_sibling) {
+            uint32_t sibling;
+            memcpy(&sibling, cursor.next - sizeof sibling, sizeof sibling);
+            cursor_take(&cursor, sibling - (uint64_t)(cursor.next - skim->unit.bytes));
+        } else {
+            depth += each == skim->table ? -1 : each->has_children;
+        }
+    } while (!child && depth > 0);
+    offset = skim->unit.size - cursor_left(&cursor);
+    return !cursor_left(&cursor) ? SKIM_DAMAGED : *cursor.next ? offset : 0;
+}
+
+bool skim_lacks(const struct skim *skim, uint64_t code, unsigned name)
+{
+    return skim && code < skim->count &&
+           !(skim->table[code].names[name % NAME_BITS / 8] >> name % 8 & 1);
 }

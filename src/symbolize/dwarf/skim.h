@@ -1,14 +1,26 @@
-// Finds a unit's functions or variables in one pass over its bytes. libdwarf allocates and decodes
-// every entry that it steps over, and nearly all of them are types.
+// Steps over the bytes of a unit's entries. libdwarf allocates and decodes every entry that it
+// steps over, and nearly all of them are types that nothing needs. Offsets are in the unit.
 #pragma once
 
 #include "symbolize/common/elf_file.h"
+
+#define SKIM_DAMAGED UINT64_MAX
 
 enum skim_for {
     SKIM_FUNCTIONS, // That have code.
     SKIM_VARIABLES, // That are declarations, or have a single location.
 };
 
-// Appends, as uint64_t, the offset of each in `unit`. Returns false for a unit that is damaged or
-// has a rare encoding, which libdwarf must then walk.
-bool skim_unit(struct span unit, struct span abbreviations, enum skim_for wanted, GArray *offsets);
+struct skim;
+
+// NULL for a unit that has a rare encoding, which libdwarf must then walk. Free it with g_free().
+struct skim *skim_create(struct span unit, struct span abbreviations);
+
+// Appends the offset of each, as uint64_t. False if the unit is damaged, or `skim` is NULL.
+bool skim_find(const struct skim *skim, enum skim_for wanted, GArray *offsets);
+
+// The first child of an entry, or else its next sibling. 0 if it has none, or SKIM_DAMAGED.
+uint64_t skim_next(const struct skim *skim, uint64_t offset, bool child);
+
+// True only if the entries with this abbreviation code do not have the attribute.
+bool skim_lacks(const struct skim *skim, uint64_t code, unsigned name);
