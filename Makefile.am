@@ -254,7 +254,6 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/type_table.c src/symbolize/dwarf/type_table.h \
 	src/symbolize/dwarf/typed_code.c src/symbolize/dwarf/typed_code.h \
 	src/symbolize/dwarf/variables.c src/symbolize/dwarf/variables.h \
-	src/symbolize/folded_functions.c src/symbolize/folded_functions.h \
 	src/symbolize/image_symbols.c src/symbolize/image_symbols.h \
 	src/symbolize/jit_files.c src/symbolize/jit_files.h \
 	src/symbolize/kernel.c src/symbolize/kernel.h \

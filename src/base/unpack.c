@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <libdeflate.h>
 #include <lzma.h>
-#include <stdbool.h>
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -27,18 +26,6 @@ static bool make_room(struct buffer *buffer)
     uint8_t *larger = g_try_realloc(buffer->data, buffer->room);
     buffer->data = larger ?: buffer->data;
     return larger != NULL;
-}
-
-// libdeflate is much faster than zlib, but needs all the room at once.
-static bool unpack_zlib(const void *data, size_t size, struct buffer *buffer)
-{
-    struct libdeflate_decompressor *unpacker = libdeflate_alloc_decompressor();
-    buffer->data = g_try_malloc(buffer->limit);
-    const bool done = unpacker && buffer->data &&
-                      libdeflate_zlib_decompress(unpacker, data, size, buffer->data, buffer->limit,
-                                                 &buffer->used) == LIBDEFLATE_SUCCESS;
-    libdeflate_free_decompressor(unpacker);
-    return done;
 }
 
 static bool unpack_gzip(const void *data, size_t size, struct buffer *buffer)
@@ -87,17 +74,26 @@ static bool unpack_zstd(const void *data, size_t size, struct buffer *buffer)
 
 GBytes *unpack(enum packing packing, const void *data, size_t size, size_t size_max)
 {
-    static bool (*const unpackers[])(const void *, size_t,
-                                     struct buffer *) = {[PACKING_GZIP] = unpack_gzip,
-                                                         [PACKING_ZLIB] = unpack_zlib,
-                                                         [PACKING_XZ] = unpack_xz,
-                                                         [PACKING_ZSTD] = unpack_zstd};
+    static bool (*const unpackers[])(const void *, size_t, struct buffer *) = {
+        [PACKING_GZIP] = unpack_gzip, [PACKING_XZ] = unpack_xz, [PACKING_ZSTD] = unpack_zstd};
     struct buffer buffer = {.limit = MIN(size_max, UNPACKED_SIZE_MAX)};
     if (unpackers[packing](data, size, &buffer) && buffer.used <= buffer.limit)
         return g_bytes_new_take(buffer.data, buffer.used);
     g_free(buffer.data);
     errno = buffer.used > buffer.limit ? EFBIG : EINVAL;
     return NULL;
+}
+
+// libdeflate is much faster than zlib, but needs all the room at once.
+bool unpack_section(bool is_zstd, const void *data, size_t size, void *out, size_t out_size)
+{
+    if (is_zstd)
+        return ZSTD_decompress(out, out_size, data, size) == out_size;
+    struct libdeflate_decompressor *unpacker = libdeflate_alloc_decompressor();
+    const bool done = unpacker && libdeflate_zlib_decompress(unpacker, data, size, out, out_size,
+                                                             NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(unpacker);
+    return done;
 }
 
 GBytes *unpack_if_packed(GBytes *bytes, size_t size_max)

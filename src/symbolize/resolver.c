@@ -2,12 +2,10 @@
 
 #include "base/intern_table.h"
 #include "symbolize/dwarf/helpers.h"
-#include "symbolize/folded_functions.h"
 #include "symbolize/image_symbols.h"
 #include "symbolize/kernel.h"
 #include "symbolize/unwind/table.h"
 
-#include <pthread.h>
 #include <string.h>
 
 // An image's symbols, and the results of its lookups so far.
@@ -23,18 +21,19 @@ struct known_image {
     struct unwind_table *unwind_table;
 };
 
+// In each of these, `batch` is that of the last query for it, or 0.
 struct known_member {
-    uint64_t offset;
+    uint64_t offset, batch;
     struct member member;
 };
 
 struct place {
-    uint64_t offset;
+    uint64_t offset, batch;
     const struct location *location;
 };
 
 struct known_access {
-    uint64_t offset;
+    uint64_t offset, batch;
     const struct typed_access *access;
     const struct type_layout *layout;
     bool layout_asked;
@@ -52,6 +51,8 @@ struct resolver {
     GArray *lookups; // Or NULL.
     struct intern_table *asked;
     GArray *queries; // Of struct dwarf_query: those not yet sent to the helpers.
+    uint64_t batches_sent, batches_answered; // At most one is with the helpers.
+    pthread_cond_t answered;
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pthread_mutex_t, pthread_mutex_unlock)
@@ -88,6 +89,7 @@ struct resolver *resolver_create(const struct images *images, const struct symbo
     struct resolver *resolver = g_new(struct resolver, 1);
     *resolver = (struct resolver){
         .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .answered = PTHREAD_COND_INITIALIZER,
         .finder = finder_create(options),
         .sources = g_hash_table_new_full(NULL, NULL, NULL, sources_destroy),
         .builds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
@@ -185,6 +187,127 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
     return known;
 }
 
+// Returns the number of the batch that it will be sent in.
+static uint64_t queue_query(struct resolver *resolver, const struct dwarf_query *query)
+{
+    g_array_append_vals(resolver->queries, query, 1);
+    return resolver->batches_sent + 1;
+}
+
+// The same for a query about code. Returns 0 if DWARF has nothing to say about the site.
+static uint64_t queue_site(struct resolver *resolver, struct site site, enum query_kind kind,
+                           void *result)
+{
+    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
+    struct dwarf_query query = {symbols->dwarf, kind, .result = result,
+                                .code = kind == QUERY_LOCATION ? NULL : symbols->origin.file};
+    return image_symbols_dwarf_address(symbols, site.offset, &query.address)
+               ? queue_query(resolver, &query)
+               : 0;
+}
+
+// The mutex is released meanwhile, so other threads go on with what is known already.
+static void wait_for_batch(struct resolver *resolver, uint64_t batch)
+{
+    while (resolver->batches_answered < batch) {
+        if (resolver->batches_answered < resolver->batches_sent) {
+            pthread_cond_wait(&resolver->answered, &resolver->mutex);
+            continue;
+        }
+        g_autoptr(GArray) queries = resolver->queries;
+        resolver->queries = g_array_new(false, false, sizeof(struct dwarf_query));
+        resolver->batches_sent++;
+        dwarf_helpers_ask(resolver->helpers, queries, &resolver->pool, &resolver->mutex);
+        resolver->batches_answered++;
+        pthread_cond_broadcast(&resolver->answered);
+    }
+}
+
+static const struct place *place_of(struct resolver *resolver, struct site site)
+{
+    struct known_image *known = known_image_of(resolver, site.image);
+    const struct image_symbols *symbols = &known->symbols;
+    struct place *place = g_hash_table_lookup(known->places, &site.offset);
+    if (place || (!symbols->source->frames && !symbols->dwarf))
+        return place;
+    place = g_new(struct place, 1);
+    *place = (struct place){site.offset};
+    g_hash_table_insert(known->places, &place->offset, place);
+    if (symbols->source->frames) {
+        g_autoptr(GArray) frames = symbols->source->frames(symbols, site.offset);
+        place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
+    } else {
+        place->batch = queue_site(resolver, site, QUERY_LOCATION, &place->location);
+    }
+    return place;
+}
+
+static const struct location *location_of(struct resolver *resolver, struct site site)
+{
+    const struct place *place = place_of(resolver, site);
+    if (place)
+        wait_for_batch(resolver, place->batch);
+    return place ? place->location : NULL;
+}
+
+// The debug information may lack what the symbol has around the name: the scope and parameters of a
+// static C++ function, or a suffix such as ".isra.0".
+static bool is_described_as(const char *symbol, const char *described)
+{
+    const char *at = described ? strstr(symbol, described) : NULL;
+    return at && (at == symbol || at[-1] == ':' || at[-1] == ' ') &&
+           strchr("(.", at[strlen(described)]);
+}
+
+// A linker that folds identical functions into one leaves all their symbols at that address, but
+// the lines are those of only one. Returns that one's name if it is better than `name`, or NULL.
+static char *folded_name(struct resolver *resolver, struct site start, const char *name)
+{
+    const struct image_symbols *symbols = &known_image_of(resolver, start.image)->symbols;
+    uint64_t address;
+    if (!name || start.image->kernel || !symbols->dwarf || symbols->source->frames ||
+        !symbols->functions || !origin_address(&symbols->origin, start.offset, &address))
+        return NULL;
+    size_t count;
+    const struct symbol *aliases = symbols_aliases(symbols->functions, address, &count);
+    for (size_t i = 0; i < count; i++) {
+        // Weak and versioned names are aliases that the programmer made, except in C++.
+        const struct symbol *alias = &aliases[i];
+        if (strchr(alias->name, '@') ||
+            (alias->binding == BINDING_WEAK && !g_str_has_prefix(alias->name, "_Z")))
+            continue;
+        // A name with more underscores, as __libc_malloc beside malloc, is an internal alias.
+        g_autofree char *other = symbol_readable_name(alias->name);
+        if (strspn(other, "_") > strspn(name, "_") || g_str_equal(other, name))
+            continue;
+        const struct location *location = location_of(resolver, start);
+        if (location && is_described_as(other, location->frames[0].function))
+            return g_steal_pointer(&other);
+    }
+    return NULL;
+}
+
+static const struct function *add_function(struct resolver *resolver, struct site start,
+                                           const char *symbol)
+{
+    const struct known_image *known = known_image_of(resolver, start.image);
+    // A JIT's names are for people already, and may hold any character.
+    const bool readable =
+        !symbol || known->symbols.source->is_demangled || image_is_made_at_run_time(start.image);
+    g_autofree char *name = readable ? g_strdup(symbol) : symbol_readable_name(symbol);
+    g_autofree char *folded = folded_name(resolver, start, name);
+    // Another thread may have added it while this one waited for a helper.
+    struct function *function = g_hash_table_lookup(known->functions, &start.offset);
+    if (function)
+        return function;
+    function = g_new(struct function, 1);
+    *function = (struct function){
+        start.image, start.offset,
+        name ? g_string_chunk_insert(resolver->pool.strings, folded ?: name) : NULL};
+    g_hash_table_insert(known->functions, &function->offset, function);
+    return function;
+}
+
 const struct function *resolver_function(struct resolver *resolver, struct site site)
 {
     LOCK(resolver);
@@ -192,62 +315,14 @@ const struct function *resolver_function(struct resolver *resolver, struct site 
     note(resolver, (struct lookup){LOOKUP_SITE, site});
     if (site.offset - known->recent_offset < known->run)
         return known->recent;
+    uint64_t run;
+    const struct symbol symbol = image_symbols_function(&known->symbols, site.offset, &run);
+    known->recent =
+        g_hash_table_lookup(known->functions, &symbol.start)
+            ?: add_function(resolver, (struct site){site.image, symbol.start}, symbol.name);
     known->recent_offset = site.offset;
-    const struct symbol symbol = image_symbols_function(&known->symbols, site.offset, &known->run);
-    struct function *function = g_hash_table_lookup(known->functions, &symbol.start);
-    if (!function) {
-        // A JIT's names are for people already, and may hold any character.
-        g_autofree char *name =
-            !symbol.name ? NULL
-            : known->symbols.source->is_demangled || image_is_made_at_run_time(site.image)
-                ? g_strdup(symbol.name)
-                : symbol_readable_name(symbol.name);
-        name = folded_function_name(&known->symbols, resolver->helpers, &resolver->pool,
-                                    symbol.start, name);
-        function = g_new(struct function, 1);
-        *function =
-            (struct function){site.image, symbol.start,
-                              name ? g_string_chunk_insert(resolver->pool.strings, name) : NULL};
-        g_hash_table_insert(known->functions, &function->offset, function);
-    }
-    return known->recent = function;
-}
-
-// `query` lacks its file and address. It is dropped if DWARF has nothing to say about the site.
-static void queue_query(struct resolver *resolver, struct site site, struct dwarf_query query)
-{
-    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
-    query.file = symbols->dwarf;
-    query.code = query.kind == QUERY_LOCATION ? NULL : symbols->origin.file;
-    if (image_symbols_dwarf_address(symbols, site.offset, &query.address))
-        g_array_append_val(resolver->queries, query);
-}
-
-static const struct place *place_of(struct resolver *resolver, struct site site)
-{
-    struct known_image *known = known_image_of(resolver, site.image);
-    const struct image_symbols *symbols = &known->symbols;
-    note(resolver, (struct lookup){LOOKUP_SITE, site});
-    struct place *place = g_hash_table_lookup(known->places, &site.offset);
-    if (place || (!symbols->source->frames && !symbols->dwarf))
-        return place;
-    place = g_new(struct place, 1);
-    *place = (struct place){site.offset, NULL};
-    g_hash_table_insert(known->places, &place->offset, place);
-    if (symbols->source->frames) {
-        g_autoptr(GArray) frames = symbols->source->frames(symbols, site.offset);
-        place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
-    } else {
-        queue_query(resolver, site,
-                    (struct dwarf_query){.kind = QUERY_LOCATION, .result = &place->location});
-    }
-    return place;
-}
-
-static void ask_helpers(struct resolver *resolver)
-{
-    dwarf_helpers_ask(resolver->helpers, resolver->queries, &resolver->pool);
-    g_array_set_size(resolver->queries, 0);
+    known->run = run;
+    return known->recent;
 }
 
 void resolver_start_helpers(struct resolver *resolver)
@@ -267,15 +342,15 @@ void resolver_warm_up(struct resolver *resolver, const struct image *image, bool
 void resolver_expect(struct resolver *resolver, struct site site)
 {
     LOCK(resolver);
+    note(resolver, (struct lookup){LOOKUP_SITE, site});
     place_of(resolver, site);
 }
 
 const struct location *resolver_location(struct resolver *resolver, struct site site)
 {
     LOCK(resolver);
-    const struct place *place = place_of(resolver, site);
-    ask_helpers(resolver);
-    return place ? place->location : NULL;
+    note(resolver, (struct lookup){LOOKUP_SITE, site});
+    return location_of(resolver, site);
 }
 
 uint64_t resolver_address(struct resolver *resolver, struct site site)
@@ -360,16 +435,17 @@ struct member resolver_member(struct resolver *resolver, struct site variable, u
     note(resolver, (struct lookup){LOOKUP_MEMBER, variable, within});
     if (known->symbols.source->member)
         return known->symbols.source->member(&known->symbols, variable.offset + within);
-    const struct known_member fresh = {variable.offset + within, {"", 0}};
+    const struct known_member fresh = {variable.offset + within, .member = {"", 0}};
     struct known_member *cached = g_hash_table_lookup(known->members, &fresh);
     if (!cached && known->symbols.dwarf) {
         g_hash_table_add(known->members, cached = g_memdup2(&fresh, sizeof fresh));
         const struct dwarf_query query = {
             known->symbols.dwarf, QUERY_MEMBER,
             variable.offset + origin_data_bias(&known->symbols.origin), within, &cached->member};
-        g_array_append_val(resolver->queries, query);
-        ask_helpers(resolver);
+        cached->batch = queue_query(resolver, &query);
     }
+    if (cached)
+        wait_for_batch(resolver, cached->batch);
     return cached ? cached->member : fresh.member;
 }
 
@@ -385,11 +461,11 @@ static struct known_access *access_of(struct resolver *resolver, struct site sit
     if (known->symbols.archived)
         archived_image_access(known->symbols.archived, site.offset, &access);
     cached = g_new(struct known_access, 1);
-    *cached = (struct known_access){site.offset, result_pool_access(&resolver->pool, &access)};
+    *cached =
+        (struct known_access){site.offset, .access = result_pool_access(&resolver->pool, &access)};
     g_hash_table_insert(known->accesses, &cached->offset, cached);
     if (access.untyped == UNTYPED_NO_DEBUG_INFO)
-        queue_query(resolver, site,
-                    (struct dwarf_query){.kind = QUERY_ACCESS, .result = &cached->access});
+        cached->batch = queue_site(resolver, site, QUERY_ACCESS, &cached->access);
     return cached;
 }
 
@@ -403,7 +479,7 @@ const struct typed_access *resolver_access(struct resolver *resolver, struct sit
 {
     LOCK(resolver);
     const struct known_access *cached = access_of(resolver, site);
-    ask_helpers(resolver);
+    wait_for_batch(resolver, cached->batch);
     return cached->access;
 }
 
@@ -420,8 +496,7 @@ static struct known_access *layout_of(struct resolver *resolver, struct site sit
     if (stored)
         cached->layout = result_pool_layout(&resolver->pool, stored);
     else
-        queue_query(resolver, site,
-                    (struct dwarf_query){.kind = QUERY_LAYOUT, .result = &cached->layout});
+        cached->batch = queue_site(resolver, site, QUERY_LAYOUT, &cached->layout);
     return cached;
 }
 
@@ -435,7 +510,7 @@ const struct type_layout *resolver_layout(struct resolver *resolver, struct site
 {
     LOCK(resolver);
     const struct known_access *cached = layout_of(resolver, site);
-    ask_helpers(resolver);
+    wait_for_batch(resolver, cached->batch);
     return cached->layout;
 }
 

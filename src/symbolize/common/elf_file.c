@@ -9,6 +9,7 @@
 #include "symbolize/common/elf_tables.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <sys/mman.h>
@@ -82,6 +83,7 @@ struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError *
         .path = g_strdup(path),
         .elf = elf_memory(bytes, size),
         .content = g_bytes_ref(content),
+        .store = -1,
         .segments = g_array_new(false, false, sizeof(GElf_Phdr)),
         .addresses = g_array_new(false, false, sizeof(uint64_t)),
         .contents = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref),
@@ -211,8 +213,7 @@ bool elf_file_has_debug(const struct elf_file *file, const char *name)
 
 struct stored_section {
     struct span span;
-    bool packed;
-    enum packing packing;
+    bool packed, is_zstd;
     uint64_t size;
 };
 
@@ -230,10 +231,8 @@ static struct stored_section after_packed_header(const struct elf_file *file, st
     }
     if (cursor.overrun)
         return (struct stored_section){0};
-    return (struct stored_section){{cursor.next, cursor_left(&cursor)},
-                                   true,
-                                   header.ch_type == COMPRESS_ZSTD ? PACKING_ZSTD : PACKING_ZLIB,
-                                   header.ch_size};
+    return (struct stored_section){
+        {cursor.next, cursor_left(&cursor)}, true, header.ch_type == COMPRESS_ZSTD, header.ch_size};
 }
 
 static struct stored_section inspect(const struct elf_file *file, Elf_Scn *section)
@@ -242,7 +241,7 @@ static struct stored_section inspect(const struct elf_file *file, Elf_Scn *secti
     if (!gelf_getshdr(section, &header))
         return (struct stored_section){0};
     const struct span span = span_at(file, header.sh_offset, header.sh_size);
-    struct stored_section stored = {span, false, PACKING_ZLIB, span.size};
+    struct stored_section stored = {span, false, false, span.size};
     if (header.sh_flags & SHF_COMPRESSED) {
         stored = after_packed_header(file, span);
     } else if (span.size > GNU_PACKED_HEADER && memcmp(span.bytes, "ZLIB", 4) == 0 &&
@@ -252,7 +251,7 @@ static struct stored_section inspect(const struct elf_file *file, Elf_Scn *secti
         stored =
             (struct stored_section){{span.bytes + GNU_PACKED_HEADER, span.size - GNU_PACKED_HEADER},
                                     true,
-                                    PACKING_ZLIB,
+                                    false,
                                     GUINT64_FROM_BE(size)};
     }
     return stored.size / PACKING_RATIO_MAX <= span.size ? stored : (struct stored_section){0};
@@ -268,6 +267,60 @@ bool elf_file_section_is_copied(const struct elf_file *file, const char *name)
     return file->header.e_type == ET_REL || inspect(file, elf_file_find(file, name)).packed;
 }
 
+// The store is sparse. Each section has 4 GB of it, and the byte after its end says that it is
+// there.
+static off_t place_in_store(Elf_Scn *section)
+{
+    return (off_t)elf_ndxscn(section) << 32;
+}
+
+// The kernel drops the lock of a process that dies.
+static bool lock_in_store(const struct elf_file *file, Elf_Scn *section, int command, short type)
+{
+    struct flock lock = {.l_type = type, .l_start = place_in_store(section), .l_len = 1};
+    return fcntl(file->store, command, &lock) == 0;
+}
+
+bool elf_file_claim_section(const struct elf_file *file, const char *name)
+{
+    return file->store < 0 || lock_in_store(file, elf_file_find(file, name), F_SETLK, F_WRLCK);
+}
+
+static GBytes *unpack_to_store(const struct elf_file *file, Elf_Scn *section,
+                               struct stored_section stored)
+{
+    if (file->store < 0 || !lock_in_store(file, section, F_SETLKW, F_WRLCK))
+        return NULL;
+    const size_t size = (size_t)stored.size;
+    const off_t start = place_in_store(section);
+    uint8_t *bytes =
+        fallocate(file->store, 0, start + (off_t)size, 1) == 0
+            ? mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_SHARED, file->store, start)
+            : MAP_FAILED;
+    if (bytes != MAP_FAILED) {
+        bytes[size] = bytes[size] || unpack_section(stored.is_zstd, stored.span.bytes,
+                                                    stored.span.size, bytes, size);
+        mprotect(bytes, size + 1, PROT_READ);
+        madvise(bytes, size, MADV_DONTNEED); // It may be only the other process that reads them.
+        elf_file_release_pages(file);
+    }
+    lock_in_store(file, section, F_SETLK, F_UNLCK);
+    return bytes == MAP_FAILED ? NULL : g_bytes_new_static(bytes, bytes[size] ? size : 0);
+}
+
+static GBytes *unpacked_copy(const struct elf_file *file, Elf_Scn *section,
+                             struct stored_section stored)
+{
+    if (stored.size > UNPACKED_SIZE_MAX)
+        return NULL;
+    const size_t size = (size_t)stored.size;
+    GBytes *shared = unpack_to_store(file, section, stored);
+    g_autofree void *own = shared ? NULL : g_try_malloc(size);
+    return own && unpack_section(stored.is_zstd, stored.span.bytes, stored.span.size, own, size)
+               ? g_bytes_new_take(g_steal_pointer(&own), size)
+               : shared;
+}
+
 static struct span contents_of(struct elf_file *file, Elf_Scn *section)
 {
     const struct stored_section stored = inspect(file, section);
@@ -275,8 +328,7 @@ static struct span contents_of(struct elf_file *file, Elf_Scn *section)
         return stored.span;
     GBytes *bytes = g_hash_table_lookup(file->contents, section);
     if (!bytes) {
-        bytes = stored.packed ? unpack(stored.packing, stored.span.bytes, stored.span.size,
-                                       (size_t)stored.size)
+        bytes = stored.packed ? unpacked_copy(file, section, stored)
                               : g_bytes_new(stored.span.bytes, stored.span.size);
         if (!bytes)
             return (struct span){0};

@@ -25,6 +25,9 @@ struct elf_file {
     GArray *segments;     // Of GElf_Phdr: the executable ones.
     GArray *addresses;    // Of uint64_t: each section's.
     GHashTable *contents; // Of GBytes, by section: those that were unpacked or relocated.
+    // -1, or a memfd that sections are unpacked into, so that processes which share it unpack each
+    // only once. It is not for a module, and stays mapped until the process exits.
+    int store;
 };
 
 // A name that ends in .xz, .zst or .gz is unpacked. An error is a phrase such as "is missing".
@@ -54,7 +57,11 @@ bool elf_file_has_debug(const struct elf_file *file, const char *name);
 // Unpacked, and relocated in a module. It lives as long as the file.
 struct span elf_file_section(struct elf_file *file, const char *name);
 
-// Like that, but all sections of this name, end to end. gcc gives each type unit of a .dwo its own.
+// False while another process is unpacking it into `store`. Otherwise call elf_file_section() next.
+bool elf_file_claim_section(const struct elf_file *file, const char *name);
+
+// Like elf_file_section(), but all sections of this name, end to end. gcc gives each type unit of a
+// .dwo its own.
 struct span elf_file_joined_sections(struct elf_file *file, const char *name);
 
 // The size that elf_file_section() would give, without the work.

@@ -13,6 +13,7 @@ enum message_kind {
 
     // To the helper.
     MESSAGE_FILE,        // A path, with a descriptor. There is no reply.
+    MESSAGE_STORE,       // Only a descriptor: the `store` of the last file. There is no reply.
     MESSAGE_QUERIES,     // A struct query_files, and then any number of struct dwarf_query.
     MESSAGE_SPLIT_FILES, // The reply to MESSAGE_FIND_SPLIT: the 32-bit number of each file.
 

@@ -168,6 +168,17 @@ static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *e
     return other;
 }
 
+// While the other helper unpacks .debug_info, which is the largest section, this one does the rest.
+static struct span unpack_sections(struct elf_file *elf)
+{
+    static const char *const others[] = {".debug_str",    ".debug_line",   ".debug_rnglists",
+                                         ".debug_ranges", ".debug_abbrev", ".debug_loclists",
+                                         ".debug_loc"};
+    for (size_t i = 0; i < G_N_ELEMENTS(others) && !elf_file_claim_section(elf, ".debug_info"); i++)
+        elf_file_section(elf, others[i]);
+    return elf_file_section(elf, ".debug_info");
+}
+
 struct debug_info *debug_info_create(struct elf_file *elf, struct related_files related)
 {
     struct debug_info *info = g_new(struct debug_info, 1);
@@ -191,7 +202,7 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct related_files 
             "the file that dwz made of the shared parts of %s is missing, so some types and "
             "inlined functions have no names. Pass --debug-dir with the whole debug package.",
             elf->path);
-    info->entries.section = elf_file_section(elf, ".debug_info");
+    info->entries.section = unpack_sections(elf);
     const bool self_contained =
         info->entries.section.bytes && !shared && !elf_file_has_debug(elf, "addr");
     info->reader = self_contained ? dwarf_file_create(elf, VIEW_ONE_UNIT) : info->entries.whole;

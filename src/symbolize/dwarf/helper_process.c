@@ -38,6 +38,10 @@ static void receive(const struct helper_state *state, enum message_kind wanted, 
     alarm(0);
     int fd;
     for (enum message_kind kind; (kind = channel_receive(CHANNEL, message, &fd)) != wanted;) {
+        if (kind == MESSAGE_STORE) {
+            file_numbered(state, state->files->len - 1)->store = fd;
+            continue;
+        }
         if (kind != MESSAGE_FILE)
             _exit(EXIT_SUCCESS);
         struct cursor cursor = cursor_over(message->data, message->len);
@@ -112,6 +116,7 @@ __attribute__((constructor)) static void serve_if_helper(void)
     closefrom(STDERR_FILENO + 1);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(SIGALRM, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN); // Under `ulimit -f`, it does without a file's `store`.
     if (!drop_privilege())
         _exit(EXIT_FAILURE);
     prctl(PR_SET_NAME, HELPER_NAME);

@@ -7,6 +7,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,28 +17,70 @@
 #define STRIPE_BITS 17
 #define FEW_QUERIES 64
 #define CHUNK_MAX 256
+#define STORE_SIZE_MIN (4 << 20) // Of .debug_info. Less is unpacked in a few milliseconds.
 
 struct helper {
     pid_t pid; // 0 while there is none.
     int socket;
     const struct dwarf_query *next, *end;
-    bool warming;       // Its reply to a warm-up request has not been read yet.
-    size_t asked;       // How many from `next` on it is working on.
-    GHashTable *opened; // The set of files that it has been asked about.
-    GHashTable *files;  // The number of each file that this process has been sent.
+    bool warming;      // Its reply to a warm-up request has not been read yet.
+    size_t asked;      // How many from `next` on it is working on.
+    GHashTable *files; // The number of each file that this process has been sent.
+};
+
+struct debug_file {
+    const struct elf_file *shared; // The one that dwz moved its shared parts to, or NULL.
+    int store;                     // For the helpers' copies of its struct elf_file.
+    // It takes longer to open than a few queries take to answer. So this helper gets them all,
+    // until there are many at once. NULL if any helper may read it.
+    const struct helper *home;
+    unsigned queries; // In the batch that is being divided.
+    bool crashed[2];  // A crash over its types, which is the second, spares its lines.
+    char *problem, *warning;
 };
 
 struct dwarf_helpers {
     struct finder *finder;
     struct helper list[HELPERS];
-    unsigned in_use;
-    GHashTable *problems, *warnings; // By file.
-    GHashTable *shared; // By file: the one that dwz moved its shared parts to, or NULL.
-    GHashTable *homes;  // By file: the one helper that reads it, or NULL if all may.
+    GHashTable *files; // Of struct debug_file, by struct elf_file.
     unsigned homes_given;
-    // Sets of files. A crash over the types in one, which is the second set, spares its lines.
-    GHashTable *crashed[2];
 };
+
+static void debug_file_destroy(void *pointer)
+{
+    struct debug_file *debug = pointer;
+    if (debug->store >= 0)
+        close(debug->store);
+    g_free(debug->problem);
+    g_free(debug->warning);
+    g_free(debug);
+}
+
+static struct debug_file *debug_file_of(struct dwarf_helpers *helpers, const struct elf_file *file)
+{
+    struct debug_file *debug = g_hash_table_lookup(helpers->files, file);
+    if (debug)
+        return debug;
+    debug = g_new(struct debug_file, 1);
+    *debug = (struct debug_file){finder_shared_debug(helpers->finder, UNCONST(file)), -1};
+    g_hash_table_insert(helpers->files, UNCONST(file), debug);
+    if (!elf_file_section_is_copied(file, ".debug_info"))
+        return debug;
+    if (file->header.e_type != ET_REL &&
+        elf_file_section_size(file, ".debug_info") >= STORE_SIZE_MIN)
+        debug->store = memfd_create("memlens-sections", MFD_CLOEXEC);
+    if (debug->store < 0)
+        debug->home = &helpers->list[++helpers->homes_given % HELPERS];
+    return debug;
+}
+
+static void set_text(char **text, const char *value)
+{
+    if (value) {
+        g_free(*text);
+        *text = g_strdup(value);
+    }
+}
 
 static void start_helper(struct helper *helper)
 {
@@ -57,7 +100,7 @@ static void stop_helper(struct helper *helper)
 }
 
 // The number by which a helper knows a file, which is sent to it if it is new. 0 on failure.
-static uint32_t file_number(const struct helper *helper, const struct elf_file *file)
+static uint32_t file_number(const struct helper *helper, const struct elf_file *file, int store)
 {
     const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(helper->files, file));
     const int fd = known || !file ? -1 : elf_file_share(file);
@@ -65,7 +108,9 @@ static uint32_t file_number(const struct helper *helper, const struct elf_file *
         return known;
     g_autoptr(GByteArray) message = g_byte_array_new();
     message_add_text(message, file->path);
-    const bool sent = channel_send(helper->socket, MESSAGE_FILE, message, fd);
+    const bool sent = channel_send(helper->socket, MESSAGE_FILE, message, fd) &&
+                      (store < 0 || channel_send(helper->socket, MESSAGE_STORE,
+                                                 g_byte_array_set_size(message, 0), store));
     close(fd);
     const uint32_t number = sent ? g_hash_table_size(helper->files) + 1 : 0;
     if (sent)
@@ -77,17 +122,9 @@ struct dwarf_helpers *dwarf_helpers_create(struct finder *finder)
 {
     struct dwarf_helpers *helpers = g_new(struct dwarf_helpers, 1);
     *helpers = (struct dwarf_helpers){
-        .finder = finder,
-        .in_use = HELPERS,
-        .homes = g_hash_table_new(NULL, NULL),
-        .shared = g_hash_table_new(NULL, NULL),
-        .warnings = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .problems = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .crashed = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)}};
-    for (unsigned i = 0; i < HELPERS; i++) {
-        helpers->list[i].opened = g_hash_table_new(NULL, NULL);
+        finder, .files = g_hash_table_new_full(NULL, NULL, NULL, debug_file_destroy)};
+    for (unsigned i = 0; i < HELPERS; i++)
         helpers->list[i].files = g_hash_table_new(NULL, NULL);
-    }
     return helpers;
 }
 
@@ -101,71 +138,71 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers)
 {
     for (unsigned i = 0; i < HELPERS; i++) {
         stop_helper(&helpers->list[i]);
-        g_hash_table_unref(helpers->list[i].opened);
         g_hash_table_unref(helpers->list[i].files);
     }
-    g_hash_table_unref(helpers->shared);
-    g_hash_table_unref(helpers->homes);
-    g_hash_table_unref(helpers->problems);
-    g_hash_table_unref(helpers->warnings);
-    g_hash_table_unref(helpers->crashed[0]);
-    g_hash_table_unref(helpers->crashed[1]);
+    g_hash_table_unref(helpers->files);
     g_free(helpers);
 }
 
 static void give_up(struct dwarf_helpers *helpers, struct helper *helper)
 {
     const struct elf_file *file = helper->next->file;
-    g_hash_table_add(helpers->crashed[helper->next->code != NULL], UNCONST(file));
-    g_hash_table_insert(
-        helpers->problems, UNCONST(file),
+    struct debug_file *debug = debug_file_of(helpers, file);
+    debug->crashed[helper->next->code != NULL] = true;
+    g_free(debug->problem);
+    debug->problem =
         helper->pid
             ? g_strdup_printf("libdwarf crashed or hung on %s, which may be damaged.", file->path)
-            : g_strdup("no process could be started to read them."));
+            : g_strdup("no process could be started to read them.");
     stop_helper(helper);
     helper->asked = 0;
 }
 
 // Starts the helper if need be, and sends it the files that it lacks.
-static bool begin_request(const struct dwarf_helpers *helpers, struct helper *helper,
-                          GByteArray *message, const struct elf_file *file,
-                          const struct elf_file *code)
+static bool begin_request(struct dwarf_helpers *helpers, struct helper *helper, GByteArray *message,
+                          const struct elf_file *file, const struct elf_file *code)
 {
     start_helper(helper);
-    if (!g_hash_table_contains(helpers->shared, file))
-        g_hash_table_insert(helpers->shared, UNCONST(file),
-                            finder_shared_debug(helpers->finder, UNCONST(file)));
+    const struct debug_file *debug = debug_file_of(helpers, file);
     struct query_files numbers;
-    numbers.debug = file_number(helper, file);
-    numbers.code = file_number(helper, code ?: file);
-    numbers.shared = file_number(helper, g_hash_table_lookup(helpers->shared, file));
+    numbers.debug = file_number(helper, file, debug->store);
+    numbers.code = file_number(helper, code ?: file, -1);
+    numbers.shared = file_number(helper, debug->shared, -1);
     bytes_add(g_byte_array_set_size(message, 0), &numbers, sizeof numbers);
     return numbers.debug && numbers.code;
 }
 
+// Makes each helper that may read a file, and has nothing to do, open it.
+static void warm_up(struct dwarf_helpers *helpers, const struct elf_file *file)
+{
+    const struct helper *home = debug_file_of(helpers, file)->home;
+    g_autoptr(GByteArray) message = g_byte_array_new();
+    for (struct helper *helper = helpers->list; helper < helpers->list + HELPERS; helper++) {
+        if ((!home || helper == home) && !helper->warming && helper->next == helper->end &&
+            !g_hash_table_contains(helper->files, file))
+            helper->warming = begin_request(helpers, helper, message, file, NULL) &&
+                              channel_send(helper->socket, MESSAGE_QUERIES, message, -1);
+    }
+}
+
 void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file *file, bool for_few)
 {
-    helpers->in_use = for_few ? 1 : HELPERS;
-    g_hash_table_insert(helpers->homes, UNCONST(file), NULL);
-    g_autoptr(GByteArray) message = g_byte_array_new();
-    for (struct helper *helper = helpers->list;
-         helper < helpers->list + helpers->in_use && !helper->warming; helper++)
-        helper->warming = begin_request(helpers, helper, message, file, NULL) &&
-                          channel_send(helper->socket, MESSAGE_QUERIES, message, -1);
+    struct debug_file *debug = debug_file_of(helpers, file);
+    debug->home = for_few && debug->store < 0 ? helpers->list : NULL;
+    warm_up(helpers, file);
 }
 
 static void send_chunk(struct dwarf_helpers *helpers, struct helper *helper, GByteArray *message)
 {
-    while (!helper->asked && helper->next < helper->end) {
+    while (!helper->asked && !helper->warming && helper->next < helper->end) {
         const struct elf_file *file = helper->next->file;
-        if (g_hash_table_contains(helpers->crashed[helper->next->code != NULL], file)) {
+        const struct debug_file *debug = debug_file_of(helpers, file);
+        if (debug->crashed[helper->next->code != NULL]) {
             helper->next++;
             continue;
         }
-        if (helper->warming && channel_receive(helper->socket, message, NULL) != MESSAGE_ANSWERS)
-            stop_helper(helper);
-        helper->warming = false;
-        g_hash_table_add(helper->opened, UNCONST(file));
+        if (debug->store >= 0 && !g_hash_table_contains(helper->files, file))
+            warm_up(helpers, file); // The other helper unpacks a part of it.
         const bool begun = begin_request(helpers, helper, message, file, helper->next->code);
         for (const struct dwarf_query *query = helper->next;
              query < helper->end && query->file == file && query->code == helper->next->code &&
@@ -188,7 +225,7 @@ static bool send_split_files(struct finder *finder, const struct helper *helper,
     g_autoptr(GPtrArray) files = finder_split_debug(finder, helper->next->file, name, directory);
     g_byte_array_set_size(message, 0);
     for (guint i = 0; i < files->len; i++) {
-        const uint32_t number = file_number(helper, files->pdata[i]);
+        const uint32_t number = file_number(helper, files->pdata[i], -1);
         if (number)
             bytes_add_u32(message, number);
     }
@@ -199,52 +236,41 @@ static void receive_chunk(struct dwarf_helpers *helpers, struct helper *helper, 
                           struct result_pool *pool)
 {
     const enum message_kind kind = channel_receive(helper->socket, message, NULL);
+    if (helper->warming) {
+        helper->warming = false;
+        if (kind != MESSAGE_ANSWERS)
+            stop_helper(helper);
+        return;
+    }
     if (kind == MESSAGE_FIND_SPLIT && send_split_files(helpers->finder, helper, message))
         return;
     if (kind != MESSAGE_ANSWERS) {
         give_up(helpers, helper);
         return;
     }
-    const struct elf_file *file = helper->next->file;
+    struct debug_file *debug = debug_file_of(helpers, helper->next->file);
     struct cursor cursor = cursor_over(message->data, message->len);
     for (; helper->asked; helper->asked--, helper->next++)
         query_types[helper->next->kind].read(&cursor, pool, helper->next->result);
-    const char *problem = message_take_text(&cursor);
-    if (problem)
-        g_hash_table_insert(helpers->problems, UNCONST(file), g_strdup(problem));
-    const char *warning = message_take_text(&cursor);
-    if (warning)
-        g_hash_table_insert(helpers->warnings, UNCONST(file), g_strdup(warning));
+    set_text(&debug->problem, message_take_text(&cursor));
+    set_text(&debug->warning, message_take_text(&cursor));
 }
 
-// A compressed file or a module takes longer to open than a few queries take to answer. So one
-// helper gets all queries about it, until there are many at once.
-static void find_homes(struct dwarf_helpers *helpers, const GArray *queries)
+static void choose_helpers(struct dwarf_helpers *helpers, struct dwarf_query *first,
+                           const struct dwarf_query *end)
 {
-    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < queries->len; i++) {
-        struct elf_file *file = UNCONST(g_array_index(queries, struct dwarf_query, i).file);
-        const guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, file)) + 1;
-        g_hash_table_insert(counts, file, GUINT_TO_POINTER(count));
-        if (count > FEW_QUERIES) {
-            g_hash_table_insert(helpers->homes, file, NULL);
-        } else if (!g_hash_table_contains(helpers->homes, file)) {
-            struct helper *home = elf_file_section_is_copied(file, ".debug_info")
-                                      ? &helpers->list[++helpers->homes_given % HELPERS]
-                                      : NULL;
-            g_hash_table_insert(helpers->homes, file, home);
-        }
+    for (const struct dwarf_query *query = first; query < end; query++) {
+        struct debug_file *debug = debug_file_of(helpers, query->file);
+        if (++debug->queries > FEW_QUERIES)
+            debug->home = NULL;
     }
-}
-
-static unsigned helper_for(const struct dwarf_helpers *helpers, const struct dwarf_query *query)
-{
-    if (query_types[query->kind].one_helper)
-        return 0;
-    const struct helper *home = g_hash_table_lookup(helpers->homes, query->file);
-    if (home)
-        return (unsigned)(home - helpers->list);
-    return helpers->in_use == 1 ? 0 : (unsigned)(query->address >> STRIPE_BITS) % HELPERS;
+    for (struct dwarf_query *query = first; query < end; query++) {
+        struct debug_file *debug = debug_file_of(helpers, query->file);
+        debug->queries = 0;
+        query->helper = query_types[query->kind].one_helper ? 0
+                        : debug->home ? (unsigned)(debug->home - helpers->list)
+                                      : (unsigned)(query->address >> STRIPE_BITS) % HELPERS;
+    }
 }
 
 static int compare_queries(const void *left, const void *right)
@@ -259,7 +285,7 @@ static int compare_queries(const void *left, const void *right)
 
 static bool can_take(const struct helper *idle, const struct dwarf_query *query)
 {
-    return query->code && g_hash_table_contains(idle->opened, query->file);
+    return query->code && g_hash_table_contains(idle->files, query->file);
 }
 
 // If one helper has all the queries, and they are of several files, the other takes those about
@@ -277,19 +303,14 @@ static void share_queries(struct helper *busy, struct helper *idle)
     idle->end = busy->end == end ? busy->next : end;
 }
 
-void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool)
+void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool,
+                       pthread_mutex_t *lock)
 {
     if (!queries->len)
         return;
-    if (queries->len > FEW_QUERIES)
-        helpers->in_use = HELPERS;
-    find_homes(helpers, queries);
-    for (guint i = 0; i < queries->len; i++) {
-        struct dwarf_query *query = &g_array_index(queries, struct dwarf_query, i);
-        query->helper = helper_for(helpers, query);
-    }
+    struct dwarf_query *next = (void *)queries->data, *end = next + queries->len;
+    choose_helpers(helpers, next, end);
     g_array_sort(queries, compare_queries);
-    const struct dwarf_query *next = (const void *)queries->data, *end = next + queries->len;
     for (unsigned i = 0; i < HELPERS; i++) {
         helpers->list[i].next = next;
         while (next < end && next->helper == i)
@@ -305,10 +326,13 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
         for (unsigned i = 0; i < HELPERS; i++) {
             struct helper *helper = &helpers->list[i];
             send_chunk(helpers, helper, message);
-            polls[i] = (struct pollfd){helper->asked ? helper->socket : -1, POLLIN, 0};
-            busy |= helper->asked > 0;
+            const bool has_work = helper->next < helper->end;
+            polls[i] = (struct pollfd){has_work ? helper->socket : -1, POLLIN, 0};
+            busy |= has_work;
         }
+        pthread_mutex_unlock(lock);
         poll(polls, HELPERS, busy ? -1 : 0);
+        pthread_mutex_lock(lock);
         for (unsigned i = 0; i < HELPERS; i++) {
             if (polls[i].revents)
                 receive_chunk(helpers, &helpers->list[i], message, pool);
@@ -318,10 +342,12 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
 
 const char *dwarf_helpers_warning(const struct dwarf_helpers *helpers, const struct elf_file *file)
 {
-    return g_hash_table_lookup(helpers->warnings, file);
+    const struct debug_file *debug = g_hash_table_lookup(helpers->files, file);
+    return debug ? debug->warning : NULL;
 }
 
 const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file)
 {
-    return g_hash_table_lookup(helpers->problems, file);
+    const struct debug_file *debug = g_hash_table_lookup(helpers->files, file);
+    return debug ? debug->problem : NULL;
 }

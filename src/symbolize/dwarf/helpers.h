@@ -5,6 +5,8 @@
 #include "symbolize/common/finder.h"
 #include "symbolize/dwarf/queries.h"
 
+#include <pthread.h>
+
 struct dwarf_helpers;
 
 // No process is started yet.
@@ -14,13 +16,16 @@ void dwarf_helpers_destroy(struct dwarf_helpers *helpers);
 // Starts the helpers that are not running.
 void dwarf_helpers_start(struct dwarf_helpers *helpers);
 
-// Makes the helpers open a file in the background. Call it before any query. With `for_few`, only
-// one helper is used until a large batch of queries comes.
+// Makes the helpers open a file in the background. With `for_few`, only one helper reads it until a
+// large batch of queries comes.
 void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file *file,
                            bool for_few);
 
-// Sorts `queries`, which are struct dwarf_query, and stores the result of each.
-void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool);
+// Sorts `queries`, which are struct dwarf_query, and stores the result of each. The caller holds
+// `lock`, which is released while the helpers work. Other threads may then call all but this
+// function.
+void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool,
+                       pthread_mutex_t *lock);
 
 // As debug_info_problem(), so far.
 const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file);
