@@ -20,6 +20,8 @@ static inline uint64_t take_number(struct cursor *cursor, size_t size)
 
 static inline uint64_t take_leb128(struct cursor *cursor, bool is_signed)
 {
+    if (G_LIKELY(!is_signed && cursor_left(cursor) && *cursor->next < 0x80))
+        return *cursor->next++;
     uint64_t number = 0;
     for (unsigned shift = 0;;) {
         const uint8_t byte = take_byte(cursor);

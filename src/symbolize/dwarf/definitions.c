@@ -117,16 +117,16 @@ static void add_unit(const struct definitions *definitions, const struct index *
 {
     g_autoptr(dwarf_entry_t) root = entries_open(definitions->entries, unit);
     struct dwarf_file *file = unit.file;
-    g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
     if (!root || (index->classes && dwarf_file_is_c(file, root)))
         return;
-    if (index->classes || !skim_find(file->skim, SKIM_VARIABLES, offsets)) {
+    const GArray *offsets = index->classes ? NULL : skim_find(file->skim, SKIM_VARIABLES);
+    if (!offsets) {
         add_children(definitions->entries, index, unit, root, 0);
         return;
     }
     for (guint i = 0; i < offsets->len; i++) {
         g_autoptr(dwarf_entry_t) entry =
-            dwarf_file_entry_at(file, file->start + g_array_index(offsets, uint64_t, i));
+            dwarf_file_entry_at(file, file->start + g_array_index(offsets, uint32_t, i));
         if (entry)
             add_variable(definitions->entries, index, unit, entry);
     }

@@ -239,7 +239,7 @@ void dwarf_file_show_unit(struct dwarf_file *file, struct span info, uint64_t un
     if (!shown.debug || shown.start != file->start) {
         if (shown.debug)
             FINISH(file);
-        g_free(shown.skim);
+        g_clear_pointer(&shown.skim, skim_destroy);
         open_debug(file, DW_GROUPNUMBER_BASE);
         shown =
             (struct open_unit){file->start, file->debug,

@@ -26,7 +26,7 @@ struct dwarf_file {
     struct dwarf_access *access;
     bool one_unit, split;
     uint64_t start, end;            // The part of .debug_info that libdwarf sees.
-    const struct skim *skim;        // Of that part, with `one_unit`. It may be NULL.
+    struct skim *skim;              // Of that part, with `one_unit`. It may be NULL.
     struct span lists[LISTS_COUNT]; // Their sections, once they are needed.
     // The root of the last unit, and its DW_AT_rnglists_base and DW_AT_loclists_base.
     uint64_t tables_unit, ranges_table, locations_table;

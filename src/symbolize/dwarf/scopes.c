@@ -65,12 +65,12 @@ static void add_function(struct scopes *scopes, Dwarf_Die entry)
 static bool add_skimmed_functions(struct scopes *scopes)
 {
     struct dwarf_file *file = scopes->file;
-    g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
-    if (!skim_find(file->skim, SKIM_FUNCTIONS, offsets))
+    const GArray *offsets = skim_find(file->skim, SKIM_FUNCTIONS);
+    if (!offsets)
         return false;
     for (guint i = 0; i < offsets->len; i++) {
         g_autoptr(dwarf_entry_t) entry =
-            dwarf_file_entry_at(file, file->start + g_array_index(offsets, uint64_t, i));
+            dwarf_file_entry_at(file, file->start + g_array_index(offsets, uint32_t, i));
         if (entry)
             add_function(scopes, entry);
     }

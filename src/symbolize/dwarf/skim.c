@@ -12,7 +12,7 @@
 // How to step over an entry: runs of bytes of known size, around attributes whose size varies.
 struct abbreviation {
     uint8_t names[NAME_BITS / 8]; // A bit for each attribute. Several names share each bit.
-    bool is_wanted[SKIM_VARIABLES + 1];
+    bool is_wanted[SKIM_KINDS];
     bool has_children;
     bool ends_with_sibling; // Its last 4 bytes are the offset of the next sibling.
     uint8_t varying, forms[VARYING_MAX];
@@ -22,6 +22,8 @@ struct abbreviation {
 struct skim {
     struct span unit;
     size_t root, count;
+    GArray *found[SKIM_KINDS]; // NULL until they are needed.
+    bool is_damaged;
     struct abbreviation table[]; // By code. Code 0 ends a list of children.
 };
 
@@ -112,8 +114,16 @@ struct skim *skim_create(struct span unit, struct span abbreviations)
     return skim;
 }
 
+void skim_destroy(struct skim *skim)
+{
+    for (unsigned kind = 0; kind < SKIM_KINDS; kind++)
+        g_clear_pointer(&skim->found[kind], g_array_unref);
+    g_free(skim);
+}
+
 // Steps over one entry, but not over its children. NULL if it is damaged.
-static inline const struct abbreviation *take_entry(const struct skim *skim, struct cursor *cursor)
+__attribute__((always_inline)) static inline const struct abbreviation *
+take_entry(const struct skim *skim, struct cursor *cursor)
 {
     const uint64_t code = take_leb128(cursor, false);
     if (code >= skim->count)
@@ -135,20 +145,23 @@ static inline const struct abbreviation *take_entry(const struct skim *skim, str
     return cursor->overrun ? NULL : each;
 }
 
-bool skim_find(const struct skim *skim, enum skim_for wanted, GArray *offsets)
+const GArray *skim_find(struct skim *skim, enum skim_for wanted)
 {
-    if (!skim)
-        return false;
-    struct cursor cursor = cursor_over(skim->unit.bytes, skim->unit.size);
-    for (cursor_take(&cursor, skim->root); cursor_left(&cursor);) {
-        const uint64_t offset = skim->unit.size - cursor_left(&cursor);
-        const struct abbreviation *each = take_entry(skim, &cursor);
-        if (!each)
-            return false;
-        if (each->is_wanted[wanted])
-            g_array_append_val(offsets, offset);
+    if (skim && !skim->found[wanted]) {
+        for (unsigned kind = 0; kind < SKIM_KINDS; kind++)
+            skim->found[kind] = g_array_new(false, false, sizeof(uint32_t));
+        struct cursor cursor = cursor_over(skim->unit.bytes, skim->unit.size);
+        for (cursor_take(&cursor, skim->root); cursor_left(&cursor) && !skim->is_damaged;) {
+            const uint32_t offset = (uint32_t)(cursor.next - skim->unit.bytes);
+            const struct abbreviation *each = take_entry(skim, &cursor);
+            skim->is_damaged = !each;
+            for (unsigned kind = 0; each && kind < SKIM_KINDS; kind++) {
+                if (each->is_wanted[kind])
+                    g_array_append_vals(skim->found[kind], &(uint32_t){offset}, 1);
+            }
+        }
     }
-    return true;
+    return skim && !skim->is_damaged ? skim->found[wanted] : NULL;
 }
 
 uint64_t skim_next(const struct skim *skim, uint64_t offset, bool child)

@@ -9,15 +9,17 @@
 enum skim_for {
     SKIM_FUNCTIONS, // That have code.
     SKIM_VARIABLES, // That are declarations, or have a single location.
+    SKIM_KINDS,
 };
 
 struct skim;
 
-// NULL for a unit that has a rare encoding, which libdwarf must then walk. Free it with g_free().
+// NULL for a unit that has a rare encoding, which libdwarf must then walk.
 struct skim *skim_create(struct span unit, struct span abbreviations);
+void skim_destroy(struct skim *skim);
 
-// Appends the offset of each, as uint64_t. False if the unit is damaged, or `skim` is NULL.
-bool skim_find(const struct skim *skim, enum skim_for wanted, GArray *offsets);
+// The offset of each, as uint32_t. NULL if the unit is damaged, or `skim` is NULL.
+const GArray *skim_find(struct skim *skim, enum skim_for wanted);
 
 // The first child of an entry, or else its next sibling. 0 if it has none, or SKIM_DAMAGED.
 uint64_t skim_next(const struct skim *skim, uint64_t offset, bool child);

@@ -8,16 +8,24 @@
 
 #define TYPES_SIZE_MAX (8 << 20) // Each unit has its own, so they are dropped now and then.
 
+// Of a function that has been asked about.
+struct known_function {
+    struct analysis *analysis; // NULL if it was not kept.
+    uint32_t generation;       // Of the type table that its answers point into.
+    bool is_kept;
+};
+
 struct typed_code {
     struct debug_info *info;
     const struct entries *entries;
     struct definitions *definitions;
     struct type_table *types;
-    struct image_facts *image; // NULL until it is needed.
+    uint32_t generation;            // Counts the type tables, from 1.
+    struct image_facts *image;      // NULL until it is needed.
+    struct intern_table *functions; // Of struct known_function, by file and offset.
 
-    // Of the last function.
+    // Of the last function that was analysed.
     struct function_entry function;
-    struct analysis *analysis;
     struct intern_table *callees, *variables;
 };
 
@@ -31,7 +39,11 @@ struct typed_code *typed_code_create(struct debug_info *info)
     struct typed_code *typed = g_new(struct typed_code, 1);
     const struct entries *entries = debug_info_entries(info);
     *typed = (struct typed_code){
-        info, entries, definitions_create(entries, next_unit, info),
+        info,
+        entries,
+        definitions_create(entries, next_unit, info),
+        .generation = 1,
+        .functions = intern_table_create_with_values(2, sizeof(struct known_function)),
         .callees = intern_table_create_with_values(1, sizeof(struct entry_ref)),
         .variables = intern_table_create_with_values(1, sizeof(struct global_variable))};
     typed->types = type_table_create(entries, typed->definitions);
@@ -107,38 +119,55 @@ static struct analysis *analyse(struct typed_code *typed)
     return analysis_create(&info);
 }
 
-static struct answer answer_for(struct typed_code *typed, struct elf_file *code, uint64_t address)
+static struct known_function *known_function(const struct typed_code *typed, struct entry_ref entry)
+{
+    return intern_table_at(typed->functions, (uint64_t[]){(uintptr_t)entry.file, entry.offset});
+}
+
+// Queries in order of address never come back to a function, so its analysis is kept only once it
+// has been needed twice. The result's `type` is valid only `with_type`.
+static struct answer answer_for(struct typed_code *typed, struct elf_file *code, uint64_t address,
+                                bool with_type)
 {
     const struct function_entry function = debug_info_function(typed->info, address);
     if (!function.entry.offset || code->header.e_machine != EM_X86_64 ||
         code->header.e_ident[EI_CLASS] != ELFCLASS64)
         return (struct answer){{UNTYPED_NO_DEBUG_INFO}};
-    typed->image = typed->image ?: image_facts_create(code, typed->entries->whole->elf);
-    if (function.entry.file != typed->function.entry.file ||
-        function.entry.offset != typed->function.entry.offset) {
-        g_clear_pointer(&typed->analysis, analysis_destroy);
-        intern_table_empty(typed->callees);
-        intern_table_empty(typed->variables);
-        if (type_table_size(typed->types) > TYPES_SIZE_MAX) {
-            type_table_destroy(typed->types);
-            typed->types = type_table_create(typed->entries, typed->definitions);
-        }
-        typed->function = function;
-        typed->analysis = analyse(typed);
+    const struct known_function before = *known_function(typed, function.entry);
+    if (before.analysis) {
+        const struct answer answer = analysis_answer(before.analysis, address);
+        if (!with_type || !answer.access.is_record || before.generation == typed->generation)
+            return answer;
+        analysis_destroy(before.analysis);
     }
-    return analysis_answer(typed->analysis, address);
+    struct known_function *last = known_function(typed, typed->function.entry);
+    if (!last->is_kept)
+        g_clear_pointer(&last->analysis, analysis_destroy);
+    typed->image = typed->image ?: image_facts_create(code, typed->entries->whole->elf);
+    intern_table_empty(typed->callees);
+    intern_table_empty(typed->variables);
+    if (type_table_size(typed->types) > TYPES_SIZE_MAX) {
+        type_table_destroy(typed->types);
+        typed->types = type_table_create(typed->entries, typed->definitions);
+        typed->generation++;
+    }
+    typed->function = function;
+    struct analysis *analysis = analyse(typed);
+    *known_function(typed, function.entry) =
+        (struct known_function){analysis, typed->generation, before.generation != 0};
+    return analysis_answer(analysis, address);
 }
 
 struct typed_access typed_code_access(struct typed_code *typed, struct elf_file *code,
                                       uint64_t address)
 {
-    return answer_for(typed, code, address).access;
+    return answer_for(typed, code, address, false).access;
 }
 
 struct type_layout *typed_code_layout(struct typed_code *typed, struct elf_file *code,
                                       uint64_t address)
 {
-    const struct answer answer = answer_for(typed, code, address);
+    const struct answer answer = answer_for(typed, code, address, true);
     return answer.access.is_record ? type_layout_create(typed->entries, answer.type) : NULL;
 }
 

@@ -10,7 +10,7 @@ struct typed_code;
 struct typed_code *typed_code_create(struct debug_info *info);
 
 // `code` is the file that has the instruction at `address`, the same in each call. Text in the
-// results is interned. The last function's analysis is kept, so ask in order of address.
+// results is interned. It is fastest to ask in order of address.
 struct typed_access typed_code_access(struct typed_code *typed, struct elf_file *code,
                                       uint64_t address);
 

@@ -1,5 +1,6 @@
 #include "symbolize/types/analysis.h"
 
+#include "base/order.h"
 #include "symbolize/types/late_names.h"
 
 #include <string.h>
@@ -9,9 +10,15 @@
 #define ROUNDS_MAX 3
 #define TABLE_ENTRIES_MAX 4096
 
+struct instruction {
+    uint64_t address;
+    uint32_t answer;
+};
+
 struct analysis {
-    struct flow_graph graph;
-    struct answer *answers; // By node. NULL if the function is past a limit.
+    GArray *
+        instructions; // Those that access memory, by address. NULL if the function is past a limit.
+    struct answer *answers; // Each distinct one once.
 };
 
 // All jumps through one table lead to it, and it leads to their targets.
@@ -304,30 +311,61 @@ static struct answer *analyse(const struct function_info *function, const struct
     return answers;
 }
 
+static void keep_answers(struct analysis *analysis, const struct flow_graph *graph,
+                         struct answer *answers)
+{
+    g_autoptr(intern_table_t) distinct = intern_table_create(6);
+    analysis->instructions = g_array_new(false, false, sizeof(struct instruction));
+    for (uint32_t i = 0; i < graph->count; i++) {
+        const struct typed_access *access = &answers[i].access;
+        if (access->untyped == UNTYPED_NO_ACCESS)
+            continue;
+        const uint64_t flags = (uint64_t)access->untyped << 3 | (uint64_t)access->is_record << 2 |
+                               (uint64_t)access->reads << 1 | access->writes;
+        const uint64_t key[] = {(uintptr_t)answers[i].type,
+                                (uintptr_t)access->member,
+                                access->type_size,
+                                access->offset,
+                                access->bits,
+                                flags << 32 | access->width};
+        const struct instruction each = {graph->nodes[i].effect.address,
+                                         intern_table_add(distinct, key)};
+        answers[each.answer] = answers[i];
+        g_array_append_val(analysis->instructions, each);
+    }
+    analysis->answers = g_memdup2(answers, distinct->count * sizeof *answers);
+}
+
 struct analysis *analysis_create(const struct function_info *function)
 {
     struct analysis *analysis = g_new0(struct analysis, 1);
-    if (!flow_graph_init(&analysis->graph, function))
-        return analysis;
-    struct seed_sets seeds;
-    if (seed_sets_init(&seeds, &analysis->graph, function->seeds))
-        analysis->answers = analysis->graph.count ? analyse(function, &analysis->graph, &seeds)
-                                                  : g_new0(struct answer, 1);
-    seed_sets_clear(&seeds);
+    struct flow_graph graph;
+    if (flow_graph_init(&graph, function)) {
+        struct seed_sets seeds;
+        g_autofree struct answer *answers = NULL;
+        if (seed_sets_init(&seeds, &graph, function->seeds))
+            answers = graph.count ? analyse(function, &graph, &seeds) : g_new0(struct answer, 1);
+        seed_sets_clear(&seeds);
+        if (answers)
+            keep_answers(analysis, &graph, answers);
+    }
+    g_free(graph.nodes);
     return analysis;
 }
 
 void analysis_destroy(struct analysis *analysis)
 {
-    flow_graph_clear(&analysis->graph);
+    g_clear_pointer(&analysis->instructions, g_array_unref);
     g_free(analysis->answers);
     g_free(analysis);
 }
 
 struct answer analysis_answer(const struct analysis *analysis, uint64_t address)
 {
-    const uint32_t node = flow_graph_find(&analysis->graph, address);
-    if (analysis->answers && node != NO_NODE_INDEX)
-        return analysis->answers[node];
-    return (struct answer){{analysis->answers ? UNTYPED_NO_ACCESS : UNTYPED_TOO_LARGE}};
+    if (!analysis->instructions)
+        return (struct answer){{UNTYPED_TOO_LARGE}};
+    const struct instruction *all = (const void *)analysis->instructions->data;
+    const size_t count = count_up_to(all, sizeof *all, analysis->instructions->len, address);
+    return count && all[count - 1].address == address ? analysis->answers[all[count - 1].answer]
+                                                      : (struct answer){{UNTYPED_NO_ACCESS}};
 }

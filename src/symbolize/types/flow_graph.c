@@ -119,8 +119,3 @@ bool flow_graph_init(struct flow_graph *graph, const struct function_info *funct
     count_predecessors(graph, image_facts_is_kernel(function->image));
     return fits;
 }
-
-void flow_graph_clear(struct flow_graph *graph)
-{
-    g_free(graph->nodes);
-}

@@ -18,13 +18,12 @@ struct node {
 };
 
 struct flow_graph {
-    struct node *nodes; // By address.
+    struct node *nodes; // By address. The caller frees them.
     uint32_t count, entry;
 };
 
 // False if the function has too many instructions. The graph has none if it cannot be decoded.
 bool flow_graph_init(struct flow_graph *graph, const struct function_info *function);
-void flow_graph_clear(struct flow_graph *graph);
 
 // The first instruction at or after an address. It may be `count`.
 uint32_t flow_graph_first_from(const struct flow_graph *graph, uint64_t address);
