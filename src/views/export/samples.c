@@ -195,9 +195,12 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
 void sample_table_add(struct sample_table *table, GString *out, const struct batch *batch)
 {
     for (unsigned i = 0; i < batch->count; i++) {
-        if (!batch->hidden[i])
-            cell_expect_access(batch->catalog->resolver,
-                               &(struct cell){batch->sites[i], batch->samples[i].precision});
+        const struct cell cell = {batch->sites[i], batch->samples[i].precision};
+        if (batch->hidden[i])
+            continue;
+        cell_expect_access(batch->catalog->resolver, &cell);
+        if (cell_has_line(&cell))
+            resolver_expect(batch->catalog->resolver, cell.site);
     }
     uint32_t ids[BATCH_SIZE];
     const struct object *objects[BATCH_SIZE];

@@ -181,7 +181,7 @@ GPtrArray *type_usages_create(const struct catalog *catalog, const struct profil
 {
     g_autoptr(GPtrArray) cells = choose_cells(profile, floor);
     for (guint i = 0; i < cells->len; i++)
-        cell_expect_access(catalog->resolver, cells->pdata[i]);
+        resolver_expect_layout(catalog->resolver, ((const struct cell *)cells->pdata[i])->site);
     GPtrArray *usages = g_ptr_array_new_with_free_func(usage_destroy);
     g_autoptr(GHashTable) by_layout = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < cells->len; i++) {
