@@ -221,7 +221,6 @@ libmemlens_a_SOURCES = \
 	src/symbolize/archive_writer.c src/symbolize/archive_writer.h \
 	src/symbolize/common/access.c src/symbolize/common/access.h \
 	src/symbolize/common/cache.c src/symbolize/common/cache.h \
-	src/symbolize/common/download.c src/symbolize/common/download.h \
 	src/symbolize/common/elf_file.c src/symbolize/common/elf_file.h \
 	src/symbolize/common/elf_symbols.c src/symbolize/common/elf_symbols.h \
 	src/symbolize/common/elf_tables.c src/symbolize/common/elf_tables.h \
@@ -231,26 +230,20 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/patch_sites.c src/symbolize/common/patch_sites.h \
 	src/symbolize/common/relocation.c src/symbolize/common/relocation.h \
 	src/symbolize/common/symbols.c src/symbolize/common/symbols.h \
-	src/symbolize/common/symtab.c src/symbolize/common/symtab.h \
 	src/symbolize/common/types.h \
 	src/symbolize/data_objects.c src/symbolize/data_objects.h \
-	src/symbolize/dwarf/channel.c src/symbolize/dwarf/channel.h \
 	src/symbolize/dwarf/debug_info.c src/symbolize/dwarf/debug_info.h \
 	src/symbolize/dwarf/definitions.c src/symbolize/dwarf/definitions.h \
 	src/symbolize/dwarf/dwarf_file.c src/symbolize/dwarf/dwarf_file.h \
 	src/symbolize/dwarf/entries.c src/symbolize/dwarf/entries.h \
 	src/symbolize/dwarf/helper_process.c src/symbolize/dwarf/helper_process.h \
 	src/symbolize/dwarf/helpers.c src/symbolize/dwarf/helpers.h \
-	src/symbolize/dwarf/line_program.c src/symbolize/dwarf/line_program.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
 	src/symbolize/dwarf/lists.c src/symbolize/dwarf/lists.h \
 	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
-	src/symbolize/dwarf/ranges.c src/symbolize/dwarf/ranges.h \
 	src/symbolize/dwarf/scopes.c src/symbolize/dwarf/scopes.h \
 	src/symbolize/dwarf/skim.c src/symbolize/dwarf/skim.h \
-	src/symbolize/dwarf/type_layout.c src/symbolize/dwarf/type_layout.h \
-	src/symbolize/dwarf/type_names.c src/symbolize/dwarf/type_names.h \
 	src/symbolize/dwarf/type_table.c src/symbolize/dwarf/type_table.h \
 	src/symbolize/dwarf/typed_code.c src/symbolize/dwarf/typed_code.h \
 	src/symbolize/dwarf/variables.c src/symbolize/dwarf/variables.h \
@@ -269,7 +262,6 @@ libmemlens_a_SOURCES = \
 	src/symbolize/types/flow_graph.c src/symbolize/types/flow_graph.h \
 	src/symbolize/types/function_info.h \
 	src/symbolize/types/image_facts.c src/symbolize/types/image_facts.h \
-	src/symbolize/types/late_names.c src/symbolize/types/late_names.h \
 	src/symbolize/types/member_name.c src/symbolize/types/member_name.h \
 	src/symbolize/types/member_path.c src/symbolize/types/member_path.h \
 	src/symbolize/types/seed_sets.c src/symbolize/types/seed_sets.h \
@@ -278,10 +270,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/types/type.c src/symbolize/types/type.h \
 	src/symbolize/types/value.c src/symbolize/types/value.h \
 	src/symbolize/unwind/entries.c src/symbolize/unwind/entries.h \
-	src/symbolize/unwind/expression.c src/symbolize/unwind/expression.h \
-	src/symbolize/unwind/program.c src/symbolize/unwind/program.h \
 	src/symbolize/unwind/rule.h \
-	src/symbolize/unwind/state.h \
 	src/symbolize/unwind/table.c src/symbolize/unwind/table.h \
 	src/symbolize/unwind/unwinder.c src/symbolize/unwind/unwinder.h \
 	src/views/annotate/annotation.c src/views/annotate/annotation.h \
@@ -333,7 +322,6 @@ libmemlens_a_SOURCES = \
 	src/x86/disassembly.c src/x86/disassembly.h \
 	src/x86/effect.c src/x86/effect.h \
 	src/x86/listing.c src/x86/listing.h \
-	src/x86/listings.c src/x86/listings.h \
 	src/x86/operand.c src/x86/operand.h \
 	src/x86/step.h \
 	src/x86/step_decoder.c src/x86/step_decoder.h \

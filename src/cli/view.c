@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "memlens/error.h"
-#include "symbolize/common/download.h"
+#include "symbolize/common/finder.h"
 #include "views/caveats.h"
 
 #include <errno.h>
@@ -167,7 +167,7 @@ bool view_finish(struct view *view, GError **error)
            check_paths(symbols->roots, true, error) &&
            check_paths(symbols->debug_directories, true, error) &&
            check_paths(symbols->source_directories, true, error) &&
-           (!view->debuginfod || download_check(error));
+           (!view->debuginfod || finder_check_debuginfod(error));
 }
 
 void view_add_timeline(struct view *view, unsigned most)

@@ -3,7 +3,7 @@
 
 #include "process/locator.h"
 #include "symbolize/resolver.h"
-#include "x86/listings.h"
+#include "x86/listing.h"
 
 struct code_cache;
 

@@ -72,3 +72,12 @@ static inline const struct instruction *instruction_next_jump(const struct instr
 // Whether a branch is taken, or not, with this word of flags. Without a condition it may go either
 // way.
 bool instruction_may_go(const struct instruction *branch, uint64_t word, bool taken);
+
+// The functions that have been decoded, each once. Several threads may use it at once.
+struct listings;
+
+struct listings *listings_create(void);
+void listings_destroy(struct listings *listings);
+
+// A function is known by the address of its bytes. The result lives as long as `listings`.
+const struct listing *listings_find(struct listings *listings, const struct code *code, bool wide);

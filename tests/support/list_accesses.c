@@ -7,7 +7,7 @@
 // TYPED), type, member, the type's size, offset, width, and the instruction.
 #include "session/session.h"
 #include "symbolize/common/elf_file.h"
-#include "symbolize/common/symtab.h"
+#include "symbolize/common/elf_tables.h"
 #include "symbolize/resolver.h"
 #include "x86/disassembly.h"
 #include "x86/listing.h"

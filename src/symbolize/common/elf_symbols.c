@@ -2,7 +2,6 @@
 
 #include "base/cursor.h"
 #include "symbolize/common/elf_tables.h"
-#include "symbolize/common/symtab.h"
 
 #define STUB_SIZE ((size_t)16)
 

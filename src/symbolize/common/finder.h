@@ -12,6 +12,9 @@ struct search {
     char *refusal;         // Why the first file that existed was rejected.
 };
 
+// Fails with the reason that nothing could ever be fetched from $DEBUGINFOD_URLS.
+bool finder_check_debuginfod(GError **error);
+
 struct finder;
 
 struct finder *finder_create(const struct symbol_options *options);

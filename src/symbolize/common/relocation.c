@@ -1,7 +1,6 @@
 #include "symbolize/common/relocation.h"
 
 #include "symbolize/common/elf_tables.h"
-#include "symbolize/common/symtab.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "symbolize/common/numbers.h"
 #include "symbolize/common/symbols.h"
 #include "symbolize/dwarf/line_table.h"
-#include "symbolize/dwarf/ranges.h"
+#include "symbolize/dwarf/lists.h"
 #include "symbolize/dwarf/scopes.h"
 
 #define ARANGES_VERSION 2

@@ -2,7 +2,6 @@
 
 #include "base/order.h"
 #include "perfdata/bytes.h"
-#include "symbolize/dwarf/channel.h"
 #include "symbolize/dwarf/helper_process.h"
 
 #include <poll.h>

@@ -2,7 +2,11 @@
 #pragma once
 
 #include "symbolize/dwarf/dwarf_file.h"
-#include "symbolize/dwarf/line_program.h"
+
+struct line_row {
+    uint64_t address;
+    uint32_t file, line;
+};
 
 struct line_table;
 

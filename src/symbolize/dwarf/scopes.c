@@ -1,7 +1,7 @@
 #include "symbolize/dwarf/scopes.h"
 
 #include "base/order.h"
-#include "symbolize/dwarf/ranges.h"
+#include "symbolize/dwarf/lists.h"
 
 #define NESTING_MAX 256
 

@@ -1,6 +1,6 @@
 #include "symbolize/dwarf/variables.h"
 
-#include "symbolize/dwarf/ranges.h"
+#include "symbolize/dwarf/lists.h"
 #include "symbolize/types/function_info.h"
 #include "symbolize/types/member_path.h"
 

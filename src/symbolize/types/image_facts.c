@@ -4,7 +4,6 @@
 #include "symbolize/common/elf_symbols.h"
 #include "symbolize/common/elf_tables.h"
 #include "symbolize/common/patch_sites.h"
-#include "symbolize/common/symtab.h"
 
 #include <string.h>
 

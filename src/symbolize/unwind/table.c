@@ -2,7 +2,7 @@
 
 #include "base/order.h"
 #include "symbolize/common/numbers.h"
-#include "symbolize/unwind/program.h"
+#include "symbolize/unwind/entries.h"
 
 #include <dwarf.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memlens/event.h"
-#include "symbolize/unwind/state.h"
+#include "symbolize/unwind/rule.h"
 #include "symbolize/unwind/table.h"
 
 // The registers to sample, as bits of sample_regs_user: the general ones and the instruction
