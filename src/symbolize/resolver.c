@@ -14,29 +14,20 @@ struct known_image {
     // The last result. It holds for `run` bytes from `recent_offset`.
     const struct function *recent;
     uint64_t recent_offset, run;
-    GHashTable *functions; // By offset.
-    GHashTable *members;   // Of struct known_member, by offset.
-    GHashTable *places;    // Of struct place, by offset.
-    GHashTable *accesses;  // Of struct known_access, by offset.
+    GHashTable *functions;            // By offset.
+    GHashTable *answers[QUERY_KINDS]; // Sets of struct known_answer.
     struct unwind_table *unwind_table;
 };
 
-// In each of these, `batch` is that of the last query for it, or 0.
-struct known_member {
-    uint64_t offset, batch;
-    struct member member;
-};
-
-struct place {
-    uint64_t offset, batch;
-    const struct location *location;
-};
-
-struct known_access {
-    uint64_t offset, batch;
-    const struct typed_access *access;
-    const struct type_layout *layout;
-    bool layout_asked;
+struct known_answer {
+    uint64_t offset;
+    uint64_t batch; // That its query is sent in, or 0 if it needed none.
+    union {
+        const struct location *location;
+        const struct typed_access *access;
+        const struct type_layout *layout;
+        const struct member *member;
+    };
 };
 
 struct resolver {
@@ -69,9 +60,8 @@ static void known_image_destroy(void *pointer)
         return;
     image_symbols_clear(&known->symbols);
     g_clear_pointer(&known->unwind_table, unwind_table_destroy);
-    g_hash_table_unref(known->places);
-    g_hash_table_unref(known->members);
-    g_hash_table_unref(known->accesses);
+    for (unsigned kind = 0; kind < QUERY_KINDS; kind++)
+        g_hash_table_unref(known->answers[kind]);
     g_free(known);
 }
 
@@ -178,38 +168,18 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
         return known;
     known = resolver->known_images->pdata[image->id] = g_new0(struct known_image, 1);
     known->functions = functions_of(resolver, image);
-    known->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    known->accesses = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-    known->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-
+    for (unsigned kind = 0; kind < QUERY_KINDS; kind++)
+        known->answers[kind] = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     image_symbols_open(&known->symbols, sources_of(resolver, image->recording), resolver->images,
                        image);
     return known;
 }
 
-// Returns the number of the batch that it will be sent in.
-static uint64_t queue_query(struct resolver *resolver, const struct dwarf_query *query)
-{
-    g_array_append_vals(resolver->queries, query, 1);
-    return resolver->batches_sent + 1;
-}
-
-// The same for a query about code. Returns 0 if DWARF has nothing to say about the site.
-static uint64_t queue_site(struct resolver *resolver, struct site site, enum query_kind kind,
-                           void *result)
-{
-    struct image_symbols *symbols = &known_image_of(resolver, site.image)->symbols;
-    struct dwarf_query query = {symbols->dwarf, kind, .result = result,
-                                .code = kind == QUERY_LOCATION ? NULL : symbols->origin.file};
-    return image_symbols_dwarf_address(symbols, site.offset, &query.address)
-               ? queue_query(resolver, &query)
-               : 0;
-}
-
 // The mutex is released meanwhile, so other threads go on with what is known already.
-static void wait_for_batch(struct resolver *resolver, uint64_t batch)
+static const struct known_answer *wait_for(struct resolver *resolver,
+                                           const struct known_answer *answer)
 {
-    while (resolver->batches_answered < batch) {
+    while (resolver->batches_answered < answer->batch) {
         if (resolver->batches_answered < resolver->batches_sent) {
             pthread_cond_wait(&resolver->answered, &resolver->mutex);
             continue;
@@ -221,33 +191,61 @@ static void wait_for_batch(struct resolver *resolver, uint64_t batch)
         resolver->batches_answered++;
         pthread_cond_broadcast(&resolver->answered);
     }
+    return answer;
 }
 
-static const struct place *place_of(struct resolver *resolver, struct site site)
+// Fills in an answer from an archive, a JIT or Go's table. False if DWARF may know more.
+static bool answer_without_dwarf(struct result_pool *pool, const struct image_symbols *symbols,
+                                 enum query_kind kind, struct known_answer *answer)
 {
-    struct known_image *known = known_image_of(resolver, site.image);
-    const struct image_symbols *symbols = &known->symbols;
-    struct place *place = g_hash_table_lookup(known->places, &site.offset);
-    if (place || (!symbols->source->frames && !symbols->dwarf))
-        return place;
-    place = g_new(struct place, 1);
-    *place = (struct place){site.offset};
-    g_hash_table_insert(known->places, &place->offset, place);
-    if (symbols->source->frames) {
-        g_autoptr(GArray) frames = symbols->source->frames(symbols, site.offset);
-        place->location = result_pool_location(&resolver->pool, (void *)frames->data, frames->len);
-    } else {
-        place->batch = queue_site(resolver, site, QUERY_LOCATION, &place->location);
+    if (kind == QUERY_LOCATION && symbols->source->frames) {
+        g_autoptr(GArray) frames = symbols->source->frames(symbols, answer->offset);
+        answer->location = result_pool_location(pool, (void *)frames->data, frames->len);
+        return true;
     }
-    return place;
+    // An archive has the types of code that the debug file, if that is preferred, may lack.
+    if (kind == QUERY_ACCESS) {
+        struct typed_access access = {UNTYPED_NO_DEBUG_INFO};
+        if (symbols->archived)
+            archived_image_access(symbols->archived, answer->offset, &access);
+        answer->access = result_pool_access(pool, &access);
+        return access.untyped != UNTYPED_NO_DEBUG_INFO;
+    }
+    g_autofree struct type_layout *stored =
+        kind == QUERY_LAYOUT && symbols->archived
+            ? archived_image_layout(symbols->archived, answer->offset)
+            : NULL;
+    if (stored)
+        answer->layout = result_pool_layout(pool, stored);
+    return stored;
 }
 
-static const struct location *location_of(struct resolver *resolver, struct site site)
+// Queues a query if the answer is not known. `within` is for QUERY_MEMBER.
+static const struct known_answer *expect(struct resolver *resolver, enum query_kind kind,
+                                         struct site site, uint64_t within)
 {
-    const struct place *place = place_of(resolver, site);
-    if (place)
-        wait_for_batch(resolver, place->batch);
-    return place ? place->location : NULL;
+    static const struct known_answer none;
+    struct known_image *known = known_image_of(resolver, site.image);
+    struct image_symbols *symbols = &known->symbols;
+    if (kind != QUERY_ACCESS && !symbols->source->frames && !symbols->dwarf)
+        return &none;
+    const struct known_answer fresh = {site.offset + within};
+    struct known_answer *answer = g_hash_table_lookup(known->answers[kind], &fresh);
+    if (answer)
+        return answer;
+    g_hash_table_add(known->answers[kind], answer = g_memdup2(&fresh, sizeof fresh));
+    if (answer_without_dwarf(&resolver->pool, symbols, kind, answer) || !symbols->dwarf)
+        return answer;
+    struct dwarf_query query = {symbols->dwarf, kind, 0, within, &answer->location};
+    if (kind == QUERY_ACCESS || kind == QUERY_LAYOUT)
+        query.code = symbols->origin.file;
+    if (kind == QUERY_MEMBER)
+        query.address = site.offset + origin_data_bias(&symbols->origin);
+    else if (!image_symbols_dwarf_address(symbols, site.offset, &query.address))
+        return answer;
+    g_array_append_val(resolver->queries, query);
+    answer->batch = resolver->batches_sent + 1;
+    return answer;
 }
 
 // The debug information may lack what the symbol has around the name: the scope and parameters of a
@@ -280,7 +278,8 @@ static char *folded_name(struct resolver *resolver, struct site start, const cha
         g_autofree char *other = symbol_readable_name(alias->name);
         if (strspn(other, "_") > strspn(name, "_") || g_str_equal(other, name))
             continue;
-        const struct location *location = location_of(resolver, start);
+        const struct location *location =
+            wait_for(resolver, expect(resolver, QUERY_LOCATION, start, 0))->location;
         if (location && is_described_as(other, location->frames[0].function))
             return g_steal_pointer(&other);
     }
@@ -339,18 +338,47 @@ void resolver_warm_up(struct resolver *resolver, const struct image *image, bool
         dwarf_helpers_warm_up(resolver->helpers, known->symbols.dwarf, for_few_lines);
 }
 
-void resolver_expect(struct resolver *resolver, struct site site)
+static const struct known_answer *look_up(struct resolver *resolver, enum query_kind kind,
+                                          struct site site, bool waits)
 {
     LOCK(resolver);
-    note(resolver, (struct lookup){LOOKUP_SITE, site});
-    place_of(resolver, site);
+    note(resolver, (struct lookup){kind == QUERY_LOCATION ? LOOKUP_SITE : LOOKUP_ACCESS, site});
+    // An access and its layout come from one analysis, if they are in one batch. An archive needs
+    // both.
+    if (kind == QUERY_LAYOUT || (kind == QUERY_ACCESS && resolver->lookups))
+        expect(resolver, kind == QUERY_LAYOUT ? QUERY_ACCESS : QUERY_LAYOUT, site, 0);
+    const struct known_answer *answer = expect(resolver, kind, site, 0);
+    return waits ? wait_for(resolver, answer) : NULL;
+}
+
+void resolver_expect(struct resolver *resolver, struct site site)
+{
+    look_up(resolver, QUERY_LOCATION, site, false);
 }
 
 const struct location *resolver_location(struct resolver *resolver, struct site site)
 {
-    LOCK(resolver);
-    note(resolver, (struct lookup){LOOKUP_SITE, site});
-    return location_of(resolver, site);
+    return look_up(resolver, QUERY_LOCATION, site, true)->location;
+}
+
+void resolver_expect_access(struct resolver *resolver, struct site site)
+{
+    look_up(resolver, QUERY_ACCESS, site, false);
+}
+
+const struct typed_access *resolver_access(struct resolver *resolver, struct site site)
+{
+    return look_up(resolver, QUERY_ACCESS, site, true)->access;
+}
+
+void resolver_expect_layout(struct resolver *resolver, struct site site)
+{
+    look_up(resolver, QUERY_LAYOUT, site, false);
+}
+
+const struct type_layout *resolver_layout(struct resolver *resolver, struct site site)
+{
+    return look_up(resolver, QUERY_LAYOUT, site, true)->layout;
 }
 
 uint64_t resolver_address(struct resolver *resolver, struct site site)
@@ -435,83 +463,9 @@ struct member resolver_member(struct resolver *resolver, struct site variable, u
     note(resolver, (struct lookup){LOOKUP_MEMBER, variable, within});
     if (known->symbols.source->member)
         return known->symbols.source->member(&known->symbols, variable.offset + within);
-    const struct known_member fresh = {variable.offset + within, .member = {"", 0}};
-    struct known_member *cached = g_hash_table_lookup(known->members, &fresh);
-    if (!cached && known->symbols.dwarf) {
-        g_hash_table_add(known->members, cached = g_memdup2(&fresh, sizeof fresh));
-        const struct dwarf_query query = {
-            known->symbols.dwarf, QUERY_MEMBER,
-            variable.offset + origin_data_bias(&known->symbols.origin), within, &cached->member};
-        cached->batch = queue_query(resolver, &query);
-    }
-    if (cached)
-        wait_for_batch(resolver, cached->batch);
-    return cached ? cached->member : fresh.member;
-}
-
-static struct known_access *access_of(struct resolver *resolver, struct site site)
-{
-    const struct known_image *known = known_image_of(resolver, site.image);
-    note(resolver, (struct lookup){LOOKUP_ACCESS, site});
-    struct known_access *cached = g_hash_table_lookup(known->accesses, &site.offset);
-    if (cached)
-        return cached;
-    // An archive has the types of code that the debug file, if that is preferred, may lack.
-    struct typed_access access = {UNTYPED_NO_DEBUG_INFO};
-    if (known->symbols.archived)
-        archived_image_access(known->symbols.archived, site.offset, &access);
-    cached = g_new(struct known_access, 1);
-    *cached =
-        (struct known_access){site.offset, .access = result_pool_access(&resolver->pool, &access)};
-    g_hash_table_insert(known->accesses, &cached->offset, cached);
-    if (access.untyped == UNTYPED_NO_DEBUG_INFO)
-        cached->batch = queue_site(resolver, site, QUERY_ACCESS, &cached->access);
-    return cached;
-}
-
-void resolver_expect_access(struct resolver *resolver, struct site site)
-{
-    LOCK(resolver);
-    access_of(resolver, site);
-}
-
-const struct typed_access *resolver_access(struct resolver *resolver, struct site site)
-{
-    LOCK(resolver);
-    const struct known_access *cached = access_of(resolver, site);
-    wait_for_batch(resolver, cached->batch);
-    return cached->access;
-}
-
-static struct known_access *layout_of(struct resolver *resolver, struct site site)
-{
-    struct known_access *cached = access_of(resolver, site);
-    if (cached->layout_asked)
-        return cached;
-    cached->layout_asked = true;
-    const struct known_image *known = known_image_of(resolver, site.image);
-    g_autofree struct type_layout *stored =
-        known->symbols.archived ? archived_image_layout(known->symbols.archived, site.offset)
-                                : NULL;
-    if (stored)
-        cached->layout = result_pool_layout(&resolver->pool, stored);
-    else
-        cached->batch = queue_site(resolver, site, QUERY_LAYOUT, &cached->layout);
-    return cached;
-}
-
-void resolver_expect_layout(struct resolver *resolver, struct site site)
-{
-    LOCK(resolver);
-    layout_of(resolver, site);
-}
-
-const struct type_layout *resolver_layout(struct resolver *resolver, struct site site)
-{
-    LOCK(resolver);
-    const struct known_access *cached = layout_of(resolver, site);
-    wait_for_batch(resolver, cached->batch);
-    return cached->layout;
+    const struct member *member =
+        wait_for(resolver, expect(resolver, QUERY_MEMBER, variable, within))->member;
+    return member ? *member : (struct member){"", 0};
 }
 
 const GPtrArray *resolver_unused_files(struct resolver *resolver, const struct recording *recording)
@@ -526,8 +480,9 @@ struct symbol_status resolver_status(struct resolver *resolver, const struct ima
     LOCK(resolver);
     const struct image_symbols *symbols = &known_image_of(resolver, image)->symbols;
     struct symbol_status status = symbols->source->status(symbols);
-    status.warning = status.warning ?: dwarf_helpers_warning(resolver->helpers, symbols->dwarf);
+    const struct symbol_status read = dwarf_helpers_status(resolver->helpers, symbols->dwarf);
+    status.warning = status.warning ?: read.warning;
     if (!symbols->source->frames)
-        status.lines = status.lines ?: dwarf_helpers_problem(resolver->helpers, symbols->dwarf);
+        status.lines = status.lines ?: read.lines;
     return status;
 }

@@ -81,15 +81,15 @@ static void sort_ranges(struct debug_info *info)
 }
 
 // One unit's part of .debug_aranges, after its length.
-static void add_indexed_unit(struct debug_info *info, struct cursor set, bool is_64_bit)
+static void add_indexed_unit(struct debug_info *info, struct cursor set, size_t offset_size)
 {
     const uint16_t version = (uint16_t)take_number(&set, sizeof version);
-    const uint64_t offset = is_64_bit ? cursor_u64(&set) : cursor_u32(&set);
+    const uint64_t offset = take_number(&set, offset_size);
     const uint8_t size = take_byte(&set), segment_size = take_byte(&set);
     if (version != ARANGES_VERSION || (size != 4 && size != 8) || segment_size ||
         offset >= info->entries.section.size)
         return;
-    const unsigned header_size = is_64_bit ? 24 : 12;
+    const unsigned header_size = offset_size == 8 ? 24 : 12;
     cursor_take(&set, -header_size % (2U * size)); // Pairs are aligned to their own size.
     while (cursor_left(&set) >= 2U * size) {
         const uint64_t start = take_number(&set, size), length = take_number(&set, size);
@@ -103,12 +103,9 @@ static void list_indexed_units(struct debug_info *info)
 {
     const struct span index = elf_file_section(info->entries.whole->elf, ".debug_aranges");
     for (struct cursor sets = cursor_over(index.bytes, index.size); cursor_left(&sets);) {
-        const uint32_t first = cursor_u32(&sets);
-        const uint64_t length = first == LENGTH_IS_64_BIT ? cursor_u64(&sets) : first;
-        const uint8_t *set = cursor_take(&sets, length);
-        if (!set)
-            break;
-        add_indexed_unit(info, cursor_over(set, (size_t)length), first == LENGTH_IS_64_BIT);
+        size_t offset_size;
+        const struct cursor set = take_unit(&sets, &offset_size);
+        add_indexed_unit(info, set, offset_size);
     }
     sort_ranges(info);
 }
@@ -129,7 +126,7 @@ static void list_all_units(struct debug_info *info)
         g_autoptr(dwarf_entry_t) entry = dwarf_file_unit_at(file, offset);
         if (!entry)
             break;
-        ranges_read(file, entry, dwarf_file_address(file, entry, DW_AT_low_pc), ranges);
+        lists_read_ranges(file, entry, dwarf_file_address(file, entry, DW_AT_low_pc), ranges);
         for (guint i = 0; i < ranges->len; i++)
             add_range(info, offset, g_array_index(ranges, struct address_range, i));
     }
@@ -138,20 +135,13 @@ static void list_all_units(struct debug_info *info)
     sort_ranges(info);
 }
 
-static void complain(struct debug_info *info, char *problem)
-{
-    if (info->problem)
-        g_free(problem);
-    else
-        info->problem = problem;
-}
-
 static void complain_of(struct debug_info *info, const struct dwarf_file *file)
 {
-    complain(info, g_strdup_printf("libdwarf %s cannot read all of %s (%s). If the file is sound, "
-                                   "build memlens with a newer libdwarf.",
-                                   dwarf_package_version(), file->elf->path,
-                                   file->failure ?: "no units"));
+    if (!info->problem)
+        info->problem =
+            g_strdup_printf("libdwarf %s cannot read all of %s (%s). If the file is sound, "
+                            "build memlens with a newer libdwarf.",
+                            dwarf_package_version(), file->elf->path, file->failure ?: "no units");
 }
 
 static struct dwarf_file *open_other(struct debug_info *info, struct elf_file *elf, bool split)

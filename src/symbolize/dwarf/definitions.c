@@ -15,8 +15,7 @@ struct index {
 
 struct definitions {
     const struct entries *entries;
-    bool (*next_unit)(void *context, uint64_t *cursor, struct entry_ref *unit);
-    void *context;
+    struct debug_info *info;
     struct entry_ref unit; // The last that was asked for.
     struct index of_unit, of_file;
     uint64_t cursor;     // The units before it are in `of_file`.
@@ -34,13 +33,10 @@ static struct intern_table *ref_table_create(void)
     return intern_table_create_with_values(1, sizeof(struct entry_ref));
 }
 
-struct definitions *definitions_create(const struct entries *entries,
-                                       bool (*next_unit)(void *context, uint64_t *cursor,
-                                                         struct entry_ref *unit),
-                                       void *context)
+struct definitions *definitions_create(struct debug_info *info)
 {
     struct definitions *definitions = g_new(struct definitions, 1);
-    *definitions = (struct definitions){entries, next_unit, context,
+    *definitions = (struct definitions){debug_info_entries(info), info,
                                         .of_unit = {ref_table_create(), ref_table_create()}};
     definitions->of_file.by_address = ref_table_create();
     if (is_small(definitions))
@@ -132,13 +128,6 @@ static void add_unit(const struct definitions *definitions, const struct index *
     }
 }
 
-static void add_all_units(const struct definitions *definitions, const struct index *index)
-{
-    struct entry_ref unit;
-    for (uint64_t cursor = 0; definitions->next_unit(definitions->context, &cursor, &unit);)
-        add_unit(definitions, index, unit);
-}
-
 static struct entry_ref look_up(const struct intern_table *table, const uint64_t *key)
 {
     const uint32_t index = intern_table_find(table, key);
@@ -166,7 +155,7 @@ struct entry_ref definitions_in_unit(struct definitions *definitions, struct ent
 static bool add_next_unit(struct definitions *definitions)
 {
     struct entry_ref unit;
-    const bool found = definitions->next_unit(definitions->context, &definitions->cursor, &unit);
+    const bool found = debug_info_next_unit(definitions->info, &definitions->cursor, &unit);
     if (found)
         add_unit(definitions, &definitions->of_file, unit);
     return found;
@@ -197,8 +186,10 @@ const GArray *definitions_of_class(struct definitions *definitions, const char *
 {
     if (!definitions->classes) {
         definitions->classes = g_hash_table_new(NULL, NULL);
-        if (is_small(definitions))
-            add_all_units(definitions, &(struct index){.classes = definitions->classes});
+        struct entry_ref unit;
+        for (uint64_t cursor = 0;
+             is_small(definitions) && debug_info_next_unit(definitions->info, &cursor, &unit);)
+            add_unit(definitions, &(struct index){.classes = definitions->classes}, unit);
     }
     return g_hash_table_lookup(definitions->classes, name);
 }

@@ -1,16 +1,12 @@
 // Finds the entries of global variables, and of classes that other units only declare.
 #pragma once
 
-#include "symbolize/dwarf/entries.h"
+#include "symbolize/dwarf/debug_info.h"
 
 struct definitions;
 
-// `next_unit` steps a cursor, which begins as 0, through the units. It gives the entry of each,
-// which may be none, and false at the end. The result lives until the process exits.
-struct definitions *definitions_create(const struct entries *entries,
-                                       bool (*next_unit)(void *context, uint64_t *cursor,
-                                                         struct entry_ref *unit),
-                                       void *context);
+// It lives until the process exits.
+struct definitions *definitions_create(struct debug_info *info);
 
 // The variable that starts at an address, or else is declared by this symbol's name, in one unit.
 struct entry_ref definitions_in_unit(struct definitions *definitions, struct entry_ref unit,

@@ -216,8 +216,7 @@ uint64_t dwarf_unit_end(struct span info, uint64_t unit)
 {
     struct cursor cursor = cursor_over(info.bytes, info.size);
     cursor_take(&cursor, unit);
-    const uint32_t length = cursor_u32(&cursor);
-    cursor_take(&cursor, length == LENGTH_IS_64_BIT ? cursor_u64(&cursor) : length);
+    take_unit(&cursor, &(size_t){0});
     return info.size - cursor_left(&cursor);
 }
 
@@ -485,15 +484,6 @@ struct span dwarf_file_expression(struct dwarf_file *file, Dwarf_Die entry, Dwar
         dwarf_dealloc(file->debug, block, DW_DLA_BLOCK);
     }
     return (struct span){expression, (size_t)size};
-}
-
-unsigned dwarf_file_count_children(struct dwarf_file *file, Dwarf_Die entry)
-{
-    unsigned count = 0;
-    for (Dwarf_Die child = dwarf_file_child(file, entry); child;
-         child = dwarf_file_step(file, child))
-        count++;
-    return count;
 }
 
 static uint64_t language_of(struct dwarf_file *file, Dwarf_Die entry)

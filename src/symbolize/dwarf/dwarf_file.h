@@ -97,8 +97,6 @@ uint64_t dwarf_file_unit_of(struct dwarf_file *file, Dwarf_Die entry);
 // An entry of .debug_addr, for the unit of `entry`.
 uint64_t dwarf_file_indexed_address(struct dwarf_file *file, Dwarf_Die entry, uint64_t index);
 
-unsigned dwarf_file_count_children(struct dwarf_file *file, Dwarf_Die entry);
-
 // The language of an entry's unit.
 bool dwarf_file_is_c(struct dwarf_file *file, Dwarf_Die entry);
 bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry);

@@ -282,26 +282,6 @@ static int compare_queries(const void *left, const void *right)
     return ORDER((uintptr_t)a->code, (uintptr_t)b->code) ?: ORDER(a->address, b->address);
 }
 
-static bool can_take(const struct helper *idle, const struct dwarf_query *query)
-{
-    return query->code && g_hash_table_contains(idle->files, query->file);
-}
-
-// If one helper has all the queries, and they are of several files, the other takes those about
-// types in the first or the last file, provided that it has that file open.
-static void share_queries(struct helper *busy, struct helper *idle)
-{
-    const struct dwarf_query *first = busy->next, *end = busy->end;
-    if (idle->next != idle->end || first == end || first->file == end[-1].file)
-        return;
-    while (busy->end[-1].file == end[-1].file && can_take(idle, &busy->end[-1]))
-        busy->end--;
-    while (busy->end == end && busy->next->file == first->file && can_take(idle, busy->next))
-        busy->next++;
-    idle->next = busy->end == end ? first : busy->end;
-    idle->end = busy->end == end ? busy->next : end;
-}
-
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool,
                        pthread_mutex_t *lock)
 {
@@ -316,8 +296,6 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
             next++;
         helpers->list[i].end = next;
     }
-    for (unsigned i = 0; i < HELPERS; i++)
-        share_queries(&helpers->list[i], &helpers->list[(i + 1) % HELPERS]);
     g_autoptr(GByteArray) message = g_byte_array_new();
     for (bool busy = true; busy;) {
         struct pollfd polls[HELPERS];
@@ -339,14 +317,10 @@ void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct re
     }
 }
 
-const char *dwarf_helpers_warning(const struct dwarf_helpers *helpers, const struct elf_file *file)
+struct symbol_status dwarf_helpers_status(const struct dwarf_helpers *helpers,
+                                          const struct elf_file *file)
 {
     const struct debug_file *debug = g_hash_table_lookup(helpers->files, file);
-    return debug ? debug->warning : NULL;
-}
-
-const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file)
-{
-    const struct debug_file *debug = g_hash_table_lookup(helpers->files, file);
-    return debug ? debug->problem : NULL;
+    return debug ? (struct symbol_status){.lines = debug->problem, .warning = debug->warning}
+                 : (struct symbol_status){0};
 }

@@ -27,8 +27,7 @@ void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file 
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool,
                        pthread_mutex_t *lock);
 
-// As debug_info_problem(), so far.
-const char *dwarf_helpers_problem(const struct dwarf_helpers *helpers, const struct elf_file *file);
-
-// What some of a file's lines lack, such as the inline chains of a missing .dwo file, or NULL.
-const char *dwarf_helpers_warning(const struct dwarf_helpers *helpers, const struct elf_file *file);
+// Its `lines` and `warning` are what debug_info_problem() and debug_info_warning() have said so
+// far.
+struct symbol_status dwarf_helpers_status(const struct dwarf_helpers *helpers,
+                                          const struct elf_file *file);

@@ -1,22 +1,16 @@
 #include "symbolize/dwarf/line_table.h"
 
 #include "base/order.h"
-#include "symbolize/common/elf_file.h"
 #include "symbolize/common/numbers.h"
-
-#include <dwarf.h>
 
 #define VERSION_MIN 2
 #define VERSION_MAX 5
 #define OPCODE_MAX 255
 #define MD5_SIZE 16
 
-// The file of a row that ends a sequence. That row's line is the one that the sequence began with.
-#define END_OF_SEQUENCE UINT32_MAX
-
 struct sequence {
     uint64_t start;
-    guint first, count; // Its rows, of which the last ends it.
+    guint first, count; // Its rows. The last ends it, and has the line that it began with.
 };
 
 struct line_table {
@@ -37,7 +31,7 @@ struct machine_state {
     int8_t line_base;
     const uint8_t *operand_counts;
     struct line_row row;
-    GArray *rows;
+    GArray *rows, *sequences;
     guint first;         // The sequence's first row.
     uint32_t first_line; // Kept apart, since a later row at the same address replaces that row.
 };
@@ -64,22 +58,21 @@ static void begin_sequence(struct machine_state *state)
 
 static void end_sequence(struct machine_state *state)
 {
-    state->row = (struct line_row){state->row.address, END_OF_SEQUENCE, state->first_line};
+    state->row.line = state->first_line;
     add_row(state);
     // Code that the linker dropped is left at address 0, or at the very top.
     const uint64_t start = g_array_index(state->rows, struct line_row, state->first).address;
+    const struct sequence sequence = {start, state->first, state->rows->len - state->first};
     if (start == 0 || start >= state->row.address)
         g_array_set_size(state->rows, state->first);
+    else
+        g_array_append_val(state->sequences, sequence);
     begin_sequence(state);
 }
 
 static void run_extended(struct machine_state *state)
 {
-    const uint64_t size = take_leb128(&state->cursor, false);
-    const uint8_t *bytes = cursor_take(&state->cursor, size);
-    if (!bytes)
-        return;
-    struct cursor operands = cursor_over(bytes, (size_t)size);
+    struct cursor operands = take_block(&state->cursor, take_leb128(&state->cursor, false));
     const uint8_t opcode = take_byte(&operands);
     if (opcode == DW_LNE_end_sequence)
         end_sequence(state);
@@ -190,24 +183,18 @@ static bool read_table(struct cursor *header, size_t offset_size, GPtrArray *md5
     return true;
 }
 
-// Appends the rows of the program at `offset` in .debug_line, one for each address, and whole
-// sequences only. Returns the program's DWARF version, or 0 if it is damaged. Also appends to
-// `md5s` each file's MD5 as new hexadecimal text, or NULL, if the program's header lists them.
-static unsigned line_program_run(struct span section, uint64_t offset, GArray *rows,
-                                 GPtrArray *md5s)
+// Adds the program at `offset` in .debug_line, with one row for each address. Returns its DWARF
+// version, or 0 if it is damaged.
+static unsigned run_program(struct line_table *table, struct span section, uint64_t offset)
 {
     if (offset >= section.size)
         return 0;
     struct cursor all = cursor_over(section.bytes + offset, section.size - (size_t)offset);
-    const uint32_t short_length = cursor_u32(&all);
-    const uint64_t length = short_length == LENGTH_IS_64_BIT ? cursor_u64(&all) : short_length;
-    const uint8_t *unit = cursor_take(&all, length);
-    if (!unit)
-        return 0;
-    struct machine_state state = {.cursor = cursor_over(unit, (size_t)length), .rows = rows};
+    size_t offset_size;
+    struct machine_state state = {
+        .cursor = take_unit(&all, &offset_size), .rows = table->rows, table->sequences};
     const unsigned version = (unsigned)take_number(&state.cursor, sizeof(uint16_t));
     cursor_take(&state.cursor, version >= 5 ? 2 : 0); // The sizes of an address and of a segment.
-    const size_t offset_size = short_length == LENGTH_IS_64_BIT ? 8 : 4;
     const uint64_t header_length = take_number(&state.cursor, offset_size);
     struct cursor header = state.cursor;
     cursor_take(&state.cursor, header_length);
@@ -220,10 +207,9 @@ static unsigned line_program_run(struct span section, uint64_t offset, GArray *r
     if (header.overrun || !state.line_range || version < VERSION_MIN || version > VERSION_MAX)
         return 0;
     if (version >= 5 && read_table(&header, offset_size, NULL))
-        read_table(&header, offset_size, md5s);
+        read_table(&header, offset_size, table->md5s);
     for (begin_sequence(&state); cursor_left(&state.cursor);)
         run_opcode(&state, take_byte(&state.cursor));
-    g_array_set_size(rows, state.first);
     return state.cursor.overrun ? 0 : version;
 }
 
@@ -246,19 +232,6 @@ static int compare_sequences(const void *left, const void *right)
     return ORDER(a->start, b->start) ?: ORDER(b->first, a->first);
 }
 
-static void list_sequences(struct line_table *table)
-{
-    const struct line_row *rows = (const void *)table->rows->data;
-    for (guint first = 0, i = 0; i < table->rows->len; i++) {
-        if (rows[i].file != END_OF_SEQUENCE)
-            continue;
-        const struct sequence sequence = {rows[first].address, first, i + 1 - first};
-        g_array_append_val(table->sequences, sequence);
-        first = i + 1;
-    }
-    g_array_sort(table->sequences, compare_sequences);
-}
-
 struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GStringChunk *strings)
 {
     struct line_table *table = g_new(struct line_table, 1);
@@ -271,10 +244,10 @@ struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GS
     };
     uint64_t offset;
     if (dwarf_file_section_offset(file, unit, DW_AT_stmt_list, &offset)) {
-        const unsigned version = line_program_run(elf_file_section(file->elf, ".debug_line"),
-                                                  offset, table->rows, table->md5s);
+        const unsigned version =
+            run_program(table, elf_file_section(file->elf, ".debug_line"), offset);
         table->first_file = version < 5;
-        list_sequences(table);
+        g_array_sort(table->sequences, compare_sequences);
         if (version)
             read_files(table, file, unit);
         else

@@ -4,6 +4,15 @@
 
 #define LISTS_HEADER_SIZE(offset_size) ((offset_size) == 8 ? 20U : 12U)
 
+struct list {
+    struct dwarf_file *file;
+    Dwarf_Die entry;
+    uint64_t base;
+    bool of_ranges; // Otherwise it is of locations.
+    uint16_t version;
+    struct cursor bytes; // From its next item to the end of its section.
+};
+
 // The section, or in a .dwp package the unit's part of it.
 static struct span lists_of_unit(struct dwarf_file *file, Dwarf_Die entry, enum lists kind)
 {
@@ -42,15 +51,18 @@ static uint64_t table_of_lists(struct dwarf_file *file, Dwarf_Die entry, bool of
     return of_ranges ? file->ranges_table : file->locations_table;
 }
 
-bool lists_find(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name, struct entry_list *list)
+static bool find_list(struct list *list)
 {
+    struct dwarf_file *file = list->file;
+    Dwarf_Die entry = list->entry;
     Dwarf_Half offset_size;
     uint64_t value;
     bool is_index;
-    if (!dwarf_file_offset_or_index(file, entry, name, &value, &is_index) ||
+    if (!dwarf_file_offset_or_index(file, entry, list->of_ranges ? DW_AT_ranges : DW_AT_location,
+                                    &value, &is_index) ||
         dwarf_get_version_of_die(entry, &list->version, &offset_size) != DW_DLV_OK)
         return false;
-    const bool of_ranges = name == DW_AT_ranges, old = list->version < 5;
+    const bool of_ranges = list->of_ranges, old = list->version < 5;
     const struct span lists = lists_of_unit(file, entry,
                                             of_ranges ? old ? LISTS_OF_OLD_RANGES : LISTS_OF_RANGES
                                             : old     ? LISTS_OF_OLD_LOCATIONS
@@ -67,75 +79,99 @@ bool lists_find(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name, struc
     return true;
 }
 
-// Linkers leave 0, 1 or a very large address in place of code that they drop.
-static void add_range(GArray *ranges, uint64_t low, uint64_t high)
+static uint64_t take_address(struct list *list, bool indexed)
 {
-    const struct address_range range = {low, high};
-    if (low > 1 && low < high)
-        g_array_append_val(ranges, range);
-}
-
-static void read_range_list(struct dwarf_file *file, Dwarf_Die entry, struct cursor list,
-                            uint64_t base, GArray *ranges)
-{
-    const size_t size = dwarf_file_address_size(file);
-    for (uint8_t kind; (kind = take_byte(&list)) != DW_RLE_end_of_list;) {
-        const uint64_t first =
-            kind <= DW_RLE_startx_length
-                ? dwarf_file_indexed_address(file, entry, take_leb128(&list, false))
-            : kind == DW_RLE_offset_pair ? base + take_leb128(&list, false)
-                                         : take_number(&list, size);
-        if (kind == DW_RLE_base_address || kind == DW_RLE_base_addressx)
-            base = first;
-        else if (kind == DW_RLE_offset_pair)
-            add_range(ranges, first, base + take_leb128(&list, false));
-        else if (kind == DW_RLE_start_length || kind == DW_RLE_startx_length)
-            add_range(ranges, first, first + take_leb128(&list, false));
-        else if (kind == DW_RLE_start_end)
-            add_range(ranges, first, take_number(&list, size));
-        else if (kind == DW_RLE_startx_endx)
-            add_range(ranges, first,
-                      dwarf_file_indexed_address(file, entry, take_leb128(&list, false)));
-        else
-            cursor_take(&list, UINT64_MAX);
-    }
-    if (list.overrun)
-        dwarf_file_fail(file, "a range list is damaged");
+    return indexed ? dwarf_file_indexed_address(list->file, list->entry,
+                                                take_leb128(&list->bytes, false))
+                   : take_number(&list->bytes, dwarf_file_address_size(list->file));
 }
 
 // Before DWARF 5.
-static void read_old_range_list(struct dwarf_file *file, struct cursor list, uint64_t base,
-                                GArray *ranges)
+static bool take_old_range(struct list *list, struct address_range *range)
 {
-    const size_t size = dwarf_file_address_size(file);
-    const uint64_t sets_base = size == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
-    for (uint64_t low, high;
-         low = take_number(&list, size), high = take_number(&list, size), low || high;) {
-        if (low == sets_base)
-            base = high;
-        else
-            add_range(ranges, base + low, base + high);
+    const uint64_t sets_base =
+        dwarf_file_address_size(list->file) == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
+    for (;;) {
+        const uint64_t low = take_address(list, false), high = take_address(list, false);
+        *range = (struct address_range){list->base + low, list->base + high};
+        if (low != sets_base)
+            return low || high;
+        list->base = high;
     }
-    if (list.overrun)
-        dwarf_file_fail(file, "a range list is damaged");
 }
 
-void ranges_read(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges)
+// Steps over the addresses of the next item. False at the end.
+static bool take_range(struct list *list, struct address_range *range)
+{
+    const bool old = list->version < 5;
+    if (old && (list->of_ranges || !list->file->split))
+        return take_old_range(list, range);
+    struct cursor *bytes = &list->bytes;
+    for (unsigned kind; (kind = take_byte(bytes)) != DW_LLE_end_of_list;) {
+        // Ranges have the same kinds of item as locations, but for the default one.
+        kind += list->of_ranges && kind >= DW_LLE_default_location;
+        if (kind == DW_LLE_default_location || kind > DW_LLE_start_length ||
+            (old && kind != DW_LLE_startx_endx && kind != DW_LLE_startx_length))
+            return cursor_take(bytes, UINT64_MAX);
+        const bool indexed = kind <= DW_LLE_startx_length, relative = kind == DW_LLE_offset_pair;
+        range->low =
+            relative ? list->base + take_leb128(bytes, false) : take_address(list, indexed);
+        if (kind == DW_LLE_base_addressx || kind == DW_LLE_base_address) {
+            list->base = range->low;
+            continue;
+        }
+        if (kind == DW_LLE_startx_endx || kind == DW_LLE_start_end)
+            range->high = take_address(list, indexed);
+        else
+            range->high = (relative ? list->base : range->low) +
+                          (old ? cursor_u32(bytes) : take_leb128(bytes, false));
+        return true;
+    }
+    return false;
+}
+
+// Linkers leave 0, 1 or a very large address in place of code that they drop.
+static void add_range(GArray *ranges, struct address_range range)
+{
+    if (range.low > 1 && range.low < range.high)
+        g_array_append_val(ranges, range);
+}
+
+void lists_read_ranges(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges)
 {
     g_array_set_size(ranges, 0);
     if (dwarf_file_has(file, entry, DW_AT_high_pc)) {
         const uint64_t low = dwarf_file_address(file, entry, DW_AT_low_pc);
         uint64_t size;
-        add_range(ranges, low,
-                  dwarf_file_constant(file, entry, DW_AT_high_pc, &size)
-                      ? low + size
-                      : dwarf_file_address(file, entry, DW_AT_high_pc));
+        const uint64_t high = dwarf_file_constant(file, entry, DW_AT_high_pc, &size)
+                                  ? low + size
+                                  : dwarf_file_address(file, entry, DW_AT_high_pc);
+        add_range(ranges, (struct address_range){low, high});
     }
-    struct entry_list list;
-    if (!dwarf_file_has(file, entry, DW_AT_ranges) || !lists_find(file, entry, DW_AT_ranges, &list))
+    struct list list = {file, entry, base, .of_ranges = true};
+    if (!find_list(&list))
         return;
-    if (list.version < 5)
-        read_old_range_list(file, list.bytes, base, ranges);
-    else
-        read_range_list(file, entry, list.bytes, base, ranges);
+    for (struct address_range range; take_range(&list, &range);)
+        add_range(ranges, range);
+    if (list.bytes.overrun)
+        dwarf_file_fail(file, "a range list is damaged");
+}
+
+void lists_read_locations(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges)
+{
+    g_array_set_size(ranges, 0);
+    struct location_range each = {{0, UINT64_MAX},
+                                  dwarf_file_expression(file, entry, DW_AT_location)};
+    struct list list = {file, entry, base};
+    if (each.expression.bytes)
+        g_array_append_val(ranges, each);
+    if (each.expression.bytes || !find_list(&list))
+        return;
+    while (take_range(&list, &each.range)) {
+        const uint64_t size = list.version < 5 ? take_number(&list.bytes, sizeof(uint16_t))
+                                               : take_leb128(&list.bytes, false);
+        each.expression = (struct span){cursor_take(&list.bytes, size), (size_t)size};
+        if (!list.bytes.overrun && each.range.low <= each.range.high)
+            g_array_append_val(ranges, each);
+    }
 }

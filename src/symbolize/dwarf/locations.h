@@ -1,19 +1,10 @@
-// Where a variable is: its location lists, and the few forms of expression that tell a type.
+// Where a variable is: the few forms of expression that tell a type.
 #pragma once
 
 #include "perfdata/cursor.h"
 #include "symbolize/dwarf/dwarf_file.h"
 
 #define FRAME_BASE 0xffff // In place of a register's number.
-
-struct location_range {
-    struct address_range range; // From 0 to UINT64_MAX for one that holds throughout its scope.
-    struct span expression;
-};
-
-// Sets `ranges` to the struct location_range of an entry's DW_AT_location. `base` is the low
-// address of its unit.
-void locations_read(struct dwarf_file *file, Dwarf_Die entry, uint64_t base, GArray *ranges);
 
 // The part of a variable from `start` on is given by `base` + `before`, or with `loads` by the word
 // at that address plus `after`. That is its value with `is_value`, and otherwise its address.

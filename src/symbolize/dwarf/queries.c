@@ -158,8 +158,10 @@ static void answer_member(const struct query_source *source, const struct dwarf_
 
 static void read_member(struct cursor *message, struct result_pool *pool, void *result)
 {
-    const char *path = intern(pool, message_take_text(message) ?: "");
-    *(struct member *)result = (struct member){path, cursor_u32(message)};
+    struct member *member = g_new0(struct member, 1);
+    member->path = intern(pool, message_take_text(message) ?: "");
+    member->element = cursor_u32(message);
+    *(const struct member **)result = intern_block(pool, member, sizeof *member);
 }
 
 // A struct crosses as its bytes, followed by the text that its pointers stand for.

@@ -7,9 +7,11 @@
 
 enum query_kind {
     QUERY_LOCATION, // Of the code at `address`. The result is a const struct location *.
-    QUERY_MEMBER, // At offset `within` in the variable at `address`. The result is a struct member.
-    QUERY_ACCESS, // Of the instruction at `address`. The result is a const struct typed_access *.
-    QUERY_LAYOUT, // Of the type of that. The result is a const struct type_layout *.
+    QUERY_MEMBER,   // At offset `within` in the variable at `address`. The result is a const struct
+                    // member *.
+    QUERY_ACCESS,   // Of the instruction at `address`. The result is a const struct typed_access *.
+    QUERY_LAYOUT,   // Of the type of that. The result is a const struct type_layout *.
+    QUERY_KINDS,
 };
 
 struct dwarf_query {
@@ -32,7 +34,7 @@ struct query_source {
 struct result_pool {
     GStringChunk *strings;
     GHashTable *locations; // A set.
-    GHashTable *blocks;    // A set of GBytes: accesses and layouts.
+    GHashTable *blocks;    // A set of GBytes: members, accesses and layouts.
 };
 
 struct query_type {

@@ -11,7 +11,7 @@ struct call_range {
 };
 
 struct function_range {
-    struct address_range range;
+    struct address_range range; // First, for order_u64().
     uint64_t entry;
     GArray *calls; // Of struct call_range. NULL until it is needed.
 };
@@ -53,7 +53,7 @@ struct scopes *scopes_create(struct dwarf_file *file, uint64_t unit_offset, uint
 
 static void add_function(struct scopes *scopes, Dwarf_Die entry)
 {
-    ranges_read(scopes->file, entry, scopes->base, scopes->scratch);
+    lists_read_ranges(scopes->file, entry, scopes->base, scopes->scratch);
     for (guint i = 0; i < scopes->scratch->len; i++) {
         const struct function_range function = {
             g_array_index(scopes->scratch, struct address_range, i),
@@ -90,12 +90,6 @@ static void add_functions(struct scopes *scopes, Dwarf_Die parent, unsigned nest
     }
 }
 
-static int compare_functions(const void *left, const void *right)
-{
-    const struct function_range *a = left, *b = right;
-    return ORDER(a->range.low, b->range.low);
-}
-
 static int compare_with_address(const void *address, const void *function)
 {
     const struct address_range *range = &((const struct function_range *)function)->range;
@@ -118,7 +112,7 @@ static struct function_range *find_function(struct scopes *scopes, uint64_t addr
             scopes->search = SEARCH_ALL;
         else if (unit)
             add_functions(scopes, unit, 0);
-        g_array_sort(functions, compare_functions);
+        g_array_sort(functions, order_u64);
     }
 }
 
@@ -134,7 +128,7 @@ static const struct inlined_call *add_call(struct scopes *scopes, Dwarf_Die entr
         .line = (uint32_t)dwarf_file_number(file, entry, DW_AT_call_line),
     };
     call->origin = dwarf_file_reference(file, entry, DW_AT_abstract_origin, &call->origin_shared);
-    ranges_read(file, entry, scopes->base, scopes->scratch);
+    lists_read_ranges(file, entry, scopes->base, scopes->scratch);
     for (guint i = 0; i < scopes->scratch->len; i++) {
         const struct call_range range = {g_array_index(scopes->scratch, struct address_range, i),
                                          call};

@@ -2,8 +2,6 @@
 
 #include "symbolize/common/numbers.h"
 
-#include <dwarf.h>
-
 #define ABBREVIATIONS_MAX 65536
 #define VARYING_MAX 10
 #define VARYING (-1)

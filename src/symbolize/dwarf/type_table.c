@@ -3,108 +3,11 @@
 #include "base/intern_table.h"
 #include "base/order.h"
 #include "symbolize/common/access.h"
-#include "symbolize/dwarf/entries.h"
 #include "symbolize/dwarf/locations.h"
 
 #define DIMENSIONS_MAX 8
 #define FIELDS_MAX 65536
 #define NESTING_MAX 32
-
-struct type_names {
-    const struct entries *entries;
-    struct intern_table *scopes; // By file and offset: a GArray of the offsets of its children.
-    GRegex *defaults;
-};
-
-static struct type_names *type_names_create(const struct entries *entries)
-{
-    struct type_names *names = g_new(struct type_names, 1);
-    *names = (struct type_names){entries, intern_table_create_with_values(2, sizeof(GArray *))};
-    return names;
-}
-
-static void type_names_destroy(struct type_names *names)
-{
-    for (uint32_t i = 0; i < names->scopes->count; i++)
-        g_array_unref(*(GArray **)intern_table_value(names->scopes, i));
-    intern_table_destroy(names->scopes);
-    g_clear_pointer(&names->defaults, g_regex_unref);
-    g_free(names);
-}
-
-// The child of a scope that is, or holds, the entry at `offset`. 0 if there is none.
-static uint64_t child_around(const struct type_names *names, struct entry_ref scope,
-                             uint64_t offset)
-{
-    GArray **children =
-        intern_table_at(names->scopes, (uint64_t[]){(uintptr_t)scope.file, scope.offset});
-    if (!*children) {
-        *children = g_array_new(false, false, sizeof(uint64_t));
-        g_autoptr(dwarf_entry_t) entry = entries_open(names->entries, scope);
-        const bool has_scopes = entry && !dwarf_file_is_c(scope.file, entry);
-        for (Dwarf_Die child = has_scopes ? dwarf_file_child(scope.file, entry) : NULL; child;
-             child = dwarf_file_step(scope.file, child)) {
-            const uint64_t each = dwarf_file_offset(scope.file, child);
-            g_array_append_val(*children, each);
-        }
-    }
-    const size_t count = count_up_to((*children)->data, sizeof offset, (*children)->len, offset);
-    return count ? g_array_index(*children, uint64_t, count - 1) : 0;
-}
-
-static void add_scopes(const struct type_names *names, struct entry_ref scope, uint64_t offset,
-                       GString *text)
-{
-    for (unsigned depth = 0; depth < NESTING_MAX; depth++) {
-        scope.offset = child_around(names, scope, offset);
-        g_autoptr(dwarf_entry_t) entry =
-            scope.offset == offset ? NULL : entries_open(names->entries, scope);
-        const unsigned tag = entry ? dwarf_file_tag(scope.file, entry) : 0;
-        if (tag != DW_TAG_namespace && tag != DW_TAG_structure_type && tag != DW_TAG_class_type &&
-            tag != DW_TAG_union_type)
-            return;
-        const char *name = dwarf_file_text(scope.file, entry, DW_AT_name);
-        if (name)
-            g_string_append_printf(text, "%s::", name);
-    }
-}
-
-static const char *without_defaults(struct type_names *names, const char *name)
-{
-    if (!strstr(name, "std::"))
-        return g_intern_string(name);
-    names->defaults =
-        names->defaults
-            ?: g_regex_new("(?<=std::)(?:__cxx11|__1)::|(?<=>) (?=>)|, std::(?:__1::)?(?:allocator|"
-                           "char_traits|less|hash|equal_to|default_delete)(<(?:[^<>]++|(?1))*+>) ?",
-                           G_REGEX_RAW, 0, NULL);
-    g_autofree char *plain = g_regex_replace_literal(names->defaults, name, -1, 0, "", 0, NULL);
-    g_autoptr(GString) text = g_string_new(plain ?: name);
-    g_string_replace(text, "std::basic_string<char>", "std::string", 0);
-    return g_intern_string(text->str);
-}
-
-// Interned, and without the library's default template arguments. NULL if the entry has no name.
-static const char *type_names_qualified(struct type_names *names, struct entry_ref ref)
-{
-    const char *own = NULL;
-    struct entry_ref unit = ref, next = ref;
-    // A type that is defined outside its scope refers to a declaration within it.
-    for (unsigned hop = 0; hop < 2 && next.offset; hop++) {
-        g_autoptr(dwarf_entry_t) entry = entries_open(names->entries, next);
-        if (!entry)
-            return NULL;
-        unit = ref = next;
-        unit.offset = dwarf_file_unit_of(ref.file, entry);
-        own = own ?: dwarf_file_text(ref.file, entry, DW_AT_name);
-        next = entries_follow(names->entries, ref, entry, DW_AT_specification);
-    }
-    if (!own)
-        return NULL;
-    g_autoptr(GString) text = g_string_new(NULL);
-    add_scopes(names, unit, ref.offset, text);
-    return without_defaults(names, g_string_append(text, own)->str);
-}
 
 struct field_source {
     struct field field;
@@ -122,7 +25,8 @@ struct type_table {
     struct type_reader reader;
     const struct entries *entries;
     struct definitions *definitions;
-    struct type_names *names;
+    struct intern_table *scopes; // By file and offset: a GArray of the offsets of its children.
+    GRegex *defaults;
     struct intern_table *types; // By file and offset.
     GPtrArray *blocks;
     size_t size;
@@ -137,6 +41,81 @@ struct description {
     bool declaration;
     struct entry_ref target, elsewhere;
 };
+
+// The child of a scope that is, or holds, the entry at `offset`. 0 if there is none.
+static uint64_t child_around(const struct type_table *table, struct entry_ref scope,
+                             uint64_t offset)
+{
+    GArray **children =
+        intern_table_at(table->scopes, (uint64_t[]){(uintptr_t)scope.file, scope.offset});
+    if (!*children) {
+        *children = g_array_new(false, false, sizeof(uint64_t));
+        g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, scope);
+        const bool has_scopes = entry && !dwarf_file_is_c(scope.file, entry);
+        for (Dwarf_Die child = has_scopes ? dwarf_file_child(scope.file, entry) : NULL; child;
+             child = dwarf_file_step(scope.file, child)) {
+            const uint64_t each = dwarf_file_offset(scope.file, child);
+            g_array_append_val(*children, each);
+        }
+    }
+    const size_t count = count_up_to((*children)->data, sizeof offset, (*children)->len, offset);
+    return count ? g_array_index(*children, uint64_t, count - 1) : 0;
+}
+
+static void add_scopes(const struct type_table *table, struct entry_ref scope, uint64_t offset,
+                       GString *text)
+{
+    for (unsigned depth = 0; depth < NESTING_MAX; depth++) {
+        scope.offset = child_around(table, scope, offset);
+        g_autoptr(dwarf_entry_t) entry =
+            scope.offset == offset ? NULL : entries_open(table->entries, scope);
+        const unsigned tag = entry ? dwarf_file_tag(scope.file, entry) : 0;
+        if (tag != DW_TAG_namespace && tag != DW_TAG_structure_type && tag != DW_TAG_class_type &&
+            tag != DW_TAG_union_type)
+            return;
+        const char *name = dwarf_file_text(scope.file, entry, DW_AT_name);
+        if (name)
+            g_string_append_printf(text, "%s::", name);
+    }
+}
+
+static const char *without_defaults(struct type_table *table, const char *name)
+{
+    if (!strstr(name, "std::"))
+        return g_intern_string(name);
+    table->defaults =
+        table->defaults
+            ?: g_regex_new("(?<=std::)(?:__cxx11|__1)::|(?<=>) (?=>)|, std::(?:__1::)?(?:allocator|"
+                           "char_traits|less|hash|equal_to|default_delete)(<(?:[^<>]++|(?1))*+>) ?",
+                           G_REGEX_RAW, 0, NULL);
+    g_autofree char *plain = g_regex_replace_literal(table->defaults, name, -1, 0, "", 0, NULL);
+    g_autoptr(GString) text = g_string_new(plain ?: name);
+    g_string_replace(text, "std::basic_string<char>", "std::string", 0);
+    return g_intern_string(text->str);
+}
+
+// A type's name with its namespaces and classes, which libdwarf cannot look up. Interned, and
+// without the library's default template arguments. NULL if the entry has no name.
+static const char *qualified_name(struct type_table *table, struct entry_ref ref)
+{
+    const char *own = NULL;
+    struct entry_ref unit = ref, next = ref;
+    // A type that is defined outside its scope refers to a declaration within it.
+    for (unsigned hop = 0; hop < 2 && next.offset; hop++) {
+        g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, next);
+        if (!entry)
+            return NULL;
+        unit = ref = next;
+        unit.offset = dwarf_file_unit_of(ref.file, entry);
+        own = own ?: dwarf_file_text(ref.file, entry, DW_AT_name);
+        next = entries_follow(table->entries, ref, entry, DW_AT_specification);
+    }
+    if (!own)
+        return NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    add_scopes(table, unit, ref.offset, text);
+    return without_defaults(table, g_string_append(text, own)->str);
+}
 
 static void *allocate(struct type_table *table, size_t size)
 {
@@ -242,7 +221,7 @@ static const struct type *read_type(struct type_table *table, struct entry_ref r
 static const struct type *make_record(struct type_table *table, struct entry_ref ref,
                                       const struct description *found, unsigned depth)
 {
-    const char *name = type_names_qualified(table->names, ref);
+    const char *name = qualified_name(table, ref);
     // The containers of libstdc++ keep a value in such a buffer of bytes.
     if (name && (g_str_has_prefix(name, "__gnu_cxx::__aligned_membuf<") ||
                  g_str_has_prefix(name, "__gnu_cxx::__aligned_buffer<")))
@@ -275,7 +254,6 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
     if (found.elsewhere.offset)
         return read_type(table, found.elsewhere, depth + 1);
     const struct type *target = read_type(table, found.target, depth + 1);
-    const uint64_t pointer_size = ref.file->elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
     switch (found.tag) {
     case DW_TAG_base_type:
         return new_type(table, ref,
@@ -283,13 +261,14 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
                                       found.name, found.size});
     case DW_TAG_enumeration_type:
         return new_type(table, ref,
-                        (struct type){TYPE_INTEGER,
-                                      type_names_qualified(table->names, ref) ?: "enum",
+                        (struct type){TYPE_INTEGER, qualified_name(table, ref) ?: "enum",
                                       found.size ?: target->size});
     case DW_TAG_pointer_type:
     case DW_TAG_reference_type:
     case DW_TAG_rvalue_reference_type:
-        return new_type(table, ref, (struct type){TYPE_POINTER, NULL, pointer_size, target});
+        return new_type(
+            table, ref,
+            (struct type){TYPE_POINTER, NULL, dwarf_file_address_size(ref.file), target});
     case DW_TAG_array_type:
         return make_array(table, ref, &found, target);
     case DW_TAG_structure_type:
@@ -304,7 +283,7 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
     case DW_TAG_typedef:
         if (!type_is_record(target) || target->name)
             return target;
-        const char *name = type_names_qualified(table->names, ref);
+        const char *name = qualified_name(table, ref);
         return new_type(table, type_table_entry(target),
                         (struct type){target->kind, name, target->size,
                                       .alignment = target->alignment,
@@ -482,7 +461,8 @@ struct type_table *type_table_create(const struct entries *entries, struct defin
     *table = (struct type_table){{read_fields, read_field_type},
                                  entries,
                                  definitions,
-                                 type_names_create(entries),
+                                 intern_table_create_with_values(2, sizeof(GArray *)),
+                                 NULL,
                                  intern_table_create_with_values(2, sizeof(struct type *)),
                                  g_ptr_array_new_with_free_func(g_free)};
     return table;
@@ -490,7 +470,10 @@ struct type_table *type_table_create(const struct entries *entries, struct defin
 
 void type_table_destroy(struct type_table *table)
 {
-    type_names_destroy(table->names);
+    for (uint32_t i = 0; i < table->scopes->count; i++)
+        g_array_unref(*(GArray **)intern_table_value(table->scopes, i));
+    intern_table_destroy(table->scopes);
+    g_clear_pointer(&table->defaults, g_regex_unref);
     intern_table_destroy(table->types);
     g_ptr_array_unref(table->blocks);
     g_free(table);

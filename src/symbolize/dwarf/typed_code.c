@@ -31,11 +31,6 @@ struct typed_code {
     struct intern_table *callees, *variables;
 };
 
-static bool next_unit(void *info, uint64_t *cursor, struct entry_ref *unit)
-{
-    return debug_info_next_unit(info, cursor, unit);
-}
-
 struct typed_code *typed_code_create(struct debug_info *info)
 {
     struct typed_code *typed = g_new(struct typed_code, 1);
@@ -43,7 +38,7 @@ struct typed_code *typed_code_create(struct debug_info *info)
     *typed = (struct typed_code){
         info,
         entries,
-        definitions_create(entries, next_unit, info),
+        definitions_create(info),
         .generation = 1,
         .functions = intern_table_create_with_values(2, sizeof(struct known_function)),
         .callees = intern_table_create_with_values(1, sizeof(struct entry_ref)),
@@ -112,20 +107,13 @@ static struct analysis *analyse(struct typed_code *typed)
               entry = unit ? entries_open(typed->entries, function->entry) : NULL;
     if (entry) {
         info.saves_registers = dwarf_file_number(file, unit, DW_AT_language) != DW_LANG_Go;
-        ranges_read(file, entry, function->base, ranges);
+        lists_read_ranges(file, entry, function->base, ranges);
     }
     g_clear_pointer(&entry, dwarf_dealloc_die);
     g_clear_pointer(&unit, dwarf_dealloc_die);
     variables_read(typed->entries, typed->types, function->entry, function->base, seeds,
                    typed->callees);
     return analysis_create(&info);
-}
-
-static const char *keyword_of(const struct entries *entries, struct entry_ref ref)
-{
-    g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
-    const unsigned tag = entry ? dwarf_file_tag(ref.file, entry) : 0;
-    return tag == DW_TAG_class_type ? "class" : tag == DW_TAG_union_type ? "union" : "struct";
 }
 
 // `ref` and `type` are the same type, with and without its typedefs and qualifiers.
@@ -147,9 +135,10 @@ static const char *spell(const struct entries *entries, struct entry_ref ref,
             g_string_prepend_c(text, points ? '*' : '&');
             type = type->target;
         } else if (tag == DW_TAG_array_type) {
-            for (unsigned left = dwarf_file_count_children(ref.file, entry); left-- > 0;
-                 type = type->target)
+            FOR_EACH_CHILD (dimension, ref.file, entry) {
                 g_string_append_printf(text, "[%.0" PRIu64 "]", type->count);
+                type = type->target;
+            }
         } else if (tag != DW_TAG_const_type && tag != DW_TAG_volatile_type &&
                    tag != DW_TAG_restrict_type && tag != DW_TAG_atomic_type) {
             break;
@@ -170,10 +159,16 @@ static struct type_layout *type_layout_create(const struct entries *entries,
                                               const struct type *record)
 {
     const struct field *fields = type_fields(record);
+    const struct entry_ref ref = type_table_entry(record);
+    Dwarf_Die entry = entries_open(entries, ref);
+    const unsigned tag = entry ? dwarf_file_tag(ref.file, entry) : 0;
+    const char *keyword = tag == DW_TAG_class_type   ? "class"
+                          : tag == DW_TAG_union_type ? "union"
+                                                     : "struct";
+    g_clear_pointer(&entry, dwarf_dealloc_die);
     struct type_layout *layout =
         g_malloc0(sizeof *layout + record->field_count * sizeof *layout->members);
-    *layout = (struct type_layout){member_type_name(record),
-                                   keyword_of(entries, type_table_entry(record)), record->size,
+    *layout = (struct type_layout){member_type_name(record), keyword, record->size,
                                    type_alignment(record), record->field_count};
     for (uint32_t i = 0; i < layout->count; i++) {
         const struct field *field = &fields[i];

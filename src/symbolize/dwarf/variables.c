@@ -25,7 +25,7 @@ struct walk {
 
 static void add_pieces(const struct walk *walk, Dwarf_Die entry, const GArray *scope)
 {
-    locations_read(walk->function.file, entry, walk->unit_base, walk->locations);
+    lists_read_locations(walk->function.file, entry, walk->unit_base, walk->locations);
     for (guint i = 0; i < walk->locations->len; i++) {
         const struct location_range *each =
             &g_array_index(walk->locations, struct location_range, i);
@@ -59,7 +59,7 @@ static void walk_scope(const struct walk *walk, Dwarf_Die scope, unsigned nestin
 {
     struct dwarf_file *file = walk->function.file;
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct address_range));
-    ranges_read(file, scope, walk->unit_base, ranges);
+    lists_read_ranges(file, scope, walk->unit_base, ranges);
     FOR_EACH_CHILD (child, file, scope) {
         const unsigned tag = dwarf_file_tag(file, child);
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter)

@@ -40,7 +40,7 @@ struct solver {
     struct visit *visits; // By node.
     bool *pending; // By node: its block must run again. Most do not, and memchr() skips those.
     GPtrArray *tables;
-    GArray *late_names;
+    struct late_name *late_names; // By node.
     uint64_t steps;
     bool unresolved; // A jump may lead to any block, so no block trusts those before it.
 };
@@ -59,23 +59,13 @@ struct search {
     uint32_t *visitors;     // By node: one more than the last node that was searched from.
 };
 
-// Has an entry for each instruction.
-static GArray *late_names_create(uint32_t count)
-{
-    return g_array_set_size(g_array_new(false, true, sizeof(struct late_name)), count);
-}
-
-static void late_names_reset(GArray *names)
-{
-    memset(names->data, 0, names->len * sizeof(struct late_name));
-}
-
 // Takes note of an access whose pointer has no type.
-static void late_names_consider(GArray *names, const struct transfer *transfer, uint32_t node,
-                                const struct answer *answer, const struct state *state)
+static void late_names_consider(struct late_name *names, const struct transfer *transfer,
+                                uint32_t node, const struct answer *answer,
+                                const struct state *state)
 {
     const enum place base = transfer->graph->nodes[node].effect.memory.base;
-    struct late_name *name = &g_array_index(names, struct late_name, node);
+    struct late_name *name = &names[node];
     if ((answer->access.untyped == UNTYPED_POINTER || answer->access.untyped == UNTYPED_MISFIT) &&
         base < PLACE_REGISTERS && !name->found.type && state->registers[base].identity.factor == 1)
         name->wanted = state->registers[base].identity;
@@ -123,7 +113,8 @@ static const struct value *named_on_every_path(const struct search *search, uint
 }
 
 // Looks for their types among `namings`, which are in order. Returns whether it found any.
-static bool late_names_settle(GArray *names, const struct flow_graph *graph, const GArray *namings)
+static bool late_names_settle(struct late_name *names, const struct flow_graph *graph,
+                              const GArray *namings)
 {
     g_autofree uint32_t *first_naming = g_new(uint32_t, graph->count + 1),
                         *visitors = g_new0(uint32_t, graph->count);
@@ -135,7 +126,7 @@ static bool late_names_settle(GArray *names, const struct flow_graph *graph, con
     const struct search search = {graph, namings, first_naming, visitors};
     bool any = false;
     for (uint32_t node = 0; node < graph->count; node++) {
-        struct late_name *name = &g_array_index(names, struct late_name, node);
+        struct late_name *name = &names[node];
         const struct value *pointer =
             name->wanted.unknown ? named_on_every_path(&search, node, name->wanted.unknown) : NULL;
         if (pointer)
@@ -145,18 +136,6 @@ static bool late_names_settle(GArray *names, const struct flow_graph *graph, con
         any |= pointer != NULL;
     }
     return any;
-}
-
-// Gives an instruction's pointer the type that was found for it.
-static void late_names_apply(const GArray *names, const struct transfer *transfer, uint32_t node,
-                             struct state *state)
-{
-    const struct register_claim found = g_array_index(names, struct late_name, node).found;
-    if (found.type) {
-        const struct value claim = register_claim_value(found);
-        transfer_claim(transfer, node, transfer->graph->nodes[node].effect.memory.base, &claim,
-                       state);
-    }
 }
 
 // Returns whether `into` changed.
@@ -277,7 +256,10 @@ static bool run_block(struct solver *solver, uint32_t node, struct answer *answe
         const struct node *at = &transfer->graph->nodes[node];
         solver->visits[node].reached = true;
         transfer_seed(transfer, node, &state);
-        late_names_apply(solver->late_names, transfer, node, &state);
+        if (solver->late_names[node].found.type) {
+            const struct value claim = register_claim_value(solver->late_names[node].found);
+            transfer_claim(transfer, node, at->effect.memory.base, &claim, &state);
+        }
         if (answers) {
             answers[node] = answer_at(transfer, node, &state);
             late_names_consider(solver->late_names, transfer, node, &answers[node], &state);
@@ -374,7 +356,7 @@ static bool find_answers(struct solver *solver, struct answer *answers)
     }
     if (resolved || solver->unresolved)
         return late_names_settle(solver->late_names, graph, namings);
-    late_names_reset(solver->late_names);
+    memset(solver->late_names, 0, graph->count * sizeof *solver->late_names);
     return solver->unresolved = true;
 }
 
@@ -397,7 +379,7 @@ static struct answer *analyse(const struct function_info *function, const struct
                               places =
                                   intern_table_create_with_values(2, sizeof(struct frame_place));
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_destroy);
-    g_autoptr(GArray) late_names = late_names_create(graph->count);
+    g_autofree struct late_name *late_names = g_new0(struct late_name, graph->count);
     g_autofree struct visit *visits = g_new0(struct visit, graph->count);
     g_autofree bool *pending = g_new(bool, graph->count);
     struct solver solver = {

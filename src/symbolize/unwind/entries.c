@@ -3,8 +3,6 @@
 #include "symbolize/common/numbers.h"
 #include "symbolize/unwind/rule.h"
 
-#include <dwarf.h>
-
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0x70
 #define AUGMENTATION_MAX 16
@@ -43,22 +41,14 @@ uint64_t frame_take_address(const struct frame_section *section, struct cursor *
     }
 }
 
-static struct cursor take_block(struct cursor *cursor, uint64_t size)
-{
-    struct cursor block = cursor_over(cursor_take(cursor, size), (size_t)size);
-    block.overrun = cursor->overrun;
-    return block;
-}
-
 // What follows an entry's length. `id_size` is that of the first field there.
 static struct cursor body_at(const struct frame_section *section, uint64_t offset, size_t *id_size)
 {
     struct cursor cursor = cursor_over(section->span.bytes, section->span.size);
     cursor_take(&cursor, offset);
-    const uint32_t length = cursor_u32(&cursor);
-    const bool wide = length == LENGTH_IS_64_BIT;
-    *id_size = wide && section->is_debug ? sizeof(uint64_t) : sizeof(uint32_t);
-    return take_block(&cursor, wide ? cursor_u64(&cursor) : length);
+    const struct cursor body = take_unit(&cursor, id_size);
+    *id_size = section->is_debug ? *id_size : sizeof(uint32_t);
+    return body;
 }
 
 size_t frame_entry_next(const struct frame_section *section, size_t offset)

@@ -4,8 +4,6 @@
 #include "symbolize/common/numbers.h"
 #include "symbolize/unwind/entries.h"
 
-#include <dwarf.h>
-
 #define SECTION_SIZE_MAX (512 << 20)
 
 static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};

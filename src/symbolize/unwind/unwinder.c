@@ -4,8 +4,6 @@
 #include "base/order.h"
 #include "symbolize/common/numbers.h"
 
-#include <dwarf.h>
-
 #define CACHED_RULES_MAX 100000
 #define WORD 8
 #define FRAME_SIZE_MAX (8 << 20) // A frame pointer further up than this is some other number.
@@ -75,27 +73,14 @@ static uint64_t combine(struct evaluation *evaluation, uint8_t operation)
     }
 }
 
-// The constants come in pairs, unsigned and signed, of 1, 2, 4 and 8 bytes.
-static uint64_t take_constant(struct cursor *cursor, uint8_t operation)
-{
-    const unsigned index = (unsigned)operation - DW_OP_const1u, size = 1U << index / 2;
-    const uint64_t value = take_number(cursor, size), sign = UINT64_C(1) << (8 * size - 1);
-    return index % 2 ? (value ^ sign) - sign : value;
-}
-
 // Returns the value that the operation pushes.
 static uint64_t operate(struct evaluation *evaluation, uint8_t operation)
 {
     struct cursor *cursor = &evaluation->cursor;
     uint64_t value = 0;
+    if (take_constant(cursor, operation, &value))
+        return value;
     switch (operation) {
-    case DW_OP_lit0 ... DW_OP_lit31:
-        return (uint64_t)operation - DW_OP_lit0;
-    case DW_OP_const1u ... DW_OP_const8s:
-        return take_constant(cursor, operation);
-    case DW_OP_constu:
-    case DW_OP_consts:
-        return take_leb128(cursor, operation == DW_OP_consts);
     case DW_OP_breg0 ... DW_OP_breg31:
         evaluation->failed |=
             !unwind_state_register(evaluation->state, (uint64_t)operation - DW_OP_breg0, &value);
