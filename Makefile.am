@@ -138,11 +138,9 @@ libmemlens_a_SOURCES = \
 	src/query/data_keys.c src/query/data_keys.h \
 	src/query/filter.c src/query/filter.h \
 	src/query/function_names.c src/query/function_names.h \
-	src/query/key.c src/query/key.h \
+	src/query/key.h \
 	src/query/keys.c src/query/keys.h \
-	src/query/own_key.c src/query/own_key.h \
 	src/query/ranking.c src/query/ranking.h \
-	src/query/under.c src/query/under.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
 	src/record/code/live_code.c src/record/code/live_code.h \

@@ -63,6 +63,16 @@ DEFINE_CLEANUP(name_filter)
 bool name_filter_hides(struct name_filter *names, const struct cell *cell);
 void name_filter_expect(struct name_filter *names, const struct cell *cell);
 
+// The filter --under, for one thread. It remembers its answer for each site and each call chain.
+struct under;
+
+// The arguments outlive it.
+struct under *under_create(const struct filter *filter, const struct catalog *catalog);
+void under_destroy(struct under *under);
+
+// Whether a function of the filter is at the cell's site or anywhere in the chain.
+bool under_holds(struct under *under, const struct cell *cell, uint32_t chain);
+
 // As the options that give it, such as "--kernel --function schedule --op load". NULL if it lets
 // everything through. The names are the user's, and not escaped. The caller frees it.
 char *filter_describe(const struct filter *filter);

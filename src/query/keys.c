@@ -5,7 +5,6 @@
 // One line for each file of keys. Its table ends with a key that has no name.
 #define KEY_TABLES(TABLE)                                                                          \
     TABLE(code_keys)                                                                               \
-    TABLE(own_keys)                                                                                \
     TABLE(context_keys)                                                                            \
     TABLE(data_keys)
 

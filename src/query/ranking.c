@@ -3,7 +3,7 @@
 #include "base/names.h"
 #include "base/order.h"
 #include "query/accesses.h"
-#include "query/own_key.h"
+#include "query/code_keys.h"
 
 #include <math.h>
 

@@ -1,7 +1,6 @@
 #include "session/worker.h"
 
 #include "memlens/error.h"
-#include "query/under.h"
 #include "session/code_cache.h"
 
 // Samples of one profile for one collector, as a range of the arrays of struct deferred.

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "perfdata/shortfall.h"
 #include "process/allocations.h"
+#include "query/code_keys.h"
 #include "query/function_names.h"
-#include "query/own_key.h"
 #include "render/style.h"
 
 #include <inttypes.h>

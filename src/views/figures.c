@@ -2,7 +2,6 @@
 
 #include "aggregate/bins.h"
 #include "query/code_keys.h"
-#include "query/own_key.h"
 #include "render/histogram.h"
 #include "symbolize/source.h"
 #include "views/summary.h"

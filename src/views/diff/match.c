@@ -2,7 +2,7 @@
 
 #include "base/intern_table.h"
 #include "query/accesses.h"
-#include "query/own_key.h"
+#include "query/code_keys.h"
 #include "views/diff/heap_sites.h"
 #include "views/diff/shift.h"
 

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "query/accesses.h"
+#include "query/code_keys.h"
 #include "query/column.h"
-#include "query/own_key.h"
 #include "views/values.h"
 
 static const struct style plain = {0};

@@ -2,7 +2,7 @@
 
 #include "memlens/error.h"
 #include "query/accesses.h"
-#include "query/own_key.h"
+#include "query/code_keys.h"
 #include "render/style.h"
 #include "views/caveats.h"
 
