@@ -127,7 +127,6 @@ libmemlens_a_SOURCES = \
 	src/process/jit_image.c src/process/jit_image.h \
 	src/process/locator.c src/process/locator.h \
 	src/process/processes.c src/process/processes.h \
-	src/process/regions.c src/process/regions.h \
 	src/process/threads.c src/process/threads.h \
 	src/process/vma.c src/process/vma.h \
 	src/query/accesses.c src/query/accesses.h \

@@ -38,7 +38,6 @@ struct history *history_create(struct recording *recording, struct images *image
                                 images,
                                 threads,
                                 processes_create(images, vmas, vmas && has_allocations),
-                                regions_create(),
                                 PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                                 1};
     return history;
@@ -47,7 +46,6 @@ struct history *history_create(struct recording *recording, struct images *image
 void history_destroy(struct history *history)
 {
     processes_destroy(history->processes);
-    regions_destroy(history->regions);
     g_free(history);
 }
 
@@ -56,7 +54,6 @@ bool history_apply(struct history *history, const struct sideband *record, GErro
     pthread_rwlock_wrlock(&history->lock);
     history->generation++;
     threads_apply(history->threads, record);
-    regions_apply(history->regions, record);
     const bool done = processes_apply(history->processes, record, error);
     pthread_rwlock_unlock(&history->lock);
     return done;
@@ -65,7 +62,7 @@ bool history_apply(struct history *history, const struct sideband *record, GErro
 void history_mark(struct history *history, const struct mark *mark)
 {
     pthread_rwlock_wrlock(&history->lock);
-    regions_mark(history->regions, mark);
+    threads_mark(history->threads, mark);
     pthread_rwlock_unlock(&history->lock);
 }
 
@@ -73,7 +70,6 @@ void history_forget_before(struct history *history, uint64_t timestamp)
 {
     history->generation++;
     processes_forget_before(history->processes, timestamp);
-    regions_forget_before(history->regions, timestamp);
     threads_forget_before(history->threads, timestamp);
 }
 
@@ -230,7 +226,7 @@ const char *locator_region(struct locator *locator, const struct raw_sample *raw
 {
     struct history *history = locator->history;
     pthread_rwlock_rdlock(&history->lock);
-    const uint32_t region = regions_find(history->regions, raw->tid, raw->time);
+    const uint32_t region = threads_region(history->threads, raw->tid, raw->time);
     pthread_rwlock_unlock(&history->lock);
     return g_hash_table_lookup(history->recording->regions, GUINT_TO_POINTER(region));
 }

@@ -6,7 +6,6 @@
 
 #include "memlens/sample.h"
 #include "process/processes.h"
-#include "process/regions.h"
 #include "process/threads.h"
 
 #include <pthread.h>
@@ -19,7 +18,6 @@ struct history {
     struct images *images; // These two are shared by all recordings of a session.
     struct threads *threads;
     struct processes *processes;
-    struct regions *regions;
     pthread_rwlock_t lock;
     uint64_t generation; // It grows with each side-band record.
 };

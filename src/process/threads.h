@@ -1,4 +1,5 @@
-// The names of threads through time. A process has the name of its first thread.
+// Each thread's name, and the marked region that it was in, through time. A process has the name of
+// its first thread.
 #pragma once
 
 #include "perfdata/sideband.h"
@@ -15,6 +16,7 @@ void threads_reset(struct threads *threads);
 
 // Changes must come in order.
 void threads_apply(struct threads *threads, const struct sideband *sideband);
+void threads_mark(struct threads *threads, const struct mark *mark);
 
 void threads_forget_before(struct threads *threads, uint64_t timestamp);
 
@@ -29,3 +31,6 @@ struct thread_name threads_find(const struct threads *threads, uint32_t tid, uin
 
 // NULL for UNNAMED_THREAD.
 const char *threads_name(const struct threads *threads, uint32_t name_id);
+
+// A number of the recording's, or 0.
+uint32_t threads_region(const struct threads *threads, uint32_t tid, uint64_t time);
