@@ -16,7 +16,8 @@ struct line_access {
     uint64_t first_time, last_time;
     double cost; // Weighted.
 
-    // With these, touch_object() asks the allocation log, which most views never need to unpack.
+    // With these, line_access_object() asks the allocation log, which most views never need to
+    // read.
     struct locator *locator; // It also tells recordings apart.
     uint64_t time;
     uint8_t size;
