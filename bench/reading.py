@@ -17,6 +17,7 @@ VIEWS = {
     "timeline": (None, 70),
     "sharing": (None, 304),
 }
+NAMING_VIEWS = "flame", "report --by member", "export", "archive", "layout --top 0"
 
 
 def perf_report(data: Path, vmlinux: Path, *options: object) -> Command:
@@ -122,6 +123,27 @@ def symbols(scratch: Path, vmlinux: Path) -> None:
     for (top, target), ours in zip(targets.items(), usages):
         show(f"report --top {top}", ours.seconds, "llvm-symbolizer", llvm.seconds, target)
         show_memory(f"report --top {top}", ours, 400)
+
+
+def large_program(scratch: Path, binary: Path, debug_dir: Path) -> None:
+    """For a stripped program, such as Debian's ceph-osd, and its package's usr/lib/debug."""
+    build_id = output_of("readelf", "-n", binary).split("Build ID:")[1].split()[0]
+    debug = debug_dir / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    data, listing = scratch / "program.data", scratch / "addresses"
+    options = data, "--debug-dir", debug_dir, "-o", scratch / "output"
+    views: list[Command] = [[MEMLENS, *view.split(), *options] for view in NAMING_VIEWS]
+    usages = []
+    for count in 1000, 10000:
+        addresses = addresses_in(debug, count)
+        synthesize(binary, addresses, 100 * count, data)
+        listing.write_text("".join(f"{address:#x}\n" for address in addresses))
+        llvm, *ours = run_in_turn([["llvm-symbolizer", f"--obj={debug}"], *views], ROUNDS, listing)
+        for view, usage in zip(NAMING_VIEWS, ours):
+            what = f"{view}, {count:,} addresses ({usage.megabytes:.0f} MB)"
+            show(what, usage.seconds, "llvm-symbolizer", llvm.seconds, None)
+        usages.append(ours)
+    for view, few, many in zip(NAMING_VIEWS, *usages):
+        show(f"{view}, 10,000 addresses", many.seconds, "for 1,000", few.seconds, 10)
 
 
 def lines(scratch: Path) -> None:

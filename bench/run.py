@@ -4,6 +4,7 @@
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
        python3 bench/run.py kernel_types RECORDING VMLINUX
+       python3 bench/run.py large_program BINARY DEBUG_DIR
        python3 bench/run.py redis REDIS_SERVER
 
 Run scripts/demo first, which builds what this needs. docs/performance.md has the method.
@@ -32,6 +33,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     reading.stream,
     reading.servers,
     reading.symbols,
+    reading.large_program,
     perf_stacks.dwarf,
     reading.timer,
     growth.growth,

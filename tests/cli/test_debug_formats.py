@@ -4,7 +4,9 @@ The plain form's lines are checked against llvm-symbolizer, and its members agai
 the source.
 """
 
+import random
 import re
+import resource
 from collections import namedtuple
 
 from support.binaries import functions, llvm_frames, recording_of, row_frames
@@ -42,9 +44,9 @@ class Ledger(Case):
         }
         recording_of(self.dir / "app", self.addresses).write(self.dir / "memlens.data")
 
-    def places(self):
+    def places(self, **options):
         """What the report says, by symbol and offset."""
-        report = self.report("--by", "address,type,member")
+        report = self.report("--by", "address,type,member", **options)
         self.warnings = str(report["warnings"])
         return {
             self.addresses[int(row["address"], 16)]: Place(
@@ -106,6 +108,19 @@ DWOS = "main.dwo settle.dwo"
 DWP = f"llvm-dwp {DWOS} -o app.dwp; rm {DWOS}"
 DWZ = "cp app other; dwz -m common.debug -r app other"
 TYPE_UNITS = "-fdebug-types-section"
+# A unit of DWARF 4 that has only a root, with a DW_AT_const_value of 5 MB.
+LARGE_UNIT = """
+    .section .debug_abbrev
+1:  .byte 1, 0x11, 0, 0x1c, 0x04, 0, 0, 0
+    .section .debug_info
+    .long 3f - 2f
+2:  .short 4
+    .long 1b
+    .byte 8, 1
+    .long 5000000
+    .incbin "noise"
+3:  .section .note.GNU-stack
+"""
 COMMON = [
     "-gdwarf-2",
     "-gdwarf-4 -gdwarf64",
@@ -137,6 +152,23 @@ class Matrix(Ledger):
             f"-g; {DWZ} --dwarf-5",
         ]
         self.check_forms("gcc", COMMON + only)
+
+    def test_large_compressed_sections(self):
+        """The two helpers unpack these into one file in memory, unless `ulimit -f` forbids it."""
+
+        def limit_files():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+        self.build("gcc", "-g")
+        plain = self.checked_places()
+        (self.dir / "large.s").write_text(LARGE_UNIT)
+        (self.dir / "noise").write_bytes(random.Random(1).randbytes(10000) * 500)
+        for packing in "zlib", "zstd":
+            flags = f"-Wl,--build-id,--compress-debug-sections={packing}"
+            self.run_here(f"gcc {flags} main.o settle.o large.s -o app")
+            self.sample()
+            self.check_same(plain)
+            self.assertEqual(self.places(preexec_fn=limit_files), plain)
 
     def test_clang(self):
         only = ["-g -gsplit-dwarf=single", f"-g -gsplit-dwarf; {DWP}; {STRIP}"]

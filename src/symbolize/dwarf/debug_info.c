@@ -9,7 +9,7 @@
 
 #define ARANGES_VERSION 2
 #define ORIGIN_HOPS_MAX 8
-#define UNITS_BETWEEN_RELEASES 32
+#define UNITS_BETWEEN_RELEASES 16
 
 struct unit {
     uint64_t offset; // Of its header.
