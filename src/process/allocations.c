@@ -286,7 +286,10 @@ static bool add_payload(void *context, struct cursor bytes, uint64_t offset)
                                     ++allocations->payload_count};
     struct decoded_payload *decoded = allocations->decoded; // One buffer stays in the CPU's cache.
     decode(decoded, payload.number, bytes);
-    add_events(allocations, decoded->events, decoded->count, &payload);
+    // A real event takes more than a bit. Denser ones are copied, and so count towards the limit
+    // even if each process has few enough. Otherwise a small file could fill any memory.
+    add_events(allocations, decoded->events, decoded->count,
+               decoded->count / 8 < payload.size ? &payload : NULL);
     return decoded->count;
 }
 

@@ -188,6 +188,9 @@ static void start_workers(struct pipeline *pipeline)
             (request->shows_lines || by_line))
             resolver_warm_up(session->catalog.resolver, kernel, !by_line);
         prefer_huge_pages();
+        // Each process's allocations take the memory of an earlier one's, and not fresh pages.
+        if (recording_has_allocations(recording) && session->needs & NEEDS_VMAS)
+            mallopt(M_MMAP_THRESHOLD, 32 << 20);
     }
     if (session->needs & NEEDS_CALLCHAINS || pipeline_fields(request) & PERF_SAMPLE_CALLCHAIN)
         pipeline->shared.stacks =
