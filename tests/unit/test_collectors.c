@@ -201,6 +201,9 @@ TEST(vma_uses_count_misses_and_huge_pages_by_mapping)
         const struct pages both = vma_uses_pages(uses, memory, heap->name, NULL, false);
         CHECK_NUMBER(both.size, 4096);
         CU_ASSERT_DOUBLE_EQUAL(both.huge_share, huge / in_heaps, 1e-12);
+        // Another row of that name does not go through all the processes again.
+        g_hash_table_remove_all(uses->by_name);
+        CHECK_NUMBER(vma_uses_pages(uses, memory, heap->name, NULL, false).size, 4096);
         profile_destroy(profile);
     }
 }
