@@ -12,11 +12,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libdeflate.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define COMPRESS_ZSTD 2             // Newer than the elf.h that we build with.
+#define POPULATE_WRITE 23           // An madvise() of Linux 5.14.
 #define GNU_PACKED_HEADER 12        // "ZLIB", and the size in big-endian.
 #define GNU_PACKED_PREFIX ".zdebug" // How older tools name a compressed .debug section.
 #define PACKING_RATIO_MAX 2000
@@ -286,6 +288,26 @@ bool elf_file_claim_section(const struct elf_file *file, const char *name)
     return file->store < 0 || lock_in_store(file, elf_file_find(file, name), F_SETLK, F_WRLCK);
 }
 
+static void *populate(void *pages)
+{
+    const struct span *span = pages;
+    madvise(UNCONST(span->bytes), span->size, POPULATE_WRITE);
+    return NULL;
+}
+
+// Page faults would take a third of the time, so another thread runs ahead and takes them.
+static bool unpack_to_pages(struct stored_section stored, uint8_t *bytes)
+{
+    struct span pages = {bytes, (size_t)stored.size};
+    pthread_t thread;
+    const bool started = pthread_create(&thread, NULL, populate, &pages) == 0;
+    const bool done =
+        unpack_section(stored.is_zstd, stored.span.bytes, stored.span.size, bytes, pages.size);
+    if (started)
+        pthread_join(thread, NULL);
+    return done;
+}
+
 static GBytes *unpack_to_store(const struct elf_file *file, Elf_Scn *section,
                                struct stored_section stored)
 {
@@ -298,10 +320,9 @@ static GBytes *unpack_to_store(const struct elf_file *file, Elf_Scn *section,
             ? mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_SHARED, file->store, start)
             : MAP_FAILED;
     if (bytes != MAP_FAILED) {
-        bytes[size] = bytes[size] || unpack_section(stored.is_zstd, stored.span.bytes,
-                                                    stored.span.size, bytes, size);
-        mprotect(bytes, size + 1, PROT_READ);
+        bytes[size] = bytes[size] || unpack_to_pages(stored, bytes);
         madvise(bytes, size, MADV_DONTNEED); // It may be only the other process that reads them.
+        mprotect(bytes, size + 1, PROT_READ);
         elf_file_release_pages(file);
     }
     lock_in_store(file, section, F_SETLK, F_UNLCK);
