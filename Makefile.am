@@ -259,10 +259,8 @@ libmemlens_a_SOURCES = \
 	src/symbolize/types/flow_graph.c src/symbolize/types/flow_graph.h \
 	src/symbolize/types/function_info.h \
 	src/symbolize/types/image_facts.c src/symbolize/types/image_facts.h \
-	src/symbolize/types/member_name.c src/symbolize/types/member_name.h \
 	src/symbolize/types/member_path.c src/symbolize/types/member_path.h \
 	src/symbolize/types/seed_sets.c src/symbolize/types/seed_sets.h \
-	src/symbolize/types/state.c src/symbolize/types/state.h \
 	src/symbolize/types/transfer.c src/symbolize/types/transfer.h \
 	src/symbolize/types/type.c src/symbolize/types/type.h \
 	src/symbolize/types/value.c src/symbolize/types/value.h \

@@ -251,15 +251,10 @@ static struct variable archive_variable(const struct image_symbols *tables, uint
     return archived_image_variable(tables->archived, offset);
 }
 
-static struct member archive_member(const struct image_symbols *tables, uint64_t offset)
-{
-    return archived_image_member(tables->archived, offset);
-}
-
 // The resolver looks for code in an archive first, whichever the source is.
 static const struct name_source from_archive = {
-    true, archive_function, archive_frames, archive_address,  NULL,
-    NULL, archive_status,   NULL,           archive_variable, archive_member};
+    true, archive_function, archive_frames, archive_address, NULL,
+    NULL, archive_status,   NULL,           archive_variable};
 
 // Whether the user said where debug files are.
 static bool names_places(const struct symbol_options *options)

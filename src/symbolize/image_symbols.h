@@ -29,8 +29,6 @@ struct name_source {
     // After the first, any number of threads may call the second at once. The first may be NULL.
     void (*load_variables)(struct image_symbols *tables);
     struct variable (*variable)(const struct image_symbols *tables, uint64_t offset);
-    // NULL where members come from DWARF.
-    struct member (*member)(const struct image_symbols *tables, uint64_t offset);
 };
 
 struct image_symbols {

@@ -461,8 +461,8 @@ struct member resolver_member(struct resolver *resolver, struct site variable, u
     LOCK(resolver);
     const struct known_image *known = known_image_of(resolver, variable.image);
     note(resolver, (struct lookup){LOOKUP_MEMBER, variable, within});
-    if (known->symbols.source->member)
-        return known->symbols.source->member(&known->symbols, variable.offset + within);
+    if (known->symbols.archived && !known->symbols.dwarf)
+        return archived_image_member(known->symbols.archived, variable.offset + within);
     const struct member *member =
         wait_for(resolver, expect(resolver, QUERY_MEMBER, variable, within))->member;
     return member ? *member : (struct member){"", 0};

@@ -355,6 +355,17 @@ Dwarf_Die dwarf_file_step(struct dwarf_file *file, Dwarf_Die entry)
                : NULL;
 }
 
+void dwarf_file_list_children(struct dwarf_file *file, Dwarf_Die entry, GArray *offsets)
+{
+    uint64_t next = dwarf_file_offset(file, entry) - file->start;
+    while (file->skim && (next = skim_next(file->skim, next, !offsets->len)) &&
+           next != SKIM_DAMAGED)
+        g_array_append_vals(offsets, &(uint64_t){file->start + next}, 1);
+    for (Dwarf_Die child = file->skim ? NULL : dwarf_file_child(file, entry); child;
+         child = dwarf_file_step(file, child))
+        g_array_append_vals(offsets, &(uint64_t){dwarf_file_offset(file, child)}, 1);
+}
+
 unsigned dwarf_file_tag(struct dwarf_file *file, Dwarf_Die entry)
 {
     Dwarf_Half tag;

@@ -79,6 +79,9 @@ Dwarf_Die dwarf_file_unit_at(struct dwarf_file *file, uint64_t unit);
 Dwarf_Die dwarf_file_child(struct dwarf_file *file, Dwarf_Die entry);
 Dwarf_Die dwarf_file_step(struct dwarf_file *file, Dwarf_Die entry);
 
+// Fills an empty array with their offsets, as uint64_t.
+void dwarf_file_list_children(struct dwarf_file *file, Dwarf_Die entry, GArray *offsets);
+
 // These give 0 or NULL where there is none. Text lives as long as the file.
 unsigned dwarf_file_tag(struct dwarf_file *file, Dwarf_Die entry);
 uint64_t dwarf_file_offset(struct dwarf_file *file, Dwarf_Die entry);

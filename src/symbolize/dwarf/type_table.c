@@ -51,12 +51,8 @@ static uint64_t child_around(const struct type_table *table, struct entry_ref sc
     if (!*children) {
         *children = g_array_new(false, false, sizeof(uint64_t));
         g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, scope);
-        const bool has_scopes = entry && !dwarf_file_is_c(scope.file, entry);
-        for (Dwarf_Die child = has_scopes ? dwarf_file_child(scope.file, entry) : NULL; child;
-             child = dwarf_file_step(scope.file, child)) {
-            const uint64_t each = dwarf_file_offset(scope.file, child);
-            g_array_append_val(*children, each);
-        }
+        if (entry && !dwarf_file_is_c(scope.file, entry))
+            dwarf_file_list_children(scope.file, entry, *children);
     }
     const size_t count = count_up_to((*children)->data, sizeof offset, (*children)->len, offset);
     return count ? g_array_index(*children, uint64_t, count - 1) : 0;

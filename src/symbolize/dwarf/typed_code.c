@@ -4,7 +4,7 @@
 #include "symbolize/dwarf/type_table.h"
 #include "symbolize/dwarf/variables.h"
 #include "symbolize/types/analysis.h"
-#include "symbolize/types/member_name.h"
+#include "symbolize/types/member_path.h"
 
 #include <inttypes.h>
 

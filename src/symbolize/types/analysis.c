@@ -441,7 +441,7 @@ struct analysis *analysis_create(const struct function_info *function)
         g_autofree struct answer *answers = NULL;
         if (seed_sets_init(&seeds, &graph, function->seeds))
             answers = graph.count ? analyse(function, &graph, &seeds) : g_new0(struct answer, 1);
-        seed_sets_clear(&seeds);
+        g_ptr_array_unref(seeds.owned);
         if (answers)
             keep_answers(analysis, &graph, answers);
     }

@@ -1,6 +1,6 @@
 #include "symbolize/types/answer.h"
 
-#include "symbolize/types/member_name.h"
+#include "symbolize/types/member_path.h"
 
 #define CANARY_OFFSET 0x28
 #define LOOK_AHEAD 6

@@ -101,6 +101,7 @@ bool seed_sets_init(struct seed_sets *sets, const struct flow_graph *graph, cons
 {
     *sets = (struct seed_sets){g_new(const struct seed_set *, graph->count),
                                g_ptr_array_new_with_free_func(g_free)};
+    g_ptr_array_add(sets->owned, sets->by_node);
     g_autoptr(GArray) placed = place_seeds(graph, seeds),
                       active = g_array_new(false, false, sizeof(struct placed_seed));
     size_t entries = 0;
@@ -117,10 +118,4 @@ bool seed_sets_init(struct seed_sets *sets, const struct flow_graph *graph, cons
         entries += active->len;
     }
     return entries <= ENTRIES_MAX;
-}
-
-void seed_sets_clear(struct seed_sets *sets)
-{
-    g_free(sets->by_node);
-    g_ptr_array_unref(sets->owned);
 }

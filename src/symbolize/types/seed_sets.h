@@ -16,12 +16,11 @@ struct seed_set {
 
 struct seed_sets {
     const struct seed_set **by_node;
-    GPtrArray *owned;
+    GPtrArray *owned; // All their memory, which the caller frees.
 };
 
 // False if there are too many. `seeds` outlives the sets.
 bool seed_sets_init(struct seed_sets *sets, const struct flow_graph *graph, const GArray *seeds);
-void seed_sets_clear(struct seed_sets *sets);
 
 static inline struct value register_claim_value(struct register_claim claim)
 {

@@ -1,6 +1,6 @@
 #include "symbolize/types/transfer.h"
 
-#include "symbolize/types/member_name.h"
+#include "symbolize/types/member_path.h"
 
 #define WORD 8
 #define ESCAPED_SIZE 64         // Of an object on the stack that no variable describes.

@@ -3,7 +3,7 @@
 
 #include "base/intern_table.h"
 #include "symbolize/types/seed_sets.h"
-#include "symbolize/types/state.h"
+#include "symbolize/types/value.h"
 
 // At `node`, an unknown turned out to be this pointer.
 struct naming {
