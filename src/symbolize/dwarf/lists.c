@@ -111,8 +111,10 @@ static bool take_range(struct list *list, struct address_range *range)
         // Ranges have the same kinds of item as locations, but for the default one.
         kind += list->of_ranges && kind >= DW_LLE_default_location;
         if (kind == DW_LLE_default_location || kind > DW_LLE_start_length ||
-            (old && kind != DW_LLE_startx_endx && kind != DW_LLE_startx_length))
-            return cursor_take(bytes, UINT64_MAX);
+            (old && kind != DW_LLE_startx_endx && kind != DW_LLE_startx_length)) {
+            bytes->overrun = true;
+            break;
+        }
         const bool indexed = kind <= DW_LLE_startx_length, relative = kind == DW_LLE_offset_pair;
         range->low =
             relative ? list->base + take_leb128(bytes, false) : take_address(list, indexed);
