@@ -91,7 +91,7 @@ static json_t *json_of_inlined(const struct location *location)
 // Appends ":line", and the innermost inlined place, to `label`.
 static void describe_location(const struct location *location, GString *label, json_t *fields)
 {
-    const struct frame *inner = location ? &location->frames[location->depth - 1] : NULL;
+    const struct frame *inner = innermost_frame(location);
     fields_set_text(fields, "file", inner ? inner->file : NULL);
     fields_set_integer(fields, "line", inner, inner ? inner->line : 0);
     if (fields)
@@ -159,9 +159,8 @@ DESCRIBE(describe_address)
 
 OF_CELL(file_of)
 {
-    const struct location *location = key_location(catalog, cell);
-    return (struct key_value){
-        location ? key_intern(catalog, location->frames[location->depth - 1].file) : 0, 0};
+    const struct frame *frame = innermost_frame(key_location(catalog, cell));
+    return (struct key_value){frame ? key_intern(catalog, frame->file) : 0, 0};
 }
 
 DESCRIBE(describe_file)

@@ -10,6 +10,12 @@ char *key_describe_function(const struct function *function);
 char *key_describe_site(const struct catalog *catalog, struct site site, enum precision precision,
                         json_t *fields);
 
+// The frame that the instruction is in. NULL for no location.
+static inline const struct frame *innermost_frame(const struct location *location)
+{
+    return location ? &location->frames[location->depth - 1] : NULL;
+}
+
 // NULL also where the cell's address is not known well enough to have a line.
 const struct location *key_location(const struct catalog *catalog, const struct cell *cell);
 

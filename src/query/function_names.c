@@ -12,24 +12,15 @@
 #define SUGGESTIONS_MAX 3
 #define COMPARED_MAX 64 // Characters of a name that count towards its distance from another.
 
-static bool matches(char *const *patterns, const char *name)
-{
-    for (; *patterns; patterns++) {
-        if (glob_matches(*patterns, name))
-            return true;
-    }
-    return false;
-}
-
-// The same, or cut short before a parameter list or a suffix.
-static bool matches_stem(char *const *patterns, const char *name)
+// Whether it matches the name whole, or cut short before a parameter list or a suffix.
+static bool matches_stem(const char *pattern, const char *name)
 {
     for (const char *end = name; *end && (end = strpbrk(end + 1, "(."));) {
         g_autofree char *stem = g_strndup(name, (size_t)(end - name));
-        if (matches(patterns, stem))
+        if (glob_matches(pattern, stem))
             return true;
     }
-    return matches(patterns, name);
+    return glob_matches(pattern, name);
 }
 
 static char *bare_name(const char *name)
@@ -50,22 +41,18 @@ static const char *after_scope(const char *name)
     return NULL;
 }
 
-bool function_name_matches(char *const *patterns, const char *name)
+bool function_name_matches(const char *pattern, const char *name)
 {
-    if (matches_stem(patterns, name))
+    if (matches_stem(pattern, name))
         return true;
     if (!strpbrk(name, ":<. "))
         return false;
     g_autofree char *bare = bare_name(name);
     for (const char *rest = bare; rest; rest = after_scope(rest)) {
-        if (matches(patterns, rest))
+        if (glob_matches(pattern, rest))
             return true;
     }
-    for (; *patterns; patterns++) {
-        if (name_is_folded_to(name, *patterns))
-            return true;
-    }
-    return false;
+    return name_is_folded_to(name, pattern);
 }
 
 // A pattern may be a row's label. In "f:12 (list.h:40) (likely) on job.id" the end is only a
@@ -140,7 +127,7 @@ static bool is_at_place(const char *place, struct resolver *resolver, struct sit
     char *rest;
     if (location->frames[depth].line != g_ascii_strtoull(place + 1, &rest, 10))
         return false;
-    const struct frame *inner = &location->frames[location->depth - 1];
+    const struct frame *inner = innermost_frame(location);
     g_autofree char *file = g_path_get_basename(inner->file),
                     *inlined = g_strdup_printf(" (%s:%u)", file, inner->line);
     return !glob_matches(" (*:*)*", rest) || g_str_has_prefix(rest, inlined);
@@ -148,11 +135,9 @@ static bool is_at_place(const char *place, struct resolver *resolver, struct sit
 
 static enum verdict verdict_on(const struct pattern *pattern, const char *name)
 {
-    if (function_name_matches((char *[]){pattern->text, NULL}, name))
+    if (function_name_matches(pattern->text, name))
         return EVERYWHERE;
-    return pattern->function && function_name_matches((char *[]){pattern->function, NULL}, name)
-               ? AT_PLACE
-               : NOWHERE;
+    return pattern->function && function_name_matches(pattern->function, name) ? AT_PLACE : NOWHERE;
 }
 
 static bool frame_matches(struct pattern *pattern, const char *name, struct resolver *resolver,

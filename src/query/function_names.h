@@ -4,9 +4,9 @@
 #include "aggregate/cells.h"
 #include "symbolize/resolver.h"
 
-// Patterns may hold * and ?. One matches the whole name, the name as a table folds it, or the name
+// A pattern may hold * and ?. It matches the whole name, the name as a table folds it, or the name
 // without its arguments, its scopes or a suffix such as ".isra.0".
-bool function_name_matches(char *const *patterns, const char *name);
+bool function_name_matches(const char *pattern, const char *name);
 
 // Tests many sites against patterns, and matches each name only once. It is for one thread.
 struct function_matcher;

@@ -108,11 +108,9 @@ TEST(a_function_goes_by_any_of_its_names)
         {"part", "lookup.part.0", false},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        char *patterns[] = {g_strdup(cases[i].pattern), NULL};
-        CHECK_TEXT(function_name_matches(patterns, cases[i].name) == cases[i].matches
+        CHECK_TEXT(function_name_matches(cases[i].pattern, cases[i].name) == cases[i].matches
                        ? NULL
                        : cases[i].pattern,
                    NULL);
-        g_free(patterns[0]);
     }
 }
