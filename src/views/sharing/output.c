@@ -1,7 +1,6 @@
 #include "views/sharing/output.h"
 
 #include "base/order.h"
-
 #include "query/data_keys.h"
 #include "views/sharing/sharing.h"
 #include "views/summary.h"
@@ -12,9 +11,9 @@ static const char *kind_of(const struct contended_line *line)
     return line->truly ? "true" : "false";
 }
 
-static const char *thread_of(const struct catalog *catalog, const struct line_access *line_access)
+static const char *thread_of(const struct catalog *catalog, const struct line_access *access)
 {
-    return threads_name(catalog->threads, line_access->thread_name) ?: "[unknown]";
+    return threads_name(catalog->threads, access->thread_name) ?: "[unknown]";
 }
 
 static void take_count(struct grid *grid, uint32_t count)
@@ -44,21 +43,18 @@ static struct grid *grid_of_line(const struct catalog *catalog, const struct con
     g_ptr_array_sort(busiest, busier_first);
     g_ptr_array_set_size(busiest, (gint)MIN(busiest->len, ACCESSES_SHOWN_MAX));
     for (guint i = 0; i < line->line_accesses->len; i++) {
-        const struct line_access *line_access = line->line_accesses->pdata[i];
-        if (!g_ptr_array_find(busiest, line_access, NULL))
+        const struct line_access *access = line->line_accesses->pdata[i];
+        if (!g_ptr_array_find(busiest, access, NULL))
             continue;
-        grid_take_cell(grid,
-                       g_strdup_printf("+%u", (unsigned)(line_access->place.address % LINE_SIZE)));
-        grid_take_cell(grid,
-                       g_strdup(sharing_member(catalog, line_access)
-                                    ?: line_access_object(line_access, catalog->objects)->member));
-        grid_take_cell(
-            grid, g_strdup_printf("%s (%u)", thread_of(catalog, line_access), line_access->tid));
-        grid_take_cell(grid, sharing_source(catalog, line_access, NULL));
-        take_count(grid, line_access->samples - line_access->writes);
-        take_count(grid, line_access->writes);
+        grid_take_cell(grid, g_strdup_printf("+%u", (unsigned)(access->place.address % LINE_SIZE)));
+        grid_take_cell(grid, g_strdup(sharing_member(catalog, access)
+                                          ?: line_access_object(access, catalog->objects)->member));
+        grid_take_cell(grid, g_strdup_printf("%s (%u)", thread_of(catalog, access), access->tid));
+        grid_take_cell(grid, sharing_source(catalog, access, NULL));
+        take_count(grid, access->samples - access->writes);
+        take_count(grid, access->writes);
         if (hardware)
-            take_count(grid, line_access->hitm);
+            take_count(grid, access->hitm);
     }
     grid_fold_names(grid);
     return grid;
@@ -79,29 +75,26 @@ static void add_notes(bool hardware, const struct contention *contention, GPtrAr
 
 static json_t *json_of_offsets(const struct catalog *catalog, const struct contended_line *line)
 {
-    json_t *offsets = json_array(), *accesses = NULL;
+    json_t *offsets = json_array(), *offset = NULL;
+    struct line_access *const *all = (struct line_access *const *)line->line_accesses->pdata;
     for (guint i = 0; i < line->line_accesses->len; i++) {
-        const struct line_access *line_access = line->line_accesses->pdata[i];
-        const struct object *object = line_access_object(line_access, catalog->objects);
-        if (!i ||
-            line_access->place.address !=
-                ((const struct line_access *)line->line_accesses->pdata[i - 1])->place.address)
-            json_array_append_new(offsets, json_pack("{si so so so}", "offset",
-                                                     (int)(line_access->place.address % LINE_SIZE),
-                                                     "object", text_to_json(object->name), "member",
-                                                     text_to_json(object->member), "accesses",
-                                                     accesses = json_array()));
-        const char *member = sharing_member(catalog, line_access);
+        const struct line_access *access = all[i];
+        const struct object *object = line_access_object(access, catalog->objects);
+        if (!i || access->place.address != all[i - 1]->place.address) {
+            offset = json_pack("{si so so s[]}", "offset", (int)(access->place.address % LINE_SIZE),
+                               "object", text_to_json(object->name), "member",
+                               text_to_json(object->member), "accesses");
+            json_array_append_new(offsets, offset);
+        }
+        const char *member = sharing_member(catalog, access);
         if (member) // Another access to this offset may have had none.
-            fields_set(json_array_get(offsets, json_array_size(offsets) - 1), "member",
-                       text_to_json(member));
-        json_t *access =
-            json_pack("{so sI sI sI sI}", "thread", text_to_json(thread_of(catalog, line_access)),
-                      "tid", (json_int_t)line_access->tid, "reads",
-                      (json_int_t)(line_access->samples - line_access->writes), "writes",
-                      (json_int_t)line_access->writes, "hitm", (json_int_t)line_access->hitm);
-        g_free(sharing_source(catalog, line_access, access));
-        json_array_append_new(accesses, access);
+            fields_set_text(offset, "member", member);
+        json_t *fields = json_pack(
+            "{so sI sI sI sI}", "thread", text_to_json(thread_of(catalog, access)), "tid",
+            (json_int_t)access->tid, "reads", (json_int_t)(access->samples - access->writes),
+            "writes", (json_int_t)access->writes, "hitm", (json_int_t)access->hitm);
+        g_free(sharing_source(catalog, access, fields));
+        json_array_append_new(json_object_get(offset, "accesses"), fields);
     }
     return offsets;
 }

@@ -20,14 +20,14 @@ static void line_clear(void *line)
     g_ptr_array_unref(((struct contended_line *)line)->line_accesses);
 }
 
-static bool has_line(const struct line_access *line_access)
+static bool has_line(const struct line_access *access)
 {
-    return line_access->precision <= PRECISION_LINE;
+    return access->precision <= PRECISION_LINE;
 }
 
-static struct cell cell_of(const struct line_access *line_access)
+static struct cell cell_of(const struct line_access *access)
 {
-    return (struct cell){line_access->site, line_access->precision};
+    return (struct cell){access->site, access->precision};
 }
 
 static bool on_one_line(const struct catalog *catalog, const struct line_access *a,
@@ -45,15 +45,14 @@ static void fold_accesses(const struct catalog *catalog, struct contended_line *
     line->line_accesses = g_ptr_array_new_with_free_func(g_free);
     struct line_access *last = NULL;
     for (guint i = 0; i < all->len; i++) {
-        const struct line_access *line_access = all->pdata[i];
-        if (last && last->place.address == line_access->place.address &&
-            last->tid == line_access->tid && on_one_line(catalog, last, line_access)) {
-            last->samples += line_access->samples;
-            last->writes += line_access->writes;
-            last->hitm += line_access->hitm;
+        const struct line_access *access = all->pdata[i];
+        if (last && last->place.address == access->place.address && last->tid == access->tid &&
+            on_one_line(catalog, last, access)) {
+            last->samples += access->samples;
+            last->writes += access->writes;
+            last->hitm += access->hitm;
         } else {
-            g_ptr_array_add(line->line_accesses,
-                            last = g_memdup2(line_access, sizeof *line_access));
+            g_ptr_array_add(line->line_accesses, last = g_memdup2(access, sizeof *access));
         }
     }
 }
@@ -80,34 +79,33 @@ static bool any_overlap(GHashTable *threads, uint32_t least)
 
 // Keeps the accesses of the threads that count, and says whether they ran at once on different
 // CPUs.
-static bool keep_regulars(struct contended_line *line, struct line_access *const *line_accesses,
+static bool keep_regulars(struct contended_line *line, struct line_access *const *accesses,
                           size_t count, bool proven, bool has_cpus)
 {
     const uint32_t least = proven ? 1 : THREAD_SAMPLES_MIN;
     g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (size_t i = 0; i < count; i++) {
-        void *tid = GUINT_TO_POINTER(line_accesses[i]->tid);
-        if (!g_hash_table_contains(threads, tid))
-            g_hash_table_insert(threads, tid,
-                                g_memdup2(&(struct accessing_thread){.first_time = UINT64_MAX,
-                                                                     .first = line_accesses[i]},
-                                          sizeof(struct accessing_thread)));
+        void *tid = GUINT_TO_POINTER(accesses[i]->tid);
         struct accessing_thread *thread = g_hash_table_lookup(threads, tid);
-        thread->samples += line_accesses[i]->samples;
-        thread->first_time = MIN(thread->first_time, line_accesses[i]->first_time);
-        thread->last_time = MAX(thread->last_time, line_accesses[i]->last_time);
+        if (!thread) {
+            g_hash_table_insert(threads, tid, thread = g_new(struct accessing_thread, 1));
+            *thread = (struct accessing_thread){.first_time = UINT64_MAX, .first = accesses[i]};
+        }
+        thread->samples += accesses[i]->samples;
+        thread->first_time = MIN(thread->first_time, accesses[i]->first_time);
+        thread->last_time = MAX(thread->last_time, accesses[i]->last_time);
     }
     bool apart = !has_cpus;
     for (size_t i = 0; i < count; i++) {
         const struct accessing_thread *thread =
-            g_hash_table_lookup(threads, GUINT_TO_POINTER(line_accesses[i]->tid));
+            g_hash_table_lookup(threads, GUINT_TO_POINTER(accesses[i]->tid));
         if (thread->samples < least)
             continue;
-        g_ptr_array_add(line->line_accesses, line_accesses[i]);
-        line->threads += thread->first == line_accesses[i];
-        apart |= line_accesses[i]->many_cpus ||
-                 line_accesses[i]->cpu !=
-                     ((const struct line_access *)line->line_accesses->pdata[0])->cpu;
+        g_ptr_array_add(line->line_accesses, accesses[i]);
+        line->threads += thread->first == accesses[i];
+        apart |=
+            accesses[i]->many_cpus ||
+            accesses[i]->cpu != ((const struct line_access *)line->line_accesses->pdata[0])->cpu;
     }
     return apart && (proven || any_overlap(threads, least));
 }
@@ -125,18 +123,18 @@ static bool is_true_sharing(const struct contended_line *line)
     uint32_t overlapping = 0;
     for (unsigned pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < line->line_accesses->len; i++) {
-            const struct line_access *line_access = line->line_accesses->pdata[i];
-            const unsigned first = line_access->place.address % LINE_SIZE;
+            const struct line_access *access = line->line_accesses->pdata[i];
+            const unsigned first = access->place.address % LINE_SIZE;
             bool overlaps = false;
-            for (struct byte_use *byte = &bytes[first];
-                 byte < &bytes[MIN(first + line_access->size, LINE_SIZE)]; byte++) {
-                *byte = (struct byte_use){line_access->tid, true,
-                                          byte->by_many ||
-                                              (byte->used && byte->tid != line_access->tid),
-                                          byte->written || line_access->writes};
+            for (unsigned k = first; k < MIN(first + access->size, LINE_SIZE); k++) {
+                struct byte_use *byte = &bytes[k];
+                byte->by_many |= byte->used && byte->tid != access->tid;
+                byte->written |= access->writes > 0;
+                byte->used = true;
+                byte->tid = access->tid;
                 overlaps |= byte->by_many && byte->written;
             }
-            overlapping += pass && overlaps ? line_access->samples : 0;
+            overlapping += pass && overlaps ? access->samples : 0;
         }
     }
     return overlapping >= line->samples - overlapping;
@@ -144,24 +142,24 @@ static bool is_true_sharing(const struct contended_line *line)
 
 // `total` is the weighted cost of all profiles.
 static void judge_line(const struct profile *profile, double total,
-                       struct line_access *const *line_accesses, size_t count, GArray *lines)
+                       struct line_access *const *accesses, size_t count, GArray *lines)
 {
     uint32_t hitm = 0;
     bool written = false;
     for (size_t i = 0; i < count; i++)
-        hitm += line_accesses[i]->hitm;
+        hitm += accesses[i]->hitm;
     struct contended_line line = {
-        {line_accesses[0]->place.space, line_accesses[0]->place.address / LINE_SIZE * LINE_SIZE},
+        {accesses[0]->place.space, accesses[0]->place.address / LINE_SIZE * LINE_SIZE},
         .line_accesses = g_ptr_array_new()};
-    const bool apart = keep_regulars(&line, line_accesses, count, hitm >= HITM_MIN,
+    const bool apart = keep_regulars(&line, accesses, count, hitm >= HITM_MIN,
                                      profile_event(profile)->attr.sample_type & PERF_SAMPLE_CPU);
     for (guint i = 0; i < line.line_accesses->len; i++) {
-        const struct line_access *line_access = line.line_accesses->pdata[i];
-        line.samples += line_access->samples;
-        line.hitm += line_access->hitm;
-        line.store_misses += line_access->store_misses;
-        line.share += total > 0 ? line_access->cost / total : 0;
-        written |= line_access->writes > 0;
+        const struct line_access *access = line.line_accesses->pdata[i];
+        line.samples += access->samples;
+        line.hitm += access->hitm;
+        line.store_misses += access->store_misses;
+        line.share += total > 0 ? access->cost / total : 0;
+        written |= access->writes > 0;
     }
     // Where the hardware would tell, a line that never misses is not contended.
     const bool misses =
@@ -195,10 +193,9 @@ void sharing_prepare(struct session_request *request)
 void sharing_expect_members(const struct catalog *catalog, const GArray *lines)
 {
     for (guint i = 0; i < lines->len; i++) {
-        const GPtrArray *line_accesses =
-            g_array_index(lines, struct contended_line, i).line_accesses;
-        for (guint k = 0; k < line_accesses->len; k++) {
-            const struct cell cell = cell_of(line_accesses->pdata[k]);
+        const GPtrArray *accesses = g_array_index(lines, struct contended_line, i).line_accesses;
+        for (guint k = 0; k < accesses->len; k++) {
+            const struct cell cell = cell_of(accesses->pdata[k]);
             cell_expect_access(catalog->resolver, &cell);
         }
     }
@@ -208,11 +205,11 @@ static bool line_matches(const struct catalog *catalog, const struct contended_l
                          const struct filter *filter, struct name_filter *names)
 {
     for (guint i = 0; i < line->line_accesses->len; i++) {
-        const struct line_access *line_access = line->line_accesses->pdata[i];
-        const struct cell cell = cell_of(line_access);
+        const struct line_access *access = line->line_accesses->pdata[i];
+        const struct cell cell = cell_of(access);
         if (!name_filter_hides(names, &cell) &&
             (!filter->objects ||
-             filter_matches_object(filter, line_access_object(line_access, catalog->objects))))
+             filter_matches_object(filter, line_access_object(access, catalog->objects))))
             return true;
     }
     return false;
@@ -232,15 +229,15 @@ GArray *sharing_find(const struct session *session, enum sharing_order order, un
     GArray *lines = g_array_new(false, false, sizeof(struct contended_line));
     g_array_set_clear_func(lines, line_clear);
     g_autoptr(name_filter_t) names = name_filter_create(filter, catalog->resolver, false);
-    struct line_access *const *line_accesses = (struct line_access *const *)sorted->pdata;
+    struct line_access *const *accesses = (struct line_access *const *)sorted->pdata;
     for (size_t first = 0, end = 0; first < sorted->len; first = end) {
-        while (end < sorted->len && line_accesses[end]->locator == line_accesses[first]->locator &&
-               line_accesses[end]->place.space == line_accesses[first]->place.space &&
-               line_accesses[end]->place.address / LINE_SIZE ==
-                   line_accesses[first]->place.address / LINE_SIZE)
+        while (end < sorted->len && accesses[end]->locator == accesses[first]->locator &&
+               accesses[end]->place.space == accesses[first]->place.space &&
+               accesses[end]->place.address / LINE_SIZE ==
+                   accesses[first]->place.address / LINE_SIZE)
             end++;
         if (end - first > 1)
-            judge_line(profiles->pdata[0], total, line_accesses + first, end - first, lines);
+            judge_line(profiles->pdata[0], total, accesses + first, end - first, lines);
     }
     if (filter->types)
         sharing_expect_members(catalog, lines);
@@ -255,26 +252,26 @@ GArray *sharing_find(const struct session *session, enum sharing_order order, un
     return lines;
 }
 
-const char *sharing_member(const struct catalog *catalog, const struct line_access *line_access)
+const char *sharing_member(const struct catalog *catalog, const struct line_access *access)
 {
-    const struct cell cell = cell_of(line_access);
+    const struct cell cell = cell_of(access);
     return access_member(cell_access(catalog->resolver, &cell),
-                         line_access_object(line_access, catalog->objects));
+                         line_access_object(access, catalog->objects));
 }
 
 char *sharing_members(const struct catalog *catalog, const struct contended_line *line)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < line->line_accesses->len; i++) {
-        const struct line_access *line_access = line->line_accesses->pdata[i];
-        const struct object *object = line_access_object(line_access, catalog->objects);
-        const char *member = sharing_member(catalog, line_access);
+        const struct line_access *access = line->line_accesses->pdata[i];
+        const struct object *object = line_access_object(access, catalog->objects);
+        const char *member = sharing_member(catalog, access);
         // The offset tells apart the same member of neighbouring objects.
         if (g_str_equal(object->kind, "global"))
             sentences_add(names, "%s", member);
         else
             sentences_add(names, "%s%s%s, offset %u", member ?: "", member ? " in " : "",
-                          object->name, (unsigned)(line_access->place.address % LINE_SIZE));
+                          object->name, (unsigned)(access->place.address % LINE_SIZE));
     }
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < MIN(names->len, MEMBERS_NAMED_MAX); i++)
@@ -290,10 +287,9 @@ void sharing_ask(const struct session *session)
         g_free(sharing_members(&session->catalog, &g_array_index(lines, struct contended_line, i)));
 }
 
-char *sharing_source(const struct catalog *catalog, const struct line_access *line_access,
+char *sharing_source(const struct catalog *catalog, const struct line_access *access,
                      json_t *fields)
 {
-    return key_describe_site(catalog, line_access->site,
-                             has_line(line_access) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION,
-                             fields);
+    return key_describe_site(catalog, access->site,
+                             has_line(access) ? PRECISION_INSTRUCTION : PRECISION_FUNCTION, fields);
 }

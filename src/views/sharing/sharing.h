@@ -33,11 +33,11 @@ void sharing_ask(const struct session *session);
 void sharing_expect_members(const struct catalog *catalog, const GArray *lines);
 
 // The member that an access uses. NULL if only its object is known.
-const char *sharing_member(const struct catalog *catalog, const struct line_access *line_access);
+const char *sharing_member(const struct catalog *catalog, const struct line_access *access);
 
 // The members that a line's threads use, such as "a.x and a.y". The caller frees it.
 char *sharing_members(const struct catalog *catalog, const struct contended_line *line);
 
 // "function:line", or as much as is known. The caller frees it.
-char *sharing_source(const struct catalog *catalog, const struct line_access *line_access,
+char *sharing_source(const struct catalog *catalog, const struct line_access *access,
                      json_t *fields);
