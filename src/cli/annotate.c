@@ -18,9 +18,8 @@ static bool show_annotations(struct table_options *options, const char *function
     if (!session)
         return false;
     caveats_add_one_pmu(session, warnings);
-    g_autoptr(GPtrArray) annotations =
-        annotations_create(session, session->profiles->pdata[0], options->top);
     const struct profile *profile = session->profiles->pdata[0];
+    g_autoptr(GPtrArray) annotations = annotations_create(session, profile, options->top);
     if (!annotations->len) {
         g_autofree char *missing =
             function_has_samples(function, session->catalog.resolver, profile->cells, true)

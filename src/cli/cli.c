@@ -116,9 +116,9 @@ static void lower_keywords(const GOptionEntry *entry)
         lower_case(*each);
 }
 
-// GLib's own --help would show only one group.
-static bool parse_groups(GOptionContext *context, int *argc, char ***argv, GError **error)
+bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
 {
+    // GLib's own --help would show only one group.
     const GOptionEntry help[] = {{"help", 'h', G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK,
                                   (void *)show_help, "Show this help", NULL},
                                  {"help-all", '?', G_OPTION_FLAG_NO_ARG | G_OPTION_FLAG_HIDDEN,
@@ -140,12 +140,7 @@ static bool parse_groups(GOptionContext *context, int *argc, char ***argv, GErro
             lower_keywords(&g_array_index(entries, GOptionEntry, k));
     }
     g_dataset_destroy(context);
-    return parsed;
-}
-
-bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
-{
-    if (!parse_groups(context, argc, argv, error))
+    if (!parsed)
         return false;
     (*argv)[*argc] = NULL;
     const int skipped = *argc > 1 && g_str_equal((*argv)[1], "--") ? 2 : 1;

@@ -57,8 +57,11 @@ static bool show_layouts(struct table_options *options, char *const *operands, c
         footprints_estimate(collections_result(&profile->collections, &footprint_collector));
     g_autoptr(GPtrArray) proposals =
         g_ptr_array_new_with_free_func((GDestroyNotify)proposal_destroy);
-    const struct layout_view view = {
-        {session->catalog.resolver, profile, contended, footprints}, usages, proposals, warnings};
+    const struct layout_view view = {{session->catalog.resolver, profile, contended, footprints},
+                                     usages,
+                                     chosen,
+                                     proposals,
+                                     warnings};
     for (guint i = 0; i < chosen->len; i++)
         g_ptr_array_add(proposals, proposal_create(&view.evidence, chosen->pdata[i]));
     layout_write(table_options_output(options), session, &view);

@@ -44,8 +44,7 @@ struct measure {
     bool additive; // A row's value is the sum of its cells' values.
     unsigned argument;
     // `profile` is the one that measures it. `row` has the row's tallies in all profiles, and
-    // `tally`
-    // is the one in `profile`.
+    // `tally` is the one in `profile`.
     double (*value)(struct column column, const struct profile *profile, const struct tally *row,
                     const struct tally *tally);
     // The profile that it reads, where the recording has that one. Otherwise it reads the samples.

@@ -14,13 +14,6 @@ static void add_element(GString *out, const char *tag, const char *text)
     g_string_append_printf(out, "<%s>%s</%.*s>", tag, escaped, (int)strcspn(tag, " "), tag);
 }
 
-// A table squeezes a cell as far as it can, but not an element inside one that has a width.
-static void add_label(GString *out, const char *text)
-{
-    add_element(g_string_append(out, "<td class=\"label\">"), "div", text);
-    g_string_append(out, "</td>");
-}
-
 static void add_grid(GString *out, const struct grid *grid, const char *class)
 {
     g_assert(grid->count);
@@ -40,10 +33,13 @@ static void add_grid(GString *out, const struct grid *grid, const char *class)
         g_autofree char *tag =
             isfinite(value) ? g_strdup_printf("td data-value=\"%.15g\"", value) : NULL;
         g_string_append(out, i % grid->count ? "" : "<tr>");
-        if (!tag && grid->columns[i % grid->count].label)
-            add_label(out, grid->cells->pdata[i]);
-        else
+        if (!tag && grid->columns[i % grid->count].label) {
+            // A table squeezes a cell as far as it can, but not an element in it that has a width.
+            add_element(g_string_append(out, "<td class=\"label\">"), "div", grid->cells->pdata[i]);
+            g_string_append(out, "</td>");
+        } else {
             add_element(out, tag ?: "td", grid->cells->pdata[i]);
+        }
         g_string_append(out, (i + 1) % grid->count ? "" : "</tr>\n");
     }
     g_string_append(out, "</tbody></table></div>\n");

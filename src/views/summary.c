@@ -8,14 +8,12 @@
 
 #define RATE_WITH_INTERVAL "Miss %\n(95% CI)"
 
-static void add_part(GString *text, const char *separator, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
-
-static void add_part(GString *text, const char *separator, const char *format, ...)
+// Appends to a list whose parts have commas between them.
+G_GNUC_PRINTF(2, 3) static void add_part(GString *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_string_append(text, text->len ? separator : "");
+    g_string_append(text, text->len ? ", " : "");
     g_string_append_vprintf(text, format, arguments);
     va_end(arguments);
 }
@@ -23,7 +21,7 @@ static void add_part(GString *text, const char *separator, const char *format, .
 static void add_count(GString *text, uint64_t count, const char *what)
 {
     g_autofree char *number = style_count(count);
-    add_part(text, ", ", "%s %s", number, what);
+    add_part(text, "%s %s", number, what);
 }
 
 GString *summary_machine(const struct machine *machine)
@@ -32,9 +30,9 @@ GString *summary_machine(const struct machine *machine)
     if (machine->cpus)
         add_count(text, machine->cpus, machine->cpus == 1 ? "CPU" : "CPUs");
     if (machine->release)
-        add_part(text, ", ", "Linux %s", machine->release);
+        add_part(text, "Linux %s", machine->release);
     if (machine->host)
-        add_part(text, ", ", "host %s", machine->host);
+        add_part(text, "host %s", machine->host);
     return text->len ? text : g_string_append(text, "not recorded");
 }
 
@@ -44,9 +42,9 @@ static GString *describe_event(const struct profile *profile, guint index)
     GString *text = g_string_new(event->name);
     g_autofree char *period = style_count(event->attr.sample_period);
     if (event->attr.freq)
-        add_part(text, ", ", "period varies (%s Hz)", period);
+        add_part(text, "period varies (%s Hz)", period);
     else
-        add_part(text, ", ", "period %s %s", period, (const char *)profile->units->pdata[index]);
+        add_part(text, "period %s %s", period, (const char *)profile->units->pdata[index]);
     return text;
 }
 
@@ -55,16 +53,16 @@ GString *summary_threshold(const struct profile *profile)
     const struct traits *traits = &profile->traits;
     GString *text = g_string_new(NULL);
     if (traits->threshold)
-        add_part(text, ", ", "loads slower than %u cycles", traits->threshold);
+        add_part(text, "loads slower than %u cycles", traits->threshold);
     if (traits->threshold && traits_are_converted(traits))
         g_string_append_printf(text, " (%.0f ns)", traits_from_cycles(traits, traits->threshold));
     if (profile_timed(profile))
-        add_part(text, ", ", "loads were timed alone, and one over %u ns is a miss",
+        add_part(text, "loads were timed alone, and one over %u ns is a miss",
                  profile_timed(profile)->traits.miss_threshold);
     if (traits->l3_miss_only)
-        add_part(text, ", ", "L3 misses only");
+        add_part(text, "L3 misses only");
     if (traits->streaming_stores_only)
-        add_part(text, ", ", "streaming stores only");
+        add_part(text, "streaming stores only");
     return text->len || !traits->samples_operations ? text : g_string_append(text, "none");
 }
 
@@ -81,11 +79,11 @@ static GString *describe_samples(const struct recording *recording, const struct
         add_count(text, recording->throttles,
                   recording->throttles == 1 ? "time throttled" : "times throttled");
     if (caveats_too_few(profile))
-        add_part(text, ", ", "too few for firm figures");
+        add_part(text, "too few for firm figures");
     if (tlb_census_erased(profile, NULL) > 0)
-        add_part(text, ", ", "TLB fields erased by the kernel");
+        add_part(text, "TLB fields erased by the kernel");
     if (!recording->complete)
-        add_part(text, ", ", "recording incomplete");
+        add_part(text, "recording incomplete");
     return text;
 }
 
@@ -130,14 +128,14 @@ static GString *describe_averages(const double averages[AVERAGE_COUNT], const st
     GString *text = g_string_new(NULL);
     if (!isnan(averages[AVERAGE_L1_MISS_RATE])) {
         g_autofree char *rate = style_percent(averages[AVERAGE_L1_MISS_RATE]);
-        add_part(text, ", ", "%s of all loads missed L1", rate);
+        add_part(text, "%s of all loads missed L1", rate);
     }
     if (!isnan(averages[AVERAGE_WALK_CYCLES]))
-        add_part(text, ", ", "%.1f %s per page walk",
+        add_part(text, "%.1f %s per page walk",
                  traits_from_cycles(traits, averages[AVERAGE_WALK_CYCLES]),
                  traits_latency_unit(traits));
     if (!isnan(averages[AVERAGE_MISSES_IN_FLIGHT]))
-        add_part(text, ", ", "%.1f L1 misses in flight", averages[AVERAGE_MISSES_IN_FLIGHT]);
+        add_part(text, "%.1f L1 misses in flight", averages[AVERAGE_MISSES_IN_FLIGHT]);
     return text->len ? g_string_append(text, " (whole-run averages, counted and not sampled)")
                      : text;
 }

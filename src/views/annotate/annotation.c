@@ -65,7 +65,7 @@ static void list_code(struct annotation *annotation, struct resolver *resolver, 
 }
 
 static void add_cell(struct annotation *annotation, struct resolver *resolver,
-                     const struct cell *cell, GHashTable *most)
+                     const struct cell *cell)
 {
     const struct annotated_instruction key = {
         .offset = cell->site.offset - annotation->function->offset, .level = LEVEL_UNKNOWN};
@@ -84,11 +84,10 @@ static void add_cell(struct annotation *annotation, struct resolver *resolver,
     if (precision_has_access(cell->precision))
         instruction->access = cell_access(resolver, cell);
     instruction->likely += cell->precision == PRECISION_LIKELY ? cell->tally.sums.samples : 0;
-    const struct cell *leader = g_hash_table_lookup(most, &cell->site.offset);
-    if (!leader || cell->tally.sums.cost > leader->tally.sums.cost ||
-        (cell->tally.sums.cost == leader->tally.sums.cost &&
-         cell->tally.sums.weight > leader->tally.sums.weight)) {
-        g_hash_table_insert(most, UNCONST(&cell->site.offset), UNCONST(cell));
+    const struct sums *own = &cell->tally.sums,
+                      *most = instruction->costliest ? &instruction->costliest->tally.sums : NULL;
+    if (!most || (ORDER(own->cost, most->cost) ?: ORDER(own->weight, most->weight)) > 0) {
+        instruction->costliest = cell;
         instruction->level = cell->level;
     }
 }
@@ -104,7 +103,6 @@ struct annotation *annotation_create(const struct view_input *input, struct site
     g_array_set_clear_func(annotation->instructions, instruction_clear);
     g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
     g_array_append_val(offsets, site.offset);
-    g_autoptr(GHashTable) most = g_hash_table_new(g_int64_hash, g_int64_equal);
     g_autoptr(GPtrArray) cells = g_ptr_array_new();
     for (uint32_t i = 0, count = profile_cell_count(profile); i < count; i++) {
         const struct cell *cell = profile_cell_at(profile, i);
@@ -121,7 +119,7 @@ struct annotation *annotation_create(const struct view_input *input, struct site
     }
     list_code(annotation, resolver, input->recording->machine.arch, site.image, offsets);
     for (guint i = 0; i < cells->len; i++)
-        add_cell(annotation, resolver, cells->pdata[i], most);
+        add_cell(annotation, resolver, cells->pdata[i]);
     for (unsigned pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < annotation->instructions->len; i++) {
             struct annotated_instruction *each =

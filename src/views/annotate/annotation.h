@@ -9,8 +9,9 @@ struct annotated_instruction {
     const struct location *location;
     const struct typed_access *access; // NULL unless samples tell that it made an access.
     struct part part;
-    enum level level; // The memory level that served most of its cost.
-    uint32_t likely;  // Of its samples, those with PRECISION_LIKELY.
+    const struct cell *costliest; // NULL if it has no samples.
+    enum level level;             // The memory level that served most of its cost.
+    uint32_t likely;              // Of its samples, those with PRECISION_LIKELY.
 };
 
 struct annotation {

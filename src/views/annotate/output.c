@@ -17,12 +17,6 @@ static const struct annotated_instruction *instruction_at(const struct annotatio
     return &g_array_index(annotation->instructions, struct annotated_instruction, index);
 }
 
-static const struct frame *frame_of(const struct annotated_instruction *instruction)
-{
-    return instruction->location ? &instruction->location->frames[instruction->location->depth - 1]
-                                 : NULL;
-}
-
 static bool has_figures(const struct tally *tally)
 {
     return tally->sums.samples || tally_joined(tally, PROFILE_TIMED)->sums.samples;
@@ -82,7 +76,7 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
     const struct frame *last = NULL;
     for (guint i = 0; i < annotation->instructions->len; i++) {
         const struct annotated_instruction *instruction = instruction_at(annotation, i);
-        const struct frame *frame = frame_of(instruction);
+        const struct frame *frame = innermost_frame(instruction->location);
         if (!is_shown(annotation, i)) {
             if (!i || is_shown(annotation, i - 1))
                 grid_take_remark(listing.grid, g_strdup("  ..."));
@@ -122,23 +116,23 @@ static json_t *json_of_annotations(const GPtrArray *annotations, const struct pr
         json_t *rows = json_array();
         for (guint k = 0; k < annotation->instructions->len; k++) {
             const struct annotated_instruction *each = instruction_at(annotation, k);
-            const struct frame *frame = frame_of(each);
+            const struct frame *frame = innermost_frame(each->location);
             const struct typed_access *access = each->access ?: &(const struct typed_access){0};
-            json_array_append_new(
-                rows,
-                json_with_figures(
-                    json_pack(
-                        "{sI so so so so ss? sI so so ss?}", "offset", (json_int_t)each->offset,
-                        "instruction", text_to_json(each->text), "file",
-                        text_to_json(frame ? frame->file : NULL), "line",
-                        frame ? json_integer(frame->line) : json_null(), "source",
-                        text_to_json(frame ? source_files_line(sources, frame->file, frame->line)
-                                           : NULL),
-                        "level", each->level == LEVEL_UNKNOWN ? NULL : level_names[each->level],
-                        "likely_samples", (json_int_t)each->likely, "type",
-                        text_to_json(access->type), "member", text_to_json(access->member),
-                        "untyped", access_untyped_word(access)),
-                    profile, &each->part.tally));
+            const char *source =
+                frame ? source_files_line(sources, frame->file, frame->line) : NULL;
+            json_t *row = json_object();
+            fields_set(row, "offset", json_integer((json_int_t)each->offset));
+            fields_set_text(row, "instruction", each->text);
+            fields_set_text(row, "file", frame ? frame->file : NULL);
+            fields_set_integer(row, "line", frame, frame ? frame->line : 0);
+            fields_set_text(row, "source", source);
+            fields_set_text(row, "level",
+                            each->level == LEVEL_UNKNOWN ? NULL : level_names[each->level]);
+            fields_set(row, "likely_samples", json_count(each->likely));
+            fields_set_text(row, "type", access->type);
+            fields_set_text(row, "member", access->member);
+            fields_set_text(row, "untyped", access_untyped_word(access));
+            json_array_append_new(rows, json_with_figures(row, profile, &each->part.tally));
         }
         json_array_append_new(
             functions,
@@ -198,7 +192,7 @@ void annotation_check_sources(const struct annotation *annotation, struct resolv
         }
     }
     for (guint i = 0; i < annotation->instructions->len; i++) {
-        const struct frame *frame = frame_of(instruction_at(annotation, i));
+        const struct frame *frame = innermost_frame(instruction_at(annotation, i)->location);
         void *match;
         if (frame && g_hash_table_steal_extended(worst, frame->file, NULL, &match)) {
             g_autofree char *warning = source_warning(frame->file, GPOINTER_TO_UINT(match));

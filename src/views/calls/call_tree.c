@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "base/order.h"
 #include "memlens/error.h"
+#include "query/code_keys.h"
 #include "views/caveats.h"
 #include "views/input.h"
 
@@ -15,8 +16,8 @@
 struct label {
     const char *name, *image;
     bool inlined;
-    struct call_line
-        call; // While the tree is built, a function has a node for each line that calls it.
+    // While the tree is built, a function has a node for each line that calls it.
+    struct call_line call;
 };
 
 struct builder {
@@ -139,7 +140,7 @@ static struct call_line last_call(const struct builder *builder, uint32_t path)
         path && builder->tree->request.call_lines
             ? resolver_location(catalog->resolver, callchains_site(catalog->callchains, path))
             : NULL;
-    return call_at(builder, location ? &location->frames[location->depth - 1] : NULL);
+    return call_at(builder, innermost_frame(location));
 }
 
 static uint32_t enter_path(struct builder *builder, uint32_t path);

@@ -45,18 +45,22 @@ static char *lines_of_calls(const struct call_node *node)
     return g_string_free(text, false);
 }
 
+static GPtrArray *shown_children(const struct call_tree *tree, const struct call_node *node)
+{
+    GPtrArray *shown = g_ptr_array_new();
+    for (guint i = 0; node->children && i < node->children->len; i++) {
+        if (call_tree_shows(tree, node->children->pdata[i]))
+            g_ptr_array_add(shown, node->children->pdata[i]);
+    }
+    return shown;
+}
+
 // The next link of a chain: the only child that shows, if it has about the node's cost. Else NULL.
 static const struct call_node *next_in_chain(const struct call_tree *tree,
                                              const struct call_node *node)
 {
-    const struct call_node *next = NULL;
-    for (guint i = 0; node->children && i < node->children->len; i++) {
-        if (!call_tree_shows(tree, node->children->pdata[i]))
-            continue;
-        if (next)
-            return NULL;
-        next = node->children->pdata[i];
-    }
+    g_autoptr(GPtrArray) shown = shown_children(tree, node);
+    const struct call_node *next = shown->len == 1 ? shown->pdata[0] : NULL;
     return next && call_tree_is_small(tree, node->total[AFTER] - next->total[AFTER]) ? next : NULL;
 }
 
@@ -84,11 +88,7 @@ static void add_rows(struct grid *grid, const struct call_tree *tree,
     if (tree->request.top && chain == CHAIN_END_ROWS)
         parent = skip_chain(grid, tree, parent, indent);
     const bool ascii = grid->style->ascii, top = parent == tree->root;
-    g_autoptr(GPtrArray) shown = g_ptr_array_new();
-    for (guint i = 0; parent->children && i < parent->children->len; i++) {
-        if (call_tree_shows(tree, parent->children->pdata[i]))
-            g_ptr_array_add(shown, parent->children->pdata[i]);
-    }
+    g_autoptr(GPtrArray) shown = shown_children(tree, parent);
     for (guint i = 0; i < shown->len; i++) {
         const struct call_node *node = shown->pdata[i];
         const bool forks = !top && shown->len > 1, last = i + 1 == shown->len;
@@ -146,11 +146,9 @@ static json_t *json_of_children(const struct call_tree *tree, const struct call_
                                 unsigned depth)
 {
     json_t *children = json_array();
-    for (guint i = 0; parent->children && depth < JSON_DEPTH_MAX && i < parent->children->len;
-         i++) {
-        const struct call_node *node = parent->children->pdata[i];
-        if (!call_tree_shows(tree, node))
-            continue;
+    g_autoptr(GPtrArray) shown = shown_children(tree, parent);
+    for (guint i = 0; depth < JSON_DEPTH_MAX && i < shown->len; i++) {
+        const struct call_node *node = shown->pdata[i];
         json_t *child =
             json_pack("{so so sb sf sf so so}", "function", text_to_json(node->name), "image",
                       text_to_json(node->image), "inlined", node->inlined, "self",

@@ -103,7 +103,7 @@ static const struct place *place_of(struct sample_table *table, const struct cat
             key_describe_function(resolver_function(catalog->resolver, cell->site));
         const struct location *location = key_location(catalog, cell);
         const struct frame inner =
-            location ? location->frames[location->depth - 1] : (struct frame){.file = ""};
+            location ? *innermost_frame(location) : (struct frame){.file = ""};
         csv_add_text(fields, &plain, cell->site.image->name);
         csv_add_text(fields, &plain, function);
         csv_add_text(fields, &plain, inner.file);
@@ -121,6 +121,7 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
 {
     const struct catalog *catalog = batch->catalog;
     const struct sample *sample = &batch->samples[index];
+    const struct cell cell = {batch->sites[index], sample->precision};
     const struct raw_sample *raw = sample->raw;
     const struct recording *recording = locator_recording(batch->locator);
     const struct event *event = recording->events->pdata[raw->event];
@@ -140,8 +141,7 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_text(table, out, event->name);
     add_number(out, true, "", raw->period);
     add_number(out, sample->precision != PRECISION_NONE, "0x", sample->ip);
-    const struct place *place =
-        place_of(table, catalog, &(struct cell){batch->sites[index], sample->precision});
+    const struct place *place = place_of(table, catalog, &cell);
     g_string_append(out, place->fields);
     add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
     add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
@@ -170,13 +170,11 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         add_text(table, out, timed ? "alone" : NULL);
         add_number(out, timed, "", batch->traits->miss_threshold);
     }
-    const struct typed_access *access =
-        cell_access(catalog->resolver, &(struct cell){batch->sites[index], sample->precision});
+    const struct typed_access *access = cell_access(catalog->resolver, &cell);
     add_text(table, out, access->type);
     add_text(table, out, access_member(access, object));
     add_text(table, out, access_untyped_word(access));
-    const struct own_line *own = own_line_find(
-        catalog, &(struct cell){batch->sites[index], sample->precision}, batch->callchains[index]);
+    const struct own_line *own = own_line_find(catalog, &cell, batch->callchains[index]);
     add_text(table, out, own->frame.function);
     add_text(table, out, own->frame.file);
     add_number(out, own->frame.file, "", own->frame.line);

@@ -21,8 +21,8 @@ static json_t *json_of_placement(const struct type_layout *layout,
 static json_t *json_with_usage(json_t *object, const struct profile *profile,
                                const struct member_usage *usage)
 {
-    json_object_update_new(object, json_pack("{so so}", "reads", json_count(usage->reads), "writes",
-                                             json_count(usage->writes)));
+    fields_set(object, "reads", json_count(usage->reads));
+    fields_set(object, "writes", json_count(usage->writes));
     return json_with_figures(object, profile, usage->tally ?: &(const struct tally){0});
 }
 
@@ -34,9 +34,8 @@ static json_t *json_of_proposal(const struct proposal *proposal)
     for (uint32_t i = 0; i < layout->count; i++) {
         const struct placement *place = &proposal->after->placements[i];
         json_t *member = json_of_placement(layout, proposal->after, i, &end);
-        json_object_update_new(member,
-                               json_pack("{so so}", "index", json_count(place->member), "alignas",
-                                         place->starts_line ? json_count(LINE_SIZE) : json_null()));
+        fields_set(member, "index", json_count(place->member));
+        fields_set_integer(member, "alignas", place->starts_line, LINE_SIZE);
         json_array_append_new(members, member);
     }
     for (guint i = 0; i < proposal->separated->len; i++) {

@@ -137,14 +137,6 @@ static struct grid *grid_of_present(const struct profile *profile, const struct 
     return table.grid;
 }
 
-static struct grid *grid_of_proposed(const struct proposal *proposal, const struct style *style)
-{
-    const struct member_grid table = {grid_create(style), .proposal = proposal, .proposed = true};
-    grid_add_columns(table.grid, (const char *[]){"Member", "Offset", "Size", "Was at"}, 1, 4);
-    add_members(&table, proposal->after);
-    return table.grid;
-}
-
 static void add_type(struct document *document, const struct layout_evidence *evidence,
                      const struct proposal *proposal, const struct style *style)
 {
@@ -173,17 +165,10 @@ static void add_type(struct document *document, const struct layout_evidence *ev
         return;
     }
     g_autofree char *title = g_strconcat("Proposed order for ", layout->name, NULL);
-    sentences = document_add_section(document, title, grid_of_proposed(proposal, style));
-    g_ptr_array_add(sentences, proposal_describe(proposal));
-}
-
-static bool is_shown(const struct layout_view *view, const struct type_usage *usage)
-{
-    for (guint i = 0; i < view->proposals->len; i++) {
-        if (((const struct proposal *)view->proposals->pdata[i])->usage == usage)
-            return true;
-    }
-    return false;
+    const struct member_grid table = {grid_create(style), .proposal = proposal, .proposed = true};
+    grid_add_columns(table.grid, (const char *[]){"Member", "Offset", "Size", "Was at"}, 1, 4);
+    add_members(&table, proposal->after);
+    g_ptr_array_add(document_add_section(document, title, table.grid), proposal_describe(proposal));
 }
 
 static void add_others(const struct layout_view *view, GPtrArray *notes)
@@ -192,7 +177,7 @@ static void add_others(const struct layout_view *view, GPtrArray *notes)
     for (guint i = 0, named = 0; i < view->usages->len && named < OTHERS_NAMED_MAX; i++) {
         const struct type_usage *usage = view->usages->pdata[i];
         g_autofree char *share = style_percent(profile_share(view->evidence.profile, &usage->sums));
-        if (!is_shown(view, usage))
+        if (!g_ptr_array_find(view->chosen, usage, NULL))
             g_string_append_printf(others, "%s%s (%s)", named++ ? ", " : "", usage->layout->name,
                                    share);
     }
@@ -211,6 +196,7 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
                       "again: such a member then shows.");
     if (!view->evidence.contended)
         sentences_add(notes, "With this filter, contention between threads was not looked for.");
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < view->proposals->len; i++) {
         const struct proposal *proposal = view->proposals->pdata[i];
         if (!proposal->no_proposal_reason)
@@ -218,14 +204,9 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
                           "malloc() aligns to only 16 bytes; aligned_alloc() and alignas(64) give "
                           "a whole line. Check that nothing relies on the present order, such as a "
                           "cast to the first member, an initializer without names, or an ABI.");
-        for (guint k = 0; k < i; k++) {
-            const char *name = proposal->usage->layout->name;
-            if (g_str_equal(
-                    name,
-                    ((const struct proposal *)view->proposals->pdata[k])->usage->layout->name))
-                sentences_add(notes, "Different types are named %s, and each is shown alone.",
-                              name);
-        }
+        const char *name = proposal->usage->layout->name;
+        if (!g_hash_table_add(names, UNCONST(name)))
+            sentences_add(notes, "Different types are named %s, and each is shown alone.", name);
     }
     add_others(view, notes);
 }

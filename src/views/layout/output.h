@@ -7,7 +7,8 @@
 struct layout_view {
     struct layout_evidence evidence;
     const GPtrArray *usages;    // Of every struct that has samples.
-    const GPtrArray *proposals; // Of those to show.
+    GPtrArray *chosen;          // Those to show.
+    const GPtrArray *proposals; // One for each of those.
     const GPtrArray *warnings;
 };
 

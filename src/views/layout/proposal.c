@@ -61,7 +61,7 @@ static struct constraint *constraints_of(const struct type_usage *usage)
 // the small ones follow the hot ones, which costs nothing if they are not used.
 static void warm_neighbours(const struct type_layout *layout, struct constraint *constraints)
 {
-    g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(uint64_t));
+    g_autoptr(intern_table_t) lines = intern_table_create(1);
     for (uint32_t i = 0; i < layout->count; i++) {
         if (constraints[i].heat == HEAT_HOT)
             intern_table_add(lines, &(uint64_t){layout->members[i].offset / LINE_SIZE});

@@ -55,8 +55,8 @@ static bool is_named(const struct typed_access *access, const struct layout_memb
            strchr(".[", access->member[strlen(start)]);
 }
 
-static bool line_accesses(const struct type_layout *layout, const struct typed_access *access,
-                          const struct layout_member *member)
+static bool accesses_member(const struct type_layout *layout, const struct typed_access *access,
+                            const struct layout_member *member)
 {
     const bool open_ended = !member->size && member == &layout->members[layout->count - 1];
     if (!access->member || access->offset + MAX(access->width, 1) <= member->offset ||
@@ -78,7 +78,7 @@ const struct layout_member *layout_member_of(const struct type_layout *layout,
                                              const struct typed_access *access)
 {
     for (uint32_t i = 0; i < layout->count; i++) {
-        if (line_accesses(layout, access, &layout->members[i]))
+        if (accesses_member(layout, access, &layout->members[i]))
             return &layout->members[i];
     }
     return NULL;
@@ -129,7 +129,7 @@ static void add_cell(struct type_usage *usage, const struct profile *profile,
         usage->costliest = cell;
     bool placed = false;
     for (uint32_t i = 0; i < usage->layout->count; i++) {
-        if (!line_accesses(usage->layout, access, &usage->layout->members[i]))
+        if (!accesses_member(usage->layout, access, &usage->layout->members[i]))
             continue;
         count_access(&usage->members[i], access, cell, !placed);
         add_span(usage, i, access, sums);

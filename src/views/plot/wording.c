@@ -7,11 +7,6 @@
 
 #include <math.h>
 
-static const struct filter *filter_of(const struct plot_series *series)
-{
-    return series->runs->filter;
-}
-
 static bool is_of_timed_loads(const struct chart *chart)
 {
     return !chart_has_bars(chart) &&
@@ -73,7 +68,7 @@ static void set_labels(struct wording *wording, const struct chart *chart)
 {
     const struct metric_names *names =
         metric_names_for(chart->metric, series_profile(chart->series, chart->series_count));
-    g_autofree char *filters = filter_describe(filter_of(chart->series));
+    g_autofree char *filters = filter_describe(chart->series->runs->filter);
     const char *selected = filters ? "selected " : "";
     wording->things = is_of_timed_loads(chart) ? "Timed loads" : "Samples";
     g_autofree char *things = g_ascii_strdown(wording->things, -1);
@@ -140,8 +135,8 @@ static void add_legend(GPtrArray *legend, const struct chart *chart)
 
 static bool filters_differ(const struct chart *chart)
 {
-    g_autofree char *first = filter_describe(filter_of(chart->series)),
-                    *last = filter_describe(filter_of(&chart->series[chart->series_count - 1]));
+    g_autofree char *first = filter_describe(chart->series->runs->filter),
+                    *last = filter_describe(chart->series[chart->series_count - 1].runs->filter);
     return g_strcmp0(first, last) != 0;
 }
 

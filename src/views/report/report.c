@@ -150,16 +150,6 @@ static void note_unowned_rows(const struct ranking *ranking, GPtrArray *notes)
                           : "Record with -g, so that calls into libraries can be followed back.");
 }
 
-// Leads from rows in library code to `--by own-line`, and from there to `-g`.
-static void note_library_share(const struct ranking *ranking, GPtrArray *notes)
-{
-    const struct keys *keys = &ranking->request.keys;
-    if (keys_have_own_line(keys))
-        note_unowned_rows(ranking, notes);
-    else if (keys_in_function(keys) && keys_read_lines(keys))
-        note_library_rows(ranking, notes);
-}
-
 // Of all the cost if the keys need every type anyway, and else of the rows that name their members.
 static struct untyped_share untyped_share_of(const struct ranking *ranking)
 {
@@ -215,13 +205,13 @@ static struct report *report_create(const struct session *session, const struct 
     const struct ranking_request undecoded = {*input.keys, column_named("cpu_time"), request->top,
                                               .wants = is_undecoded};
     const struct keys *keys = input.keys;
+    const bool by_line = keys_in_function(keys) && keys_read_lines(keys);
     const struct ranking_request rows = {
         .keys = *keys,
         .sort = request->sort.measure ? request->sort : default_sort(profile),
         .top = request->top,
         .wants = apart ? is_decoded : NULL,
-        .names_members =
-            keys_in_function(keys) && keys_read_lines(keys) && !keys_read_accesses(keys),
+        .names_members = by_line && !keys_read_accesses(keys),
     };
     struct ranking_request stores = {.sort = column_named("store_misses"),
                                      .top = STORE_MISS_ROWS,
@@ -262,7 +252,11 @@ static struct report *report_create(const struct session *session, const struct 
         report->averages[average] =
             recording_average(input.recording, average, profile_event(profile)->attr.type);
     caveats_add_warnings(session, profile, report->rows->rows, report->warnings);
-    note_library_share(report->rows, report->notes);
+    // These lead from rows in library code to `--by own-line`, and from there to `-g`.
+    if (keys_have_own_line(keys))
+        note_unowned_rows(report->rows, report->notes);
+    else if (by_line)
+        note_library_rows(report->rows, report->notes);
     caveats_add_notes(&input, report->notes);
     report->untyped = untyped_share_of(report->rows);
     note_untyped(report->untyped, profile, report->notes);
