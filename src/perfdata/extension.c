@@ -175,10 +175,9 @@ static void take_notes(const json_t *payload, GPtrArray *sentences)
     }
 }
 
-static bool read_manifest(const uint8_t *payload, size_t size, struct recording *recording,
-                          GError **error)
+static bool read_manifest(struct cursor payload, struct recording *recording, GError **error)
 {
-    json_auto_t *manifest = json_loadb((const char *)payload, size, 0, NULL);
+    json_auto_t *manifest = json_loadb((const char *)payload.next, cursor_left(&payload), 0, NULL);
     if (!json_string_length(json_object_get(manifest, "backend")))
         return FAIL(error, ERROR_FORMAT, "the record that describes this recording is damaged");
 
@@ -245,10 +244,9 @@ static GBytes *unpack_attachment(const GByteArray *parts, size_t room, bool *too
 
 // An archive of an archive has the newer names first. After one attachment has failed, the rest are
 // passed over, so that a file cannot have us unpack a gigabyte again and again.
-static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
-                            struct recording *recording)
+static void read_attachment(struct cursor name, GByteArray *parts, struct recording *recording)
 {
-    g_autofree char *key = g_strndup((const char *)name, size);
+    g_autofree char *key = g_strndup((const char *)name.next, cursor_left(&name));
     const bool skipped =
         recording_attachment(recording, key) || recording->attached_size > ATTACHMENT_SIZE_MAX;
     bool too_large = false;
@@ -277,40 +275,30 @@ static void read_attachment(const uint8_t *name, size_t size, GByteArray *parts,
     g_hash_table_insert(recording->attachments, g_steal_pointer(&key), content);
 }
 
-// All zeros for one that is not ours.
-static struct extension_header take_apart(const uint8_t *record, struct cursor *payload)
+struct extension extension_of(const uint8_t *record)
 {
     struct cursor cursor = cursor_in_record(record);
     struct extension_header header;
     cursor_copy(&cursor, &header, sizeof header);
-    *payload = cursor_over(cursor.next, MIN(header.size, cursor_left(&cursor)));
-    return memcmp(header.magic, EXTENSION_MAGIC, sizeof header.magic) == 0
-               ? header
-               : (struct extension_header){0};
+    if (record_header(record).type != RECORD_EXTENSION ||
+        memcmp(header.magic, EXTENSION_MAGIC, sizeof header.magic) != 0)
+        return (struct extension){0};
+    return (struct extension){header.kind, header.version,
+                              cursor_over(cursor.next, MIN(header.size, cursor_left(&cursor)))};
 }
 
 bool extension_is_periodic(const uint8_t *record)
 {
-    struct cursor payload;
-    const unsigned kind = take_apart(record, &payload).kind;
-    return record_header(record).type == RECORD_EXTENSION &&
-           (kind == EXTENSION_MARKS || kind == EXTENSION_COUNTERS || kind == EXTENSION_ALLOCATIONS);
+    const unsigned kind = extension_of(record).kind;
+    return kind == EXTENSION_MARKS || kind == EXTENSION_COUNTERS || kind == EXTENSION_ALLOCATIONS;
 }
 
-struct cursor extension_payload(const uint8_t *record)
+static void read_part(struct extension extension, GByteArray *parts, struct recording *recording)
 {
-    struct cursor payload;
-    take_apart(record, &payload);
-    return payload;
-}
-
-static void read_part(unsigned kind, struct cursor payload, GByteArray *parts,
-                      struct recording *recording)
-{
-    if (kind == EXTENSION_PART && parts->len < ATTACHMENT_SIZE_MAX)
-        bytes_add(parts, payload.next, cursor_left(&payload));
-    if (kind == EXTENSION_ATTACHMENT)
-        read_attachment(payload.next, cursor_left(&payload), parts, recording);
+    if (extension.kind == EXTENSION_PART && parts->len < ATTACHMENT_SIZE_MAX)
+        bytes_add(parts, extension.payload.next, cursor_left(&extension.payload));
+    if (extension.kind == EXTENSION_ATTACHMENT)
+        read_attachment(extension.payload, parts, recording);
 }
 
 static void read_counters(struct cursor payload, GArray *all)
@@ -329,27 +317,24 @@ static void read_region(struct cursor payload, GHashTable *regions)
                             g_strndup((const char *)payload.next, cursor_left(&payload)));
 }
 
-bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
-                    uint32_t *kind, GError **error)
+bool extension_read(struct extension extension, struct recording *recording, GByteArray *parts,
+                    GError **error)
 {
-    struct cursor payload;
-    const struct extension_header header = take_apart(record, &payload);
-    *kind = header.kind;
-    if (header.version > EXTENSION_VERSION)
+    if (extension.version > EXTENSION_VERSION)
         return FAIL(error, ERROR_FORMAT,
                     "it has format version %u, and this memlens reads up to %u\n  upgrade memlens",
-                    header.version, EXTENSION_VERSION);
-    if (*kind == EXTENSION_MANIFEST && !recording->backend && !recording->samples)
-        return read_manifest(payload.next, cursor_left(&payload), recording, error);
-    if (*kind == EXTENSION_COUNTERS)
-        read_counters(payload, recording->counters);
-    if (*kind == EXTENSION_REGION)
-        read_region(payload, recording->regions);
-    if (*kind == EXTENSION_ALLOC_WARNINGS)
-        read_alloc_warnings(payload, recording->allocs.warnings);
-    if (*kind == EXTENSION_END)
-        read_end(payload, false, recording);
-    read_part(*kind, payload, parts, recording);
+                    extension.version, EXTENSION_VERSION);
+    if (extension.kind == EXTENSION_MANIFEST && !recording->backend && !recording->samples)
+        return read_manifest(extension.payload, recording, error);
+    if (extension.kind == EXTENSION_COUNTERS)
+        read_counters(extension.payload, recording->counters);
+    if (extension.kind == EXTENSION_REGION)
+        read_region(extension.payload, recording->regions);
+    if (extension.kind == EXTENSION_ALLOC_WARNINGS)
+        read_alloc_warnings(extension.payload, recording->allocs.warnings);
+    if (extension.kind == EXTENSION_END)
+        read_end(extension.payload, false, recording);
+    read_part(extension, parts, recording);
     return true;
 }
 
@@ -357,9 +342,7 @@ void extension_move_end(uint8_t *record, uint64_t closing)
 {
     const struct perf_event_header header = record_header(record);
     const struct footer footer = {EXTENSION_MAGIC, closing + header.size};
-    struct cursor payload;
-    if (header.type == RECORD_EXTENSION && take_apart(record, &payload).kind == EXTENSION_END &&
-        header.size >= sizeof footer &&
+    if (extension_of(record).kind == EXTENSION_END && header.size >= sizeof footer &&
         memcmp(record + header.size - sizeof footer, footer.magic, sizeof footer.magic) == 0)
         memcpy(record + header.size - sizeof footer, &footer, sizeof footer);
 }
@@ -376,19 +359,13 @@ void extension_read_closing(int fd, struct file_section data, struct recording *
     const ssize_t size = pread(fd, bytes, (size_t)footer.distance, (off_t)(end - footer.distance));
     g_autoptr(GByteArray) parts = g_byte_array_new();
     struct cursor cursor = cursor_over(bytes, (size_t)MAX(size, 0));
-    while (cursor_left(&cursor) >= sizeof(struct perf_event_header)) {
-        const struct perf_event_header header = record_header(cursor.next);
-        const uint8_t *record =
-            header.size >= sizeof header ? cursor_take(&cursor, header.size) : NULL;
-        if (!record)
-            return;
-        struct cursor payload;
-        const struct extension_header own = take_apart(record, &payload);
-        if (header.type != RECORD_EXTENSION || own.version > EXTENSION_VERSION)
+    for (const uint8_t *record; (record = cursor_take_record(&cursor));) {
+        const struct extension extension = extension_of(record);
+        if (extension.version > EXTENSION_VERSION)
             continue;
-        read_part(own.kind, payload, parts, recording);
-        if (own.kind == EXTENSION_END)
-            read_end(payload, true, recording);
+        read_part(extension, parts, recording);
+        if (extension.kind == EXTENSION_END)
+            read_end(extension.payload, true, recording);
     }
 }
 
@@ -401,17 +378,15 @@ bool extension_read_allocations(const struct recording *recording,
     for (uint64_t at = 0;;) {
         const ssize_t size = pread(allocs->fd, bytes, (size_t)MIN(SCAN_STEP, allocs->size - at),
                                    (off_t)(allocs->offset + at));
+        struct cursor cursor = cursor_over(bytes, (size_t)MAX(size, 0));
         size_t used = 0;
-        while (size > 0 && (size_t)size - used >= sizeof(struct perf_event_header)) {
-            const struct perf_event_header header = record_header(bytes + used);
-            if (header.size < sizeof header || header.size > (size_t)size - used)
-                break;
-            struct cursor payload;
-            if (header.type == RECORD_EXTENSION &&
-                take_apart(bytes + used, &payload).kind == EXTENSION_ALLOCATIONS &&
-                !take(context, payload, allocs->offset + at + (size_t)(payload.next - bytes)))
+        for (const uint8_t *record; (record = cursor_take_record(&cursor));) {
+            const struct extension each = extension_of(record);
+            if (each.kind == EXTENSION_ALLOCATIONS &&
+                !take(context, each.payload,
+                      allocs->offset + at + (size_t)(each.payload.next - bytes)))
                 return false;
-            used += header.size;
+            used += record_header(record).size;
         }
         if (!used) // The end, or damage at which the samples end too.
             return size >= 0;

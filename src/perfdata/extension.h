@@ -30,16 +30,22 @@ void extension_add_attachment(GByteArray *bytes, const char *name, GBytes *conte
 // `payload` must fit in one record.
 void extension_add(GByteArray *bytes, enum extension_kind kind, const void *payload, size_t size);
 
+// A record that has been taken apart.
+struct extension {
+    unsigned kind, version;
+    struct cursor payload;
+};
+
+// For a whole record of any type. All zeros unless it is one of ours.
+struct extension extension_of(const uint8_t *record);
+
 // Whether it holds marks, counters or allocations. They come all the time, and do not affect how
 // samples are read.
 bool extension_is_periodic(const uint8_t *record);
 
-struct cursor extension_payload(const uint8_t *record);
-
-// Applies a RECORD_EXTENSION to the recording, and gives its kind: 0 if it is not one of ours.
-// `parts` is kept from call to call.
-bool extension_read(const uint8_t *record, struct recording *recording, GByteArray *parts,
-                    uint32_t *kind, GError **error);
+// Applies it to the recording. `parts` is kept from call to call.
+bool extension_read(struct extension extension, struct recording *recording, GByteArray *parts,
+                    GError **error);
 
 // Reads the attachments that a complete recording of ours ends with, so that they are at hand by
 // its first sample. Does nothing for any other data.

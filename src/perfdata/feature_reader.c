@@ -2,38 +2,15 @@
 
 #include <inttypes.h>
 
-#include "base/quantity.h"
-
 #define EVENT_UPDATE_NAME 2
 #define MEMORY_BLOCKS_MAX 1000000
-
-struct features {
-    struct recording *recording;
-    const struct sample_parser *sample_parser;
-    GHashTable *pmus; // attr.type to name.
-};
-
-struct features *features_create(struct recording *recording,
-                                 const struct sample_parser *sample_parser)
-{
-    struct features *features = g_new(struct features, 1);
-    *features = (struct features){recording, sample_parser,
-                                  g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    return features;
-}
-
-void features_destroy(struct features *features)
-{
-    g_hash_table_unref(features->pmus);
-    g_free(features);
-}
 
 static const char *read_string(struct cursor *cursor)
 {
     return cursor_text(cursor, cursor_u32(cursor));
 }
 
-void features_read_build_id(struct features *features, const uint8_t *record)
+void features_read_build_id(struct recording *recording, const uint8_t *record)
 {
     const uint16_t misc = record_header(record).misc;
     struct cursor cursor = cursor_in_record(record);
@@ -48,51 +25,46 @@ void features_read_build_id(struct features *features, const uint8_t *record)
         mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
         return;
     memcpy(id.bytes, field, id.size);
-    g_hash_table_insert(features->recording->build_ids, g_strdup(path), g_memdup2(&id, sizeof id));
+    g_hash_table_insert(recording->build_ids, g_strdup(path), g_memdup2(&id, sizeof id));
 }
 
-static void read_build_ids(struct features *features, struct cursor *cursor)
+static void read_build_ids(struct recording *recording, struct cursor *cursor)
 {
-    while (cursor_left(cursor) >= sizeof(struct perf_event_header)) {
-        const uint16_t size = record_header(cursor->next).size;
-        const uint8_t *record =
-            cursor_take(cursor, size < sizeof(struct perf_event_header) ? UINT64_MAX : size);
-        if (record)
-            features_read_build_id(features, record);
-    }
+    for (const uint8_t *record; (record = cursor_take_record(cursor));)
+        features_read_build_id(recording, record);
 }
 
-static void read_host(struct features *features, struct cursor *cursor)
+static void read_host(struct recording *recording, struct cursor *cursor)
 {
-    recording_set_text(&features->recording->machine.host, read_string(cursor));
+    recording_set_text(&recording->machine.host, read_string(cursor));
 }
 
-static void read_release(struct features *features, struct cursor *cursor)
+static void read_release(struct recording *recording, struct cursor *cursor)
 {
-    recording_set_text(&features->recording->machine.release, read_string(cursor));
+    recording_set_text(&recording->machine.release, read_string(cursor));
 }
 
-static void read_arch(struct features *features, struct cursor *cursor)
+static void read_arch(struct recording *recording, struct cursor *cursor)
 {
-    recording_set_text(&features->recording->machine.arch, read_string(cursor));
+    recording_set_text(&recording->machine.arch, read_string(cursor));
 }
 
-static void read_cpu_name(struct features *features, struct cursor *cursor)
+static void read_cpu_name(struct recording *recording, struct cursor *cursor)
 {
-    recording_set_text(&features->recording->machine.cpu_name, read_string(cursor));
-    features->recording->synthetic |= machine_is_emulated(&features->recording->machine);
+    recording_set_text(&recording->machine.cpu_name, read_string(cursor));
+    recording->synthetic |= machine_is_emulated(&recording->machine);
 }
 
-static void read_cpu_count(struct features *features, struct cursor *cursor)
+static void read_cpu_count(struct recording *recording, struct cursor *cursor)
 {
     cursor_u32(cursor); // Present CPUs. The next are those online.
-    features->recording->machine.cpus = cursor_u32(cursor);
+    recording->machine.cpus = cursor_u32(cursor);
 }
 
 // On x86 it is "vendor,family,model,stepping". Other architectures give nothing that we use.
-static void read_cpuid(struct features *features, struct cursor *cursor)
+static void read_cpuid(struct recording *recording, struct cursor *cursor)
 {
-    struct machine *machine = &features->recording->machine;
+    struct machine *machine = &recording->machine;
     g_auto(GStrv) parts = g_strsplit(read_string(cursor), ",", 5);
     if (g_strv_length(parts) != 4)
         return;
@@ -102,17 +74,17 @@ static void read_cpuid(struct features *features, struct cursor *cursor)
     machine->stepping = (uint32_t)g_ascii_strtoull(parts[3], NULL, 10);
 }
 
-static void read_command(struct features *features, struct cursor *cursor)
+static void read_command(struct recording *recording, struct cursor *cursor)
 {
     g_autoptr(GString) command = g_string_new(NULL);
     for (uint32_t left = cursor_u32(cursor); left && !cursor->overrun; left--)
         g_string_append_printf(command, "%s%s", command->len ? " " : "", read_string(cursor));
-    recording_set_text(&features->recording->command, command->str);
+    recording_set_text(&recording->command, command->str);
 }
 
-static void read_event_names(struct features *features, struct cursor *cursor)
+static void read_event_names(struct recording *recording, struct cursor *cursor)
 {
-    const GPtrArray *events = features->recording->events;
+    const GPtrArray *events = recording->events;
     const uint32_t count = cursor_u32(cursor);
     const uint32_t attr_size = cursor_u32(cursor);
     for (uint32_t i = 0; i < count && i < events->len && !cursor->overrun; i++) {
@@ -123,37 +95,31 @@ static void read_event_names(struct features *features, struct cursor *cursor)
     }
 }
 
-static void read_pmus(struct features *features, struct cursor *cursor)
+static void read_pmus(struct recording *recording, struct cursor *cursor)
 {
     for (uint32_t left = cursor_u32(cursor); left && !cursor->overrun; left--) {
         const uint32_t type = cursor_u32(cursor);
         const char *name = read_string(cursor);
         if (*name)
-            g_hash_table_insert(features->pmus, GUINT_TO_POINTER(type), g_strdup(name));
+            g_hash_table_insert(recording->pmu_names, GUINT_TO_POINTER(type), g_strdup(name));
     }
 }
 
-static void read_cpu_nodes(struct features *features, struct cursor *cursor)
+static void read_cpu_nodes(struct recording *recording, struct cursor *cursor)
 {
-    struct memory_map *map = &features->recording->memory;
+    struct memory_map *map = &recording->memory;
     for (uint32_t left = cursor_u32(cursor); left && !cursor->overrun; left--) {
         const int32_t node = (int32_t)(cursor_u32(cursor) & INT32_MAX);
         cursor_take_array(cursor, 2, sizeof(uint64_t)); // Its total and free memory.
-        g_autoptr(GArray) cpus = NULL;
-        ranges_parse(&cpus, read_string(cursor), UINT32_MAX, NULL);
-        for (guint i = 0; cpus && i < cpus->len; i++) {
-            const struct range range = g_array_index(cpus, struct range, i);
-            g_array_append_val(map->cpu_nodes,
-                               ((struct node_range){range.first, range.last, node}));
-        }
+        memory_map_add_cpus(map, read_string(cursor), node);
     }
     memory_map_sort(map);
 }
 
 // Each node has a bitmap of its blocks.
-static void read_memory_nodes(struct features *features, struct cursor *cursor)
+static void read_memory_nodes(struct recording *recording, struct cursor *cursor)
 {
-    struct memory_map *map = &features->recording->memory;
+    struct memory_map *map = &recording->memory;
     const uint64_t version = cursor_u64(cursor), block = cursor_u64(cursor);
     for (uint64_t left = cursor_u64(cursor); version == 1 && block && left && !cursor->overrun;
          left--) {
@@ -172,7 +138,7 @@ static void read_memory_nodes(struct features *features, struct cursor *cursor)
     memory_map_sort(map);
 }
 
-static void (*const section_readers[])(struct features *, struct cursor *) = {
+static void (*const section_readers[])(struct recording *, struct cursor *) = {
     [FEATURE_BUILD_ID] = read_build_ids,
     [FEATURE_HOSTNAME] = read_host,
     [FEATURE_OSRELEASE] = read_release,
@@ -192,19 +158,19 @@ bool features_wanted(uint64_t feature)
     return feature < G_N_ELEMENTS(section_readers) && section_readers[feature];
 }
 
-bool features_read(struct features *features, uint64_t feature, struct cursor section)
+bool features_read(struct recording *recording, uint64_t feature, struct cursor section)
 {
     // perf leaves a section empty where it could not find the answer.
     if (features_wanted(feature) && cursor_left(&section))
-        section_readers[feature](features, &section);
+        section_readers[feature](recording, &section);
     return !section.overrun;
 }
 
-void features_read_event_update(struct features *features, const uint8_t *record)
+void features_read_event_update(const struct sample_parser *parser, const uint8_t *record)
 {
     struct cursor cursor = cursor_in_record(record);
     const uint64_t what = cursor_u64(&cursor);
-    struct event *event = sample_parser_event_with_id(features->sample_parser, cursor_u64(&cursor));
+    struct event *event = sample_parser_event_with_id(parser, cursor_u64(&cursor));
     if (event && !event->name && what == EVENT_UPDATE_NAME)
         recording_set_text(&event->name, cursor_text(&cursor, cursor_left(&cursor)));
 }
@@ -233,16 +199,16 @@ static char *make_up_name(const struct event *event)
     return g_strdup_printf("type=%u,config=0x%" PRIx64, event->attr.type, config);
 }
 
-void features_complete_events(const struct features *features)
+void features_complete_events(const struct recording *recording)
 {
-    for (guint i = 0; i < features->recording->events->len; i++) {
-        struct event *event = features->recording->events->pdata[i];
+    for (guint i = 0; i < recording->events->len; i++) {
+        struct event *event = recording->events->pdata[i];
         // On a hybrid, a generic event has its PMU's type in the top half of config.
         const uint32_t type = event->attr.type;
         const bool generic = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE;
         const uint32_t pmu = generic ? (uint32_t)(event->attr.config >> PERF_PMU_TYPE_SHIFT) : type;
         if (!event->pmu)
-            event->pmu = g_strdup(g_hash_table_lookup(features->pmus, GUINT_TO_POINTER(pmu)));
+            event->pmu = g_strdup(g_hash_table_lookup(recording->pmu_names, GUINT_TO_POINTER(pmu)));
         if (!event->name)
             event->name = make_up_name(event);
     }

@@ -116,10 +116,9 @@ static uint8_t *read_section(int fd, struct file_section section)
     return size == (ssize_t)section.size ? g_steal_pointer(&bytes) : NULL;
 }
 
-static bool read_events(int fd, const struct file_header *header,
-                        struct sample_parser *sample_parser, GError **error)
+static bool read_events(const struct input *input, const struct file_header *header, GError **error)
 {
-    g_autofree uint8_t *entries = read_section(fd, header->attrs);
+    g_autofree uint8_t *entries = read_section(input->fd, header->attrs);
     if (!entries || header->attr_size < sizeof(struct file_section) ||
         header->attr_size > header->attrs.size)
         return FAIL(error, ERROR_FORMAT, "its list of events is cut short or damaged");
@@ -130,10 +129,10 @@ static bool read_events(int fd, const struct file_header *header,
         const struct cursor attr = cursor_over(cursor_take(&cursor, attr_size), attr_size);
         struct file_section section;
         cursor_copy(&cursor, &section, sizeof section);
-        g_autofree uint8_t *ids = read_section(fd, section);
+        g_autofree uint8_t *ids = read_section(input->fd, section);
         if (!ids)
             return FAIL(error, ERROR_FORMAT, "its list of event ids is cut short or damaged");
-        if (!sample_parser_add_event(sample_parser, attr, cursor_over(ids, (size_t)section.size),
+        if (!sample_parser_add_event(input->parser, attr, cursor_over(ids, (size_t)section.size),
                                      error))
             return false;
     }
@@ -142,22 +141,21 @@ static bool read_events(int fd, const struct file_header *header,
 
 // Reads those that it can. False if any is missing or damaged.
 static bool read_features(int fd, const struct file_header *header, uint64_t file_size,
-                          struct features *features)
+                          struct recording *recording)
 {
     bool whole = true;
-    uint64_t offset = header->data.offset + header->data.size;
     for (unsigned feature = 0; feature < FEATURE_BITS; feature++) {
         if (!has_feature(header, feature))
             continue;
         struct file_section section;
-        if (pread(fd, &section, sizeof section, (off_t)offset) != sizeof section)
+        if (pread(fd, &section, sizeof section, (off_t)feature_entry(header, feature)) !=
+            sizeof section)
             return false;
-        offset += sizeof section;
         whole &= section.offset <= file_size && section.size <= file_size - section.offset;
         if (features_wanted(feature)) {
             g_autofree uint8_t *bytes = read_section(fd, section);
-            whole &=
-                bytes && features_read(features, feature, cursor_over(bytes, (size_t)section.size));
+            whole &= bytes &&
+                     features_read(recording, feature, cursor_over(bytes, (size_t)section.size));
         }
     }
     return whole;
@@ -180,8 +178,7 @@ static bool has_numbered_files(int fd, const struct file_header *header, const c
     return g_file_test(first, G_FILE_TEST_EXISTS);
 }
 
-static bool read_file_header(struct input *input, struct sample_parser *sample_parser,
-                             struct features *features, GError **error)
+static bool read_file_header(struct input *input, GError **error)
 {
     struct file_header header;
     struct stat status;
@@ -199,7 +196,7 @@ static bool read_file_header(struct input *input, struct sample_parser *sample_p
                         "  name the directory that perf record --threads wrote");
         input->directory = g_path_get_dirname(input->path);
     }
-    if (!read_events(input->fd, &header, sample_parser, error))
+    if (!read_events(input, &header, error))
         return false;
 
     input->offset = MIN(header.data.offset, file_size);
@@ -210,14 +207,13 @@ static bool read_file_header(struct input *input, struct sample_parser *sample_p
     if (!input->unfinished && memcmp(header.features, no_features, sizeof no_features) != 0) {
         input->limit = header.data.size;
         input->features_lost = header.data.size > file_size - input->offset ||
-                               !read_features(input->fd, &header, file_size, features);
+                               !read_features(input->fd, &header, file_size, input->recording);
     }
     input->present = MIN(input->limit, file_size - input->offset);
     return lseek(input->fd, (off_t)input->offset, SEEK_SET) >= 0 || fail_with_errno(error);
 }
 
-static bool read_header(struct input *input, struct sample_parser *sample_parser,
-                        struct features *features, GError **error)
+static bool read_header(struct input *input, GError **error)
 {
     struct stat status;
     if (fstat(input->fd, &status) < 0)
@@ -237,7 +233,7 @@ static bool read_header(struct input *input, struct sample_parser *sample_parser
         return true;
     }
     return (S_ISREG(status.st_mode) || spool(input, &header, error)) &&
-           read_file_header(input, sample_parser, features, error);
+           read_file_header(input, error);
 }
 
 char *input_header_path(const char *path)
@@ -247,19 +243,20 @@ char *input_header_path(const char *path)
                                                                                            : path);
 }
 
-bool input_open(const char *path, struct sample_parser *sample_parser, struct features *features,
-                struct input *input, GError **error)
+bool input_open(const char *path, struct recording *recording, struct input *input, GError **error)
 {
     g_autofree char *file = input_header_path(path);
     *input = (struct input){
         .fd = g_str_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                      : open(file, O_RDONLY | O_CLOEXEC),
         .limit = TO_END_OF_FILE,
+        .recording = recording,
     };
     if (input->fd < 0)
         return fail_with_errno(error);
     input->path = g_steal_pointer(&file);
-    if (read_header(input, sample_parser, features, error))
+    input->parser = sample_parser_create(recording);
+    if (read_header(input, error))
         return true;
     input_close(input);
     return false;
@@ -270,6 +267,7 @@ void input_close(struct input *input)
     close(input->fd);
     g_free(input->path);
     g_free(input->directory);
+    sample_parser_destroy(input->parser);
 }
 
 bool input_can_read_again(const char *path)

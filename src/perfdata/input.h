@@ -16,11 +16,13 @@ struct input {
     bool features_lost;
     char *path;      // Of the file with the header, which may be within a directory.
     char *directory; // Where numbered files have further records, or NULL. See directory.h.
+    struct recording *recording;
+    struct sample_parser *parser; // Of the recording's events.
 };
 
-// "-" is standard input. On success, the caller calls input_close().
-bool input_open(const char *path, struct sample_parser *sample_parser, struct features *features,
-                struct input *input, GError **error);
+// "-" is standard input. What the header tells goes into `recording`. On success, the caller calls
+// input_close().
+bool input_open(const char *path, struct recording *recording, struct input *input, GError **error);
 void input_close(struct input *input);
 
 // For a directory of perf's, the file in it that has the header. Otherwise a copy of `path`.

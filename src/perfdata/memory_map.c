@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/order.h"
+#include "base/quantity.h"
 
 void memory_map_init(struct memory_map *map)
 {
@@ -20,37 +21,29 @@ void memory_map_clear(struct memory_map *map)
     g_array_unref(map->pages);
 }
 
-static int compare_ranges(const void *left, const void *right)
+void memory_map_add_cpus(struct memory_map *map, const char *list, int32_t node)
 {
-    const struct node_range *a = left, *b = right;
-    return ORDER(a->first, b->first);
+    g_autoptr(GArray) cpus = NULL;
+    ranges_parse(&cpus, list, UINT32_MAX, NULL);
+    for (guint i = 0; cpus && i < cpus->len; i++) {
+        const struct range range = g_array_index(cpus, struct range, i);
+        g_array_append_val(map->cpu_nodes, ((struct node_range){range.first, range.last, node}));
+    }
 }
 
-static int compare_mappings(const void *left, const void *right)
-{
-    return ORDER(((const struct paged_mapping *)left)->pid,
-                 ((const struct paged_mapping *)right)->pid);
-}
-
+// Each struct begins with the number that it is sorted by.
 void memory_map_sort(struct memory_map *map)
 {
-    g_array_sort(map->cpu_nodes, compare_ranges);
-    g_array_sort(map->memory_nodes, compare_ranges);
-    g_array_sort(map->pages, compare_mappings);
-}
-
-static int compare_with_value(const void *value, const void *element)
-{
-    const struct node_range *range = element;
-    return *(const uint64_t *)value < range->first ? -1 : *(const uint64_t *)value > range->last;
+    g_array_sort(map->cpu_nodes, order_u64);
+    g_array_sort(map->memory_nodes, order_u64);
+    g_array_sort(map->pages, order_u64);
 }
 
 int32_t nodes_find(const GArray *ranges, uint64_t value)
 {
-    const struct node_range *range =
-        ranges->len ? bsearch(&value, ranges->data, ranges->len, sizeof *range, compare_with_value)
-                    : NULL;
-    return range ? range->node : NO_NODE;
+    const struct node_range *all = (const void *)ranges->data;
+    const size_t below = count_up_to(all, sizeof *all, ranges->len, value);
+    return below && value <= all[below - 1].last ? all[below - 1].node : NO_NODE;
 }
 
 static void print_ranges(GString *text, const char *what, const GArray *ranges)

@@ -25,6 +25,9 @@ struct memory_map {
 void memory_map_init(struct memory_map *map);
 void memory_map_clear(struct memory_map *map);
 
+// `list` is such as "0-3,8".
+void memory_map_add_cpus(struct memory_map *map, const char *list, int32_t node);
+
 // After ranges were added, and before nodes_find().
 void memory_map_sort(struct memory_map *map);
 int32_t nodes_find(const GArray *ranges, uint64_t value);

@@ -14,8 +14,6 @@
 struct reader {
     struct recording *recording;
     const struct visitor *visitor;
-    struct sample_parser *sample_parser;
-    struct features *features;
     struct input input;
     struct stream *stream;
     struct directory *directory; // Or NULL. Its records follow those of the stream.
@@ -35,25 +33,26 @@ static void read_feature(struct reader *reader, const uint8_t *record)
     struct cursor cursor = cursor_in_record(record);
     const uint64_t feature = cursor_u64(&cursor);
     // Names must stay as they are once samples have been given to their events.
-    if (!reader->events_completed && !features_read(reader->features, feature, cursor))
+    if (!reader->events_completed && !features_read(reader->recording, feature, cursor))
         reader->input.features_lost = true;
 }
 
 static bool read_extension(struct reader *reader, const uint8_t *record, GError **error)
 {
-    uint32_t kind;
-    if (!extension_read(record, reader->recording, reader->attachment, &kind, error))
+    struct extension extension = extension_of(record);
+    if (!extension_read(extension, reader->recording, reader->attachment, error))
         return false;
-    reader->ended = kind == EXTENSION_END;
+    reader->ended = extension.kind == EXTENSION_END;
     struct logged_allocs *allocs = &reader->recording->allocs;
-    if (kind == EXTENSION_MANIFEST && allocs->logged && allocs->fd < 0 && reader->input.present) {
+    if (extension.kind == EXTENSION_MANIFEST && allocs->logged && allocs->fd < 0 &&
+        reader->input.present) {
         allocs->fd = fcntl(reader->input.fd, F_DUPFD_CLOEXEC, 0);
         allocs->offset = reader->input.offset;
         allocs->size = reader->input.present;
     }
-    struct cursor marks = extension_payload(record);
-    for (struct mark mark; kind == EXTENSION_MARKS && cursor_left(&marks) >= sizeof mark;) {
-        cursor_copy(&marks, &mark, sizeof mark);
+    for (struct mark mark;
+         extension.kind == EXTENSION_MARKS && cursor_left(&extension.payload) >= sizeof mark;) {
+        cursor_copy(&extension.payload, &mark, sizeof mark);
         reader->visitor->mark(reader->visitor->context, &mark);
     }
     return true;
@@ -66,8 +65,8 @@ static bool read_sideband(struct reader *reader, const struct run *run, GError *
         reader->damaged_sideband++;
         return true;
     }
-    sideband.timestamp = sample_parser_timed(reader->sample_parser)
-                             ? sample_parser_trailer_time(reader->sample_parser, run->bytes)
+    sideband.timestamp = sample_parser_timed(reader->input.parser)
+                             ? sample_parser_trailer_time(reader->input.parser, run->bytes)
                              : run->position;
     return ordered_events_add_sideband(reader->queue, &sideband, error);
 }
@@ -81,7 +80,7 @@ static void read_loss(struct reader *reader, const uint8_t *record)
         reader->lost_in_rings += cursor_u64(&cursor);
     } else if (!(header.misc & MISC_LOST_SAMPLES_FILTER)) {
         // The kernel's records have a time, and those that perf adds have none.
-        const bool from_kernel = sample_parser_trailer_time(reader->sample_parser, record) != 0;
+        const bool from_kernel = sample_parser_trailer_time(reader->input.parser, record) != 0;
         *(from_kernel ? &reader->lost_in_hardware : &reader->lost_by_counters) +=
             cursor_u64(&cursor);
     }
@@ -92,7 +91,7 @@ static void read_loss(struct reader *reader, const uint8_t *record)
 static void complete_events(struct reader *reader)
 {
     if (reader->events_completed < reader->recording->events->len)
-        features_complete_events(reader->features);
+        features_complete_events(reader->recording);
     reader->events_completed = reader->recording->events->len;
 }
 
@@ -120,7 +119,7 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
         return true;
     }
     case RECORD_ATTR:
-        if (!sample_parser_read_attr(reader->sample_parser, run->bytes, error))
+        if (!sample_parser_read_attr(reader->input.parser, run->bytes, error))
             return false;
         if (reader->events_completed)
             complete_events(reader);
@@ -131,10 +130,10 @@ static bool read_run(struct reader *reader, const struct run *run, GError **erro
         read_feature(reader, run->bytes);
         return true;
     case RECORD_BUILD_ID:
-        features_read_build_id(reader->features, run->bytes);
+        features_read_build_id(reader->recording, run->bytes);
         return true;
     case RECORD_EVENT_UPDATE:
-        features_read_event_update(reader->features, run->bytes);
+        features_read_event_update(reader->input.parser, run->bytes);
         return true;
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
@@ -198,7 +197,7 @@ static bool read_directory(struct reader *reader, uint64_t position, GError **er
 {
     enum stream_status status;
     struct run run;
-    while ((status = directory_next(reader->directory, reader->sample_parser, &run, error)) ==
+    while ((status = directory_next(reader->directory, reader->input.parser, &run, error)) ==
            STREAM_RUN) {
         run.position += position;
         if (!read_run(reader, &run, error))
@@ -214,7 +213,7 @@ static bool read_records(struct reader *reader, GError **error)
     uint64_t position = 0;
     struct run run;
     while (!reader->ended &&
-           (status = stream_next(reader->stream, sample_parser_time_offset(reader->sample_parser),
+           (status = stream_next(reader->stream, sample_parser_time_offset(reader->input.parser),
                                  &run, error)) == STREAM_RUN) {
         if (!read_run(reader, &run, error))
             return false;
@@ -264,7 +263,7 @@ static bool read_input(struct reader *reader, GError **error)
     extension_read_closing(input->fd, (struct file_section){input->offset, input->present},
                            recording);
     reader->stream = stream_create(input);
-    reader->queue = ordered_events_create(recording, reader->sample_parser, reader->visitor);
+    reader->queue = ordered_events_create(recording, reader->input.parser, reader->visitor);
     bool done = read_records(reader, error);
     done = reader->visitor->wait(reader->visitor->context, done ? error : NULL) && done;
     sentences_add_all(recording->warnings, recording->allocs.warnings);
@@ -284,15 +283,11 @@ bool reader_read(const char *path, struct recording *recording, const struct vis
                             .visitor = visitor,
                             .attachment = attachment,
                             .throttles = throttles};
-    reader.sample_parser = sample_parser_create(recording);
-    reader.features = features_create(recording, reader.sample_parser);
-    bool done = input_open(path, reader.sample_parser, reader.features, &reader.input, error);
+    bool done = input_open(path, recording, &reader.input, error);
     if (done) {
         done = read_input(&reader, error);
         input_close(&reader.input);
     }
-    features_destroy(reader.features);
-    sample_parser_destroy(reader.sample_parser);
     if (!done)
         g_prefix_error(error, "cannot read %s: ", g_str_equal(path, "-") ? "standard input" : path);
     return done;

@@ -30,6 +30,7 @@ struct recording *recording_create(void)
     struct recording *recording = g_new0(struct recording, 1);
     recording->events = g_ptr_array_new_with_free_func(event_destroy);
     recording->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    recording->pmu_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     recording->attachments =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
     recording->notes = g_ptr_array_new_with_free_func(g_free);
@@ -48,6 +49,7 @@ void recording_destroy(struct recording *recording)
     machine_clear(&recording->machine);
     g_ptr_array_unref(recording->events);
     g_hash_table_unref(recording->build_ids);
+    g_hash_table_unref(recording->pmu_names);
     g_hash_table_unref(recording->attachments);
     g_free(recording->backend);
     g_free(recording->command);

@@ -58,6 +58,7 @@ struct recording {
     struct machine machine;
     GPtrArray *events;       // Of struct event.
     GHashTable *build_ids;   // Path to struct build_id, for mappings that carry none themselves.
+    GHashTable *pmu_names;   // By attr.type, as perf lists them.
     char *backend;           // Only in recordings of our own.
     char *command;           // What was run, as one line, or NULL.
     GPtrArray *notes;        // Sentences from the recorder that every report repeats.

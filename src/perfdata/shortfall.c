@@ -45,25 +45,8 @@ static void explain_detached(GString *text, const struct shortfall *found)
                            *names ? "in " : "", names, *names ? ", " : "");
 }
 
-static void explain_throttled(GString *text, G_GNUC_UNUSED const struct shortfall *found)
-{
-    g_string_append(text, "because the kernel throttled sampling.");
-}
-
-static void explain_other(GString *text, G_GNUC_UNUSED const struct shortfall *found)
-{
-    g_string_append(text, "where the timer cannot fire: while a process exits, while interrupts "
-                          "are disabled, or while a hypervisor has taken the CPU away.");
-}
-
 char *shortfall_describe(GBytes *attachment)
 {
-    static void (*const explain[SHORTFALL_CAUSES])(GString *, const struct shortfall *) = {
-        [SHORTFALL_SHORT_THREADS] = explain_short_threads,
-        [SHORTFALL_DETACHED] = explain_detached,
-        [SHORTFALL_THROTTLED] = explain_throttled,
-        [SHORTFALL_OTHER] = explain_other,
-    };
     struct shortfall found = {0};
     if (!parse(attachment, &found))
         return NULL;
@@ -76,7 +59,16 @@ char *shortfall_describe(GBytes *attachment)
             continue;
         g_string_append_printf(text, " %" PRIu64 " ms were missed ",
                                found.missed[cause] / NS_PER_MS);
-        explain[cause](text, &found);
+        if (cause == SHORTFALL_SHORT_THREADS)
+            explain_short_threads(text, &found);
+        else if (cause == SHORTFALL_DETACHED)
+            explain_detached(text, &found);
+        else if (cause == SHORTFALL_THROTTLED)
+            g_string_append(text, "because the kernel throttled sampling.");
+        else
+            g_string_append(
+                text, "where the timer cannot fire: while a process exits, while "
+                      "interrupts are disabled, or while a hypervisor has taken the CPU away.");
     }
     return g_string_free(text, false);
 }

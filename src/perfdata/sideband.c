@@ -27,7 +27,7 @@ bool sideband_is_record_type(uint32_t type)
            type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT || type == PERF_RECORD_KSYMBOL;
 }
 
-static bool parse_map(struct perf_event_header header, struct cursor *cursor,
+static void parse_map(struct perf_event_header header, struct cursor *cursor,
                       struct sideband *sideband)
 {
     sideband->kind = SIDEBAND_MAP;
@@ -53,11 +53,10 @@ static bool parse_map(struct perf_event_header header, struct cursor *cursor,
         sideband->forbidden = tail.flags && !tail.protection;
     }
     sideband->name = cursor_text(cursor, cursor_left(cursor));
-    return !cursor->overrun;
 }
 
 // The end of one is left as a mapping of no length, which changes nothing.
-static bool parse_kernel_symbol(struct cursor *cursor, struct sideband *sideband)
+static void parse_kernel_symbol(struct cursor *cursor, struct sideband *sideband)
 {
     *sideband = (struct sideband){.kind = SIDEBAND_MAP,
                                   .pid = KERNEL_PID,
@@ -72,20 +71,18 @@ static bool parse_kernel_symbol(struct cursor *cursor, struct sideband *sideband
     cursor_copy(cursor, &symbol, sizeof symbol);
     sideband->length = symbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? 0 : symbol.length;
     sideband->name = cursor_text(cursor, cursor_left(cursor));
-    return !cursor->overrun;
 }
 
-static bool parse_comm(struct perf_event_header header, struct cursor *cursor,
+static void parse_comm(struct perf_event_header header, struct cursor *cursor,
                        struct sideband *sideband)
 {
     sideband->kind = header.misc & PERF_RECORD_MISC_COMM_EXEC ? SIDEBAND_EXEC : SIDEBAND_COMM;
     sideband->pid = cursor_u32(cursor);
     sideband->tid = cursor_u32(cursor);
     sideband->name = cursor_text(cursor, cursor_left(cursor));
-    return !cursor->overrun;
 }
 
-static bool parse_task(struct perf_event_header header, struct cursor *cursor,
+static void parse_task(struct perf_event_header header, struct cursor *cursor,
                        struct sideband *sideband)
 {
     sideband->kind = header.type == PERF_RECORD_FORK ? SIDEBAND_FORK : SIDEBAND_EXIT;
@@ -96,7 +93,6 @@ static bool parse_task(struct perf_event_header header, struct cursor *cursor,
     // perf marks the forks that it makes up for running processes, which inherit nothing.
     if (header.misc & PERF_RECORD_MISC_FORK_EXEC && sideband->pid != sideband->parent_pid)
         sideband->parent_pid = NO_PARENT;
-    return !cursor->overrun;
 }
 
 bool sideband_parse(const uint8_t *record, struct sideband *sideband)
@@ -104,17 +100,15 @@ bool sideband_parse(const uint8_t *record, struct sideband *sideband)
     const struct perf_event_header header = record_header(record);
     struct cursor cursor = cursor_in_record(record);
     *sideband = (struct sideband){0};
-    switch (header.type) {
-    case PERF_RECORD_KSYMBOL:
-        return parse_kernel_symbol(&cursor, sideband);
-    case PERF_RECORD_COMM:
-        return parse_comm(header, &cursor, sideband);
-    case PERF_RECORD_FORK:
-    case PERF_RECORD_EXIT:
-        return parse_task(header, &cursor, sideband);
-    default:
-        return parse_map(header, &cursor, sideband);
-    }
+    if (header.type == PERF_RECORD_KSYMBOL)
+        parse_kernel_symbol(&cursor, sideband);
+    else if (header.type == PERF_RECORD_COMM)
+        parse_comm(header, &cursor, sideband);
+    else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT)
+        parse_task(header, &cursor, sideband);
+    else
+        parse_map(header, &cursor, sideband);
+    return !cursor.overrun;
 }
 
 static size_t begin_map(const struct sideband *sideband, GByteArray *bytes)

@@ -21,16 +21,15 @@ struct insertion {
 };
 
 struct splice {
-    int in, out;
+    const struct input *input;
+    int out;
     const struct splice_filter *filter;
-    struct sample_parser *parser;
-    const struct recording *recording; // The parser's.
-    struct insertion attachments;      // At the start of the data.
-    struct insertion records;          // At its end: by how much they have grown or shrunk.
-    struct insertion feature; // In the table of features: the entry that tells of compression.
-    ZSTD_CCtx *packer;        // NULL unless the records are to be compressed.
-    GByteArray *waiting;      // The kernel's records that are still to be written.
-    uint64_t since_round;     // The bytes written since the last end of a round.
+    struct insertion attachments; // At the start of the data.
+    struct insertion records;     // At its end: by how much they have grown or shrunk.
+    struct insertion feature;     // In the table of features: the entry that tells of compression.
+    ZSTD_CCtx *packer;            // NULL unless the records are to be compressed.
+    GByteArray *waiting;          // The kernel's records that are still to be written.
+    uint64_t since_round;         // The bytes written since the last end of a round.
 };
 
 static bool copy_until(const struct splice *splice, uint64_t start, uint64_t end)
@@ -38,7 +37,7 @@ static bool copy_until(const struct splice *splice, uint64_t start, uint64_t end
     off_t offset = (off_t)start;
     ssize_t count = 1;
     while (count > 0 && (uint64_t)offset < end)
-        count = sendfile(splice->out, splice->in, &offset,
+        count = sendfile(splice->out, splice->input->fd, &offset,
                          (size_t)MIN(end - (uint64_t)offset, COPY_STEP));
     return count >= 0;
 }
@@ -56,7 +55,7 @@ static bool move_section(const struct splice *splice, uint64_t offset, uint64_t 
                          const void *bytes, size_t size)
 {
     struct file_section section;
-    if (pread(splice->in, &section, sizeof section, (off_t)offset) != sizeof section)
+    if (pread(splice->input->fd, &section, sizeof section, (off_t)offset) != sizeof section)
         return true;
     section.offset = moved(splice, section.offset);
     return pwrite(splice->out, &section, sizeof section, (off_t)place) == sizeof section &&
@@ -153,8 +152,8 @@ static bool put_waiting(struct splice *splice)
 
 static void take_attr(const struct splice *splice, uint8_t *record)
 {
-    const uint32_t event = splice->recording->events->len;
-    const void *attr = sample_parser_read_attr(splice->parser, record, NULL)
+    const uint32_t event = splice->input->recording->events->len;
+    const void *attr = sample_parser_read_attr(splice->input->parser, record, NULL)
                            ? splice->filter->attr(splice->filter->context, event)
                            : NULL;
     if (!attr)
@@ -173,7 +172,8 @@ static bool put_run(struct splice *splice, const struct run *run)
     if (type == RECORD_AUXTRACE || type == RECORD_TRACING_DATA)
         return true;
     if (type < RECORD_ATTR) {
-        splice->filter->add_run(splice->filter->context, splice->parser, run, splice->waiting);
+        splice->filter->add_run(splice->filter->context, splice->input->parser, run,
+                                splice->waiting);
         return splice->waiting->len < WAITING_MAX || put_waiting(splice);
     }
     g_autofree uint8_t *copy = g_memdup2(run->bytes, run->size);
@@ -192,7 +192,7 @@ static bool put_directory(struct splice *splice, struct directory *directory, ui
 {
     enum stream_status status;
     for (struct run run;
-         (status = directory_next(directory, splice->parser, &run, NULL)) == STREAM_RUN;) {
+         (status = directory_next(directory, splice->input->parser, &run, NULL)) == STREAM_RUN;) {
         run.position += position;
         // Rounds are of one file only.
         if (record_header(run.bytes).type != RECORD_FINISHED_ROUND && !put_run(splice, &run))
@@ -203,8 +203,9 @@ static bool put_directory(struct splice *splice, struct directory *directory, ui
 
 // What is cut or damaged may hold anything, so it is left out. A header that is wrong in the same
 // way takes its place, so that a reader of the copy gives the same warning.
-static bool put_data(struct splice *splice, const struct input *input, struct directory *directory)
+static bool put_data(struct splice *splice, struct directory *directory)
 {
+    const struct input *input = splice->input;
     struct stream *stream = stream_create(input);
     enum stream_status status = STREAM_FAILED;
     uint64_t position = 0;
@@ -235,9 +236,10 @@ static bool put_feature_record(struct splice *splice)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ZSTD_CCtx, ZSTD_freeCCtx)
 
-static bool copy_input(struct splice splice, const struct input *input,
-                       const GByteArray *attachments, bool compress, GError **error)
+static bool copy_input(struct splice splice, const GByteArray *attachments, bool compress,
+                       GError **error)
 {
+    const struct input *input = splice.input;
     g_autoptr(directory_t) directory = NULL;
     if (input->directory && !(directory = directory_open(input->directory, error)))
         return false;
@@ -249,7 +251,6 @@ static bool copy_input(struct splice splice, const struct input *input,
     g_autoptr(ZSTD_CCtx) packer = compress || is_compressed ? ZSTD_createCCtx() : NULL;
     g_autoptr(GByteArray) waiting = g_byte_array_new();
     const uint64_t start = input->offset, end = start + input->present;
-    splice.in = input->fd;
     splice.packer = packer;
     splice.waiting = waiting;
     splice.attachments = (struct insertion){start, attachments->len};
@@ -259,8 +260,7 @@ static bool copy_input(struct splice splice, const struct input *input,
                                             sizeof(struct file_section)};
     done = done && copy_until(&splice, 0, start) &&
            write_all(splice.out, attachments->data, attachments->len) &&
-           (!compress || !piped || put_feature_record(&splice)) &&
-           put_data(&splice, input, directory) &&
+           (!compress || !piped || put_feature_record(&splice)) && put_data(&splice, directory) &&
            // A recording that is still being written may have grown.
            (input->limit == TO_END_OF_FILE ||
             (copy_until(&splice, end, splice.feature.at) &&
@@ -274,18 +274,12 @@ bool splice_recording(const char *path, int out, const GByteArray *attachments,
                       const struct splice_filter *filter, bool compress, GError **error)
 {
     g_autoptr(recording_t) recording = recording_create();
-    struct sample_parser *parser = sample_parser_create(recording);
-    struct features *features = features_create(recording, parser);
     struct input input;
-    bool done = input_open(path, parser, features, &input, error);
+    bool done = input_open(path, recording, &input, error);
     if (done) {
-        const struct splice splice = {
-            .out = out, .filter = filter, .parser = parser, .recording = recording};
-        done = copy_input(splice, &input, attachments, compress, error);
+        done = copy_input((struct splice){&input, out, filter}, attachments, compress, error);
         input_close(&input);
     }
-    features_destroy(features);
-    sample_parser_destroy(parser);
     if (!done)
         g_prefix_error(error, "cannot copy %s: ", path);
     return done;

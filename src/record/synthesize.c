@@ -164,12 +164,7 @@ static void add_node(struct host *host, const char *name, uint64_t block, struct
     g_autofree char *folder = g_build_filename(NODES, name, NULL),
                     *path = g_build_filename(folder, "cpulist", NULL);
     g_autofree char *list = host_read(host, path);
-    g_autoptr(GArray) cpus = NULL;
-    ranges_parse(&cpus, list ?: "", CPU_MAX, NULL);
-    for (guint i = 0; cpus && i < cpus->len; i++) {
-        const struct range range = g_array_index(cpus, struct range, i);
-        g_array_append_val(map->cpu_nodes, ((struct node_range){range.first, range.last, node}));
-    }
+    memory_map_add_cpus(map, list ?: "", node);
     g_auto(GStrv) names = host_list(host, folder);
     for (char **each = names; block && *each; each++) {
         guint64 number;
