@@ -1,5 +1,6 @@
 #include "perfdata/sideband.h"
 
+#include "base/order.h"
 #include "perfdata/bytes.h"
 #include "perfdata/cursor.h"
 
@@ -20,6 +21,12 @@ struct mmap2_tail {
     };
     uint32_t protection, flags;
 };
+
+int sideband_compare_times(const void *left, const void *right)
+{
+    const struct sideband *a = left, *b = right;
+    return ORDER(a->timestamp, b->timestamp);
+}
 
 bool sideband_is_record_type(uint32_t type)
 {

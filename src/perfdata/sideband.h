@@ -33,6 +33,9 @@ struct sideband {
     struct build_id build_id;
 };
 
+// For sorting, the earliest first.
+int sideband_compare_times(const void *left, const void *right);
+
 bool sideband_is_record_type(uint32_t type);
 
 // Takes apart a whole record of such a type, leaving `timestamp` 0. `name` points into the record.

@@ -31,8 +31,7 @@ static void take_other_record(struct recorder *recorder, const uint8_t *record)
     // It is written even to a full file: samples that were kept may need a mapping from this ring.
     job_context_has_room(context, header.size);
     struct sideband sideband;
-    if (sideband_is_record_type(header.type) && sideband_parse(record, &sideband)) {
-        sideband.timestamp = ring_record_time(record);
+    if (ring_parse_sideband(record, &sideband)) {
         if (recorder->descendants)
             descendants_see(recorder->descendants, &sideband);
         side_jobs_see_sideband(recorder->jobs, &sideband);

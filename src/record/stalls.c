@@ -1,6 +1,5 @@
 #include "record/stalls.h"
 
-#include "base/files.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
@@ -8,18 +7,14 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#define SCHEDSTAT_SIZE_MAX 256
-
 // Time since the last call that the kernel does not explain, beyond `sleep`, goes to `otherwise`.
 static void account(struct stalls *stalls, uint64_t sleep, enum stall_cause otherwise)
 {
-    g_autoptr(GBytes) text =
-        file_read_regular("/proc/thread-self/schedstat", 0, SCHEDSTAT_SIZE_MAX);
-    if (!text)
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/proc/thread-self/schedstat", &text, NULL, NULL))
         return;
     char *rest;
-    const uint64_t time = now_in_ns(),
-                   on_cpu = g_ascii_strtoull(g_bytes_get_data(text, NULL), &rest, 10),
+    const uint64_t time = now_in_ns(), on_cpu = g_ascii_strtoull(text, &rest, 10),
                    on_run_queue = g_ascii_strtoull(rest, NULL, 10);
     uint64_t spent[STALL_CAUSES] = {[STALL_WORKING] = on_cpu - stalls->on_cpu,
                                     [STALL_RUN_QUEUE] = on_run_queue - stalls->on_run_queue};

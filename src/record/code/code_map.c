@@ -70,9 +70,9 @@ struct elf_file *code_map_find_file(struct finder *finder, const struct mapping 
                                  .length = mapping->end - mapping->start,
                                  .inode = image->inode,
                                  .build_id = image->build_id};
-    g_autoptr(GArray) paths = proc_maps_paths(&map, MAPPED_IN_OUR_ROOT);
+    g_autoptr(GPtrArray) paths = proc_maps_paths(&map, MAPPED_IN_OUR_ROOT);
     for (guint i = 0; i < paths->len; i++)
-        finder_try(finder, &search, "%s", g_array_index(paths, struct mapped_path, i).path);
+        finder_try(finder, &search, "%s", (const char *)paths->pdata[i]);
     g_free(search.refusal);
     return search.file;
 }

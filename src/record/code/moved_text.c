@@ -44,10 +44,10 @@ static bool match_code(struct sideband *map, const struct elf_file *file, uint64
 // offset.
 static bool match_neighbour(struct sideband *map, const struct sideband *neighbour)
 {
-    g_autoptr(GArray) paths = proc_maps_paths(neighbour, 0);
+    g_autoptr(GPtrArray) paths = proc_maps_paths(neighbour, 0);
     g_autoptr(elf_file_t) file = NULL;
     for (guint i = 0; i < paths->len && !file; i++)
-        file = elf_file_open(g_array_index(paths, struct mapped_path, i).path, NULL);
+        file = elf_file_open(paths->pdata[i], NULL);
     GElf_Phdr segment;
     for (int i = 0; file && gelf_getphdr(file->elf, i, &segment); i++) {
         const uint64_t offset = neighbour->page_offset;

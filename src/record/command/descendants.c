@@ -68,8 +68,7 @@ void descendants_see(struct descendants *descendants, const struct sideband *rec
     struct timespec boot;
     clock_gettime(CLOCK_BOOTTIME, &boot);
     const uint64_t age = now_in_ns() - record->timestamp;
-    add(descendants, (pid_t)record->pid,
-        (uint64_t)boot.tv_sec * NS_PER_SECOND + (uint64_t)boot.tv_nsec - age);
+    add(descendants, (pid_t)record->pid, (uint64_t)time_in_ns(boot) - age);
     descendants->forks++;
     if (g_hash_table_size(descendants->starts) >= descendants->prune_at)
         prune(descendants);

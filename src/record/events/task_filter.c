@@ -1,7 +1,5 @@
 #include "record/events/task_filter.h"
 
-#include "base/order.h"
-#include "perfdata/sideband.h"
 #include "record/system/tasks.h"
 
 // The time span in which a thread id belonged to the workload.
@@ -12,7 +10,6 @@ struct lifetime {
 struct task_filter {
     bool user, kernel;
     GHashTable *threads; // Of struct lifetime, by tid. NULL if the kernel follows the tasks.
-    GArray *task_records;
 };
 
 static void set_lifetime(struct task_filter *task_filter, uint32_t tid, uint64_t born)
@@ -25,8 +22,7 @@ static void set_lifetime(struct task_filter *task_filter, uint32_t tid, uint64_t
 struct task_filter *task_filter_create(const struct setup *setup, const GArray *tasks)
 {
     struct task_filter *task_filter = g_new(struct task_filter, 1);
-    *task_filter = (struct task_filter){setup->request.user, setup->request.kernel, NULL,
-                                        g_array_new(false, false, sizeof(struct sideband))};
+    *task_filter = (struct task_filter){setup->request.user, setup->request.kernel};
     for (guint i = 0; i < setup->plan->events->len && !task_filter->threads; i++) {
         if (((const struct plan_event *)setup->plan->events->pdata[i])->per_cpu_only)
             task_filter->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -41,18 +37,7 @@ struct task_filter *task_filter_create(const struct setup *setup, const GArray *
 void task_filter_destroy(struct task_filter *task_filter)
 {
     g_clear_pointer(&task_filter->threads, g_hash_table_unref);
-    g_array_unref(task_filter->task_records);
     g_free(task_filter);
-}
-
-static void collect_task_record(struct task_filter *task_filter, const uint8_t *record)
-{
-    struct sideband sideband;
-    if (sideband_is_record_type(record_header(record).type) && sideband_parse(record, &sideband) &&
-        sideband.kind != SIDEBAND_MAP && sideband.kind != SIDEBAND_COMM) {
-        sideband.timestamp = ring_record_time(record);
-        g_array_append_val(task_filter->task_records, sideband);
-    }
 }
 
 static struct lifetime *lifetime_of(const struct task_filter *task_filter, uint32_t tid)
@@ -66,34 +51,21 @@ static bool is_workload(const struct task_filter *task_filter, uint32_t tid, uin
     return lifetime && lifetime->born <= time && time <= lifetime->died;
 }
 
-static int compare_timestamps(const void *left, const void *right)
+static void apply_record(struct task_filter *task_filter, const struct sideband *record)
 {
-    const struct sideband *a = left, *b = right;
-    return ORDER(a->timestamp, b->timestamp);
-}
-
-static void apply_task_records(struct task_filter *task_filter)
-{
-    g_array_sort(task_filter->task_records, compare_timestamps);
-    for (guint i = 0; i < task_filter->task_records->len; i++) {
-        const struct sideband *sideband =
-            &g_array_index(task_filter->task_records, struct sideband, i);
-        struct lifetime *known = lifetime_of(task_filter, sideband->tid);
-        const bool forked = sideband->kind == SIDEBAND_FORK;
-        if (forked && is_workload(task_filter, sideband->parent_tid, sideband->timestamp))
-            set_lifetime(task_filter, sideband->tid, sideband->timestamp);
-        else if (known && forked &&
-                 known->died <
-                     sideband->timestamp) // The id was reused by a task outside the workload.
-            known->born = known->died = 0;
-        else if (known && sideband->kind == SIDEBAND_EXIT &&
-                 is_workload(task_filter, sideband->tid, sideband->timestamp))
-            known->died = sideband->timestamp;
-        else if (known && sideband->kind == SIDEBAND_EXEC &&
-                 known->died) // A thread may take its leader's id.
-            *known = (struct lifetime){MIN(known->born, sideband->timestamp), UINT64_MAX};
-    }
-    g_array_set_size(task_filter->task_records, 0);
+    struct lifetime *known = lifetime_of(task_filter, record->tid);
+    const uint64_t time = record->timestamp;
+    const bool forked = record->kind == SIDEBAND_FORK;
+    if (forked && is_workload(task_filter, record->parent_tid, time))
+        set_lifetime(task_filter, record->tid, time);
+    else if (!known)
+        return;
+    else if (forked && known->died < time) // The id was reused by a task outside the workload.
+        known->born = known->died = 0;
+    else if (record->kind == SIDEBAND_EXIT && is_workload(task_filter, record->tid, time))
+        known->died = time;
+    else if (record->kind == SIDEBAND_EXEC && known->died) // A thread may take its leader's id.
+        *known = (struct lifetime){MIN(known->born, time), UINT64_MAX};
 }
 
 // A thread's fork record is written before its first sample, maybe to another ring. So all rings
@@ -101,14 +73,22 @@ static void apply_task_records(struct task_filter *task_filter)
 // record twice is harmless.
 void task_filter_begin_round(struct task_filter *task_filter, const struct round *round)
 {
+    g_autoptr(GArray) records = g_array_new(false, false, sizeof(struct sideband));
     for (unsigned i = 0; task_filter->threads && i < round->count; i++) {
         const struct ring *ring = &round->rings[i];
         const uint64_t head = ring_head(ring);
         const uint8_t *record;
-        for (uint64_t at = ring_tail(ring); (record = ring_next(ring, &at, head, round->scratch));)
-            collect_task_record(task_filter, record);
+        for (uint64_t at = ring_tail(ring);
+             (record = ring_next(ring, &at, head, round->scratch));) {
+            struct sideband sideband;
+            if (ring_parse_sideband(record, &sideband) && sideband.kind != SIDEBAND_MAP &&
+                sideband.kind != SIDEBAND_COMM)
+                g_array_append_val(records, sideband);
+        }
     }
-    apply_task_records(task_filter);
+    g_array_sort(records, sideband_compare_times);
+    for (guint i = 0; i < records->len; i++)
+        apply_record(task_filter, &g_array_index(records, struct sideband, i));
 }
 
 bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *record)
@@ -124,6 +104,6 @@ bool task_filter_keeps(const struct task_filter *task_filter, const uint8_t *rec
         header.type == PERF_RECORD_KSYMBOL)
         return true;
     struct sideband sideband;
-    return sideband_parse(record, &sideband) &&
-           is_workload(task_filter, sideband.tid, ring_record_time(record));
+    return ring_parse_sideband(record, &sideband) &&
+           is_workload(task_filter, sideband.tid, sideband.timestamp);
 }

@@ -145,12 +145,11 @@ static void follow_map(struct jit_capture *capture, struct jit *jit)
 // The inode shows that a path still leads to the file that the process mapped.
 static void follow_dump(struct jit_capture *capture, struct jit *jit, const struct sideband *map)
 {
-    g_autoptr(GArray) paths =
+    g_autoptr(GPtrArray) paths =
         proc_maps_paths(map, (map->inode ? MAPPED_BY_ADDRESS : 0) | MAPPED_IN_OUR_ROOT);
     for (guint i = 0; i < paths->len; i++) {
-        const struct mapped_path way = g_array_index(paths, struct mapped_path, i);
-        if (follow(capture, jit, &jit->dump, way.path, way.kernel_link ? 0 : O_NOFOLLOW,
-                   map->inode))
+        const int flags = g_str_has_suffix(paths->pdata[i], map->name) ? O_NOFOLLOW : 0;
+        if (follow(capture, jit, &jit->dump, paths->pdata[i], flags, map->inode))
             return;
     }
 }
@@ -166,8 +165,7 @@ static void note_growth(struct followed_file *file, uint64_t polled, uint64_t no
                    known = all->len ? g_array_index(all, struct growth, all->len - 1).size : 0;
     if (size < known) // It is being written anew.
         g_array_set_size(all, 0);
-    const double age = (double)g_get_real_time() * 1e3 - (double)status.st_mtim.tv_sec * 1e9 -
-                       (double)status.st_mtim.tv_nsec;
+    const double age = (double)g_get_real_time() * 1e3 - (double)time_in_ns(status.st_mtim);
     const struct growth growth = {size, polled,
                                   now - (uint64_t)CLAMP(age, 0, (double)(now - polled))};
     if (size != known)

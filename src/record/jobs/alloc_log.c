@@ -43,12 +43,12 @@ struct alloc_log {
     struct shared_log memory;
     struct alloc_shared *shared; // The same. The program can write anything there.
     GThread *thread;
+    bool stopping;           // Atomic.
     uint64_t round_times[2]; // Of the last round, and of the one before it.
     uint64_t warned_time;    // When `warnings` was last brought up to date.
     char *warnings;          // As last written, one to a line.
 
     pthread_mutex_t lock; // For all that follows.
-    bool stopping;
     struct {
         uint32_t tail, pid;
     } rings[ALLOC_RINGS];
@@ -161,9 +161,7 @@ static void *create_early(struct job_context *context, GError **error)
 static void stop(struct alloc_log *log)
 {
     __atomic_store_n(&log->shared->closed, true, __ATOMIC_RELAXED);
-    pthread_mutex_lock(&log->lock);
-    log->stopping = true;
-    pthread_mutex_unlock(&log->lock);
+    __atomic_store_n(&log->stopping, true, __ATOMIC_RELAXED);
     if (log->thread)
         g_thread_join(g_steal_pointer(&log->thread));
 }
@@ -271,10 +269,9 @@ static void *keep_emptying(void *pointer)
 {
     struct alloc_log *log = pointer;
     priority_lower_nice();
-    for (bool stopping = false; !stopping;) {
+    while (!__atomic_load_n(&log->stopping, __ATOMIC_RELAXED)) {
         pthread_mutex_lock(&log->lock);
         const uint32_t count = log->payloads->len < WAITING_MAX ? empty_rings(log) : 0;
-        stopping = log->stopping;
         pthread_mutex_unlock(&log->lock);
         g_usleep(count > ALLOC_RINGS * ALLOC_RING_EVENTS / 4 ? 1
                  : count > BUSY_FROM                         ? BUSY_PAUSE_US

@@ -1,11 +1,11 @@
 // Learns which mappings got huge pages, by polling the sampled processes. That can be slow, so it
 // has a thread of its own.
 #include "base/files.h"
+#include "base/intern_table.h"
 #include "base/quantity.h"
 #include "record/jobs/side_job.h"
 #include "record/system/priority.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <semaphore.h>
 
@@ -19,18 +19,17 @@ struct page_watch {
     pthread_t thread; // It reads smaps, which can take long.
     bool has_thread;
     sem_t wakeup;
-    uint32_t waiting_pid; // Atomic. A wakeup with 0 here ends the thread.
-    GHashTable *visits;   // By pid.
-    uint32_t last_pid;
-    struct visits *last;
-    GHashTable *mappings; // Of struct paged_mapping. Only the polling thread touches it.
+    uint32_t waiting_pid;        // Atomic. A wakeup with 0 here ends the thread.
+    struct intern_table *visits; // By pid.
+    // Of struct paged_mapping, by pid and start. Only the polling thread touches it.
+    struct intern_table *mappings;
 };
 
 struct visits {
     uint64_t first, due;
 };
 
-static void look_at(uint32_t pid, GHashTable *mappings)
+static void look_at(uint32_t pid, struct intern_table *mappings)
 {
     static const char *const huge_fields[] = {"AnonHugePages", "ShmemPmdMapped", "FilePmdMapped",
                                               NULL};
@@ -51,9 +50,8 @@ static void look_at(uint32_t pid, GHashTable *mappings)
         each.resident += reserved || g_str_equal(name, "Rss") ? size : 0;
         each.huge += reserved || g_strv_contains(huge_fields, name) ? size : 0;
         if (g_str_equal(name, "VmFlags") && each.resident >= RESIDENT_MIN)
-            g_hash_table_insert(mappings,
-                                g_strdup_printf("%" PRIx64 " %" PRIx64, each.pid, each.start),
-                                g_memdup2(&each, sizeof each));
+            *(struct paged_mapping *)intern_table_at(mappings, (uint64_t[]){pid, each.start}) =
+                each;
     }
 }
 
@@ -80,8 +78,8 @@ static void *create(struct job_context *context)
     struct page_watch *watch = g_new(struct page_watch, 1);
     *watch = (struct page_watch){
         .context = context,
-        .visits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+        .visits = intern_table_create_with_values(1, sizeof(struct visits)),
+        .mappings = intern_table_create_with_values(2, sizeof(struct paged_mapping))};
     sem_init(&watch->wakeup, 0, 0);
     watch->has_thread = pthread_create(&watch->thread, NULL, keep_looking, watch) == 0;
     return watch;
@@ -102,8 +100,8 @@ static void destroy(void *self)
     struct page_watch *watch = self;
     stop_looking(watch);
     sem_destroy(&watch->wakeup);
-    g_hash_table_unref(watch->visits);
-    g_hash_table_unref(watch->mappings);
+    intern_table_destroy(watch->visits);
+    intern_table_destroy(watch->mappings);
     g_free(watch);
 }
 
@@ -115,19 +113,13 @@ static void see_sample(void *self, const uint8_t *sample)
     const uint64_t time = sample_start_of(sample).time;
     if (!pid)
         return;
-    if (pid != watch->last_pid) {
-        watch->last_pid = pid;
-        if (!g_hash_table_contains(watch->visits, GUINT_TO_POINTER(pid)))
-            g_hash_table_insert(
-                watch->visits, GUINT_TO_POINTER(pid),
-                g_memdup2(&(struct visits){time, time + FIRST_LOOK_NS}, sizeof(struct visits)));
-        watch->last = g_hash_table_lookup(watch->visits, GUINT_TO_POINTER(pid));
-    }
-    if (time < watch->last->due)
+    struct visits *visits = intern_table_at(watch->visits, &(uint64_t){pid});
+    if (!visits->due)
+        *visits = (struct visits){time, time + FIRST_LOOK_NS};
+    if (time < visits->due)
         return;
     const bool busy = !watch->has_thread || __atomic_load_n(&watch->waiting_pid, __ATOMIC_RELAXED);
-    watch->last->due =
-        time + (busy ? FIRST_LOOK_NS : MIN(time - watch->last->first, LOOK_INTERVAL_MAX_NS));
+    visits->due = time + (busy ? FIRST_LOOK_NS : MIN(time - visits->first, LOOK_INTERVAL_MAX_NS));
     if (busy)
         return;
     __atomic_store_n(&watch->waiting_pid, pid, __ATOMIC_RELAXED);
@@ -140,9 +132,8 @@ static void finish(void *self)
     stop_looking(watch);
     struct memory_map map;
     memory_map_init(&map);
-    g_autoptr(GList) all = g_hash_table_get_values(watch->mappings);
-    for (const GList *link = all; link; link = link->next)
-        g_array_append_vals(map.pages, link->data, 1);
+    for (uint32_t i = 0; i < watch->mappings->count; i++)
+        g_array_append_vals(map.pages, intern_table_value(watch->mappings, i), 1);
     writer_take_memory_map(watch->context->writer, ATTACHMENT_PAGES, &map);
 }
 

@@ -1,6 +1,5 @@
 // Turns the kernel's samples into those of the file. It unwinds copies of the stack, and takes out
 // the program's data before any of it is written.
-#include "base/order.h"
 #include "base/quantity.h"
 #include "perfdata/sample_parser.h"
 #include "record/code/moved_text.h"
@@ -89,12 +88,6 @@ static void clear_sideband(void *record)
     g_free(UNCONST(((struct sideband *)record)->name));
 }
 
-static int earliest_first(const void *left, const void *right)
-{
-    return ORDER(((const struct sideband *)left)->timestamp,
-                 ((const struct sideband *)right)->timestamp);
-}
-
 // Appends a ring's new side-band records, up to the first that is later than `horizon`.
 static void scan_ring(const struct ring *ring, uint64_t *scanned, uint64_t horizon, GArray *records,
                       uint8_t *scratch)
@@ -103,11 +96,9 @@ static void scan_ring(const struct ring *ring, uint64_t *scanned, uint64_t horiz
     const uint8_t *record;
     for (uint64_t at = *scanned; (record = ring_next(ring, &at, head, scratch)); *scanned = at) {
         struct sideband parsed;
-        if (!sideband_is_record_type(record_header(record).type) ||
-            !sideband_parse(record, &parsed) || parsed.kernel ||
+        if (!ring_parse_sideband(record, &parsed) || parsed.kernel ||
             (parsed.kind == SIDEBAND_MAP && !parsed.executable))
             continue;
-        parsed.timestamp = ring_record_time(record);
         if (parsed.timestamp > horizon)
             return;
         moved_text_restore(&parsed);
@@ -138,7 +129,7 @@ static void scan_rings(struct rewriting *rewriting, const struct round *round)
     // No sample of this round is much older than the records of the last.
     code_map_forget_before(rewriting->map,
                            rewriting->applied - MIN(rewriting->applied, NS_PER_SECOND));
-    g_array_sort(records, earliest_first);
+    g_array_sort(records, sideband_compare_times);
     for (guint i = 0; i < records->len; i++) {
         struct sideband *each = &g_array_index(records, struct sideband, i);
         rewriting->applied = each->timestamp = MAX(rewriting->applied, each->timestamp);

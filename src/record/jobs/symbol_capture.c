@@ -31,21 +31,29 @@ struct mapped_file {
     const char *path;
 };
 
+// Descriptors that stay open to the end, or -1.
+struct held_file {
+    int binary; // Without one, its path must do.
+    int debug;  // For a debug file that only a container has.
+};
+
 struct symbol_capture {
     const struct job_context *context;
-    GHashTable *files;       // By build id: a descriptor plus one, or 0 where its path will do.
-    GHashTable *debug_files; // Likewise a descriptor, for those that only a container has.
-    GHashTable *inodes;      // Of struct build_id.
+    GHashTable *files;  // Of struct held_file, by build id.
+    GHashTable *inodes; // Of struct build_id.
     struct jit_capture *jits;
     GArray *mappings; // Of struct mapped_file. NULL unless there will be callers.
-    unsigned held;    // Descriptors in the first two tables. They stay open to the end.
+    unsigned held;    // Descriptors.
     uint64_t began;
 };
 
-static void close_held(void *descriptor)
+static void close_held(void *pointer)
 {
-    if (descriptor)
-        close(GPOINTER_TO_INT(descriptor) - 1);
+    g_autofree const struct held_file *held = pointer;
+    if (held->binary >= 0)
+        close(held->binary);
+    if (held->debug >= 0)
+        close(held->debug);
 }
 
 static void *create(struct job_context *context)
@@ -55,7 +63,6 @@ static void *create(struct job_context *context)
         .context = context,
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
         .inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-        .debug_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_held),
         .jits = jit_capture_create(),
         .began = now_in_ns(),
         .mappings =
@@ -69,7 +76,6 @@ static void destroy(void *self)
     struct symbol_capture *capture = self;
     g_hash_table_unref(capture->files);
     g_hash_table_unref(capture->inodes);
-    g_hash_table_unref(capture->debug_files);
     jit_capture_destroy(capture->jits);
     g_clear_pointer(&capture->mappings, g_array_unref);
     g_free(capture);
@@ -85,19 +91,20 @@ static int open_matching(const char *path, struct build_id *id)
         *id = found;
         return fd;
     }
-    close_held(GINT_TO_POINTER(fd + 1));
+    if (fd >= 0)
+        close(fd);
     return -1;
 }
 
 static int open_mapped(struct sideband *map)
 {
     // An address may have been mapped anew, but only since the recording began.
-    g_autoptr(GArray) paths =
+    g_autoptr(GPtrArray) paths =
         proc_maps_paths(map, (map->timestamp ? 0 : MAPPED_BY_ADDRESS) |
                                  (map->build_id.size ? MAPPED_IN_OUR_ROOT : 0));
     int fd = -1;
     for (guint i = 0; i < paths->len && fd < 0; i++)
-        fd = open_matching(g_array_index(paths, struct mapped_path, i).path, &map->build_id);
+        fd = open_matching(paths->pdata[i], &map->build_id);
     return fd;
 }
 
@@ -120,17 +127,13 @@ static void hold_file(struct symbol_capture *capture, struct sideband *map, cons
     const bool is_new = !g_hash_table_contains(capture->files, id);
     const bool holds = is_new && capture->held < HELD_MAX;
     g_autofree char *root = g_strdup_printf("/proc/%u/root", map->pid);
-    const int debug = holds ? debug_file_open_in_root(fd, root, map->name) : -1;
-    if (debug >= 0) {
-        capture->held++;
-        g_hash_table_insert(capture->debug_files, g_strdup(id), GINT_TO_POINTER(debug + 1));
-    }
-    if (holds)
-        capture->held++;
-    else
+    const struct held_file held = {holds ? fd : -1,
+                                   holds ? debug_file_open_in_root(fd, root, map->name) : -1};
+    capture->held += (unsigned)holds + (held.debug >= 0);
+    if (!holds)
         close(fd);
     if (is_new)
-        g_hash_table_insert(capture->files, g_strdup(id), GINT_TO_POINTER(holds ? fd + 1 : 0));
+        g_hash_table_insert(capture->files, g_strdup(id), g_memdup2(&held, sizeof held));
 }
 
 // Opens and holds the file behind a mapping, and sets the build id if it has none. `inode` is any
@@ -197,15 +200,15 @@ static bool keep_file(struct symbol_capture *capture, struct build_id id, const 
                       uint64_t cache_size, GPtrArray *notes)
 {
     g_autofree char *text = build_id_text(&id);
-    const int held = GPOINTER_TO_INT(g_hash_table_lookup(capture->files, text)) - 1;
-    const int fd = held >= 0 || !id.size ? held : open_matching(path, &id);
-    const int debug = GPOINTER_TO_INT(g_hash_table_lookup(capture->debug_files, text)) - 1;
+    const struct held_file *held =
+        g_hash_table_lookup(capture->files, text) ?: &(struct held_file){-1, -1};
+    const int fd = held->binary >= 0 || !id.size ? held->binary : open_matching(path, &id);
     g_autoptr(GError) error = NULL;
-    if (fd >= 0 && !cache_store(fd, debug, path, cache_size, &error))
+    if (fd >= 0 && !cache_store(fd, held->debug, path, cache_size, &error))
         sentences_add(notes, "%s was not cached, so a report needs it unchanged: %s.",
                       strrchr(path, '/') ? strrchr(path, '/') + 1 : path, error->message);
-    if (fd != held)
-        close_held(GINT_TO_POINTER(fd + 1));
+    if (fd != held->binary)
+        close(fd);
     return !error;
 }
 

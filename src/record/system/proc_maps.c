@@ -27,19 +27,6 @@ bool proc_maps_parse_line(char *line, struct sideband *map)
     return true;
 }
 
-static void clear_path(void *path)
-{
-    g_free(((struct mapped_path *)path)->path);
-}
-
-// It takes `path`.
-static void add_path(GArray *paths, char *path, bool kernel_link)
-{
-    struct mapped_path entry = {.kernel_link = kernel_link};
-    entry.path = path;
-    g_array_append_val(paths, entry);
-}
-
 static bool links_to(const char *link, const char *name)
 {
     g_autofree char *target = g_file_read_link(link, NULL);
@@ -48,7 +35,7 @@ static bool links_to(const char *link, const char *name)
 
 // A memfd has no path. Only root may open it by its mapping, but the process may still have it
 // open.
-static void add_descriptors(GArray *paths, const struct sideband *map)
+static void add_descriptors(GPtrArray *paths, const struct sideband *map)
 {
     g_autofree char *directory = g_strdup_printf("/proc/%u/fd", map->pid);
     g_auto(GStrv) names = file_list(directory);
@@ -57,33 +44,30 @@ static void add_descriptors(GArray *paths, const struct sideband *map)
         struct stat status;
         if (links_to(path, map->name) &&
             (map->build_id.size || (stat(path, &status) == 0 && status.st_ino == map->inode)))
-            add_path(paths, g_steal_pointer(&path), true);
+            g_ptr_array_add(paths, g_steal_pointer(&path));
     }
 }
 
-GArray *proc_maps_paths(const struct sideband *map, enum mapped_path_options options)
+GPtrArray *proc_maps_paths(const struct sideband *map, enum mapped_path_options options)
 {
-    GArray *paths = g_array_new(false, false, sizeof(struct mapped_path));
-    g_array_set_clear_func(paths, clear_path);
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *rooted = g_strdup_printf("/proc/%u/root%s", map->pid, map->name);
     g_autofree char *program = g_strdup_printf("/proc/%u/exe", map->pid);
     // The file's own path is best, since a debug file may lie beside it. But with no build id to
     // tell whether the file was replaced, the kernel's links come first.
     const bool has_id = map->build_id.size;
     if (has_id)
-        add_path(paths, g_steal_pointer(&rooted), false);
+        g_ptr_array_add(paths, g_steal_pointer(&rooted));
     if (has_id || options & MAPPED_BY_ADDRESS)
-        add_path(paths,
-                 g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid, map->start,
-                                 map->start + map->length),
-                 true);
+        g_ptr_array_add(paths, g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid,
+                                               map->start, map->start + map->length));
     if (has_id || links_to(program, map->name))
-        add_path(paths, g_steal_pointer(&program), true);
+        g_ptr_array_add(paths, g_steal_pointer(&program));
     if (!has_id)
-        add_path(paths, g_steal_pointer(&rooted), false);
+        g_ptr_array_add(paths, g_steal_pointer(&rooted));
     if (g_str_has_prefix(map->name, MEMFD_PREFIX))
         add_descriptors(paths, map);
     else if (options & MAPPED_IN_OUR_ROOT)
-        add_path(paths, g_strdup(map->name), false);
+        g_ptr_array_add(paths, g_strdup(map->name));
     return paths;
 }

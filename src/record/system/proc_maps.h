@@ -15,11 +15,7 @@ enum mapped_path_options {
     MAPPED_IN_OUR_ROOT = 2, // It works after the process has ended, but not for a container.
 };
 
-struct mapped_path {
-    char *path;
-    bool kernel_link; // It ends in a link of /proc, which is safe to follow.
-};
-
-// Of struct mapped_path: the ways to open the file that a process has mapped, in the order to try
-// them. The file may be deleted, a memfd, or in a container. The caller checks what it opens.
-GArray *proc_maps_paths(const struct sideband *map, enum mapped_path_options options);
+// The paths by which to open the file that a process has mapped, in the order to try them. Each
+// ends in the mapping's name, or else is a link of /proc, which is safe to follow. The file may be
+// deleted, a memfd, or in a container. The caller checks what it opens.
+GPtrArray *proc_maps_paths(const struct sideband *map, enum mapped_path_options options);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "perfdata/format.h"
+#include "perfdata/sideband.h"
 
 struct ring {
     struct perf_event_mmap_page *control;
@@ -87,4 +88,13 @@ static inline uint64_t ring_record_time(const uint8_t *record)
     if (header.size >= sizeof header + sizeof trailer)
         memcpy(&trailer, record + header.size - sizeof trailer, sizeof trailer);
     return trailer.time;
+}
+
+// Takes apart a side-band record, with its time. False for any other record, or a damaged one.
+static inline bool ring_parse_sideband(const uint8_t *record, struct sideband *sideband)
+{
+    if (!sideband_is_record_type(record_header(record).type) || !sideband_parse(record, sideband))
+        return false;
+    sideband->timestamp = ring_record_time(record);
+    return true;
 }
