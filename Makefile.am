@@ -46,6 +46,7 @@ libmemlens_a_SOURCES = \
 	src/aggregate/packed_tally.c src/aggregate/packed_tally.h \
 	src/aggregate/profile.c src/aggregate/profile.h \
 	src/aggregate/references.c src/aggregate/references.h \
+	src/aggregate/running_sums.c src/aggregate/running_sums.h \
 	src/aggregate/tally.c src/aggregate/tally.h \
 	src/aggregate/timeline.c src/aggregate/timeline.h \
 	src/aggregate/tlb_census.c src/aggregate/tlb_census.h \

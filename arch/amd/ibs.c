@@ -25,7 +25,7 @@
 // What the flags in an op's registers say, without its latencies and addresses. A recording has a
 // few dozen kinds, in an order that no branch predictor can follow, so each is decoded only once.
 struct op_kind {
-    uint64_t flags; // From flags_of(), which never gives 0.
+    uint64_t flags; // From flags_of(), which never gives 0 for a load or a store.
     enum outcome outcome;
     struct sample sample; // Each number in it that the op has is all ones.
 };
@@ -45,26 +45,24 @@ static bool is_redirected(const struct perf_event_attr *attr)
     return attr->precise_ip && (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_RAW);
 }
 
-static bool read_registers(const uint8_t *raw, size_t size, union ibs_caps *caps,
-                           struct ibs_registers *registers)
+// NULL unless the raw data are valid registers.
+static const struct ibs_registers *registers_in(const void *raw, size_t size)
 {
-    if (size < sizeof *caps + sizeof *registers)
-        return false;
-    memcpy(caps, raw, sizeof *caps);
-    memcpy(registers, raw + sizeof *caps, sizeof *registers);
-    return registers->control.enabled && registers->control.valid;
+    const struct ibs_registers *registers = raw;
+    return size >= sizeof *registers && registers->control.enabled && registers->control.valid
+               ? registers
+               : NULL;
 }
 
 // For a file that has lost the names of its PMUs, or of its CPU.
 static bool samples_look_like_ibs(const struct event *event)
 {
     const struct perf_event_attr *attr = &event->attr;
-    union ibs_caps caps;
-    struct ibs_registers registers;
     size_t size = 0;
     const uint8_t *raw = event->first_raw ? g_bytes_get_data(event->first_raw, &size) : NULL;
+    const struct ibs_registers *registers = registers_in(raw, size);
     if (size)
-        return read_registers(raw, size, &caps, &registers) && caps.present && caps.samples_ops;
+        return registers && registers->caps.present && registers->caps.samples_ops;
     // On Intel, only the events that sample loads or stores fill in a data source.
     const union ibs_control settings = {.l3_miss_only = 1, .counts_ops = 1};
     const bool config_fits = attr->type == PERF_TYPE_RAW
@@ -217,12 +215,11 @@ static void decode_data(union ibs_caps caps, union ibs_data3 data3, struct sampl
 }
 
 // Fills in the `sample` of a struct op_kind.
-static enum outcome decode_flags(struct ibs_decoder *decoder, union ibs_caps caps,
-                                 const struct ibs_registers *registers, struct sample *sample)
+static enum outcome decode_flags(struct ibs_decoder *decoder, const struct ibs_registers *registers,
+                                 struct sample *sample)
 {
+    const union ibs_caps caps = registers->caps;
     const union ibs_data3 data3 = registers->data3;
-    if (!data3.load && !data3.store)
-        return OUTCOME_NOT_MEMORY;
     if (data3.prefetch)
         return OUTCOME_PREFETCH;
 
@@ -246,52 +243,82 @@ static enum outcome decode_flags(struct ibs_decoder *decoder, union ibs_caps cap
 }
 
 // All that decode_flags() looks at, in one word.
-static uint64_t flags_of(union ibs_caps caps, const struct ibs_registers *registers)
+static uint64_t flags_of(const struct ibs_registers *registers)
 {
     union ibs_data3 data3 = registers->data3;
     data3.open_requests = data3.open_requests != 0;
-    const uint64_t flags = (uint32_t)data3.word | (uint64_t)(uint8_t)registers->data2.word << 32 |
-                           (uint64_t)registers->data.rip_invalid << 40 | (uint64_t)caps.word << 41;
-    // The flags of other ops are junk.
-    return (flags & -(uint64_t)(data3.load | data3.store)) | UINT64_C(1) << 63;
+    return (uint32_t)data3.word | (uint64_t)(uint8_t)registers->data2.word << 32 |
+           (uint64_t)registers->data.rip_invalid << 40 | (uint64_t)registers->caps.word << 41;
 }
 
-static enum outcome decode_registers(struct decoder *base, const struct raw_sample *raw,
-                                     struct sample *sample)
+// For a load or a store with valid registers.
+static enum outcome decode_access(struct ibs_decoder *decoder, const struct raw_sample *raw,
+                                  struct sample *restrict sample)
 {
-    struct ibs_decoder *decoder = (struct ibs_decoder *)base;
-    union ibs_caps caps;
-    struct ibs_registers registers;
-    if (!read_registers(raw->raw, raw->raw_size, &caps, &registers))
-        return OUTCOME_INVALID;
-    const uint64_t flags = flags_of(caps, &registers);
+    const struct ibs_registers *registers = (const void *)raw->raw;
+    const uint64_t flags = flags_of(registers);
     struct op_kind *kind = &decoder->kinds[flags * HASH_MULTIPLIER >> (64 - KINDS_BITS)];
     if (G_UNLIKELY(kind->flags != flags)) {
         *kind = (struct op_kind){flags, .sample.level = LEVEL_UNKNOWN};
-        const struct ibs_registers copy = registers; // So that those can stay in the CPU's.
-        kind->outcome = decode_flags(decoder, caps, &copy, &kind->sample);
+        kind->outcome = decode_flags(decoder, registers, &kind->sample);
     }
     const struct sample *masks = &kind->sample;
-    const uint32_t weight = sample->weight,
-                   miss = masks->metrics[METRIC_DC_MISS] & registers.data3.dc_miss_latency,
-                   refill = masks->metrics[METRIC_TLB_REFILL] & registers.data3.tlb_refill_latency,
-                   requests = masks->metrics[METRIC_OPEN_REQUESTS] & registers.data3.open_requests,
-                   page_size = (uint32_t)(masks->address & raw->page_size);
-    *sample = *masks;
-    sample->raw = raw;
-    sample->ip = raw->ip;
-    sample->weight = weight;
-    sample->metrics[METRIC_LOAD_LATENCY] =
-        masks->metrics[METRIC_LOAD_LATENCY] & registers.data.tag_to_retire;
-    sample->metrics[METRIC_DC_MISS] = miss;
-    sample->metrics[METRIC_TLB_REFILL] = refill;
-    sample->metrics[METRIC_OPEN_REQUESTS] = requests;
-    sample->cost = miss + refill;
-    sample->exposed = miss * EXPOSED_SCALE / MAX(requests, 1) + refill * EXPOSED_SCALE;
-    sample->address = masks->address & registers.linear_address;
-    sample->physical = masks->physical & registers.physical_address;
-    sample->page_size = page_size ?: masks->page_size;
+    const uint32_t miss = masks->metrics[METRIC_DC_MISS] & registers->data3.dc_miss_latency,
+                   refill = masks->metrics[METRIC_TLB_REFILL] & registers->data3.tlb_refill_latency,
+                   requests = masks->metrics[METRIC_OPEN_REQUESTS] & registers->data3.open_requests;
+    *sample = (struct sample){
+        .raw = raw,
+        .kind = masks->kind,
+        .ip = raw->ip,
+        .cost = miss + refill,
+        .exposed = miss * EXPOSED_SCALE / MAX(requests, 1) + refill * EXPOSED_SCALE,
+        .metrics = {[METRIC_LOAD_LATENCY] =
+                        masks->metrics[METRIC_LOAD_LATENCY] & registers->data.tag_to_retire,
+                    [METRIC_TLB_REFILL] = refill,
+                    [METRIC_DC_MISS] = miss,
+                    [METRIC_OPEN_REQUESTS] = requests},
+        .weight = (uint32_t)CLAMP(raw->period, 1, UINT32_MAX),
+        .page_size = (uint32_t)(masks->address & raw->page_size) ?: masks->page_size,
+        .address = masks->address & registers->linear_address,
+        .physical = masks->physical & registers->physical_address,
+        .size = masks->size,
+    };
     return kind->outcome;
+}
+
+// Most ops access no memory, and which do cannot be predicted. So each group of 64 is first sorted
+// out without a branch.
+static unsigned decode_registers(struct ibs_decoder *decoder, const struct raw_sample *raws,
+                                 unsigned count, struct sample *samples, uint64_t *outcomes)
+{
+    struct sample *next = samples;
+    unsigned invalid = 0, prefetches = 0;
+    for (const struct raw_sample *group = raws; group < raws + count;
+         group += MIN(64, raws + count - group)) {
+        uint64_t accesses = 0;
+        for (const struct raw_sample *raw = group + MIN(64, raws + count - group); raw-- > group;) {
+            const struct ibs_registers *registers = registers_in(raw->raw, raw->raw_size);
+            accesses *= 2;
+            if (G_LIKELY(registers))
+                accesses += registers->data3.load | registers->data3.store;
+            else
+                invalid++;
+        }
+        for (; accesses; accesses &= accesses - 1) {
+            const bool used =
+                decode_access(decoder, &group[__builtin_ctzll(accesses)], next) == OUTCOME_USED;
+            if (G_LIKELY(used))
+                next++;
+            else
+                prefetches++;
+        }
+    }
+    const unsigned used = (unsigned)(next - samples);
+    outcomes[OUTCOME_USED] += used;
+    outcomes[OUTCOME_INVALID] += invalid;
+    outcomes[OUTCOME_PREFETCH] += prefetches;
+    outcomes[OUTCOME_NOT_MEMORY] += count - used - invalid - prefetches;
+    return used;
 }
 
 static enum outcome decode_derived(struct decoder *base, const struct raw_sample *raw,
@@ -334,7 +361,7 @@ static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, u
                        struct sample *samples, uint64_t outcomes[OUTCOME_COUNT])
 {
     return ((const struct ibs_decoder *)decoder)->raw
-               ? decode_each(decode_registers, decoder, raws, count, samples, outcomes)
+               ? decode_registers((struct ibs_decoder *)decoder, raws, count, samples, outcomes)
                : decode_each(decode_derived, decoder, raws, count, samples, outcomes);
 }
 

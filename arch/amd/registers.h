@@ -54,8 +54,9 @@ union ibs_data3 {
     };
 };
 
-// Later CPUs add more.
-struct ibs_registers {
+// It is read where it lies in a record, which may be at any address. Later CPUs add more.
+struct __attribute__((packed, may_alias)) ibs_registers {
+    union ibs_caps caps;
     union ibs_control control;
     uint64_t rip;
     union ibs_data data;

@@ -149,6 +149,12 @@ static inline bool traits_bias_rate(const struct traits *traits, uint32_t miss)
     return traits->rate_bias.misses & miss;
 }
 
+// Whether a report has a histogram of that metric. IBS's load latency is no memory latency.
+static inline bool traits_draw_metric(const struct traits *traits, enum metric metric)
+{
+    return metric != METRIC_LOAD_LATENCY || metric == traits->latency;
+}
+
 // The first member of each back end's own decoder.
 struct decoder {
     struct traits traits;

@@ -79,11 +79,24 @@ struct raw_sample;
 
 struct sample {
     const struct raw_sample *raw; // What it was decoded from.
-    uint32_t weight; // How many operations it stands for: its period, or 1 if that is its cost.
-    uint32_t has;
-    enum op op;
-    enum level level;
-    enum precision precision;
+    union {
+        struct {
+            uint16_t has;
+            enum op op;
+            enum level level;
+            enum precision precision;
+            bool l1_miss, tlb_miss; // For a timed load, the first is a miss of every cache.
+            bool tlb_void : 1;      // Its TLB fields are marked invalid: see `void_tlb_cause`.
+
+            // Each is false where it is not known.
+            bool writes : 1;
+            bool hitm : 1; // It found the line modified in another cache.
+            bool locked : 1, misaligned : 1, divides : 1;
+            bool repeats : 1; // A string instruction, which moves `size` bytes again and again.
+            bool follows_pointer : 1; // A timed load's address came from its own earlier fetch.
+        };
+        uint64_t kind; // All of those in one word. A site's samples are of few kinds.
+    };
     uint64_t ip;
     uint64_t cost;         // In the unit of the decoder's traits.
     union {                // No back end has both.
@@ -91,22 +104,16 @@ struct sample {
         uint64_t cpu_time; // In ns. It may have been spent on anything, and so is no cost.
     };
     uint32_t metrics[METRIC_COUNT];
-    bool l1_miss, tlb_miss; // For a timed load, the first is a miss of every cache.
-    bool tlb_void; // It is marked as having no valid TLB fields. See `void_tlb_cause` in traits.
+    uint32_t weight; // How many operations it stands for: its period, or 1 if that is its cost.
 
-    // Of its data. Each is 0 or false where it is not known.
-    bool writes;
-    bool hitm; // It found the line modified in another cache.
-    bool locked, misaligned, divides;
-    bool repeats; // A string instruction, which moves `size` bytes again and again.
-    uint8_t size;
+    // Of its data. Each is 0 where it is not known.
     uint32_t page_size;
     uint64_t address, physical;
+    uint8_t size;
 
     // Of a timed load.
-    uint16_t burst;       // From 1 to BURST_NUMBERS, and then from 1 again.
-    bool follows_pointer; // Its address came from memory that this instruction fetched earlier.
-    int32_t step;         // Its address less that of the last execution, as far as it fits.
+    uint16_t burst; // From 1 to BURST_NUMBERS, and then from 1 again.
+    int32_t step;   // Its address less that of the last execution, as far as it fits.
 };
 
 // As rows, --op and --level spell them.
@@ -136,7 +143,7 @@ static inline bool sample_has(const struct sample *sample, uint32_t bit)
 
 static inline void sample_set_metric(struct sample *sample, enum metric metric, uint32_t value)
 {
-    sample->has |= HAS_METRIC(metric);
+    sample->has |= (uint16_t)HAS_METRIC(metric);
     sample->metrics[metric] = value;
 }
 

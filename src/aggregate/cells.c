@@ -7,6 +7,7 @@
 #define THREAD_CELLS_MAX 50000
 #define THREAD_BYTES_MAX (24 << 20)
 
+#define BUSY_SAMPLES 6 // From so many on, a cell gets running sums.
 #define POOL_STEP (64 << 10)
 #define KEY_WIDTH (offsetof(struct cell, tally) / sizeof(uint64_t))
 G_STATIC_ASSERT(KEY_WIDTH == 3 && sizeof(struct cell) % sizeof(uint64_t) == 0);
@@ -31,8 +32,10 @@ static void *create(const void *options)
                             intern_table_create_with_values(KEY_WIDTH, sizeof(struct packed_tally)),
                             .logs = g_string_chunk_new(POOL_STEP)};
     cells->words = intern_table_create_with_values(1 + cells->options->key_count, sizeof(uint64_t));
-    if (cells->options->detail == CELLS_MEANS)
+    if (cells->options->detail == CELLS_MEANS) {
+        cells->running = running_sums_create();
         cells->by_level = g_malloc0_n(LEVEL_COUNT, sizeof *cells->by_level);
+    }
     return cells;
 }
 
@@ -56,6 +59,7 @@ static void destroy(void *self)
     intern_table_destroy(cells->table);
     intern_table_destroy(cells->words);
     g_string_chunk_free(cells->logs);
+    g_clear_pointer(&cells->running, intern_table_destroy);
     move_histograms(NULL, cells);
     g_free(cells->by_level);
     g_free(cells);
@@ -99,37 +103,41 @@ static bool find_words(struct cells *cells, const struct batch *batch, uint32_t 
 // Which metrics a sample has cannot be predicted, so those with each are listed without a branch.
 static void add_to_histograms(const struct cells *cells, const struct batch *batch)
 {
-    uint32_t any = 0;
-    for (unsigned i = 0; i < batch->count; i++)
-        any |= batch->samples[i].has;
-    for (unsigned metric = 0; metric < METRIC_COUNT; metric++) {
-        const struct sample *listed[BATCH_SIZE];
-        unsigned count = 0;
-        for (unsigned i = 0; any & HAS_METRIC(metric) && i < batch->count; i++) {
-            listed[count] = &batch->samples[i];
-            count += sample_has(listed[count], HAS_METRIC(metric));
+    uint32_t drawn = 0, any = 0;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        drawn |= traits_draw_metric(batch->traits, metric) ? HAS_METRIC(metric) : 0;
+    const struct sample *with_any[BATCH_SIZE], *listed[BATCH_SIZE];
+    size_t any_count = 0;
+    for (const struct sample *each = batch->samples; each < batch->samples + batch->count; each++) {
+        with_any[any_count] = each;
+        any_count += sample_has(each, drawn);
+        any |= each->has;
+    }
+    for (unsigned left = any & drawn; left; left &= left - 1) {
+        const unsigned metric = (unsigned)__builtin_ctz(left);
+        size_t count = 0;
+        for (size_t i = 0; i < any_count; i++) {
+            listed[count] = with_any[i];
+            count += sample_has(with_any[i], HAS_METRIC(metric));
         }
-        for (unsigned i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++)
             distribution_add(&cells->by_level[listed[i]->level][metric], listed[i]->metrics[metric],
                              listed[i]->weight);
     }
 }
 
-static bool add_batch(void *self, const struct batch *batch, GError **error)
+// `words` has those of each sample's cell. `indices` gets the cells.
+static void add_to_cells(struct cells *cells, const struct batch *batch, const uint32_t *words,
+                         uint32_t *indices)
 {
-    struct cells *cells = self;
-    uint32_t indices[BATCH_SIZE];
     union cell_key keys[BATCH_SIZE];
     struct packed_tally *tallies[BATCH_SIZE];
-    if (cells->options->detail == CELLS_NONE ||
-        (batch->count && !find_words(cells, batch, indices)))
-        return true;
-    const enum profile_kind kind = batch->count ? batch->traits->kind : PROFILE_SAMPLED;
     for (unsigned i = 0; i < batch->count; i++) {
         const struct sample *sample = &batch->samples[i];
         keys[i].words[0] = 0; // A pointer may be shorter than its word.
-        keys[i].as = (typeof(keys->as)){
-            batch->sites[i], sample->precision, sample->op, sample->level, false, kind, indices[i]};
+        keys[i].as =
+            (typeof(keys->as)){batch->sites[i], sample->precision,   sample->op, sample->level,
+                               false,           batch->traits->kind, words[i]};
     }
     intern_table_add_all(cells->table, keys->words, batch->count, indices);
     for (unsigned i = 0; i < batch->count; i++)
@@ -138,11 +146,67 @@ static bool add_batch(void *self, const struct batch *batch, GError **error)
         for (unsigned i = 0; i < batch->count; i++)
             sums_add(&tallies[i]->sums, &batch->samples[i]);
     } else {
-        cells->bytes += packed_tally_add_all(tallies, batch->samples, batch->count, cells->logs,
-                                             cells->by_level);
+        cells->bytes += packed_tally_add_all(tallies, batch->samples, batch->count, cells->logs);
     }
-    if (cells->by_level && batch->count)
-        add_to_histograms(cells, batch);
+}
+
+static void move_to_cell(struct cells *cells, struct running_sums *sums)
+{
+    if (sums->count)
+        cells->bytes +=
+            packed_tally_add_sums(&cells_at(cells, sums->cell)->tally, sums, cells->logs);
+    running_sums_reset(sums);
+}
+
+static void end_running_sums(struct cells *cells)
+{
+    for (uint32_t i = 0; cells->running && i < cells->running->count; i++)
+        move_to_cell(cells, (void *)intern_table_get(cells->running, i));
+    if (cells->running)
+        intern_table_empty(cells->running);
+}
+
+// The samples that no running sums take go to their cells. If such a cell is busy, it gets empty
+// running sums for the next ones.
+static void add_to_running_sums(struct cells *cells, const struct batch *batch, uint32_t *words)
+{
+    uint8_t left[BATCH_SIZE];
+    struct sample samples[BATCH_SIZE];
+    struct site sites[BATCH_SIZE];
+    uint32_t indices[BATCH_SIZE];
+    const struct batch rest = {running_sums_add_all(cells->running, batch, words, left), samples,
+                               sites, .traits = batch->traits};
+    for (unsigned i = 0; i < rest.count; i++) {
+        samples[i] = batch->samples[left[i]];
+        sites[i] = batch->sites[left[i]];
+        words[i] = words[left[i]];
+    }
+    add_to_cells(cells, &rest, words, indices);
+    for (unsigned i = 0; i < rest.count; i++) {
+        struct running_sums *sums =
+            cells_at(cells, indices[i])->tally.sums.samples >= BUSY_SAMPLES
+                ? running_sums_for(cells->running, sites[i], samples[i].kind, words[i])
+                : NULL;
+        if (sums) {
+            sums->cell = indices[i];
+            move_to_cell(cells, sums);
+        }
+    }
+}
+
+static bool add_batch(void *self, const struct batch *batch, GError **error)
+{
+    struct cells *cells = self;
+    uint32_t words[BATCH_SIZE], indices[BATCH_SIZE];
+    if (cells->options->detail != CELLS_NONE && batch->count && find_words(cells, batch, words)) {
+        // Running sums would lose the bursts of timed loads.
+        if (cells->running && batch->traits->kind == PROFILE_SAMPLED)
+            add_to_running_sums(cells, batch, words);
+        else
+            add_to_cells(cells, batch, words, indices);
+        if (cells->by_level)
+            add_to_histograms(cells, batch);
+    }
     return cells_count(cells) <= CELLS_MAX ||
            FAIL(error, ERROR_LIMIT, "it has more than %d distinct keys\n  group by fewer",
                 CELLS_MAX);
@@ -187,6 +251,8 @@ static void move_cells(struct cells *cells, struct cells *from)
 
 static void merge(void *self, void *from)
 {
+    end_running_sums(self);
+    end_running_sums(from);
     // Merge the smaller table into the larger, to keep peak memory down.
     if (cells_count(self) < cells_count(from))
         swap(self, from);
@@ -292,6 +358,7 @@ static void permute(const struct cells *cells, uint32_t *order)
 void cells_sort(struct cells *cells)
 {
     const uint32_t count = cells_count(cells);
+    end_running_sums(cells);
     g_clear_pointer(&cells->table->slots, g_free);
     g_autofree uint64_t *words = sortable_words(cells);
     g_autofree struct sort_entry *sources = g_new(struct sort_entry, count + 1);

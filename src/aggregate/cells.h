@@ -76,7 +76,10 @@ struct cells {
     struct intern_table *words; // Each one's value is the position of its first sample.
     GStringChunk *logs;         // The pool of their tallies.
     size_t bytes;               // That the tallies hold, roughly.
-    struct distribution (*by_level)[METRIC_COUNT]; // NULL unless the detail is CELLS_MEANS.
+
+    // NULL unless the detail is CELLS_MEANS.
+    struct intern_table *running; // Of struct running_sums. A merge or a sort empties it.
+    struct distribution (*by_level)[METRIC_COUNT]; // Only of metrics that a report draws.
 };
 
 // The second is for keys that are `in_order`.

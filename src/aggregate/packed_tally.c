@@ -1,36 +1,22 @@
 #include "aggregate/packed_tally.h"
 
-#include <glib.h>
-#include <string.h>
+#include "base/cursor.h"
 
 // An entry of the log is a word of flags, the weight if that has changed, and 16 bits for each
 // metric that the sample has. The flags are a bit for each enum count, a bit for each metric, and
-// the number of a timed load's burst.
+// the number of a timed load's burst. An entry that IS_SUM stands for several samples: it has a
+// count, and then the sum of their weights and the weighted sum of each metric, in 64 bits each.
 #define METRICS_SHIFT COUNT_KINDS
 #define BURST_SHIFT (METRICS_SHIFT + METRIC_COUNT)
 #define ALL_METRICS (HAS_METRIC(METRIC_COUNT) - 1)
+#define IS_SUM (1U << 30)
 #define HAS_WEIGHT (1U << 31)
 #define ENTRY_SIZE_MAX (2 * sizeof(uint32_t) + METRIC_COUNT * sizeof(uint16_t))
-G_STATIC_ASSERT((uint64_t)BURST_NUMBERS << BURST_SHIFT < HAS_WEIGHT);
+G_STATIC_ASSERT((uint64_t)BURST_NUMBERS << BURST_SHIFT < IS_SUM);
 
 #define POOLED_SIZE 32
 #define LOG_SIZE_MAX 8192
 #define UNPACKED_SIZE 4096 // What a tally with its histograms typically takes.
-
-#define SHORT_LOG_SIZE 64 // Where only means are wanted, running sums replace a longer log.
-
-// The samples of a tally that have the same flags. Those of one cell mostly differ only in whether
-// they missed the TLB, so a tally has one of these for each. Other flags push the earlier ones out.
-struct running_sums {
-    uint32_t flags, count; // The count stays within 16 bits, so that `weighted` cannot overflow.
-    uint64_t weight;
-    uint64_t weighted[METRIC_COUNT];
-};
-
-static bool has_running_sums(const struct packed_tally *tally)
-{
-    return tally->room == UINT16_MAX;
-}
 
 static void free_log(struct packed_tally *tally)
 {
@@ -61,6 +47,11 @@ static inline uint32_t flags_of(const struct sample *sample)
            plain_hit << COUNT_PLAIN_HITS | (unsigned)sample->locked << COUNT_LOCKED |
            (unsigned)sample->misaligned << COUNT_MISALIGNED |
            (sample->has & ALL_METRICS) << METRICS_SHIFT | (unsigned)sample->burst << BURST_SHIFT;
+}
+
+static inline unsigned metrics_in(uint32_t flags)
+{
+    return flags >> METRICS_SHIFT & ALL_METRICS;
 }
 
 // Adds `count` samples with the same flags, whose weights add up to `weight`.
@@ -112,36 +103,50 @@ static inline uint16_t read_metric(const struct packed_tally *packed, size_t *at
     return value;
 }
 
-static void unpack_running_sums(struct tally *tally, const struct running_sums *sums)
+// Reads the rest of an entry that IS_SUM. Only its count and its sums are set.
+static struct running_sums read_sums(const struct packed_tally *packed, size_t *at, uint32_t flags)
 {
-    add_counts(tally, sums->flags, sums->count, sums->weight);
-    for (unsigned left = sums->flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1) {
+    struct cursor cursor = cursor_over(packed->log + *at, packed->size - *at);
+    struct running_sums sums = {.count = cursor_u32(&cursor)};
+    sums.weight = cursor_u64(&cursor);
+    for (unsigned left = metrics_in(flags); left; left &= left - 1)
+        sums.weighted[__builtin_ctz(left)] = cursor_u64(&cursor);
+    *at = packed->size - cursor_left(&cursor);
+    return sums;
+}
+
+static void unpack_sums(struct tally *tally, uint32_t flags, struct running_sums sums)
+{
+    add_counts(tally, flags & ~IS_SUM, sums.count, sums.weight);
+    for (unsigned left = metrics_in(flags); left; left &= left - 1) {
         const unsigned metric = (unsigned)__builtin_ctz(left);
         distribution_merge(&tally->metrics[metric],
-                           &(struct distribution){.count = sums->count,
-                                                  .weight = sums->weight,
-                                                  .weighted_sum = {sums->weighted[metric]}});
+                           &(struct distribution){.count = sums.count,
+                                                  .weight = sums.weight,
+                                                  .weighted_sum = {sums.weighted[metric]}});
     }
-    if (sums->flags & 1U << COUNT_PLAIN_HITS)
-        wide_add(&tally->hit_latency, (struct wide){sums->weighted[METRIC_LOAD_LATENCY]});
+    if (flags & 1U << COUNT_PLAIN_HITS)
+        wide_add(&tally->hit_latency, (struct wide){sums.weighted[METRIC_LOAD_LATENCY]});
 }
 
 static void unpack_log(struct tally *tally, const struct packed_tally *packed)
 {
-    for (unsigned i = 0; has_running_sums(packed) && i < 2; i++)
-        unpack_running_sums(tally, &packed->running[i]);
     uint32_t weight = 0, run_flags = 0, run_count = 0;
     uint64_t run_weight = 0;
     for (size_t at = 0; at < packed->size;) {
         const uint32_t flags = read_entry(packed, &at, &weight);
-        if (flags != run_flags) {
+        if (flags & IS_SUM) {
+            unpack_sums(tally, flags, read_sums(packed, &at, flags));
+            continue;
+        }
+        if (flags != run_flags && run_count) {
             add_counts(tally, run_flags, run_count, run_weight);
-            run_flags = flags;
             run_weight = run_count = 0;
         }
+        run_flags = flags;
         run_count++;
         run_weight += weight;
-        for (unsigned left = flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1)
+        for (unsigned left = metrics_in(flags); left; left &= left - 1)
             add_metric(tally, flags, (enum metric)__builtin_ctz(left), read_metric(packed, &at),
                        weight);
     }
@@ -151,67 +156,6 @@ static void unpack_log(struct tally *tally, const struct packed_tally *packed)
 static struct tally *unpacked_of(struct packed_tally *tally)
 {
     return tally->unpacked ?: (tally->unpacked = g_new0(struct tally, 1));
-}
-
-// The running sums that have room for `count` more samples with these flags.
-static inline struct running_sums *running_sums_for(struct packed_tally *tally, uint32_t flags,
-                                                    uint32_t count)
-{
-    struct running_sums *sums = &tally->running[flags >> COUNT_TLB_MISSES & 1];
-    if (G_UNLIKELY(sums->flags != flags || sums->count + count > UINT16_MAX)) {
-        if (sums->count)
-            unpack_running_sums(unpacked_of(tally), sums);
-        *sums = (struct running_sums){flags};
-    }
-    return sums;
-}
-
-// A metric that the sample lacks is 0.
-static inline void add_to_running_sums(struct packed_tally *tally, uint32_t flags, uint32_t weight,
-                                       const uint32_t *restrict metrics)
-{
-    struct running_sums *restrict sums = running_sums_for(tally, flags, 1);
-    sums->count++;
-    sums->weight += weight;
-#pragma GCC unroll 16
-    for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
-        sums->weighted[metric] += (uint64_t)metrics[metric] * weight;
-}
-
-// Adds the log or the running sums of `from` to the running sums of `into`.
-static void merge_running_sums(struct packed_tally *into, const struct packed_tally *from)
-{
-    for (unsigned i = 0; has_running_sums(from) && i < 2; i++) {
-        const struct running_sums *part = &from->running[i];
-        if (!part->count)
-            continue;
-        struct running_sums *sums = running_sums_for(into, part->flags, part->count);
-        sums->count += part->count;
-        sums->weight += part->weight;
-        for (unsigned metric = 0; metric < METRIC_COUNT; metric++)
-            sums->weighted[metric] += part->weighted[metric];
-    }
-    uint32_t weight = 0;
-    for (size_t at = 0; at < from->size;) {
-        const uint32_t flags = read_entry(from, &at, &weight);
-        uint32_t metrics[METRIC_COUNT] = {0};
-        for (unsigned left = flags >> METRICS_SHIFT & ALL_METRICS; left; left &= left - 1)
-            metrics[__builtin_ctz(left)] = read_metric(from, &at);
-        add_to_running_sums(into, flags, weight, metrics);
-    }
-}
-
-// Returns by how many bytes it has grown, roughly.
-static size_t replace_log(struct packed_tally *tally)
-{
-    struct packed_tally old = *tally;
-    *tally = (struct packed_tally){.running = g_new0(struct running_sums, 2),
-                                   .room = UINT16_MAX,
-                                   .sums = old.sums,
-                                   .unpacked = old.unpacked};
-    merge_running_sums(tally, &old);
-    free_log(&old);
-    return 2 * sizeof *tally->running;
 }
 
 static void grow_log(struct packed_tally *tally, size_t room, GStringChunk *pool)
@@ -276,7 +220,7 @@ static inline void append(struct packed_tally *tally, const struct sample *sampl
 }
 
 size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sample *samples,
-                            unsigned count, GStringChunk *pool, bool only_means)
+                            unsigned count, GStringChunk *pool)
 {
     // Whether a sample has a cost cannot be predicted, so those that do are listed without a
     // branch.
@@ -284,12 +228,7 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
     unsigned costly_count = 0;
     g_assert(count <= UINT8_MAX);
     for (unsigned i = 0; i < count; i++) {
-        const size_t sums_size = only_means ? sizeof(struct running_sums) : 0;
-        const uintptr_t place =
-            (uintptr_t)tallies[i]->log + tallies[i]->size + samples[i].tlb_miss * sums_size;
-        __builtin_prefetch((const void *)place, 1);
-        if (only_means)
-            __builtin_prefetch((const void *)(place + sums_size - 1), 1);
+        __builtin_prefetch((const void *)((uintptr_t)tallies[i]->log + tallies[i]->size), 1);
         costly[costly_count] = (uint8_t)i;
         costly_count += sample_has(&samples[i], HAS_COST | HAS_CPU_TIME);
     }
@@ -308,18 +247,38 @@ size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sa
             add_unpacked(unpacked_of(tally), sample);
             continue;
         }
-        if (only_means && G_UNLIKELY(tally->size > SHORT_LOG_SIZE))
-            grown += replace_log(tally);
-        if (has_running_sums(tally)) {
-            add_to_running_sums(tally, flags_of(sample), sample->weight, sample->metrics);
-            continue;
-        }
         if (G_UNLIKELY(tally->size + ENTRY_SIZE_MAX > tally->room))
             grown += make_room(tally, ENTRY_SIZE_MAX, pool);
         append(tally, sample);
     }
     for (unsigned i = 0; i < costly_count; i++)
         sums_add_cost(&tallies[costly[i]]->sums, &samples[costly[i]]);
+    return grown;
+}
+
+size_t packed_tally_add_sums(struct packed_tally *tally, const struct running_sums *running,
+                             GStringChunk *pool)
+{
+    const struct sample like = {.kind = running->kind};
+    const bool costly = sample_has(&like, HAS_COST);
+    sums_merge(&tally->sums, &(struct sums){running->count,
+                                            like.l1_miss * running->count,
+                                            running->weight,
+                                            costly * running->count,
+                                            costly * running->weight,
+                                            running->cost,
+                                            {running->exposed},
+                                            {running->weighted_cost},
+                                            running->squares});
+    const uint32_t start[] = {flags_of(&like) | IS_SUM, running->count};
+    uint64_t words[1 + METRIC_COUNT] = {running->weight}, *end = words + 1;
+    for (unsigned left = metrics_in(*start); left; left &= left - 1)
+        *end++ = running->weighted[__builtin_ctz(left)];
+    const size_t size = (size_t)(end - words) * sizeof *words;
+    const size_t grown = make_room(tally, sizeof start + size, pool);
+    memcpy(tally->log + tally->size, start, sizeof start);
+    memcpy(tally->log + tally->size + sizeof start, words, size);
+    tally->size += (uint16_t)(sizeof start + size);
     return grown;
 }
 
@@ -333,11 +292,7 @@ void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GSt
     sums_merge(&into->sums, &from->sums);
     if (from->unpacked)
         tally_merge(unpacked_of(into), from->unpacked);
-    if (has_running_sums(into) || has_running_sums(from)) {
-        if (!has_running_sums(into))
-            replace_log(into);
-        merge_running_sums(into, from);
-    } else if (into->unpacked || into->size + from->size > LOG_SIZE_MAX) {
+    if (into->unpacked || into->size + from->size > LOG_SIZE_MAX) {
         // Once there are histograms, a log beside them would only take more memory.
         unpack_log(unpacked_of(into), into);
         unpack_log(into->unpacked, from);
@@ -347,7 +302,7 @@ void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GSt
             grow_log(into, into->size + from->size, pool);
         memcpy(into->log + into->size, from->log, from->size);
         into->size += from->size;
-        into->weight = from->weight;
+        into->weight = from->weight ?: into->weight; // A log of only sums sets none.
     }
     packed_tally_clear(from);
 }
@@ -367,15 +322,16 @@ void packed_tally_sum_metric(const struct packed_tally *tally, enum metric metri
         wide_add(sum, tally->unpacked->metrics[metric].weighted_sum);
         *weight += tally->unpacked->metrics[metric].weight;
     }
-    for (unsigned i = 0; has_running_sums(tally) && i < 2; i++) {
-        const struct running_sums *sums = &tally->running[i];
-        wide_add(sum, (struct wide){sums->weighted[metric]});
-        *weight += sums->flags >> METRICS_SHIFT & HAS_METRIC(metric) ? sums->weight : 0;
-    }
     uint32_t own_weight = 0;
     for (size_t at = 0; at < tally->size;) {
-        for (unsigned left = read_entry(tally, &at, &own_weight) >> METRICS_SHIFT & ALL_METRICS;
-             left; left &= left - 1) {
+        const uint32_t flags = read_entry(tally, &at, &own_weight);
+        if (flags & IS_SUM) {
+            const struct running_sums sums = read_sums(tally, &at, flags);
+            wide_add(sum, (struct wide){sums.weighted[metric]});
+            *weight += metrics_in(flags) & HAS_METRIC(metric) ? sums.weight : 0;
+            continue;
+        }
+        for (unsigned left = metrics_in(flags); left; left &= left - 1) {
             const uint16_t value = read_metric(tally, &at);
             const uint32_t counted = (enum metric)__builtin_ctz(left) == metric ? own_weight : 0;
             wide_add_product(sum, value, counted);

@@ -2,21 +2,14 @@
 // sample is only appended to a log of a few bytes each. Histograms are made when the log grows
 // long, or when a view asks. So adding touches two or three cache lines, where a tally would take a
 // dozen.
-//
-// A view that shows only means for its rows needs no log of a busy cell. Running sums then take the
-// log's place, and the tally that they make has no histograms and no unweighted sums of metrics.
 #pragma once
 
+#include "aggregate/running_sums.h"
 #include "aggregate/tally.h"
-
-#include <glib.h>
 
 // All zeros is an empty one.
 struct packed_tally {
-    union {
-        uint8_t *log;
-        struct running_sums *running; // Two of them, if `room` is UINT16_MAX.
-    };
+    uint8_t *log;
     uint16_t size, room; // Of the log.
     uint32_t weight;     // Of its last sample.
     struct sums sums;
@@ -30,7 +23,12 @@ void packed_tally_clear(struct packed_tally *tally);
 
 // Adds each sample to its tally. Returns by how many bytes they have grown, roughly.
 size_t packed_tally_add_all(struct packed_tally *const *tallies, const struct sample *samples,
-                            unsigned count, GStringChunk *pool, bool only_means);
+                            unsigned count, GStringChunk *pool);
+
+// The same for samples that are added up already. After that, the tally that it makes has no
+// histograms and no unweighted sums of metrics.
+size_t packed_tally_add_sums(struct packed_tally *tally, const struct running_sums *running,
+                             GStringChunk *pool);
 
 // Leaves `from` empty.
 void packed_tally_move(struct packed_tally *into, struct packed_tally *from, GStringChunk *pool);

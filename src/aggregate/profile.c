@@ -164,6 +164,8 @@ void profile_total(struct profile *profile)
     for (unsigned level = 0; level < LEVEL_COUNT; level++) {
         for (unsigned metric = 0; profile->cells->by_level && metric < METRIC_COUNT; metric++) {
             struct distribution *values = &profile->levels[level].metrics[metric];
+            if (!profile->cells->by_level[level][metric].count)
+                continue;
             distribution_clear(values);
             distribution_merge(values, &profile->cells->by_level[level][metric]);
         }

@@ -152,7 +152,7 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
             (struct site_sum){MAX(sample->cost * sample->weight, 1), ~sample->raw->position};
         count += (sample->cost > 0) | !interval->tally.sums.cost;
     }
-    packed_tally_add_all(tallies, batch->samples, batch->count, NULL, false);
+    packed_tally_add_all(tallies, batch->samples, batch->count, NULL);
     packed_tally_clear(&unwanted);
     add_to_sites(timeline, *keys, sums, count);
     return true;

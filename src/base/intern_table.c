@@ -9,6 +9,7 @@
 static inline size_t home_of(const struct intern_table *table, const uint64_t *key, unsigned width)
 {
     uint64_t hash = 0;
+#pragma GCC unroll 4
     for (unsigned i = 0; i < width; i++)
         hash = ((hash ^ (hash >> 29)) + key[i]) * HASH_MULTIPLIER;
     return (size_t)((hash ^ (hash >> 32)) * HASH_MULTIPLIER >> (64 - table->bits));
@@ -21,6 +22,7 @@ static inline uint32_t *find_from(const struct intern_table *table, size_t at, c
          at = (at + 1) & mask) {
         const uint64_t *other = intern_table_get(table, table->slots[at] - 1);
         uint64_t difference = 0;
+#pragma GCC unroll 4
         for (unsigned i = 0; i < width; i++)
             difference |= other[i] ^ key[i];
         if (!difference)
@@ -97,10 +99,11 @@ uint32_t intern_table_find(const struct intern_table *table, const uint64_t *key
     return *find_from(table, home_of(table, key, table->width), key, table->width) - 1;
 }
 
-static inline __attribute__((always_inline)) void find_all(const struct intern_table *table,
+static inline __attribute__((always_inline)) void find_all(const struct intern_table *shared,
                                                            const uint64_t *keys, unsigned count,
                                                            uint32_t *indices, unsigned width)
 {
+    const struct intern_table copy = *shared, *table = &copy; // A copy can stay in registers.
     size_t homes[INTERN_AT_ONCE_MAX];
     for (size_t i = 0; i < count; i++)
         __builtin_prefetch(&table->slots[homes[i] = home_of(table, keys + i * width, width)]);

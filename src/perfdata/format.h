@@ -93,6 +93,6 @@ static inline struct perf_event_header record_header(const uint8_t *record)
 // For a walk through records. It may point past their end, which does no harm.
 static inline __attribute__((always_inline)) void prefetch_records(const uint8_t *record)
 {
-    for (uintptr_t ahead = 2048; ahead < 2048 + 192; ahead += 64)
+    for (uintptr_t ahead = 4096; ahead < 4096 + 192; ahead += 64)
         __builtin_prefetch((const void *)((uintptr_t)record + ahead));
 }

@@ -49,8 +49,10 @@ struct shape {
     uint8_t offsets[FIELD_COUNT];
     uint8_t first_size, middle_size, last_size; // Of each group, in bytes.
     uint16_t user_registers_size, interrupt_registers_size;
-    bool plain;         // It has no counts, chain, branches, user state, AUX data or unknown field.
-    bool may_be_padded; // Unused bytes may follow the last field.
+    // The size of a sample without its raw data, if that is its only field of varying length.
+    // Otherwise 0.
+    uint16_t plain_size;
+    bool may_be_padded;    // Unused bytes may follow the last field.
     uint64_t fixed_period; // For samples that have none. Otherwise 0.
 };
 
@@ -146,16 +148,19 @@ static struct shape shape_of(const struct perf_event_attr *attr)
     shape.last_size = place_group(&shape, FIELD_PHYS_ADDR, FIELD_CODE_PAGE_SIZE);
     if (!shape.masks[FIELD_PERIOD])
         shape.fixed_period = attr->freq ? 1 : MAX(attr->sample_period, 1);
-    shape.plain =
-        !(attr->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_BRANCH_STACK |
-                               PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_AUX |
-                               UNKNOWN_SAMPLE_FIELDS));
     // Linux 6.12, for one, prepares a single sample for all who watch a software event such as a
     // page fault, and leaves room in it for fields that only another of them asked for. Tracepoints
     // have had the same fault.
     shape.may_be_padded =
         attr->type == PERF_TYPE_TRACEPOINT ||
         (attr->type == PERF_TYPE_SOFTWARE && attr->config > PERF_COUNT_SW_TASK_CLOCK);
+    const uint64_t varying = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_BRANCH_STACK |
+                             PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
+                             PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_AUX | UNKNOWN_SAMPLE_FIELDS;
+    if (!(attr->sample_type & varying) && !shape.may_be_padded)
+        shape.plain_size =
+            (uint16_t)(WORD + shape.first_size + shape.middle_size + shape.last_size +
+                       (attr->sample_type & PERF_SAMPLE_RAW ? sizeof(uint32_t) : 0));
     return shape;
 }
 
@@ -256,8 +261,9 @@ unsigned sample_parser_time_offset(const struct sample_parser *sample_parser)
 }
 
 // Samples come a ring at a time, so ids repeat.
-static bool find_shape(struct sample_walk *walk, struct cursor cursor)
+static bool find_shape(struct sample_walk *walk, const uint8_t *record)
 {
+    struct cursor cursor = cursor_in_record(record);
     const struct sample_parser *sample_parser = walk->sample_parser;
     if (walk->shape && sample_parser->shapes->len == 1)
         return true;
@@ -346,42 +352,12 @@ static uint64_t field_of(const uint8_t *group, const struct shape *shape, enum f
     return word & shape->masks[field];
 }
 
-// From the weight to the end.
-static bool parse_tail(struct cursor *cursor, const struct shape *shape, struct raw_sample *sample,
-                       bool plain)
+// Reads the three groups of one-word fields.
+static inline void read_words(const struct shape *shape, const uint8_t *record,
+                              const uint8_t *middle, const uint8_t *last,
+                              struct raw_sample *restrict sample)
 {
-    const struct perf_event_attr *attr = shape->attr;
-    const uint8_t *middle = cursor_take(cursor, shape->middle_size);
-    if (attr->sample_type & PERF_SAMPLE_REGS_INTR) {
-        uint64_t abi;
-        sample->interrupt_registers =
-            sample_take_registers(cursor, shape->interrupt_registers_size, &abi);
-        sample->registers_abi = sample->registers_abi ?: abi;
-    }
-    const uint8_t *last = cursor_take(cursor, shape->last_size);
-    if (!plain)
-        cursor_take(cursor, word_if(cursor, attr->sample_type & PERF_SAMPLE_AUX));
-    // Bytes that are left over mean that some field is longer than we think, and that all after it
-    // would be read from the wrong place.
-    if (cursor->overrun || (G_UNLIKELY(cursor_left(cursor)) && !shape->may_be_padded))
-        return false;
-    sample->weight = field_of(middle, shape, FIELD_WEIGHT);
-    sample->data_src = field_of(middle, shape, FIELD_DATA_SRC);
-    sample->physical = field_of(last, shape, FIELD_PHYS_ADDR);
-    sample->page_size = field_of(last, shape, FIELD_DATA_PAGE_SIZE);
-    return true;
-}
-
-static inline bool parse_sample(const struct shape *shape, const uint8_t *record,
-                                struct raw_sample *sample, bool plain)
-{
-    struct cursor cursor = cursor_in_record(record);
-    const struct perf_event_attr *attr = shape->attr;
-    const uint64_t type = attr->sample_type;
-    const uint8_t *first = cursor_take(&cursor, shape->first_size);
-    if (cursor.overrun || (!plain && type & UNKNOWN_SAMPLE_FIELDS))
-        return false;
-
+    const uint8_t *first = record + WORD;
     sample->misc = record_header(record).misc;
     sample->ip = field_of(first, shape, FIELD_IP);
     sample->pid = (uint32_t)field_of(first, shape, FIELD_TID);
@@ -390,19 +366,75 @@ static inline bool parse_sample(const struct shape *shape, const uint8_t *record
     sample->address = field_of(first, shape, FIELD_ADDR);
     sample->cpu = (uint32_t)field_of(first, shape, FIELD_CPU);
     sample->period = field_of(first, shape, FIELD_PERIOD) | shape->fixed_period;
-    if (!plain && type & PERF_SAMPLE_READ)
+    sample->weight = field_of(middle, shape, FIELD_WEIGHT);
+    sample->data_src = field_of(middle, shape, FIELD_DATA_SRC);
+    sample->physical = field_of(last, shape, FIELD_PHYS_ADDR);
+    sample->page_size = field_of(last, shape, FIELD_DATA_PAGE_SIZE);
+}
+
+static inline void clear_state(struct raw_sample *sample)
+{
+    sample->chain = sample->registers = sample->interrupt_registers = sample->stack = NULL;
+    sample->chain_size = sample->registers_abi = sample->stack_size = 0;
+}
+
+// Its last two groups are found from its end, and one comparison of sizes checks all fields.
+static inline bool parse_plain_sample(const struct shape *shape, const uint8_t *record,
+                                      struct raw_sample *restrict sample)
+{
+    const size_t size = record_header(record).size;
+    const uint8_t *raw = record + WORD + shape->first_size,
+                  *last = record + size - shape->last_size;
+    uint32_t raw_size = 0;
+    if (size < shape->plain_size)
+        return false;
+    if (shape->attr->sample_type & PERF_SAMPLE_RAW) {
+        memcpy(&raw_size, raw, sizeof raw_size);
+        raw += sizeof raw_size;
+    }
+    if (raw_size != size - shape->plain_size)
+        return false;
+    sample->raw = raw;
+    sample->raw_size = raw_size;
+    clear_state(sample);
+    read_words(shape, record, raw + raw_size, last, sample);
+    return true;
+}
+
+static bool parse_sample(const struct shape *shape, const uint8_t *record,
+                         struct raw_sample *sample)
+{
+    struct cursor cursor = cursor_in_record(record);
+    const struct perf_event_attr *attr = shape->attr;
+    const uint64_t type = attr->sample_type;
+    if (type & UNKNOWN_SAMPLE_FIELDS)
+        return false;
+    clear_state(sample);
+    cursor_take(&cursor, shape->first_size);
+    if (type & PERF_SAMPLE_READ)
         sample_skip_counts(&cursor, attr->read_format);
-    sample->chain_size = plain ? 0 : word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
+    sample->chain_size = word_if(&cursor, type & PERF_SAMPLE_CALLCHAIN);
     sample->chain = cursor_take_array(&cursor, sample->chain_size, WORD);
     sample->raw_size = type & PERF_SAMPLE_RAW ? cursor_u32(&cursor) : 0;
     sample->raw = cursor_take(&cursor, sample->raw_size);
-    if (!plain && type & PERF_SAMPLE_BRANCH_STACK)
+    if (type & PERF_SAMPLE_BRANCH_STACK)
         sample_skip_branches(&cursor, attr->branch_sample_type);
-    sample->registers = sample->interrupt_registers = sample->stack = NULL;
-    sample->registers_abi = sample->stack_size = 0;
-    if (!plain)
-        parse_user_state(&cursor, shape, sample);
-    return parse_tail(&cursor, shape, sample, plain);
+    parse_user_state(&cursor, shape, sample);
+    const uint8_t *middle = cursor_take(&cursor, shape->middle_size);
+    if (type & PERF_SAMPLE_REGS_INTR) {
+        uint64_t abi;
+        sample->interrupt_registers =
+            sample_take_registers(&cursor, shape->interrupt_registers_size, &abi);
+        sample->registers_abi = sample->registers_abi ?: abi;
+    }
+    const uint8_t *last = cursor_take(&cursor, shape->last_size);
+    cursor_take(&cursor, word_if(&cursor, type & PERF_SAMPLE_AUX));
+    // Bytes that are left over mean that some field is longer than we think, and that all after it
+    // would be read from the wrong place.
+    if (cursor.overrun || (G_UNLIKELY(cursor_left(&cursor)) && !shape->may_be_padded))
+        return false;
+    read_words(shape, record, middle, last, sample);
+    return true;
 }
 
 static unsigned hand_out_completed(struct sample_walk *walk, struct raw_sample *samples,
@@ -416,8 +448,7 @@ static unsigned hand_out_completed(struct sample_walk *walk, struct raw_sample *
     return count;
 }
 
-// With all that it calls inlined, the cursor stays in registers, and a plain shape has code of its
-// own.
+// With all that it calls inlined, the cursor stays in registers.
 __attribute__((flatten)) unsigned sample_walk_parse(struct sample_walk *walk,
                                                     struct raw_sample *samples, unsigned room)
 {
@@ -430,9 +461,9 @@ __attribute__((flatten)) unsigned sample_walk_parse(struct sample_walk *walk,
         const uint8_t *record = own.next;
         own.next += record_header(record).size;
         prefetch_records(record);
-        if (!find_shape(&own, cursor_in_record(record)) ||
-            !(own.shape->plain ? parse_sample(own.shape, record, sample, true)
-                               : parse_sample(own.shape, record, sample, false))) {
+        if (!find_shape(&own, record) ||
+            !(own.shape->plain_size ? parse_plain_sample(own.shape, record, sample)
+                                    : parse_sample(own.shape, record, sample))) {
             own.unreadable++;
             continue;
         }

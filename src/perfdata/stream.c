@@ -10,7 +10,7 @@
 #define BLOCK_SIZE (256 << 10)
 // A file is mapped instead, which saves a copy of it. Mapped pages count as our memory.
 #define MAPPED_SIZE (4 << 20)
-#define MAPPED_ALIGNMENT (64 << 10) // No page is larger.
+#define MAPPED_ALIGNMENT (2 << 20) // So that the kernel can map huge pages of the file whole.
 
 // Real recordings pack by under 100 to 1, and zstd can do 30,000.
 #define PACKING_RATIO_MAX 1000
@@ -193,12 +193,13 @@ static bool decompress(struct stream *stream)
 static size_t map_more(struct stream *stream)
 {
     struct window *window = &stream->outer;
-    const size_t more = (size_t)MIN(stream->mappable - stream->received, MAPPED_SIZE);
+    const uint64_t end = stream->offset + stream->received;
+    const size_t more =
+        (size_t)MIN(stream->mappable - stream->received, MAPPED_SIZE - end % MAPPED_SIZE);
     const uint64_t next = stream->offset + stream_consumed(stream);
     const size_t before = (size_t)(next % MAPPED_ALIGNMENT),
                  size = before + window->end - window->next + more;
-    void *bytes =
-        mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, stream->fd, (off_t)(next - before));
+    uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, stream->fd, (off_t)(next - before));
     if (bytes == MAP_FAILED)
         return 0;
     drop_block(window->block);

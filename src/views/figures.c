@@ -79,7 +79,7 @@ static void add_histograms(GArray *figures, const struct tally *const *tallies, 
     const unsigned count = tallies[1] ? 2 : 1;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (!column_possible(column_of(metric, "mean"), profile) ||
-            (metric == METRIC_LOAD_LATENCY && metric != profile->traits.latency))
+            !traits_draw_metric(&profile->traits, metric))
             continue;
         const struct distribution *values[] = {profile_metric(profile, tallies[0], metric),
                                                profile_metric(profile, tallies[count - 1], metric)};
