@@ -207,7 +207,6 @@ libmemlens_a_SOURCES = \
 	src/render/text.c \
 	src/session/code_cache.c src/session/code_cache.h \
 	src/session/archived_samples.c src/session/archived_samples.h \
-	src/session/diff_input.c src/session/diff_input.h \
 	src/session/pipeline.c src/session/pipeline.h \
 	src/session/pooling.c src/session/pooling.h \
 	src/session/scrubber.c src/session/scrubber.h \

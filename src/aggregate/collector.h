@@ -26,10 +26,13 @@ enum {
     NEEDS_VMAS = 1 << 1,    // For locator_vma(), locator_place() and data objects.
     NEEDS_REGIONS = 1 << 2, // For locator_region().
     NEEDS_NAME_FILTER = 1 << 3,
-    NEEDS_RAW = 1 << 4,         // Every sample of every event, straight from the parser.
-    NEEDS_NO_DECODING = 1 << 5, // For a request whose collectors all have NEEDS_RAW.
-    NEEDS_TIMED_LOADS = 1 << 6, // Batches whose traits are PROFILE_TIMED, beside the samples.
-    NEEDS_PAGE_WALKS = 1 << 7,  // Likewise PROFILE_TIMED_WITH_WALK.
+    NEEDS_RAW = 1 << 4,          // Every sample of every event, straight from the parser.
+    NEEDS_NO_DECODING = 1 << 5,  // For a request whose collectors all have NEEDS_RAW.
+    NEEDS_TIMED_LOADS = 1 << 6,  // Batches whose traits are PROFILE_TIMED, beside the samples.
+    NEEDS_PAGE_WALKS = 1 << 7,   // Likewise PROFILE_TIMED_WITH_WALK.
+    NEEDS_LINES = 1 << 8,        // Of many sites, so it pays to open DWARF while samples are read.
+    NEEDS_LOOKUPS = 1 << 9,      // A list of all that was named, and every mapping that ever was.
+    NEEDS_HIDDEN_KEYS = 1 << 10, // The keys of hidden samples too, since the filters may change.
 };
 
 // To add a collector: fill in one of these in a new file of this folder, and have a view name it

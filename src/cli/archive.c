@@ -76,8 +76,7 @@ static bool write_archive(struct view *view, const char *path, bool compress, GE
         (g_file_test(path, G_FILE_TEST_EXISTS) && !input_can_read_again(path)))
         return FAIL(error, ERROR_USAGE,
                     "the recording must be a regular file or a directory, since it is read twice");
-    view->request.keeps_lookups = true;
-    view->request.needs = NEEDS_CALLCHAINS;
+    view->request.needs = NEEDS_CALLCHAINS | NEEDS_LOOKUPS;
     sharing_prepare(&view->request);
     collections_add(&view->request.collections, &references_collector, &(const bool){false});
     keys_add(&view->request.keys, "line,member", NULL);

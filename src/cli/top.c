@@ -51,25 +51,28 @@ static bool open_console(struct top *top, struct session *session)
     return top->console.terminal || console_open(&top->console, &top->failure);
 }
 
-// While the screen is paused or shows an annotation, new samples are dropped, so that it stays
-// still.
-static bool on_round(void *context, struct session *session)
+// New samples are dropped meanwhile.
+static bool stays_still(const struct console *console)
+{
+    return console->screen.paused || console->screen.annotating;
+}
+
+static enum next_round on_round(void *context, struct session *session)
 {
     struct top *top = context;
     struct console *console = &top->console;
     const bool first = !console->terminal;
     if (!open_console(top, session))
-        return false;
+        return ROUND_NONE;
     const int64_t time = g_get_monotonic_time();
-    if (time >= top->due && !top->view.request.holds) {
+    if (time >= top->due && !stays_still(console)) {
         top->due = time + (first ? FIRST_REFRESH_US : REFRESH_US);
         live_release(&top->live);
         live_age(&top->live);
         console_refresh(console);
     }
     console_take_keys(console, false);
-    top->view.request.holds = console->screen.paused || console->screen.annotating;
-    return !console->quit;
+    return console->quit ? ROUND_NONE : stays_still(console) ? ROUND_SKIP : ROUND_READ;
 }
 
 static bool browse(struct top *top, struct session *session)

@@ -33,6 +33,7 @@ struct pipeline {
     struct job jobs[WORKQUEUE_SLOTS];
     uint64_t latest; // Of the samples that were handed out.
     unsigned records_to_forget;
+    enum next_round next_round;
     GHashTable *tried_jit_files;
     GError *failure; // The first of a job.
     GError *refusal; // It is about the request, and is no failure to read.
@@ -185,7 +186,7 @@ static void start_workers(struct pipeline *pipeline)
         const struct image *kernel = images_kernel(session->images, recording);
         const bool by_line = keys_read_lines(&request->keys);
         if (kernel && !((const struct event *)recording->events->pdata[0])->attr.exclude_kernel &&
-            (request->shows_lines || by_line))
+            (session->needs & NEEDS_LINES || by_line))
             resolver_warm_up(session->catalog.resolver, kernel, !by_line);
         prefer_huge_pages();
         // Each process's allocations take the memory of an earlier one's, and not fresh pages.
@@ -210,7 +211,7 @@ static bool on_samples(void *context, const struct run *run, const struct sample
                        (wait_for_jobs(pipeline, error) && route_events(pipeline, error))) &&
                       (request->round || recording->samples <= SAMPLES_MAX ||
                        FAIL(error, ERROR_LIMIT, "it has more than %u samples", SAMPLES_MAX));
-    if (!done || request->holds) {
+    if (!done || pipeline->next_round == ROUND_SKIP) {
         stream_release(run);
         return done;
     }
@@ -275,7 +276,7 @@ static bool on_round(void *context, uint64_t horizon)
     struct pipeline *pipeline = context;
     struct session *session = pipeline->shared.session;
     const struct session_request *request = session->request;
-    if (horizon && !request->keeps_lookups &&
+    if (horizon && !(session->needs & NEEDS_LOOKUPS) &&
         pipeline->records_to_forget >= RECORDS_BETWEEN_FORGETTING) {
         wait_for_jobs(pipeline, NULL);
         history_forget_before(history_of(pipeline), horizon);
@@ -285,7 +286,8 @@ static bool on_round(void *context, uint64_t horizon)
         return true;
     if (pipeline->workers[0])
         worker_merge(pipeline->workers[0]);
-    return request->round(request->context, session);
+    pipeline->next_round = request->round(request->context, session);
+    return pipeline->next_round != ROUND_NONE;
 }
 
 static void on_progress(void *context, uint64_t bytes, uint64_t total)

@@ -130,7 +130,8 @@ static void plan_collections(struct session *session, bool first_reading)
             continue;
         options->keys[options->key_count++] = key;
         session->needs |=
-            key->needs & (request->keeps_hidden ? ~(uint32_t)NEEDS_NAME_FILTER : UINT32_MAX);
+            key->needs &
+            (request->needs & NEEDS_HIDDEN_KEYS ? ~(uint32_t)NEEDS_NAME_FILTER : UINT32_MAX);
         in_order |= key->in_order && first_reading;
     }
     struct collections wanted = {0};
@@ -190,7 +191,7 @@ static struct session *read_once(const char *const *paths, const struct session_
                                         .strings = g_string_chunk_new(4096),
                                         .progress = &request->progress};
     plan_collections(session, !lines);
-    if (request->keeps_lookups) {
+    if (session->needs & NEEDS_LOOKUPS) {
         session->lookups = g_array_new(false, false, sizeof(struct lookup));
         resolver_keep_lookups(resolver, session->lookups);
     }

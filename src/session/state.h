@@ -7,6 +7,12 @@
 
 struct session;
 
+enum next_round {
+    ROUND_READ,
+    ROUND_SKIP, // Its samples are dropped.
+    ROUND_NONE, // The reading ends.
+};
+
 struct session_request {
     struct keys keys; // All that any view of the session will group by.
     struct filter filter;
@@ -16,17 +22,13 @@ struct session_request {
     struct collections collections; // Beside the cells, which every session has.
     uint32_t needs;                 // NEEDS_* bits, beyond those of the keys and collectors.
     unsigned threads;               // At most. 0 for the default.
-    bool shows_lines;               // It needs lines whatever its keys, so open DWARF early.
-    bool keeps_lookups;             // For an archive. It then forgets no mapping either.
     struct progress progress;
 
     // These may be NULL. The first comes once the events are known, before any sample.
     void (*begin)(void *context, const struct session *session);
-    // For a live view, after each round, with the profiles up to date. False ends the reading.
-    bool (*round)(void *context, struct session *session);
+    // For a live view, after each round, with the profiles up to date.
+    enum next_round (*round)(void *context, struct session *session);
     void *context;
-    bool holds;        // While it is set, samples are passed over.
-    bool keeps_hidden; // The filters on names may change, so hidden samples need their keys too.
 };
 
 // One recording, and what it takes to look its samples up after the reading.
@@ -48,7 +50,7 @@ struct session {
     struct collections collections; // With a result for each that spans profiles.
     struct catalog catalog;
     bool matches_inlined;      // --function also matches where a function is inlined.
-    GArray *lookups;           // Of struct lookup, if the request keeps them.
+    GArray *lookups;           // Of struct lookup, with NEEDS_LOOKUPS.
     GPtrArray *chain_warnings; // Those of its warnings that are about unwinding perf's stacks.
 
     // For the pipeline.

@@ -1,6 +1,7 @@
 #include "views/input.h"
 
-#include "session/diff_input.h"
+#include "memlens/error.h"
+#include "session/pooling.h"
 
 struct view_input view_input_of(const struct session *session, const struct profile *profile)
 {
@@ -19,13 +20,28 @@ struct view_input view_input_of(const struct session *session, const struct prof
 struct view_input *view_inputs_line_up(const GPtrArray *sessions, const struct profile *model,
                                        GError **error)
 {
-    g_autofree struct diff_input *alike = diff_inputs_line_up(sessions, model, error);
-    struct view_input *runs = alike ? g_new(struct view_input, sessions->len) : NULL;
-    for (guint run = 0; runs && run < sessions->len; run++) {
-        runs[run] = view_input_of(alike[run].session, alike[run].profile);
-        runs[run].build = alike[run].build;
+    const struct session *first = sessions->pdata[0];
+    g_autofree struct view_input *runs = g_new(struct view_input, sessions->len);
+    for (guint run = 0; run < sessions->len; run++) {
+        const struct session *session = sessions->pdata[run];
+        const bool alike = session->backend == first->backend;
+        const char *difference = "back ends";
+        for (guint i = 0; alike && difference && i < session->profiles->len; i++) {
+            runs[run] = view_input_of(session, session->profiles->pdata[i]);
+            runs[run].build = run;
+            difference = pooling_difference(first->backend, model, runs[run].profile);
+        }
+        if (difference) {
+            const struct profile *other = session_largest_profile(session);
+            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
+                        "%s (%s) and %s (%s) have different %s\n  record both in the same way",
+                        first->path, alike ? profile_event(model)->name : first->backend->name,
+                        session->path, alike ? profile_event(other)->name : session->backend->name,
+                        difference);
+            return NULL;
+        }
     }
-    return runs;
+    return g_steal_pointer(&runs);
 }
 
 bool view_inputs_are_synthetic(const struct view_input *runs, size_t count)

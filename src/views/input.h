@@ -20,7 +20,8 @@ struct view_input {
 // `profile` may be NULL, for the largest.
 struct view_input view_input_of(const struct session *session, const struct profile *profile);
 
-// One for each session, as view_inputs_line_up() chooses them. The caller frees the array.
+// For each session, its profile that is like `model`, a profile of the first, with the session's
+// index as its build. The caller frees the array. Fails with the difference that there is.
 struct view_input *view_inputs_line_up(const GPtrArray *sessions, const struct profile *model,
                                        GError **error);
 

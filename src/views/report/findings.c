@@ -471,7 +471,7 @@ void findings_prepare(struct session_request *request)
     collections_add(&request->collections, &vma_uses_collector, &all_samples);
     collections_add(&request->collections, &footprint_collector, NULL);
     collections_add(&request->collections, &access_pattern_collector, NULL);
-    request->shows_lines = true;
+    request->needs |= NEEDS_LINES;
 }
 
 GArray *findings_create(const struct session *session, const struct profile *profile)

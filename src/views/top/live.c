@@ -37,7 +37,7 @@ bool live_prepare(struct live *live, struct session_request *request, const char
 {
     g_autoptr(GStrvBuilder) groupings = g_strv_builder_new();
     g_strv_builder_add(groupings, first ?: "line");
-    request->keeps_hidden = true;
+    request->needs |= NEEDS_HIDDEN_KEYS;
     request->keys = (struct keys){1, {&second_keys[live->forgets]}};
     bool done = keys_add(&request->keys, first ?: "line", error);
     for (const char *const *name =
