@@ -7,8 +7,7 @@
 #define VARIABLE_BIAS (UINT64_C(1) << 62)
 
 struct archived_image {
-    const json_t *sites, *members, *unpatched, *accesses; // By offset.
-    const json_t *layouts;
+    const json_t *object;
     struct symbols *variables;
     struct symbol_status status;
     struct symbols *code; // A symbol's name is the function's bytes.
@@ -29,6 +28,11 @@ static const char *text_of(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
+static const char *text_at(const json_t *array, size_t index)
+{
+    return json_string_value(json_array_get(array, index));
+}
+
 static void image_destroy(void *image)
 {
     symbols_destroy(((struct archived_image *)image)->code);
@@ -40,16 +44,12 @@ static struct archived_image *parse_image(json_t *object)
 {
     struct archived_image *image = g_new(struct archived_image, 1);
     *image = (struct archived_image){
-        .sites = json_object_get(object, "sites"),
+        .object = object,
         .status = {.names = text_of(object, "no_names") ?: "the archive has none.",
                    .lines = text_of(object, "no_lines"),
                    .warning = text_of(object, "doubt"),
                    .built = json_integer_value(json_object_get(object, "built"))},
         .code = symbols_create(),
-        .members = json_object_get(object, "members"),
-        .accesses = json_object_get(object, "accesses"),
-        .layouts = json_object_get(object, "layouts"),
-        .unpatched = json_object_get(object, "unpatched"),
         .variables = symbols_create(),
     };
     const char *offset;
@@ -57,25 +57,16 @@ static struct archived_image *parse_image(json_t *object)
     json_object_foreach (json_object_get(object, "code"), offset, encoded) {
         size_t size;
         g_autofree char *bytes = (char *)g_base64_decode(json_string_value(encoded) ?: "", &size);
-        const uint64_t start = g_ascii_strtoull(offset, NULL, 16);
-        symbols_add(image->code,
-                    &(struct symbol){.start = start,
-                                     .end = start + size,
-                                     .name = symbols_keep_text(image->code, bytes, size),
-                                     .binding = BINDING_LOCAL,
-                                     .sized = true});
+        symbols_add_sized(image->code, g_ascii_strtoull(offset, NULL, 16), size,
+                          symbols_keep_text(image->code, bytes, size), BINDING_LOCAL);
     }
     symbols_sort(image->code);
     json_t *variable;
     json_object_foreach (json_object_get(object, "variables"), offset, variable) {
         // Variables before the code have negative offsets, so add a bias to all.
         const uint64_t start = g_ascii_strtoull(offset, NULL, 16) + VARIABLE_BIAS;
-        symbols_add(image->variables,
-                    &(struct symbol){.start = start,
-                                     .end = start + hex_of(json_object_get(variable, "size")),
-                                     .name = text_of(variable, "name"),
-                                     .binding = BINDING_LOCAL,
-                                     .sized = true});
+        symbols_add_sized(image->variables, start, hex_of(json_object_get(variable, "size")),
+                          text_of(variable, "name"), BINDING_LOCAL);
     }
     symbols_sort(image->variables);
     return image;
@@ -118,16 +109,17 @@ const struct archived_image *archive_find(const struct archive *names, const str
     return g_hash_table_lookup(names->images, identity);
 }
 
-static const json_t *value_at(const json_t *table, uint64_t offset)
+static const json_t *value_at(const struct archived_image *image, const char *table,
+                              uint64_t offset)
 {
     char key[sizeof offset * 2 + 1];
     g_snprintf(key, sizeof key, "%" PRIx64, offset);
-    return json_object_get(table, key);
+    return json_object_get(json_object_get(image->object, table), key);
 }
 
 struct symbol archived_image_symbol(const struct archived_image *image, uint64_t offset)
 {
-    const json_t *site = value_at(image->sites, offset);
+    const json_t *site = value_at(image, "sites", offset);
     return (struct symbol){.start = site ? hex_of(json_object_get(site, "start")) : offset,
                            .name = text_of(site, "function")};
 }
@@ -135,14 +127,13 @@ struct symbol archived_image_symbol(const struct archived_image *image, uint64_t
 GArray *archived_image_frames(const struct archived_image *image, uint64_t offset)
 {
     GArray *frames = g_array_new(false, false, sizeof(struct frame));
-    const json_t *list = json_object_get(value_at(image->sites, offset), "frames");
+    const json_t *list = json_object_get(value_at(image, "sites", offset), "frames");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *each = json_array_get(list, i);
-        const struct frame frame = {json_string_value(json_array_get(each, 0)),
-                                    json_string_value(json_array_get(each, 1)),
+        const struct frame frame = {text_at(each, 0), text_at(each, 1),
                                     (uint32_t)json_integer_value(json_array_get(each, 2)),
                                     (uint32_t)json_integer_value(json_array_get(each, 3)),
-                                    json_string_value(json_array_get(each, 4))};
+                                    text_at(each, 4)};
         if (frame.file)
             g_array_append_val(frames, frame);
     }
@@ -151,7 +142,7 @@ GArray *archived_image_frames(const struct archived_image *image, uint64_t offse
 
 uint64_t archived_image_address(const struct archived_image *image, uint64_t offset)
 {
-    return hex_of(json_object_get(value_at(image->sites, offset), "address")) ?: offset;
+    return hex_of(json_object_get(value_at(image, "sites", offset), "address")) ?: offset;
 }
 
 bool archived_image_code(const struct archived_image *image, uint64_t offset, struct code *code)
@@ -165,7 +156,7 @@ bool archived_image_code(const struct archived_image *image, uint64_t offset, st
 
 bool archived_image_is_unpatched(const struct archived_image *image, uint64_t offset)
 {
-    return json_is_true(value_at(image->unpatched, offset));
+    return json_is_true(value_at(image, "unpatched", offset));
 }
 
 struct variable archived_image_variable(const struct archived_image *image, uint64_t offset)
@@ -178,7 +169,7 @@ struct variable archived_image_variable(const struct archived_image *image, uint
 
 struct member archived_image_member(const struct archived_image *image, uint64_t offset)
 {
-    const json_t *member = value_at(image->members, offset);
+    const json_t *member = value_at(image, "members", offset);
     return (struct member){text_of(member, "path") ?: "",
                            (uint32_t)hex_of(json_object_get(member, "element"))};
 }
@@ -189,15 +180,10 @@ static uint64_t number_at(const json_t *array, size_t index, uint64_t most)
     return number < 0 ? 0 : MIN((uint64_t)number, most);
 }
 
-static const char *text_at(const json_t *array, size_t index)
-{
-    return json_string_value(json_array_get(array, index));
-}
-
 void archived_image_access(const struct archived_image *image, uint64_t offset,
                            struct typed_access *access)
 {
-    const json_t *stored = value_at(image->accesses, offset);
+    const json_t *stored = value_at(image, "accesses", offset);
     for (unsigned reason = TYPED + 1; reason < UNTYPED_COUNT; reason++) {
         if (g_strcmp0(json_string_value(stored), untyped_names[reason].word) == 0)
             access->untyped = reason;
@@ -219,9 +205,9 @@ void archived_image_access(const struct archived_image *image, uint64_t offset,
 
 struct type_layout *archived_image_layout(const struct archived_image *image, uint64_t offset)
 {
-    const json_t *index = json_array_get(value_at(image->accesses, offset), 7);
-    const json_t *stored =
-        index ? json_array_get(image->layouts, (size_t)json_integer_value(index)) : NULL;
+    const json_t *index = json_array_get(value_at(image, "accesses", offset), 7);
+    const json_t *stored = json_array_get(json_object_get(image->object, "layouts"),
+                                          (size_t)json_integer_value(index));
     if (!json_is_integer(index) || !text_at(stored, 0) || !text_at(stored, 1))
         return NULL;
     const json_t *members = json_array_get(stored, 4);

@@ -25,8 +25,7 @@ static int open_debug(const char *root, const char *path, const struct build_id 
         (stat(path, &ours) == 0 && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino))
         return -1;
     const int fd = file_open_regular(rooted, 0);
-    g_autofree char *held = file_path_of(fd);
-    g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_open(held, NULL) : NULL;
+    g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd("", fd, NULL) : NULL;
     if (file && build_id_equal(id, &file->build_id) &&
         (elf_file_has_debug(file, "info") || elf_file_find(file, ".symtab")))
         return fd;

@@ -169,10 +169,9 @@ struct symbols *jit_map_parse(GBytes *text)
     for (guint i = 0; i < codes->list->len; i++) {
         const struct jit_code *code = &g_array_index(codes->list, struct jit_code, i);
         if (jit_history_find(history, code->address, 0).index == i)
-            symbols_add(symbols,
-                        &(struct symbol){code->address, code->address + code->size,
-                                         symbols_keep_text(symbols, code->name, strlen(code->name)),
-                                         .binding = BINDING_GLOBAL, .sized = true});
+            symbols_add_sized(symbols, code->address, code->size,
+                              symbols_keep_text(symbols, code->name, strlen(code->name)),
+                              BINDING_GLOBAL);
     }
     symbols_sort(symbols);
     return symbols;

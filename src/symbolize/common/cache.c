@@ -78,8 +78,7 @@ static bool store_in(const char *directory, const struct elf_file *file, const c
 {
     g_autofree char *id = build_id_text(&file->build_id);
     g_autofree char *path = g_strconcat(directory, "/", id, suffix, NULL);
-    size_t size;
-    const char *bytes = g_bytes_get_data(file->content, &size);
+    const size_t size = file->whole.size;
     // The copy keeps the time of the build, by which source files are known to be newer.
     const int64_t second = NS_PER_SECOND, built = MAX(file->modified, 0);
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {built / second, built % second}};
@@ -93,7 +92,7 @@ static bool store_in(const char *directory, const struct elf_file *file, const c
         return FAIL(error, ERROR_SYSTEM, "cannot create %s: %s", directory, g_strerror(errno));
     unlink(path); // Replacing a file would wait for the disk.
     g_autoptr(output_t) output = output_open(path, OUTPUT_CACHED, error);
-    if (!output || !output_write(output, bytes, size, error))
+    if (!output || !output_write(output, file->whole.bytes, size, error))
         return false;
     futimens(output->fd, times);
     if (!output_commit(output, false, error))

@@ -1,6 +1,5 @@
 #include "symbolize/common/elf_file.h"
 
-#include "base/cursor.h"
 #include "base/files.h"
 #include "base/output.h"
 #include "base/quantity.h"
@@ -23,13 +22,11 @@
 #define GNU_PACKED_PREFIX ".zdebug" // How older tools name a compressed .debug section.
 #define PACKING_RATIO_MAX 2000
 
-static struct span span_at(const struct elf_file *file, uint64_t offset, uint64_t size)
+struct span elf_file_span(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
-    size_t whole;
-    const uint8_t *bytes = g_bytes_get_data(file->content, &whole);
-    if (offset > whole || size > whole - offset)
+    if (offset > file->whole.size || size > file->whole.size - offset)
         return (struct span){0};
-    return (struct span){bytes + offset, (size_t)size};
+    return (struct span){file->whole.bytes + offset, (size_t)size};
 }
 
 bool build_id_from_notes(const void *notes, size_t size, struct build_id *id)
@@ -51,7 +48,7 @@ bool build_id_from_notes(const void *notes, size_t size, struct build_id *id)
 
 static void look_for_build_id(struct elf_file *file, uint64_t offset, uint64_t size)
 {
-    const struct span notes = span_at(file, offset, size);
+    const struct span notes = elf_file_span(file, offset, size);
     if (!file->build_id.size)
         build_id_from_notes(notes.bytes, notes.size, &file->build_id);
 }
@@ -85,6 +82,7 @@ struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError *
         .path = g_strdup(path),
         .elf = elf_memory(bytes, size),
         .content = g_bytes_ref(content),
+        .whole = {(const uint8_t *)bytes, size},
         .store = -1,
         .segments = g_array_new(false, false, sizeof(GElf_Phdr)),
         .addresses = g_array_new(false, false, sizeof(uint64_t)),
@@ -98,22 +96,18 @@ struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError *
     return g_steal_pointer(&file);
 }
 
-static struct elf_file *map_file(const char *path, int fd, bool may_unpack, GError **error)
+struct elf_file *elf_file_from_fd(const char *path, int fd, GError **error)
 {
     g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fd, false, NULL);
     struct stat status = {0};
     fstat(fd, &status);
     g_autoptr(GBytes) stored = map ? g_mapped_file_get_bytes(map) : g_bytes_new(NULL, 0);
-    const bool xz = g_str_has_suffix(path, ".xz"), zstd = g_str_has_suffix(path, ".zst");
-    g_autoptr(GBytes) unpacked = NULL;
-    if (may_unpack && (xz || zstd || g_str_has_suffix(path, ".gz")))
-        unpacked = unpack(xz     ? PACKING_XZ
-                          : zstd ? PACKING_ZSTD
-                                 : PACKING_GZIP,
-                          g_bytes_get_data(stored, NULL), g_bytes_get_size(stored), SIZE_MAX);
+    const bool may_be_packed = g_str_has_suffix(path, ".xz") || g_str_has_suffix(path, ".zst") ||
+                               g_str_has_suffix(path, ".gz");
+    g_autoptr(GBytes) unpacked = may_be_packed ? unpack_if_packed(stored, SIZE_MAX) : NULL;
     struct elf_file *file = elf_file_from_bytes(path, unpacked ?: stored, error);
     if (file) {
-        file->mapped = !unpacked;
+        file->mapped = file->content == stored;
         file->modified = time_in_ns(status.st_mtim);
         file->device = status.st_dev;
         file->inode = status.st_ino;
@@ -132,14 +126,9 @@ struct elf_file *elf_file_open(const char *path, GError **error)
                         errno == EINVAL ? "no regular file" : g_strerror(errno));
         return NULL;
     }
-    struct elf_file *file = map_file(path, fd, true, error);
+    struct elf_file *file = elf_file_from_fd(path, fd, error);
     close(fd);
     return file;
-}
-
-struct elf_file *elf_file_from_fd(const char *path, int fd, GError **error)
-{
-    return map_file(path, fd, false, error);
 }
 
 int elf_file_reopen(const struct elf_file *file, const char *path)
@@ -159,10 +148,7 @@ int elf_file_share(const struct elf_file *file)
     if (same >= 0)
         return same;
     const int copy = memfd_create("memlens-elf", MFD_CLOEXEC);
-    size_t size;
-    const void *bytes = g_bytes_get_data(file->content, &size);
-    if (copy < 0 ||
-        output_write(&(struct output){.fd = copy, .path = file->path}, bytes, size, NULL))
+    if (copy < 0 || write_all(copy, file->whole.bytes, file->whole.size))
         return copy;
     close(copy);
     return -1;
@@ -170,9 +156,9 @@ int elf_file_share(const struct elf_file *file)
 
 char *elf_file_checksum(const struct elf_file *file)
 {
-    size_t size;
-    const void *bytes = g_bytes_get_data(file->content, &size);
-    char *text = g_strdup_printf("%zu %08" PRIx32, size, libdeflate_crc32(0, bytes, size));
+    const struct span whole = file->whole;
+    char *text =
+        g_strdup_printf("%zu %08" PRIx32, whole.size, libdeflate_crc32(0, whole.bytes, whole.size));
     elf_file_release_pages(file);
     return text;
 }
@@ -222,7 +208,7 @@ struct stored_section {
 // gelf_getchdr() would copy the whole of a misaligned section, such as lld and mold write.
 static struct stored_section after_packed_header(const struct elf_file *file, struct span span)
 {
-    struct cursor cursor = cursor_over(span.bytes, span.size);
+    struct cursor cursor = span_cursor(span, 0);
     Elf64_Chdr header;
     if (file->header.e_ident[EI_CLASS] == ELFCLASS64) {
         cursor_copy(&cursor, &header, sizeof header);
@@ -242,19 +228,16 @@ static struct stored_section inspect(const struct elf_file *file, Elf_Scn *secti
     GElf_Shdr header;
     if (!gelf_getshdr(section, &header))
         return (struct stored_section){0};
-    const struct span span = span_at(file, header.sh_offset, header.sh_size);
+    const struct span span = elf_file_span(file, header.sh_offset, header.sh_size);
     struct stored_section stored = {span, false, false, span.size};
     if (header.sh_flags & SHF_COMPRESSED) {
         stored = after_packed_header(file, span);
     } else if (span.size > GNU_PACKED_HEADER && memcmp(span.bytes, "ZLIB", 4) == 0 &&
                g_str_has_prefix(elf_table_section_name(file->elf, &header), GNU_PACKED_PREFIX)) {
-        struct cursor cursor = cursor_over(span.bytes + 4, sizeof(uint64_t));
-        const uint64_t size = cursor_u64(&cursor);
-        stored =
-            (struct stored_section){{span.bytes + GNU_PACKED_HEADER, span.size - GNU_PACKED_HEADER},
-                                    true,
-                                    false,
-                                    GUINT64_FROM_BE(size)};
+        struct cursor cursor = span_cursor(span, strlen("ZLIB"));
+        stored.packed = true;
+        stored.size = be64toh(cursor_u64(&cursor));
+        stored.span = (struct span){cursor.next, cursor_left(&cursor)};
     }
     return stored.size / PACKING_RATIO_MAX <= span.size ? stored : (struct stored_section){0};
 }
@@ -370,6 +353,13 @@ struct span elf_file_section(struct elf_file *file, const char *name)
     return contents_of(file, elf_file_find(file, name));
 }
 
+struct loaded_span elf_file_loaded_section(struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = elf_file_find(file, name);
+    return (struct loaded_span){contents_of(file, section),
+                                elf_file_section_address(file, elf_ndxscn(section))};
+}
+
 struct span elf_file_joined_sections(struct elf_file *file, const char *name)
 {
     Elf_Scn *section = elf_file_find(file, name);
@@ -399,7 +389,7 @@ const char *elf_file_debug_link(struct elf_file *file, uint32_t *checksum)
     const struct span link = elf_file_section(file, ".gnu_debuglink");
     if (link.size <= sizeof *checksum)
         return NULL;
-    struct cursor cursor = cursor_over(link.bytes, link.size);
+    struct cursor cursor = span_cursor(link, 0);
     const char *name = cursor_text(&cursor, link.size - sizeof *checksum);
     *checksum = cursor_u32(&cursor);
     return *name && !strchr(name, '/') ? name : NULL;
@@ -423,7 +413,7 @@ struct span elf_file_code(const struct elf_file *file, uint64_t address)
         const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
         const uint64_t within = address - segment->p_vaddr;
         if (within < segment->p_filesz)
-            return span_at(file, segment->p_offset + within, segment->p_filesz - within);
+            return elf_file_span(file, segment->p_offset + within, segment->p_filesz - within);
     }
     GElf_Shdr header;
     for (guint i = 0;
@@ -431,7 +421,7 @@ struct span elf_file_code(const struct elf_file *file, uint64_t address)
         const uint64_t within = address - elf_file_section_address(file, i);
         if (header.sh_type == SHT_PROGBITS && header.sh_flags & SHF_EXECINSTR &&
             within < header.sh_size)
-            return span_at(file, header.sh_offset + within, header.sh_size - within);
+            return elf_file_span(file, header.sh_offset + within, header.sh_size - within);
     }
     return (struct span){0};
 }
@@ -439,6 +429,5 @@ struct span elf_file_code(const struct elf_file *file, uint64_t address)
 void elf_file_release_pages(const struct elf_file *file)
 {
     if (file->mapped)
-        madvise(UNCONST(g_bytes_get_data(file->content, NULL)), g_bytes_get_size(file->content),
-                MADV_DONTNEED);
+        madvise(UNCONST(file->whole.bytes), file->whole.size, MADV_DONTNEED);
 }

@@ -1,12 +1,27 @@
 // An ELF file, mapped and not copied. It may be damaged in any way.
 #pragma once
 
+#include "base/cursor.h"
 #include "perfdata/recording.h"
 #include "symbolize/common/relocation.h"
 
 struct span {
     const uint8_t *bytes; // NULL for what is not there.
     size_t size;
+};
+
+// A cursor from `offset` on. One that begins past the end has overrun.
+static inline struct cursor span_cursor(struct span span, uint64_t offset)
+{
+    struct cursor cursor = cursor_over(span.bytes, span.size);
+    cursor_take(&cursor, offset);
+    return cursor;
+}
+
+// Bytes of a section or segment, and the address of the first once it is loaded.
+struct loaded_span {
+    struct span span;
+    uint64_t address;
 };
 
 struct address_range {
@@ -21,6 +36,7 @@ struct elf_file {
     int64_t modified; // In ns since 1970.
     uint64_t device, inode;
     GBytes *content;
+    struct span whole; // The bytes of `content`.
     bool mapped;
     GArray *segments;     // Of GElf_Phdr: the executable ones.
     GArray *addresses;    // Of uint64_t: each section's.
@@ -32,9 +48,9 @@ struct elf_file {
 
 // A name that ends in .xz, .zst or .gz is unpacked. An error is a phrase such as "is missing".
 struct elf_file *elf_file_open(const char *path, GError **error);
-struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError **error);
-// Maps what `fd` is open on, and leaves it open. `path` is only a name for it.
+// The same for what `fd` is open on, which stays open. `path` is only a name for it.
 struct elf_file *elf_file_from_fd(const char *path, int fd, GError **error);
+struct elf_file *elf_file_from_bytes(const char *path, GBytes *content, GError **error);
 void elf_file_destroy(struct elf_file *file);
 DEFINE_CLEANUP(elf_file)
 
@@ -48,6 +64,8 @@ int elf_file_share(const struct elf_file *file);
 // Its size and CRC-32, as in "16384 89abcdef". The caller frees it.
 char *elf_file_checksum(const struct elf_file *file);
 
+// The bytes at a file offset, or none unless the file has them all.
+struct span elf_file_span(const struct elf_file *file, uint64_t offset, uint64_t size);
 // NULL unless a section of that name has contents.
 Elf_Scn *elf_file_find(const struct elf_file *file, const char *name);
 
@@ -57,6 +75,8 @@ bool elf_file_has_debug(const struct elf_file *file, const char *name);
 // Unpacked, and relocated in a module. It lives as long as the file.
 struct span elf_file_section(struct elf_file *file, const char *name);
 
+// The same, with its address.
+struct loaded_span elf_file_loaded_section(struct elf_file *file, const char *name);
 // False while another process is unpacking it into `store`. Otherwise call elf_file_section() next.
 bool elf_file_claim_section(const struct elf_file *file, const char *name);
 

@@ -1,7 +1,7 @@
 #include "symbolize/common/elf_symbols.h"
 
-#include "base/cursor.h"
 #include "symbolize/common/elf_tables.h"
+#include "symbolize/common/numbers.h"
 
 #define STUB_SIZE ((size_t)16)
 
@@ -19,9 +19,10 @@ static enum binding binding_of(const GElf_Sym *symbol)
 
 // Hand-written assembly often has no type and no size.
 static void add_symbol(const struct elf_file *file, const struct symtab_entry *entry,
-                       const char *name, struct symbols *symbols)
+                       struct symbols *symbols)
 {
     const unsigned type = GELF_ST_TYPE(entry->symbol.st_info);
+    const char *name = entry->name;
     GElf_Shdr section;
     if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !name || !*name ||
         name[0] == '$' || (name[0] == '.' && type == STT_NOTYPE) ||
@@ -57,16 +58,12 @@ static struct symtab table_of_type(const struct elf_file *file, uint32_t type)
 }
 
 static void add_variable(G_GNUC_UNUSED const struct elf_file *file,
-                         const struct symtab_entry *entry, const char *name,
-                         struct symbols *symbols)
+                         const struct symtab_entry *entry, struct symbols *symbols)
 {
-    if (GELF_ST_TYPE(entry->symbol.st_info) == STT_OBJECT && name && *name &&
+    if (GELF_ST_TYPE(entry->symbol.st_info) == STT_OBJECT && entry->name && *entry->name &&
         entry->symbol.st_shndx != SHN_UNDEF)
-        symbols_add(symbols, &(struct symbol){.start = entry->symbol.st_value,
-                                              .end = entry->symbol.st_value + entry->symbol.st_size,
-                                              .name = name,
-                                              .binding = binding_of(&entry->symbol),
-                                              .sized = true});
+        symbols_add_sized(symbols, entry->symbol.st_value, entry->symbol.st_size, entry->name,
+                          binding_of(&entry->symbol));
 }
 
 static void add_all(const struct elf_file *file, struct symbols *symbols,
@@ -77,7 +74,7 @@ static void add_all(const struct elf_file *file, struct symbols *symbols,
         const struct symtab table = table_of_type(file, types[i]);
         struct symtab_entry entry;
         for (uint64_t k = 0; symtab_read(&table, k, &entry); k++)
-            add(file, &entry, symtab_name(&table, &entry), symbols);
+            add(file, &entry, symbols);
     }
 }
 
@@ -97,18 +94,17 @@ uint64_t elf_symbols_value(const struct elf_file *file, const char *name)
     struct symtab_entry entry;
     // The local symbols come first, and sh_info is their number.
     for (uint64_t i = table.header.sh_info; symtab_read(&table, i, &entry); i++) {
-        if (GELF_ST_BIND(entry.symbol.st_info) == STB_GLOBAL &&
-            g_strcmp0(symtab_name(&table, &entry), name) == 0)
+        if (GELF_ST_BIND(entry.symbol.st_info) == STB_GLOBAL && g_strcmp0(entry.name, name) == 0)
             return entry.symbol.st_value;
     }
     return 0;
 }
 
 static void add_indirect(const struct elf_file *file, const struct symtab_entry *entry,
-                         const char *name, struct symbols *symbols)
+                         struct symbols *symbols)
 {
     if (GELF_ST_TYPE(entry->symbol.st_info) == STT_GNU_IFUNC)
-        add_symbol(file, entry, name, symbols);
+        add_symbol(file, entry, symbols);
 }
 
 // The name of what each slot of the global offset table is bound to, by the slot's address.
@@ -137,7 +133,7 @@ static GHashTable *name_slots(const struct elf_file *file, const struct elf_file
             const char *name = resolver ? resolver->name : NULL;
             if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
                 symtab_read(&table, GELF_R_SYM(entry.r_info), &symbol))
-                name = symtab_name(&table, &symbol);
+                name = symbol.name;
             if (name)
                 g_hash_table_insert(names, g_memdup2(&entry.r_offset, sizeof entry.r_offset),
                                     UNCONST(name));
@@ -205,12 +201,8 @@ void elf_symbols_add_stubs(struct elf_file *file, const struct elf_file *debug,
             const uint64_t slot = slot_of_stub(file, cursor_over(code.bytes + at, size), start);
             g_autofree char *name =
                 g_strconcat(g_hash_table_lookup(names, &slot) ?: "?", "@plt", NULL);
-            symbols_add(symbols,
-                        &(struct symbol){.start = start,
-                                         .end = start + size,
-                                         .name = symbols_keep_text(symbols, name, strlen(name)),
-                                         .binding = BINDING_WEAK,
-                                         .sized = true});
+            symbols_add_sized(symbols, start, size, symbols_keep_text(symbols, name, strlen(name)),
+                              BINDING_WEAK);
         }
     }
 }
@@ -219,25 +211,14 @@ void elf_symbols_add_stubs(struct elf_file *file, const struct elf_file *debug,
 // does not come out as code, and is passed over.
 void elf_symbols_add_unwound(struct elf_file *file, struct symbols *symbols)
 {
-    const struct span table = elf_file_section(file, ".eh_frame");
-    const uint64_t base =
-        elf_file_section_address(file, elf_ndxscn(elf_file_find(file, ".eh_frame")));
-    if (!table.bytes)
-        return;
-    for (struct cursor all = cursor_over(table.bytes, table.size); cursor_left(&all);) {
-        const uint32_t length = cursor_u32(&all);
-        const uint8_t *bytes = cursor_take(&all, length);
-        if (!bytes)
-            return;
-        struct cursor entry = cursor_over(bytes, length);
+    const struct loaded_span table = elf_file_loaded_section(file, ".eh_frame");
+    for (struct cursor all = span_cursor(table.span, 0); cursor_left(&all);) {
+        struct cursor entry = take_block(&all, cursor_u32(&all));
         const bool is_common = cursor_u32(&entry) == 0;
-        const uint64_t here = base + (uint64_t)(entry.next - table.bytes);
+        const uint64_t here = table.address + ((uintptr_t)entry.next - (uintptr_t)table.span.bytes);
         const uint64_t start = here + (uint64_t)(int32_t)cursor_u32(&entry);
         const uint32_t size = cursor_u32(&entry);
         if (!is_common && !entry.overrun && size <= elf_file_code(file, start).size)
-            symbols_add(symbols, &(struct symbol){.start = start,
-                                                  .end = start + size,
-                                                  .binding = BINDING_LOCAL,
-                                                  .sized = true});
+            symbols_add_sized(symbols, start, size, NULL, BINDING_LOCAL);
     }
 }

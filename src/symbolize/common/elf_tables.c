@@ -15,7 +15,8 @@ Elf_Data *elf_table_entries(Elf *elf, Elf_Scn *section)
 }
 
 // For each string, elf_strptr() would search for the last NUL, or try again to unpack the table.
-const Elf_Data *elf_table_strings(Elf *elf, size_t index)
+// NULL if the table is compressed or does not end in a NUL.
+static const Elf_Data *string_table(Elf *elf, size_t index)
 {
     Elf_Scn *section = elf_getscn(elf, index);
     GElf_Shdr header;
@@ -26,11 +27,16 @@ const Elf_Data *elf_table_strings(Elf *elf, size_t index)
     return data && data->d_size && !((const char *)data->d_buf)[data->d_size - 1] ? data : NULL;
 }
 
+static const char *string_at(const Elf_Data *strings, size_t offset)
+{
+    return strings && offset < strings->d_size ? (const char *)strings->d_buf + offset : NULL;
+}
+
 const char *elf_table_section_name(Elf *elf, const GElf_Shdr *header)
 {
     size_t index = 0;
     elf_getshdrstrndx(elf, &index);
-    return elf_table_string(elf_table_strings(elf, index), header->sh_name) ?: "";
+    return string_at(string_table(elf, index), header->sh_name) ?: "";
 }
 
 // elf_scnshndx() would do, but it finds nothing where libelf has copied the section headers.
@@ -53,7 +59,7 @@ struct symtab symtab_open(Elf *elf, Elf_Scn *section)
     struct symtab table = {0};
     if (gelf_getshdr(section, &table.header)) {
         table.entries = elf_table_entries(elf, section);
-        table.names = elf_table_strings(elf, table.header.sh_link);
+        table.names = string_table(elf, table.header.sh_link);
         table.extended = find_extended(elf, elf_ndxscn(section));
     }
     return table;
@@ -64,12 +70,8 @@ bool symtab_read(const struct symtab *table, uint64_t index, struct symtab_entry
     if (index > INT_MAX || !gelf_getsymshndx(table->entries, table->extended, (int)index,
                                              &entry->symbol, &entry->section))
         return false;
+    entry->name = string_at(table->names, entry->symbol.st_name);
     if (entry->symbol.st_shndx != SHN_XINDEX)
         entry->section = entry->symbol.st_shndx < SHN_LORESERVE ? entry->symbol.st_shndx : 0;
     return true;
-}
-
-const char *symtab_name(const struct symtab *table, const struct symtab_entry *entry)
-{
-    return elf_table_string(table->names, entry->symbol.st_name);
 }

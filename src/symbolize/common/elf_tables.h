@@ -9,15 +9,6 @@
 // For gelf_getrela() and its like. NULL if the section is NULL or misaligned.
 Elf_Data *elf_table_entries(Elf *elf, Elf_Scn *section);
 
-// The string table with that section number. NULL if it is compressed or does not end in a NUL.
-const Elf_Data *elf_table_strings(Elf *elf, size_t index);
-
-// NULL if `strings` is NULL or too short.
-static inline const char *elf_table_string(const Elf_Data *strings, size_t offset)
-{
-    return strings && offset < strings->d_size ? (const char *)strings->d_buf + offset : NULL;
-}
-
 // "" if it is damaged.
 const char *elf_table_section_name(Elf *elf, const GElf_Shdr *header);
 
@@ -30,6 +21,7 @@ struct symtab {
 
 struct symtab_entry {
     GElf_Sym symbol;
+    const char *name; // NULL if it is damaged. It lives as long as the file.
     // Use this in place of st_shndx. It is 0 for a symbol in no section, such as an absolute one.
     uint32_t section;
 };
@@ -39,6 +31,3 @@ struct symtab symtab_open(Elf *elf, Elf_Scn *section);
 
 // False past the end.
 bool symtab_read(const struct symtab *table, uint64_t index, struct symtab_entry *entry);
-
-// NULL if it is damaged. It lives as long as the file.
-const char *symtab_name(const struct symtab *table, const struct symtab_entry *entry);

@@ -183,9 +183,8 @@ static void try_link(struct finder *finder, struct search *search, uint32_t chec
         return;
     finder_try(finder, search, "%s%s/%s", root, directory, name);
     drop_if_stripped(search, true);
-    size_t size;
-    const uint8_t *bytes = search->file ? g_bytes_get_data(search->file->content, &size) : NULL;
-    if (bytes && !search->id.size && crc32_z(0, bytes, size) != checksum)
+    const struct elf_file *file = search->file;
+    if (file && !search->id.size && crc32_z(0, file->whole.bytes, file->whole.size) != checksum)
         search->file = NULL;
 }
 

@@ -48,8 +48,7 @@ struct go_function {
 
 static struct cursor cursor_at(struct span span, uint64_t start, uint64_t offset)
 {
-    struct cursor cursor = cursor_over(span.bytes, span.size);
-    cursor_take(&cursor, start);
+    struct cursor cursor = span_cursor(span, start);
     cursor_take(&cursor, offset);
     return cursor;
 }
@@ -68,36 +67,30 @@ static const char *text_at(const struct go_table *table, uint64_t start, uint32_
     return *text ? text : NULL;
 }
 
+struct table_search {
+    struct go_table table;
+    uint64_t address, funcdata; // Of the header, and of the funcdata.
+};
+
 // Calls `visit` with each section that the program has in memory, until that returns true.
 static bool find_section(const struct elf_file *file,
-                         bool (*visit)(const GElf_Shdr *header, struct span bytes, void *context),
-                         void *context)
+                         bool (*visit)(const GElf_Shdr *header, struct span bytes,
+                                       struct table_search *search),
+                         struct table_search *search)
 {
-    const size_t size = g_bytes_get_size(file->content);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
             header.sh_flags & SHF_ALLOC && !(header.sh_flags & SHF_EXECINSTR) &&
-            header.sh_offset <= size && header.sh_size <= size - header.sh_offset &&
-            visit(&header,
-                  (struct span){(const uint8_t *)g_bytes_get_data(file->content, NULL) +
-                                    header.sh_offset,
-                                header.sh_size},
-                  context))
+            visit(&header, elf_file_span(file, header.sh_offset, header.sh_size), search))
             return true;
     }
     return false;
 }
 
-struct search {
-    struct go_table table;
-    uint64_t address, funcdata; // Of the header, and of the funcdata.
-};
-
 // With an external linker, the table may have no section of its own.
-static bool holds_table(const GElf_Shdr *section, struct span bytes, void *context)
+static bool holds_table(const GElf_Shdr *section, struct span bytes, struct table_search *search)
 {
-    struct search *search = context;
     struct header *header = &search->table.header;
     for (size_t at = 0; at + sizeof *header <= bytes.size; at += sizeof(uint64_t)) {
         if (bytes.bytes[at + 3] != 0xff)
@@ -120,9 +113,8 @@ static bool holds_table(const GElf_Shdr *section, struct span bytes, void *conte
 
 // The moduledata begins with pointers to the table and to its names. From Go 1.26 on, only it says
 // where the code starts.
-static bool holds_module(const GElf_Shdr *section, struct span bytes, void *context)
+static bool holds_module(const GElf_Shdr *section, struct span bytes, struct table_search *search)
 {
-    struct search *search = context;
     uint64_t words[MODULE_FUNCDATA(true) + 1];
     for (size_t at = 0; section->sh_flags & SHF_WRITE && at + sizeof words <= bytes.size;
          at += sizeof *words) {
@@ -138,9 +130,8 @@ static bool holds_module(const GElf_Shdr *section, struct span bytes, void *cont
     return false;
 }
 
-static bool holds_funcdata(const GElf_Shdr *section, struct span bytes, void *context)
+static bool holds_funcdata(const GElf_Shdr *section, struct span bytes, struct table_search *search)
 {
-    struct search *search = context;
     const uint64_t at = search->funcdata - section->sh_addr;
     if (at < bytes.size)
         search->table.funcdata = (struct span){bytes.bytes + at, bytes.size - at};
@@ -149,7 +140,7 @@ static bool holds_funcdata(const GElf_Shdr *section, struct span bytes, void *co
 
 struct go_table *go_table_find(struct elf_file *file)
 {
-    struct search search = {0};
+    struct table_search search = {0};
     if ((!elf_file_find(file, ".gopclntab") && !elf_file_find(file, ".go.buildinfo")) ||
         !find_section(file, holds_table, &search))
         return NULL;
@@ -192,9 +183,8 @@ void go_table_add_functions(const struct go_table *table, struct symbols *symbol
             continue;
         const uint64_t start = table->header.text + function.record.entry;
         const char *name = text_at(table, table->header.names, function.record.name);
-        if (name && start + function.size > start)
-            symbols_add(symbols, &(struct symbol){start, start + function.size, name,
-                                                  .binding = BINDING_WEAK, .sized = true});
+        if (name)
+            symbols_add_sized(symbols, start, function.size, name, BINDING_WEAK);
     }
 }
 

@@ -18,19 +18,8 @@ struct patch_sites {
     struct intern_table *affected; // Addresses.
 };
 
-struct table {
-    struct span span;
-    uint64_t address;
-};
-
-static struct table section_named(struct elf_file *file, const char *name)
-{
-    return (struct table){elf_file_section(file, name),
-                          elf_file_section_address(file, elf_ndxscn(elf_file_find(file, name)))};
-}
-
 // Where the 32-bit distance at `offset` leads. It counts from its own address.
-static uint64_t follow(struct table table, size_t offset)
+static uint64_t follow(struct loaded_span table, size_t offset)
 {
     int32_t distance;
     memcpy(&distance, table.span.bytes + offset, sizeof distance);
@@ -50,8 +39,8 @@ static bool add_alternatives(const struct patch_sites *sites, struct elf_file *f
     static const struct {
         size_t size, length_at;
     } layouts[] = {{14, 12}, {12, 10}, {13, 10}};
-    const struct table table = section_named(file, ".altinstructions"),
-                       code = section_named(file, ".altinstr_replacement");
+    const struct loaded_span table = elf_file_loaded_section(file, ".altinstructions"),
+                             code = elf_file_loaded_section(file, ".altinstr_replacement");
     for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
         const size_t size = layouts[i].size;
         bool fits = table.span.size % size == 0;
@@ -78,19 +67,19 @@ static bool add_alternatives(const struct patch_sites *sites, struct elf_file *f
 }
 
 // A module has a section for it. In vmlinux it lies between two symbols, in one of these.
-static bool find_jump_table(struct elf_file *file, struct table *table)
+static bool find_jump_table(struct elf_file *file, struct loaded_span *table)
 {
     static const char *const holders[] = {".rodata", ".data"};
-    *table = section_named(file, "__jump_table");
+    *table = elf_file_loaded_section(file, "__jump_table");
     if (table->span.size || file->header.e_type == ET_REL)
         return true;
     const uint64_t start = elf_symbols_value(file, "__start___jump_table"),
                    size = elf_symbols_value(file, "__stop___jump_table") - start;
     for (size_t i = 0; size && i < G_N_ELEMENTS(holders); i++) {
-        const struct table holder = section_named(file, holders[i]);
+        const struct loaded_span holder = elf_file_loaded_section(file, holders[i]);
         const uint64_t within = start - holder.address;
         if (within < holder.span.size && size <= holder.span.size - within)
-            *table = (struct table){{holder.span.bytes + within, (size_t)size}, start};
+            *table = (struct loaded_span){{holder.span.bytes + within, (size_t)size}, start};
     }
     return table->span.size == size;
 }
@@ -98,7 +87,7 @@ static bool find_jump_table(struct elf_file *file, struct table *table)
 // A site is a NOP or a jump, and may have become the other.
 static bool add_jump_labels(const struct patch_sites *sites, struct elf_file *file)
 {
-    struct table table;
+    struct loaded_span table;
     if (!find_jump_table(file, &table) || table.span.size % JUMP_ENTRY_SIZE)
         return false;
     for (size_t at = 0; at < table.span.size; at += JUMP_ENTRY_SIZE) {
@@ -114,7 +103,7 @@ static bool add_jump_labels(const struct patch_sites *sites, struct elf_file *fi
 
 void patch_sites_list_jump_labels(struct elf_file *file, struct intern_table *targets)
 {
-    struct table table;
+    struct loaded_span table;
     if (!find_jump_table(file, &table))
         return;
     for (size_t at = 0; at + JUMP_ENTRY_SIZE <= table.span.size; at += JUMP_ENTRY_SIZE)

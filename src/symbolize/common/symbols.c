@@ -48,6 +48,13 @@ void symbols_add(struct symbols *symbols, const struct symbol *symbol)
         g_array_append_vals(symbols->list, symbol, 1);
 }
 
+void symbols_add_sized(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
+                       enum binding binding)
+{
+    symbols_add(symbols,
+                &(struct symbol){start, start + size, name, .binding = binding, .sized = true});
+}
+
 char *symbols_keep_text(struct symbols *symbols, const char *text, size_t size)
 {
     return g_string_chunk_insert_len(symbols->strings, text, (gssize)size);

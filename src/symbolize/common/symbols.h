@@ -31,6 +31,9 @@ DEFINE_CLEANUP(symbols)
 // Its strings must outlive the table.
 void symbols_add(struct symbols *symbols, const struct symbol *symbol);
 
+// The same for one whose size is known.
+void symbols_add_sized(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
+                       enum binding binding);
 // A copy that lives as long as the table.
 char *symbols_keep_text(struct symbols *symbols, const char *text, size_t size);
 

@@ -102,7 +102,7 @@ static void add_indexed_unit(struct debug_info *info, struct cursor set, size_t 
 static void list_indexed_units(struct debug_info *info)
 {
     const struct span index = elf_file_section(info->entries.whole->elf, ".debug_aranges");
-    for (struct cursor sets = cursor_over(index.bytes, index.size); cursor_left(&sets);) {
+    for (struct cursor sets = span_cursor(index, 0); cursor_left(&sets);) {
         size_t offset_size;
         const struct cursor set = take_unit(&sets, &offset_size);
         add_indexed_unit(info, set, offset_size);

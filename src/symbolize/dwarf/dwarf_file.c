@@ -117,7 +117,7 @@ static int load_section(void *object, section_index index, Dwarf_Small **data, i
 static Dwarf_Unsigned get_filesize(void *object)
 {
     const struct dwarf_access *access = object;
-    Dwarf_Unsigned size = g_bytes_get_size(access->elf->content);
+    Dwarf_Unsigned size = access->elf->whole.size;
     for (unsigned i = 0; i < access->count; i++)
         size += access->sizes[i];
     return size;
@@ -214,8 +214,7 @@ size_t dwarf_file_address_size(const struct dwarf_file *file)
 
 uint64_t dwarf_unit_end(struct span info, uint64_t unit)
 {
-    struct cursor cursor = cursor_over(info.bytes, info.size);
-    cursor_take(&cursor, unit);
+    struct cursor cursor = span_cursor(info, unit);
     take_unit(&cursor, &(size_t){0});
     return info.size - cursor_left(&cursor);
 }
@@ -468,8 +467,8 @@ uint64_t dwarf_file_indexed_address(struct dwarf_file *file, Dwarf_Die entry, ui
 {
     if (file->split) {
         const size_t size = dwarf_file_address_size(file);
-        struct cursor table = cursor_over(file->addresses.bytes, file->addresses.size);
-        cursor_take(&table, skeleton_of(file, entry).addresses + index * size);
+        struct cursor table =
+            span_cursor(file->addresses, skeleton_of(file, entry).addresses + index * size);
         return take_number(&table, size);
     }
     Dwarf_Addr address;

@@ -187,9 +187,7 @@ static bool read_table(struct cursor *header, size_t offset_size, GPtrArray *md5
 // version, or 0 if it is damaged.
 static unsigned run_program(struct line_table *table, struct span section, uint64_t offset)
 {
-    if (offset >= section.size)
-        return 0;
-    struct cursor all = cursor_over(section.bytes + offset, section.size - (size_t)offset);
+    struct cursor all = span_cursor(section, offset);
     size_t offset_size;
     struct machine_state state = {
         .cursor = take_unit(&all, &offset_size), .rows = table->rows, table->sequences};

@@ -67,7 +67,7 @@ static bool find_list(struct list *list)
                                             of_ranges ? old ? LISTS_OF_OLD_RANGES : LISTS_OF_RANGES
                                             : old     ? LISTS_OF_OLD_LOCATIONS
                                                       : LISTS_OF_LOCATIONS);
-    list->bytes = cursor_over(lists.bytes, lists.size);
+    list->bytes = span_cursor(lists, 0);
     if (is_index) {
         const uint64_t table =
             file->split ? LISTS_HEADER_SIZE(offset_size) : table_of_lists(file, entry, of_ranges);

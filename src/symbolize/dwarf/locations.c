@@ -61,7 +61,7 @@ bool locations_next_piece(struct cursor *expression, struct piece *piece)
 uint64_t locations_address(struct dwarf_file *file, Dwarf_Die entry)
 {
     const struct span expression = dwarf_file_expression(file, entry, DW_AT_location);
-    struct cursor cursor = cursor_over(expression.bytes, expression.size);
+    struct cursor cursor = span_cursor(expression, 0);
     const uint8_t operation = take_byte(&cursor);
     uint64_t address = 0;
     if (operation == DW_OP_addr)
@@ -81,7 +81,7 @@ uint64_t locations_address(struct dwarf_file *file, Dwarf_Die entry)
 bool locations_member_offset(struct dwarf_file *file, Dwarf_Die entry, uint64_t *offset)
 {
     const struct span expression = dwarf_file_expression(file, entry, DW_AT_data_member_location);
-    struct cursor cursor = cursor_over(expression.bytes, expression.size);
+    struct cursor cursor = span_cursor(expression, 0);
     if (expression.bytes && take_byte(&cursor) != DW_OP_plus_uconst)
         return false;
     *offset = expression.bytes ? take_leb128(&cursor, false)

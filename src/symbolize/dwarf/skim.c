@@ -85,15 +85,14 @@ static bool read_abbreviation(struct cursor *cursor, uint8_t address_size,
 
 struct skim *skim_create(struct span unit, struct span abbreviations)
 {
-    struct cursor header = cursor_over(unit.bytes, unit.size);
+    struct cursor header = span_cursor(unit, 0);
     const uint32_t length = cursor_u32(&header);
     const uint64_t version = take_number(&header, sizeof(uint16_t));
     if (length == LENGTH_IS_64_BIT ||
         (version != 4 && (version != 5 || take_byte(&header) != DW_UT_compile)))
         return NULL;
     uint8_t address_size = version == 5 ? take_byte(&header) : 0;
-    struct cursor cursor = cursor_over(abbreviations.bytes, abbreviations.size);
-    cursor_take(&cursor, cursor_u32(&header));
+    struct cursor cursor = span_cursor(abbreviations, cursor_u32(&header));
     address_size = version == 5 ? address_size : take_byte(&header);
     g_autoptr(GArray) table = g_array_new(false, false, sizeof(struct abbreviation));
     struct abbreviation each = {0};
@@ -148,8 +147,8 @@ const GArray *skim_find(struct skim *skim, enum skim_for wanted)
     if (skim && !skim->found[wanted]) {
         for (unsigned kind = 0; kind < SKIM_KINDS; kind++)
             skim->found[kind] = g_array_new(false, false, sizeof(uint32_t));
-        struct cursor cursor = cursor_over(skim->unit.bytes, skim->unit.size);
-        for (cursor_take(&cursor, skim->root); cursor_left(&cursor) && !skim->is_damaged;) {
+        struct cursor cursor = span_cursor(skim->unit, skim->root);
+        while (cursor_left(&cursor) && !skim->is_damaged) {
             const uint32_t offset = (uint32_t)(cursor.next - skim->unit.bytes);
             const struct abbreviation *each = take_entry(skim, &cursor);
             skim->is_damaged = !each;
@@ -164,8 +163,7 @@ const GArray *skim_find(struct skim *skim, enum skim_for wanted)
 
 uint64_t skim_next(const struct skim *skim, uint64_t offset, bool child)
 {
-    struct cursor cursor = cursor_over(skim->unit.bytes, skim->unit.size);
-    cursor_take(&cursor, offset);
+    struct cursor cursor = span_cursor(skim->unit, offset);
     int64_t depth = 0;
     do {
         const struct abbreviation *each = take_entry(skim, &cursor);

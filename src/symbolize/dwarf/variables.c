@@ -30,7 +30,7 @@ static void add_pieces(const struct walk *walk, Dwarf_Die entry, const GArray *s
         const struct location_range *each =
             &g_array_index(walk->locations, struct location_range, i);
         const bool throughout = each->range.high == UINT64_MAX;
-        struct cursor expression = cursor_over(each->expression.bytes, each->expression.size);
+        struct cursor expression = span_cursor(each->expression, 0);
         struct placed_piece placed = {entries_ref(walk->function, entry), each->range};
         while (locations_next_piece(&expression, &placed.piece)) {
             for (guint k = 0; placed.piece.understood && k < (throughout ? scope->len : 1) &&

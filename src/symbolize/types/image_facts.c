@@ -103,21 +103,17 @@ static uint64_t address_of(const struct elf_file *file, const struct symtab_entr
 }
 
 static void add_symbol(const struct image_facts *facts, const struct elf_file *file,
-                       const struct symtab_entry *entry, size_t index, const char *name)
+                       const struct symtab_entry *entry, size_t index)
 {
     const GElf_Sym *symbol = &entry->symbol;
     const unsigned type = GELF_ST_TYPE(symbol->st_info);
     const uint64_t start = address_of(file, entry, index);
     const bool undefined = symbol->st_shndx == SHN_UNDEF;
     if (type == STT_FUNC || type == STT_NOTYPE)
-        add_function(facts, start, name);
+        add_function(facts, start, entry->name);
     if (type == STT_OBJECT || type == STT_TLS || undefined)
-        symbols_add(facts->variables,
-                    &(struct symbol){.start = start,
-                                     .end = start + (undefined ? UNDEFINED_SIZE : symbol->st_size),
-                                     .name = name,
-                                     .binding = BINDING_GLOBAL,
-                                     .sized = true});
+        symbols_add_sized(facts->variables, start, undefined ? UNDEFINED_SIZE : symbol->st_size,
+                          entry->name, BINDING_GLOBAL);
 }
 
 static void add_symbol_table(const struct image_facts *facts, const struct elf_file *file)
@@ -125,9 +121,8 @@ static void add_symbol_table(const struct image_facts *facts, const struct elf_f
     const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".symtab"));
     struct symtab_entry entry;
     for (size_t i = 1; symtab_read(&table, i, &entry); i++) {
-        const char *name = symtab_name(&table, &entry);
-        if (name && (entry.symbol.st_shndx != SHN_UNDEF || file->header.e_type == ET_REL))
-            add_symbol(facts, file, &entry, i, name);
+        if (entry.name && (entry.symbol.st_shndx != SHN_UNDEF || file->header.e_type == ET_REL))
+            add_symbol(facts, file, &entry, i);
     }
 }
 
@@ -143,9 +138,8 @@ static void add_got_slots(const struct image_facts *facts)
         if ((type != R_X86_64_GLOB_DAT && type != R_X86_64_TPOFF64 && type != R_X86_64_DTPMOD64) ||
             !symtab_read(&table, index, &target))
             continue;
-        const char *name = symtab_name(&table, &target);
-        if (index && name && target.symbol.st_shndx == SHN_UNDEF)
-            add_symbol(facts, file, &target, (size_t)index, name);
+        if (index && target.name && target.symbol.st_shndx == SHN_UNDEF)
+            add_symbol(facts, file, &target, (size_t)index);
         uint64_t address = index ? address_of(file, &target, (size_t)index) : TLS_BASE;
         // For a variable of the image's own, the next slot holds its offset.
         const struct span next = image_facts_read_only(facts, entry.r_offset + sizeof address);

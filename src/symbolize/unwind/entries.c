@@ -44,8 +44,7 @@ uint64_t frame_take_address(const struct frame_section *section, struct cursor *
 // What follows an entry's length. `id_size` is that of the first field there.
 static struct cursor body_at(const struct frame_section *section, uint64_t offset, size_t *id_size)
 {
-    struct cursor cursor = cursor_over(section->span.bytes, section->span.size);
-    cursor_take(&cursor, offset);
+    struct cursor cursor = span_cursor(section->span, offset);
     const struct cursor body = take_unit(&cursor, id_size);
     *id_size = section->is_debug ? *id_size : sizeof(uint32_t);
     return body;

@@ -31,13 +31,8 @@ static struct frame_section segment_from(const struct elf_file *file, uint32_t t
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
         const uint64_t skipped = address ? *address - segment.p_vaddr : 0;
-        if (segment.p_type != type || skipped >= segment.p_filesz)
-            continue;
-        struct cursor cursor =
-            cursor_over(g_bytes_get_data(file->content, NULL), g_bytes_get_size(file->content));
-        cursor_take(&cursor, segment.p_offset);
-        const uint8_t *bytes = cursor_take(&cursor, segment.p_filesz);
-        if (!cursor.overrun)
+        const uint8_t *bytes = elf_file_span(file, segment.p_offset, segment.p_filesz).bytes;
+        if (segment.p_type == type && skipped < segment.p_filesz && bytes)
             return (struct frame_section){{bytes + skipped, (size_t)(segment.p_filesz - skipped)},
                                           segment.p_vaddr + skipped};
     }
@@ -68,16 +63,15 @@ static void index_by_reading(struct indexed_section *indexed)
 static void read_eh_frame(struct indexed_section *indexed, struct elf_file *file)
 {
     const struct frame_section header = segment_from(file, PT_GNU_EH_FRAME, NULL);
-    struct cursor cursor = cursor_over(header.span.bytes, header.span.size);
+    struct cursor cursor = span_cursor(header.span, 0);
     struct {
         uint8_t version, address_encoding, count_encoding, index_encoding;
     } start;
     cursor_copy(&cursor, &start, sizeof start);
     const uint64_t address = frame_take_address(&header, &cursor, start.address_encoding);
     const bool has_header = !cursor.overrun && start.version == 1;
-    struct frame_section section = {
-        elf_file_section(file, ".eh_frame"),
-        elf_file_section_address(file, elf_ndxscn(elf_file_find(file, ".eh_frame")))};
+    const struct loaded_span named = elf_file_loaded_section(file, ".eh_frame");
+    struct frame_section section = {named.span, named.address};
     if (!section.span.bytes && has_header)
         section = segment_from(file, PT_LOAD, &address);
     copy_section(indexed, section);

@@ -105,8 +105,7 @@ static bool unwind_expression_evaluate(struct span section, size_t offset,
                                        const struct unwind_state *state, const uint64_t *cfa,
                                        uint64_t *result)
 {
-    struct cursor outer = cursor_over(section.bytes, section.size);
-    cursor_take(&outer, offset);
+    struct cursor outer = span_cursor(section, offset);
     const uint64_t size = take_leb128(&outer, false);
     if (size > EXPRESSION_SIZE_MAX)
         return false;
