@@ -77,9 +77,9 @@ static bool layout_holds(struct image_symbols *tables, uint64_t offset, uint64_t
     const struct symbol *at_start = find_in_file(tables, start, &run);
     if (!in_file || (at_start && (at_start->start == start || at_start == in_file)))
         return in_file != NULL;
-    g_free(tables->origin.warning);
     tables->origin.warning =
-        g_strdup_printf("%s does not match the module that was loaded, so some "
+        finder_sentence(tables->finder,
+                        "%s does not match the module that was loaded, so some "
                         "lines are left out.",
                         tables->origin.file->path);
     return false;
@@ -303,9 +303,6 @@ void image_symbols_open(struct image_symbols *tables, struct sources *sources,
 
 void image_symbols_clear(struct image_symbols *tables)
 {
-    g_free(tables->origin.no_names);
-    g_free(tables->origin.no_lines);
-    g_free(tables->origin.warning);
     g_clear_pointer(&tables->functions, symbols_destroy);
     g_clear_pointer(&tables->patch_sites, patch_sites_destroy);
     g_free(tables->go_table);

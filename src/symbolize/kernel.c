@@ -18,29 +18,20 @@
     "pass --vmlinux or --debug-dir."
 
 struct kernel {
-    bool searched;
+    struct finder *finder;
     struct kallsyms *kallsyms; // Of the recorded boot, or NULL.
-    char *refusal;             // Why a kallsyms file was not used.
+    const char *refusal;       // Why a kallsyms file was not used.
     struct search vmlinux;
     GPtrArray *unused; // Sentences about the files that the user named in vain.
     uint64_t bias;
-    struct module_files *modules;
+    GHashTable *modules; // From module_files_list(). NULL until it is needed.
 };
-
-struct kernel *kernel_create(void)
-{
-    struct kernel *kernel = g_new(struct kernel, 1);
-    *kernel = (struct kernel){.unused = g_ptr_array_new_with_free_func(g_free)};
-    return kernel;
-}
 
 void kernel_destroy(struct kernel *kernel)
 {
     g_clear_pointer(&kernel->kallsyms, kallsyms_destroy);
-    g_clear_pointer(&kernel->modules, module_files_destroy);
+    g_clear_pointer(&kernel->modules, g_hash_table_unref);
     g_ptr_array_unref(kernel->unused);
-    g_free(kernel->refusal);
-    g_free(kernel->vmlinux.refusal);
     g_free(kernel);
 }
 
@@ -55,31 +46,32 @@ static uint64_t anchor_in(const struct kallsyms *kallsyms, const struct image *c
     return g_str_equal(anchor_of(core), "_text") ? kallsyms->text : kallsyms->stext;
 }
 
-static void refuse(struct kernel *kernel, char *reason)
-{
-    if (kernel->refusal)
-        g_free(reason);
-    else
-        kernel->refusal = reason;
-}
-
-static void try_kallsyms(struct kernel *kernel, const struct image *core, const char *name,
-                         GBytes *text)
+// Takes the text as the kernel's kallsyms, or else returns why not.
+static const char *try_kallsyms(struct kernel *kernel, const struct image *core, const char *name,
+                                GBytes *text)
 {
     g_autoptr(kallsyms_t) kallsyms = kallsyms_parse(text);
     const uint64_t anchor = anchor_in(kallsyms, core);
     if (!kallsyms->entries)
-        refuse(kernel, g_strdup_printf("%s has no line of the form ADDRESS TYPE NAME. ", name));
-    else if (kallsyms->hidden)
-        refuse(kernel, g_strdup_printf("%s has no address other than 0: read it as root, with "
-                                       "kernel.kptr_restrict under 2. ",
-                                       name));
-    else if (anchor != core->base)
-        refuse(kernel, g_strdup_printf("%s is of another boot or kernel: it has %s at %" PRIx64
-                                       ", and the recording at %" PRIx64 ". ",
-                                       name, anchor_of(core), anchor, core->base));
-    else
-        kernel->kallsyms = g_steal_pointer(&kallsyms);
+        return finder_sentence(kernel->finder, "%s has no line of the form ADDRESS TYPE NAME.",
+                               name);
+    if (kallsyms->hidden)
+        return finder_sentence(
+            kernel->finder,
+            "%s has no address other than 0: read it as root, with kernel.kptr_restrict under 2.",
+            name);
+    if (anchor != core->base)
+        return finder_sentence(kernel->finder,
+                               "%s is of another boot or kernel: it has %s at %" PRIx64
+                               ", and the recording at %" PRIx64 ".",
+                               name, anchor_of(core), anchor, core->base);
+    kernel->kallsyms = g_steal_pointer(&kallsyms);
+    return NULL;
+}
+
+static const char *cannot_read(const struct kernel *kernel, const char *path, const char *failure)
+{
+    return finder_sentence(kernel->finder, "%s cannot be read: %s.", path, failure);
 }
 
 static void try_kallsyms_file(struct kernel *kernel, const struct image *core, const char *path)
@@ -87,10 +79,9 @@ static void try_kallsyms_file(struct kernel *kernel, const struct image *core, c
     if (kernel->kallsyms)
         return;
     g_autoptr(GBytes) text = file_read_regular(path, 0, SYMBOL_TEXT_SIZE_MAX);
-    if (text)
-        try_kallsyms(kernel, core, path, text);
-    else
-        refuse(kernel, g_strdup_printf("%s cannot be read: %s. ", path, g_strerror(errno)));
+    const char *refusal = text ? try_kallsyms(kernel, core, path, text)
+                               : cannot_read(kernel, path, g_strerror(errno));
+    kernel->refusal = kernel->refusal ?: refusal;
 }
 
 // With several recordings, each file may be meant for another. So a file is worth a word only if
@@ -104,14 +95,10 @@ static void try_named_kallsyms(struct kernel *kernel, const struct image *core, 
                               : errno == EINVAL ? "it is no file"
                                                 : g_strerror(errno);
         g_autoptr(GBytes) text = stored ? unpack_if_packed(stored, SYMBOL_TEXT_SIZE_MAX) : NULL;
-        if (text)
-            try_kallsyms(kernel, core, *paths, text);
-        else
-            refuse(kernel, g_strdup_printf("%s cannot be read: %s. ", *paths, failure));
-        g_autofree char *reason = g_steal_pointer(&kernel->refusal);
-        if (reason)
-            g_ptr_array_add(kernel->unused,
-                            g_strconcat("--kallsyms is not used: ", g_strchomp(reason), NULL));
+        const char *refusal =
+            text ? try_kallsyms(kernel, core, *paths, text) : cannot_read(kernel, *paths, failure);
+        if (refusal)
+            g_ptr_array_add(kernel->unused, g_strconcat("--kallsyms is not used: ", refusal, NULL));
     }
     if (kernel->kallsyms)
         g_ptr_array_set_size(kernel->unused, (gint)before);
@@ -134,7 +121,7 @@ static void find_kallsyms(struct sources *sources, const struct image *core)
     try_named_kallsyms(kernel, core, finder_options(sources->finder)->kallsyms);
     GBytes *kept = recording_attachment(sources->recording, ATTACHMENT_KALLSYMS);
     if (!kernel->kallsyms && kept)
-        try_kallsyms(kernel, core, "the recording's kallsyms", kept);
+        kernel->refusal = try_kallsyms(kernel, core, "the recording's kallsyms", kept);
     if (is_running(sources->recording, &kernel->vmlinux.id))
         try_kallsyms_file(kernel, core, "/proc/kallsyms");
     g_autofree char *id = build_id_text(&kernel->vmlinux.id);
@@ -166,7 +153,6 @@ static void try_named_vmlinux(struct kernel *kernel, struct finder *finder)
         if (named.refusal)
             g_ptr_array_add(kernel->unused,
                             g_strdup_printf("--vmlinux is not used: %s.", named.refusal));
-        g_free(named.refusal);
     }
     if (kernel->vmlinux.file)
         g_ptr_array_set_size(kernel->unused, (gint)before);
@@ -211,8 +197,8 @@ static void place_vmlinux(struct kernel *kernel, const struct image *core, char 
         (kernel->vmlinux.id.size || !kallsyms || !kallsyms->etext ||
          elf_symbols_value(file, "_etext") - kernel->bias == kallsyms->etext - core->base))
         return;
-    g_free(kernel->vmlinux.refusal);
-    kernel->vmlinux.refusal = g_strdup_printf("%s is not the recorded kernel", file->path);
+    kernel->vmlinux.refusal =
+        finder_sentence(kernel->finder, "%s is not the recorded kernel", file->path);
     if (named && g_strv_contains((const char *const *)named, file->path))
         g_ptr_array_add(kernel->unused,
                         g_strdup_printf("--vmlinux is not used: %s.", kernel->vmlinux.refusal));
@@ -221,10 +207,10 @@ static void place_vmlinux(struct kernel *kernel, const struct image *core, char 
 
 static void search_once(struct sources *sources, const struct image *core)
 {
-    struct kernel *kernel = sources->kernel;
-    if (kernel->searched)
+    if (sources->kernel)
         return;
-    kernel->searched = true;
+    struct kernel *kernel = sources->kernel = g_new(struct kernel, 1);
+    *kernel = (struct kernel){sources->finder, .unused = g_ptr_array_new_with_free_func(g_free)};
     const struct symbol_options *options = finder_options(sources->finder);
     if (core && core->base) {
         kernel->vmlinux.id = image_build_id(core);
@@ -232,34 +218,32 @@ static void search_once(struct sources *sources, const struct image *core)
         find_vmlinux(sources);
         place_vmlinux(kernel, core, options->vmlinux);
     } else {
-        kernel->refusal =
-            g_strdup("the recording does not say where the kernel was, which is hidden "
-                     "unless it is made as root, with kernel.kptr_restrict under 2. ");
+        kernel->refusal = "the recording does not say where the kernel was, which is hidden unless "
+                          "it is made as root, with kernel.kptr_restrict under 2.";
         if (options->vmlinux || options->kallsyms)
             g_ptr_array_add(
                 kernel->unused,
                 g_strdup_printf("%s is not used: the recording does not say where the kernel was.",
                                 options->vmlinux ? "--vmlinux" : "--kallsyms"));
     }
-    kernel->modules = module_files_create(sources->finder, sources->recording->machine.release,
-                                          kernel->vmlinux.file);
 }
 
 static void explain(const struct sources *sources, const struct search *search, const char *file,
                     struct origin *origin)
 {
+    struct finder *finder = sources->finder;
     const char *refusal = sources->kernel->refusal;
     const char *release = sources->recording->machine.release ?: "RELEASE";
-    g_autofree char *cause =
-        search->file ? g_strconcat(search->file->path, " has no debug information", NULL)
-                     : g_strdup(search->refusal) ?: g_strconcat("no ", file, " was found", NULL);
-    origin->no_lines = g_strdup_printf("%s. " GET_DEBUG_FILES, cause, release);
+    const char *cause = search->file ? finder_sentence(finder, "%s has no debug information", search->file->path) : search->refusal ?: finder_sentence(finder, "no %s was found", file);
+    origin->no_lines = finder_sentence(finder, "%s. " GET_DEBUG_FILES, cause, release);
     if (!origin->listed && !origin->file)
-        origin->no_names = g_strdup_printf("%s%s Or pass --kallsyms with that boot's copy.",
-                                           refusal ?: "", origin->no_lines);
+        origin->no_names =
+            finder_sentence(finder, "%s%s%s Or pass --kallsyms with that boot's copy.",
+                            refusal ?: "", refusal ? " " : "", origin->no_lines);
     else if (origin->file && !search->id.size)
         origin->warning =
-            g_strdup_printf("the recording has no build id for it, so %s was chosen by "
+            finder_sentence(finder,
+                            "the recording has no build id for it, so %s was chosen by "
                             "its name and the kernel's release.",
                             origin->file->path);
 }
@@ -276,25 +260,28 @@ const GPtrArray *kernel_unused_files(struct sources *sources, const struct image
     const struct symbol_options *options = finder_options(sources->finder);
     if (options->vmlinux || options->kallsyms)
         search_once(sources, core);
-    return sources->kernel->unused;
+    static const GPtrArray none;
+    return sources->kernel ? sources->kernel->unused : &none;
 }
 
 void origin_of_kernel_image(struct sources *sources, const struct image *core,
                             const struct image *image, struct origin *origin)
 {
     search_once(sources, core);
-    const struct kernel *kernel = sources->kernel;
+    struct kernel *kernel = sources->kernel;
     origin->listed = kernel->kallsyms ? kernel->kallsyms->symbols : NULL;
     if (image->kind == IMAGE_MODULE) {
         struct search search = {.id = image_build_id(image)};
-        module_files_find(kernel->modules, image, &search);
+        if (!kernel->modules)
+            kernel->modules = module_files_list(
+                sources->finder, sources->recording->machine.release, kernel->vmlinux.file);
+        module_files_find(sources->finder, kernel->modules, image, &search);
         origin->listed = lists_module(kernel->kallsyms, image) ? origin->listed : NULL;
         origin->owner = image->name;
         origin->file = image->base ? search.file : NULL;
         origin->bias = MODULE_BASE;
         g_autofree char *file = g_strconcat(image->name, ".ko", NULL);
         explain(sources, &search, file, origin);
-        g_free(search.refusal);
     } else if (image->kind == IMAGE_KERNEL) {
         origin->file = kernel->vmlinux.file;
         origin->bias = kernel->bias;
@@ -304,7 +291,6 @@ void origin_of_kernel_image(struct sources *sources, const struct image *core,
         explain(sources, &kernel->vmlinux, "vmlinux", origin);
     } else {
         origin->owner = "*";
-        origin->no_names =
-            g_strdup(kernel->refusal ?: "no recorded mapping holds these addresses.");
+        origin->no_names = kernel->refusal ?: "no recorded mapping holds these addresses.";
     }
 }

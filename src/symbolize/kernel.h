@@ -3,7 +3,6 @@
 
 #include "symbolize/origin.h"
 
-struct kernel *kernel_create(void);
 void kernel_destroy(struct kernel *kernel);
 
 // For the kernel itself, a module, or kernel code in no mapping. `core` is the recording's

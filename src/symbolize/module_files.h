@@ -3,13 +3,11 @@
 
 #include "symbolize/common/finder.h"
 
-struct module_files;
+// The paths that may be those of modules: a GPtrArray for each module's name. `release` and
+// `vmlinux` may be NULL.
+GHashTable *module_files_list(const struct finder *finder, const char *release,
+                              const struct elf_file *vmlinux);
 
-// `release` and `vmlinux` may be NULL.
-struct module_files *module_files_create(struct finder *finder, const char *release,
-                                         const struct elf_file *vmlinux);
-void module_files_destroy(struct module_files *files);
-
-// Prefers a file with debug information to one with symbols alone.
-void module_files_find(struct module_files *files, const struct image *module,
+// `listed` is such a table. Prefers a file with debug information to one with symbols alone.
+void module_files_find(struct finder *finder, GHashTable *listed, const struct image *module,
                        struct search *search);

@@ -37,7 +37,7 @@ static void find_file(struct sources *sources, const struct image *image, struct
     struct search kept = {.id = search.id};
     if (!search.file || !elf_file_find(search.file, ".symtab"))
         finder_try_id(sources->finder, &kept, false);
-    g_autofree char *refusal = search.refusal ?: g_strconcat(path, " is missing", NULL);
+    const char *refusal = search.refusal ?: finder_sentence(sources->finder, "%s is missing", path);
     origin->file = kept.file ?: search.file;
 
     g_autofree char *checksum = image_checksum(image);
@@ -46,27 +46,29 @@ static void find_file(struct sources *sources, const struct image *image, struct
                                : NULL;
     if (distrust && !finder_options(sources->finder)->roots) {
         origin->file = NULL;
-        origin->no_names = g_strdup_printf(
+        origin->no_names = finder_sentence(
+            sources->finder,
             "%s %s, which has no build id for it. Pass --symfs / if it is the same build.", path,
             distrust);
     } else if (!origin->file) {
-        origin->no_names = g_strdup_printf(
+        origin->no_names = finder_sentence(
+            sources->finder,
             "%s. Pass --symfs with a copy of the files that were run, or use memlens archive "
             "where they are.",
             refusal);
     } else if (distrust && checksum) {
         origin->warning =
-            g_strdup_printf("%s is not the file that was recorded, so its names may be "
+            finder_sentence(sources->finder,
+                            "%s is not the file that was recorded, so its names may be "
                             "those of another build.",
                             origin->file->path);
     } else if (!search.id.size && !checksum) {
-        origin->warning =
-            g_strdup("the recording has no build id for it, so its names are those of "
-                     "whatever file is at its path.");
+        origin->warning = "the recording has no build id for it, so its names are those of "
+                          "whatever file is at its path.";
     }
-    origin->no_lines = g_strdup("it has no line table. Build it with -g, or install its debug "
-                                "package (-dbgsym, -dbg or -debuginfo), or pass --debug-dir or "
-                                "--debuginfod.");
+    origin->no_lines = "it has no line table. Build it with -g, or install its debug "
+                       "package (-dbgsym, -dbg or -debuginfo), or pass --debug-dir or "
+                       "--debuginfod.";
 }
 
 static void find_vdso(struct sources *sources, const struct image *image, struct origin *origin)
@@ -85,16 +87,15 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
         finder_try_id(sources->finder, &search, false);
     origin->file = search.file;
     if (!search.file)
-        origin->no_names =
-            g_strdup("the recorded kernel's vDSO is not at hand. Use memlens archive "
-                     "on the machine that made the recording.");
+        origin->no_names = "the recorded kernel's vDSO is not at hand. Use memlens archive "
+                           "on the machine that made the recording.";
 }
 
 static void find_jit_map(struct sources *sources, const struct image *image, struct origin *origin)
 {
     if (g_str_equal(image->path, "[uprobes]")) {
-        origin->no_names = g_strdup("the kernel runs probed instructions there, such as the loads "
-                                    "that --latency times.");
+        origin->no_names = "the kernel runs probed instructions there, such as the loads "
+                           "that --latency times.";
         return;
     }
     g_autofree char *name = g_strdup_printf(ATTACHMENT_JIT_MAP, image->pid);
@@ -108,7 +109,8 @@ static void find_jit_map(struct sources *sources, const struct image *image, str
             : jit_files_read_map(finder_options(sources->finder), sources->recording, image->pid);
     if (!text) {
         origin->no_names =
-            g_strdup_printf("it was made at run time, and there is no /tmp/%s and no jitdump. Have "
+            finder_sentence(sources->finder,
+                            "it was made at run time, and there is no /tmp/%s and no jitdump. Have "
                             "the runtime write "
                             "one: node --perf-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
                             name);
@@ -129,8 +131,8 @@ void origin_of_user_image(struct sources *sources, const struct image *image, st
     else if (image->kind == IMAGE_ANONYMOUS)
         find_jit_map(sources, image, origin);
     else if (image->kind != IMAGE_JIT) // That has its names in itself.
-        origin->no_names = g_strdup("no recorded mapping holds these addresses, or the hardware "
-                                    "gave none.");
+        origin->no_names = "no recorded mapping holds these addresses, or the hardware "
+                           "gave none.";
 }
 
 bool origin_address(const struct origin *origin, uint64_t offset, uint64_t *address)

@@ -14,17 +14,17 @@ struct origin {
     const struct symbols *listed_variables;
     const char *owner; // Only listed symbols with this owner are the image's. "*" for any.
 
-    // Sentences, or NULL.
-    char *no_names; // Why there are none at all.
-    char *no_lines; // What to do if there turn out to be none.
-    char *warning;  // Why they may be wrong.
+    // Sentences that live as long as the finder, or NULL.
+    const char *no_names; // Why there are none at all.
+    const char *no_lines; // What to do if there turn out to be none.
+    const char *warning;  // Why they may be wrong.
 };
 
 // The per-recording state needed to find an image's origin.
 struct sources {
     const struct recording *recording;
     struct finder *finder;
-    struct kernel *kernel;
+    struct kernel *kernel;  // NULL until its files are looked for.
     struct archive *stored; // NULL unless it is an archive.
     GPtrArray *tables;      // Of struct symbols, to be freed.
 };

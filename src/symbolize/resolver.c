@@ -70,7 +70,7 @@ static void sources_destroy(void *pointer)
     struct sources *sources = pointer;
     g_clear_pointer(&sources->stored, archive_destroy);
     g_ptr_array_unref(sources->tables);
-    kernel_destroy(sources->kernel);
+    g_clear_pointer(&sources->kernel, kernel_destroy);
     g_free(sources);
 }
 
@@ -136,9 +136,9 @@ static struct sources *sources_of(struct resolver *resolver, const struct record
         return sources;
     GBytes *archive = recording_attachment(recording, ATTACHMENT_NAMES);
     sources = g_new(struct sources, 1);
-    *sources = (struct sources){recording, resolver->finder, kernel_create(),
-                                archive ? archive_parse(archive) : NULL,
-                                g_ptr_array_new_with_free_func((GDestroyNotify)symbols_destroy)};
+    *sources =
+        (struct sources){recording, resolver->finder, NULL, archive ? archive_parse(archive) : NULL,
+                         g_ptr_array_new_with_free_func((GDestroyNotify)symbols_destroy)};
     g_hash_table_insert(resolver->sources, UNCONST(recording), sources);
     return sources;
 }

@@ -73,7 +73,6 @@ struct elf_file *code_map_find_file(struct finder *finder, const struct mapping 
     g_autoptr(GPtrArray) paths = proc_maps_paths(&map, MAPPED_IN_OUR_ROOT);
     for (guint i = 0; i < paths->len; i++)
         finder_try(finder, &search, "%s", (const char *)paths->pdata[i]);
-    g_free(search.refusal);
     return search.file;
 }
 

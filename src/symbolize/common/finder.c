@@ -1,6 +1,7 @@
 #include "symbolize/common/finder.h"
 
 #include "base/invoker.h"
+#include "base/text.h"
 #include "memlens/error.h"
 #include "symbolize/common/cache.h"
 
@@ -19,6 +20,7 @@ struct finder {
     GHashTable *files;    // By path.
     GHashTable *programs; // For each debug file, the path that its program was run from.
     GPtrArray *owned;
+    GStringChunk *sentences;
 };
 
 struct finder *finder_create(const struct symbol_options *options)
@@ -40,6 +42,7 @@ struct finder *finder_create(const struct symbol_options *options)
         .programs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .files = g_hash_table_new(g_str_hash, g_str_equal),
         .owned = g_ptr_array_new_with_free_func((GDestroyNotify)elf_file_destroy),
+        .sentences = g_string_chunk_new(1024),
     };
     return finder;
 }
@@ -52,6 +55,7 @@ void finder_destroy(struct finder *finder)
     g_hash_table_unref(finder->files);
     g_hash_table_unref(finder->programs);
     g_ptr_array_unref(finder->owned);
+    g_string_chunk_free(finder->sentences);
     g_free(finder);
 }
 
@@ -72,6 +76,15 @@ struct elf_file *finder_adopt(struct finder *finder, struct elf_file *file)
     return file;
 }
 
+const char *finder_sentence(struct finder *finder, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *sentence = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return text_take_interned(finder->sentences, sentence);
+}
+
 void finder_try(struct finder *finder, struct search *search, const char *format, ...)
 {
     if (search->file)
@@ -88,8 +101,9 @@ void finder_try(struct finder *finder, struct search *search, const char *format
     if (file && (!search->id.size || build_id_equal(&search->id, &file->build_id)))
         search->file = file;
     else if (!search->refusal && (file || error->code != ERROR_SYSTEM))
-        search->refusal = g_strdup_printf(
-            "%s %s", path, file ? "has another build id than the one recorded" : error->message);
+        search->refusal =
+            finder_sentence(finder, "%s %s", path,
+                            file ? "has another build id than the one recorded" : error->message);
 }
 
 void finder_try_rooted(struct finder *finder, struct search *search, const char *path)
@@ -172,7 +186,6 @@ void finder_try_id(struct finder *finder, struct search *search, bool debug)
     if (download)
         finder_try(finder, &by_id, "%s", download);
     search->file = by_id.file;
-    g_free(by_id.refusal);
 }
 
 // Without a build id, only the link's checksum tells that the file is the right one.
@@ -224,7 +237,6 @@ struct elf_file *finder_debug(struct finder *finder, struct elf_file *binary, co
     follow_link(finder, &search, binary, path);
     finder_try_id(finder, &search, true);
     set_program(finder, search.file, path);
-    g_free(search.refusal);
     return search.file;
 }
 
@@ -252,7 +264,6 @@ struct elf_file *finder_shared_debug(struct finder *finder, struct elf_file *deb
          *each && g_str_has_prefix(name, SYSTEM_DEBUG_DIRECTORY); each++)
         finder_try(finder, &search, "%s%s", *each, name + strlen(SYSTEM_DEBUG_DIRECTORY));
     finder_try_id(finder, &search, true);
-    g_free(search.refusal);
     return search.file;
 }
 
@@ -277,7 +288,6 @@ GPtrArray *finder_split_debug(struct finder *finder, const struct elf_file *debu
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         if (places[i].file)
             g_ptr_array_add(files, places[i].file);
-        g_free(places[i].refusal);
     }
     return files;
 }

@@ -9,7 +9,7 @@
 struct search {
     struct build_id id;    // With none, the first ELF file is taken.
     struct elf_file *file; // NULL if nothing was found.
-    char *refusal;         // Why the first file that existed was rejected.
+    const char *refusal;   // Why the first file that existed was rejected.
 };
 
 // Fails with the reason that nothing could ever be fetched from $DEBUGINFOD_URLS.
@@ -24,6 +24,9 @@ const struct symbol_options *finder_options(const struct finder *finder);
 
 // The folders that are laid out like /usr/lib/debug, ended by NULL.
 char *const *finder_debug_directories(const struct finder *finder);
+
+// Formats a message for the user. It lives as long as the finder.
+const char *finder_sentence(struct finder *finder, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 // Looks at one more place, unless the search has ended.
 void finder_try(struct finder *finder, struct search *search, const char *format, ...)
