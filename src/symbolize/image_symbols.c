@@ -119,9 +119,10 @@ static bool file_is_unpatched(struct image_symbols *tables, uint64_t offset)
         !build_id_equal(&id, &tables->origin.file->build_id) ||
         !layout_holds(tables, offset, address))
         return false;
-    if (!tables->patch_sites)
+    if (!tables->has_read_patch_sites)
         tables->patch_sites = patch_sites_read(tables->origin.file);
-    return !patch_sites_affect(tables->patch_sites, address);
+    tables->has_read_patch_sites = true;
+    return tables->patch_sites && intern_table_find(tables->patch_sites, &address) == INTERN_NONE;
 }
 
 static bool has_line_table(const struct image_symbols *tables)
@@ -304,7 +305,7 @@ void image_symbols_open(struct image_symbols *tables, struct sources *sources,
 void image_symbols_clear(struct image_symbols *tables)
 {
     g_clear_pointer(&tables->functions, symbols_destroy);
-    g_clear_pointer(&tables->patch_sites, patch_sites_destroy);
+    g_clear_pointer(&tables->patch_sites, intern_table_destroy);
     g_free(tables->go_table);
     g_clear_pointer(&tables->unwound, symbols_destroy);
     g_clear_pointer(&tables->variables, symbols_destroy);

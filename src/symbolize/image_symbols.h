@@ -40,7 +40,8 @@ struct image_symbols {
     struct elf_file *debug;
     struct elf_file *dwarf; // The same if the source wants it asked, and otherwise NULL.
     struct symbols *functions, *unwound, *variables;
-    struct patch_sites *patch_sites;
+    bool has_read_patch_sites;
+    struct intern_table *patch_sites;
     struct go_table *go_table;
 };
 

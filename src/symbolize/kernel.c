@@ -234,7 +234,9 @@ static void explain(const struct sources *sources, const struct search *search, 
     struct finder *finder = sources->finder;
     const char *refusal = sources->kernel->refusal;
     const char *release = sources->recording->machine.release ?: "RELEASE";
-    const char *cause = search->file ? finder_sentence(finder, "%s has no debug information", search->file->path) : search->refusal ?: finder_sentence(finder, "no %s was found", file);
+    const char *cause = search->refusal ?: finder_sentence(finder, "no %s was found", file);
+    if (search->file)
+        cause = finder_sentence(finder, "%s has no debug information", search->file->path);
     origin->no_lines = finder_sentence(finder, "%s. " GET_DEBUG_FILES, cause, release);
     if (!origin->listed && !origin->file)
         origin->no_names =

@@ -108,12 +108,11 @@ static void find_jit_map(struct sources *sources, const struct image *image, str
             ? g_bytes_ref(kept)
             : jit_files_read_map(finder_options(sources->finder), sources->recording, image->pid);
     if (!text) {
-        origin->no_names =
-            finder_sentence(sources->finder,
-                            "it was made at run time, and there is no /tmp/%s and no jitdump. Have "
-                            "the runtime write "
-                            "one: node --perf-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
-                            name);
+        origin->no_names = finder_sentence(
+            sources->finder,
+            "it was made at run time, and there is no /tmp/%s and no jitdump. Have the runtime "
+            "write one: node --perf-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
+            name);
         return;
     }
     struct symbols *symbols = jit_map_parse(text);

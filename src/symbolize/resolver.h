@@ -26,7 +26,6 @@ struct unwind_table;
 // The arguments outlive the resolver. A recording may still be in the course of being read.
 struct resolver *resolver_create(const struct images *images, const struct symbol_options *options);
 void resolver_destroy(struct resolver *resolver);
-DEFINE_CLEANUP(resolver)
 
 // Never NULL. With no symbol, the result is nameless: the function that the unwind tables put
 // around the site, or else the site alone. Opens debug information only to choose among folded

@@ -121,7 +121,6 @@ enum flag {
     FLAG_RESULT,
     FLAG_COUNT,
 };
-#define ALL_FLAGS ((1 << FLAG_COUNT) - 1)
 
 // Bits of a step's `traits`.
 enum {

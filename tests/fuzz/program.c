@@ -51,18 +51,16 @@ static void read_elf(struct elf_file *file)
     const struct span info = elf_file_joined_sections(file, ".debug_info");
     g_free(g_memdup2(info.bytes, info.size)); // ASan checks that all of it can be read.
 
-    struct patch_sites *sites = patch_sites_read(file);
+    G_GNUC_UNUSED g_autoptr(intern_table_t) sites = patch_sites_read(file);
     size_t count;
     const struct symbol *list = symbols_list(functions, &count);
     for (size_t i = 0; i < MIN(count, FUNCTIONS_MAX); i++) {
-        patch_sites_affect(sites, list[i].start);
         const struct span code = elf_file_code(file, list[i].start);
         const uint64_t size = MIN(MIN(code.size, FUNCTION_SIZE_MAX), list[i].end - list[i].start);
         if (size)
             decode_function((struct code){code.bytes, size, list[i].start},
                             file->header.e_ident[EI_CLASS] == ELFCLASS64);
     }
-    patch_sites_destroy(sites);
 }
 
 void fuzz_program(const uint8_t *data, size_t size)

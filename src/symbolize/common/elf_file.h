@@ -66,6 +66,7 @@ char *elf_file_checksum(const struct elf_file *file);
 
 // The bytes at a file offset, or none unless the file has them all.
 struct span elf_file_span(const struct elf_file *file, uint64_t offset, uint64_t size);
+
 // NULL unless a section of that name has contents.
 Elf_Scn *elf_file_find(const struct elf_file *file, const char *name);
 
@@ -74,9 +75,9 @@ bool elf_file_has_debug(const struct elf_file *file, const char *name);
 
 // Unpacked, and relocated in a module. It lives as long as the file.
 struct span elf_file_section(struct elf_file *file, const char *name);
-
 // The same, with its address.
 struct loaded_span elf_file_loaded_section(struct elf_file *file, const char *name);
+
 // False while another process is unpacking it into `store`. Otherwise call elf_file_section() next.
 bool elf_file_claim_section(const struct elf_file *file, const char *name);
 

@@ -13,11 +13,6 @@ enum {
     SHORT_JUMP_SIZE = 2,
 };
 
-struct patch_sites {
-    bool understood;
-    struct intern_table *affected; // Addresses.
-};
-
 // Where the 32-bit distance at `offset` leads. It counts from its own address.
 static uint64_t follow(struct loaded_span table, size_t offset)
 {
@@ -26,15 +21,15 @@ static uint64_t follow(struct loaded_span table, size_t offset)
     return table.address + offset + (uint64_t)(int64_t)distance;
 }
 
-static void add_range(const struct patch_sites *sites, uint64_t first, unsigned count)
+static void add_range(struct intern_table *sites, uint64_t first, unsigned count)
 {
     for (unsigned i = 0; i < count; i++)
-        intern_table_add(sites->affected, &(uint64_t){first + i});
+        intern_table_add(sites, &(uint64_t){first + i});
 }
 
 // Each entry begins with distances to its site and to its replacement. The rest has changed with
 // the kernel's version, so the layout is the one in which every entry has a valid replacement.
-static bool add_alternatives(const struct patch_sites *sites, struct elf_file *file)
+static bool add_alternatives(struct intern_table *sites, struct elf_file *file)
 {
     static const struct {
         size_t size, length_at;
@@ -85,7 +80,7 @@ static bool find_jump_table(struct elf_file *file, struct loaded_span *table)
 }
 
 // A site is a NOP or a jump, and may have become the other.
-static bool add_jump_labels(const struct patch_sites *sites, struct elf_file *file)
+static bool add_jump_labels(struct intern_table *sites, struct elf_file *file)
 {
     struct loaded_span table;
     if (!find_jump_table(file, &table) || table.span.size % JUMP_ENTRY_SIZE)
@@ -111,22 +106,10 @@ void patch_sites_list_jump_labels(struct elf_file *file, struct intern_table *ta
             follow(table, at + 4);
 }
 
-struct patch_sites *patch_sites_read(struct elf_file *file)
+struct intern_table *patch_sites_read(struct elf_file *file)
 {
-    struct patch_sites *sites = g_new(struct patch_sites, 1);
-    sites->affected = intern_table_create(1);
-    sites->understood = file->header.e_machine == EM_X86_64 && add_alternatives(sites, file) &&
-                        add_jump_labels(sites, file);
-    return sites;
-}
-
-void patch_sites_destroy(struct patch_sites *sites)
-{
-    intern_table_destroy(sites->affected);
-    g_free(sites);
-}
-
-bool patch_sites_affect(const struct patch_sites *sites, uint64_t address)
-{
-    return !sites->understood || intern_table_find(sites->affected, &address) != INTERN_NONE;
+    g_autoptr(intern_table_t) sites = intern_table_create(1);
+    const bool understood = file->header.e_machine == EM_X86_64 && add_alternatives(sites, file) &&
+                            add_jump_labels(sites, file);
+    return understood ? g_steal_pointer(&sites) : NULL;
 }

@@ -9,14 +9,9 @@
 #include "base/intern_table.h"
 #include "symbolize/common/elf_file.h"
 
-struct patch_sites;
-
-struct patch_sites *patch_sites_read(struct elf_file *file);
-void patch_sites_destroy(struct patch_sites *sites);
-
-// Whether patching may change what runs just before this address of the file. It is true of every
-// address if the file's tables are not understood.
-bool patch_sites_affect(const struct patch_sites *sites, uint64_t address);
+// The set of the file's addresses just before which patching may change what runs. NULL if the
+// file's tables are not understood.
+struct intern_table *patch_sites_read(struct elf_file *file);
 
 // Gives each address that the kernel may turn into a jump its target, as a uint64_t.
 void patch_sites_list_jump_labels(struct elf_file *file, struct intern_table *targets);

@@ -30,7 +30,6 @@ struct unit_range {
 
 struct debug_info {
     struct related_files related;
-    GStringChunk *strings;
     struct entries entries;
     struct dwarf_file *reader; // For units: a VIEW_ONE_UNIT where possible, and else the whole.
     GPtrArray *others;         // Of struct dwarf_file: the one from dwz, and the split ones.
@@ -64,9 +63,7 @@ static void add_range(struct debug_info *info, uint64_t offset, struct address_r
 static int compare_ranges(const void *left, const void *right)
 {
     const struct unit_range *a = left, *b = right;
-    if (a->range.low != b->range.low)
-        return a->range.low < b->range.low ? -1 : 1;
-    return ORDER(b->unit->offset, a->unit->offset);
+    return ORDER(a->range.low, b->range.low) ?: ORDER(b->unit->offset, a->unit->offset);
 }
 
 static void sort_ranges(struct debug_info *info)
@@ -174,7 +171,6 @@ struct debug_info *debug_info_create(struct elf_file *elf, struct related_files 
     struct debug_info *info = g_new(struct debug_info, 1);
     *info = (struct debug_info){
         .related = related,
-        .strings = g_string_chunk_new(4096),
         .entries = {dwarf_file_create(elf, VIEW_WHOLE)},
         .others = g_ptr_array_new(),
         .units = g_hash_table_new(g_int64_hash, g_int64_equal),
@@ -334,7 +330,7 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t ad
     g_autoptr(dwarf_entry_t) root =
         unit->lines || unit->broken ? NULL : dwarf_file_unit_at(info->reader, unit->offset);
     if (root)
-        unit->lines = line_table_create(info->reader, root, info->strings);
+        unit->lines = line_table_create(info->reader, root);
     const unsigned failures = unit->entries->failures;
     const struct inlined_call *call =
         !unit->broken && unit->scopes ? scopes_find(unit->scopes, address) : NULL;
@@ -443,12 +439,7 @@ const struct entries *debug_info_entries(const struct debug_info *info)
     return &info->entries;
 }
 
-const char *debug_info_warning(const struct debug_info *info)
+struct symbol_status debug_info_status(const struct debug_info *info)
 {
-    return info->warning;
-}
-
-const char *debug_info_problem(const struct debug_info *info)
-{
-    return info->problem;
+    return (struct symbol_status){.lines = info->problem, .warning = info->warning};
 }

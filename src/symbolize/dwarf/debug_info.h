@@ -35,8 +35,6 @@ bool debug_info_next_unit(struct debug_info *info, uint64_t *cursor, struct entr
 
 const struct entries *debug_info_entries(const struct debug_info *info);
 
-// What some address lacked although it had a line, or NULL.
-const char *debug_info_warning(const struct debug_info *info);
-
-// Why some address had no line although it should have, or NULL.
-const char *debug_info_problem(const struct debug_info *info);
+// Its `lines` says why some address had no line although it should have, and its `warning` what
+// some address lacked although it had a line. Each may be NULL.
+struct symbol_status debug_info_status(const struct debug_info *info);

@@ -187,9 +187,9 @@ void dwarf_file_add_skeleton(struct dwarf_file *split, uint64_t unit, struct dwa
 {
     struct skeleton *skeleton = g_new(struct skeleton, 1);
     *skeleton = (struct skeleton){unit};
-    if (!dwarf_file_section_offset(file, root, DW_AT_addr_base, &skeleton->addresses))
-        dwarf_file_section_offset(file, root, DW_AT_GNU_addr_base, &skeleton->addresses);
-    dwarf_file_section_offset(file, root, DW_AT_GNU_ranges_base, &skeleton->ranges);
+    if (!dwarf_file_section_offset(file, root, DW_AT_addr_base, &skeleton->addresses, NULL))
+        dwarf_file_section_offset(file, root, DW_AT_GNU_addr_base, &skeleton->addresses, NULL);
+    dwarf_file_section_offset(file, root, DW_AT_GNU_ranges_base, &skeleton->ranges, NULL);
     if (!split->skeletons) {
         split->skeletons = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
         split->addresses = elf_file_section(file->elf, ".debug_addr");
@@ -524,8 +524,8 @@ bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
            dwarf_file_ok(file, dwarf_hasattr(entry, name, &has, &file->error)) && has;
 }
 
-bool dwarf_file_offset_or_index(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
-                                uint64_t *number, bool *is_index)
+bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
+                               uint64_t *number, bool *is_index)
 {
     Dwarf_Half form = 0;
     g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
@@ -535,15 +535,9 @@ bool dwarf_file_offset_or_index(struct dwarf_file *file, Dwarf_Die entry, Dwarf_
                                              ? dwarf_global_formref(attribute, &value, &file->error)
                                              : dwarf_formudata(attribute, &value, &file->error));
     *number = value;
-    *is_index = form == DW_FORM_rnglistx || form == DW_FORM_loclistx;
+    if (is_index)
+        *is_index = form == DW_FORM_rnglistx || form == DW_FORM_loclistx;
     return found;
-}
-
-bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
-                               uint64_t *offset)
-{
-    bool is_index;
-    return dwarf_file_offset_or_index(file, entry, name, offset, &is_index);
 }
 
 uint64_t dwarf_file_ranges_base(struct dwarf_file *file, Dwarf_Die entry)

@@ -110,13 +110,10 @@ bool dwarf_file_constant(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half na
 
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
-// For an attribute that points into another section, or into a table of such offsets.
+// For an attribute that points into another section. `is_index`, which may be NULL, tells whether
+// it is instead an index into a table of range or location lists.
 bool dwarf_file_section_offset(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
-                               uint64_t *offset);
-
-// The same, for an attribute that may instead be an index into a table of range or location lists.
-bool dwarf_file_offset_or_index(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
-                                uint64_t *number, bool *is_index);
+                               uint64_t *number, bool *is_index);
 
 // Where the lists of a split unit begin in the program's .debug_ranges. 0 for any other unit.
 uint64_t dwarf_file_ranges_base(struct dwarf_file *file, Dwarf_Die entry);

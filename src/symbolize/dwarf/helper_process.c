@@ -90,8 +90,9 @@ static void answer_queries(struct helper_state *state, struct cursor request, GB
         cursor_copy(&request, &query, sizeof query);
         query_types[query.kind].answer(source, &query, answer);
     }
-    message_add_text(answer, debug_info_problem(source->info));
-    message_add_text(answer, debug_info_warning(source->info));
+    const struct symbol_status status = debug_info_status(source->info);
+    message_add_text(answer, status.lines);
+    message_add_text(answer, status.warning);
 }
 
 // Root cannot become nobody in a user namespace that lacks that user, or without CAP_SETUID. It

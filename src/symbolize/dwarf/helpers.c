@@ -275,11 +275,8 @@ static void choose_helpers(struct dwarf_helpers *helpers, struct dwarf_query *fi
 static int compare_queries(const void *left, const void *right)
 {
     const struct dwarf_query *a = left, *b = right;
-    if (a->helper != b->helper)
-        return ORDER(a->helper, b->helper);
-    if (a->file != b->file)
-        return (uintptr_t)a->file < (uintptr_t)b->file ? -1 : 1;
-    return ORDER((uintptr_t)a->code, (uintptr_t)b->code) ?: ORDER(a->address, b->address);
+    const int order = ORDER(a->helper, b->helper) ?: ORDER((uintptr_t)a->file, (uintptr_t)b->file);
+    return order ?: ORDER((uintptr_t)a->code, (uintptr_t)b->code) ?: ORDER(a->address, b->address);
 }
 
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool,

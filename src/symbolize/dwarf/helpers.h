@@ -27,7 +27,6 @@ void dwarf_helpers_warm_up(struct dwarf_helpers *helpers, const struct elf_file 
 void dwarf_helpers_ask(struct dwarf_helpers *helpers, GArray *queries, struct result_pool *pool,
                        pthread_mutex_t *lock);
 
-// Its `lines` and `warning` are what debug_info_problem() and debug_info_warning() have said so
-// far.
+// What debug_info_status() has said so far.
 struct symbol_status dwarf_helpers_status(const struct dwarf_helpers *helpers,
                                           const struct elf_file *file);

@@ -14,7 +14,6 @@ struct sequence {
 };
 
 struct line_table {
-    GStringChunk *strings;
     GArray *rows;
     GArray *sequences;   // By address. Those of folded functions have the same.
     GPtrArray *files;    // As libdwarf joins them.
@@ -230,18 +229,17 @@ static int compare_sequences(const void *left, const void *right)
     return ORDER(a->start, b->start) ?: ORDER(b->first, a->first);
 }
 
-struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit, GStringChunk *strings)
+struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit)
 {
     struct line_table *table = g_new(struct line_table, 1);
     *table = (struct line_table){
-        .strings = strings,
         .rows = g_array_new(false, false, sizeof(struct line_row)),
         .sequences = g_array_new(false, false, sizeof(struct sequence)),
         .files = g_ptr_array_new(),
         .md5s = g_ptr_array_new(),
     };
     uint64_t offset;
-    if (dwarf_file_section_offset(file, unit, DW_AT_stmt_list, &offset)) {
+    if (dwarf_file_section_offset(file, unit, DW_AT_stmt_list, &offset, NULL)) {
         const unsigned version =
             run_program(table, elf_file_section(file->elf, ".debug_line"), offset);
         table->first_file = version < 5;
@@ -293,7 +291,7 @@ const char *line_table_file(struct line_table *table, uint64_t number)
         return NULL;
     if (!table->paths[index]) {
         g_autofree char *path = tidy_path(table->files->pdata[index]);
-        table->paths[index] = g_string_chunk_insert_const(table->strings, path);
+        table->paths[index] = g_intern_string(path);
     }
     return table->paths[index];
 }

@@ -10,9 +10,8 @@ struct line_row {
 
 struct line_table;
 
-// File names are interned in `strings`. A unit with no table gives an empty one.
-struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit,
-                                     GStringChunk *strings);
+// A unit with no table gives an empty one.
+struct line_table *line_table_create(struct dwarf_file *file, Dwarf_Die unit);
 
 // NULL where there is no line, or line 0. Where the linker has folded several functions into one,
 // it gives the line of the one that is declared at line `declared`.

@@ -45,8 +45,8 @@ static uint64_t table_of_lists(struct dwarf_file *file, Dwarf_Die entry, bool of
         unit == file->tables_unit ? NULL : dwarf_file_entry_at(file, unit);
     if (root) {
         file->tables_unit = unit;
-        dwarf_file_section_offset(file, root, DW_AT_rnglists_base, &file->ranges_table);
-        dwarf_file_section_offset(file, root, DW_AT_loclists_base, &file->locations_table);
+        dwarf_file_section_offset(file, root, DW_AT_rnglists_base, &file->ranges_table, NULL);
+        dwarf_file_section_offset(file, root, DW_AT_loclists_base, &file->locations_table, NULL);
     }
     return of_ranges ? file->ranges_table : file->locations_table;
 }
@@ -58,8 +58,8 @@ static bool find_list(struct list *list)
     Dwarf_Half offset_size;
     uint64_t value;
     bool is_index;
-    if (!dwarf_file_offset_or_index(file, entry, list->of_ranges ? DW_AT_ranges : DW_AT_location,
-                                    &value, &is_index) ||
+    if (!dwarf_file_section_offset(file, entry, list->of_ranges ? DW_AT_ranges : DW_AT_location,
+                                   &value, &is_index) ||
         dwarf_get_version_of_die(entry, &list->version, &offset_size) != DW_DLV_OK)
         return false;
     const bool of_ranges = list->of_ranges, old = list->version < 5;

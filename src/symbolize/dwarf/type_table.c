@@ -10,9 +10,8 @@
 #define NESTING_MAX 32
 
 struct field_source {
-    struct field field;
+    struct field field; // First, like its offset, for order_u64().
     struct entry_ref type;
-    uint32_t order;
 };
 
 struct read_type {
@@ -339,7 +338,7 @@ static void list_fields(const struct type_table *table, struct entry_ref ref, GA
         return;
     FOR_EACH_CHILD (child, file, entry) {
         const unsigned tag = dwarf_file_tag(file, child);
-        struct field_source each = {{.is_base = tag == DW_TAG_inheritance}, .order = sources->len};
+        struct field_source each = {{.is_base = tag == DW_TAG_inheritance}};
         if (tag != DW_TAG_formal_parameter &&
             ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
              dwarf_file_has(file, child, DW_AT_declaration) ||
@@ -353,12 +352,6 @@ static void list_fields(const struct type_table *table, struct entry_ref ref, GA
         if (sources->len < FIELDS_MAX)
             g_array_append_val(sources, each);
     }
-}
-
-static int compare_sources(const void *left, const void *right)
-{
-    const struct field_source *a = left, *b = right;
-    return ORDER(a->field.offset, b->field.offset) ?: ORDER(a->order, b->order);
 }
 
 static void set_fields(struct type_table *table, struct type *type,
@@ -401,7 +394,7 @@ static void read_fields(struct type_reader *reader, struct type *type)
     g_autoptr(GArray) sources = g_array_new(false, false, sizeof(struct field_source));
     if (!type->declared_only)
         list_fields(table, read->ref, sources);
-    g_array_sort(sources, compare_sources);
+    g_array_sort(sources, order_u64); // It is stable, so equal offsets keep their order.
     set_fields(table, type, (const void *)sources->data, sources->len);
 }
 

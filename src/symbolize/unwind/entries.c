@@ -199,37 +199,14 @@ static void set_register(struct machine_state *state, uint8_t opcode, uint64_t n
         state->rule.registers[number] = recovery;
 }
 
-// Returns false for an instruction of another kind.
-static bool set_cfa(struct machine_state *state, uint8_t opcode)
+static int32_t take_cfa_offset(struct machine_state *state, bool is_factored)
 {
-    struct recovery *cfa = &state->rule.cfa;
-    if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf)
-        *cfa = take_register(state);
-    switch (opcode) {
-    case DW_CFA_def_cfa_register:
-        cfa->base = take_register(state).base;
-        state->damaged |= cfa->kind != RECOVER_REGISTER;
-        return true;
-    case DW_CFA_def_cfa:
-    case DW_CFA_def_cfa_offset:
-        cfa->number = narrow(state, take_unsigned(state));
-        state->damaged |= cfa->kind != RECOVER_REGISTER;
-        return true;
-    case DW_CFA_def_cfa_sf:
-    case DW_CFA_def_cfa_offset_sf:
-        cfa->number = take_factored(state, true);
-        state->damaged |= cfa->kind != RECOVER_REGISTER;
-        return true;
-    case DW_CFA_def_cfa_expression:
-        *cfa = take_expression(state, RECOVER_EXPRESSION);
-        return true;
-    default:
-        return false;
-    }
+    return is_factored ? take_factored(state, true) : narrow(state, take_unsigned(state));
 }
 
 static void execute_extended(struct machine_state *state, uint8_t opcode)
 {
+    struct recovery *cfa = &state->rule.cfa;
     switch (opcode) {
     case DW_CFA_nop:
         break;
@@ -255,9 +232,25 @@ static void execute_extended(struct machine_state *state, uint8_t opcode)
     case DW_CFA_GNU_args_size:
         take_unsigned(state);
         break;
+    case DW_CFA_def_cfa:
+    case DW_CFA_def_cfa_sf:
+        *cfa = take_register(state);
+        cfa->number = take_cfa_offset(state, opcode == DW_CFA_def_cfa_sf);
+        break;
+    case DW_CFA_def_cfa_offset:
+    case DW_CFA_def_cfa_offset_sf:
+        cfa->number = take_cfa_offset(state, opcode == DW_CFA_def_cfa_offset_sf);
+        state->damaged |= cfa->kind != RECOVER_REGISTER;
+        break;
+    case DW_CFA_def_cfa_register:
+        cfa->base = take_register(state).base;
+        state->damaged |= cfa->kind != RECOVER_REGISTER;
+        break;
+    case DW_CFA_def_cfa_expression:
+        *cfa = take_expression(state, RECOVER_EXPRESSION);
+        break;
     default:
-        if (!set_cfa(state, opcode))
-            set_register(state, opcode, take_unsigned(state));
+        set_register(state, opcode, take_unsigned(state));
     }
 }
 

@@ -109,8 +109,7 @@ static bool unwind_expression_evaluate(struct span section, size_t offset,
     const uint64_t size = take_leb128(&outer, false);
     if (size > EXPRESSION_SIZE_MAX)
         return false;
-    struct evaluation evaluation = {
-        state, cursor_over(cursor_take(&outer, size), (size_t)size), {cfa ? *cfa : 0}, cfa != NULL};
+    struct evaluation evaluation = {state, take_block(&outer, size), {cfa ? *cfa : 0}, cfa != NULL};
     while (cursor_left(&evaluation.cursor) && !evaluation.failed) {
         const uint8_t operation = take_byte(&evaluation.cursor);
         const uint64_t value =
@@ -119,7 +118,7 @@ static bool unwind_expression_evaluate(struct span section, size_t offset,
             evaluation.values[evaluation.count++] = value;
     }
     *result = pop(&evaluation);
-    return !evaluation.failed && !evaluation.cursor.overrun && !outer.overrun;
+    return !evaluation.failed && !evaluation.cursor.overrun;
 }
 
 struct cached_rule {
