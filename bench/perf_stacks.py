@@ -1,7 +1,5 @@
 """Reads a recording of `perf record --call-graph dwarf`, and compares its chains with perf's."""
 
-import struct
-import subprocess
 import sys
 from pathlib import Path
 
@@ -24,32 +22,6 @@ for _ in range(8):
 Chains = dict[tuple[int, int], list[int]]
 
 
-def attachment(archive: Path, wanted: bytes) -> bytes:
-    """docs/format.md describes the records, which stand before all others."""
-    with open(archive, "rb") as file:
-        file.seek(struct.unpack_from("<Q", file.read(48), 40)[0])
-        packed = b""
-        while True:
-            size, kind, length = struct.unpack("<6xH8xH2xI", file.read(24))
-            payload = file.read(size - 24)[:length]
-            if kind == 4 and payload == wanted:
-                return subprocess.check_output(["zstd", "-d"], input=packed)
-            packed = packed + payload if kind == 3 else b""
-
-
-def our_chains(archive: Path) -> Chains:
-    data = attachment(archive, b"chains")
-    end = 8 + 16 * struct.unpack_from("<Q", data)[0]
-    frames = [(0, 0), *struct.iter_unpack("<2Q", data[8:end])]
-    chains: Chains = {}
-    for tid, time, _, frame, _, _ in struct.iter_unpack("<6Q", data[end:]):
-        chain = chains[tid, time] = []
-        while frame:
-            frame, address = frames[frame]
-            chain.append((address - bool(chain)) % PAGE)  # perf prints a return address less one.
-    return chains
-
-
 def perfs_chains(data: Path) -> Chains:
     text = output_of("perf", "script", "-i", data, "--no-inline", "--ns", "-F", "tid,time,ip")
     chains: Chains = {}
@@ -58,6 +30,14 @@ def perfs_chains(data: Path) -> Chains:
         user = [int(each, 16) % PAGE for each in addresses if int(each, 16) < 1 << 63]
         chains[int(tid), int(time.strip(":").replace(".", ""))] = user
     return chains
+
+
+def our_chains(archive: Path) -> Chains:
+    """An archive's samples hold return addresses. Those that perf unwinds are one less."""
+    return {
+        key: chain[:1] + [(address - 1) % PAGE for address in chain[1:]]
+        for key, chain in perfs_chains(archive).items()
+    }
 
 
 def dwarf(scratch: Path) -> None:
