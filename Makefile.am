@@ -69,9 +69,12 @@ libmemlens_a_SOURCES = \
 	src/base/unpack.c src/base/unpack.h \
 	src/base/workqueue.c src/base/workqueue.h \
 	src/cli/annotate.c \
-	src/cli/archive.c \
+	src/cli/archive.c src/cli/archive.h \
 	src/cli/cli.c src/cli/cli.h \
 	src/cli/console.c src/cli/console.h \
+	src/cli/compare.c \
+	src/cli/compare_kernels.c src/cli/compare_kernels.h \
+	src/cli/compare_options.c src/cli/compare_options.h \
 	src/cli/diff.c \
 	src/cli/diff_options.c src/cli/diff_options.h \
 	src/cli/doctor.c \
@@ -87,6 +90,8 @@ libmemlens_a_SOURCES = \
 	src/cli/timeline.c \
 	src/cli/top.c \
 	src/cli/view.c src/cli/view.h \
+	src/compare/run_folder.c src/compare/run_folder.h \
+	src/compare/runner.c src/compare/runner.h \
 	src/doctor/diagnosis.c src/doctor/diagnosis.h \
 	src/doctor/expectations.c src/doctor/expectations.h \
 	src/doctor/folder.c src/doctor/folder.h \
@@ -149,6 +154,7 @@ libmemlens_a_SOURCES = \
 	src/record/command/account.c src/record/command/account.h \
 	src/record/command/descendants.c src/record/command/descendants.h \
 	src/record/command/signals.c src/record/command/signals.h \
+	src/record/command/stopwatch.c src/record/command/stopwatch.h \
 	src/record/command/workload.c src/record/command/workload.h \
 	src/record/events/dry_run.c src/record/events/dry_run.h \
 	src/record/events/events.c src/record/events/events.h \
@@ -276,6 +282,10 @@ libmemlens_a_SOURCES = \
 	src/views/caveats.c src/views/caveats.h \
 	src/views/diff/comparison.c src/views/diff/comparison.h \
 	src/views/diff/data.c \
+	src/views/diff/experiment.h \
+	src/views/diff/noise.c src/views/diff/noise.h \
+	src/views/diff/significance.c src/views/diff/significance.h \
+	src/views/diff/timed_changes.c src/views/diff/timed_changes.h \
 	src/views/diff/cross_checks.c src/views/diff/cross_checks.h \
 	src/views/diff/explanation.c src/views/diff/explanation.h \
 	src/views/diff/gate.c src/views/diff/gate.h \
@@ -352,12 +362,13 @@ plotsdir = $(pkgdatadir)/plots
 dist_plots_DATA = $(plot_scripts)
 dist_man_MANS = man/memlens.1
 nobase_dist_doc_DATA = README.md LICENSE CHANGELOG.md \
+	docs/compare.md \
 	docs/data.md docs/dc_miss.svg docs/diff.svg docs/development.md docs/diff.md docs/format.md \
 	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
 	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
 	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md \
 	docs/hot-spot.md docs/hot-spot.svg docs/figure.md docs/figure-default.svg \
-	docs/figure-column.svg docs/kernels.md docs/kernels.svg \
+	docs/figure-column.svg docs/kernels.md \
 	examples/connections.c examples/counters.c examples/matrix.c examples/phases.c
 
 bashdir = $(datadir)/bash-completion/completions

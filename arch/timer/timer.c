@@ -152,13 +152,18 @@ static struct suspects find_suspects(const struct timer_decoder *decoder,
     return suspects;
 }
 
-static enum outcome leave_undecoded(struct decoder *base, struct sample *sample)
+static enum outcome count_as_cpu_time(struct sample *sample, enum precision precision)
 {
-    base->seen |= SEEN_UNDECODED;
-    sample->precision = PRECISION_UNDECODED;
+    sample->precision = precision;
     sample->has |= HAS_CPU_TIME;
     sample->cpu_time = sample->raw->period;
     return OUTCOME_USED;
+}
+
+static enum outcome leave_undecoded(struct decoder *base, struct sample *sample)
+{
+    base->seen |= SEEN_UNDECODED;
+    return count_as_cpu_time(sample, PRECISION_UNDECODED);
 }
 
 static void add_access(const struct timer_decoder *decoder, const struct suspects *suspects,
@@ -196,8 +201,11 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
     // The kernel replaces calls with other code: for ftrace, static calls, retpolines and paravirt.
     if (kernel && (!all_known || suspects.unmasks))
         return leave_undecoded(base, sample);
-    if (all_known && !suspects.accesses)
-        return OUTCOME_NOT_MEMORY;
+    if (all_known && !suspects.accesses) {
+        sample->ip = suspects.address;
+        return base->keeps_other_work ? count_as_cpu_time(sample, PRECISION_LINE)
+                                      : OUTCOME_NOT_MEMORY;
+    }
     sample_add_cost(sample, raw->period);
     if (!all_known || (suspects.differ && suspects.accesses > 1)) {
         sample->precision = PRECISION_FUNCTION;
@@ -214,7 +222,7 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
     sample->repeats = last->repeats;
     if (suspects.count == 1 && !kernel)
         add_access(decoder, &suspects, sample);
-    return last->access == ACCESS_PREFETCH ? OUTCOME_PREFETCH : OUTCOME_USED;
+    return OUTCOME_USED;
 }
 
 static unsigned decode(struct decoder *decoder, const struct raw_sample *raws, unsigned count,

@@ -159,6 +159,9 @@ static inline bool traits_draw_metric(const struct traits *traits, enum metric m
 struct decoder {
     struct traits traits;
     uint32_t seen; // Bits of the back end's own, for explain(). Those of all threads are ORed.
+    // Set by the session. A back end that samples time then gives the samples at no access too, as
+    // CPU time.
+    bool keeps_other_work;
 };
 
 // To add a back end: make a folder in arch/, fill in one of these there, list it in

@@ -33,6 +33,7 @@ enum {
     NEEDS_LINES = 1 << 8,        // Of many sites, so it pays to open DWARF while samples are read.
     NEEDS_LOOKUPS = 1 << 9,      // A list of all that was named, and every mapping that ever was.
     NEEDS_HIDDEN_KEYS = 1 << 10, // The keys of hidden samples too, since the filters may change.
+    NEEDS_OTHER_WORK = 1 << 11,  // A timer's samples at instructions that use no memory.
 };
 
 // To add a collector: fill in one of these in a new file of this folder, and have a view name it

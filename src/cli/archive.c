@@ -1,7 +1,8 @@
+#include "cli/archive.h"
+
 #include "aggregate/references.h"
 #include "base/output.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "memlens/error.h"
 #include "perfdata/extension.h"
 #include "perfdata/input.h"
@@ -68,7 +69,7 @@ static void add_chain_warnings(GByteArray *attachments, const GPtrArray *warning
         extension_add_attachment(attachments, ATTACHMENT_CHAIN_WARNINGS, bytes);
 }
 
-static bool write_archive(struct view *view, const char *path, bool compress, GError **error)
+bool archive_write(struct view *view, const char *path, bool compress, GError **error)
 {
     if (!view->output)
         return FAIL(error, ERROR_USAGE, "give the archive a name, with -o");
@@ -128,7 +129,7 @@ int cli_archive(int argc, char **argv)
     if (!cli_parse(context, &argc, &argv, &error) ||
         (argc > 1 && !FAIL(&error, ERROR_USAGE, "give one recording, not %d", argc)) ||
         !view_finish(&view, &error) ||
-        !write_archive(&view, *cli_recordings(argv), compress, &error))
+        !archive_write(&view, *cli_recordings(argv), compress, &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

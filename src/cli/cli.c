@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 // It ends a command as an error would, but with success.
 #define HELP_SHOWN g_quark_from_static_string("memlens-help-shown")
@@ -37,6 +38,11 @@ void cli_say(const char *line)
         fprintf(stderr, "%s%s\n", part == parts ? "memlens: " : "  ", printable);
     }
     sigaction(SIGPIPE, &old, NULL);
+}
+
+bool cli_can_rewrite_line(void)
+{
+    return isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
 void cli_warn(const GPtrArray *sentences)

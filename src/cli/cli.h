@@ -13,6 +13,8 @@ enum {
     STATUS_USAGE = 2,
     STATUS_TRIPPED = 3,
     STATUS_UNDECIDED = 4,
+    STATUS_BOOT_OLD = 5, // These two are for `compare --kernels`.
+    STATUS_BOOT_NEW = 6,
     STATUS_CANNOT_START = 127,
 };
 
@@ -29,7 +31,8 @@ enum {
     COMMAND(top, "Show what waits for memory now, or browse a recording")                          \
     COMMAND(timeline, "Show cost and latency over time")                                           \
     COMMAND(flame, "Draw call paths by their memory cost")                                         \
-    COMMAND(diff, "Show what changed between two builds, and whether it is real")                  \
+    COMMAND(compare, "Run two commands or kernels in turn, and show what is slower, and why")      \
+    COMMAND(diff, "Show what changed between recordings, and whether it is real")                  \
     COMMAND(plot, "Make figures for a paper or a report")                                          \
     COMMAND(export, "Write resolved samples, or folded stacks")                                    \
     COMMAND(archive, "Copy a recording with all its names, so that it needs no other file")
@@ -39,6 +42,9 @@ COMMANDS(DECLARE_COMMAND)
 
 // Prints "memlens: " and a line to standard error, with control characters made harmless.
 void cli_say(const char *line);
+
+// Whether standard error is a terminal on which a line of progress can be written over.
+bool cli_can_rewrite_line(void);
 
 // Says each sentence as a warning.
 void cli_warn(const GPtrArray *sentences);

@@ -43,7 +43,7 @@ static bool draw(struct view *view, struct diff_options *diff, struct call_tree_
         return false;
     if (sessions->len > 1 && column_is_of_timed_loads(request.metric, runs[0].profile))
         return quantity_check(request.metric, runs[0].profile, error);
-    memcpy(request.work, diff->work, sizeof request.work);
+    memcpy(request.work, diff->request.work, sizeof request.work);
     g_autoptr(call_tree_t) tree = call_tree_create(runs, sessions->len, &request);
     g_autofree char *caption = caption_of(runs, sessions->len, request.metric);
     g_autoptr(GString) out = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
@@ -58,7 +58,7 @@ static bool draw(struct view *view, struct diff_options *diff, struct call_tree_
 int cli_flame(int argc, char **argv)
 {
     g_auto(view_t) view = {.request.needs = NEEDS_CALLCHAINS};
-    g_auto(diff_options_t) diff = {0};
+    g_auto(diff_options_t) diff = {.of_cost_only = true};
     g_autofree char *metric = NULL;
     gboolean merge = false, no_inlines = false;
     const GOptionEntry entries[] = {
@@ -82,7 +82,8 @@ int cli_flame(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     keys_add(&view.request.keys, "function", NULL);
     if (!cli_parse(context, &argc, &argv, &error) || !view_finish(&view, &error) ||
-        !diff_options_finish(&diff, &view, argv, !merge, &error) ||
+        !diff_options_finish(&diff, &view, &error) ||
+        !diff_options_use_operands(&diff, &view, argv, !merge, &error) ||
         !draw(&view, &diff,
               (struct call_tree_request){CALLEES, .no_inlines = no_inlines, .floor = FLAME_FLOOR},
               metric, &error))

@@ -10,7 +10,6 @@
 #include "views/plot/latency.h"
 #include "views/plot/script.h"
 
-#include <math.h>
 #include <stdio.h>
 
 enum {
@@ -106,7 +105,7 @@ static bool parse_size(const char *text, struct plot_style *style, GError **erro
 
 static bool has_sides(const struct plot_options *options)
 {
-    return options->diff.runs[BEFORE] > 0;
+    return options->diff.request.design.runs[BEFORE] > 0;
 }
 
 static bool finish_labels(struct plot_options *options, GError **error)
@@ -136,8 +135,7 @@ static bool finish_options(struct plot_options *options, char **argv, GError **e
         (struct plot_style){formats[format], options->title, .linear = options->linear,
                             .no_title = options->no_title, .no_caption = options->no_caption};
     uint64_t bins = 0, top = DEFAULT_SITES;
-    const bool compares =
-        options->diff.later_times || g_strv_contains((const char *const *)argv, "");
+    const bool compares = diff_options_name_sides(&options->diff, argv);
     if (!cli_parse_number("--bins", options->bins, 1, PLOT_BINS_MAX, &bins, error) ||
         !cli_parse_number("--top", options->top, 1, SITES_MAX, &top, error) ||
         !parse_size(options->size, &options->style, error) ||
@@ -154,7 +152,8 @@ static bool finish_options(struct plot_options *options, char **argv, GError **e
     options->request.logarithmic = options->log_latency;
     options->rows = (unsigned)top;
     view_add_timeline(&options->view, HEAT_INTERVALS);
-    return diff_options_finish(&options->diff, &options->view, argv, false, error) &&
+    return diff_options_finish(&options->diff, &options->view, error) &&
+           diff_options_use_operands(&options->diff, &options->view, argv, false, error) &&
            finish_labels(options, error);
 }
 
@@ -199,16 +198,9 @@ static bool write_charts(const struct plot_options *options, const GPtrArray *ch
 static bool compare(const struct plot_options *options, const GPtrArray *sessions,
                     const struct traits *traits, GPtrArray **comparisons, GError **error)
 {
-    const struct diff_options *diff = &options->diff;
-    const struct comparison_request request = {
-        .runs = {diff->runs[BEFORE], diff->runs[AFTER]},
-        .work = {diff->work[BEFORE], diff->work[AFTER]},
-        .least_effect = DEFAULT_LEAST_EFFECT,
-        .limit = NAN,
-        .top = options->rows,
-        .order = ORDER_SIZE,
-        .per_second = diff->windows && !diff->work_text,
-    };
+    struct comparison_request request = options->diff.request;
+    request.top = options->rows;
+    request.order = ORDER_SIZE;
     if (!has_sides(options) || !(traits->can_have & HAS_COST))
         return true;
     *comparisons = comparisons_create(sessions, &request, error);
@@ -227,12 +219,14 @@ static bool plot(struct plot_options *options, GError **error)
     if (!runs || !compare(options, sessions, &model->traits, &comparisons, error))
         return false;
 
-    const size_t before = options->diff.runs[BEFORE], count = sessions->len;
+    const size_t before = options->diff.request.design.runs[BEFORE], count = sessions->len;
     g_autoptr(GArray) recordings = series_array_create(), sides = series_array_create();
     for (size_t run = 0; run < count; run++) {
         runs[run].build = before ? run >= before : runs[run].build;
-        series_add(recordings, before ? runs[run].recording->path : options->labels[run],
-                   &runs[run], 1);
+        // A folder may have hundreds of runs, so only the first of each side gets a heat map.
+        if (!options->diff.folder || run == 0 || run == before)
+            series_add(recordings, before ? runs[run].recording->path : options->labels[run],
+                       &runs[run], 1);
     }
     if (before) {
         series_add(sides, options->labels[BEFORE], runs, before);

@@ -117,7 +117,7 @@ void record_options_add(struct record_options *options, GOptionContext *context)
     record_options_add_sampling(options, context);
     cli_add_options(context, GROUP_TARGET, target);
     cli_add_options(context, GROUP_EXTRAS, extras);
-    cli_add_options(context, GROUP_FILE, entries);
+    cli_add_options(context, GROUP_FILE, options->names_no_file ? entries + 1 : entries);
     g_option_context_set_strict_posix(context, true); // What follows the command is its own.
 }
 

@@ -5,6 +5,7 @@
 
 struct record_options {
     struct record_request request;
+    bool names_no_file; // The command has no -o for one recording.
 
     // As the parser leaves them.
     char *backend, *period, *ldlat, *max_size, *duration, *delay, *cache_size, *alloc_min;

@@ -194,7 +194,7 @@ static void show_progress(void *context, const char *stage, uint64_t done, uint6
 struct session *view_session_with(struct view *view, struct session_request *request,
                                   const char *const *paths, GError **error)
 {
-    if (isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0) {
+    if (cli_can_rewrite_line()) {
         request->progress = (struct progress){show_progress, view};
         view->progress_due = g_get_monotonic_time() + PROGRESS_DELAY_US;
     }

@@ -7,6 +7,7 @@ struct images {
     GHashTable *by_identity;
     const struct image *unknown_user, *unknown_kernel;
     const struct recording *recording;
+    uint32_t group;
     GHashTable *kernels; // By recording.
 };
 
@@ -25,6 +26,7 @@ static struct image *add_image(struct images *images, enum image_kind kind, bool
     struct image *image = g_new(struct image, 1);
     *image = (struct image){.id = images->list->len,
                             .recording = images->recording,
+                            .group = images->group,
                             .kind = kind,
                             .kernel = kernel,
                             .path = g_strdup(path)};
@@ -40,6 +42,11 @@ struct images *images_create(void)
     images->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     images->kernels = g_hash_table_new(NULL, NULL);
     return images;
+}
+
+void images_begin_group(struct images *images)
+{
+    images->group++;
 }
 
 void images_begin(struct images *images, const struct recording *recording)

@@ -22,6 +22,7 @@ enum image_kind {
 struct image {
     uint32_t id; // Dense, from 0.
     const struct recording *recording;
+    uint32_t group; // The same for recordings that are added together.
     enum image_kind kind;
     bool kernel;
     bool narrow;              // The vDSO of a 32-bit process.
@@ -56,6 +57,8 @@ struct images;
 struct images *images_create(void);
 void images_destroy(struct images *images);
 
+// The recordings that follow are compared with the earlier ones, and not added to them.
+void images_begin_group(struct images *images);
 // The images that follow are this recording's.
 void images_begin(struct images *images, const struct recording *recording);
 unsigned images_count(const struct images *images);

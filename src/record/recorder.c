@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "memlens/error.h"
 #include "record/code/code_capture.h"
+#include "record/command/stopwatch.h"
 #include "record/events/task_filter.h"
 #include "record/latency/bursts.h"
 #include "record/rounds.h"
@@ -75,6 +76,9 @@ static bool record_to_file(struct recorder *recorder, GError **error)
     if (!context->request->delay)
         rounds_start_sampling(recorder);
     stalls_end_work(&recorder->stalls);
+    g_autoptr(stopwatch_t) stopwatch = recorder->workload && context->request->measures_elapsed
+                                           ? stopwatch_create(recorder->workload->pid)
+                                           : NULL;
     if (recorder->workload && !workload_start(recorder->workload, error))
         return false;
     recorder->started = now_in_ns();
@@ -85,7 +89,9 @@ static bool record_to_file(struct recorder *recorder, GError **error)
     if (context->output && !output_commit(context->output, true, error))
         return false;
     recorder->file_has_name = context->output != NULL;
-    const bool done = rounds_run(recorder, error) && finish_file(recorder, error);
+    bool done = rounds_run(recorder, error);
+    recorder->elapsed = stopwatch ? stopwatch_read(stopwatch, context->request->wait_all) : 0;
+    done = done && finish_file(recorder, error);
     if (!done && context->output)
         sentences_add(context->messages, "%s holds what was recorded until the failure",
                       context->output->path);
@@ -154,6 +160,7 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
                                      context->throttles,
                                      writer_size(writer),
                                      .timed_loads = context->timed_loads,
+                                     .elapsed = recorder->elapsed,
                                      .synthetic = recording->synthetic};
     g_clear_pointer(&recorder->jobs, side_jobs_destroy); // They use what is freed on return.
     return done;
@@ -205,8 +212,9 @@ static bool create_workload(struct recorder *recorder, const struct account *acc
     if (account)
         environment = account_set_variables(account, environment);
     environment = side_jobs_offer(recorder->jobs, holder_pid, environment);
-    recorder->workload = workload_create(recorder->context.request->command, environment, account,
-                                         &recorder->signals, error);
+    recorder->workload =
+        workload_create(recorder->context.request->command, environment,
+                        recorder->context.request->streams, account, &recorder->signals, error);
     return recorder->workload != NULL;
 }
 
@@ -246,9 +254,12 @@ bool recorder_run(struct host *host, const struct record_request *request,
     const bool done = prepare_and_record(&recorder, result, error);
     g_clear_pointer(&recorder.jobs, side_jobs_destroy);
     result->has_file = recorder.file_has_name;
+    result->cut_short =
+        recorder.workload && recorder.reached_limit && !workload_has_ended(recorder.workload);
     result->status = end_workload(&recorder, error ? *error : NULL);
     g_clear_pointer(&recorder.workload, workload_destroy);
     signals_close(&recorder.signals);
+    result->interrupted = recorder.signals.interrupted;
     say_messages(&recorder, true);
     return done;
 }

@@ -4,7 +4,10 @@
 #include "base/text.h"
 #include "perfdata/cursor.h"
 #include "record/events/task_filter.h"
+#include "record/system/priority.h"
 #include "record/system/tasks.h"
+
+#include <sched.h>
 
 // A round empties all rings. Rounds come often enough to open a short-lived process's files.
 #define ROUND_NS (NS_PER_SECOND / 10)
@@ -59,6 +62,29 @@ static void empty_ring(struct recorder *recorder, const struct ring *ring, uint6
             take_other_record(recorder, record);
     }
     ring_consume(ring, head);
+}
+
+// A real-time thread wakes on the CPU where it last ran, even if the command runs there and another
+// CPU is idle. The command would then wait for each round, which can add 15 ms to its elapsed time.
+static void leave_commands_cpu(const struct recorder *recorder)
+{
+    const GArray *rings = events_rings(recorder->context.events);
+    cpu_set_t allowed;
+    if (!priority_is_real_time() || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    // A CPU is in use if its ring has over half as much in it as the fullest.
+    const struct ring *first = (const void *)rings->data, *end = first + rings->len;
+    uint64_t fullest = 0;
+    for (const struct ring *ring = first; ring < end; ring++)
+        fullest = MAX(fullest, ring_head(ring) - ring_tail(ring));
+    cpu_set_t unused = allowed;
+    for (const struct ring *ring = first; ring < end; ring++) {
+        if (ring_head(ring) - ring_tail(ring) > fullest / 2)
+            CPU_CLR((size_t)ring->cpu, &unused);
+    }
+    if (!CPU_ISSET((size_t)sched_getcpu(), &unused) &&
+        sched_setaffinity(0, sizeof unused, &unused) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 static void run_round(struct recorder *recorder)
@@ -180,6 +206,8 @@ bool rounds_run(struct recorder *recorder, GError **error)
         events_wait(context->events, recorder->signals.fd,
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         stalls_end_sleep(&recorder->stalls, wait);
+        if (request->measures_elapsed)
+            leave_commands_cpu(recorder);
         run_round(recorder);
         if (begun)
             period_control_adjust(periods, context->writer);

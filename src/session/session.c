@@ -10,6 +10,34 @@
 #include "session/pipeline.h"
 #include "session/pooling.h"
 
+// What sibling sessions share. The last of them frees it.
+struct shared_names {
+    struct images *images;
+    struct resolver *resolver;
+    GPtrArray *inputs; // Each session's. Images point into their recordings.
+};
+
+static struct shared_names *shared_names_acquire(const struct session_request *request)
+{
+    if (request->sibling) {
+        images_begin_group(request->sibling->images);
+        return g_rc_box_acquire(request->sibling->names);
+    }
+    struct shared_names *names = g_rc_box_new(struct shared_names);
+    names->images = images_create();
+    names->resolver = resolver_create(names->images, &request->symbols);
+    names->inputs = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    return names;
+}
+
+static void shared_names_clear(void *pointer)
+{
+    const struct shared_names *names = pointer;
+    resolver_destroy(names->resolver);
+    g_ptr_array_unref(names->inputs);
+    images_destroy(names->images);
+}
+
 void session_total(const struct session *session)
 {
     g_autoptr(name_filter_t) names = session_name_filter(session);
@@ -170,16 +198,19 @@ static struct session *read_once(const char *const *paths, const struct session_
                                  bool inlined, struct blocks *lines, struct blocks *pages,
                                  GError **error)
 {
+    struct shared_names *names = shared_names_acquire(request);
     g_autoptr(session_t) session = g_new(struct session, 1);
     *session = (struct session){request,
                                 paths[0],
                                 .inputs = g_array_new(false, false, sizeof(struct session_input)),
                                 .matches_inlined = inlined,
                                 .chain_warnings = g_ptr_array_new_with_free_func(g_free),
-                                .images = images_create(),
+                                .names = names,
+                                .images = names->images,
                                 .vmas = vmas_create()};
     g_array_set_clear_func(session->inputs, input_clear);
-    struct resolver *resolver = resolver_create(session->images, &request->symbols);
+    g_ptr_array_add(names->inputs, session->inputs);
+    struct resolver *resolver = names->resolver;
     struct own_code *own = own_code_create(resolver, request->symbols.own);
     session->catalog = (struct catalog){resolver,
                                         threads_create(),
@@ -291,10 +322,8 @@ void session_destroy(struct session *session)
     data_objects_destroy(catalog->objects);
     own_code_destroy(catalog->own);
     callchains_destroy(catalog->callchains);
-    resolver_destroy(catalog->resolver);
-    g_array_unref(session->inputs);
+    g_rc_box_release_full(session->names, shared_names_clear);
     threads_destroy(catalog->threads);
     vmas_destroy(session->vmas);
-    images_destroy(session->images);
     g_free(session);
 }

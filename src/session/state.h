@@ -23,6 +23,8 @@ struct session_request {
     uint32_t needs;                 // NEEDS_* bits, beyond those of the keys and collectors.
     unsigned threads;               // At most. 0 for the default.
     struct progress progress;
+    // Or NULL. The new session uses this one's resolver, so that each file is opened only once.
+    const struct session *sibling;
 
     // These may be NULL. The first comes once the events are known, before any sample.
     void (*begin)(void *context, const struct session *session);
@@ -57,7 +59,8 @@ struct session {
     uint32_t needs;
     struct cells_options cells_options;
     GArray *inputs;
-    struct images *images;
+    struct shared_names *names;
+    struct images *images; // Those of `names`.
     struct vmas *vmas;
     bool dropped_data; // There were too many mappings to follow those of data.
 };

@@ -131,12 +131,15 @@ static struct profile *own_profile(const struct worker *worker, guint index)
 
 static struct decoder *own_decoder(const struct worker *worker, uint32_t event)
 {
+    const struct session *session = worker->shared->session;
     const struct recording *recording = worker->shared->history->recording;
-    void **own = slot_of(worker->decoders, event);
-    return *own = *own
-                      ?: worker->shared->session->backend->create(recording->events->pdata[event],
-                                                                  &recording->machine,
-                                                                  code_cache_source(worker->code));
+    struct decoder **own = (struct decoder **)slot_of(worker->decoders, event);
+    if (!*own) {
+        *own = session->backend->create(recording->events->pdata[event], &recording->machine,
+                                        code_cache_source(worker->code));
+        (*own)->keeps_other_work = session->needs & NEEDS_OTHER_WORK;
+    }
+    return *own;
 }
 
 // Moves the samples that pass the filter on objects to the front, and returns how many.

@@ -150,9 +150,10 @@ static GHashTable *functions_of(struct resolver *resolver, const struct image *i
     const char *release = id.size ? NULL : image->recording->machine.release;
     const bool unique =
         image_is_made_at_run_time(image) || image->kind == IMAGE_BPF || image->narrow;
-    g_autofree char *build = unique ? g_strdup_printf("%u", image->id)
-                                    : g_strdup_printf("%d %d %s %s %s", image->kind, image->kernel,
-                                                      text, image->path, release ? release : "");
+    g_autofree char *build =
+        unique ? g_strdup_printf("%u", image->id)
+               : g_strdup_printf("%u %d %d %s %s %s", image->group, image->kind, image->kernel,
+                                 text, image->path, release ? release : "");
     if (!g_hash_table_contains(resolver->builds, build))
         g_hash_table_insert(resolver->builds, g_strdup(build),
                             g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free));

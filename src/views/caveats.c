@@ -224,9 +224,12 @@ void caveats_add_too_few(const struct profile *profile, GPtrArray *sentences)
 
 void caveats_add_too_few_timed(const struct profile *profile, GPtrArray *warnings)
 {
-    if (!profile_timed(profile))
-        return;
-    const uint64_t count = profile_samples_read(profile_timed(profile));
+    if (profile_timed(profile))
+        caveats_add_too_few_loads(profile_samples_read(profile_timed(profile)), warnings);
+}
+
+void caveats_add_too_few_loads(uint64_t count, GPtrArray *warnings)
+{
     if (count < SAMPLES_ENOUGH)
         sentences_add(warnings,
                       "Could not measure latencies and miss rates: %" PRIu64
@@ -237,13 +240,19 @@ void caveats_add_too_few_timed(const struct profile *profile, GPtrArray *warning
 void caveats_add_warnings(const struct session *session, const struct profile *profile,
                           const GPtrArray *rows, GPtrArray *warnings)
 {
+    caveats_add_faults(session, profile, rows, warnings);
+    caveats_add_too_few_timed(profile, warnings);
+}
+
+void caveats_add_faults(const struct session *session, const struct profile *profile,
+                        const GPtrArray *rows, GPtrArray *warnings)
+{
     const struct view_input input = view_input_of(session, profile);
     const struct recording *recording = input.recording;
     const struct catalog *catalog = input.catalog;
     sentences_add_all(warnings, recording->warnings);
     sentences_add_all(warnings, resolver_unused_files(catalog->resolver, recording));
     caveats_add_erased_tlb(profile, warnings);
-    caveats_add_too_few_timed(profile, warnings);
     if (recording->lost)
         sentences_add(warnings,
                       "%" PRIu64 " samples were lost (%.1f%%), so totals fall short. Record with a "

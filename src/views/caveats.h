@@ -15,6 +15,8 @@ void caveats_add_too_few(const struct profile *profile, GPtrArray *sentences);
 
 // Warns if loads were to be timed, and too few were.
 void caveats_add_too_few_timed(const struct profile *profile, GPtrArray *warnings);
+// The same, for a count of them.
+void caveats_add_too_few_loads(uint64_t count, GPtrArray *warnings);
 
 // Time at Access beside the CPU time that could not be decoded. Empty if there is none of that.
 GString *caveats_describe_cpu_time(const struct profile *profile);
@@ -24,6 +26,10 @@ void caveats_add_erased_tlb(const struct profile *profile, GPtrArray *warnings);
 
 // Damage, losses, and files that could not be used. `rows`, of a ranking that is shown, may be
 // NULL.
+void caveats_add_faults(const struct session *session, const struct profile *profile,
+                        const GPtrArray *rows, GPtrArray *warnings);
+
+// Those, and too few timed loads.
 void caveats_add_warnings(const struct session *session, const struct profile *profile,
                           const GPtrArray *rows, GPtrArray *warnings);
 

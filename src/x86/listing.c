@@ -46,8 +46,9 @@ static enum access access_of(const ZydisDecodedInstruction *decoded,
                              const ZydisDecodedOperand *operands, struct operand *memory)
 {
     const ZydisInstructionCategory category = decoded->meta.category;
+    // A prefetch waits too: for a page walk, or for a free miss buffer.
     if (category == ZYDIS_CATEGORY_PREFETCH || category == ZYDIS_CATEGORY_PREFETCHWT1)
-        return ACCESS_PREFETCH;
+        return ACCESS_LOAD;
     if (category == ZYDIS_CATEGORY_NOP || category == ZYDIS_CATEGORY_WIDENOP)
         return ACCESS_NONE;
     // Nothing waits for the store of a return address.

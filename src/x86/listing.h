@@ -17,7 +17,6 @@ enum access {
     ACCESS_NONE,
     ACCESS_LOAD,
     ACCESS_STORE,
-    ACCESS_PREFETCH,
 };
 
 #define NO_CONDITION 16 // Lower values are the low nibble of a Jcc opcode.

@@ -25,6 +25,11 @@ int main(int count, char **words)
 OUT_OF_LINE = "__attribute__((noipa))"
 
 
+def thrice(before, after):
+    """Three equal runs of each side, as from a machine whose speed never drifts."""
+    return *[before] * 3, "--vs", *[after] * 3
+
+
 class Diff(Case):
     def program(self, name, *sources):
         paths = [self.dir / name / f"part{i}/source.c" for i in range(len(sources))]
@@ -102,13 +107,13 @@ class Figures(Diff):
 
     def test_slower_misses_and_more_misses(self):
         self.pair("slower", 2000, 150, 0x13)
-        result = self.diff("a", "slower")
+        result = self.diff(*thrice("a", "slower"))
         self.assertEqual([row["verdict"] for row in result["rows"]], ["regressed", "unchanged"])
         row = result["rows"][0]
         self.assertAlmostEqual(row["change"], 0.5, 3)
         self.assertAlmostEqual(row["before"] / (2000 * 100 * 1000), 1, 3)
         self.assertAlmostEqual(
-            row["interval"][1] - row["interval"][0], 2 * 1.96 * 1.5 * (2 / 2000) ** 0.5, 2
+            row["interval"][1] - row["interval"][0], 2 * 1.96 * 1.5 * (2 / 6000) ** 0.5, 2
         )
         self.assertEqual(
             (row["cause"], row["p50"], row["level_shift"]["level"]),
@@ -148,11 +153,41 @@ class Figures(Diff):
             self.write(
                 name, self.binary, [(self.lookup, 2000, latency), (self.main, 6000, latency)]
             )
-        self.assertEqual(self.diff("a", "f")["total"]["verdict"], "regressed")
+        self.assertEqual(self.diff(*thrice("a", "f"))["total"]["verdict"], "regressed")
         result = self.diff("a", "b", "c", "--vs", "d", "e", "f")
         self.assertEqual(
             {row["verdict"] for row in [result["total"], *result["rows"]]}, {"inconclusive"}
         )
+
+    def test_one_run_of_each_side_may_have_drifted(self):
+        for name, latency in ("drifted", 130), ("tripled", 300):
+            self.write(
+                name, self.binary, [(self.lookup, 2000, latency), (self.main, 6000, latency)]
+            )
+        result = self.diff("a", "drifted", "--fail-above", "10%", status=4)
+        for row in result["total"], *result["rows"]:
+            self.assertEqual((row["verdict"], row["reason"]), ("inconclusive", "one_run"))
+        self.assertIn("memlens compare", result["gate_reason"])
+        self.assertEqual(self.diff("a", "tripled")["total"]["verdict"], "regressed")
+
+    def test_one_run_of_each_side_shows_a_row_that_moves_against_the_others(self):
+        for drift in 0.9, 1, 1.2:
+            loads = [(self.lookup, 2000, round(140 * drift)), (self.main, 6000, round(100 * drift))]
+            self.write("b", self.binary, loads)
+            expected = "regressed" if drift >= 1 else "inconclusive"
+            verdicts = dict(self.verdicts("a", "b"))
+            self.assertIn(verdicts["lookup"], ("regressed", expected), drift)
+            self.assertEqual(verdicts["main"], "inconclusive", drift)
+
+    def test_a_noisy_row_does_not_widen_a_steady_one(self):
+        for name, latency in ("b", 1200), ("c", 100):
+            self.write(name, self.binary, [(self.lookup, 2000, 70), (self.main, 6000, latency)])
+        rows = self.diff("a", "a", "a", "--vs", "b", "c", "c")["rows"]
+        self.assertEqual((rows[0]["function"], rows[0]["verdict"]), ("lookup", "improved"))
+        for end in rows[0]["interval"]:
+            self.assertAlmostEqual(end, -0.3, delta=0.05)
+        self.assertEqual(rows[1]["verdict"], "inconclusive")
+        self.assertIn(rows[1]["reason"], ("runs_vary", "few_runs"))
 
     def test_losses_leave_it_open(self):
         r = self.pair("lossy", 2000, 300)
@@ -164,7 +199,8 @@ class Figures(Diff):
     def test_a_hardware_filter_leaves_only_means(self):
         for name, count in ("b", 500), ("c", 2000):
             self.pair(name, count, 100, event=ibs_event(9 << 16))
-        self.assertEqual({verdict for _, verdict in self.verdicts("b", "c")}, {"unchanged"})
+        verdicts = self.verdicts(*thrice("b", "c"))
+        self.assertEqual({verdict for _, verdict in verdicts}, {"unchanged"})
 
     def test_unlike_recordings(self):
         self.pair("cycles", 5, 100, event=ibs_event(0))
@@ -194,7 +230,7 @@ class Figures(Diff):
         self.pair("b", 2000, 150)
         for key in "line function address file image process thread cpu op level".split():
             self.assertEqual(
-                self.diff("a", "b", "--by", key)["rows"][0]["verdict"], "regressed", key
+                self.diff(*thrice("a", "b"), "--by", key)["rows"][0]["verdict"], "regressed", key
             )
         text = self.memlens("diff", "a", "b", env={"COLUMNS": "80"}).stdout
         axes = [line for line in text.splitlines() if line.startswith("       0 ")]
@@ -231,14 +267,15 @@ class Matching(Diff):
             after = self.side(name, **edit)
             for key, rows in ("function", 2), ("line", 4):
                 self.assertEqual(
-                    [verdict for _, verdict in self.verdicts(before, after, "--by", key)],
+                    [verdict for _, verdict in self.verdicts(*thrice(before, after), "--by", key)],
                     ["unchanged"] * rows,
                     (name, key),
                 )
         self.memlens("archive", after, "-o", "archive")
         (self.dir / "inlined/inlined").unlink()
         self.assertEqual(
-            self.verdicts(before, "archive"), [("lookup", "unchanged"), ("main", "unchanged")]
+            self.verdicts(*thrice(before, "archive")),
+            [("lookup", "unchanged"), ("main", "unchanged")],
         )
 
     def test_what_only_one_side_can_name_is_not_added(self):
@@ -253,7 +290,7 @@ class Matching(Diff):
             ("nameless", "function", ["app (no names)"]),
         ):
             self.assertEqual(
-                self.verdicts("whole", other, "--by", key),
+                self.verdicts(*thrice("whole", other), "--by", key),
                 [(name, "unchanged") for name in functions_shown],
             )
 
@@ -273,7 +310,7 @@ class Matching(Diff):
             self.write(
                 f"{name}.data", binary, [(at[first][0], 4000, 100), (at[second][0], 4000, latency)]
             )
-        rows = self.diff("old.data", "new.data")["rows"]
+        rows = self.diff(*thrice("old.data", "new.data"))["rows"]
         self.assertEqual(
             [(row["function"], row["file"].split("/")[-2], row["verdict"]) for row in rows],
             [("f", "part1", "regressed"), ("f", "part0", "unchanged")],

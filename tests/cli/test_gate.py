@@ -5,7 +5,7 @@ import struct
 from support.binaries import build_id, functions, llvm_frames
 from support.harness import compiled, output_of
 from support.perfdata import BASE, Recording, ibs_event, ibs_load
-from test_diff import Diff
+from test_diff import Diff, thrice
 
 L3, DRAM = 1, 3
 INLINING = """\
@@ -65,7 +65,8 @@ class Gate(Planted):
     def test_fewer_misses_for_more_cpu_time(self):
         self.side("a", (4000, 100), (4000, 100), seconds=2)
         self.side("b", (100, 100), (100, 100), seconds=3.36)
-        result = self.diff("a", "b", *self.LIMIT, status=3)
+        self.assertIn("CPU time", self.diff("a", "b", *self.LIMIT, status=4)["gate_reason"])
+        result = self.diff(*thrice("a", "b"), *self.LIMIT, status=3)
         self.assertEqual(result["total"]["verdict"], "improved")
         self.assertAlmostEqual(result["cpu_time"]["change"], 0.68)
         text = self.text("a", "b")
@@ -94,8 +95,8 @@ class Gate(Planted):
 
     def test_the_message_names_the_image_once(self):
         self.binary = self.binary.rename(self.dir / "look")  # Its function lookup begins alike.
-        self.side("a", (400, 100), (20000, 100))
-        self.side("b", (800, 100), (20000, 100))
+        self.side("a", (4000, 100), (20000, 100))
+        self.side("b", (8000, 100), (20000, 100))
         reason = self.diff("a", "b", *self.LIMIT, status=3)["gate_reason"]
         self.assertEqual(reason, "the gate tripped: look lookup is up by more than 10%")
         output_of("strip", self.binary)
@@ -105,15 +106,40 @@ class Gate(Planted):
     def test_a_new_row(self):
         self.side("a", (0, 100), (20000, 100))
         self.side("b", (600, 100), (20000, 100))
-        reason = self.diff("a", "b", *self.LIMIT, "--gate", "Rows", status=3)["gate_reason"]
-        self.assertEqual(reason, "the gate tripped: app lookup is new")
+        result = self.diff(*thrice("a", "b"), *self.LIMIT, "--gate", "Rows", status=3)
+        self.assertEqual(result["gate_reason"], "the gate tripped: app lookup is new")
 
-    def test_it_says_that_small_rows_are_exempt(self):
-        self.side("a", (30, 100), (20000, 100))
-        self.side("b", (150, 100), (20000, 100))
-        result = self.diff("a", "b", *self.LIMIT)
-        self.assertEqual(result["rows"][0]["verdict"], "regressed")
-        self.assertIn("under 1% of the total are exempt", result["gate_reason"])
+    def test_a_small_row_trips_only_if_the_whole_is_worse(self):
+        self.side("a", (400, 100), (20000, 100), seconds=2)
+        for main, seconds, status in (19400, 2, 0), (20000, 2, 3), (19400, 2.1, 3):
+            self.side("b", (1000, 100), (main, 100), seconds)
+            row = self.diff(*thrice("a", "b"), *self.LIMIT, status=status)["rows"][0]
+            self.assertEqual((row["function"], row["verdict"]), ("lookup", "regressed"))
+
+    def test_a_row_under_a_hundredth_never_trips_and_does_not_come_first(self):
+        self.side("a", (30, 100), (20000, 100), seconds=2)
+        self.side("b", (150, 100), (20000, 100), seconds=2.1)
+        rows = self.diff(*thrice("a", "b"), *self.LIMIT)["rows"]
+        self.assertEqual([row["verdict"] for row in rows], ["unchanged", "regressed"])
+
+    def test_lines_that_are_matched_wrongly_cannot_trip_it(self):
+        """The function costs the same, but its two costly lines have changed places."""
+        _, at = self.marked("same")
+        for name, first, second in ("a", 2000, 9000), ("b", 9000, 2000):
+            self.write(name, self.binary, [(at["first"], first, 100), (at["second"], second, 100)])
+        result = self.diff(*thrice("a", "b"), "--by", "line", *self.LIMIT)
+        self.assertEqual(result["gate"], "passed")
+
+    def test_one_run_cannot_blame_the_kernels_side_work(self):
+        for name, kernel in ("a", 200), ("b", 900):
+            r = self.side(name, (4000, 100), (4000, 100))
+            r.mmap("[kernel.kallsyms]_text", 1 << 63, pid=2**32 - 1, build_id="01" * 20, mode=1)
+            for _ in range(kernel):
+                r.sample((1 << 63) + 64, raw=ibs_load(100), misc=1)
+            r.write(self.dir / name)
+        self.assertEqual({verdict for _, verdict in self.verdicts("a", "b")}, {"inconclusive"})
+        for arguments in thrice("a", "b"), ("a", "b", "--kernel"):
+            self.assertEqual(self.verdicts(*arguments)[0][1], "regressed")
 
     def test_unchanged_code_is_a_control(self):
         for name, kernel_id, kernel, user in (
@@ -133,7 +159,7 @@ class Gate(Planted):
                 r.sample((1 << 63) + 64, raw=ibs_load(100), misc=1)
             r.write(self.dir / name)
         for other, verdict in ("b", "improved"), ("c", "unchanged"):
-            result = self.diff("a", other, "--kernel")
+            result = self.diff(*thrice("a", other), "--kernel")
             self.assertAlmostEqual(result["total"]["change"], -0.5)
             self.assertEqual(result["control"]["verdict"], verdict)
             warned = any("same on both sides (app)" in each for each in result["warnings"])
@@ -149,6 +175,13 @@ class Words(Planted):
         self.assertIn("slower misses", text)
         self.assertIn("DRAM went from 55% to 45% of them, and from 204 to 500 cycles each", text)
         self.assertNotIn("p50 204 to 115", text)
+
+    def test_the_lines_of_the_result_have_one_order(self):
+        self.side("a", (4000, 100), (4000, 100), seconds=2)
+        for count, seconds in (4000, 2), (100, 3), (9000, 1):
+            self.side("b", (count, 100), (count, 100), seconds)
+            text = self.text(*thrice("a", "b"))
+            self.assertRegex(text, r"^Comparison \S+ CPU time .* Total .* Rows .* Before ")
 
     def test_a_plot_has_the_largest_change_first_and_each_side_in_its_place(self):
         self.side("a", (1000, 100), (8000, 100))

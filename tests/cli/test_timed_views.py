@@ -164,7 +164,7 @@ class EitherMethod:
         [row] = self.json("diff", "memlens.data", "worse.data")["rows"]
         self.assertEqual(row["miss_rate"], {"before": 0.25, "after": 1})
         text = self.memlens("diff", "memlens.data", "worse.data").stdout
-        self.assertRegex(text, "walk.*: miss rate 25% to 100%; miss p50 120 ns")
+        self.assertRegex(text, self.change_in_words)
 
     def test_diff_with_a_recording_that_timed_nothing(self):
         files = ["memlens.data", self.write("plain.data", None)]
@@ -297,6 +297,7 @@ class UnderProbes(EitherMethod, Planted):
     methods = (BY_UPROBE,)
     units = {"load_latency": "ns", "dc_miss": "ns"}
     timed_headings = ["Timed Loads", "Miss %", "Latency (ns)", "Miss Latency (ns)"]
+    change_in_words = "walk.*: miss rate 25% to 100%; miss p50 120 ns"
 
     def test_a_rate_needs_no_bursts_and_has_no_interval(self):
         [row] = self.report(self.write("few.data", 4))["rows"]
@@ -313,6 +314,19 @@ class InBursts(EitherMethod, Planted):
     units = {"load_latency": "ns", "dc_miss": "ns", "open_requests": "requests"}
     timed_headings = ["Timed Loads", "Miss % (95% CI)", "Latency (ns)", "Miss Latency (ns)"]
     timed_headings += ["Page Walk (ns)", "Open Reqs. (est.)"]
+    change_in_words = r"walk.*: more misses; miss rate 25% to 100% \(regressed\)"
+
+    def test_diff_gives_each_figure_a_verdict(self):
+        for cause, figure, changes in (
+            (None, None, {}),
+            ("more misses", "miss_rate", {"every": 1}),
+            ("more time in page walks", "page_walk", {"walk": 5 * WALK}),
+        ):
+            self.write("after.data", samples=3 * SAMPLES, **changes)
+            [row] = self.json("diff", "memlens.data", "after.data")["rows"]
+            self.assertEqual((row["verdict"], row["cause"]), ("regressed", cause))
+            changed = [name for name, each in row["timed"].items() if each["reason"] is None]
+            self.assertEqual(changed, [figure] if figure else [])
 
     def test_page_walk_is_the_difference_of_two_means(self):
         report = self.report()

@@ -1,4 +1,4 @@
-"""Runs `memlens top` in a real terminal."""
+"""Runs `memlens top`, or another command, in a real terminal."""
 
 import re
 import shlex
@@ -21,8 +21,8 @@ class Terminal(Case):
             env={**self.env, "SHELL": "/bin/sh"},
         )
 
-    def start(self, *arguments):
-        command = shlex.join(map(str, [MEMLENS, "top", *arguments]))
+    def start(self, *arguments, subcommand="top"):
+        command = shlex.join(map(str, [MEMLENS, subcommand, *arguments]))
         self.tmux(
             "new-session",
             "-d",

@@ -352,7 +352,7 @@ TEST(a_comparison_describes_each_value_once_for_each_run)
     const struct keys keys = {1, {&key}};
     const struct view_input runs[] = {{profile, &planted->catalog, .keys = &keys},
                                       {profile, &planted->catalog, .keys = &keys, .build = 1}};
-    g_autoptr(GPtrArray) matches = matches_create(runs, G_N_ELEMENTS(runs));
+    g_autoptr(GPtrArray) matches = matches_create(runs, G_N_ELEMENTS(runs), false);
     CHECK_NUMBER(matches->len, 2); // Loads and stores.
     CHECK_NUMBER(descriptions, matches->len * G_N_ELEMENTS(runs));
     profile_destroy(profile);

@@ -1,6 +1,7 @@
 // Seeded trials in which the truth is planted. Costs are heavy-tailed: most misses are short, a
 // tenth go to DRAM, and a few of those take many times as long.
 #include "tests/unit/unit.h"
+#include "views/diff/significance.h"
 #include "views/diff/statistics.h"
 
 #include <glib.h>
@@ -71,8 +72,9 @@ static struct judgement *try_world(const struct world *world, uint64_t *state)
         }
     }
     struct judgement *judgements = g_new(struct judgement, world->rows + 1);
-    statistics_judge(&(struct experiment){{world->runs, world->runs}, world->rows, estimates, 0.05},
-                     judgements);
+    statistics_judge(
+        &(struct experiment){{{world->runs, world->runs}}, world->rows, estimates, 0.05},
+        judgements);
     return judgements;
 }
 
@@ -117,4 +119,58 @@ TEST(intervals_cover_the_truth_from_100_samples)
 TEST(a_quarter_more_in_a_twentieth_is_found_through_noise)
 {
     CU_ASSERT(play((struct world){2000, 3, 200000, 0.25, 0.05, 0}, 100).found >= 0.8);
+}
+
+// Adds pairs of runs as `memlens compare` does, and looks after each. A pair shares a drift of 14%,
+// and each run has 5% of noise. One run in 20 is also hit by something that makes it half as long
+// again. Returns the share of experiments in which any look excludes no change.
+static double alarms_in_sequence(double effect, size_t pairs_max, unsigned trials)
+{
+    uint64_t state = 1;
+    unsigned alarms = 0;
+    g_autofree struct estimate *runs = g_new(struct estimate, SIDES * pairs_max),
+                               *estimates = g_new(struct estimate, SIDES * pairs_max);
+    for (unsigned trial = 0; trial < trials; trial++) {
+        struct judgement judgement = {0};
+        for (size_t pairs = 1; pairs <= pairs_max && !judgement.found; pairs++) {
+            const double drift = exp(0.14 * normal(&state));
+            for (enum side side = BEFORE; side < SIDES; side++) {
+                const double hit = uniform(&state) < 0.05 ? 1.5 : 1;
+                const double value =
+                    drift * hit * (1 + 0.05 * normal(&state)) * (side == AFTER ? 1 + effect : 1);
+                runs[side * pairs_max + pairs - 1] =
+                    (struct estimate){value, pow(0.005 * value, 2)};
+                memcpy(estimates + side * pairs, runs + side * pairs_max, pairs * sizeof *runs);
+            }
+            const struct design design = {{pairs, pairs}, .paired = true, .sequential = true};
+            statistics_judge(&(struct experiment){design, 0, estimates, 0.05}, &judgement);
+        }
+        alarms += judgement.found;
+    }
+    if (g_getenv("MEMLENS_SHOW_SCORES"))
+        printf("  found a change of %g in %u of %u\n", effect, alarms, trials);
+    return (double)alarms / trials;
+}
+
+TEST(looking_after_each_pair_raises_no_more_alarms)
+{
+    CU_ASSERT(alarms_in_sequence(0, 200, 1000) <= 0.05);
+}
+
+// Without the pairing, the drift would hide it.
+TEST(pairs_find_a_change_that_is_smaller_than_the_drift)
+{
+    CU_ASSERT(alarms_in_sequence(0.08, 100, 300) >= 0.85);
+}
+
+// The values are from the usual table of Student's distribution.
+TEST(critical_values_are_those_of_the_table)
+{
+    static const double table[][2] = {
+        {3, 3.182}, {5, 2.571}, {10, 2.228}, {30, 2.042}, {1e9, 1.96}};
+    for (size_t i = 0; i < G_N_ELEMENTS(table); i++) {
+        const struct t_test test = {table[i][0]};
+        CU_ASSERT(fabs(t_test_critical(test) / table[i][1] - 1) < 0.025);
+        CU_ASSERT(fabs(t_test_p(test, t_test_critical(test)) - ALPHA) < 1e-6);
+    }
 }

@@ -79,7 +79,7 @@ TEST(each_rule_of_the_step_back)
         {6, 0, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 3, OP_STORE},
         {7, 0, 0, false, false, OUTCOME_USED, PRECISION_UNDECODED, 7, OP_UNKNOWN},
         {10, 0, 0, false, false, OUTCOME_NOT_MEMORY},
-        {13, 0, 0, false, false, OUTCOME_PREFETCH},
+        {13, 0, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 10, OP_LOAD}, // A prefetch.
         {18, 0, 0, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 18, OP_LOAD},
         {22, 0, 0, false, false, OUTCOME_USED, PRECISION_FUNCTION, 22, OP_UNKNOWN},
         {0, 0, START + 22, false, false, OUTCOME_USED, PRECISION_INSTRUCTION, 20, OP_LOAD},

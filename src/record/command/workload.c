@@ -58,12 +58,16 @@ static void crash_guard_begin(pid_t command)
 }
 
 G_GNUC_NORETURN static void run_child(char *const *command, char *const *environment,
-                                      const struct account *account, const struct signals *signals,
-                                      int gate)
+                                      const int streams[3], const struct account *account,
+                                      const struct signals *signals, int gate)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
         signals_restore(signals);
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+            if (streams[fd])
+                dup2(streams[fd], fd);
+        }
         if (!account || account_become(account))
             execvpe(command[0], command, environment);
         const int failure = errno;
@@ -73,15 +77,15 @@ G_GNUC_NORETURN static void run_child(char *const *command, char *const *environ
 }
 
 struct workload *workload_create(char *const *command, char *const *environment,
-                                 const struct account *account, const struct signals *signals,
-                                 GError **error)
+                                 const int streams[3], const struct account *account,
+                                 const struct signals *signals, GError **error)
 {
     int ends[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     const int failure = errno;
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
-        run_child(command, environment, account, signals, ends[1]);
+        run_child(command, environment, streams, account, signals, ends[1]);
     if (pid < 0) {
         close(ends[0]);
         g_set_error(error, MEMLENS_ERROR, ERROR_COMMAND, "cannot start %s: %s", command[0],

@@ -15,10 +15,10 @@ struct workload {
     struct descendants *descendants;
 };
 
-// `account` is the user to run it as, or NULL.
+// `streams` is as in struct record_request. `account` is the user to run it as, or NULL.
 struct workload *workload_create(char *const *command, char *const *environment,
-                                 const struct account *account, const struct signals *signals,
-                                 GError **error);
+                                 const int streams[3], const struct account *account,
+                                 const struct signals *signals, GError **error);
 void workload_destroy(struct workload *workload);
 DEFINE_CLEANUP(workload)
 

@@ -32,7 +32,7 @@ struct events {
     const struct setup *setup;
     GArray *opened;
     GArray *rings;
-    GArray *owners; // Of int: for each ring, the descriptor that it is mapped through.
+    GArray *owners; // Of struct opened: for each ring, the event that it is mapped through.
     GArray *polls;  // For each ring, and one more.
     size_t page;
     uint64_t woke; // When events_wait() last returned.
@@ -155,14 +155,14 @@ static void unmap_rings(struct events *events)
 static int map_rings(struct events *events, size_t size)
 {
     for (guint i = 0; i < events->owners->len; i++) {
-        uint8_t *mapping = host_event_map(events->host, g_array_index(events->owners, int, i),
-                                          events->page + size);
+        const struct opened *owner = &g_array_index(events->owners, struct opened, i);
+        uint8_t *mapping = host_event_map(events->host, owner->fd, events->page + size);
         if (!mapping) {
             const int failure = errno;
             unmap_rings(events);
             return failure;
         }
-        const struct ring ring = {(void *)mapping, mapping + events->page, size};
+        const struct ring ring = {(void *)mapping, mapping + events->page, size, owner->cpu};
         g_array_append_val(events->rings, ring);
     }
     return 0;
@@ -208,7 +208,7 @@ static bool make_rings(struct events *events, GError **error)
         const struct opened *each = &g_array_index(events->opened, struct opened, i);
         if (writes_records(each->event) && !owner_of[each->cpu]) {
             owner_of[each->cpu] = each->fd + 1;
-            g_array_append_val(events->owners, each->fd);
+            g_array_append_vals(events->owners, each, 1);
             g_array_append_val(events->polls, ((struct pollfd){each->fd, POLLIN, 0}));
         }
     }
@@ -256,7 +256,7 @@ struct events *events_open(struct host *host, const struct setup *setup, const G
         .setup = setup,
         .opened = g_array_new(false, false, sizeof(struct opened)),
         .rings = g_array_new(false, false, sizeof(struct ring)),
-        .owners = g_array_new(false, false, sizeof(int)),
+        .owners = g_array_new(false, false, sizeof(struct opened)),
         .polls = g_array_new(false, false, sizeof(struct pollfd)),
         .page = (size_t)sysconf(_SC_PAGESIZE),
         .periods = period_control_create(host),

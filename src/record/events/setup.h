@@ -20,11 +20,13 @@ struct record_request {
     char *cgroup;
     char **command; // It may be NULL, unless the scope is SCOPE_COMMAND.
     char *run_as;   // The user to run the command as, or NULL.
+    int streams[3]; // The command's standard input, output and error. 0 for our own.
     char *output;
     uint64_t delay, duration; // In ns. 0 for none.
     uint64_t max_size;        // 0 for no limit.
     uint64_t cache_size;      // 0 for no cache.
     bool wait_all;            // Go on until all that the command started has ended too.
+    bool measures_elapsed;    // Of the command.
     bool compress;
     int pipe; // If it is not 0, the recording streams there, and `output` is not used.
     bool allocs;

@@ -81,3 +81,13 @@ void priority_restore(const struct priority *old)
     }
     setpriority(PRIO_PROCESS, 0, old->nice);
 }
+
+bool priority_is_real_time(void)
+{
+    return !is_ordinary(current_policy());
+}
+
+void priority_raise_above_recorder(void)
+{
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 2});
+}

@@ -22,3 +22,7 @@ void priority_lower_nice(void);
 // it cannot starve the machine, even in an endless loop. For one thread at a time.
 void priority_raise(struct priority *old);
 void priority_restore(const struct priority *old);
+bool priority_is_real_time(void);
+
+// For a thread that does nothing but sleep, and must wake at once even while the recorder works.
+void priority_raise_above_recorder(void);

@@ -9,6 +9,7 @@ struct ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     size_t size; // Of the data: a power of two.
+    int cpu;
 };
 
 // A round empties each ring once, up to where its head was when the round began.

@@ -8,12 +8,18 @@
 #include "views/diff/explanation.h"
 #include "views/diff/gate.h"
 #include "views/diff/quantity.h"
+#include "views/diff/timed_changes.h"
 #include "views/input.h"
 
 #include <math.h>
 
 #define MOVED_SHARE_MIN 0.05
 #define MEAN_SAMPLES_MIN 10
+#define SHOWN_SAMPLES_MIN 10
+#define KERNEL_DRIFT 0.05 // Of the cost of user code.
+// A change is minor if it is under this share of the total, or of the largest change.
+#define MINOR_OF_TOTAL 0.01
+#define MINOR_OF_LARGEST 0.1
 
 static void difference_clear(struct difference *difference)
 {
@@ -72,14 +78,35 @@ static struct estimate estimate_cpu_time(const struct comparison *comparison, si
     return (struct estimate){time / work, time * period / (work * work)};
 }
 
-static double sort_value(const struct judgement *judgement, enum row_order order)
+// `undecoded` chooses between CPU time and the cost, where rows are not of all time.
+static struct estimate estimate_row(const struct comparison *comparison, size_t run,
+                                    const struct tally *tally, bool undecoded)
 {
+    const struct estimate none = {0};
+    const struct estimate cost =
+        comparison->of_all_time || !undecoded ? estimate_of(comparison, run, tally) : none;
+    const struct estimate time = comparison->of_all_time || undecoded
+                                     ? estimate_cpu_time(comparison, run, &tally->sums)
+                                     : none;
+    return (struct estimate){cost.value + time.value, cost.variance + time.variance};
+}
+
+// Increases come first, then decreases, and then the rows without a change that matters.
+static int group_of(const struct difference *row)
+{
+    const int direction = row->is_minor ? 0 : judgement_direction(&row->judgement);
+    return direction > 0 ? 0 : direction < 0 ? 1 : 2;
+}
+
+static double sort_value(const struct difference *row, enum row_order order)
+{
+    const struct judgement *judgement = &row->judgement;
     const double *values = judgement->values;
     switch (order) {
     case ORDER_VERDICT:
     case ORDER_SIZE:
-        return judgement->verdict >= CHANGE_INCONCLUSIVE ? values[AFTER] + values[BEFORE]
-                                                         : fabs(judgement_difference(judgement));
+        return group_of(row) == 2 ? values[AFTER] + values[BEFORE]
+                                  : fabs(judgement_difference(judgement));
     case ORDER_DIFFERENCE:
         return judgement_difference(judgement);
     case ORDER_CHANGE:
@@ -96,14 +123,33 @@ static int compare_differences(const void *left, const void *right, void *contex
     const enum row_order order = *(const enum row_order *)context;
     int result = 0;
     if (order == ORDER_VERDICT)
-        result = ORDER(MIN(a->judgement.verdict, CHANGE_INCONCLUSIVE),
-                       MIN(b->judgement.verdict, CHANGE_INCONCLUSIVE));
+        result = ORDER(group_of(a), group_of(b));
     if (order == ORDER_SIZE)
-        result = ORDER(a->judgement.verdict >= CHANGE_INCONCLUSIVE,
-                       b->judgement.verdict >= CHANGE_INCONCLUSIVE);
+        result = ORDER(group_of(a) == 2, group_of(b) == 2);
     for (guint k = g_strv_length(a->match->labels); order == ORDER_NAME && !result && k--;)
         result = strcmp(a->match->labels[k], b->match->labels[k]);
-    return result ?: ORDER(sort_value(&b->judgement, order), sort_value(&a->judgement, order));
+    return result ?: ORDER(sort_value(b, order), sort_value(a, order));
+}
+
+static bool is_in_kernel(const struct comparison *comparison, guint row)
+{
+    const struct match *match = ((const struct difference *)comparison->rows->pdata[row])->match;
+    return match->cell->site.image->kernel && keys_in_function(match->input->keys);
+}
+
+// What the kernel does for a program depends on what else the machine is doing. From one run to the
+// next, the time in a TLB shootdown or in the page allocator can change tenfold.
+static void add_kernel_drift(const struct comparison *comparison, struct estimate *estimates)
+{
+    const size_t runs = comparison_run_count(comparison);
+    for (size_t run = 0; run < runs && !comparison->of_means; run++) {
+        double user = 0;
+        for (guint i = 0; i < comparison->rows->len; i++)
+            user += is_in_kernel(comparison, i) ? 0 : estimates[i * runs + run].value;
+        for (guint i = 0; i < comparison->rows->len; i++)
+            estimates[i * runs + run].drift =
+                is_in_kernel(comparison, i) ? pow(KERNEL_DRIFT * user, 2) : 0;
+    }
 }
 
 static void judge(struct comparison *comparison)
@@ -118,11 +164,10 @@ static void judge(struct comparison *comparison)
         const bool undecoded = of_cost && match->precision == PRECISION_UNDECODED;
         bool costly = undecoded;
         for (size_t run = 0; run < runs; run++)
-            costly |= estimate_of(comparison, run, &match->parts[run].tally).value > 0;
+            costly |= estimate_row(comparison, run, &match->parts[run].tally, false).value > 0;
         for (size_t run = 0; costly && run < runs; run++) {
             const struct estimate estimate =
-                undecoded ? estimate_cpu_time(comparison, run, &match->parts[run].tally.sums)
-                          : estimate_of(comparison, run, &match->parts[run].tally);
+                estimate_row(comparison, run, &match->parts[run].tally, undecoded);
             g_array_append_val(estimates, estimate);
             part_merge(&row->sides[comparison->runs[run].build], &match->parts[run]);
             part_merge(&comparison->total.sides[comparison->runs[run].build], &match->parts[run]);
@@ -133,24 +178,62 @@ static void judge(struct comparison *comparison)
     struct sums both = comparison->total.sides[BEFORE].tally.sums;
     sums_merge(&both, &comparison->total.sides[AFTER].tally.sums);
     comparison->of_cpu_time =
-        of_cost && profile_cpu_time(comparison->runs[0].profile, &both) > both.cost;
+        comparison->of_all_time ||
+        (of_cost && profile_cpu_time(comparison->runs[0].profile, &both) > both.cost);
     for (size_t run = 0; run < runs; run++) {
-        const struct tally *total = &comparison->runs[run].profile->total;
-        const struct estimate estimate = comparison->of_cpu_time
-                                             ? estimate_cpu_time(comparison, run, &total->sums)
-                                             : estimate_of(comparison, run, total);
+        const struct estimate estimate = estimate_row(
+            comparison, run, &comparison->runs[run].profile->total, comparison->of_cpu_time);
         g_array_append_val(estimates, estimate);
     }
+    add_kernel_drift(comparison, (void *)estimates->data);
     const struct comparison_request *request = &comparison->request;
-    const struct experiment experiment = {{request->runs[BEFORE], request->runs[AFTER]},
-                                          comparison->rows->len,
-                                          (const void *)estimates->data,
-                                          request->least_effect};
+    const struct experiment experiment = {request->design, comparison->rows->len,
+                                          (const void *)estimates->data, request->least_effect};
     g_autofree struct judgement *judgements = g_new(struct judgement, experiment.rows + 1);
-    comparison->deviation = statistics_judge(&experiment, judgements);
+    statistics_judge(&experiment, judgements);
+    comparison->deviation = judgements[experiment.rows].deviation;
+    for (size_t i = 0; !comparison->reliable && i <= experiment.rows; i++)
+        judgement_withdraw(&judgements[i]);
     for (size_t i = 0; i < experiment.rows; i++)
         ((struct difference *)comparison->rows->pdata[i])->judgement = judgements[i];
     comparison->total.judgement = judgements[experiment.rows];
+}
+
+static void mark_minor_rows(const struct comparison *comparison)
+{
+    double largest = 0;
+    for (guint i = 0; i < comparison->rows->len; i++) {
+        const struct judgement *row = &((struct difference *)comparison->rows->pdata[i])->judgement;
+        largest = fmax(largest, judgement_direction(row) * judgement_difference(row));
+    }
+    const double *totals = comparison->total.judgement.values;
+    const double least =
+        fmax(MINOR_OF_LARGEST * largest, MINOR_OF_TOTAL * fmin(totals[BEFORE], totals[AFTER]));
+    for (guint i = 0; i < comparison->rows->len; i++) {
+        struct difference *row = comparison->rows->pdata[i];
+        row->is_minor = judgement_direction(&row->judgement) &&
+                        fabs(judgement_difference(&row->judgement)) < least;
+    }
+}
+
+static bool is_slight(const struct comparison *comparison, const struct difference *row)
+{
+    const double *values = row->judgement.values, *totals = comparison->total.judgement.values;
+    return !judgement_direction(&row->judgement) &&
+           (values[BEFORE] + values[AFTER] < MINOR_OF_TOTAL * (totals[BEFORE] + totals[AFTER]) ||
+            row->sides[BEFORE].tally.sums.samples + row->sides[AFTER].tally.sums.samples <
+                SHOWN_SAMPLES_MIN);
+}
+
+static void cut_rows(struct comparison *comparison)
+{
+    GPtrArray *rows = comparison->rows;
+    guint kept = MIN(comparison->request.top ?: rows->len, rows->len);
+    while (comparison->request.hides_slight_rows && kept > 1 &&
+           is_slight(comparison, rows->pdata[kept - 1]))
+        kept--;
+    comparison->cut = kept < rows->len;
+    g_ptr_array_set_size(rows, (gint)kept);
 }
 
 // Inlining and renaming take cost from one row to another, and change no total.
@@ -160,13 +243,15 @@ static void note_moved_cost(struct comparison *comparison)
     double gained = 0, lost = 0;
     for (guint i = 0; i < comparison->rows->len; i++) {
         const struct judgement *row = &((struct difference *)comparison->rows->pdata[i])->judgement;
-        if (row->verdict <= CHANGE_ADDED)
+        if (judgement_direction(row) > 0)
             gained += judgement_difference(row);
-        else if (row->verdict <= CHANGE_REMOVED)
+        else if (judgement_direction(row) < 0)
             lost -= judgement_difference(row);
     }
     const double whole = fmin(total->values[BEFORE], total->values[AFTER]);
-    if (!comparison->of_means && total->verdict > CHANGE_ADDED &&
+    const bool is_plainly_better =
+        comparison_has_own_runs(comparison) && judgement_direction(total) < 0;
+    if (!comparison->of_means && total->verdict > CHANGE_ADDED && !is_plainly_better &&
         gained > MOVED_SHARE_MIN * whole && lost >= (1 - MOVED_SHARE_MIN) * gained)
         comparison->moved = g_strdup(
             "Other rows lost all that the regressed and added rows gained, so that cost may only "
@@ -200,30 +285,55 @@ static void add_notes(struct comparison *comparison)
             comparison->notes,
             "A run did %g units of work before and %g after. Figures are %s, for one unit.",
             request->work[BEFORE], request->work[AFTER], unit);
+    const struct design *design = &request->design;
+    const bool by_elapsed = comparison->elapsed.known;
+    const struct judgement *lead =
+        by_elapsed ? &comparison->elapsed.judgement : &comparison->total.judgement;
     g_autofree char *covered =
-        isnan(comparison->deviation)
-            ? g_strdup("sampling noise alone, since there is one run a side")
-            : g_strdup_printf("sampling noise, and variation of %.1f%% between runs",
-                              100 * comparison->deviation);
-    const double visible = comparison->total.judgement.visible;
+        design_hides_drift(design)
+            ? g_strdup("sampling noise, and the drift that a shared machine may have, since a side "
+                       "has only one run")
+            : g_strdup_printf("sampling noise%s variation of %.1f%% between %s%s",
+                              design->sequential ? "," : ", and", 100 * lead->deviation,
+                              design->paired ? "the runs of a pair" : "runs",
+                              design->sequential ? ", and the repeated looks at the result" : "");
     g_autofree char *seen =
-        isfinite(visible)
-            ? g_strdup_printf("A change in the total of under %.1f%% could well be missed",
-                              100 * fmax(visible, request->least_effect))
-            : g_strdup("No change in the total could have been seen");
-    sentences_add(comparison->notes, "Intervals cover %s. %s.", covered, seen);
-    if (profile_cpu_time(comparison->runs[0].profile,
-                         &comparison->total.sides[BEFORE].tally.sums) ||
-        profile_cpu_time(comparison->runs[0].profile, &comparison->total.sides[AFTER].tally.sums))
+        by_elapsed ? g_strdup("")
+        : isfinite(lead->visible)
+            ? g_strdup_printf(" A change in the total of under %.1f%% could well be missed.",
+                              100 * fmax(lead->visible, request->least_effect))
+            : g_strdup(" No change in the total could have been seen.");
+    sentences_add(comparison->notes, "Intervals cover %s.%s", covered, seen);
+    if (comparison->of_all_time)
+        sentences_add(
+            comparison->notes,
+            "The total and the rows are sampled CPU time, at memory accesses and elsewhere.");
+    else if (profile_cpu_time(comparison->runs[0].profile,
+                              &comparison->total.sides[BEFORE].tally.sums) ||
+             profile_cpu_time(comparison->runs[0].profile,
+                              &comparison->total.sides[AFTER].tally.sums))
         sentences_add(comparison->notes,
                       "Rows of code that could not be decoded compare CPU time. Other rows compare "
                       "Time at Access. The total adds up only the %s rows.",
                       comparison->of_cpu_time ? "CPU time" : "Time at Access");
 }
 
+// It tells why rows that changed have no miss rates.
+static void warn_of_few_timed_loads(const struct comparison *comparison)
+{
+    uint64_t counts[SIDES] = {0};
+    for (size_t run = 0; run < comparison_run_count(comparison); run++)
+        counts[comparison->runs[run].build] +=
+            profile_samples_read(profile_timed(comparison->runs[run].profile));
+    caveats_add_too_few_loads(MIN(counts[BEFORE], counts[AFTER]), comparison->warnings);
+}
+
 static void add_warnings(struct comparison *comparison, const GPtrArray *sessions)
 {
     const struct machine *first = &comparison->runs[0].recording->machine;
+    if (comparison_has_own_runs(comparison) && profile_timed(comparison->model) &&
+        (comparison->verdicts[CHANGE_REGRESSED] || comparison->verdicts[CHANGE_IMPROVED]))
+        warn_of_few_timed_loads(comparison);
     for (size_t run = 0; run < comparison_run_count(comparison); run++) {
         const struct view_input *each = &comparison->runs[run];
         const struct machine *machine = &each->recording->machine;
@@ -238,10 +348,18 @@ static void add_warnings(struct comparison *comparison, const GPtrArray *session
                 comparison->warnings,
                 "Only some recordings have timed loads, so no latencies or miss rates are "
                 "compared. Timing also disturbs the program a little: record all in the same way.");
+        // The many runs of one command would all say the same, and may each be short.
+        const bool by_side = comparison_has_own_runs(comparison);
+        const char *const *names = comparison->request.names;
+        if (by_side && run && g_str_equal(names[each[-1].build], names[each->build]))
+            continue;
         g_autoptr(GPtrArray) own = g_ptr_array_new_with_free_func(g_free);
-        caveats_add_warnings(sessions->pdata[run], each->profile, NULL, own);
+        caveats_add_faults(sessions->pdata[run], each->profile, NULL, own);
+        if (!by_side)
+            caveats_add_too_few_timed(each->profile, own);
         for (guint i = 0; i < own->len; i++)
-            sentences_add(comparison->warnings, "%s: %s", each->recording->path,
+            sentences_add(comparison->warnings, "%s: %s",
+                          by_side ? names[each->build] : each->recording->path,
                           (const char *)own->pdata[i]);
     }
 }
@@ -250,40 +368,39 @@ static struct comparison *comparison_create(struct view_input *runs,
                                             const struct comparison_request *request)
 {
     const struct profile *model = runs[0].profile;
-    for (size_t run = 1; run < request->runs[BEFORE] + request->runs[AFTER]; run++) {
+    for (size_t run = 1; run < design_run_count(&request->design); run++) {
         const struct profile *other = runs[run].profile;
         if ((profile_timed(model) && !profile_timed(other)) ||
             (profile_has_bursts(model) && !profile_has_bursts(other)))
             model = other;
     }
+    const bool of_all_time = request->of_all_time && model->traits.can_have & HAS_CPU_TIME;
     struct comparison *comparison = g_new(struct comparison, 1);
     *comparison = (struct comparison){
         .request = *request,
         .runs = runs,
         .model = model,
-        .matches = matches_create(runs, request->runs[BEFORE] + request->runs[AFTER]),
+        .matches = matches_create(runs, design_run_count(&request->design), of_all_time),
         .rows = g_ptr_array_new_with_free_func(difference_destroy),
         .of_means = model->traits.breaks_totals,
+        .of_all_time = of_all_time,
         .notes = g_ptr_array_new_with_free_func(g_free),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
+    comparison->reliable = comparison_is_reliable(comparison);
     judge(comparison);
-    const bool reliable = comparison_is_reliable(comparison);
-    if (!reliable)
-        comparison->total.judgement.verdict = CHANGE_INCONCLUSIVE;
+    timed_changes_judge(comparison);
     explanation_compute(comparison, &comparison->total);
-    for (guint i = 0; i < comparison->rows->len; i++) {
-        struct judgement *row = &((struct difference *)comparison->rows->pdata[i])->judgement;
-        row->verdict = reliable ? row->verdict : CHANGE_INCONCLUSIVE;
-        comparison->verdicts[row->verdict]++;
-    }
+    for (guint i = 0; i < comparison->rows->len; i++)
+        comparison
+            ->verdicts[((struct difference *)comparison->rows->pdata[i])->judgement.verdict]++;
+    mark_minor_rows(comparison);
     note_moved_cost(comparison);
-    cross_checks_judge(comparison, reliable);
-    gate_decide(comparison, reliable);
+    cross_checks_judge(comparison);
+    gate_decide(comparison);
+    comparison->progress = gate_progress(comparison);
     g_ptr_array_sort_with_data(comparison->rows, compare_differences, &comparison->request.order);
-    comparison->cut = request->top && comparison->rows->len > request->top;
-    if (comparison->cut)
-        g_ptr_array_set_size(comparison->rows, (gint)request->top);
+    cut_rows(comparison);
     for (guint i = 0; i < comparison->rows->len; i++)
         explanation_compute(comparison, comparison->rows->pdata[i]);
     add_notes(comparison);
@@ -307,7 +424,7 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
             return NULL;
         }
         for (guint run = 0; runs && run < sessions->len; run++) {
-            runs[run].build = run < request->runs[BEFORE] ? BEFORE : AFTER;
+            runs[run].build = run < request->design.runs[BEFORE] ? BEFORE : AFTER;
             if (i == 0 && request->quantity.measure &&
                 !quantity_check(request->quantity, runs[run].profile, error))
                 return NULL;

@@ -6,7 +6,9 @@
 
 #include <math.h>
 
-#define COUNTED_STEP_NS 1e6 // The kernel's own count is no more exact than about this.
+#define MEASURED_NOISE 0.005  // No two runs agree better in their time, except by chance.
+#define SPOILT_SHARE_MAX 0.05 // Of the runs of `memlens compare`.
+#define NEARLY_ALL 0.8 // Of the CPU time. With --user or --kernel, less of it may be sampled.
 #define CONTROL_SAMPLES_MIN 100
 #define CHANGED_SHARE_MIN 0.01
 #define IMAGES_NAMED_MAX 3
@@ -23,25 +25,49 @@ static struct cross_check judge(const struct comparison *comparison, struct esti
     for (size_t run = 0; run < comparison_run_count(comparison); run++) {
         const double work = request->work[comparison->runs[run].build];
         estimates[run] =
-            (struct estimate){estimates[run].value / work, estimates[run].variance / (work * work)};
+            (struct estimate){estimates[run].value / work, estimates[run].variance / (work * work),
+                              estimates[run].drift / (work * work)};
     }
     struct cross_check check = {.known = true};
-    statistics_judge(
-        &(struct experiment){
-            {request->runs[BEFORE], request->runs[AFTER]}, 0, estimates, request->least_effect},
-        &check.judgement);
+    statistics_judge(&(struct experiment){request->design, 0, estimates, request->least_effect},
+                     &check.judgement);
     if (!reliable)
-        check.judgement.verdict = CHANGE_INCONCLUSIVE;
+        judgement_withdraw(&check.judgement);
     return check;
+}
+
+static struct estimate measured_time(double time)
+{
+    return (struct estimate){time, pow(MEASURED_NOISE * time, 2)};
+}
+
+// A single run may have waited for a CPU or a disk for any time, so it gets no verdict.
+static struct estimate elapsed_time(double time)
+{
+    struct estimate estimate = measured_time(time);
+    estimate.drift = time * time;
+    return estimate;
+}
+
+static void judge_elapsed(struct comparison *comparison)
+{
+    g_autofree struct estimate *estimates =
+        g_new0(struct estimate, comparison_run_count(comparison));
+    struct estimate *next = estimates;
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        for (size_t run = 0; run < comparison->request.design.runs[side]; run++)
+            *next++ = elapsed_time(
+                (double)g_array_index(comparison->request.elapsed[side], uint64_t, run));
+    }
+    comparison->elapsed = judge(comparison, estimates, true);
 }
 
 // The recorder's count is of the whole recording, so it does not hold for a part.
 static struct estimate counted_time(const struct view_input *run)
 {
     const struct filter *filter = run->filter;
-    const double time =
-        filter_fields(filter) || filter->regions ? 0 : (double)recording_cpu_time(run->recording);
-    return (struct estimate){time, time * COUNTED_STEP_NS};
+    return measured_time(
+        filter_fields(filter) || filter->regions ? 0 : (double)recording_cpu_time(run->recording));
 }
 
 static struct estimate sampled_time(const struct view_input *run)
@@ -54,7 +80,7 @@ static struct estimate sampled_time(const struct view_input *run)
 }
 
 // All runs must have it from the same source.
-static void judge_cpu_time(struct comparison *comparison, bool reliable)
+static void judge_cpu_time(struct comparison *comparison)
 {
     static struct estimate (*const sources[])(const struct view_input *) = {counted_time,
                                                                             sampled_time};
@@ -64,8 +90,15 @@ static void judge_cpu_time(struct comparison *comparison, bool reliable)
         size_t run = 0;
         while (run < count && (estimates[run] = sources[i](&comparison->runs[run])).value > 0)
             run++;
-        if (run == count)
-            comparison->cpu_time = judge(comparison, estimates, reliable);
+        // Lost samples do not spoil the count of a run that is known to have been whole.
+        const bool is_whole = sources[i] == counted_time && comparison_has_own_runs(comparison);
+        if (run < count)
+            continue;
+        comparison->cpu_time = judge(comparison, estimates, comparison->reliable || is_whole);
+        comparison->total_repeats_cpu_time =
+            is_whole && comparison->of_all_time && !filter_picks_code(comparison->runs->filter) &&
+            comparison->total.judgement.values[BEFORE] >
+                NEARLY_ALL * comparison->cpu_time.judgement.values[BEFORE];
     }
 }
 
@@ -117,7 +150,7 @@ static int costlier_first(const void *left, const void *right)
     return ORDER(b->cost, a->cost);
 }
 
-static void judge_control(struct comparison *comparison, bool reliable)
+static void judge_control(struct comparison *comparison)
 {
     const size_t count = comparison_run_count(comparison);
     g_autoptr(GPtrArray) builds = list_builds(comparison);
@@ -149,23 +182,26 @@ static void judge_control(struct comparison *comparison, bool reliable)
                               wide_value(sums[run].squares) +
                                   time * time / MAX(sums[run].samples - sums[run].costly, 1)};
     }
-    comparison->control = judge(comparison, estimates, reliable);
+    comparison->control = judge(comparison, estimates, comparison->reliable);
     comparison->control_images = g_strdup(names->str);
 }
 
-void cross_checks_judge(struct comparison *comparison, bool reliable)
+void cross_checks_judge(struct comparison *comparison)
 {
-    judge_cpu_time(comparison, reliable);
+    if (comparison_has_own_runs(comparison))
+        judge_elapsed(comparison);
+    judge_cpu_time(comparison);
     if (!comparison->of_means)
-        judge_control(comparison, reliable);
+        judge_control(comparison);
     const struct judgement *control = &comparison->control.judgement;
-    if (comparison->control.known &&
-        (control->verdict == CHANGE_REGRESSED || control->verdict == CHANGE_IMPROVED))
+    // Runs in pairs have ruled out the machine as the cause.
+    if (comparison->control.known && judgement_direction(control) &&
+        !comparison->request.design.paired)
         sentences_add(
             comparison->warnings,
             "Code that is the same on both sides (%s) changed by %+.0f%% too. Unless the "
             "new build gives it other work to do, the runs differ in more than the build. "
-            "Record several runs of each side, in turn.",
+            "memlens compare tells which, by running both in turn.",
             comparison->control_images, 100 * control->change);
 }
 
@@ -226,9 +262,44 @@ static bool decoding_is_even(const struct view_input *runs, size_t count, GPtrAr
     return even;
 }
 
+// NULL if its samples are whole. A short run of `memlens compare` may well have none.
+static const char *why_spoilt(const struct comparison *comparison, const struct view_input *run)
+{
+    const struct recording *recording = run->recording;
+    const double lost = (double)recording->lost;
+    return lost > LOST_MAX * ((double)recording->samples + lost)
+               ? "over 1% of its samples were lost"
+           : recording_was_throttled(recording)
+               ? "it was throttled for over 1% of its samples or time"
+           : !recording->complete ? "it is incomplete"
+           : !run->profile->outcomes[OUTCOME_USED] && !comparison_has_own_runs(comparison)
+               ? "it has no samples to compare"
+               : NULL;
+}
+
+static bool samples_are_whole(const struct comparison *comparison)
+{
+    const size_t count = comparison_run_count(comparison);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    size_t spoilt = 0;
+    for (size_t run = 0; run < count; run++) {
+        const char *why = why_spoilt(comparison, &comparison->runs[run]);
+        g_autofree char *name = comparison_run_name(comparison, run);
+        if (why && (!spoilt++ || !comparison_has_own_runs(comparison)))
+            sentences_add(warnings, "%s: %s, so every verdict %sis inconclusive.", name, why,
+                          comparison_has_own_runs(comparison) ? "on samples " : "");
+    }
+    if ((double)spoilt <=
+        (comparison_has_own_runs(comparison) ? SPOILT_SHARE_MAX * (double)count : 0))
+        return true;
+    sentences_add_all(comparison->warnings, warnings);
+    return false;
+}
+
 bool comparison_is_reliable(const struct comparison *comparison)
 {
     bool reliable =
+        comparison->of_all_time ||
         decoding_is_even(comparison->runs, comparison_run_count(comparison), comparison->warnings);
     const double erased = tlb_census_erased(comparison->runs[0].profile, NULL);
     for (size_t run = 0; run < comparison_run_count(comparison); run++) {
@@ -240,20 +311,6 @@ bool comparison_is_reliable(const struct comparison *comparison)
                 "The kernel erased the TLB fields of more samples in one recording than in "
                 "another. Their costs differ by that alone, so every verdict is inconclusive.");
         }
-        const struct recording *recording = comparison->runs[run].recording;
-        const double samples = (double)recording->samples;
-        const bool lost = (double)recording->lost > LOST_MAX * (samples + (double)recording->lost);
-        const bool throttled = recording_was_throttled(recording);
-        if (lost || throttled || !recording->complete ||
-            !comparison->runs[run].profile->outcomes[OUTCOME_USED]) {
-            reliable = false;
-            sentences_add(comparison->warnings, "%s: %s, so every verdict is inconclusive.",
-                          comparison->runs[run].recording->path,
-                          lost        ? "over 1% of its samples were lost"
-                          : throttled ? "it was throttled for over 1% of its samples or time"
-                          : !recording->complete ? "it is incomplete"
-                                                 : "it has no samples to compare");
-        }
     }
-    return reliable;
+    return samples_are_whole(comparison) && reliable;
 }

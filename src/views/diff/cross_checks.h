@@ -7,5 +7,5 @@
 // False, with a warning, if the recordings lack samples or were not measured alike.
 bool comparison_is_reliable(const struct comparison *comparison);
 
-// Fills in `cpu_time` and `control`, once the total is judged, and warns if the control moved.
-void cross_checks_judge(struct comparison *comparison, bool reliable);
+// Fills in `elapsed`, `cpu_time` and `control`, and warns if the control moved.
+void cross_checks_judge(struct comparison *comparison);

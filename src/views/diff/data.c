@@ -18,12 +18,12 @@ static json_t *json_of_judgement(const struct judgement *judgement, bool trips)
 {
     json_t *object = json_of_sides(judgement->values);
     json_object_update_new(
-        object,
-        json_pack("{so so ss sb}", "change", json_finite(judgement->change), "interval",
-                  isnan(judgement->low) ? json_null()
-                                        : json_pack("[oo]", json_finite(judgement->low),
-                                                    json_finite(judgement->high)),
-                  "verdict", change_verdict_names[judgement->verdict], "trips_gate", trips));
+        object, json_pack("{so so ss ss? sb}", "change", json_finite(judgement->change), "interval",
+                          isnan(judgement->low) ? json_null()
+                                                : json_pack("[oo]", json_finite(judgement->low),
+                                                            json_finite(judgement->high)),
+                          "verdict", change_verdict_names[judgement->verdict], "reason",
+                          inconclusive_reasons[judgement->reason].key, "trips_gate", trips));
     return object;
 }
 
@@ -31,6 +31,9 @@ static json_t *json_of_cross_check(const struct cross_check *check)
 {
     return check->known ? json_of_judgement(&check->judgement, check->trips) : json_null();
 }
+
+static const char *const timed_figure_names[TIMED_FIGURES] = {"miss_rate", "miss_latency",
+                                                              "page_walk"};
 
 // The columns that tell how certain each side's miss rate is.
 static const char *const interval_columns[] = {"miss_rate_low", "miss_rate_high", "bursts"};
@@ -60,8 +63,17 @@ static json_t *json_of_difference(const struct comparison *comparison,
                           json_finite(difference->latency_change), "samples",
                           json_of_sides(samples), "p50", json_of_sides(difference->p50), "p99",
                           json_of_sides(difference->p99), "level_shift", level, "levels", levels));
+    if (comparison->of_all_time) {
+        fields_set(object, "access_change", json_finite(difference->access_change));
+        fields_set(object, "other_work_change", json_finite(difference->other_work_change));
+    }
     if (!profile_timed(comparison->model))
         return object;
+    json_t *timed = json_object();
+    for (enum timed_figure figure = 0; figure < TIMED_FIGURES; figure++)
+        fields_set(timed, timed_figure_names[figure],
+                   json_of_cross_check(&difference->timed[figure]));
+    fields_set(object, "timed", timed);
     fields_set(object, "miss_rate", json_of_sides(difference->miss_rates));
     for (size_t i = 0; i < G_N_ELEMENTS(interval_columns); i++) {
         const struct column column = column_named(interval_columns[i]);
@@ -76,6 +88,15 @@ static json_t *json_of_difference(const struct comparison *comparison,
     return object;
 }
 
+static json_t *json_of_runs(const struct comparison_request *request)
+{
+    const struct design *design = &request->design;
+    return json_pack("{so so sb sb s{so so}}", "before", json_count(design->runs[BEFORE]), "after",
+                     json_count(design->runs[AFTER]), "paired", design->paired, "sequential",
+                     design->sequential, "names", "before", text_to_json(request->names[BEFORE]),
+                     "after", text_to_json(request->names[AFTER]));
+}
+
 static json_t *json_of_comparison(const void *result)
 {
     const struct comparison *comparison = result;
@@ -85,7 +106,7 @@ static json_t *json_of_comparison(const void *result)
     json_t *rows = json_array(), *files[SIDES] = {json_array(), json_array()};
     for (guint i = 0; i < comparison->rows->len; i++)
         json_array_append_new(rows, json_of_difference(comparison, comparison->rows->pdata[i]));
-    for (size_t run = 0; run < count; run++)
+    for (size_t run = 0; run < count && !request->has_temporary_files; run++)
         json_array_append_new(files[comparison->runs[run].build],
                               text_to_json(comparison->runs[run].recording->path));
     json_t *timed = profile_timed(comparison->model) ? json_array() : NULL;
@@ -96,8 +117,8 @@ static json_t *json_of_comparison(const void *result)
     json_array_extend(notes, warnings);
     g_autofree char *quantity = request->quantity.measure ? column_name(request->quantity) : NULL;
     return json_pack(
-        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so}}", "schema",
-        JSON_SCHEMA, "backend", comparison->runs[0].backend->name, "pmu",
+        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so} so so}",
+        "schema", JSON_SCHEMA, "backend", comparison->runs[0].backend->name, "pmu",
         text_to_json(profile_event(comparison->runs[0].profile)->pmu), "synthetic",
         view_inputs_are_synthetic(comparison->runs, count), "files", "before", files[BEFORE],
         "after", files[AFTER], "compares",
@@ -112,10 +133,12 @@ static json_t *json_of_comparison(const void *result)
         json_of_cross_check(&comparison->cpu_time), "control",
         json_of_cross_check(&comparison->control), "moved", comparison->moved != NULL,
         "gate_reason", text_to_json(comparison->gate_reason), "basis", "before",
-        json_of_basis(comparison->runs, request->runs[BEFORE], comparison_column(comparison)),
+        json_of_basis(comparison->runs, request->design.runs[BEFORE],
+                      comparison_column(comparison)),
         "after",
-        json_of_basis(comparison->runs + request->runs[BEFORE], request->runs[AFTER],
-                      comparison_column(comparison)));
+        json_of_basis(comparison->runs + request->design.runs[BEFORE], request->design.runs[AFTER],
+                      comparison_column(comparison)),
+        "elapsed", json_of_cross_check(&comparison->elapsed), "runs", json_of_runs(request));
 }
 
 static void add_side_columns(struct table *table, const char *name, const char *format)

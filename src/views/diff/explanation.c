@@ -1,10 +1,14 @@
 #include "views/diff/explanation.h"
 
+#include "render/style.h"
+
 #include <math.h>
 
 // A level is mentioned if its share moved by this much, or it has twice this share and its cost
 // moved.
 #define NOTABLE_CHANGE 0.05
+#define RARE_MISSES 0.005 // Below this miss rate, their latency is of no matter.
+#define MOST (2.0 / 3)    // Of a change, for one cause to be named alone.
 
 static void compare_levels(struct difference *difference)
 {
@@ -25,19 +29,99 @@ static void compare_levels(struct difference *difference)
     }
 }
 
-// Names the count of misses, their latency or both: each that explains over a third of the change.
-static const char *cause_of(const struct difference *difference)
+static const char *const walk_causes[] = {"more time in page walks", "less time in page walks"};
+
+// Of a side's sum over its runs, for one run and one unit of work.
+static double per_run(const struct comparison *comparison, enum side side, double sum)
+{
+    return sum / comparison->request.work[side] / (double)comparison->request.design.runs[side];
+}
+
+// Names page walks if they explain most of the change. Otherwise the count of misses, their latency
+// or both: each that explains over a third of it.
+static const char *sampled_cause(const struct comparison *comparison,
+                                 const struct difference *difference)
 {
     const enum change_verdict verdict = difference->judgement.verdict;
+    double refills[SIDES];
+    for (enum side side = BEFORE; side < SIDES; side++)
+        refills[side] = per_run(
+            comparison, side,
+            wide_value(difference->sides[side].tally.metrics[METRIC_TLB_REFILL].weighted_sum));
     const double count = log1p(difference->count_change),
                  latency = log1p(difference->latency_change);
     const double by_count = count / (count + latency);
     if ((verdict != CHANGE_REGRESSED && verdict != CHANGE_IMPROVED) || isnan(by_count))
         return NULL;
+    if ((refills[AFTER] - refills[BEFORE]) / judgement_difference(&difference->judgement) > MOST)
+        return walk_causes[verdict == CHANGE_IMPROVED];
     static const char *const causes[2][3] = {
         {"slower misses", "more and slower misses", "more misses"},
         {"faster misses", "fewer and faster misses", "fewer misses"}};
-    return causes[verdict == CHANGE_IMPROVED][(by_count > 1.0 / 3) + (by_count > 2.0 / 3)];
+    return causes[verdict == CHANGE_IMPROVED][(by_count > 1 - MOST) + (by_count > MOST)];
+}
+
+// Of the figures of timed loads that changed as the row did, the one that moved a load's mean
+// latency most. NULL if none did. Page walks come and go with misses, so they must explain most.
+static const char *timed_cause(const struct difference *difference, int direction)
+{
+    static const char *const misses[] = {"more misses", "fewer misses"}, *const latencies[] = {
+                                                                             "slower misses",
+                                                                             "faster misses"};
+    const struct cross_check *timed = difference->timed;
+    const double *rates = timed[TIMED_MISS_RATE].judgement.values;
+    const struct {
+        const char *const *causes;
+        double ns; // By how much a load's latency moves with it.
+    } effects[TIMED_FIGURES] = {
+        [TIMED_MISS_RATE] = {misses, fmax(difference->p50[BEFORE], difference->p50[AFTER])},
+        [TIMED_MISS_LATENCY] = {latencies, fmin(rates[BEFORE], rates[AFTER])},
+        [TIMED_PAGE_WALK] = {walk_causes, (1 - MOST) / MOST},
+    };
+    const char *cause = NULL;
+    double most = 0;
+    for (enum timed_figure figure = 0; figure < TIMED_FIGURES; figure++) {
+        const struct judgement *judgement = &timed[figure].judgement;
+        const double effect = effects[figure].ns * fabs(judgement_difference(judgement));
+        if (timed[figure].known && judgement_direction(judgement) == direction && effect > most) {
+            most = effect;
+            cause = effects[figure].causes[direction < 0];
+        }
+    }
+    return cause;
+}
+
+static const char *cause_of(const struct comparison *comparison,
+                            const struct difference *difference)
+{
+    const int direction = judgement_direction(&difference->judgement);
+    if (!direction || comparison->model->traits.samples_operations)
+        return sampled_cause(comparison, difference);
+    // Each is NAN, and fails every test, unless the row is of all time.
+    const double whole = judgement_difference(&difference->judgement),
+                 access = difference->access_change / whole,
+                 other = difference->other_work_change / whole;
+    if (other > MOST)
+        return "other work";
+    return timed_cause(difference, direction)
+               ?: access > MOST       ? "memory accesses"
+              : access + other > MOST ? "memory accesses and other work"
+                                      : NULL;
+}
+
+static void split_time(const struct comparison *comparison, struct difference *difference)
+{
+    double access[SIDES], other[SIDES];
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        const struct part *part = &difference->sides[side];
+        access[side] = per_run(comparison, side, (double)part->tally.sums.cost);
+        other[side] = per_run(comparison, side, (double)part->other_work);
+    }
+    // Code that could not be decoded has neither.
+    const bool known = comparison->of_all_time &&
+                       access[BEFORE] + access[AFTER] + other[BEFORE] + other[AFTER] > 0;
+    difference->access_change = known ? access[AFTER] - access[BEFORE] : NAN;
+    difference->other_work_change = known ? other[AFTER] - other[BEFORE] : NAN;
 }
 
 void explanation_compute(const struct comparison *comparison, struct difference *difference)
@@ -49,8 +133,7 @@ void explanation_compute(const struct comparison *comparison, struct difference 
         const bool known = model->traits.samples_operations &&
                            !comparison->request.quantity.measure && tally->sums.costly_weight;
         counts[side] = known && !comparison->of_means
-                           ? (double)tally->sums.costly_weight / comparison->request.work[side] /
-                                 (double)comparison->request.runs[side]
+                           ? per_run(comparison, side, (double)tally->sums.costly_weight)
                            : NAN;
         means[side] =
             known ? wide_value(tally->sums.weighted_cost) / (double)tally->sums.costly_weight : NAN;
@@ -62,7 +145,8 @@ void explanation_compute(const struct comparison *comparison, struct difference 
     difference->count_change = counts[AFTER] / counts[BEFORE] - 1;
     difference->latency_change = means[AFTER] / means[BEFORE] - 1;
     compare_levels(difference);
-    difference->cause = cause_of(difference);
+    split_time(comparison, difference);
+    difference->cause = cause_of(comparison, difference);
 }
 
 char *change_describe(double change)
@@ -74,12 +158,59 @@ char *change_describe(double change)
     return g_strdup_printf("%+.*f%%", fabs(change) < 0.0995 ? 1 : 0, 100 * change);
 }
 
-static void add_pair(GString *text, const char *name, const double values[SIDES], const char *unit,
-                     double scale)
+char *change_describe_interval(const struct judgement *judgement)
 {
-    if (!isnan(values[BEFORE] + values[AFTER]))
-        g_string_append_printf(text, "%s%s %.0f%s to %.0f%s", text->len ? "; " : "", name,
-                               scale * values[BEFORE], unit, scale * values[AFTER], unit);
+    if (isnan(judgement->low))
+        return g_strdup("-");
+    g_autofree char *low = change_describe(judgement->low);
+    if (isinf(judgement->high))
+        return judgement->low <= -1
+                   ? g_strdup(judgement->largest_noise == REASON_FEW_SAMPLES ? "too few samples"
+                                                                             : "too few runs")
+                   : g_strconcat(low, " or more", NULL);
+    g_autofree char *high = change_describe(judgement->high);
+    return g_strconcat(low, " to ", high, NULL);
+}
+
+char *change_describe_with_interval(const struct judgement *judgement)
+{
+    g_autofree char *change = change_describe(judgement->change),
+                    *interval = change_describe_interval(judgement);
+    return g_strdup_printf("%s (%s)", change, interval);
+}
+
+static char *change_describe_time(double ns)
+{
+    g_autofree char *size = style_duration(fabs(ns));
+    return g_strconcat(ns < 0 ? "-" : "+", size, NULL);
+}
+
+// `check` may be NULL.
+static void add_pair(GString *text, const char *name, const double values[SIDES], const char *unit,
+                     double scale, const struct cross_check *check)
+{
+    if (isnan(values[BEFORE] + values[AFTER]))
+        return;
+    g_string_append_printf(text, "%s%s %.0f%s to %.0f%s", text->len ? "; " : "", name,
+                           scale * values[BEFORE], unit, scale * values[AFTER], unit);
+    if (check && check->known)
+        g_string_append_printf(text, " (%s)", change_verdict_names[check->judgement.verdict]);
+}
+
+static void add_timed_loads(GString *text, const struct difference *difference)
+{
+    const struct cross_check *latency = &difference->timed[TIMED_MISS_LATENCY],
+                             *walk = &difference->timed[TIMED_PAGE_WALK];
+    add_pair(text, "miss rate", difference->miss_rates, "%", 100,
+             &difference->timed[TIMED_MISS_RATE]);
+    if (walk->known && judgement_direction(&walk->judgement))
+        add_pair(text, "page walk", walk->judgement.values, " ns", 1, walk);
+    if (fmin(difference->miss_rates[BEFORE], difference->miss_rates[AFTER]) < RARE_MISSES)
+        return;
+    if (latency->known && judgement_direction(&latency->judgement))
+        add_pair(text, "mean miss", latency->judgement.values, " ns", 1, latency);
+    add_pair(text, "miss p50", difference->p50, " ns", 1, NULL);
+    add_pair(text, "p99", difference->p99, " ns", 1, NULL);
 }
 
 // A median would mislead here: it jumps from one level's latency to another's as their shares
@@ -115,10 +246,13 @@ char *explanation_describe(const struct comparison *comparison, const struct dif
     for (unsigned level = 0; text->len && level < LEVEL_UNKNOWN; level++)
         add_level(text, (enum level)level, &difference->levels[level],
                   traits_latency_unit(&comparison->model->traits));
-    if (profile_timed(comparison->model)) {
-        add_pair(text, "miss rate", difference->miss_rates, "%", 100);
-        add_pair(text, "miss p50", difference->p50, " ns", 1);
-        add_pair(text, "p99", difference->p99, " ns", 1);
+    if (difference->cause && !isnan(difference->access_change)) {
+        g_autofree char *access = change_describe_time(difference->access_change),
+                        *other = change_describe_time(difference->other_work_change);
+        g_string_append_printf(text, ": %s at instructions that use memory, and %s at others",
+                               access, other);
     }
+    if (profile_timed(comparison->model))
+        add_timed_loads(text, difference);
     return g_string_free(text, !text->len);
 }

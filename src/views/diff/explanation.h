@@ -1,4 +1,5 @@
-// Why a row changed: in how many misses it has, in what each costs, or in where they are served.
+// Why a row changed: in how many misses it has, in what each costs, in where they are served,
+// in its page walks, or in work that uses no memory.
 #pragma once
 
 #include "views/diff/results.h"
@@ -12,3 +13,9 @@ char *explanation_describe(const struct comparison *comparison,
 
 // Such as "+12%", or "363 times" for a large one.
 char *change_describe(double change);
+
+// Such as "+8.1% to +16%".
+char *change_describe_interval(const struct judgement *judgement);
+
+// Such as "+12% (+8.1% to +16%)".
+char *change_describe_with_interval(const struct judgement *judgement);

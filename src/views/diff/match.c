@@ -19,6 +19,8 @@ struct matcher {
     struct intern_table *plain_values; // By run, key and struct key_value: a struct plain_value.
     struct intern_table *rows;         // By the identities of all keys: an index in `matches`.
     GPtrArray *matches;
+    struct intern_table *functions; // Likewise, but without lines and addresses.
+    bool of_all_time;
 };
 
 // A value of a key that is not of code. Its strings are interned.
@@ -44,11 +46,16 @@ void part_add_cell(struct part *part, const struct cell *cell)
     tally_add_cell(&part->tally, cell);
     part->levels[cell->level] += cell->tally.sums.costly_weight;
     part->level_costs[cell->level] += wide_value(cell->tally.sums.weighted_cost);
+    // Other work is the only CPU time that was decoded, and has no operation.
+    if (cell->precision != PRECISION_UNDECODED && cell->op == OP_UNKNOWN &&
+        !cell->tally.sums.costly)
+        part->other_work += cell->tally.sums.cpu_time;
 }
 
 void part_merge(struct part *into, const struct part *from)
 {
     tally_merge(&into->tally, &from->tally);
+    into->other_work += from->other_work;
     for (unsigned level = 0; level < LEVEL_COUNT; level++) {
         into->levels[level] += from->levels[level];
         into->level_costs[level] += from->level_costs[level];
@@ -149,8 +156,9 @@ static void describe(const struct matcher *matcher, struct match *match, size_t 
                      : describe_plain(plain_value_of(matcher, run, k, match->cell), match->fields);
     }
     const enum precision precision = match->cell->precision;
-    match->precision =
-        precision != PRECISION_LIKELY || keys_read_lines(keys) ? precision : PRECISION_FUNCTION;
+    const bool is_marked =
+        precision == PRECISION_LIKELY ? keys_read_lines(keys) : !matcher->of_all_time;
+    match->precision = is_marked ? precision : PRECISION_FUNCTION;
     fields_set_text(match->fields, "attribution", precision_mark(match->precision));
 }
 
@@ -162,12 +170,21 @@ static void put_identity(uint64_t words[IDENTITY_WORDS], const struct identity *
     words[3] = (uint64_t)identity->offset;
 }
 
+// `words` are those of a row. It clears their offsets.
+static uint32_t function_of(const struct matcher *matcher, uint64_t *words)
+{
+    for (unsigned k = 0; k < matcher->keys->count; k++)
+        words[1 + k * IDENTITY_WORDS + 2] = words[1 + k * IDENTITY_WORDS + 3] = 0;
+    return intern_table_add(matcher->functions, words);
+}
+
 static struct match *match_for(struct matcher *matcher, size_t run, const struct cell *cell)
 {
     const struct keys *keys = matcher->keys;
     // CPU time is never added to Time at Access. After that word, each key has a place, and so has
     // the innermost line.
-    uint64_t words[1 + (KEYS_MAX + 1) * IDENTITY_WORDS] = {cell->precision == PRECISION_UNDECODED};
+    uint64_t words[1 + (KEYS_MAX + 1) * IDENTITY_WORDS] = {cell->precision == PRECISION_UNDECODED &&
+                                                           !matcher->of_all_time};
     for (unsigned k = 0; k < keys->count; k++) {
         uint64_t *place = &words[1 + k * IDENTITY_WORDS];
         const struct identity *identity = identity_in(matcher, matcher->identities[k], run, cell);
@@ -184,9 +201,15 @@ static struct match *match_for(struct matcher *matcher, size_t run, const struct
         struct match *match = g_malloc0(sizeof *match + matcher->count * sizeof *match->parts);
         match->count = matcher->count;
         match->fields = json_object();
+        match->function = function_of(matcher, words);
         g_ptr_array_add(matcher->matches, match);
     }
     return matcher->matches->pdata[index];
+}
+
+static uint64_t time_in(const struct matcher *matcher, const struct cell *cell)
+{
+    return cell->tally.sums.cost + (matcher->of_all_time ? cell->tally.sums.cpu_time : 0);
 }
 
 static void add_run(struct matcher *matcher, size_t run)
@@ -200,7 +223,7 @@ static void add_run(struct matcher *matcher, size_t run)
             continue;
         struct match *match = match_for(matcher, run, cell);
         part_add_cell(&match->parts[run], cell);
-        if (match->input != input || cell->tally.sums.cost > match->cell->tally.sums.cost)
+        if (match->input != input || time_in(matcher, cell) > time_in(matcher, match->cell))
             match->cell = cell;
         match->input = input;
     }
@@ -237,20 +260,23 @@ static void set_labels_apart(const struct matcher *matcher)
     }
 }
 
-GPtrArray *matches_create(const struct view_input *runs, size_t count)
+GPtrArray *matches_create(const struct view_input *runs, size_t count, bool of_all_time)
 {
     g_autoptr(GStringChunk) strings = g_string_chunk_new(1 << 16);
     const struct keys *keys = runs[0].keys;
     g_autoptr(intern_table_t) plain_values =
         intern_table_create_with_values(4, sizeof(struct plain_value));
     g_autoptr(intern_table_t) rows = intern_table_create(1 + (keys->count + 1) * IDENTITY_WORDS);
+    g_autoptr(intern_table_t) functions = intern_table_create(1 + keys->count * IDENTITY_WORDS);
     struct matcher matcher = {runs,
                               count,
                               keys,
                               .strings = strings,
                               plain_values,
                               rows,
-                              g_ptr_array_new_with_free_func(match_destroy)};
+                              g_ptr_array_new_with_free_func(match_destroy),
+                              functions,
+                              of_all_time};
     for (size_t run = 0; keys_read_accesses(keys) && run < count; run++)
         cells_expect_accesses(runs[run].catalog->resolver, runs[run].profile);
     for (unsigned k = 0; k < keys->count; k++) {

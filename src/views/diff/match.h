@@ -8,6 +8,7 @@ struct part {
     struct tally tally;
     uint64_t levels[LEVEL_COUNT];    // The weight of the costly samples that each served.
     double level_costs[LEVEL_COUNT]; // Their weighted cost.
+    uint64_t other_work;             // The CPU time at instructions that use no memory.
 };
 
 struct match {
@@ -17,12 +18,14 @@ struct match {
     const struct view_input *input;
     const struct cell *cell;
     enum precision precision; // What the row is marked with.
+    uint32_t function; // Rows that differ only in their line or address have the same number.
     size_t count;
     struct part parts[]; // One for each run.
 };
 
 // Of struct match, in no order. The runs all have the same keys, and outlive the result.
-GPtrArray *matches_create(const struct view_input *runs, size_t count);
+// Undecoded code has rows of its own, unless rows are `of_all_time`.
+GPtrArray *matches_create(const struct view_input *runs, size_t count, bool of_all_time);
 
 void part_add_cell(struct part *part, const struct cell *cell);
 void part_merge(struct part *into, const struct part *from);

@@ -16,7 +16,7 @@ enum row_order {
 };
 
 struct comparison_request {
-    size_t runs[SIDES];
+    struct design design;
     double work[SIDES]; // Units of work in one run. Both 1 without --work.
     double least_effect;
     double limit; // From --fail-above, or NAN.
@@ -25,6 +25,15 @@ struct comparison_request {
     bool gates_total_only;  // No single row trips the gate.
     struct column quantity; // What is compared. All zeros for the cost.
     enum row_order order;
+    bool hides_slight_rows; // Small rows without a verdict are left out.
+    bool hides_histograms;
+
+    // The rest is for the runs of `memlens compare`, and otherwise all zeros.
+    const GArray *elapsed[SIDES]; // Of uint64_t: each run's, in ns.
+    const char *names[SIDES];     // The commands, or the kernels.
+    bool can_add_runs;            // So the gate must not pass until the runs are enough.
+    bool has_temporary_files;     // Their paths are of no use to the reader.
+    bool of_all_time;             // With the timer, rows compare all their CPU time.
 };
 
 enum gate {
@@ -34,10 +43,31 @@ enum gate {
     GATE_TRIPPED,
 };
 
+// Whether more runs are needed, from the most to the least.
+enum progress_of_runs {
+    RUNS_UNDECIDED,
+    RUNS_UNEXPLAINED, // The time has changed, but no rows are known to account for that.
+    RUNS_DECIDED,
+};
+
 // The samples with a cost that one memory level served.
 struct level_change {
     double shares[SIDES]; // Of all samples with a cost.
     double costs[SIDES];  // The mean, or NAN.
+};
+
+// The figures of timed loads that get a verdict.
+enum timed_figure {
+    TIMED_MISS_RATE,
+    TIMED_MISS_LATENCY, // The mean, in ns.
+    TIMED_PAGE_WALK,    // The mean for each load, in ns.
+    TIMED_FIGURES,
+};
+
+// A figure beside the one that is compared.
+struct cross_check {
+    bool known, trips;
+    struct judgement judgement;
 };
 
 struct difference {
@@ -45,20 +75,18 @@ struct difference {
     struct judgement judgement;
     struct part sides[SIDES];
     bool trips;
+    bool is_minor; // It changed, but by little beside the total or other rows.
+    struct cross_check timed[TIMED_FIGURES];
 
     // Each is NAN where it is not known.
     double count_change, latency_change; // Cost is count times latency.
-    double p50[SIDES], p99[SIDES];       // Of the DC miss latency.
-    double miss_rates[SIDES];            // Of timed loads, or NAN.
+    // For a row of all CPU time: by how many ns that changed at memory accesses, and elsewhere.
+    double access_change, other_work_change;
+    double p50[SIDES], p99[SIDES]; // Of the DC miss latency.
+    double miss_rates[SIDES];      // Of timed loads, or NAN.
     struct level_change levels[LEVEL_UNKNOWN];
     enum level level;  // The level whose share grew most, or LEVEL_UNKNOWN.
     const char *cause; // Such as "slower misses", or NULL.
-};
-
-// A figure beside the total, which tells whether the total can be taken at its word.
-struct cross_check {
-    bool known, trips;
-    struct judgement judgement;
 };
 
 struct comparison {
@@ -71,12 +99,18 @@ struct comparison {
     unsigned verdicts[CHANGE_UNCHANGED + 1]; // Rows with each verdict, before --top.
     struct difference total;
     bool of_means;    // Compare the mean cost, since a hardware filter makes totals wrong.
-    bool of_cpu_time; // The total is of undecoded CPU time, since there is more of that than cost.
-    double deviation; // The relative standard deviation between runs, or NAN.
+    bool of_all_time; // The total and the rows are of all sampled CPU time.
+    bool of_cpu_time; // That, or the total is of undecoded time, since there is more of it than
+                      // cost.
+    bool total_repeats_cpu_time; // It is a noisier estimate of the time that was counted.
+    bool reliable;               // The samples of the recordings can be compared.
+    double deviation;            // The relative standard deviation between runs, or NAN.
+    struct cross_check elapsed;  // In ns.
     struct cross_check cpu_time; // Of all the work, in ns.
     struct cross_check control;  // The cost of the images that have one build id in all runs.
     char *control_images;        // Their names, or NULL.
     char *moved;                 // A sentence if cost has moved between rows, or NULL.
+    enum progress_of_runs progress;
     enum gate gate;
     char *gate_reason; // A sentence, or NULL.
     GPtrArray *notes;  // What was assumed, what the intervals cover, and maybe what is CPU time.
@@ -85,5 +119,29 @@ struct comparison {
 
 static inline size_t comparison_run_count(const struct comparison *comparison)
 {
-    return comparison->request.runs[BEFORE] + comparison->request.runs[AFTER];
+    return design_run_count(&comparison->request.design);
+}
+
+// Whether `memlens compare` made the runs.
+static inline bool comparison_has_own_runs(const struct comparison *comparison)
+{
+    return comparison->request.elapsed[BEFORE] != NULL;
+}
+
+// The advice for one run of a side is to use `memlens compare`, which is no help to its own user.
+static inline const char *comparison_reason_text(const struct comparison *comparison,
+                                                 enum reason reason)
+{
+    const bool needs_runs = reason == REASON_ONE_RUN && comparison_has_own_runs(comparison);
+    return inconclusive_reasons[needs_runs ? REASON_FEW_RUNS : reason].text;
+}
+
+// For a message about one run. The caller frees it.
+static inline char *comparison_run_name(const struct comparison *comparison, size_t run)
+{
+    const size_t before = comparison->request.design.runs[BEFORE];
+    return comparison->request.has_temporary_files
+               ? g_strdup_printf("run %zu %s", 1 + (run < before ? run : run - before),
+                                 run < before ? "before" : "after")
+               : g_strdup(comparison->runs[run].recording->path);
 }

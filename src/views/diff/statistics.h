@@ -1,16 +1,8 @@
 // Decides which rows changed between two sets of runs. docs/diff.md gives the method.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "views/diff/experiment.h"
 
-enum side {
-    BEFORE,
-    AFTER,
-    SIDES,
-};
-
-// In the order in which rows are shown.
 enum change_verdict {
     CHANGE_REGRESSED,
     CHANGE_ADDED,
@@ -22,19 +14,41 @@ enum change_verdict {
 
 extern const char *const change_verdict_names[];
 
-// One row in one run.
-struct estimate {
-    double value, variance;
+// Why a verdict is inconclusive.
+enum reason {
+    REASON_NONE,
+    REASON_FEW_SAMPLES,
+    REASON_FEW_RUNS,
+    REASON_RUNS_VARY,
+    REASON_ONE_RUN,
+    REASON_MANY_ROWS,
+    REASON_NEAR_MIN_EFFECT,
+    REASON_UNRELIABLE,
 };
+
+struct reason_text {
+    const char *key;
+    const char *text; // The reason, and what would settle it.
+};
+
+extern const struct reason_text inconclusive_reasons[];
 
 struct judgement {
     double values[SIDES];  // The mean over each side's runs.
     double margins[SIDES]; // Half the width of each one's 95% interval. It may be infinite.
     double change;         // after / before - 1, or NAN if before is 0.
     double low, high;      // Its 95% interval. `high` may be infinite.
+    // `high` for the noise that was measured: with no allowance for drift, or for repeated looks.
+    double measured_high;
     double p;
+    bool found;     // It differs from no change, even for one of so many rows.
     double visible; // The smallest change that would be detected with 80% power.
+    // The relative standard deviation between runs, beyond their sampling noise. NAN with one run
+    // of each side.
+    double deviation;
     enum change_verdict verdict;
+    enum reason reason;
+    enum reason largest_noise; // What most widens the interval, whatever the verdict.
 };
 
 static inline double judgement_difference(const struct judgement *judgement)
@@ -42,14 +56,19 @@ static inline double judgement_difference(const struct judgement *judgement)
     return judgement->values[AFTER] - judgement->values[BEFORE];
 }
 
-struct experiment {
-    size_t runs[SIDES];
-    size_t rows;
-    const struct estimate
-        *estimates; // By row, with the total last. Within a row, by run, before first.
-    double least_effect;
-};
+// 1 if it regressed or was added, -1 if it improved or was removed, and otherwise 0.
+static inline int judgement_direction(const struct judgement *judgement)
+{
+    return judgement->verdict <= CHANGE_ADDED ? 1 : judgement->verdict <= CHANGE_REMOVED ? -1 : 0;
+}
 
-// Fills in a judgement for each row, and one for the total. Returns the relative standard deviation
-// between runs, beyond their sampling noise, or NAN with one run a side.
-double statistics_judge(const struct experiment *experiment, struct judgement *judgements);
+// For figures of recordings that cannot be compared.
+static inline void judgement_withdraw(struct judgement *judgement)
+{
+    judgement->found = false;
+    judgement->verdict = CHANGE_INCONCLUSIVE;
+    judgement->reason = REASON_UNRELIABLE;
+}
+
+// Fills in a judgement for each row, and one for the total.
+void statistics_judge(const struct experiment *experiment, struct judgement *judgements);

@@ -55,7 +55,7 @@ static void add_labels(struct chart *chart, const GPtrArray *matches)
 void bars_add_sites(GPtrArray *charts, const GArray *series, const struct view_input *runs,
                     size_t count, unsigned top)
 {
-    g_autoptr(GPtrArray) matches = matches_create(runs, count);
+    g_autoptr(GPtrArray) matches = matches_create(runs, count, false);
     if (!matches->len)
         return;
     struct chart *chart =

@@ -186,8 +186,10 @@ static void add_comparison(GPtrArray *caption, const struct comparison *comparis
     const struct judgement *total = &comparison->total.judgement;
     g_autofree char *change = change_describe(total->change);
     sentences_add(caption, "Total: %s, %s.", change, change_verdict_names[total->verdict]);
-    sentences_add(caption, "Whiskers are 95%% intervals, of sampling noise %s.",
-                  isnan(comparison->deviation) ? "alone" : "and variation between runs");
+    sentences_add(caption, "Whiskers are 95%% intervals, of sampling noise and %s.",
+                  design_hides_drift(&comparison->request.design)
+                      ? "the drift that a machine may have"
+                      : "variation between runs");
     const struct cross_check *control = &comparison->control;
     if (control->known && control->judgement.verdict < CHANGE_INCONCLUSIVE) {
         g_autofree char *moved = change_describe(control->judgement.change);
