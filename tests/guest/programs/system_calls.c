@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 enum {
-    ROUNDS = 20,
+    ROUNDS = 200,
     PAGES = 1000,
     PAGE_BYTES = 4096,
     CALLS_PER_PAGE = 8,
