@@ -1,6 +1,7 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|growth|record|allocs|lines|marks|top
        python3 bench/run.py latency|timed_programs|interpreter
+       python3 bench/run.py false_alarms|slowdown|one_against_one
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
        python3 bench/run.py kernel_types RECORDING VMLINUX
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Callable
 
 import chains
+import comparisons
 import data_types
 import growth
 import latency
@@ -45,6 +47,9 @@ BENCHMARKS: list[Callable[..., None]] = [
     reading.lines,
     recording.marks,
     recording.top,
+    comparisons.false_alarms,
+    comparisons.slowdown,
+    comparisons.one_against_one,
     chains.chains,
     chains.chain_cost,
     data_types.types,
