@@ -175,14 +175,14 @@ static GArray *list_shifts(const struct experiment *experiment)
 // The weighted median of all but one row. Its variance is infinite if there is no other.
 static struct shift shift_of_others(const GArray *shifts, size_t row)
 {
-    const struct shift *first = (const void *)shifts->data, *end = first + shifts->len;
+    const struct shift *list = (const void *)shifts->data;
     double weights = 0, below = 0;
-    for (const struct shift *each = first; each < end; each++)
-        weights += each->row == row ? 0 : 1 / each->variance;
-    for (const struct shift *each = first; each < end && weights > 0; each++) {
-        below += each->row == row ? 0 : 1 / each->variance;
+    for (guint i = 0; i < shifts->len; i++)
+        weights += list[i].row == row ? 0 : 1 / list[i].variance;
+    for (guint i = 0; i < shifts->len && weights > 0; i++) {
+        below += list[i].row == row ? 0 : 1 / list[i].variance;
         if (below >= weights / 2)
-            return (struct shift){each->value, 1 / weights};
+            return (struct shift){list[i].value, 1 / weights};
     }
     return (struct shift){0, INFINITY};
 }
