@@ -170,6 +170,7 @@ libmemlens_a_SOURCES = \
 	src/record/jobs/counters.c \
 	src/record/jobs/coverage.c \
 	src/record/jobs/load_timer.c \
+	src/record/jobs/moved_mappings.c \
 	src/record/jobs/page_watch.c \
 	src/record/jobs/region_log.c \
 	src/record/jobs/rewriting.c \

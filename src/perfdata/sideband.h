@@ -4,6 +4,8 @@
 #include "perfdata/recording.h"
 
 #define KERNEL_MAP_PREFIX "[kernel.kallsyms]"
+// The name of a mapping record that only ends what was there. The recorder writes these.
+#define UNKNOWN_MAP_NAME "//unknown"
 
 #define KERNEL_PID UINT32_MAX
 #define NO_PARENT (UINT32_MAX - 1) // For a process that was there before the recording.

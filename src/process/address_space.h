@@ -11,7 +11,7 @@ struct mapping {
     uint64_t start, end;
     uint64_t born, died;
     struct site first;     // The site of `start`, in a space of code.
-    const struct vma *vma; // In a space of data.
+    const struct vma *vma; // In a space of data. NULL where an old mapping is known to be gone.
 };
 
 static inline struct site mapping_site(const struct mapping *mapping, uint64_t address)

@@ -151,7 +151,7 @@ static void apply_map(struct processes *processes, const struct sideband *record
         mapping.first.image = images_intern(processes->images, record, &mapping.first.offset);
         if (!record->kernel)
             keep_program(processes->images, newest_process(processes, record->pid), &mapping);
-    } else {
+    } else if (!g_str_equal(record->name, UNKNOWN_MAP_NAME)) {
         const struct mapping *below =
             address_space_find(space, record->start - 1, record->timestamp);
         mapping.vma = vmas_intern(processes->vmas, record, below ? below->vma : NULL);

@@ -82,12 +82,12 @@ static uint64_t number_file(struct vmas *vmas, const struct sideband *map)
 }
 
 // The kernel names memory that has no file after the hidden file that backs it.
-static const char *name_of(const struct sideband *map, const struct vma *below)
+const char *vma_name(const struct sideband *map, const struct vma *below)
 {
     const bool huge = g_str_has_prefix(map->name, "/anon_hugepage");
     if (!*map->name || g_str_has_prefix(map->name, "//anon") ||
         ((huge || g_str_equal(map->name, "/dev/zero")) && !map->shared))
-        return is_thread_stack(map, below) ? "[thread stack]" : ANONYMOUS_VMA;
+        return is_thread_stack(map, below) ? THREAD_STACK_VMA : ANONYMOUS_VMA;
     if (huge || g_str_has_prefix(map->name, "/dev/zero"))
         return "[shared memory]";
     if (glob_matches("/SYSV???????? (deleted)", map->name))
@@ -98,7 +98,7 @@ static const char *name_of(const struct sideband *map, const struct vma *below)
 const struct vma *vmas_intern(struct vmas *vmas, const struct sideband *map,
                               const struct vma *below)
 {
-    const struct vma vma = {g_string_chunk_insert_const(vmas->strings, name_of(map, below)),
+    const struct vma vma = {g_string_chunk_insert_const(vmas->strings, vma_name(map, below)),
                             map->start,
                             map->start + map->length,
                             map->shared ? number_file(vmas, map) : 0,

@@ -4,6 +4,7 @@
 #include "perfdata/sideband.h"
 
 #define ANONYMOUS_VMA "[anon]"
+#define THREAD_STACK_VMA "[thread stack]"
 #define OWN_VMA "[memlens]" // What memlens itself keeps in the profiled program.
 
 struct vma {
@@ -18,6 +19,10 @@ struct vma {
     const struct vma *first;
     uint64_t reach;
 };
+
+// What reports call a mapping: a constant, or the record's own name. `below` is as for
+// vmas_intern().
+const char *vma_name(const struct sideband *map, const struct vma *below);
 
 struct vmas;
 

@@ -7,6 +7,7 @@
     JOB(counters_job)                                                                              \
     JOB(load_timer_job)                                                                            \
     JOB(page_watch_job)                                                                            \
+    JOB(moved_mappings_job)                                                                        \
     JOB(coverage_job)                                                                              \
     JOB(thinning_job)                                                                              \
     JOB(rewriting_job)                                                                             \

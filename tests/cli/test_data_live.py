@@ -1,5 +1,6 @@
 """Data addresses from the timer, and --allocs, on programs that really run."""
 
+import collections
 import os
 
 from support.harness import FIXTURES, ROOT, Case, compiled, shared
@@ -111,6 +112,35 @@ class Live(Case):
         self.record(*TIMER, "--allocs", "--", memory(), "trim")
         row = self.report("--by", "object")["rows"][0]
         self.assertEqual(row["allocation_line"], line_of(FIXTURES / "memory.c", "// Trimmed"))
+
+    def test_mappings_that_mremap_has_changed(self):
+        program = compiled(FIXTURES / "remap.c", "-D_GNU_SOURCE", "-O1", "-g")
+        for name in "old", "data":
+            (self.dir / name).write_bytes(bytes(4 << 20))
+        for how, old, new in [
+            ("grown", None, "[anon]"),
+            ("moved", None, "[anon]"),
+            ("moved-in-child", None, "[anon]"),
+            ("onto-file", "old", "[anon]"),
+            ("onto-stack", "[thread stack]", "[anon]"),
+            ("data", None, "data"),
+            ("data-onto-file", "old", "data"),
+        ]:
+            with self.subTest(how):
+                start = self.record(*TIMER, "--", program, how).stdout.strip()
+                for key in "object", "mapping":
+                    rows = self.report("--by", f"function,{key}")["rows"]
+                    counts = collections.defaultdict(collections.Counter)
+                    for row in rows:
+                        if row[key] not in ("[no address]", "[stack]"):
+                            counts[row["function"]][os.path.basename(row[key])] += row["samples"]
+                    self.assertLessEqual(set(counts["in_old"]), {old, "[unknown]"})
+                    self.assertLessEqual(set(counts["in_new"]), {new, "[unknown]"})
+                    self.assertGreater(counts["in_new"][new], 2 * counts["in_new"]["[unknown]"])
+                    self.assertEqual(counts["in_old"][old] > 0, old is not None)
+                if new == "[anon]":
+                    row = next(r for r in rows if (r["function"], r["mapping"]) == ("in_new", new))
+                    self.assertEqual((row["mapping_start"], row["mapping_size"]), (start, 4 << 20))
 
     def test_a_threshold_is_kept_and_stated(self):
         self.record(*TIMER, "--alloc-min", "1K", "--", memory(), "reuse")
