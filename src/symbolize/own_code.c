@@ -2,6 +2,7 @@
 
 #include "base/glob.h"
 #include "base/intern_table.h"
+#include "base/names.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -13,11 +14,25 @@
     "regexp|runtime|slices|sort|strconv|strings|sync|syscall|testing|text|time|unicode|unique|"    \
     "vendor"
 
+// An allocator's name ends in a verb such as "malloc", and then only in words that say how it
+// allocates. A word that says what is allocated, as in alloc_node, shows a function with a job of
+// its own.
+#define ALLOCATOR_VERBS                                                                            \
+    "(^|[^a-z]|m|c|re|z|p|pn|x|v)alloc(array|x)?|(^|::|^do_|::do_)(re)?allocate|memalign"          \
+    "|str_?(n_)?n?dup|mem_?dup"
+#define ALLOCATOR_MANNERS                                                                          \
+    "n|nn|raw|zero|zeroed|clear|array|align|aligned|usable|size|sized|extended|ex|tagged|safe|"    \
+    "checked|unchecked|try|or|no|nofail|noerr|nothrow|null|free|die|fail|abort|oom|with|alarm|"    \
+    "flags|internal|impl|common|finish|slow|fast|debug|wrapper|default"
+// These count only after a verb with a prefix: ngx_palloc_block is a wrapper, and alloc_block not.
+#define ALLOCATOR_SIZES "small|large|huge|block"
+
 enum pattern {
     LIBRARY_IMAGES,
     LIBRARY_FILES,
     LIBRARY_NAMES, // For code that has no line, and so no file.
-    ALLOCATORS,
+    WORD_STARTS,   // Within a name in camel case.
+    ALLOCATORS,    // For a name in lower case, with "_" between its words.
     PATTERN_COUNT,
 };
 
@@ -40,8 +55,10 @@ static const char *const patterns[] = {
     [LIBRARY_NAMES] =
         "^([^(<]* )?[<&]*(std|__gnu_cxx|core|alloc|hashbrown)::|^operator (new|delete)"
         "|^_[_a-z]|^runtime\\.|@plt$",
-    [ALLOCATORS] = "(?i)^operator new|(^|[^a-z]|m|c|re|z|p|x)alloc(array)?[0-9]?(_n)?(\\(|\\.|$)"
-                   "|(memalign|strn?dup|memdup2?)$",
+    [WORD_STARTS] = "(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])",
+    [ALLOCATORS] = "^operator new|^lua_m_" // All of Lua's luaM_ functions, such as luaM_growaux_.
+                   "|(" ALLOCATOR_VERBS "|[mcpz]alloc_(" ALLOCATOR_SIZES "))"
+                   "([0-9_]|_(" ALLOCATOR_MANNERS "))*(\\.|$)",
 };
 
 struct own_code {
@@ -90,7 +107,13 @@ static bool is_among(const struct own_code *own, enum pattern pattern, const cha
 
 bool own_code_is_allocator(const struct own_code *own, const char *function)
 {
-    return is_among(own, ALLOCATORS, function);
+    if (!function)
+        return false;
+    g_autofree char *whole = name_without_suffix(function), *bare = name_without_arguments(whole);
+    g_autofree char *words =
+        g_regex_replace_literal(own->patterns[WORD_STARTS], bare, -1, 0, "_", 0, NULL);
+    g_autofree char *lower = g_ascii_strdown(words ?: bare, -1);
+    return is_among(own, ALLOCATORS, lower);
 }
 
 // A glob matches the whole path or its last parts, and a folder matches all that is in it.

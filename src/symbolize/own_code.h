@@ -36,5 +36,6 @@ const struct own_line *own_code_find(struct own_code *own, struct site site,
 // Stands for code that none of the user's frames leads to. It has neither function nor file.
 const struct own_line *own_code_none(struct own_code *own, const struct image *image);
 
-// By its name alone, such as `operator new` or `pool_alloc`. `function` may be NULL.
+// By its name alone, such as `operator new`, `pool_alloc` or `sqlite3DbMallocRawNN`. `function` may
+// be NULL.
 bool own_code_is_allocator(const struct own_code *own, const char *function);

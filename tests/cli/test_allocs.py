@@ -43,6 +43,41 @@ class Allocs(Case):
         self.assertNotIn("of every size", " ".join(report["notes"]))
         return " ".join(report["warnings"])
 
+    def test_wrappers_are_skipped_and_other_functions_are_not(self):
+        wrappers = """luaM_malloc_ luaM_realloc_ luaM_saferealloc_ luaM_growaux_ sqlite3Malloc
+            sqlite3DbMallocRawNN sqlite3DbReallocOrFree sqlite3_malloc64 sqlite3DbStrNDup
+            dbMallocRawFinish mallocWithAlarm _PyObject_Malloc zmalloc_usable ngx_palloc ngx_pnalloc
+            ztrymalloc_usable_internal ngx_palloc_large g_malloc0_n MemoryContextAllocZero
+            ArenaAlloc xreallocarray pool_alloc xstrdup""".split()
+        workers = """alloc_node alloc_block allocate_registers allocateBtreePage malloc_stats_print
+            realloc_table dealloc list_dealloc regalloc parse_allocation sqlite3PagerAllocPage
+            preallocate""".split()
+        names = wrappers + workers
+        users = {name: f"user{number}" for number, name in enumerate(names)}
+        source = self.dir / "wrappers.c"
+        source.write_text(
+            "#include <stdlib.h>\n#include <time.h>\n"
+            + "".join(f"char *{name}(void) {{ return calloc(1, 1 << 22); }}\n" for name in names)
+            + "".join(
+                f"void {users[name]}(void) {{ volatile char *p = {name}(); unsigned at = 1;\n"
+                "for (clock_t end = clock() + CLOCKS_PER_SEC / 40; clock() < end;)\n"
+                "for (int i = 0; i < 50000; i++) at = at * 69069 + 1 + p[at >> 10]++; }\n"
+                for name in names
+            )
+            + "int main(void) {"
+            + "".join(f"{users[name]}();" for name in names)
+            + "}\n"
+        )
+        expected = {user: user if name in wrappers else name for name, user in users.items()}
+        for inlining in "-fno-inline", "-finline-small-functions":
+            self.record(*RECORD, compiled(source, "-O1", "-g", inlining))
+            found = {
+                row["function"]: re.search(r"\((.*)\)", row["object"])[1]
+                for row in self.report("--by", "function,object")["rows"]
+                if row["object_kind"] == "heap" and row["function"] in expected
+            }
+            self.assertEqual(found, expected)
+
     def test_an_allocator_with_four_functions(self):
         library = compiled(ALLOCATOR, "-fno-builtin", "-shared", "-fPIC")
         self.record(*RECORD, heap("-Wl,--no-as-needed", library), "hot")
