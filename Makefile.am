@@ -145,6 +145,8 @@ libmemlens_a_SOURCES = \
 	src/query/function_names.c src/query/function_names.h \
 	src/query/key.h \
 	src/query/keys.c src/query/keys.h \
+	src/query/line_labels.c \
+	src/query/line_labels.h \
 	src/query/ranking.c src/query/ranking.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \

@@ -1,5 +1,7 @@
 #include "query/code_keys.h"
 
+#include "query/line_labels.h"
+
 #include <inttypes.h>
 
 // The second word of a line is a struct location, or else one of these. Pointers are even.
@@ -88,21 +90,13 @@ static json_t *json_of_inlined(const struct location *location)
     return array;
 }
 
-// Appends ":line", and the innermost inlined place, to `label`.
-static void describe_location(const struct location *location, GString *label, json_t *fields)
+static void set_location_fields(const struct location *location, json_t *fields)
 {
     const struct frame *inner = innermost_frame(location);
     fields_set_text(fields, "file", inner ? inner->file : NULL);
     fields_set_integer(fields, "line", inner, inner ? inner->line : 0);
     if (fields)
         fields_set(fields, "inlined", json_of_inlined(location));
-    if (!location)
-        return;
-    g_string_append_printf(label, ":%u", location->frames[0].line);
-    if (location->depth > 1) {
-        g_autofree char *file = g_path_get_basename(inner->file);
-        g_string_append_printf(label, " (%s:%u)", file, inner->line);
-    }
 }
 
 // Names the function, and the offset in it where the value has one.
@@ -119,15 +113,41 @@ static GString *describe_place(struct key_value value, json_t *fields)
     return label;
 }
 
+static struct labelled_line label_line(const struct catalog *catalog, struct key_value value,
+                                       json_t *fields)
+{
+    struct labelled_line line = {
+        function_in(value)->image, value.second & 1 ? NULL : pointer_in(value.second),
+        describe_place(value, fields), precision_suffix(value.first & MARK_BITS)};
+    set_location_fields(line.location, fields);
+    if (!line.location)
+        return line;
+    g_autoptr(GString) function = line.label;
+    // A JIT's name for a function often ends in a line and a column already.
+    if (line.image->jit)
+        g_string_append(function, " line");
+    const struct line_label label =
+        line_label_of(catalog, line.image, line.location, function->str, 0);
+    line.label = line_label_print(&label);
+    return line;
+}
+
 DESCRIBE(describe_line)
 {
-    GString *label = describe_place(value, fields);
-    const struct location *location = value.second & 1 ? NULL : pointer_in(value.second);
-    // A JIT's name for a function often ends in a line and a column already.
-    if (location && function_in(value)->image->jit)
-        g_string_append(label, " line");
-    describe_location(location, label, fields);
-    return finish_label(label, value, fields);
+    return finish_label(label_line(catalog, value, fields).label, value, fields);
+}
+
+char **key_describe_lines(const struct catalog *catalog, const struct key_value *values,
+                          size_t count)
+{
+    g_autofree struct labelled_line *lines = g_new(struct labelled_line, count);
+    for (size_t i = 0; i < count; i++)
+        lines[i] = label_line(catalog, values[i], NULL);
+    line_labels_set_apart(lines, count);
+    char **labels = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        labels[i] = finish_label(lines[i].label, values[i], NULL);
+    return labels;
 }
 
 char *key_describe_function(const struct function *function)
@@ -151,9 +171,13 @@ DESCRIBE(describe_address)
         g_strdup_printf("0x%" PRIx64, resolver_address(catalog->resolver, site));
     fields_set_text(fields, "address", exact ? address : NULL);
     const struct location *location = exact ? resolver_location(catalog->resolver, site) : NULL;
-    if (location)
-        g_string_append(label, " line");
-    describe_location(location, label, fields);
+    set_location_fields(location, fields);
+    if (location) {
+        g_autoptr(GString) line = line_label_print(&(struct line_label){
+            " line", location->frames[0].line,
+            .library = location->depth > 1 ? innermost_frame(location) : NULL});
+        g_string_append(label, line->str);
+    }
     return finish_label(label, value, fields);
 }
 

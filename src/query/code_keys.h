@@ -10,6 +10,11 @@ char *key_describe_function(const struct function *function);
 char *key_describe_site(const struct catalog *catalog, struct site site, enum precision precision,
                         json_t *fields);
 
+// The labels of distinct values of the `line` key that are shown together. No two in one image are
+// equal. The caller frees them with g_strfreev().
+char **key_describe_lines(const struct catalog *catalog, const struct key_value *values,
+                          size_t count);
+
 // The frame that the instruction is in. NULL for no location.
 static inline const struct frame *innermost_frame(const struct location *location)
 {

@@ -5,6 +5,7 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "query/code_keys.h"
+#include "query/line_labels.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -55,12 +56,20 @@ bool function_name_matches(const char *pattern, const char *name)
     return name_is_folded_to(name, pattern);
 }
 
-// A pattern may be a row's label. In "f:12 (list.h:40) (likely) on job.id" the end is only a
-// remark.
+// A label's " in g:7", which is the outermost frame, or its " via h:9", which is any other.
+struct call {
+    bool is_outermost;
+    char *function;
+    uint64_t line;
+};
+
+// A pattern may be a row's label. In "f:12 (list.h:40) in g:7 (likely) on job.id", all from
+// "(likely)" on is only a remark.
 struct pattern {
     char *text;
     char *function;       // Of a label, and otherwise NULL.
     const char *place;    // Of a label: ":12" and what follows, or "+0x1c", or "".
+    GArray *calls;        // Of struct call.
     GHashTable *verdicts; // From the address of a name in the resolver to an enum verdict.
 };
 
@@ -77,6 +86,27 @@ struct function_matcher {
     struct pattern patterns[];
 };
 
+static void call_clear(void *call)
+{
+    g_free(((struct call *)call)->function);
+}
+
+static GArray *calls_parse(const char *place)
+{
+    GArray *calls = g_array_new(false, false, sizeof(struct call));
+    g_array_set_clear_func(calls, call_clear);
+    g_autoptr(GRegex) regex = g_regex_new(" (in|via) (.+?):([0-9]+)(?= |$)", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    for (g_regex_match(regex, place, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL)) {
+        g_auto(GStrv) parts = g_match_info_fetch_all(match);
+        const struct call call = {g_str_equal(parts[1], "in"), g_strdup(parts[2]),
+                                  g_ascii_strtoull(parts[3], NULL, 10)};
+        g_array_append_val(calls, call);
+    }
+    return calls;
+}
+
 static struct pattern pattern_parse(const char *text)
 {
     struct pattern pattern = {g_strdup(text), .verdicts = g_hash_table_new(NULL, NULL)};
@@ -89,6 +119,7 @@ static struct pattern pattern_parse(const char *text)
             pattern.place = remark ? "" : at;
         }
     }
+    pattern.calls = calls_parse(pattern.place ?: "");
     return pattern;
 }
 
@@ -109,15 +140,32 @@ void function_matcher_destroy(struct function_matcher *matcher)
     for (unsigned i = 0; i < matcher->count; i++) {
         g_free(matcher->patterns[i].text);
         g_free(matcher->patterns[i].function);
+        g_array_unref(matcher->patterns[i].calls);
         g_hash_table_unref(matcher->patterns[i].verdicts);
     }
     g_free(matcher);
 }
 
+static bool has_call(const struct call *call, const struct function *function,
+                     const struct location *location)
+{
+    const uint32_t end = call->is_outermost ? 1 : location->depth;
+    for (uint32_t i = !call->is_outermost; i < end; i++) {
+        if (location->frames[i].line != call->line)
+            continue;
+        g_autofree char *name =
+            i ? line_label_frame_name(&location->frames[i]) : key_describe_function(function);
+        if (function_name_matches(call->function, name))
+            return true;
+    }
+    return false;
+}
+
 // `depth` is the frame that the label's function is.
-static bool is_at_place(const char *place, struct resolver *resolver, struct site site,
+static bool is_at_place(const struct pattern *pattern, struct resolver *resolver, struct site site,
                         uint32_t depth)
 {
+    const char *place = pattern->place;
     if (*place == '+')
         return site.offset - resolver_function(resolver, site)->offset ==
                g_ascii_strtoull(place + 1, NULL, 16);
@@ -127,10 +175,17 @@ static bool is_at_place(const char *place, struct resolver *resolver, struct sit
     char *rest;
     if (location->frames[depth].line != g_ascii_strtoull(place + 1, &rest, 10))
         return false;
+    for (guint i = 0; i < pattern->calls->len; i++) {
+        const struct call *call = &g_array_index(pattern->calls, struct call, i);
+        if ((call->is_outermost && !depth) ||
+            !has_call(call, resolver_function(resolver, site), location))
+            return false;
+    }
     const struct frame *inner = innermost_frame(location);
     g_autofree char *file = g_path_get_basename(inner->file),
                     *inlined = g_strdup_printf(" (%s:%u)", file, inner->line);
-    return !glob_matches(" (*:*)*", rest) || g_str_has_prefix(rest, inlined);
+    const bool names_file = g_str_has_prefix(rest, " (") && rest[strcspn(rest, ":)")] == ':';
+    return !names_file || g_str_has_prefix(rest, inlined);
 }
 
 static enum verdict verdict_on(const struct pattern *pattern, const char *name)
@@ -148,8 +203,8 @@ static bool frame_matches(struct pattern *pattern, const char *name, struct reso
         verdict = verdict_on(pattern, name);
         g_hash_table_insert(pattern->verdicts, UNCONST(name), GUINT_TO_POINTER(verdict));
     }
-    return verdict == EVERYWHERE || (verdict == AT_PLACE && pattern->place &&
-                                     is_at_place(pattern->place, resolver, site, depth));
+    return verdict == EVERYWHERE ||
+           (verdict == AT_PLACE && pattern->place && is_at_place(pattern, resolver, site, depth));
 }
 
 // Code with no name goes by what a report calls it.

@@ -11,7 +11,7 @@ bool function_name_matches(const char *pattern, const char *name);
 // Tests many sites against patterns, and matches each name only once. It is for one thread.
 struct function_matcher;
 
-// A pattern may also be a row's whole label, such as "f:12 (list.h:40)", and then means that place.
+// A pattern may also be a row's whole label, such as "f:12 in g:40", and then means that place.
 // `patterns` are copied, and may be NULL for none.
 struct function_matcher *function_matcher_create(char *const *patterns, struct resolver *resolver);
 void function_matcher_destroy(struct function_matcher *matcher);

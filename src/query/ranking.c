@@ -53,6 +53,7 @@ static const struct cell *cell_at(const struct ranker *ranker, uint32_t index)
 static void row_destroy(void *row)
 {
     tally_clear(&((struct row *)row)->tally);
+    g_free(((struct row *)row)->line_label);
     g_free(row);
 }
 
@@ -338,6 +339,26 @@ static void name_members(const struct ranker *ranker)
     }
 }
 
+// A line's label depends on the other rows, since it must differ from theirs.
+static void label_lines(const struct ranking *ranking, unsigned key)
+{
+    struct row *const *rows = (struct row *const *)ranking->rows->pdata;
+    const guint count = ranking->rows->len;
+    g_autoptr(intern_table_t) distinct = intern_table_create(2);
+    g_autofree struct key_value *values = g_new(struct key_value, count);
+    g_autofree uint32_t *indices = g_new(uint32_t, count);
+    for (guint i = 0; i < count; i++) {
+        const struct key_value value = rows[i]->values[key];
+        indices[i] = intern_table_add(distinct, (uint64_t[]){value.first, value.second});
+        values[indices[i]] = value;
+    }
+    g_auto(GStrv) labels = key_describe_lines(ranking->catalog, values, distinct->count);
+    for (guint i = 0; i < count; i++) {
+        g_free(rows[i]->line_label);
+        rows[i]->line_label = g_strdup(labels[indices[i]]);
+    }
+}
+
 struct ranking *ranking_create(const struct catalog *catalog, const struct profile *profile,
                                const struct ranking_request *request)
 {
@@ -361,6 +382,10 @@ struct ranking *ranking_create(const struct catalog *catalog, const struct profi
         add_cells(&ranker, candidate, &row->tally);
         g_ptr_array_add(ranking->rows, row);
     }
+    for (unsigned k = 0; k < request->keys.count; k++) {
+        if (request->keys.list[k]->identity == IDENTITY_LINE)
+            label_lines(ranking, k);
+    }
     if (request->names_members)
         name_members(&ranker);
     return ranking;
@@ -376,8 +401,13 @@ char **ranking_describe(const struct ranking *ranking, const struct row *row, js
 {
     const struct keys *keys = &ranking->request.keys;
     char **labels = g_new0(char *, keys->count + 1);
-    for (unsigned i = 0; i < keys->count; i++)
+    for (unsigned i = 0; i < keys->count; i++) {
         labels[i] = keys->list[i]->describe(ranking->catalog, row->values[i], fields);
+        if (keys->list[i]->identity == IDENTITY_LINE && row->line_label) {
+            g_free(labels[i]);
+            labels[i] = g_strdup(row->line_label);
+        }
+    }
     if (ranking->request.names_members)
         fields_set_text(fields, "member", row->member);
     return labels;

@@ -12,6 +12,7 @@ struct row {
     double rank;             // Its figure in the column that is sorted by.
     double share;
     const char *member; // With `names_members`: the one that has most of its cost, or NULL.
+    char *line_label;   // NULL unless `line` is among the keys.
 };
 
 struct ranking_request {

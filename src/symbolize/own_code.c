@@ -181,6 +181,20 @@ bool own_code_holds_site(struct own_code *own, struct site site)
                        location ? location->frames[location->depth - 1].file : NULL);
 }
 
+uint32_t own_code_inlined_depth(const struct own_code *own, const struct image *image,
+                                const struct location *location)
+{
+    for (uint32_t depth = location->depth - 1; depth > 0; depth--) {
+        const struct frame *frame = &location->frames[depth];
+        if (frame->function &&
+            (own_code_may_hold(own, image) ? holds_frame(own, image, frame->function, frame->file)
+                                           : !is_among(own, LIBRARY_FILES, frame->file) &&
+                                                 !matches_path("include", frame->file)))
+            return depth;
+    }
+    return 0;
+}
+
 // With the lock held.
 static const struct own_line *intern_line(struct own_code *own, const struct image *image,
                                           struct frame frame)

@@ -23,6 +23,11 @@ bool own_code_may_hold(const struct own_code *own, const struct image *image);
 // Whether the instruction itself is the user's, and not inlined from a library.
 bool own_code_holds_site(struct own_code *own, struct site site);
 
+// The index of the innermost inlined frame that has a name and is the user's, or 0 if there is
+// none. In a library or the kernel, it is the innermost that is not from a folder of headers.
+uint32_t own_code_inlined_depth(const struct own_code *own, const struct image *image,
+                                const struct location *location);
+
 enum own_search {
     OWN_LINE,       // The innermost own frame.
     OWN_FUNCTION,   // For a site that tells only its function: that function, without a line.

@@ -246,7 +246,7 @@ class Labels(Diff):
     def test_a_line_has_one_name_in_all_views_and_filters(self):
         data = self.side("app", "item(table)")
         labels = self.labels("report", data)
-        self.assertEqual(labels, ["first:2 (source.c:1)", "second:5 (source.c:1)"])
+        self.assertEqual(labels, ["item:1 in first:2", "item:1 in second:5"])
         self.assertEqual(self.labels("diff", data, data), labels)
         for name, found in (labels[0], 50), ("second:5", 50), ("second:4", 0), ("item", 100):
             rows = self.report(data, "--function", name)["rows"]

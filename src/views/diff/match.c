@@ -3,6 +3,7 @@
 #include "base/intern_table.h"
 #include "query/accesses.h"
 #include "query/code_keys.h"
+#include "query/line_labels.h"
 #include "views/diff/heap_sites.h"
 #include "views/diff/shift.h"
 
@@ -37,6 +38,7 @@ static void match_destroy(void *pointer)
     for (size_t i = 0; i < match->count; i++)
         tally_clear(&match->parts[i].tally);
     g_strfreev(match->labels);
+    g_strfreev(match->csv_labels);
     json_decref(match->fields);
     g_free(match);
 }
@@ -107,9 +109,42 @@ static char *describe_plain(const struct plain_value *plain, json_t *fields)
     return g_strdup(plain->label);
 }
 
+// The inlined frame that a report's label for the cell would begin with, or NULL.
+static const struct frame *own_frame_of(const struct matcher *matcher, size_t run,
+                                        const struct cell *cell)
+{
+    const struct catalog *catalog = matcher->runs[run].catalog;
+    const struct identity *inlined = identity_in(matcher, matcher->inlined, run, cell);
+    for (unsigned k = 0; inlined && inlined->has_offset && k < matcher->keys->count; k++) {
+        const struct identity *identity = identity_in(matcher, matcher->identities[k], run, cell);
+        if (matcher->keys->list[k]->identity == IDENTITY_LINE && identity &&
+            inlined->depth > identity->depth)
+            return line_label_of(catalog, cell->site.image, key_location(catalog, cell),
+                                 identity->name, identity->depth)
+                .own;
+    }
+    return NULL;
+}
+
+static bool is_same_line(const struct frame *a, const struct frame *b)
+{
+    return a && b && a->line == b->line && g_str_equal(a->function, b->function);
+}
+
+static void print_line(GString *text, const struct identity *identity,
+                       const struct identity *inlined, const struct frame *own)
+{
+    const struct frame inner = {.file = inlined->file, .line = inlined->line};
+    const bool is_library = inlined->has_offset && inlined->depth > identity->depth &&
+                            !(own && own->line == inner.line && g_str_equal(own->file, inner.file));
+    g_autoptr(GString) label = line_label_print(
+        &(struct line_label){identity->name, identity->line, own, is_library ? &inner : NULL});
+    g_string_assign(text, label->str);
+}
+
 // The labels and fields are those that a report has.
 static char *describe_code(const struct key *key, const struct identity *identity,
-                           const struct identity *inlined, json_t *fields)
+                           const struct identity *inlined, const struct frame *own, json_t *fields)
 {
     if (key->identity == IDENTITY_OWN_LINE)
         return own_line_describe(&(struct own_line){identity->image,
@@ -124,13 +159,9 @@ static char *describe_code(const struct key *key, const struct identity *identit
         fields_set_text(fields, "file", inlined->file);
         fields_set_integer(fields, "line", inlined->has_offset, inlined->line);
         if (identity->has_offset)
-            g_string_append_printf(label, ":%u", identity->line);
+            print_line(label, identity, inlined, own);
         else if (!strstr(identity->name, "+0x") && !g_str_has_suffix(identity->name, NO_NAMES))
             g_string_append(label, " (no line)");
-        if (inlined->has_offset && inlined->depth > identity->depth) {
-            g_autofree char *file = g_path_get_basename(inlined->file);
-            g_string_append_printf(label, " (%s:%u)", file, inlined->line);
-        }
     } else if (key->identity == IDENTITY_ADDRESS) {
         if (identity->has_offset)
             g_string_append_printf(label, "+0x%" PRIx64, (uint64_t)identity->offset);
@@ -141,20 +172,30 @@ static char *describe_code(const struct key *key, const struct identity *identit
     return g_string_free(label, false);
 }
 
+static char **describe_keys(const struct matcher *matcher, const struct match *match, size_t run,
+                            const struct frame *own)
+{
+    const struct keys *keys = matcher->keys;
+    char **labels = g_new0(char *, keys->count + 1);
+    for (unsigned k = 0; k < keys->count; k++) {
+        const struct identity *identity =
+            identity_in(matcher, matcher->identities[k], run, match->cell);
+        labels[k] =
+            identity ? describe_code(keys->list[k], identity,
+                                     identity_in(matcher, matcher->inlined, run, match->cell), own,
+                                     match->fields)
+                     : describe_plain(plain_value_of(matcher, run, k, match->cell), match->fields);
+    }
+    return labels;
+}
+
 static void describe(const struct matcher *matcher, struct match *match, size_t run)
 {
     const struct keys *keys = matcher->keys;
     g_strfreev(match->labels);
-    match->labels = g_new0(char *, keys->count + 1);
-    for (unsigned k = 0; k < keys->count; k++) {
-        const struct identity *identity =
-            identity_in(matcher, matcher->identities[k], run, match->cell);
-        match->labels[k] =
-            identity ? describe_code(keys->list[k], identity,
-                                     identity_in(matcher, matcher->inlined, run, match->cell),
-                                     match->fields)
-                     : describe_plain(plain_value_of(matcher, run, k, match->cell), match->fields);
-    }
+    g_strfreev(match->csv_labels);
+    match->labels = describe_keys(matcher, match, run, match->own);
+    match->csv_labels = describe_keys(matcher, match, run, NULL);
     const enum precision precision = match->cell->precision;
     const bool is_marked =
         precision == PRECISION_LIKELY ? keys_read_lines(keys) : !matcher->of_all_time;
@@ -223,6 +264,8 @@ static void add_run(struct matcher *matcher, size_t run)
             continue;
         struct match *match = match_for(matcher, run, cell);
         part_add_cell(&match->parts[run], cell);
+        const struct frame *own = own_frame_of(matcher, run, cell);
+        match->own = match->input != input || is_same_line(match->own, own) ? own : NULL;
         if (match->input != input || time_in(matcher, cell) > time_in(matcher, match->cell))
             match->cell = cell;
         match->input = input;
@@ -236,7 +279,7 @@ static void add_run(struct matcher *matcher, size_t run)
 
 // A row that the last run lacks has the line number of an earlier build, which another row may have
 // now. Rows of the last run keep their labels.
-static void set_labels_apart(const struct matcher *matcher)
+static void set_labels_apart(const struct matcher *matcher, bool for_csv)
 {
     g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     const unsigned last_build = matcher->runs[matcher->count - 1].build;
@@ -245,13 +288,14 @@ static void set_labels_apart(const struct matcher *matcher)
             struct match *match = matcher->matches->pdata[i];
             if (match->input != &matcher->runs[run])
                 continue;
-            g_autofree char *labels = g_strjoinv("\n", match->labels);
-            char *whole = g_strconcat(labels, precision_suffix(match->precision), NULL);
+            char **labels = for_csv ? match->csv_labels : match->labels;
+            g_autofree char *joined = g_strjoinv("\n", labels);
+            char *whole = g_strconcat(joined, precision_suffix(match->precision), NULL);
             const unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, whole)) + 1;
             g_hash_table_insert(counts, whole, GUINT_TO_POINTER(count));
             if (count == 1)
                 continue;
-            char **label = &match->labels[matcher->keys->count - 1];
+            char **label = &labels[matcher->keys->count - 1];
             g_autofree char *plain = *label;
             *label = count == 2 && matcher->runs[run].build != last_build
                          ? g_strconcat(plain, " (before)", NULL)
@@ -294,7 +338,8 @@ GPtrArray *matches_create(const struct view_input *runs, size_t count, bool of_a
     }
     for (size_t run = 0; run < count; run++)
         add_run(&matcher, run);
-    set_labels_apart(&matcher);
+    set_labels_apart(&matcher, false);
+    set_labels_apart(&matcher, true);
     for (uint32_t i = 0; i < plain_values->count; i++)
         json_decref(((struct plain_value *)intern_table_value(plain_values, i))->fields);
     g_clear_pointer(&matcher.inlined, g_ptr_array_unref);

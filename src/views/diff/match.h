@@ -12,11 +12,14 @@ struct part {
 };
 
 struct match {
-    char **labels;  // One for each key.
+    char **labels; // One for each key.
+    // Scripts match these, so a line always begins with the function that it was inlined into.
+    char **csv_labels;
     json_t *fields; // As a ranking's row has them.
     // The costliest cell of the last run that has any.
     const struct view_input *input;
     const struct cell *cell;
+    const struct frame *own;  // The inlined line that all its cells of that run share, or NULL.
     enum precision precision; // What the row is marked with.
     uint32_t function; // Rows that differ only in their line or address have the same number.
     size_t count;
