@@ -380,7 +380,7 @@ zshdir = $(datadir)/zsh/site-functions
 dist_zsh_DATA = completions/_memlens
 
 EXTRA_DIST = $(bpf_sources) $(page_files) $(srcdir)/bench/*.py $(srcdir)/bench/*.c bench/json.cpp \
-	bench/layouts.gdb $(srcdir)/examples/*.c \
+	bench/layouts.gdb $(srcdir)/bench/answer_key/*.[ch] $(srcdir)/examples/*.c \
 	examples/shop.sites scripts tests/run.py $(srcdir)/tests/*/*.py tests/fixtures tests/recordings \
 	tests/fuzz/types.cc tests/guest/README.md tests/guest/init \
 	tests/guest/model tests/guest/programs tests/guest/qemu

@@ -1,6 +1,6 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|growth|record|allocs|lines|marks|top
-       python3 bench/run.py latency|timed_programs|interpreter
+       python3 bench/run.py latency|timed_programs|interpreter|answer_key
        python3 bench/run.py false_alarms|slowdown|one_against_one
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
@@ -17,6 +17,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
+import answer_key
 import chains
 import comparisons
 import data_types
@@ -43,6 +44,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     latency.latency,
     timed_programs.timed_programs,
     timed_programs.interpreter,
+    answer_key.answer_key,
     recording.allocs,
     reading.lines,
     recording.marks,
