@@ -1,5 +1,6 @@
 // A control: follows pointers around a ring that fits in L1. Each load needs the one before, but
-// all of them hit, so there is no memory problem to fix. Cause: none
+// all of them hit, so there is no memory problem to fix.
+// Cause: none
 #include "key.h"
 
 enum {
