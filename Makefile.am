@@ -119,6 +119,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/recording.c src/perfdata/recording.h \
 	src/perfdata/sample_editor.c src/perfdata/sample_editor.h \
 	src/perfdata/sample_parser.c src/perfdata/sample_parser.h \
+	src/perfdata/replay.c src/perfdata/replay.h \
 	src/perfdata/shortfall.c src/perfdata/shortfall.h \
 	src/perfdata/sideband.c src/perfdata/sideband.h \
 	src/perfdata/splice.c src/perfdata/splice.h \
@@ -180,11 +181,17 @@ libmemlens_a_SOURCES = \
 	src/record/jobs/symbol_capture.c \
 	src/record/jobs/thinning.c \
 	src/record/latency/bpf/protocol.h \
+	src/record/latency/branch_predictor.c src/record/latency/branch_predictor.h \
+	src/record/latency/cpu_model.c src/record/latency/cpu_model.h \
+	src/record/latency/dataflow.c src/record/latency/dataflow.h \
+	src/record/latency/line_latency.c src/record/latency/line_latency.h \
+	src/record/latency/replayer.c src/record/latency/replayer.h \
+	src/record/latency/shared_lines.c src/record/latency/shared_lines.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
 	src/record/latency/bursts.c src/record/latency/bursts.h \
 	src/record/latency/code_table.c src/record/latency/code_table.h \
 	src/record/latency/quotas.c src/record/latency/quotas.h \
-	src/record/latency/threshold.c src/record/latency/threshold.h \
+	src/record/latency/calibration.c src/record/latency/calibration.h \
 	src/record/periods/period_choice.c src/record/periods/period_choice.h \
 	src/record/periods/period_control.c src/record/periods/period_control.h \
 	src/record/recorder.c src/record/recorder.h \

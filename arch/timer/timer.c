@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define FLAG_RESUME (1 << 16) // The instruction has faulted, and is about to run again.
-
 enum {
     SEEN_KERNEL = 1,
     SEEN_UNATTRIBUTED = 2,

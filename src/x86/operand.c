@@ -5,7 +5,6 @@
 #define CACHE_LINE 64
 
 enum {
-    REGISTER_IP = 8,
     REGISTER_R8 = 16,
     REGISTER_NONE = 32,
     REGISTER_UNSAMPLED,
@@ -26,7 +25,7 @@ static uint8_t number_of(ZydisRegister name)
                        : REGISTER_UNSAMPLED;
 }
 
-static bool is_division(ZydisMnemonic mnemonic)
+bool mnemonic_divides(ZydisMnemonic mnemonic)
 {
     const char *name = ZydisMnemonicGetString(mnemonic);
     return strstr(name, "div") || strstr(name, "sqrt");
@@ -45,9 +44,8 @@ struct operand operand_describe(const ZydisDecodedInstruction *decoded,
         .overwritten = REGISTER_NONE,
         .narrow = decoded->address_width < 64,
         .writes = memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
-        .locked =
-            decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK || decoded->mnemonic == ZYDIS_MNEMONIC_XCHG,
-        .divides = is_division(decoded->mnemonic),
+        .locked = instruction_locks_memory(decoded),
+        .divides = mnemonic_divides(decoded->mnemonic),
     };
     // Zydis gives the slot that a push writes as (%rsp), which it is only afterwards.
     if (decoded->meta.category == ZYDIS_CATEGORY_PUSH &&

@@ -7,7 +7,9 @@
 #include "memlens/sample.h"
 
 // x86's numbers for PERF_SAMPLE_REGS_USER. A recording must read on any machine, so they are ours.
+#define REGISTER_IP 8
 #define REGISTER_FLAGS 9
+#define FLAG_RESUME (1 << 16)    // The instruction has faulted, and is about to run again.
 #define TIMER_REGISTERS 0xff03ff // The general ones, the instruction pointer and the flags.
 
 // In place of a data address, a recording may have a token for the value that a load has fetched.
@@ -28,6 +30,15 @@ struct operand {
     bool writes, locked, divides;
     bool chases; // What it loads replaces `overwritten`.
 };
+
+// Whether it is a division or a square root.
+bool mnemonic_divides(ZydisMnemonic mnemonic);
+
+// For an instruction that has a memory operand: whether it is atomic.
+static inline bool instruction_locks_memory(const ZydisDecodedInstruction *decoded)
+{
+    return decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK || decoded->mnemonic == ZYDIS_MNEMONIC_XCHG;
+}
 
 // `memory` is one of `operands`.
 struct operand operand_describe(const ZydisDecodedInstruction *decoded,

@@ -34,7 +34,8 @@ enum slot {
 // Unless a comment says otherwise, `target` becomes `left` OPERATION `right`.
 enum operation {
     // Any instruction that is not listed below. What it writes becomes unknown: its flags, its
-    // memory, and the slots in the bytes of `immediate`. Each byte is a slot plus one.
+    // memory, and the slots in the bytes of `immediate`. Each byte is a slot plus one. Its first
+    // inputs are in `left`, `right` and `mask`.
     DO_OTHER,
     DO_STOP, // A system call or the like, which a burst cannot follow.
 
@@ -146,7 +147,10 @@ struct step {
     uint8_t target, left, right;
     uint8_t mask;                     // The slot that selects a vector's bytes, or SLOT_ZERO.
     uint8_t sets_flags, spoils_flags; // A bit for each enum flag. A spoiled one becomes unknown.
-    uint8_t unused[3];
+    // The interpreter does not read the rest. They are for estimating how long the code takes.
+    uint8_t cycles; // From its inputs to its result, apart from any load.
+    bool is_locked;
+    uint8_t unused;
 };
 
 // Whether it has a fixed target, which is then `immediate` bytes after its end.

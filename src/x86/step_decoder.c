@@ -1,6 +1,9 @@
 #include "x86/step_decoder.h"
 
+#include "x86/operand.h"
 #include "x86/step_rules.h"
+
+#include <string.h>
 
 #define INTERRUPT_FLAG 0x200
 #define PARITY_CONDITIONS 5 // JP and JNP, as half the low nibble of their opcodes.
@@ -134,6 +137,35 @@ static bool has_other_effects(const ZydisDecodedInstruction *instruction)
     }
 }
 
+// Lists the first operands that an instruction of DO_OTHER reads.
+static void describe_inputs(const struct decoded *decoded, struct step *step)
+{
+    uint8_t *const inputs[] = {&step->left, &step->right, &step->mask};
+    for (unsigned i = 0, count = 0; i < decoded->count && count < G_N_ELEMENTS(inputs); i++) {
+        const uint8_t slot = step_slot_of(decoded->shown[i]);
+        if (decoded->shown[i]->actions & ZYDIS_OPERAND_ACTION_MASK_READ && slot != ALL_SLOTS)
+            *inputs[count++] = slot;
+    }
+}
+
+// Round figures that are near those of recent AMD and Intel cores.
+static void describe_speed(const struct decoded *decoded, struct step *step)
+{
+    const uint8_t operation = step->operation;
+    const char *name = ZydisMnemonicGetString(decoded->instruction.mnemonic);
+    const bool is_float = decoded->all->element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
+                          decoded->all->element_type == ZYDIS_ELEMENT_TYPE_FLOAT64;
+    const bool computes = strstr(name, "mul") || strstr(name, "cvt") ||
+                          (is_float && (strstr(name, "add") || strstr(name, "sub")));
+    const bool moves = operation == DO_MOVE || operation == DO_VECTOR_MOVE || operation == DO_POP ||
+                       (operation == DO_VECTOR_PICK && step->right == SLOT_MEMORY);
+    step->is_locked = step->traits & STEP_WRITES && instruction_locks_memory(&decoded->instruction);
+    step->cycles = step->is_locked                                   ? 8
+                   : mnemonic_divides(decoded->instruction.mnemonic) ? 14
+                   : computes                                        ? 3
+                                                                     : !moves;
+}
+
 // Makes it DO_OTHER. False if that would not cover all that it does.
 static bool describe_outputs(const struct decoded *decoded, struct step *step)
 {
@@ -153,6 +185,7 @@ static bool describe_outputs(const struct decoded *decoded, struct step *step)
             written = written << 8 | (step_slot_of(operand) + 1U);
     }
     step->immediate = (int64_t)written;
+    describe_inputs(decoded, step);
     step->spoils_flags |= step->sets_flags;
     step->sets_flags = 0;
     return !has_other_effects(&decoded->instruction);
@@ -199,11 +232,13 @@ bool step_decode(const uint8_t *bytes, size_t size, struct step *step)
     struct step common = blank;
     if (describe_common(&decoded, &common)) {
         *step = common;
-        if (describe_exactly(&decoded, step))
+        const bool is_exact = describe_exactly(&decoded, step);
+        if (!is_exact)
+            *step = common;
+        if (is_exact || describe_outputs(&decoded, step)) {
+            describe_speed(&decoded, step);
             return true;
-        *step = common;
-        if (describe_outputs(&decoded, step))
-            return true;
+        }
     }
     *step = blank;
     step->operation = DO_STOP;

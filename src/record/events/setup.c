@@ -4,7 +4,6 @@
 #include "base/quantity.h"
 #include "memlens/error.h"
 #include "record/latency/bursts.h"
-#include "record/latency/threshold.h"
 #include "record/system/ring.h"
 #include "record/system/tasks.h"
 #include "symbolize/unwind/unwinder.h"
@@ -368,7 +367,7 @@ static bool prepare_timing(struct host *host, struct setup *setup, GError **erro
     if (host_is_simulated(host))
         return FAIL(error, ERROR_UNSUPPORTED, "this machine is simulated");
     setup->bursts = bursts_create(error);
-    if (setup->bursts && !threshold_measure(&setup->scale, error))
+    if (setup->bursts && !calibration_measure(&setup->scale, &setup->speed, error))
         g_clear_pointer(&setup->bursts, bursts_destroy);
     return setup->bursts;
 }

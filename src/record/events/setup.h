@@ -2,8 +2,8 @@
 // try them.
 #pragma once
 
-#include "arch/timer/timed_loads.h"
 #include "memlens/plan.h"
+#include "record/latency/calibration.h"
 
 #define CLOCK_EVENTS 3 // They measure the clock rate: TSC, APERF and MPERF, in that order.
 
@@ -44,7 +44,8 @@ struct setup {
     int cgroup;            // A descriptor of the cgroup that the kernel is to follow, or -1.
     size_t period_offset;  // Where a sample has its period. The events of one back end agree in it.
     struct bursts *bursts; // For timing loads, or NULL.
-    struct timing_scale scale; // With those.
+    struct timing_scale scale; // With those, like the next.
+    struct machine_speed speed;
     char *no_timing; // Why loads that were to be timed if possible are not, and the fix, or NULL.
 };
 

@@ -1,5 +1,6 @@
 // The recorder's part of timing loads. It joins each burst to the timer's sample at which it began,
-// decodes the code that the burst lacked, and turns some of its loads into samples.
+// decodes the code that the burst lacked, replays the burst, and turns some of its loads into
+// samples.
 #include "base/quantity.h"
 #include "base/text.h"
 #include "perfdata/bytes.h"
@@ -10,6 +11,7 @@
 #include "record/latency/bursts.h"
 #include "record/latency/code_table.h"
 #include "record/latency/quotas.h"
+#include "record/latency/replayer.h"
 
 #include <inttypes.h>
 
@@ -26,6 +28,13 @@
 // they share the time of that many, so that the recorder keeps up.
 #define PAUSE_FACTOR 36
 #define BUSY_CPUS_MAX 8
+// With no CPU left for the recorder, its work is taken from the program too, so there are fewer.
+#define FULL_MACHINE_FACTOR 2
+
+// Replaying takes one part in this many of the sampled time, and may be ahead of that by the
+// second.
+#define REPLAY_FACTOR 60
+#define REPLAY_NS_MAX (10 * (int64_t)NS_PER_MS)
 
 // How many loads to keep.
 #define LOADS_PER_SECOND 26000 // For each busy CPU.
@@ -48,15 +57,18 @@ struct load_timer {
     struct job_context *context;
     struct bursts *bursts;
     uint32_t miss_threshold;
+    unsigned cpus;           // That the recorder may run on.
     struct recording *ticks; // Only the timer's event, for the parser.
     struct sample_parser *parser;
     uint64_t fields; // The sample_type of timed loads.
     struct code_table table;
     GHashTable *waiting; // By CPU: a GQueue of the bursts that have no sample yet.
     struct quotas *quotas;
+    struct replayer *replayer;
 
     uint64_t round_began, sampled_ns; // The second is of this round.
     double loads_per_ns, mean_size, decoding_left;
+    int64_t replay_ns_left;
     bool lacks_code;      // A burst has lately ended at code that was not decoded.
     unsigned slow_bursts; // In a row.
     uint32_t burst_number;
@@ -107,15 +119,18 @@ static void *create(struct job_context *context)
         .context = context,
         .bursts = bursts,
         .miss_threshold = scale.threshold,
+        .cpus = g_get_num_processors(),
         .ticks = recording_create(),
         .fields = loads->attr.sample_type,
         .table = {bursts_maps(bursts)},
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, free_queue),
         .quotas = quotas_create(),
+        .replayer = replayer_create(scale.threshold, context->setup->speed),
         .round_began = now_in_ns(),
         .loads_per_ns = (double)LOADS_PER_SECOND / NS_PER_SECOND,
         .mean_size = FIRST_SIZE_GUESS,
         .decoding_left = DECODING_MAX,
+        .replay_ns_left = REPLAY_NS_MAX,
         .stack = burst_stack_create(),
         .records = {g_byte_array_new(), g_byte_array_new()},
     };
@@ -137,6 +152,7 @@ static void destroy(void *self)
     recording_destroy(timer->ticks);
     g_hash_table_unref(timer->waiting);
     quotas_destroy(timer->quotas);
+    replayer_destroy(timer->replayer);
     burst_stack_clear(&timer->stack);
     g_byte_array_unref(timer->records[0]);
     g_byte_array_unref(timer->records[1]);
@@ -164,7 +180,8 @@ static void adapt_rates(struct load_timer *timer, uint64_t elapsed)
 {
     const double busy_cpus = (double)timer->sampled_ns / (double)elapsed;
     timer->table.maps.settings->pause_factor =
-        (uint32_t)(PAUSE_FACTOR * MAX(1, busy_cpus / BUSY_CPUS_MAX));
+        (uint32_t)(PAUSE_FACTOR * MAX(busy_cpus > timer->cpus - 0.5 ? FULL_MACHINE_FACTOR : 1,
+                                      busy_cpus / BUSY_CPUS_MAX));
     timer->loads_per_ns =
         MIN(LOADS_PER_SECOND, BYTES_PER_SECOND / timer->mean_size / MAX(1, busy_cpus)) /
         NS_PER_SECOND;
@@ -325,6 +342,23 @@ static void take_ending(struct load_timer *timer, const struct raw_sample *tick,
             (unsigned)CLAMP(timer->decoding_left, DECODING_PER_BURST / 10.0, DECODING_PER_BURST));
 }
 
+// Replays the tick's burst, if it has one and there is time for that.
+static void replay(struct load_timer *timer, const struct raw_sample *tick,
+                   const struct burst *burst)
+{
+    const struct burst_maps *maps = &timer->table.maps;
+    replayer_see_tick(timer->replayer, tick);
+    const int64_t earned =
+        (int64_t)(tick->period * PAUSE_FACTOR / maps->settings->pause_factor / REPLAY_FACTOR);
+    timer->replay_ns_left = MIN(timer->replay_ns_left + earned, REPLAY_NS_MAX);
+    if (!burst || !burst->path_length || burst->generation != maps->settings->generation ||
+        timer->replay_ns_left < 0)
+        return;
+    const uint64_t before = now_in_ns();
+    replayer_add_burst(timer->replayer, tick, burst, maps->steps);
+    timer->replay_ns_left -= (int64_t)MIN(now_in_ns() - before, NS_PER_MS);
+}
+
 // Writes the loads that were timed at this tick, if any.
 static void see_sample(void *self, const uint8_t *record)
 {
@@ -340,6 +374,7 @@ static void see_sample(void *self, const uint8_t *record)
     quotas_earn(timer->quotas, tick.ip, timer->loads_per_ns * (double)tick.period);
     code_capture_add(timer->context->code, &tick, tick.ip);
     g_autofree struct burst *burst = take_burst(timer, &tick);
+    replay(timer, &tick, burst);
     if (burst)
         take_ending(timer, &tick, burst);
     if (burst && burst->count)
@@ -352,8 +387,8 @@ static void see_sample(void *self, const uint8_t *record)
     }
 }
 
-// Attaches the code that a report needs and cannot find in a file. Adds a note if most bursts
-// ended too soon to time anything.
+// Attaches the replays, and the code that a report needs and cannot find in a file. Adds a note if
+// most bursts ended too soon to time anything.
 static void finish(void *self)
 {
     const struct load_timer *timer = self;
@@ -365,6 +400,8 @@ static void finish(void *self)
         [END_UNREADABLE] = "a page fault, or a device's memory",
     };
     code_capture_finish(timer->context->code, timer->context->writer);
+    g_autoptr(GBytes) replays = replayer_finish(timer->replayer);
+    writer_add_attachment(timer->context->writer, ATTACHMENT_REPLAYS, replays);
     for (size_t end = 0; end < END_COUNT && timer->bursts_run >= BURSTS_ENOUGH; end++) {
         const double share = (double)timer->cut_short[end] / (double)timer->bursts_run;
         if (causes[end] && share > 0.9)

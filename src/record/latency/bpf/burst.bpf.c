@@ -87,7 +87,8 @@ INLINE void run_burst(struct cpu_state *cpu, const struct burst_settings *settin
         end_burst(machine, END_BUDGET);
     // The table of code was emptied meanwhile, so the steps may have been those of other code.
     if (cpu->generation != *(const volatile uint32_t *)&settings->generation)
-        machine->burst.count = 0;
+        machine->burst.count = machine->burst.path_length = 0;
+    machine->burst.generation = cpu->generation;
 }
 
 // The tick's own sample is always kept. The recorder takes the burst's thread and call chain from
@@ -119,7 +120,12 @@ SEC("perf_event") int on_tick(struct bpf_perf_event_data *tick)
     burst->last_ip = cpu->machine.ip;
     burst->instructions = cpu->machine.position;
     burst->ended = bpf_ktime_get_ns();
-    const uint64_t size = offsetof(struct burst, trace) + burst->count * sizeof *burst->trace;
+    if (burst->instructions <= UNTIMED_INSTRUCTIONS)
+        burst->count = burst->path_length = 0;
+    uint64_t size = burst->path_length
+                        ? offsetof(struct burst, trace) + burst->count * sizeof *burst->trace
+                        : offsetof(struct burst, path);
+    __asm__("" : "+r"(size)); // The verifier must see a test of the size itself.
     if (size <= sizeof *burst)
         bpf_ringbuf_output(&finished, burst, size, BPF_RB_NO_WAKEUP);
     // A longer time is that of a pause by the hypervisor.

@@ -85,11 +85,14 @@ GLOBAL int trace_call(struct machine_state *machine, enum trace_kind kind, uint6
     return !entry;
 }
 
-INLINE bool push(struct machine_state *machine, uint64_t value, uint32_t tag)
+INLINE bool push(struct machine_state *machine, const struct step *step, uint64_t value,
+                 uint32_t tag)
 {
     if (machine->tags[SLOT_SP] == UNKNOWN)
         return end_burst(machine, END_UNKNOWN_STORE);
     machine->values[SLOT_SP] -= sizeof value;
+    if (!(step->traits & STEP_READS))
+        present_path_entry(machine)->address = (uint32_t)machine->values[SLOT_SP];
     return store_scalar(machine, machine->values[SLOT_SP], sizeof value, value, tag);
 }
 
@@ -112,7 +115,7 @@ INLINE bool run_transfer(struct machine_state *machine, const struct step *step,
         machine->steps_left = 0;
     machine->values[SLOT_NEXT_IP] = target;
     if (step->operation == DO_CALL)
-        return push(machine, next, 0) ||
+        return push(machine, step, next, 0) ||
                (machine->traces_calls &&
                 trace_call(machine, TRACE_CALL, next, machine->values[SLOT_SP]));
     if (step->operation != DO_RETURN)
@@ -169,7 +172,7 @@ INLINE bool run_operation(struct machine_state *machine, const struct step *step
     case DO_RETURN:
         return run_transfer(machine, step, a + b, b_tag);
     case DO_PUSH:
-        return push(machine, b, b_tag);
+        return push(machine, step, b, b_tag);
     case DO_POP:
         set_register(machine, SLOT_SP, sizeof b, false, address + sizeof b, address_tag);
         out.value = b;
@@ -235,6 +238,9 @@ INLINE bool run_step(struct machine_state *machine)
                    -(uint64_t)step->size;
         address_tag = later_tag(address_tag, tag_of(machine, step->right));
     }
+    *present_path_entry(machine) =
+        (struct path_entry){(uint32_t)machine->ip, (uint32_t)address, machine->next_step - 1,
+                            .address_is_unknown = address_tag == UNKNOWN};
     if (step->traits & STEP_WRITES && address_tag == UNKNOWN)
         return end_burst(machine, END_UNKNOWN_STORE);
     if ((step->traits & STEP_READS && load_operand(machine, step, address, address_tag)) ||
@@ -242,5 +248,6 @@ INLINE bool run_step(struct machine_state *machine)
         return true;
     machine->ip = values[SLOT_NEXT_IP];
     machine->position++;
+    machine->burst.path_length += machine->burst.path_length < PATH_MAX_LENGTH - 1;
     return false;
 }

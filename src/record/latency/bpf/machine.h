@@ -121,5 +121,6 @@ INLINE void begin_burst(struct machine_state *machine, uint64_t flags)
         machine->line_slot_words[i] = 0;
     machine->burst.first_ip = machine->ip;
     machine->burst.count = 0;
+    machine->burst.path_length = 0;
     machine->burst.end = END_NONE;
 }

@@ -8,12 +8,6 @@
 #define NO_LINE (-1)
 #define READ_NS_MAX 3000 // A slower read was interrupted, such as by the hypervisor.
 
-enum line_timing {
-    NOT_TIMED,
-    TIMED_WITHOUT_WALK,
-    TIMED_WITH_WALK,
-};
-
 // Copies the program's line at `lines[index].address` into that entry. Returns by how many ns that
 // was slower than an L1 hit, or 0 if it was not timed, or -1 if it cannot be read.
 // reading.h defines it for BPF.
@@ -27,6 +21,17 @@ INLINE uint32_t line_slot_of(uint64_t address)
 INLINE struct trace_entry *last_entry(struct machine_state *machine)
 {
     return &machine->burst.trace[(machine->burst.count - 1U) % TRACE_MAX];
+}
+
+INLINE struct path_entry *present_path_entry(struct machine_state *machine)
+{
+    return &machine->burst.path[machine->burst.path_length % PATH_MAX_LENGTH];
+}
+
+INLINE bool chooses_page_walk(struct machine_state *machine)
+{
+    machine->random = machine->random * 1664525 + 1013904223;
+    return machine->random >> 30 == 0;
 }
 
 // Returns the index of the line that holds `address`, and reads that line if it is new. With
@@ -51,10 +56,11 @@ GLOBAL int find_line_slowly(struct machine_state *machine, uint64_t address, int
     struct trace_entry *entry = last_entry(machine);
     struct line *line = &machine->lines[index];
     line->address = address;
-    const int ns = read_line(machine, index,
-                             !is_traced              ? NOT_TIMED
-                             : entry->with_page_walk ? TIMED_WITH_WALK
-                                                     : TIMED_WITHOUT_WALK);
+    const bool walks = is_traced ? entry->with_page_walk : chooses_page_walk(machine);
+    const enum line_timing timing = machine->position < UNTIMED_INSTRUCTIONS ? NOT_TIMED
+                                    : walks                                  ? TIMED_WITH_WALK
+                                                                             : TIMED_WITHOUT_WALK;
+    const int ns = read_line(machine, index, timing);
     if (ns < 0 || ns > READ_NS_MAX) {
         if (is_traced)
             machine->burst.count--;
@@ -64,7 +70,13 @@ GLOBAL int find_line_slowly(struct machine_state *machine, uint64_t address, int
         entry->is_timed = true;
         entry->ns = (uint16_t)ns;
     }
-    const uint16_t tag = (uint32_t)ns > machine->miss_threshold ? machine->burst.count : 0;
+    struct path_entry *instruction = present_path_entry(machine);
+    if (ns >= instruction->ns) {
+        instruction->ns = (uint16_t)ns;
+        instruction->timing = (uint8_t)timing;
+    }
+    const uint16_t tag =
+        is_traced && (uint32_t)ns > machine->miss_threshold ? machine->burst.count : 0;
     for (unsigned i = 0; i < 8; i++)
         line->tags[i] = tag;
     line->data.unknown = 0;
@@ -102,14 +114,13 @@ INLINE struct line *find_line_of_load(struct machine_state *machine, uint64_t ad
         struct trace_entry *entry = add_trace_entry(machine);
         if (!entry)
             return NULL;
-        machine->random = machine->random * 1664525 + 1013904223;
         *entry = (struct trace_entry){.ip = machine->ip,
                                       .address = address,
                                       .successors = {(uint32_t)machine->values[SLOT_NEXT_IP]},
                                       .awaits = (uint16_t)address_tag,
                                       .position = (uint16_t)machine->position,
                                       .size = (uint8_t)size,
-                                      .with_page_walk = machine->random >> 30 == 0};
+                                      .with_page_walk = chooses_page_walk(machine)};
         machine->last_load = machine->position;
     }
     return find_line(machine, address, is_traced);

@@ -85,6 +85,22 @@ struct trace_entry {
     bool with_page_walk : 1; // Its page was not brought into the TLB first.
 };
 
+enum line_timing {
+    NOT_TIMED,
+    TIMED_WITHOUT_WALK, // The line's page was brought into the TLB first.
+    TIMED_WITH_WALK,
+};
+
+// One instruction that the burst ran. Addresses are cut to their low halves.
+struct path_entry {
+    uint32_t ip;
+    uint32_t address; // Of its data, if it has any.
+    uint32_t step;    // An index in the table of code.
+    uint16_t ns;      // For the slowest line that it was the first to touch, as in a trace entry.
+    uint8_t timing;   // How that line was timed.
+    bool address_is_unknown;
+};
+
 enum burst_end {
     END_NONE,
     END_BUDGET, // Of time, instructions or room.
@@ -98,14 +114,19 @@ enum burst_end {
 };
 
 #define TRACE_MAX 1024
+#define PATH_MAX_LENGTH 2048
 
-// Only the first `count` entries are sent.
+// Only the first `count` entries of the trace are sent. A burst that has timed nothing ends before
+// its path.
 struct burst {
     uint64_t began, ended; // In CLOCK_MONOTONIC.
     uint64_t first_ip, last_ip;
     struct code_window window; // With END_NOT_DECODED: the code at `last_ip`.
     uint32_t cpu, tgid;        // The second is as the first pid namespace knows it.
     uint32_t instructions;
+    uint32_t generation; // Of the table of code that the path refers to.
     uint16_t count, end;
+    uint32_t path_length;
+    struct path_entry path[PATH_MAX_LENGTH]; // Its first instructions. The last entry is scratch.
     struct trace_entry trace[TRACE_MAX];
 };

@@ -208,6 +208,7 @@ GLOBAL int run_string(struct machine_state *machine, const struct step *step)
         count = 1;
     count = count < left ? count : left;
     const uint32_t bytes = (uint32_t)(count * size);
+    present_path_entry(machine)->address = (uint32_t)(copies ? from : to);
     if (copies) {
         if (!find_line_of_load(machine, from, bytes, tag) ||
             load_vector(machine, from, byte_bits(bytes)))
