@@ -44,6 +44,8 @@ libmemlens_a_SOURCES = \
 	src/aggregate/distribution.c src/aggregate/distribution.h \
 	src/aggregate/footprint.c src/aggregate/footprint.h \
 	src/aggregate/packed_tally.c src/aggregate/packed_tally.h \
+	src/aggregate/page_faults.c src/aggregate/page_faults.h \
+	src/aggregate/replays.c src/aggregate/replays.h \
 	src/aggregate/profile.c src/aggregate/profile.h \
 	src/aggregate/references.c src/aggregate/references.h \
 	src/aggregate/running_sums.c src/aggregate/running_sums.h \
@@ -322,7 +324,14 @@ libmemlens_a_SOURCES = \
 	src/views/plot/latency.c src/views/plot/latency.h \
 	src/views/plot/script.c src/views/plot/script.h \
 	src/views/plot/wording.c src/views/plot/wording.h \
+	src/views/report/advice.c src/views/report/advice.h \
+	src/views/report/answer.c src/views/report/answer.h \
+	src/views/report/finding.h \
+	src/views/report/finding_search.c src/views/report/finding_search.h \
 	src/views/report/findings.c src/views/report/findings.h \
+	src/views/report/gains.c src/views/report/gains.h \
+	src/views/report/line_rules.c \
+	src/views/report/profile_rules.c \
 	src/views/report/data.c \
 	src/views/report/output.c src/views/report/output.h \
 	src/views/report/report.c src/views/report/report.h \
@@ -374,7 +383,7 @@ dist_man_MANS = man/memlens.1
 nobase_dist_doc_DATA = README.md LICENSE CHANGELOG.md \
 	docs/compare.md \
 	docs/data.md docs/dc_miss.svg docs/diff.svg docs/development.md docs/diff.md docs/format.md \
-	docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
+	docs/findings.md docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
 	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
 	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md \
 	docs/hot-spot.md docs/hot-spot.svg docs/figure.md docs/figure-default.svg \
@@ -438,7 +447,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_resolve.c tests/unit/test_simulator.c \
 	tests/unit/test_names.c tests/unit/test_resolver.c \
 	tests/unit/test_allocations.c tests/unit/test_bursts.c \
-	tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/test_verdict.c \
+	tests/unit/test_replay.c tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/test_verdict.c \
 	tests/unit/unit.c tests/unit/unit.h
 tests_unit_tests_SOURCES += $(simulator)
 tests_unit_tests_LDADD = $(LDADD) -lcunit

@@ -123,6 +123,7 @@ static struct decoder *create(const struct event *event, const struct machine *m
     };
     struct traits *traits = &decoder->base.traits;
     traits->breaks_totals = traits_filter_samples(traits);
+    traits->counts_all_operations = counts_ops && !traits->breaks_totals;
     traits->offers_l3_filter = !traits->breaks_totals && machine->family >= 0x19 && !zen3;
     if (traits->threshold || traits->l3_miss_only)
         traits->rate_bias = (struct rate_bias){

@@ -218,6 +218,7 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
     const struct instruction *last = suspects.last;
     sample->op = last->access == ACCESS_STORE ? OP_STORE : OP_LOAD;
     sample->repeats = last->repeats;
+    sample->has_faulted = suspects.pending && !last->repeats && !kernel;
     if (suspects.count == 1 && !kernel)
         add_access(decoder, &suspects, sample);
     return OUTCOME_USED;

@@ -97,6 +97,8 @@ struct traits {
     uint32_t clock_step;        // Of the clock that timed them, in ns. 0 for a fine one.
     // The hardware samples single memory operations, and each sample stands for a period of them.
     bool samples_operations;
+    // Those periods add up to all operations that ran, so latencies add up to a time.
+    bool counts_all_operations;
     // The access is inferred from the code and the registers. Nothing is known of the caches.
     bool infers_access;
     // The hardware discards samples, so those that are left stand for no number.
@@ -106,6 +108,14 @@ struct traits {
     const char *void_tlb_cause;
     struct clock_rate clock; // Set by the session, for --unit ns. `threshold` stays in cycles.
 };
+
+// For a sample of a back end that `infers_access`: the user's instruction whose page fault the
+// kernel was serving, or 0. The recorder stores it in place of a data address.
+static inline uint64_t tick_faulting_ip(const struct raw_sample *raw)
+{
+    return (raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL ? raw->address
+                                                                                  : 0;
+}
 
 // Whether the hardware was told to keep only some accesses.
 static inline bool traits_filter_samples(const struct traits *traits)

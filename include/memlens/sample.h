@@ -68,6 +68,7 @@ enum {
     HAS_CPU_TIME = HAS_COST << 8, // In place of HAS_COST, for PRECISION_UNDECODED.
     HAS_OP = HAS_COST << 4,       // In traits only: a sample says so with OP_UNKNOWN.
     HAS_BURST = HAS_COST << 9,    // In traits only: a sample says so with a `burst` of 0.
+    HAS_GAIN = HAS_COST << 10,    // In the traits of a profile whose gains have been estimated.
 };
 
 // `exposed` is a quotient, and is kept in fixed point so that its sums stay exact.
@@ -110,6 +111,7 @@ struct sample {
     uint32_t page_size;
     uint64_t address, physical;
     uint8_t size;
+    bool has_faulted; // A timer's sample that was held up until the instruction's page fault ended.
 
     // Of a timed load.
     uint16_t burst; // From 1 to BURST_NUMBERS, and then from 1 again.

@@ -9,6 +9,7 @@
 #define TRACKS_FREE 20000
 #define SAMPLES_TO_TRACK 8
 #define SAMPLE_COUNT_BITS 21
+#define THREAD_SLOTS 1024
 
 // One thread at one instruction. Its key in the table is an image, an offset and a tid.
 struct track {
@@ -23,6 +24,7 @@ struct track {
 struct tracks {
     struct intern_table *table;
     uint8_t *sample_counts; // By a key's hash. NULL until the table has TRACKS_FREE entries.
+    uint64_t last_times[THREAD_SLOTS]; // Of each thread's latest sample, by its tid.
 };
 
 static void *create(G_GNUC_UNUSED const void *options)
@@ -69,6 +71,11 @@ static void add_timed_load(struct track *track, const struct sample *sample)
     track->step = (int32_t)step;
 }
 
+static bool is_next_tick(uint64_t before, const struct raw_sample *raw)
+{
+    return raw->time - before < raw->period + raw->period / 2;
+}
+
 static void add_sample(struct track *track, const struct sample *sample)
 {
     struct access_pattern *pattern = &track->pattern;
@@ -91,8 +98,12 @@ static void add_sample(struct track *track, const struct sample *sample)
         pattern->pairs++;
         pattern->rising += address > track->address;
         pattern->falling += address < track->address;
-        pattern->fast +=
-            MAX(address, track->address) - MIN(address, track->address) >= time - track->time;
+        const uint64_t bytes = MAX(address, track->address) - MIN(address, track->address);
+        pattern->fast += bytes >= time - track->time;
+        struct movement *sum = &pattern->movements[address < track->address];
+        if (is_next_tick(track->time, sample->raw))
+            *sum =
+                (struct movement){sum->pairs + 1, sum->bytes + bytes, sum->ns + time - track->time};
     }
     track->address = address;
     track->time = time;
@@ -124,6 +135,9 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
     intern_table_find_all(tracks->table, *keys, batch->count, indices);
     for (unsigned i = 0; i < batch->count; i++) {
         const struct sample *sample = &batch->samples[i];
+        uint64_t *last_time = &tracks->last_times[sample->raw->tid % THREAD_SLOTS];
+        const bool after_access = !timed && is_next_tick(*last_time, sample->raw);
+        *last_time = timed ? *last_time : sample->raw->time;
         // An earlier sample of this batch may have begun its track.
         if (indices[i] == INTERN_NONE &&
             (indices[i] = intern_table_find(tracks->table, keys[i])) == INTERN_NONE) {
@@ -132,6 +146,7 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
             indices[i] = intern_table_add(tracks->table, keys[i]);
         }
         struct track *track = intern_table_value(tracks->table, indices[i]);
+        track->pattern.after_access += after_access;
         if (timed)
             add_timed_load(track, sample);
         else
@@ -154,6 +169,12 @@ static void add_pattern(struct access_pattern *sum, const struct access_pattern 
     sum->rising += own->rising;
     sum->falling += own->falling;
     sum->fast += own->fast;
+    sum->after_access += own->after_access;
+    for (size_t i = 0; i < G_N_ELEMENTS(sum->movements); i++) {
+        sum->movements[i].pairs += own->movements[i].pairs;
+        sum->movements[i].bytes += own->movements[i].bytes;
+        sum->movements[i].ns += own->movements[i].ns;
+    }
     sum->varying |= own->varying;
     sum->bytes |= own->bytes;
     sum->lowest = MIN(sum->lowest ?: own->lowest, own->lowest ?: sum->lowest);

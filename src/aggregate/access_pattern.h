@@ -6,10 +6,16 @@
 struct access_pattern {
     // From the timer's samples, between which the instruction runs many times.
     uint32_t samples;
-    uint32_t pairs;           // Of successive samples of one thread that both have an address.
-    uint32_t rising;          // Those in which the address rose.
-    uint32_t falling;         // Or fell.
-    uint32_t fast;            // Or moved by 1 GB a second or more.
+    uint32_t pairs;        // Of successive samples of one thread that both have an address.
+    uint32_t rising;       // Those in which the address rose.
+    uint32_t falling;      // Or fell.
+    uint32_t fast;         // Or moved by 1 GB a second or more.
+    uint32_t after_access; // Samples whose thread's tick before was at some access too.
+    // The pairs of two ticks in a row, and how far the address moved in them: up, and down.
+    struct movement {
+        uint32_t pairs;
+        uint64_t bytes, ns;
+    } movements[2];
     uint64_t varying;         // The bits in which its addresses differ, or the values of a chain.
     uint64_t bytes;           // A bit for each byte of a cache line that it touched, in any line.
     uint64_t lowest, highest; // Of its addresses. Both are 0 if it has none.

@@ -62,6 +62,8 @@ struct collector {
     unsigned (*pick_in_order)(const void *options, const struct batch *batch, uint8_t *picked);
     // After the last merge, fits the result and that of a joined profile to each other.
     void (*align)(void *self, void *joined);
+    // Takes the `raws` of a timer that pass the filters, whether they are at an access or not.
+    void (*add_ticks)(void *self, const struct batch *batch);
 };
 
 static inline bool collector_takes(const struct collector *collector, enum profile_kind kind)

@@ -3,7 +3,7 @@
 
 #include "aggregate/cells.h"
 
-#define COLLECTORS_MAX 8
+#define COLLECTORS_MAX 10
 
 // A collector with its options, and its merged instance.
 struct collection {

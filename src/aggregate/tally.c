@@ -57,6 +57,7 @@ void sums_merge(struct sums *into, const struct sums *from)
     into->costly_weight += from->costly_weight;
     into->cost += from->cost;
     into->exposed += from->exposed;
+    into->gain += from->gain;
     wide_add(&into->weighted_cost, from->weighted_cost);
     wide_add(&into->squares, from->squares);
 }

@@ -9,6 +9,8 @@
 // Counts are 32 bits wide, so a recording may have this many samples.
 #define SAMPLES_MAX UINT32_MAX
 
+#define GAIN_SCALE 0x1p48
+
 // What shares and most rankings need.
 struct sums {
     uint32_t samples, misses;
@@ -21,6 +23,8 @@ struct sums {
     };
     struct wide weighted_cost; // The sum of each cost times its sample's weight.
     struct wide squares;       // The sum of the squares of those, which is its variance.
+    // A share of the CPU time, times GAIN_SCALE. A report sets it in each cell. 0 is none.
+    uint64_t gain;
 };
 
 enum count {

@@ -92,3 +92,15 @@ char *text_words(const char *text, char separator)
     g_autofree char *lower = g_strdelimit(g_ascii_strdown(text, -1), " \n-_", separator);
     return g_strdup_printf("%c%s%c", separator, lower, separator);
 }
+
+char *text_of_command(char *const *words)
+{
+    GString *line = g_string_new(NULL);
+    for (char *const *word = words; *word; word++) {
+        const bool is_plain =
+            g_regex_match_simple("^[-A-Za-z0-9_./=:,+@%]+\\z", *word, G_REGEX_RAW, 0);
+        g_autofree char *quoted = g_shell_quote(*word);
+        g_string_append_printf(line, "%s%s", word > words ? " " : "", is_plain ? *word : quoted);
+    }
+    return g_string_free(line, false);
+}

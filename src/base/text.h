@@ -12,6 +12,9 @@ char *text_printable(const char *text, bool ascii);
 // Printable, and escaped for XML or HTML.
 char *text_markup(const char *text);
 
+// The words of a command as one line, with quotes around those that a shell would need them for.
+char *text_of_command(char *const *words);
+
 // Passes over a byte order mark, which some editors put before a file's text.
 char *text_after_mark(char *text);
 

@@ -11,6 +11,7 @@
 #include "symbolize/archive_writer.h"
 #include "views/annotate/annotation.h"
 #include "views/caveats.h"
+#include "views/report/gains.h"
 #include "views/sharing/sharing.h"
 
 // This many of the costliest functions get a source line for every instruction, and the others only
@@ -42,6 +43,7 @@ static void look_up_all(const struct session *session)
             resolver_code(catalog->resolver, cell->site, &(struct code){0});
         }
         g_ptr_array_unref(annotations_create(session, profile, FULLY_ANNOTATED));
+        gains_ask(session, profile);
     }
     sharing_ask(session);
 }
@@ -79,6 +81,7 @@ bool archive_write(struct view *view, const char *path, bool compress, GError **
                     "the recording must be a regular file or a directory, since it is read twice");
     view->request.needs = NEEDS_CALLCHAINS | NEEDS_LOOKUPS;
     sharing_prepare(&view->request);
+    gains_prepare(&view->request);
     collections_add(&view->request.collections, &references_collector, &(const bool){false});
     keys_add(&view->request.keys, "line,member", NULL);
     g_autoptr(output_t) output = output_open(view->output, OUTPUT_PRIVATE, error);

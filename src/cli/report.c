@@ -18,7 +18,11 @@ void report_options_add(struct report_options *options, GOptionContext *context,
         {"call-graph", 0, 0, G_OPTION_ARG_STRING, &options->call_graph,
          "Add a tree of callers (the default) or callees", "[WAY]"},
         {"sort", 0, 0, G_OPTION_ARG_STRING, &options->sort,
-         "Any column, such as misses or dc_miss.p99", "COLUMN"},
+         "Any column, such as gain or dc_miss.p99", "COLUMN"},
+        {"brief", 0, 0, G_OPTION_ARG_NONE, &options->brief,
+         "Only the answer, the findings and the first rows", NULL},
+        {"explain", 0, 0, G_OPTION_ARG_NONE, &options->explain,
+         "Add the whole header, more tables, and all notes", NULL},
         {0},
     };
     cli_add_options(context, GROUP_OUTPUT, recording ? entries + 1 : entries);
@@ -60,6 +64,13 @@ bool report_options_finish(struct report_options *options, GError **error)
     findings_prepare(&options->table.view.request);
     if (!done)
         return false;
+    if (options->brief && (options->explain || options->table.format != FORMAT_TEXT))
+        return FAIL(error, ERROR_USAGE, "--brief is only for text, and not with --explain");
+    options->request.length = options->brief ? LENGTH_BRIEF
+                              : options->explain || options->table.format != FORMAT_TEXT
+                                  ? LENGTH_EXPLAINED
+                                  : LENGTH_USUAL;
+    options->request.has_top = options->table.top_text;
     if (options->call_graph && !is_direction(options->call_graph))
         return FAIL(error, ERROR_USAGE, "--call-graph takes callers or callees");
     if (options->call_graph && options->table.format == FORMAT_CSV)

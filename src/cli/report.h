@@ -8,6 +8,7 @@ struct report_options {
     struct table_options table;
     struct report_request request;
     char *sort, *call_graph;
+    gboolean brief, explain;
 };
 
 void report_options_clear(struct report_options *options);

@@ -91,6 +91,11 @@ VALUE(share)
     return profile_share(profile, &tally->sums);
 }
 
+VALUE(gain)
+{
+    return tally->sums.gain ? (double)tally->sums.gain / GAIN_SCALE : NAN;
+}
+
 VALUE(loads)
 {
     return tally->counts[COUNT_LOADS];
@@ -228,6 +233,8 @@ const struct measure measures[] = {
      PROFILE_TIMED_WITH_WALK},
     {"tlb_miss_rate", "TLB\nMiss %", FIGURE_FRACTION, HAS_TLB_MISS, false, false, 0, tlb_miss_rate},
     {"cpu_time", "CPU\nTime", FIGURE_COST, HAS_CPU_TIME, false, true, 0, cpu_time, .of_sums = true,
+     .optional = true},
+    {"gain", "Gain", FIGURE_FRACTION, HAS_GAIN, false, true, 0, gain, .of_sums = true,
      .optional = true},
     STATISTIC("count", FIGURE_COUNT, true, 0, metric_count),
     STATISTIC("sum", FIGURE_COUNT, true, 0, metric_sum),

@@ -203,6 +203,7 @@ static void add_candidates(const struct ranker *ranker, const struct group *grou
     const struct ranking *ranking = ranker->ranking;
     g_autoptr(intern_table_t) rows = intern_table_create(2 * ranking->request.keys.count);
     const guint first = ranker->candidates->len;
+    const bool by_gain = ranking->request.sort.measure->needs == HAS_GAIN;
     for (uint32_t i = group->first, done = 0, next; i != NO_CELL; i = next, done++) {
         const struct cell *cell = cell_at(ranker, i);
         if (done % EXPECTED_CELLS == 0)
@@ -220,7 +221,9 @@ static void add_candidates(const struct ranker *ranker, const struct group *grou
         ranker->next[i] = candidate->last;
         candidate->last = i;
         sums_merge(&candidate->sums, cell_sampled_sums(cell));
-        if (cell->tally.sums.cost > cell_at(ranker, candidate->costliest)->tally.sums.cost)
+        const struct sums *own = &cell->tally.sums,
+                          *most = &cell_at(ranker, candidate->costliest)->tally.sums;
+        if (by_gain && own->gain != most->gain ? own->gain > most->gain : own->cost > most->cost)
             candidate->costliest = i;
     }
     struct candidate *added = &g_array_index(ranker->candidates, struct candidate, first);
@@ -418,6 +421,26 @@ char *row_member_suffix(const struct row *row)
     g_autofree char *member = name_fold(row->member ?: "");
     const char *scope = g_strrstr_len(member, (gssize)strcspn(member, "<."), "::");
     return g_strconcat(*member ? " on " : "", scope ? scope + 2 : member, NULL);
+}
+
+int ranking_find_site(const struct ranking *ranking, struct site site)
+{
+    const struct cell *costliest = NULL;
+    FOR_EACH_CELL (cell, ranking->profile->cells) {
+        if (site_equal(cell->site, site) && !cell->hidden &&
+            (!costliest || cell->tally.sums.cost > costliest->tally.sums.cost))
+            costliest = cell;
+    }
+    if (!costliest)
+        return -1;
+    struct key_value values[KEYS_MAX];
+    find_values(ranking, costliest, values);
+    for (guint i = 0; i < ranking->rows->len; i++) {
+        const struct row *row = ranking->rows->pdata[i];
+        if (memcmp(row->values, values, ranking->request.keys.count * sizeof *values) == 0)
+            return (int)i;
+    }
+    return -1;
 }
 
 char *ranking_place(const struct ranking *ranking, const struct row *row)

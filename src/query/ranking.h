@@ -8,8 +8,9 @@
 struct row {
     struct tally tally;
     struct key_value values[KEYS_MAX];
-    const struct cell *cell; // The costliest of those in it.
-    double rank;             // Its figure in the column that is sorted by.
+    const struct cell
+        *cell;   // The costliest of those in it. If rows are sorted by gain, that counts.
+    double rank; // Its figure in the column that is sorted by.
     double share;
     const char *member; // With `names_members`: the one that has most of its cost, or NULL.
     char *line_label;   // NULL unless `line` is among the keys.
@@ -46,6 +47,9 @@ char **ranking_describe(const struct ranking *ranking, const struct row *row, js
 // What follows a row's label, such as " on order.price", or "". The type is folded, and has no
 // namespace. The caller frees it.
 char *row_member_suffix(const struct row *row);
+
+// The index of the row that has most of a site's cost, or -1 if that row is not among them.
+int ranking_find_site(const struct ranking *ranking, struct site site);
 
 // The label of its last key, folded, with that suffix. The caller frees it.
 char *ranking_place(const struct ranking *ranking, const struct row *row);

@@ -111,7 +111,7 @@ static struct recording *describe_recording(const struct job_context *context)
     recording->allocs.threshold = context->request->alloc_threshold;
     recording->compressed = context->request->compress;
     if (context->request->command)
-        recording->command = g_strjoinv(" ", context->request->command);
+        recording->command = text_of_command(context->request->command);
     if (setup->fallback)
         sentences_add(recording->notes, "The %s was used because %.*s.", setup->backend->name,
                       (int)strcspn(setup->fallback, "\n"), setup->fallback);

@@ -5,6 +5,14 @@ static void fact_clear(void *fact)
     g_free(((struct fact *)fact)->text);
 }
 
+static void remedy_clear(void *pointer)
+{
+    struct remedy *remedy = pointer;
+    g_free(remedy->headline);
+    g_free(remedy->text);
+    g_free(remedy->command);
+}
+
 static void figure_clear(void *pointer)
 {
     struct figure *figure = pointer;
@@ -51,6 +59,8 @@ struct document *document_create(char *title, const GPtrArray *warnings)
     struct document *document = g_new(struct document, 1);
     *document = (struct document){
         .facts = array_of(sizeof(struct fact), fact_clear),
+        .answer = g_ptr_array_new_with_free_func(g_free),
+        .remedies = array_of(sizeof(struct remedy), remedy_clear),
         .details = array_of(sizeof(struct detail), detail_clear),
         .figures = array_of(sizeof(struct figure), figure_clear),
         .sections = array_of(sizeof(struct section), section_clear),
@@ -64,6 +74,8 @@ void document_destroy(struct document *document)
 {
     g_free(document->title);
     g_array_unref(document->facts);
+    g_ptr_array_unref(document->answer);
+    g_array_unref(document->remedies);
     g_clear_pointer(&document->table, grid_destroy);
     g_free(document->under_table);
     g_array_unref(document->details);
@@ -73,12 +85,30 @@ void document_destroy(struct document *document)
     g_free(document);
 }
 
-void document_add_fact(struct document *document, const char *name, GString *text)
+static void add_fact(struct document *document, const char *name, GString *text, bool is_routine)
 {
-    const struct fact fact = {name, text->str};
+    const struct fact fact = {name, text->str, is_routine};
     if (text->len)
         g_array_append_val(document->facts, fact);
     g_string_free(text, !text->len);
+}
+
+void document_add_fact(struct document *document, const char *name, GString *text)
+{
+    add_fact(document, name, text, false);
+}
+
+void document_add_routine_fact(struct document *document, const char *name, GString *text)
+{
+    add_fact(document, name, text, true);
+}
+
+void document_drop_routine_facts(struct document *document)
+{
+    for (guint i = document->facts->len; i-- > 0;) {
+        if (g_array_index(document->facts, struct fact, i).is_routine)
+            g_array_remove_index(document->facts, i);
+    }
 }
 
 void document_add_detail(struct document *document, char *title, char *text)

@@ -6,10 +6,20 @@
 #include "render/flame.h"
 #include "render/grid.h"
 
+#define MORE_ROWS "(more rows: --top 0 shows them all)"
+
 // A line of the header, such as "Duration  1.2 s".
 struct fact {
     const char *name;
-    char *text; // Not escaped yet.
+    char *text;      // Not escaped yet.
+    bool is_routine; // It says little about this recording.
+};
+
+// A finding of a report.
+struct remedy {
+    char *headline, *text;
+    char *command; // For a shell, or NULL. It may be broken at any space.
+    int row;       // The index of the row of the main table that it is about, or -1.
 };
 
 // The histograms of one metric, on common axes.
@@ -48,6 +58,8 @@ struct section {
 struct document {
     char *title;
     GArray *facts;
+    GPtrArray *answer; // Sentences that come before all else. The first is the headline.
+    GArray *remedies;
     struct grid *table; // NULL if there are no rows.
     char *under_table;  // A sentence, or NULL.
     GArray *details;    // One for each row. Only HTML reads them.
@@ -56,6 +68,10 @@ struct document {
     GArray *sections;
     unsigned sections_before_figures;
     const GPtrArray *warnings; // Borrowed.
+
+    // These are for text.
+    unsigned lines_max; // It leaves out rows and remedies, and draws lower, to fit. 0 for no limit.
+    bool keeps_rows;    // It has all rows of the main table, even past that limit.
 };
 
 // The document frees all strings and grids that it is given, except a section's heading, which it
@@ -63,6 +79,8 @@ struct document {
 struct document *document_create(char *title, const GPtrArray *warnings);
 void document_destroy(struct document *document);
 void document_add_fact(struct document *document, const char *name, GString *text); // Unless empty.
+void document_add_routine_fact(struct document *document, const char *name, GString *text);
+void document_drop_routine_facts(struct document *document);
 void document_add_detail(struct document *document, char *title, char *text);
 // Returns the section's list of sentences.
 GPtrArray *document_add_section(struct document *document, const char *heading, struct grid *grid);

@@ -112,17 +112,8 @@ static bool find_column(const struct grid *grid, const char *name, unsigned *ind
            FAIL(error, ERROR_USAGE, "there is no column '%s'\n  choose from:%s", name, known->str);
 }
 
-bool grid_choose_columns(struct grid *grid, char *const *names, GError **error)
+static void keep_columns(struct grid *grid, const unsigned *chosen, unsigned count)
 {
-    unsigned chosen[COLUMNS_MAX], count = 0;
-    for (; count < grid->count && grid->columns[count].label; count++)
-        chosen[count] = count;
-    for (; *names; names++) {
-        if (count + 1 == COLUMNS_MAX)
-            return FAIL(error, ERROR_USAGE, "there are too many columns");
-        if (!find_column(grid, *names, &chosen[count++], error))
-            return false;
-    }
     g_autoptr(grid_t) whole = grid_create(grid->style);
     const struct grid empty = *whole;
     *whole = *grid;
@@ -138,7 +129,29 @@ bool grid_choose_columns(struct grid *grid, char *const *names, GError **error)
             grid_take_figure(grid, g_strdup(whole->cells->pdata[first + chosen[i]]),
                              g_array_index(whole->values, double, first + chosen[i]));
     }
+}
+
+bool grid_choose_columns(struct grid *grid, char *const *names, GError **error)
+{
+    unsigned chosen[COLUMNS_MAX], count = 0;
+    for (; count < grid->count && grid->columns[count].label; count++)
+        chosen[count] = count;
+    for (; *names; names++) {
+        if (count + 1 == COLUMNS_MAX)
+            return FAIL(error, ERROR_USAGE, "there are too many columns");
+        if (!find_column(grid, *names, &chosen[count++], error))
+            return false;
+    }
+    keep_columns(grid, chosen, count);
     return true;
+}
+
+void grid_remove_column(struct grid *grid, unsigned index)
+{
+    unsigned chosen[COLUMNS_MAX] = {0};
+    for (unsigned i = 0; i + 1 < grid->count; i++)
+        chosen[i] = i + (i >= index);
+    keep_columns(grid, chosen, grid->count - 1);
 }
 
 void grid_fold_names(struct grid *grid)
@@ -197,6 +210,15 @@ static struct layout lay_out(const struct grid *grid)
         layout.widths[widest]--;
     }
     return layout;
+}
+
+bool grid_fits(const struct grid *grid, unsigned label_width)
+{
+    const struct layout layout = measure(grid, spacings[G_N_ELEMENTS(spacings) - 1]);
+    unsigned total = layout.total;
+    for (unsigned i = 0; i < grid->count && grid->columns[i].label; i++)
+        total -= layout.widths[i] - MIN(layout.widths[i], MAX(label_width, LABEL_WIDTH_MIN));
+    return grid->style->width == ANY_WIDTH || total <= grid->style->width;
 }
 
 static void draw_gap(const struct grid *grid, const struct layout *layout, GString *out)
@@ -262,10 +284,11 @@ static void draw_headings(const struct grid *grid, const struct layout *layout, 
     g_string_append_c(out, '\n');
 }
 
-void grid_draw(const struct grid *grid, GString *out)
+void grid_draw_first(const struct grid *grid, unsigned rows, GString *out)
 {
     const struct layout layout = lay_out(grid);
     draw_headings(grid, &layout, out);
-    for (guint first = 0; first < grid->cells->len; first += grid->count)
-        draw_row(grid, &layout, (char *const *)grid->cells->pdata + first, INK_PLAIN, out);
+    for (size_t row = 0; row < MIN(rows, grid_count_rows(grid)); row++)
+        draw_row(grid, &layout, (char *const *)grid->cells->pdata + row * grid->count, INK_PLAIN,
+                 out);
 }

@@ -42,7 +42,23 @@ void grid_take_remark(struct grid *grid, char *text); // A row with nothing else
 // of one, with _ for a space.
 bool grid_choose_columns(struct grid *grid, char *const *names, GError **error);
 
+// Whether it fits its style's width, if each column of labels may be cut to `label_width`.
+bool grid_fits(const struct grid *grid, unsigned label_width);
+
+void grid_remove_column(struct grid *grid, unsigned index);
+
 // For a full grid whose labels are names of functions or types. See names_fold().
 void grid_fold_names(struct grid *grid);
 
-void grid_draw(const struct grid *grid, GString *out);
+// Draws at most so many rows.
+void grid_draw_first(const struct grid *grid, unsigned rows, GString *out);
+
+static inline void grid_draw(const struct grid *grid, GString *out)
+{
+    grid_draw_first(grid, G_MAXUINT, out);
+}
+
+static inline unsigned grid_count_rows(const struct grid *grid)
+{
+    return grid->cells->len / grid->count;
+}

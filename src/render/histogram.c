@@ -5,8 +5,6 @@
 #include <string.h>
 
 enum {
-    ROWS = 10,
-    FEW_ROWS = 6,
     DOTS_DOWN = 4,
     MARGIN = 6,       // For the labels of the frequency axis.
     BEYOND_CELLS = 3, // A gap, and the bar of outliers.
@@ -137,12 +135,8 @@ void histogram_draw(GString *out, const struct style *style, const struct bins *
 {
     const char *axis = axes->axis;
     const unsigned cells = cells_for(style);
-    const struct plot plot = {style,
-                              bins,
-                              axes->peak,
-                              cells,
-                              cells + (axes->outliers ? BEYOND_CELLS : 0),
-                              axes->low ? FEW_ROWS : ROWS};
+    const struct plot plot = {
+        style, bins, axes->peak, cells, cells + (axes->outliers ? BEYOND_CELLS : 0), axes->rows};
     const char *line = style->ascii ? "-" : "─";
     static const char scale[] = " Frequency (log) ";
     g_autofree char *name = style_shorten(style, axes->title, plot.width - 3);

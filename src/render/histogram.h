@@ -12,7 +12,7 @@ struct histogram_axes {
     const char *title, *axis;
     double peak;   // The count at the top of the box.
     bool outliers; // Leave room for the bar of outliers.
-    bool low;      // Draw fewer rows, as when there are several.
+    unsigned rows; // Of characters, inside the box.
 };
 
 void histogram_draw(GString *out, const struct style *style, const struct bins *bins,

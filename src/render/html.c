@@ -123,17 +123,45 @@ static void add_list(GString *out, const char *class, const GPtrArray *sentences
     g_string_append(out, "</ul>\n");
 }
 
-static void add_document(GString *out, const struct document *document)
+// page.js makes each link open its row.
+static void add_answer(GString *out, const struct document *document)
 {
-    g_autofree char *data = data_of(document);
-    g_string_append_printf(out, "<section data-page=\"%s\">\n", data);
-    add_element(out, "h1", document->title);
+    for (guint i = 0; i < document->answer->len; i++)
+        add_element(out, i ? "p" : "p class=\"answer\"", document->answer->pdata[i]);
+    g_string_append(out, "<ol class=\"findings\">");
+    for (guint i = 0; i < document->remedies->len; i++) {
+        const struct remedy *remedy = &g_array_index(document->remedies, struct remedy, i);
+        g_autofree char *link = g_strdup_printf("a href=\"#\" data-row=\"%d\"", remedy->row);
+        add_element(g_string_append(out, "<li>"), remedy->row < 0 ? "b" : link, remedy->headline);
+        add_element(out, "div", remedy->text);
+        if (remedy->command)
+            add_element(out, "code", remedy->command);
+        g_string_append(out, "</li>");
+    }
+    g_string_append(out, "</ol>\n");
+}
+
+static void add_facts(GString *out, const struct document *document)
+{
     g_string_append(out, "\n<dl>");
     for (guint i = 0; i < document->facts->len; i++) {
         add_element(out, "dt", g_array_index(document->facts, struct fact, i).name);
         add_element(out, "dd", g_array_index(document->facts, struct fact, i).text);
     }
-    add_list(g_string_append(out, "</dl>\n"), "warnings", document->warnings);
+    g_string_append(out, "</dl>\n");
+}
+
+// A page with an answer opens with that, and has its facts at the end.
+static void add_document(GString *out, const struct document *document)
+{
+    g_autofree char *data = data_of(document);
+    g_string_append_printf(out, "<section data-page=\"%s\">\n", data);
+    add_element(out, "h1", document->title);
+    if (document->answer->len)
+        add_answer(out, document);
+    else
+        add_facts(out, document);
+    add_list(out, "warnings", document->warnings);
     if (document->table)
         g_string_append(out, "<p class=\"search\"><input type=\"search\" placeholder=\"Search the "
                              "rows\" aria-label=\"Search the rows\"> <output></output> ");
@@ -153,6 +181,10 @@ static void add_document(GString *out, const struct document *document)
         if (section->grid)
             add_grid(out, section->grid, "wide");
         add_list(out, "notes", section->sentences);
+    }
+    if (document->answer->len) {
+        add_element(out, "h2", "The Recording");
+        add_facts(out, document);
     }
     g_string_append(out, "</section>\n");
 }

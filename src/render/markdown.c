@@ -54,6 +54,16 @@ static void add_document(GString *out, const struct document *document)
     }
     for (guint i = 0; i < document->warnings->len; i++)
         add_line(out, "- **Warning:** ", document->warnings->pdata[i]);
+    for (guint i = 0; i < document->answer->len; i++)
+        add_line(out, i ? "" : "\n", document->answer->pdata[i]);
+    for (guint i = 0; i < document->remedies->len; i++) {
+        const struct remedy *remedy = &g_array_index(document->remedies, struct remedy, i);
+        g_string_append_printf(out, "%s%u. **", i ? "" : "\n", i + 1);
+        add_text(out, remedy->headline);
+        add_line(out, "** ", remedy->text);
+        if (remedy->command)
+            add_line(out, "   ", remedy->command);
+    }
     if (document->table)
         add_grid(out, document->table);
     if (document->under_table)

@@ -134,6 +134,24 @@ static uint64_t token_of(struct scrubber *scrubber, uint64_t value)
            (*offset & PAGE_OFFSET);
 }
 
+static uint64_t word_at(const uint8_t *words, uint64_t index)
+{
+    uint64_t word;
+    memcpy(&word, words + index * WORD, WORD);
+    return word;
+}
+
+// A sample in the kernel has the user's registers as they were when it entered. The CPU sets the
+// resume flag in those only on a fault, and in a string instruction that it interrupts.
+static uint64_t faulting_ip_of(const struct scrubber *scrubber, const struct raw_sample *raw)
+{
+    if (!raw->registers_abi || !raw->registers ||
+        !(word_at(raw->registers, REGISTER_FLAGS) & FLAG_RESUME))
+        return 0;
+    const uint64_t ip = word_at(raw->registers, REGISTER_IP);
+    return scrubber->code->is_code(scrubber->code->context, raw, ip) ? ip : 0;
+}
+
 // After an indirect jump, the instruction before the sampled one may not have run, and its
 // registers may hold anything. So only what can be an address is kept.
 static uint64_t address_of(struct scrubber *scrubber, const struct scrubbed_event *event,
@@ -141,6 +159,8 @@ static uint64_t address_of(struct scrubber *scrubber, const struct scrubbed_even
 {
     struct sample sample;
     uint64_t outcomes[OUTCOME_COUNT] = {0};
+    if ((raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
+        return faulting_ip_of(scrubber, raw);
     if ((raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
         !event->backend->decode(event->decoder, raw, 1, &sample, outcomes))
         return 0;
@@ -150,13 +170,6 @@ static uint64_t address_of(struct scrubber *scrubber, const struct scrubbed_even
                    sample.address < USER_ADDRESS_END
                ? sample.address
                : 0;
-}
-
-static uint64_t word_at(const uint8_t *words, uint64_t index)
-{
-    uint64_t word;
-    memcpy(&word, words + index * WORD, WORD);
-    return word;
 }
 
 static bool is_return_address(const struct scrubber *scrubber, const struct raw_sample *sample,

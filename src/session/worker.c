@@ -171,6 +171,19 @@ static unsigned apply_object_filter(const struct worker *worker, struct sample *
     return passed;
 }
 
+// Counts the time of a timer's samples, whatever their instructions are.
+static void add_ticks(const struct worker *worker, struct profile *profile,
+                      const struct raw_sample *raws, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) // Process 0 is the idle task.
+        profile->sampled_time += raws[i].pid ? raws[i].period : 0;
+    const struct batch batch = {count, .raws = raws, .locator = worker->locator};
+    for (const struct collection *each = profile->collections.list; each->collector; each++) {
+        if (each->collector->add_ticks && profile->traits.infers_access)
+            each->collector->add_ticks(each->result, &batch);
+    }
+}
+
 // Filters and decodes samples of one event. Returns how many it has put in `samples`.
 static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned count,
                        struct sample *samples)
@@ -183,10 +196,8 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
         route->filtered ? 0
                         : filter_samples(&session->request->filter, worker->locator, raws, count);
     profile->outcomes[OUTCOME_FILTERED] += count - passed;
-    if (decoder->traits.cost_unit == COST_NANOSECONDS && decoder->traits.can_have & HAS_COST) {
-        for (unsigned i = 0; i < passed; i++) // Process 0 is the idle task.
-            profile->sampled_time += raws[i].pid ? raws[i].period : 0;
-    }
+    if (decoder->traits.cost_unit == COST_NANOSECONDS && decoder->traits.can_have & HAS_COST)
+        add_ticks(worker, profile, raws, passed);
     unsigned used = session->backend->decode(decoder, raws, passed, samples, profile->outcomes);
     if (session->request->filter.objects)
         used = apply_object_filter(worker, samples, used, profile->outcomes);

@@ -119,8 +119,9 @@ static GString *describe_clock(const struct basis *basis, const struct basis *af
 void basis_add_facts(struct document *document, const struct basis *basis,
                      const struct basis *after)
 {
-    document_add_fact(document, "Filters", describe_filters(basis, after));
-    document_add_fact(document, "Metric", describe_metric(basis, after));
+    (basis->filters ? document_add_fact : document_add_routine_fact)(
+        document, "Filters", describe_filters(basis, after));
+    document_add_routine_fact(document, "Metric", describe_metric(basis, after));
     GString *clock = describe_clock(basis, after);
     document_add_fact(document, "Clock",
                       g_string_append(clock, clock->len ? "; latencies are in ns" : ""));

@@ -14,6 +14,9 @@
 
 // An image's missing names or lines are worth a warning above this share of the cost.
 #define NOTABLE_SHARE 0.01
+// Under a table, they must also hide a row with this share, or the second in smaller rows.
+#define NOTABLE_ROW_SHARE 0.03
+#define NOTABLE_SPREAD_SHARE 0.15
 
 #define SAMPLES_ENOUGH 200
 #define LOWEST_USEFUL_THRESHOLD 32 // Under it, a threshold adds mostly hits, which have no cost.
@@ -21,7 +24,7 @@
 
 struct image_share {
     const struct image *image;
-    double whole, nameless;
+    double whole, nameless, largest_row;
     bool shown_nameless;
     struct symbol_status status;
 };
@@ -57,9 +60,13 @@ static GArray *share_by_image(struct resolver *resolver, const struct profile *p
         entry->nameless += resolver_function(resolver, cell->site)->name ? 0 : share;
     }
     for (guint i = 0; rows && i < rows->len; i++) {
-        const struct site site = ((const struct row *)rows->pdata[i])->cell->site;
-        g_array_index(shares, struct image_share, site.image->id).shown_nameless |=
-            !resolver_function(resolver, site)->name;
+        const struct row *row = rows->pdata[i];
+        const struct site site = row->cell->site;
+        struct image_share *entry = &g_array_index(shares, struct image_share, site.image->id);
+        entry->shown_nameless |= !resolver_function(resolver, site)->name;
+        entry->largest_row = fmax(
+            entry->largest_row,
+            sums_share_with_cpu_time(&row->tally.sums, &profile->total.sums, &profile->traits));
     }
     return shares;
 }
@@ -80,6 +87,7 @@ static void pool_shares(GArray *shares)
         if (first) {
             first->whole += entry->whole;
             first->nameless += entry->nameless;
+            first->largest_row += entry->largest_row;
             first->shown_nameless |= entry->shown_nameless;
             entry->image = NULL;
         } else {
@@ -116,11 +124,13 @@ static void warn_of_images(const struct view_input *input, const GPtrArray *rows
             continue;
         const struct symbol_status status = entry->status;
         const char *name = entry->image->name;
-        if (entry->nameless > NOTABLE_SHARE || (entry->shown_nameless && status.unusable))
+        const double least =
+            rows && entry->largest_row < NOTABLE_ROW_SHARE ? NOTABLE_SPREAD_SHARE : NOTABLE_SHARE;
+        if (entry->nameless > least || (entry->shown_nameless && status.unusable))
             sentences_add(warnings, "No names for %s%.1f%% of the %s, in %s: %s",
                           entry->nameless < 0.001 ? "under " : "",
                           100 * MAX(entry->nameless, 0.001), whole, name, status.names);
-        else if (entry->whole > NOTABLE_SHARE && status.lines)
+        else if (entry->whole > least && status.lines)
             sentences_add(warnings, "No lines for %.1f%% of the %s, in %s: %s", 100 * entry->whole,
                           whole, name, status.lines);
         if (entry->whole > NOTABLE_SHARE && status.warning)
@@ -299,14 +309,21 @@ static void note_biased_rates(const struct recording *recording, const struct pr
                                  : " The whole-run averages have the L1 miss rate of all loads.");
 }
 
-void caveats_add_notes(const struct view_input *input, GPtrArray *notes)
+void caveats_add_own_notes(const struct view_input *input, GPtrArray *notes)
+{
+    if (input->recording->synthetic)
+        sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
+                             "hardware measured them.");
+    caveats_add_too_few(input->profile, notes);
+    if (input->one_of_several)
+        sentences_add(notes, "Events of different PMUs or settings are reported apart.");
+    sentences_add_all(notes, input->recording->notes);
+}
+
+void caveats_add_method_notes(const struct view_input *input, GPtrArray *notes)
 {
     const struct recording *recording = input->recording;
     const struct profile *profile = input->profile;
-    if (recording->synthetic)
-        sentences_add(notes, "This recording is synthetic: a program made up its samples, and no "
-                             "hardware measured them.");
-    caveats_add_too_few(profile, notes);
     note_biased_rates(recording, profile, notes);
     FOR_EACH_JOINED (each, profile)
         sentences_add_all(notes, each->notes);
@@ -314,8 +331,6 @@ void caveats_add_notes(const struct view_input *input, GPtrArray *notes)
         sentences_add(notes,
                       "The period varies from sample to sample, so shares, rates, means, "
                       "percentiles and histograms are weighted by it. Sums and counts are not.");
-    if (input->one_of_several)
-        sentences_add(notes, "Events of different PMUs or settings are reported apart.");
     const uint64_t threshold = allocations_threshold(recording);
     if (threshold > 1)
         sentences_add(
@@ -323,7 +338,12 @@ void caveats_add_notes(const struct view_input *input, GPtrArray *notes)
             threshold);
     else if (recording_has_allocations(recording) && !recording->allocs.warnings->len)
         sentences_add(notes, "Heap blocks of every size are named by their allocation.");
-    sentences_add_all(notes, recording->notes);
+}
+
+void caveats_add_notes(const struct view_input *input, GPtrArray *notes)
+{
+    caveats_add_own_notes(input, notes);
+    caveats_add_method_notes(input, notes);
 }
 
 void caveats_add_one_pmu(const struct session *session, GPtrArray *warnings)

@@ -33,7 +33,10 @@ void caveats_add_faults(const struct session *session, const struct profile *pro
 void caveats_add_warnings(const struct session *session, const struct profile *profile,
                           const GPtrArray *rows, GPtrArray *warnings);
 
-// What the figures mean, and what they leave out.
+// What the figures mean, and what they leave out. The first are particular to this recording, and
+// the second hold for most that are made in the same way. The third adds both.
+void caveats_add_own_notes(const struct view_input *input, GPtrArray *notes);
+void caveats_add_method_notes(const struct view_input *input, GPtrArray *notes);
 void caveats_add_notes(const struct view_input *input, GPtrArray *notes);
 
 // For a view that shows only the first profile.

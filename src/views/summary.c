@@ -165,17 +165,19 @@ struct document *summary_of_profile(struct printout *output, const char *name,
     struct machine machine = recording->machine;
     machine.release = basis.releases;
     struct document *document = summary_add_document(output, name, input, 1, warnings);
-    document_add_fact(document, "Machine", summary_machine(&machine));
+    document_add_routine_fact(document, "Machine", summary_machine(&machine));
     document_add_fact(document, "Command", g_string_new(recording->command));
     for (guint i = 0; i < profile->events->len; i++)
-        document_add_fact(document, "Event", describe_event(profile, i));
-    document_add_fact(document, "Threshold", summary_threshold(profile));
+        document_add_routine_fact(document, "Event", describe_event(profile, i));
+    (traits_filter_samples(&profile->traits) ? document_add_fact : document_add_routine_fact)(
+        document, "Threshold", summary_threshold(profile));
     g_autofree char *duration =
         style_duration((double)(recording->last_time - recording->first_time));
-    document_add_fact(document, "Duration", g_string_new(recording->last_time ? duration : NULL));
+    document_add_routine_fact(document, "Duration",
+                              g_string_new(recording->last_time ? duration : NULL));
     document_add_fact(document, "Samples", describe_samples(recording, profile));
     basis_add_facts(document, &basis, NULL);
-    document_add_fact(document, "Time", caveats_describe_cpu_time(profile));
+    document_add_routine_fact(document, "Time", caveats_describe_cpu_time(profile));
     return document;
 }
 
@@ -183,8 +185,8 @@ void summary_add_report(struct document *document, const struct profile *profile
                         const uint64_t outcomes[OUTCOME_COUNT],
                         const double averages[AVERAGE_COUNT])
 {
-    document_add_fact(document, "Left out", describe_left_out(outcomes));
-    document_add_fact(document, "L1 hits", describe_hits(profile));
+    document_add_routine_fact(document, "Left out", describe_left_out(outcomes));
+    document_add_routine_fact(document, "L1 hits", describe_hits(profile));
     document_add_fact(document, "Averages", describe_averages(averages, &profile->traits));
 }
 

@@ -5,8 +5,6 @@
 #include "render/printout.h"
 #include "views/input.h"
 
-#define MORE_ROWS "(more rows: --top 0 shows them all)"
-
 // Adds a document with only a title to the output, which frees it.
 struct document *summary_add_document(struct printout *output, const char *name,
                                       const struct view_input *runs, size_t count,

@@ -142,7 +142,7 @@ class EveryView(Recordings):
         for part in "rows", "levels":
             expected = [{**row, **dict.fromkeys(RATES)} for row in usual[part]]
             self.assertEqual(biased[part], expected)
-        text = self.text("report", self.pebs(30))
+        text = self.text("report", self.pebs(30), "--explain")
         self.assertIn("630 of the used samples and 18.5% of the sampled load latency", text)
         self.assertIn("Sampled TLB misses: 130", text)
 
@@ -168,7 +168,8 @@ class EveryView(Recordings):
 
     def test_the_note(self):
         for path in self.biased():
-            self.assertRegex(self.text("report", path), "Rows have no miss rate: .*--ldlat")
+            text = self.text("report", path, "--explain")
+            self.assertRegex(text, "Rows have no miss rate: .*--ldlat")
         for path in self.unbiased():
             self.assertNotRegex(self.text("report", path), "no miss rate|only those slower")
 
@@ -192,7 +193,8 @@ class Filters(Recordings):
     def test_a_level_decides_the_l1_miss_rate(self):
         for path in self.unbiased():
             self.assertEqual(self.rates(path, "--level", "dram"), [None, round(130 / 370, 12)])
-            self.assertIn("no miss rate: --level", self.text("report", path, "--level", "dram"))
+            text = self.text("report", path, "--level", "dram", "--explain")
+            self.assertIn("no miss rate: --level", text)
             self.assertEqual(self.rates(path, "--user", "--op", "load"), [0.37, 0.13])
 
     def test_rows_of_store_misses_leave_out_the_hits(self):
@@ -206,7 +208,7 @@ class Counted(Recordings):
             path = self.pebs(30, counted=counted)
             self.assertEqual(self.report(path)["whole_run_averages"]["l1_miss_rate"], counted)
             for form in "text", "markdown", "html":
-                text = self.text("report", path, "--format", form)
+                text = self.text("report", path, "--format", form, "--explain")
                 self.assertIn(f"{shown} of all loads missed L1", text)
                 self.assertIn("The whole-run averages have the L1 miss rate", text)
 

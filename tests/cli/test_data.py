@@ -20,6 +20,7 @@ from support.perfdata import (
 from support.perfdata import Event, Recording, ibs_event, ibs_load, ibs_raw, string, words
 
 HEAP = 0x7F0000000000
+MISSES = "cache_misses"  # What slow misses are called where nothing more is known of them.
 STORE_MISS = 2 | 1 << 7 | 3 << 17 | 4 << 22
 EIGHT_BYTES, HUGE, MISALIGNED, LOCKED = 4 << 22, 1 << 4, 1 << 8, 1 << 15
 
@@ -282,7 +283,8 @@ class Findings(Case):
         for kind, hit, near in [
             ("dependent_chain", {"requests": 1}, {"requests": 1, "latency": 20}),
             ("dependent_chain", {"requests": 1}, {"requests": 1, "count": 10}),
-            ("bandwidth", {"requests": 20}, {"requests": 6}),
+            ("dependent_chain", {"requests": 1}, {"requests": 2}),
+            ("cache_misses", {"requests": 20}, {"requests": 20, "latency": 20}),
             ("remote_memory", {"source": 3 | 1 << 4}, {"source": 2 | 1 << 5}),
             ("small_pages", zen5, {**zen5, "bits": HUGE}),
             ("small_pages", zen5, {**zen5, "tlb": 7}),
@@ -290,30 +292,35 @@ class Findings(Case):
             ("misaligned", {"bits": MISALIGNED}, {"bits": MISALIGNED, "count": 10}),
         ]:
             with self.subTest(kind):
-                self.assertEqual(self.kinds(self.loads(**hit)), [kind])
-                self.assertEqual(self.kinds(self.loads(**near)), [])
+                self.assertIn(set(self.kinds(self.loads(**hit))), [{kind}, {kind, MISSES}])
+                self.assertLessEqual(set(self.kinds(self.loads(**near))), {MISSES} - {kind})
 
     def test_wide_loads_that_cross_a_line_by_chance_are_not_misaligned(self):
         recording = new_recording()
         for i in range(100):
             bits = MISALIGNED if i < 55 else 0
             recording.sample(raw=ibs_load(300, requests=4, address=HEAP, bits=bits))
-        self.assertEqual(self.kinds(recording), [])
+        self.assertEqual(self.kinds(recording), [MISSES])
 
-    def test_false_sharing_and_not_true(self):
+    def test_false_and_true_sharing(self):
         self.assertEqual(self.kinds(contend(new_recording())), ["false_sharing"])
-        self.assertEqual(self.kinds(contend(new_recording(), 0)), [])
+        self.assertEqual(self.kinds(contend(new_recording(), 0)), ["true_sharing"])
 
-    def test_the_five_costliest_end_the_report(self):
+    def test_an_occasional_reader_does_not_hide_false_sharing(self):
+        recording = contend(new_recording())
+        for _ in range(5):
+            recording.sample(raw=ibs_load(90, source=1, bits=EIGHT_BYTES, address=HEAP + 8), tid=10)
+        self.assertEqual(self.kinds(recording), ["false_sharing"])
+
+    def test_lines_with_one_cause_and_fix_make_one_finding_that_names_the_costliest(self):
         recording = new_recording()
         for site in range(7):
             for _ in range(30):
-                recording.sample(BASE + site, raw=ibs_load(200 + 10 * site, address=HEAP))
-        titles = [
-            each["title"] for each in self.report(recording.write(self.dir / "a"))["findings"]
-        ]
-        self.assertEqual([title[-1] for title in titles], list("65432"))
-        self.assertRegex(self.memlens("report", "a").stdout, r"\nFindings\n(- .*\n(  .*\n)*){5}$")
+                raw = ibs_load(200 + 10 * site, bits=LOCKED, address=HEAP)
+                recording.sample(BASE + site, raw=raw)
+        [finding] = self.report(recording.write(self.dir / "a"))["findings"]
+        self.assertRegex(finding["title"], r"0x6, \S+0x5, \S+0x4 and lesser lines$")
+        self.assertAlmostEqual(finding["share"], 1)
 
 
 class Annotation(Case):

@@ -127,7 +127,7 @@ class Ibs(Decoding):
             r.sample(raw=ibs_raw(STORE | DC_MISS | LINEAR | PHYSICAL, 1 << 8, caps=ZEN6_CAPS))
             recording = self.report(r.write(self.dir / name))["recording"]
             self.check(recording, threshold=None, streaming_stores_only=bool(config1))
-            text = self.memlens("report", name).stdout
+            text = self.memlens("report", name, "--explain").stdout
             self.assertEqual("streaming stores only" in text, bool(config1))
             self.assertEqual("A hardware filter" in " ".join(text.split()), bool(config1))
         self.assertIn("cannot merge", self.memlens("report", "all", "streaming", status=1).stderr)

@@ -124,7 +124,7 @@ class Details(Pages):
             ("diff a b", "After", ["hot", "war", "a_b"]),
         ):
             page, tab = self.page(*command.split()), browser()
-            self.assertNotRegex(page.read_text(), r"(src|href)=|url\(|\x1b")
+            self.assertNotRegex(page.read_text(), r'(src|href)=(?!"#")|url\(|\x1b')
             tab.open(page)
             for order in descending, descending[::-1]:
                 tab.click(f".rows th:nth-child({tab.texts('.rows th').index(column) + 1})")

@@ -75,10 +75,10 @@ class Threads(Case):
             output_of(*command, workload(), self.dir / name, input=sites)
         view = "report a b --top 0 --by function,level"
         self.compare_views(view)
-        shared = self.memlens(*view.split()).stdout
-        own = self.memlens(*view.split(), "--op=load,store").stdout
+        shared = self.memlens(*view.split(), "--explain").stdout
+        own = self.memlens(*view.split(), "--explain", "--op=load,store").stdout
         self.assertIn("p99", shared)
-        self.assertEqual(re.sub("Filters .*", "", shared), re.sub("Filters .*", "", own))
+        self.assertEqual(*(text[text.index("\nImage") :] for text in (shared, own)))
 
     def test_every_thread_of_the_recorder(self):
         """One thread empties the log of allocations, and another reads which pages are huge."""

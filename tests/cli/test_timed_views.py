@@ -121,7 +121,7 @@ class EitherMethod:
 
     def test_documents_state_the_threshold_and_no_cycles(self):
         diff = ["diff", "memlens.data", "memlens.data"]
-        for view in ["report"], ["timeline"], ["sharing"], ["annotate", "walk"], diff:
+        for view in ["report", "--explain"], ["timeline"], ["sharing"], ["annotate", "walk"], diff:
             for form in "text", "markdown", "html":
                 with self.subTest(view=view, form=form):
                     text = self.memlens(*view, "--format", form).stdout
@@ -338,7 +338,8 @@ class InBursts(EitherMethod, Planted):
         [row] = self.csv("report", "--format", "csv")
         self.assertEqual(list(row)[-5:], ["miss_threshold_ns", *OF_BURSTS, "page_walk"])
         self.assertEqual(float(row["page_walk"]), WALK)
-        text = self.memlens("report", "--sort", "page_walk", "--columns", "page_walk").stdout
+        view = "--sort", "page_walk", "--columns", "page_walk", "--explain"
+        text = self.memlens("report", *view).stdout
         self.assertRegex(text, rf"walk:\d+ +│ +{WALK}\n")
         self.assertIn("page_walk in ns, from 100 timed loads", text)
 

@@ -93,7 +93,7 @@ class Undecoded(Case):
         )
         for total in report["total"], self.json("timeline", *given, "--interval", "1s")["rows"][0]:
             self.assertEqual((total["cost"], total["cpu_time"]), (4 * PERIOD, 28 * PERIOD))
-        text = self.memlens("report", *given).stdout
+        text = self.memlens("report", *given, "--explain").stdout
         self.assertRegex(text, r"(?s)\(likely\).*Could Not Be Decoded.*\(CPU time\)")
         self.assertIn("interrupts off", " ".join(text.split()))
         text = self.memlens("report", *given, "--format", "csv").stdout

@@ -13,7 +13,7 @@ SCRIPT = """\
 2000 user load l2 {warm} 7 0 1 2000
 800 user load l1 {warm} 4 0 0 2000"""
 CYCLES = 4000 * 325 + 2000 * 7
-VIEWS = [["report"], ["annotate", "*"], ["timeline"]]
+VIEWS = [["report", "--explain"], ["annotate", "*"], ["timeline"]]
 DIFF = ["diff", "memlens.data", "memlens.data"]
 
 
@@ -141,7 +141,7 @@ class Units(Simulated):
         self.assertEqual([side["clock"]["lowest_ghz"] for side in diff["basis"].values()], [4, 2])
         merged = self.report(*files, "--unit", "ns")["total"]["cost"]
         self.assertAlmostEqual(merged, CYCLES / 4 + CYCLES / 2, delta=CYCLES / 1000)
-        header = self.header("report", *files, "--unit", "ns")
+        header = self.header("report", *files, "--unit", "ns", "--explain")
         self.assertEqual(
             header["Clock"], "2.00 to 4.00 GHz, as measured in each recording; latencies are in ns"
         )
@@ -182,7 +182,7 @@ class Units(Simulated):
             f"cost in cycles, from 2,000 samples; Linux 6.12.0-simulated; filters {filters}",
             self.caption(*filters.split()),
         )
-        header = self.header("report", "--sort", "tlb_refill.p99")
+        header = self.header("report", "--sort", "tlb_refill.p99", "--explain")
         self.assertEqual(header["Metric"], "tlb_refill_p99 in cycles, from 4,000 samples")
         self.assertEqual(header["Filters"], "none")
 

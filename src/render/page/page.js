@@ -211,6 +211,14 @@ const animateTable = (table, search, count, details) => {
             }
         });
     });
+    for (const link of table.closest('section')?.querySelectorAll('.findings a') ?? []) {
+        link.addEventListener('click', event => {
+            event.preventDefault();
+            search.value = '';
+            filter();
+            open(rows[Number(link.getAttribute('data-row'))]);
+        });
+    }
     search.addEventListener('input', filter);
     // After Back, the browser fills the box in again, with no input event.
     addEventListener('pageshow', () => setTimeout(filter));

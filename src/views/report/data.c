@@ -1,6 +1,7 @@
 // Writes reports as JSON or CSV.
 #include "views/basis.h"
 #include "views/calls/output.h"
+#include "views/report/answer.h"
 #include "views/report/output.h"
 #include "views/values.h"
 
@@ -102,11 +103,13 @@ static json_t *json_of_findings(const GArray *findings)
     json_t *array = json_array();
     for (guint i = 0; i < findings->len; i++) {
         const struct finding *each = &g_array_index(findings, struct finding, i);
-        json_array_append_new(array,
-                              json_pack("{ss so sf ss so ss}", "kind", each->kind, "title",
-                                        text_to_json(each->title), "share", each->share, "share_of",
-                                        each->share_of, "evidence", text_to_json(each->evidence),
-                                        "advice", each->advice));
+        json_array_append_new(array, json_pack("{ss so so sf ss so so so}", "kind", each->kind,
+                                               "title", text_to_json(each->title), "gain",
+                                               json_figure(each->gain, FIGURE_FRACTION), "share",
+                                               each->share, "share_of", each->share_of, "evidence",
+                                               text_to_json(each->evidence), "advice",
+                                               text_to_json(each->advice), "command",
+                                               text_to_json(each->command)));
     }
     return array;
 }
@@ -126,14 +129,16 @@ static json_t *json_of_report(const void *result)
     const struct report *report = result;
     const struct profile *profile = report->profile;
     json_t *notes = json_of_sentences(report->notes);
+    json_auto_t *explanations = json_of_sentences(report->explanations);
     json_t *warnings = json_of_sentences(report->warnings);
+    json_array_extend(notes, explanations);
     json_array_extend(notes, warnings);
     json_t *averages = json_object();
     for (enum average average = AVERAGE_NONE + 1; average < AVERAGE_COUNT; average++)
         fields_set(averages, average_names[average],
                    json_figure(report->averages[average], FIGURE_MEAN));
     return json_pack(
-        "{si so so so so sb so so so so so* so so so so so}", "schema", JSON_SCHEMA, "recording",
+        "{si so so so so sb so so so so so* so so so so so so}", "schema", JSON_SCHEMA, "recording",
         json_of_recording(report), "metrics", json_of_metrics(&profile->total, profile, true),
         "total", json_with_figures(json_object(), profile, &profile->total), "rows",
         json_of_rows(report->rows), "more_rows", report->rows->cut, "levels",
@@ -141,7 +146,8 @@ static json_t *json_of_report(const void *result)
         averages, "findings", json_of_findings(report->findings), "call_graph",
         report->calls ? calls_json(report->calls) : NULL, "notes", notes, "warnings", warnings,
         "undecoded", json_of_rows(report->undecoded), "untyped", json_of_untyped(report->untyped),
-        "basis", json_of_basis(&report->input, 1, report->rows->request.sort));
+        "basis", json_of_basis(&report->input, 1, report->rows->request.sort), "time",
+        json_of_answer(&report->split));
 }
 
 // Where a column stands in a line. Each was added at the end, so that no other has ever moved.
@@ -149,11 +155,14 @@ enum column_place {
     BEFORE_ORIGIN, // These are there for every recording, and the others only if it can have them.
     AFTER_ORIGIN,
     AFTER_TIMING,
+    AFTER_UNIT,
 };
 
 static enum column_place place_of(struct column column)
 {
     const struct measure *measure = column.measure;
+    if (measure->needs == HAS_GAIN)
+        return AFTER_UNIT;
     if (measure->needs == HAS_BURST)
         return AFTER_TIMING;
     return (measure->of_metric ? metric_names[column.metric].optional : measure->optional)
@@ -205,6 +214,7 @@ static void write_csv(GString *out, const struct style *style, const GPtrArray *
     table_add_fields(table, csv_timing_names(first->profile));
     add_figure_columns(table, reports, AFTER_TIMING);
     table_add_fields(table, csv_unit_names(&first->profile->traits));
+    add_figure_columns(table, reports, AFTER_UNIT);
     table_write_header(table);
     for (guint i = 0; i < reports->len; i++) {
         const struct report *report = reports->pdata[i];

@@ -4,10 +4,16 @@
 #include "base/text.h"
 #include "views/calls/output.h"
 #include "views/figures.h"
+#include "views/report/answer.h"
 #include "views/summary.h"
+
+#include <math.h>
 
 #define IMAGE_WIDTH_USUAL 12
 #define PLACE_WIDTH_MIN 36
+#define USUAL_LINES 70
+#define BRIEF_LINES 20
+#define UNDECODED_SHARE_MIN 0.25 // Of the cost.
 
 // The member goes beside the line that accesses it, and not beside a caller or a thread.
 static unsigned member_column(const struct keys *keys)
@@ -118,54 +124,149 @@ static void add_figures(struct document *document, const struct printout *output
                 (struct row_samples){{&report->profile->total}}, samples);
 }
 
+static char *headline_of(const struct finding *finding)
+{
+    if (g_str_equal(finding->kind, "not_memory"))
+        return g_strdup_printf("No gain: %s.", finding->title);
+    if (!isnan(finding->gain))
+        return g_strdup_printf("Gain up to %.0f%%: %s.", 100 * finding->gain, finding->title);
+    return g_strdup_printf("%.0f%% of the %s: %s.", 100 * finding->share, finding->share_of,
+                           finding->title);
+}
+
+// Several findings may have one command, which is shown once.
+static void add_findings(struct document *document, const struct report *report)
+{
+    bool has_command = false;
+    for (guint i = 0; i < report->findings->len; i++) {
+        const struct finding *each = &g_array_index(report->findings, struct finding, i);
+        const char *command = has_command ? NULL : each->command;
+        has_command |= command != NULL;
+        const bool has_figures = strpbrk(each->evidence, "0123456789");
+        const struct remedy remedy = {
+            headline_of(each),
+            g_strconcat(has_figures && each->places > 1 ? "At the first place: " : "",
+                        each->evidence, " ", each->advice,
+                        command ? " This tries them on all that comes from malloc:" : "", NULL),
+            g_strdup(command), each->site.image ? ranking_find_site(report->rows, each->site) : -1};
+        g_array_append_val(document->remedies, remedy);
+    }
+}
+
+// Unless all is asked for, it has a few rows, and only if they matter beside the main table's.
+static void add_undecoded(struct document *document, const struct style *style,
+                          const struct report *report, enum length length)
+{
+    const struct sums *total = &report->profile->total.sums;
+    if (length == LENGTH_BRIEF ||
+        (length == LENGTH_USUAL &&
+         (double)total->cpu_time < UNDECODED_SHARE_MIN * (double)total->cost))
+        return;
+    const struct column columns[] = {column_named("cpu_time"), column_named("samples")};
+    GPtrArray *under = document_add_section(
+        document, "CPU Time in Code That Could Not Be Decoded",
+        grid_of_ranking(style, report->undecoded, columns, G_N_ELEMENTS(columns), NULL));
+    if (report->undecoded->cut)
+        sentences_add(under, "%s", MORE_ROWS);
+}
+
+// Leaves out the columns that matter least, until the table fits the terminal.
+static void narrow_table(struct grid *table, const struct report *report)
+{
+    static const struct {
+        const char *name;
+        bool of_timed_loads;
+        unsigned label_width; // That matters more than this column.
+    } expendable[] = {
+        {"loads", true, 44},
+        {"dc_miss", true, 44},
+        {"open_requests", true, 44},
+        {"load_latency", true, 20},
+        {"page_walk", true, 20},
+        {"load_latency"},
+        {"instr_latency"},
+        {"store_latency"},
+        {"misses"},
+        {"miss_rate"},
+    };
+    g_autoptr(GArray) columns = g_array_copy(report->columns);
+    for (size_t k = 0; k < G_N_ELEMENTS(expendable); k++) {
+        const struct column column = column_named(expendable[k].name);
+        if (expendable[k].of_timed_loads != column_is_of_timed_loads(column, report->profile) ||
+            column_equal(column, report->rows->request.sort) ||
+            grid_fits(table, expendable[k].label_width))
+            continue;
+        for (guint i = columns->len; i-- > 0;) {
+            if (column_equal(g_array_index(columns, struct column, i), column)) {
+                grid_remove_column(table, report->rows->request.keys.count + i);
+                g_array_remove_index(columns, i);
+            }
+        }
+    }
+}
+
+static void add_tables(struct document *document, const struct printout *output,
+                       const struct report *report, enum length length)
+{
+    const struct style *style = &output->style;
+    document->table = grid_of_ranking(style, report->rows, (const void *)report->columns->data,
+                                      report->columns->len, document);
+    if (length != LENGTH_EXPLAINED && !report->request->columns->measure)
+        narrow_table(document->table, report);
+    document->under_table = g_strdup(report->rows->cut ? MORE_ROWS : NULL);
+    if (report->rows->request.wants)
+        add_undecoded(document, style, report, length);
+    if (length == LENGTH_BRIEF)
+        return;
+    document->flame = report->flame ? calls_flame(report->flame) : NULL;
+    if (report->calls)
+        document_add_section(document,
+                             report->calls->request.direction == CALLERS
+                                 ? "Callers of the Costliest Functions"
+                                 : "Callees",
+                             calls_grid(report->calls, style));
+    add_figures(document, output, report);
+    if (length == LENGTH_EXPLAINED && traits_know_levels(&report->profile->traits))
+        add_levels(document, style, report->profile);
+}
+
+static void add_notes(struct document *document, const struct report *report, enum length length)
+{
+    if (length == LENGTH_BRIEF || (length == LENGTH_USUAL && !report->notes->len))
+        return;
+    GPtrArray *notes = document_add_section(document, "Notes", NULL);
+    sentences_add_all(notes, report->notes);
+    if (length == LENGTH_EXPLAINED)
+        sentences_add_all(notes, report->explanations);
+}
+
 static void add_document(struct printout *output, const struct report *report)
 {
-    const struct profile *profile = report->profile;
-    const struct style *style = &output->style;
+    const enum length length = report->request->length;
     struct document *document =
         summary_of_profile(output, report->input.backend->title, &report->input,
                            report->rows->request.sort, report->warnings);
     summary_add_report(document, report->profile, report->outcomes, report->averages);
-    if (report->rows->rows->len) {
-        document->table = grid_of_ranking(style, report->rows, (const void *)report->columns->data,
-                                          report->columns->len, document);
-        document->under_table = g_strdup(report->rows->cut ? MORE_ROWS : NULL);
-        if (report->rows->request.wants) {
-            const struct column columns[] = {column_named("cpu_time"), column_named("samples")};
-            GPtrArray *under = document_add_section(
-                document, "CPU Time in Code That Could Not Be Decoded",
-                grid_of_ranking(style, report->undecoded, columns, G_N_ELEMENTS(columns), NULL));
-            if (report->undecoded->cut)
-                sentences_add(under, "%s", MORE_ROWS);
-        }
-        document->flame = report->flame ? calls_flame(report->flame) : NULL;
-        if (report->calls)
-            document_add_section(document,
-                                 report->calls->request.direction == CALLERS
-                                     ? "Callers of the Costliest Functions"
-                                     : "Callees",
-                                 calls_grid(report->calls, style));
-        add_figures(document, output, report);
-        if (traits_know_levels(&profile->traits))
-            add_levels(document, style, profile);
-    } else {
+    answer_describe(&report->split, report->profile, document->answer);
+    add_findings(document, report);
+    if (report->rows->rows->len && (length != LENGTH_BRIEF || report->findings->len < 2))
+        add_tables(document, output, report, length);
+    else if (!report->rows->rows->len)
         document->under_table =
             g_strdup(report->outcomes[OUTCOME_FILTERED] ? "No sample passes the filters."
                                                         : "There are no samples to show.");
-    }
     const struct ranking *stores = report->store_misses;
-    if (stores->rows->len)
-        document_add_section(document, "Lines with the Most Store Misses",
-                             grid_of_ranking(style, stores, &stores->request.sort, 1, NULL));
-    sentences_add_all(document_add_section(document, "Notes", NULL), report->notes);
-    GPtrArray *findings =
-        report->findings->len ? document_add_section(document, "Findings", NULL) : NULL;
-    for (guint i = 0; i < report->findings->len; i++) {
-        const struct finding *each = &g_array_index(report->findings, struct finding, i);
-        g_autofree char *share = style_percent(each->share);
-        sentences_add(findings, "%s of the %s: %s. %s %s", share, each->share_of, each->title,
-                      each->evidence, each->advice);
-    }
+    if (stores->rows->len && length == LENGTH_EXPLAINED)
+        document_add_section(
+            document, "Lines with the Most Store Misses",
+            grid_of_ranking(&output->style, stores, &stores->request.sort, 1, NULL));
+    add_notes(document, report, length);
+    if (length == LENGTH_EXPLAINED)
+        return;
+    document_drop_routine_facts(document);
+    // A tree of calls is as long as it needs to be, and shortening the rest would not help.
+    document->lines_max = length == LENGTH_BRIEF ? BRIEF_LINES : report->calls ? 0 : USUAL_LINES;
+    document->keeps_rows = report->request->has_top;
 }
 
 void reports_write(struct printout *output, const GPtrArray *reports)

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #define STORE_MISS_ROWS 5
+#define UNDECODED_ROWS 4 // In a report of the usual length.
 #define LIBRARY_SHARE_MIN 0.15
 #define UNOWNED_SHARE_MIN 0.05
 
@@ -24,6 +25,7 @@ static void report_destroy(void *pointer)
     g_clear_pointer(&report->flame, call_tree_destroy);
     g_ptr_array_unref(report->warnings);
     g_ptr_array_unref(report->notes);
+    g_ptr_array_unref(report->explanations);
     g_free(report);
 }
 
@@ -50,11 +52,11 @@ static bool joins_timed_loads(const struct filter *filter, const struct profile 
 static GArray *usual_columns(const struct profile *profile, bool timed)
 {
     // Where there are metrics, the count of samples makes room for them.
-    static const char *const of_timed_loads[] = {"cost",      "share",         "loads",
-                                                 "miss_rate", "load_latency",  "dc_miss",
-                                                 "page_walk", "open_requests", NULL};
-    static const char *const of_metrics[] = {"cost", "share", "misses", "miss_rate", NULL};
-    static const char *const of_samples[] = {"cost",   "share",     "samples",
+    static const char *const of_timed_loads[] = {
+        "cost",         "share",   "gain",      "loads",         "miss_rate",
+        "load_latency", "dc_miss", "page_walk", "open_requests", NULL};
+    static const char *const of_metrics[] = {"cost", "share", "gain", "misses", "miss_rate", NULL};
+    static const char *const of_samples[] = {"cost",   "share",     "gain", "samples",
                                              "misses", "miss_rate", NULL};
     const bool has_metrics = profile->traits.can_have & (HAS_METRIC(METRIC_COUNT) - 1);
     const char *const *names = timed ? of_timed_loads : has_metrics ? of_metrics : of_samples;
@@ -195,15 +197,19 @@ static void note_untyped(struct untyped_share untyped, const struct profile *pro
                   untyped_names[untyped.reason].phrase);
 }
 
+// It takes the findings.
 static struct report *report_create(const struct session *session, const struct profile *profile,
-                                    const struct report_request *request)
+                                    const struct report_request *request, GArray *findings,
+                                    struct time_split split)
 {
     const struct view_input input = view_input_of(session, profile);
     const bool apart = request->undecoded_apart && profile->total.sums.costly &&
                        profile_cpu_time(profile, &profile->total.sums) &&
                        !column_equal(request->sort, column_named("cpu_time"));
-    const struct ranking_request undecoded = {*input.keys, column_named("cpu_time"), request->top,
-                                              .wants = is_undecoded};
+    const struct ranking_request undecoded = {
+        *input.keys, column_named("cpu_time"),
+        request->length == LENGTH_USUAL && !request->has_top ? UNDECODED_ROWS : request->top,
+        .wants = is_undecoded};
     const struct keys *keys = input.keys;
     const bool by_line = keys_in_function(keys) && keys_read_lines(keys);
     const struct ranking_request rows = {
@@ -222,14 +228,17 @@ static struct report *report_create(const struct session *session, const struct 
     struct report *report = g_new(struct report, 1);
     *report = (struct report){
         .input = input,
+        .request = request,
         .profile = profile,
         .rows = ranking_create(input.catalog, profile, &rows),
         .undecoded = ranking_create(input.catalog, profile, &undecoded),
         .store_misses = ranking_create(input.catalog, profile, &stores),
-        .findings = findings_create(session, profile),
+        .split = split,
+        .findings = findings,
         .columns = report_columns(input.filter, profile, &rows),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .notes = g_ptr_array_new_with_free_func(g_free),
+        .explanations = g_ptr_array_new_with_free_func(g_free),
     };
     if (apart) // CPU time is the last column, and has its own table.
         g_array_set_size(report->columns, report->columns->len - 1);
@@ -257,32 +266,42 @@ static struct report *report_create(const struct session *session, const struct 
         note_unowned_rows(report->rows, report->notes);
     else if (by_line)
         note_library_rows(report->rows, report->notes);
-    caveats_add_notes(&input, report->notes);
+    caveats_add_own_notes(&input, report->notes);
+    caveats_add_method_notes(&input, report->explanations);
     report->untyped = untyped_share_of(report->rows);
-    note_untyped(report->untyped, profile, report->notes);
+    note_untyped(report->untyped, profile,
+                 keys_read_accesses(keys) ? report->notes : report->explanations);
     return report;
+}
+
+static bool check_sort(const struct session *session, struct column sort, GError **error)
+{
+    const struct profile *first = session_largest_profile(session);
+    if (!sort.measure || column_possible(sort, first))
+        return true;
+    g_autofree char *name = column_name(sort);
+    if (column_is_biased(sort, first))
+        return FAIL(error, ERROR_FORMAT, "cannot sort by %s: %s", name,
+                    first->traits.rate_bias.cause);
+    return FAIL(error, ERROR_FORMAT, "cannot sort by %s: this %s recording does not measure it",
+                name, session->backend->name);
 }
 
 GPtrArray *reports_create(const struct session *session, const struct report_request *request,
                           GError **error)
 {
-    const GPtrArray *profiles = session->profiles;
-    const struct profile *first = profiles->pdata[0];
-    if (request->sort.measure && !column_possible(request->sort, first)) {
-        g_autofree char *name = column_name(request->sort);
-        if (column_is_biased(request->sort, first))
-            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "cannot sort by %s: %s", name,
-                        first->traits.rate_bias.cause);
-        else
-            g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
-                        "cannot sort by %s: this %s recording does not measure it", name,
-                        session->backend->name);
-        return NULL;
-    }
     if (request->call_graph && !session_require(session, PERF_SAMPLE_CALLCHAIN, error))
         return NULL;
-    GPtrArray *reports = g_ptr_array_new_with_free_func(report_destroy);
-    for (guint i = 0; i < profiles->len; i++)
-        g_ptr_array_add(reports, report_create(session, profiles->pdata[i], request));
-    return reports;
+    g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func(report_destroy);
+    for (guint i = 0; i < session->profiles->len; i++) {
+        struct profile *profile = session->profiles->pdata[i];
+        struct time_split split;
+        // This gives the profile its gains, which rows show and may be sorted by.
+        g_autoptr(GArray) findings = findings_create(session, profile, &split);
+        if (!check_sort(session, request->sort, error))
+            return NULL;
+        g_ptr_array_add(
+            reports, report_create(session, profile, request, g_steal_pointer(&findings), split));
+    }
+    return g_steal_pointer(&reports);
 }

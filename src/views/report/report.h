@@ -7,12 +7,20 @@
 
 #define REPORT_COLUMNS_MAX 20
 
+enum length {
+    LENGTH_USUAL,
+    LENGTH_BRIEF,
+    LENGTH_EXPLAINED,
+};
+
 struct report_request {
     struct column sort;                            // All zeros for the default.
     struct column columns[REPORT_COLUMNS_MAX + 1]; // Ended by zeros. None for the default.
     unsigned top;
     enum direction call_graph;
     bool flame;
+    enum length length;
+    bool has_top;         // The user gave `top`, so the table is not cut to fit.
     bool undecoded_apart; // Leave CPU time out of `rows`, if they have a cost to show.
 };
 
@@ -26,18 +34,21 @@ struct untyped_share {
 
 struct report {
     struct view_input input;
+    const struct report_request *request;
     const struct profile *profile;
     struct ranking *rows;
     struct ranking *undecoded;       // By the same keys: a timer's CPU time.
     struct ranking *store_misses;    // By line.
     struct call_tree *calls, *flame; // Each NULL unless it was asked for.
     struct untyped_share untyped;
+    struct time_split split;
     GArray *findings;
     GArray *columns;                  // Of struct column: those that a table shows.
     uint64_t outcomes[OUTCOME_COUNT]; // Of all the recording's samples.
     double averages[AVERAGE_COUNT];   // NAN where there is none.
     GPtrArray *warnings;              // What is wrong with the recording or with its files.
-    GPtrArray *notes;                 // Limits of the measurement.
+    GPtrArray *notes;                 // What else a reader should know of this recording.
+    GPtrArray *explanations;          // Limits of the method, which most recordings share.
 };
 
 // One report for each profile of the session, which outlives them.

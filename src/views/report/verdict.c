@@ -1,11 +1,8 @@
 #include "views/report/verdict.h"
 
 #include "aggregate/bursts.h"
-#include "render/style.h"
 
-#include <inttypes.h>
-
-#define COSTLIEST "its costliest instruction"
+#include <math.h>
 
 #define TIMED_MIN 50
 #define TIMED_ALIKE_MIN 16 // These few are enough where three quarters of them agree.
@@ -14,6 +11,17 @@
 #define FOOTPRINT_MIN (4 << 20) // Twice the largest common L2.
 #define SMALL_PAGE 4096         // Lines this far apart also fall in one set of the L1 cache.
 #define WAYS_MAX 16             // The lines that one set of a common L1 or L2 holds.
+#define CONFLICT_STRIDE_MIN 512
+
+#define SAVED_MIN 0.3 // An instruction that would save less of its time does not wait for memory.
+#define SAVED_NEARLY_ALL 0.97
+#define SAVED_MAX 1.4
+#define LOOP_SAMPLES_MIN 50
+#define TICK_PAIRS_MIN 5
+#define STREAM_LINES_MIN 4 // In each burst.
+// A slower loop waits for something other than memory, whatever the model says.
+#define STREAM_PEAK_SHARE_MIN 0.2
+#define BANDWIDTH_PEAK_SHARE_MIN 0.6
 
 // The largest power of two that divides every distance between its addresses, or 0.
 static uint64_t alignment_of(const struct access_pattern *pattern)
@@ -44,8 +52,7 @@ static struct verdict judge_walk(const struct access_pattern *pattern, uint64_t 
     if (!fast)
         return (struct verdict){CAUSE_UNKNOWN};
     if (pattern->bytes_used && pattern->bytes_used * UINT64_C(4) <= MIN(stride, LINE_SIZE))
-        return (struct verdict){CAUSE_WASTED_LINES, measured, stride};
-    // That bandwidth is the limit is never measured.
+        return (struct verdict){CAUSE_WASTED_LINES, measured, stride, pattern->bytes_used};
     return (struct verdict){is_in_order(pattern) ? CAUSE_STREAM : CAUSE_UNKNOWN};
 }
 
@@ -93,55 +100,118 @@ struct verdict verdict_of(const struct access_pattern *pattern, const struct foo
     return (struct verdict){footprint->chain ? CAUSE_CHAIN : CAUSE_FOOTPRINT};
 }
 
-char *verdict_describe_misses(uint32_t misses, uint32_t timed, const char *whose, const char *more)
+// At how many bytes a ns the instruction goes through a large array. 0 if it does not.
+static double speed_of(const struct access_pattern *pattern)
 {
-    g_autofree char *count = style_count(timed);
-    return g_strdup_printf("Of %s timed loads of %s, %.0f%% missed all caches%s.", count, whose,
-                           100.0 * misses / timed, more);
+    const struct movement *up = &pattern->movements[0], *down = &pattern->movements[1],
+                          *usual = up->pairs >= down->pairs ? up : down;
+    // The others are those in which it began the array again.
+    const bool has_direction = usual->pairs >= 0.6 * (up->pairs + down->pairs);
+    return has_direction && usual->pairs >= TICK_PAIRS_MIN && !pattern->divides &&
+                   pattern->highest - pattern->lowest > FOOTPRINT_MIN
+               ? (double)usual->bytes / (double)usual->ns
+               : 0;
 }
 
-char *verdict_describe(struct verdict verdict, const struct access_pattern *pattern,
-                       const struct cell *cell, const struct profile *profile)
+// Turns the part of a loop's time that it would save into a part of the time at its accesses. That
+// may be more than all of it, since the work that needs a load's result is held up too.
+static double part_of_loop(double saved, const struct access_pattern *pattern)
 {
-    switch (verdict.cause) {
-    case CAUSE_HITS:
-    case CAUSE_MISSES:
-        return verdict_describe_misses(pattern->misses, pattern->timed, COSTLIEST, "");
-    case CAUSE_FOOTPRINT:
-        return g_strdup("This access ranges over more memory than L2 holds.");
-    case CAUSE_CHAIN: {
-        if (!verdict.measured)
-            return g_strdup("This load overwrites its own address register, and its values are too "
-                            "varied for L2.");
-        g_autofree char *pointers =
-            g_strdup_printf(", and %.0f%% got their address from memory that it had fetched before",
-                            100.0 * pattern->pointers / pattern->timed);
-        return verdict_describe_misses(pattern->misses, pattern->timed, COSTLIEST, pointers);
+    const double at_accesses = (double)pattern->after_access / MAX(pattern->samples, 1);
+    return pattern->samples >= LOOP_SAMPLES_MIN && at_accesses > 0
+               ? fmin(saved / at_accesses, SAVED_MAX)
+               : fmin(saved, 1);
+}
+
+// A burst is so slow that prefetches always arrive in time. So a loop that goes through memory in
+// order is judged by its real speed, against the speed that the model gives it on cached data.
+static void judge_speed(struct verdict *verdict, const struct replay *replay,
+                        const struct access_pattern *pattern, double peak_gb_per_s)
+{
+    const uint64_t *sums = replay->sums;
+    const double own_lines = (double)sums[REPLAY_OWN_LINES];
+    if (own_lines < STREAM_LINES_MIN * (double)sums[REPLAY_BURSTS] ||
+        (!verdict->stride && !is_in_order(pattern)))
+        return;
+    const double lines_per_ns = speed_of(pattern) / (double)MAX(verdict->stride, LINE_SIZE),
+                 gb_per_s = lines_per_ns * LINE_SIZE * (double)sums[REPLAY_ALL_LINES] / own_lines;
+    if (!(gb_per_s > STREAM_PEAK_SHARE_MIN * peak_gb_per_s))
+        return;
+    const double of_loop = 1 - (double)sums[REPLAY_FAST_TIME] / 1000 / own_lines * lines_per_ns;
+    verdict->saved = fmax(verdict->saved, part_of_loop(of_loop, pattern));
+    verdict->gb_per_s = gb_per_s;
+}
+
+static bool wastes_lines(const struct verdict *verdict)
+{
+    return verdict->stride >= LINE_SIZE / 2 && verdict->bytes_used <= LINE_SIZE / 4;
+}
+
+// For an instruction that waits for lines from L3 or DRAM.
+static enum cause cause_of_misses(const struct verdict *verdict, const struct replay *replay,
+                                  double peak_gb_per_s)
+{
+    if (wastes_lines(verdict))
+        return CAUSE_WASTED_LINES;
+    if (verdict->gb_per_s > 0)
+        return verdict->gb_per_s >= BANDWIDTH_PEAK_SHARE_MIN * peak_gb_per_s ? CAUSE_BANDWIDTH
+                                                                             : CAUSE_STREAM;
+    const uint64_t *sums = replay->sums;
+    return 2 * (double)sums[REPLAY_CHAINED_WAIT] >
+                   (double)sums[REPLAY_MISS_WAIT] + (double)sums[REPLAY_WALK_WAIT]
+               ? CAUSE_CHAIN
+               : CAUSE_MISSES;
+}
+
+// Any miss to a large array has a page walk too, so walks are the cause only if they take far
+// longer.
+static enum cause longest_wait(const struct replay *replay)
+{
+    static const struct {
+        enum cause cause;
+        double weight;
+    } waits[REPLAY_LAST_WAIT + 1] = {
+        [REPLAY_MISS_WAIT] = {CAUSE_MISSES, 1},
+        [REPLAY_WALK_WAIT] = {CAUSE_PAGE_WALKS, 0.3},
+        [REPLAY_CONFLICT_WAIT] = {CAUSE_CONFLICT, 1},
+        [REPLAY_FORWARDING_WAIT] = {CAUSE_FORWARDING, 1},
+        [REPLAY_FALSE_SHARING_WAIT] = {CAUSE_FALSE_SHARING, 1},
+        [REPLAY_TRUE_SHARING_WAIT] = {CAUSE_TRUE_SHARING, 1},
+    };
+    size_t longest = REPLAY_FIRST_WAIT;
+    for (size_t i = REPLAY_FIRST_WAIT; i <= REPLAY_LAST_WAIT; i++) {
+        if (waits[i].weight * (double)replay->sums[i] >
+            waits[longest].weight * (double)replay->sums[longest])
+            longest = i;
     }
-    case CAUSE_CONFLICT:
-        return g_strdup_printf("Its data would fit in the cache, but lies at multiples of %" PRIu64
-                               " bytes, and so competes for a few cache sets.",
-                               verdict.stride);
-    case CAUSE_WASTED_LINES:
-        return g_strdup_printf("It walks over more memory than L2 holds, and uses %u of every "
-                               "%" PRIu64 " bytes, while a cache fetches whole lines of %d.",
-                               pattern->bytes_used, verdict.stride, LINE_SIZE);
-    case CAUSE_STREAM:
-        return g_strdup("It goes in order through more memory than L2 holds, at over 1 GB a "
-                        "second.");
-    case CAUSE_UNKNOWN:
-        break;
+    return waits[longest].cause;
+}
+
+struct verdict verdict_of_replay(const struct replay *replay, const struct access_pattern *pattern,
+                                 double peak_gb_per_s)
+{
+    const uint64_t *sums = replay->sums;
+    const bool is_strided = sums[REPLAY_STRIDED] > sums[REPLAY_ACCESSES] / 2;
+    struct verdict verdict = {
+        .cause = longest_wait(replay),
+        .measured = true,
+        .stride = is_strided ? (uint32_t)replay->votes[REPLAY_STRIDE].value : 0,
+        .bytes_used = (unsigned)lround(fmin(
+            (double)sums[REPLAY_BYTES_USED] / (double)MAX(sums[REPLAY_OWN_LINES], 1), LINE_SIZE)),
+        .saved = fmin((double)sums[REPLAY_SAVED] / (double)MAX(sums[REPLAY_STALL], 1), 1),
+    };
+    if (verdict.saved >= SAVED_NEARLY_ALL) {
+        const double of_loop =
+            1 - (double)sums[REPLAY_FAST_TIME] / (double)MAX(sums[REPLAY_SLOW_TIME], 1);
+        verdict.saved = fmax(verdict.saved, part_of_loop(of_loop, pattern));
     }
-    const enum image_kind kind = cell->site.image->kind;
-    if ((kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_BPF) &&
-        !profile_has_bursts(profile))
-        return g_strdup("This recording timed no loads in the kernel.");
-    if (cell->op == OP_UNKNOWN)
-        return g_strdup("Its samples lead to no one access that could be timed.");
-    if (cell->op == OP_STORE)
-        return g_strdup("Its costliest instruction is a store, and stores are never timed.");
-    if (pattern->bursts)
-        return g_strdup_printf("%u loads of its costliest instruction were timed, in %u burst%s.",
-                               pattern->timed, pattern->bursts, pattern->bursts == 1 ? "" : "s");
-    return g_strdup_printf("%u loads of its costliest instruction were timed.", pattern->timed);
+    judge_speed(&verdict, replay, pattern, peak_gb_per_s);
+    if (verdict.saved < SAVED_MIN)
+        verdict.cause = CAUSE_NOT_MEMORY;
+    else if (verdict.cause == CAUSE_MISSES || verdict.gb_per_s > 0 ||
+             (verdict.cause == CAUSE_PAGE_WALKS && wastes_lines(&verdict)))
+        verdict.cause = cause_of_misses(&verdict, replay, peak_gb_per_s);
+    else if (verdict.cause == CAUSE_CONFLICT && !verdict.stride)
+        verdict.stride = MAX(alignment_of(pattern), CONFLICT_STRIDE_MIN);
+    return verdict;
 }

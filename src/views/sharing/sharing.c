@@ -7,6 +7,7 @@
 
 #define THREAD_SAMPLES_MIN 5
 #define HITM_MIN 2
+#define OWNER_SHARE_MIN 0.75
 #define MEMBERS_NAMED_MAX 3
 
 struct accessing_thread {
@@ -110,34 +111,54 @@ static bool keep_regulars(struct contended_line *line, struct line_access *const
     return apart && (proven || any_overlap(threads, least));
 }
 
-// Who uses one byte.
+// The samples of one byte. The leader is the only thread that can have over half of them.
 struct byte_use {
-    uint32_t tid;
-    bool used, by_many, written;
+    uint32_t leader;
+    int64_t lead;
+    uint64_t of_leader, of_all;
 };
 
-// It is true sharing if most of its samples are of bytes that several threads use and one writes.
-static bool is_true_sharing(const struct contended_line *line)
+// Boyer and Moore's majority vote, and a second pass to count.
+static void count_byte_uses(const struct contended_line *line, struct byte_use *bytes)
 {
-    struct byte_use bytes[LINE_SIZE] = {0};
-    uint32_t overlapping = 0;
     for (unsigned pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < line->line_accesses->len; i++) {
             const struct line_access *access = line->line_accesses->pdata[i];
             const unsigned first = access->place.address % LINE_SIZE;
-            bool overlaps = false;
             for (unsigned k = first; k < MIN(first + access->size, LINE_SIZE); k++) {
                 struct byte_use *byte = &bytes[k];
-                byte->by_many |= byte->used && byte->tid != access->tid;
-                byte->written |= access->writes > 0;
-                byte->used = true;
-                byte->tid = access->tid;
-                overlaps |= byte->by_many && byte->written;
+                const bool leads = byte->leader == access->tid;
+                if (pass) {
+                    byte->of_leader += leads ? access->samples : 0;
+                    byte->of_all += access->samples;
+                } else if ((byte->lead += (leads ? 1 : -1) * (int64_t)access->samples) < 0) {
+                    *byte = (struct byte_use){access->tid, -byte->lead};
+                }
             }
-            overlapping += pass && overlaps ? access->samples : 0;
         }
     }
-    return overlapping >= line->samples - overlapping;
+}
+
+// It is false sharing if several threads each own some bytes, and those have most of the samples.
+// A thread owns a byte if it has nearly all of its samples, so another may read it now and then.
+static bool is_true_sharing(const struct contended_line *line)
+{
+    struct byte_use bytes[LINE_SIZE] = {0};
+    count_byte_uses(line, bytes);
+    uint32_t owned = 0, first_owner = 0;
+    bool has_several = false;
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *access = line->line_accesses->pdata[i];
+        const unsigned first = access->place.address % LINE_SIZE;
+        bool owns = true;
+        for (unsigned k = first; k < MIN(first + access->size, LINE_SIZE); k++)
+            owns &= bytes[k].leader == access->tid &&
+                    (double)bytes[k].of_leader >= OWNER_SHARE_MIN * (double)bytes[k].of_all;
+        has_several |= owns && owned && access->tid != first_owner;
+        first_owner = owned ? first_owner : access->tid;
+        owned += owns ? access->samples : 0;
+    }
+    return !has_several || owned <= line->samples - owned;
 }
 
 // `total` is the weighted cost of all profiles.
