@@ -11,12 +11,12 @@ import statistics
 from pathlib import Path
 from typing import Optional
 
-from measure import MEMLENS, ROOT, ROUNDS, output_of, verdict
+from measure import MEMLENS, ROOT, ROUNDS, output_of, quiet_output_of, verdict
 
 MODES = ("slow", "fixed", "cached")
 CONTROL = "none"  # The cause of a program that does not wait for memory.
 GAIN_TOLERANCE = 0.10
-COLUMNS = "{:<17}{:<18}{:<18}{:>10}{:>11}{:>11}  {}"
+COLUMNS = "{:<25}{:<18}{:<18}{:>10}{:>11}{:>11}  {}"
 
 
 @dataclasses.dataclass
@@ -63,10 +63,9 @@ def examine(source: Path, scratch: Path) -> Result:
     rounds = [[float(output_of(program, mode).split()[2]) for mode in MODES] for _ in range(ROUNDS)]
     slow, fixed, cached = (statistics.median(runs) for runs in zip(*rounds))
     record = [MEMLENS, "record", "--backend", "timer", "--latency", "-o", recording]
-    start, end, _ = output_of(*record, "--", program, "slow").split()
-    report = json.loads(
-        output_of(MEMLENS, "report", recording, "--time", f"{start}-{end}", "--format", "json")
-    )
+    start, end, _ = quiet_output_of(*record, "--", program, "slow").split()
+    view = "--time", f"{start}-{end}", "--format", "json"
+    report = json.loads(quiet_output_of(MEMLENS, "report", recording, *view))
     kinds = [finding["kind"] for finding in report["findings"]]
     predicted_gain = report["total"].get("gain")
     return Result(cause_of(source), kinds, predicted_gain, 1 - cached / slow, 1 - fixed / slow)

@@ -80,3 +80,11 @@ def output_of(*command: object, text: str = "") -> str:
     return subprocess.run(
         [str(word) for word in command], input=text, check=True, text=True, stdout=subprocess.PIPE
     ).stdout
+
+
+def quiet_output_of(*command: object) -> str:
+    """Its messages are shown only if it fails."""
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout

@@ -1,6 +1,7 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|growth|record|allocs|lines|marks|top
-       python3 bench/run.py latency|timed_programs|interpreter|answer_key
+       python3 bench/run.py latency|timed_programs|interpreter
+       python3 bench/run.py answer_key|gains
        python3 bench/run.py false_alarms|slowdown|one_against_one
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
@@ -21,6 +22,7 @@ import answer_key
 import chains
 import comparisons
 import data_types
+import gains
 import growth
 import latency
 import perf_stacks
@@ -45,6 +47,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     timed_programs.timed_programs,
     timed_programs.interpreter,
     answer_key.answer_key,
+    gains.gains,
     recording.allocs,
     reading.lines,
     recording.marks,
