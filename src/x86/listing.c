@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 // A symbol in a damaged file can be of any size.
+#define UPDATE_LENGTH_MAX 6 // In instructions, from a load to the store of its result.
 #define FUNCTION_SIZE_MAX (16 << 20)
 
 union flags {
@@ -91,6 +92,7 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
         .length = decoded->length,
         .flow = (uint8_t)flow,
         .access = (uint8_t)access,
+        .written = operand_registers_written(decoded, operands),
         .operand = memory,
         .first_jump = NO_JUMP,
         .condition = flow == FLOW_BRANCH && (decoded->opcode & 0xf0) == jcc ? decoded->opcode & 0xf
@@ -155,6 +157,28 @@ static void end_flow_at_padding(struct listing *listing)
     }
 }
 
+// Compilers often split `*p += x` into a load, some arithmetic and a store. All of its time may
+// then show at the load, which must count as a write, or else nothing would seem to write that
+// line.
+static void mark_updates(struct listing *listing)
+{
+    const struct instruction *end = listing->instructions + listing->count;
+    for (struct instruction *load = listing->instructions; load < end; load++) {
+        uint32_t changed = 0;
+        for (const struct instruction *last = load, *next = load + 1;
+             load->access == ACCESS_LOAD && last->flow == FLOW_ON && next < end &&
+             next - load <= UPDATE_LENGTH_MAX;
+             last = next++) {
+            changed |= last->written;
+            const int64_t distance =
+                (int64_t)next->offset + next->length - load->offset - load->length;
+            load->operand.writes |=
+                next->access == ACCESS_STORE &&
+                operand_has_same_address(&load->operand, &next->operand, changed, distance);
+        }
+    }
+}
+
 struct listing *listing_create(const struct code *code, bool wide)
 {
     g_autoptr(GArray) instructions = g_array_new(false, false, sizeof(struct instruction));
@@ -171,6 +195,7 @@ struct listing *listing_create(const struct code *code, bool wide)
             g_array_index(instructions, struct instruction, listing->count);
     link_jumps(listing);
     end_flow_at_padding(listing);
+    mark_updates(listing);
     return listing;
 }
 

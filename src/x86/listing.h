@@ -36,6 +36,7 @@ struct instruction {
     // NO_JUMP.
     int32_t first_jump, next_jump;
     int32_t target;         // As an offset, maybe outside the function.
+    uint32_t written;       // As from operand_registers_written().
     struct operand operand; // If it has an access.
 };
 

@@ -76,6 +76,34 @@ struct operand operand_describe(const ZydisDecodedInstruction *decoded,
     return operand;
 }
 
+static uint32_t bit_of(uint8_t number)
+{
+    return number < REGISTER_NONE && number != REGISTER_IP ? 1U << number : 0;
+}
+
+uint32_t operand_registers_written(const ZydisDecodedInstruction *decoded,
+                                   const ZydisDecodedOperand *operands)
+{
+    uint32_t written = 0;
+    for (const ZydisDecodedOperand *each = operands; each < operands + decoded->operand_count;
+         each++) {
+        if (each->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            each->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+            written |= bit_of(number_of(each->reg.value));
+    }
+    return written;
+}
+
+bool operand_has_same_address(const struct operand *first, const struct operand *second,
+                              uint32_t changed, int64_t distance)
+{
+    return first->computable && second->computable && first->base == second->base &&
+           first->index == second->index && first->scale == second->scale &&
+           !(changed & (bit_of(first->base) | bit_of(first->index))) &&
+           first->displacement == (int64_t)((uint64_t)second->displacement +
+                                            (uint64_t)(first->base == REGISTER_IP ? distance : 0));
+}
+
 static uint64_t value_of(const struct raw_sample *raw, unsigned number)
 {
     uint64_t value = 0;

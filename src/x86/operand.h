@@ -27,7 +27,8 @@ struct operand {
     uint8_t scale, size;
     uint8_t overwritten; // The base or index register, if the instruction changes it.
     bool computable, narrow;
-    bool writes, locked, divides;
+    bool writes; // In a listing, also for a load whose address is stored to right after it.
+    bool locked, divides;
     bool chases; // What it loads replaces `overwritten`.
 };
 
@@ -39,6 +40,15 @@ static inline bool instruction_locks_memory(const ZydisDecodedInstruction *decod
 {
     return decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK || decoded->mnemonic == ZYDIS_MNEMONIC_XCHG;
 }
+
+// A bit for each general register that the instruction writes, by perf's numbers.
+uint32_t operand_registers_written(const ZydisDecodedInstruction *decoded,
+                                   const ZydisDecodedOperand *operands);
+
+// Whether two operands have the same address, if only the registers in `changed` were written
+// between them. Their instructions end `distance` bytes apart.
+bool operand_has_same_address(const struct operand *first, const struct operand *second,
+                              uint32_t changed, int64_t distance);
 
 // `memory` is one of `operands`.
 struct operand operand_describe(const ZydisDecodedInstruction *decoded,

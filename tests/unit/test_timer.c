@@ -184,3 +184,32 @@ TEST(instructions_that_zydis_describes_otherwise)
         listing_destroy(code.listing);
     }
 }
+
+TEST(a_load_counts_as_a_write_if_its_result_is_stored_back)
+{
+#define CASE(bytes, writes)                                                                        \
+    {                                                                                              \
+        (const uint8_t *)(bytes), sizeof(bytes) - 1, writes                                        \
+    }
+    const struct {
+        const uint8_t *bytes;
+        size_t size;
+        bool writes;
+    } cases[] = {
+        // mov (%rdi), %rdx; add %rax, %rdx; mov %rdx, (%rdi)
+        CASE("\x48\x8b\x17\x48\x01\xc2\x48\x89\x17", true),
+        // The same with add %rax, %rdi, and then with a store to 8(%rdi).
+        CASE("\x48\x8b\x17\x48\x01\xc7\x48\x89\x17", false),
+        CASE("\x48\x8b\x17\x48\x01\xc2\x48\x89\x57\x08", false),
+        // mov 0x20(%rip), %edx; mov %edx, 0x1a(%rip)
+        CASE("\x8b\x15\x20\0\0\0\x89\x15\x1a\0\0\0", true),
+        // mov (%rdi), %rdx; ret; mov %rdx, (%rdi)
+        CASE("\x48\x8b\x17\xc3\x48\x89\x17", false),
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct listing *listing =
+            listing_create(&(struct code){cases[i].bytes, cases[i].size}, true);
+        CHECK_NUMBER(listing_around(listing, 0)->operand.writes, cases[i].writes);
+        listing_destroy(listing);
+    }
+}
