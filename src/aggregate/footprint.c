@@ -119,7 +119,7 @@ GArray *footprints_estimate(const void *collected)
         const struct census *site = intern_table_value(sites, i);
         const double lines =
             (double)site->distinct + (double)site->pairs / (2 * ((double)site->twice + 1));
-        const struct footprint footprint = {{(const void *)(uintptr_t)key[0], key[1]},
+        const struct footprint footprint = {site_of_key(key),
                                             lines * (double)(UINT64_C(1) << footprints->zero_bits) *
                                                 (site->values ? 8 : LINE_SIZE),
                                             site->values};

@@ -53,6 +53,5 @@ const struct collector references_collector = {NEEDS_RAW, true, create, destroy,
 
 struct site references_site(const struct references *references, uint32_t index)
 {
-    const uint64_t *key = intern_table_get(references->sites, index);
-    return (struct site){(const void *)(uintptr_t)key[0], key[1]};
+    return site_of_key(intern_table_get(references->sites, index));
 }

@@ -10,6 +10,17 @@ void replay_add(struct replay *sum, const struct replay *other)
         majority_add(&sum->votes[i], other->votes[i]);
 }
 
+double replay_ratio(const struct replay *replay, enum replay_sum part, enum replay_sum whole)
+{
+    return (double)replay->sums[part] / (double)MAX(replay->sums[whole], 1);
+}
+
+bool replay_mostly_from(const struct replay *replay, enum replay_sum origin)
+{
+    return 2 * (double)replay->sums[origin] >
+           (double)replay->sums[REPLAY_MISS_WAIT] + (double)replay->sums[REPLAY_WALK_WAIT];
+}
+
 double replay_wait(const struct replay *replay)
 {
     double wait = 0;

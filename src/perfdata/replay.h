@@ -93,6 +93,12 @@ static inline void majority_add(struct majority *majority, struct majority votes
 
 void replay_add(struct replay *sum, const struct replay *other);
 
+// One sum divided by another, which counts as 1 if it is 0.
+double replay_ratio(const struct replay *replay, enum replay_sum part, enum replay_sum whole);
+
+// Whether `origin`, such as REPLAY_CHAINED_WAIT, is over half of its wait for misses and walks.
+bool replay_mostly_from(const struct replay *replay, enum replay_sum origin);
+
 // All the time that its accesses waited.
 double replay_wait(const struct replay *replay);
 

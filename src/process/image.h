@@ -46,6 +46,12 @@ struct site {
     uint64_t offset;
 };
 
+// In a table's key, a site is two words: the address of its image, and its offset.
+static inline struct site site_of_key(const uint64_t *key)
+{
+    return (struct site){(const void *)(uintptr_t)key[0], key[1]};
+}
+
 static inline bool site_equal(struct site a, struct site b)
 {
     return a.image == b.image && a.offset == b.offset;

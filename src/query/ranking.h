@@ -8,8 +8,8 @@
 struct row {
     struct tally tally;
     struct key_value values[KEYS_MAX];
-    const struct cell
-        *cell;   // The costliest of those in it. If rows are sorted by gain, that counts.
+    // Its cell with the highest cost, or with the highest gain if rows are sorted by gain.
+    const struct cell *cell;
     double rank; // Its figure in the column that is sorted by.
     double share;
     const char *member; // With `names_members`: the one that has most of its cost, or NULL.

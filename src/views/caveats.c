@@ -340,12 +340,6 @@ void caveats_add_method_notes(const struct view_input *input, GPtrArray *notes)
         sentences_add(notes, "Heap blocks of every size are named by their allocation.");
 }
 
-void caveats_add_notes(const struct view_input *input, GPtrArray *notes)
-{
-    caveats_add_own_notes(input, notes);
-    caveats_add_method_notes(input, notes);
-}
-
 void caveats_add_one_pmu(const struct session *session, GPtrArray *warnings)
 {
     if (session->profiles->len > 1)

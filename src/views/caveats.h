@@ -34,10 +34,9 @@ void caveats_add_warnings(const struct session *session, const struct profile *p
                           const GPtrArray *rows, GPtrArray *warnings);
 
 // What the figures mean, and what they leave out. The first are particular to this recording, and
-// the second hold for most that are made in the same way. The third adds both.
+// the second hold for most that are made in the same way.
 void caveats_add_own_notes(const struct view_input *input, GPtrArray *notes);
 void caveats_add_method_notes(const struct view_input *input, GPtrArray *notes);
-void caveats_add_notes(const struct view_input *input, GPtrArray *notes);
 
 // For a view that shows only the first profile.
 void caveats_add_one_pmu(const struct session *session, GPtrArray *warnings);

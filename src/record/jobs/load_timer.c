@@ -28,11 +28,12 @@
 // they share the time of that many, so that the recorder keeps up.
 #define PAUSE_FACTOR 36
 #define BUSY_CPUS_MAX 8
-// With no CPU left for the recorder, its work is taken from the program too, so there are fewer.
+// With no CPU left for the recorder, its work is taken from the program too. The pauses between
+// bursts are then this many times as long.
 #define FULL_MACHINE_FACTOR 2
 
-// Replaying takes one part in this many of the sampled time, and may be ahead of that by the
-// second.
+// Replaying takes one part in REPLAY_FACTOR of the sampled time. It can save up REPLAY_NS_MAX of
+// that, and starts with as much.
 #define REPLAY_FACTOR 60
 #define REPLAY_NS_MAX (10 * (int64_t)NS_PER_MS)
 

@@ -110,8 +110,8 @@ static uint64_t key_of(const struct replayer *replayer, unsigned node)
     return (uint64_t)replayer->space << 32 | replayer->flow.nodes[node].entry->ip;
 }
 
-// The timer fires after the instruction, or after the branch that is fused with it. In a string
-// instruction, it fires at the instruction itself.
+// A sample of an instruction lands on the step that follows it, or on the one after that if the
+// first is a branch that is fused with it. A repeated string instruction follows itself.
 static bool was_sampled(const struct replayer *replayer, unsigned index)
 {
     const struct dataflow *flow = &replayer->flow;

@@ -100,21 +100,9 @@ char *advice_describe_misses(uint32_t misses, uint32_t timed, const char *whose)
                            100.0 * misses / timed);
 }
 
-static double ratio_of(const struct replay *replay, enum replay_sum part, enum replay_sum whole)
-{
-    return (double)replay->sums[part] / (double)MAX(replay->sums[whole], 1);
-}
-
-// Whether in most of its wait for lines, the address came from there.
-static bool mostly_from(const struct replay *replay, enum replay_sum origin)
-{
-    return 2 * (double)replay->sums[origin] >
-           (double)replay->sums[REPLAY_MISS_WAIT] + (double)replay->sums[REPLAY_WALK_WAIT];
-}
-
 static bool mostly_stores(const struct replay *replay)
 {
-    return ratio_of(replay, REPLAY_STORES, REPLAY_ACCESSES) > 0.5;
+    return replay_ratio(replay, REPLAY_STORES, REPLAY_ACCESSES) > 0.5;
 }
 
 // The mean number of its own misses that are in flight.
@@ -130,26 +118,26 @@ static struct site source_of(const struct judged_access *access)
 
 static bool has_source(const struct judged_access *access)
 {
-    return mostly_from(access->replay, REPLAY_INDIRECT_WAIT) &&
+    return replay_mostly_from(access->replay, REPLAY_INDIRECT_WAIT) &&
            !site_equal(source_of(access), access->site);
 }
 
 static bool waits_for_l3(const struct replay *replay)
 {
-    return ratio_of(replay, REPLAY_MISS_LATENCY, REPLAY_MISS_WAIT) < 0.5;
+    return replay_ratio(replay, REPLAY_MISS_LATENCY, REPLAY_MISS_WAIT) < 0.5;
 }
 
 static char *describe_replayed_misses(const struct judged_access *access)
 {
     const struct replay *replay = access->replay;
     GString *text = g_string_new(NULL);
-    const double rate = ratio_of(replay, REPLAY_MISSES, REPLAY_ACCESSES);
+    const double rate = replay_ratio(replay, REPLAY_MISSES, REPLAY_ACCESSES);
     if (waits_for_l3(replay))
         g_string_printf(text, "Its data does not fit L2, and comes mostly from L3");
     else
         g_string_printf(text, "%.*f%% of its %s wait %.0f ns for DRAM", rate < 0.0095, 100 * rate,
                         mostly_stores(replay) ? "stores" : "loads",
-                        ratio_of(replay, REPLAY_MISS_LATENCY, REPLAY_MISSES) / 1000);
+                        replay_ratio(replay, REPLAY_MISS_LATENCY, REPLAY_MISSES) / 1000);
     if (access->verdict.cause == CAUSE_CHAIN) {
         g_string_append(text, ", and each needs the one before");
     } else if (has_source(access)) {
@@ -198,7 +186,7 @@ static char *describe_untimed(const struct judged_access *access)
 
 static bool follows_mispredictions(const struct replay *replay)
 {
-    return ratio_of(replay, REPLAY_MISPREDICTED, REPLAY_ACCESSES) >= MISPREDICTED_MIN;
+    return replay_ratio(replay, REPLAY_MISPREDICTED, REPLAY_ACCESSES) >= MISPREDICTED_MIN;
 }
 
 static char *describe_other_work(const struct judged_access *access)
@@ -208,10 +196,10 @@ static char *describe_other_work(const struct judged_access *access)
     if (access->pattern->divides)
         return g_strdup("Its data is in the cache, and the time is that of the division.");
     if (follows_mispredictions(access->replay))
-        return g_strdup_printf("Its data is in the cache, but about %.0f%% of the time it follows "
-                               "a mispredicted branch.",
-                               100 *
-                                   ratio_of(access->replay, REPLAY_MISPREDICTED, REPLAY_ACCESSES));
+        return g_strdup_printf(
+            "Its data is in the cache, but about %.0f%% of the time it follows "
+            "a mispredicted branch.",
+            100 * replay_ratio(access->replay, REPLAY_MISPREDICTED, REPLAY_ACCESSES));
     return g_strdup("Its data is in the cache, or arrives in time.");
 }
 
@@ -263,9 +251,9 @@ static unsigned prefetch_distance(const struct replay *replay)
 {
     const double latency = waits_for_l3(replay)
                                ? L3_PS
-                               : ratio_of(replay, REPLAY_MISS_LATENCY, REPLAY_MISSES) *
-                                     (1 + ratio_of(replay, REPLAY_WALK_WAIT, REPLAY_MISS_WAIT)),
-                 round = fmax(ratio_of(replay, REPLAY_FAST_TIME, REPLAY_ACCESSES), 1);
+                               : replay_ratio(replay, REPLAY_MISS_LATENCY, REPLAY_MISSES) *
+                                     (1 + replay_ratio(replay, REPLAY_WALK_WAIT, REPLAY_MISS_WAIT)),
+                 round = fmax(replay_ratio(replay, REPLAY_FAST_TIME, REPLAY_ACCESSES), 1);
     unsigned distance = DISTANCE_MIN;
     while (distance < DISTANCE_MAX && distance * round < latency)
         distance *= 2;
@@ -298,8 +286,8 @@ static char *fix_for_misses(const struct judged_access *access, const struct lan
         return g_strdup_printf("Sort or partition the accesses to %s, so that each batch stays "
                                "within about 1 MB.",
                                data);
-    if (mostly_from(replay, REPLAY_EARLY_WAIT) && language->prefetch &&
-        ratio_of(replay, REPLAY_ACCESSES, REPLAY_BURSTS) >= LOOP_ACCESSES_MIN)
+    if (replay_mostly_from(replay, REPLAY_EARLY_WAIT) && language->prefetch &&
+        replay_ratio(replay, REPLAY_ACCESSES, REPLAY_BURSTS) >= LOOP_ACCESSES_MIN)
         return g_strdup_printf(
             "The address is known early: prefetch %s %u rounds of the loop ahead, "
             "with %s.",

@@ -277,8 +277,7 @@ void gains_destroy(struct gains *gains)
 
 static struct site site_of_entry(const struct intern_table *table, uint32_t index)
 {
-    const uint64_t *key = intern_table_get(table, index);
-    return (struct site){(const void *)(uintptr_t)key[0], key[1]};
+    return site_of_key(intern_table_get(table, index));
 }
 
 void gains_ask(const struct session *session, const struct profile *profile)

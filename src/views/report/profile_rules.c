@@ -202,7 +202,7 @@ static void find_page_faults(const struct search *search)
     g_array_sort_with_data(indices, longer_fault_time_first, UNCONST(faults));
     for (guint i = 0; i < indices->len; i++) {
         const uint64_t *key = intern_table_get(faults, g_array_index(indices, uint32_t, i));
-        const struct site site = {(const void *)(uintptr_t)key[0], key[1]};
+        const struct site site = site_of_key(key);
         const uint64_t ns = ((const struct fault_time *)(key + 2))->caused;
         const bool repeats = faults_repeat(search, site, ns);
         const struct language *language = language_at(search->catalog, site);

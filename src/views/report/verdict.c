@@ -156,11 +156,7 @@ static enum cause cause_of_misses(const struct verdict *verdict, const struct re
     if (verdict->gb_per_s > 0)
         return verdict->gb_per_s >= BANDWIDTH_PEAK_SHARE_MIN * peak_gb_per_s ? CAUSE_BANDWIDTH
                                                                              : CAUSE_STREAM;
-    const uint64_t *sums = replay->sums;
-    return 2 * (double)sums[REPLAY_CHAINED_WAIT] >
-                   (double)sums[REPLAY_MISS_WAIT] + (double)sums[REPLAY_WALK_WAIT]
-               ? CAUSE_CHAIN
-               : CAUSE_MISSES;
+    return replay_mostly_from(replay, REPLAY_CHAINED_WAIT) ? CAUSE_CHAIN : CAUSE_MISSES;
 }
 
 // Any miss to a large array has a page walk too, so walks are the cause only if they take far
@@ -196,13 +192,12 @@ struct verdict verdict_of_replay(const struct replay *replay, const struct acces
         .cause = longest_wait(replay),
         .measured = true,
         .stride = is_strided ? (uint32_t)replay->votes[REPLAY_STRIDE].value : 0,
-        .bytes_used = (unsigned)lround(fmin(
-            (double)sums[REPLAY_BYTES_USED] / (double)MAX(sums[REPLAY_OWN_LINES], 1), LINE_SIZE)),
-        .saved = fmin((double)sums[REPLAY_SAVED] / (double)MAX(sums[REPLAY_STALL], 1), 1),
+        .bytes_used = (unsigned)lround(
+            fmin(replay_ratio(replay, REPLAY_BYTES_USED, REPLAY_OWN_LINES), LINE_SIZE)),
+        .saved = fmin(replay_ratio(replay, REPLAY_SAVED, REPLAY_STALL), 1),
     };
     if (verdict.saved >= SAVED_NEARLY_ALL) {
-        const double of_loop =
-            1 - (double)sums[REPLAY_FAST_TIME] / (double)MAX(sums[REPLAY_SLOW_TIME], 1);
+        const double of_loop = 1 - replay_ratio(replay, REPLAY_FAST_TIME, REPLAY_SLOW_TIME);
         verdict.saved = fmax(verdict.saved, part_of_loop(of_loop, pattern));
     }
     judge_speed(&verdict, replay, pattern, peak_gb_per_s);
