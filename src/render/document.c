@@ -45,6 +45,7 @@ static void section_clear(void *pointer)
     g_clear_pointer(&section->grid, grid_destroy);
     g_ptr_array_unref(section->sentences);
     g_free(section->heading);
+    g_free(section->code);
 }
 
 static GArray *array_of(size_t size, GDestroyNotify clear)
@@ -126,4 +127,15 @@ GPtrArray *document_add_section(struct document *document, const char *heading, 
                                     g_ptr_array_new_with_free_func(g_free)};
     g_array_append_val(document->sections, section);
     return section.sentences;
+}
+
+GPtrArray *document_add_code(struct document *document, const char *heading, const char *language,
+                             char *code)
+{
+    GPtrArray *sentences = document_add_section(document, heading, NULL);
+    struct section *section =
+        &g_array_index(document->sections, struct section, document->sections->len - 1);
+    section->language = language;
+    section->code = code;
+    return sentences;
 }

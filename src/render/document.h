@@ -53,6 +53,8 @@ struct section {
     char *heading;
     struct grid *grid; // Or NULL.
     GPtrArray *sentences;
+    char *code; // Lines of source, in place of a grid, or NULL. Not escaped yet.
+    const char *language;
 };
 
 struct document {
@@ -84,6 +86,9 @@ void document_drop_routine_facts(struct document *document);
 void document_add_detail(struct document *document, char *title, char *text);
 // Returns the section's list of sentences.
 GPtrArray *document_add_section(struct document *document, const char *heading, struct grid *grid);
+// Likewise, for a section with source code to copy. `language` is a constant such as "c" or "cpp".
+GPtrArray *document_add_code(struct document *document, const char *heading, const char *language,
+                             char *code);
 
 // Each takes an array of documents.
 void render_text(GString *out, const struct style *style, const GPtrArray *documents);

@@ -33,6 +33,7 @@ struct grid *grid_create(const struct style *style)
     struct grid *grid = g_new0(struct grid, 1);
     grid->style = style;
     grid->values = g_array_new(false, false, sizeof(double));
+    grid->rows = g_array_new(false, true, sizeof(struct grid_row));
     grid->cells = g_ptr_array_new_with_free_func(g_free);
     return grid;
 }
@@ -45,6 +46,7 @@ void grid_destroy(struct grid *grid)
     }
     g_ptr_array_unref(grid->cells);
     g_array_unref(grid->values);
+    g_array_unref(grid->rows);
     g_free(grid);
 }
 
@@ -89,8 +91,26 @@ void grid_end_row(struct grid *grid)
         grid_take_cell(grid, g_strdup(""));
 }
 
+static struct grid_row *current_row(struct grid *grid)
+{
+    const unsigned index = grid_count_rows(grid);
+    return &g_array_index(g_array_set_size(grid->rows, index + 1), struct grid_row, index);
+}
+
+void grid_mark_row(struct grid *grid, enum row_kind kind)
+{
+    current_row(grid)->kind = kind;
+}
+
+struct grid_row grid_row_at(const struct grid *grid, unsigned index)
+{
+    return index < grid->rows->len ? g_array_index(grid->rows, struct grid_row, index)
+                                   : (struct grid_row){0};
+}
+
 void grid_take_remark(struct grid *grid, char *text)
 {
+    current_row(grid)->is_remark = true;
     grid_take_cell(grid, text);
     grid_end_row(grid);
 }
@@ -119,6 +139,7 @@ static void keep_columns(struct grid *grid, const unsigned *chosen, unsigned cou
     *whole = *grid;
     *grid = empty;
     grid->clips = whole->clips;
+    g_array_append_vals(grid->rows, whole->rows->data, whole->rows->len);
     for (unsigned i = 0; i < count; i++) {
         const struct grid_column *column = &whole->columns[chosen[i]];
         grid_add_figures(grid, column->heading, column->brief, column->sorted);

@@ -12,6 +12,19 @@ struct grid_column {
     unsigned width; // Of its widest cell.
 };
 
+// HTML draws each kind in its own way. Other formats show only the cells, so these must say it too.
+enum row_kind {
+    ROW_PLAIN,
+    ROW_HOT,
+    ROW_GAP,      // A hole or padding.
+    ROW_BOUNDARY, // Between two cache lines.
+};
+
+struct grid_row {
+    enum row_kind kind;
+    bool is_remark; // Only its first cell has text.
+};
+
 struct grid {
     const struct style *style;
     bool clips; // Shorten long labels instead of wrapping the row.
@@ -19,6 +32,7 @@ struct grid {
     struct grid_column columns[COLUMNS_MAX];
     GPtrArray *cells; // Printable.
     GArray *values;   // Of double: for each cell what to sort it by, or NAN.
+    GArray *rows;     // Of struct grid_row, up to the last that is marked. See grid_row_at().
 };
 
 struct grid *grid_create(const struct style *style);
@@ -37,6 +51,9 @@ void grid_take_cell(struct grid *grid, char *text);
 void grid_take_figure(struct grid *grid, char *text, double value);
 void grid_end_row(struct grid *grid);                 // Leaves its other cells empty.
 void grid_take_remark(struct grid *grid, char *text); // A row with nothing else.
+// Marks the row that the next cell goes into, so call it before the row's last cell or its remark.
+void grid_mark_row(struct grid *grid, enum row_kind kind);
+struct grid_row grid_row_at(const struct grid *grid, unsigned index);
 
 // Keeps only the columns of figures that `names` has, in that order. A name is a heading or a word
 // of one, with _ for a space.

@@ -14,6 +14,49 @@ static void add_element(GString *out, const char *tag, const char *text)
     g_string_append_printf(out, "<%s>%s</%.*s>", tag, escaped, (int)strcspn(tag, " "), tag);
 }
 
+static void add_cell(GString *out, const struct grid *grid, guint index)
+{
+    const double value = g_array_index(grid->values, double, index);
+    g_autofree char *tag =
+        isfinite(value) ? g_strdup_printf("td data-value=\"%.15g\"", value) : NULL;
+    if (tag || !grid->columns[index % grid->count].label) {
+        add_element(out, tag ?: "td", grid->cells->pdata[index]);
+        return;
+    }
+    // A table squeezes a cell as far as it can, but not an element in it that has a width.
+    add_element(g_string_append(out, "<td class=\"label\">"), "div", grid->cells->pdata[index]);
+    g_string_append(out, "</td>");
+}
+
+static void add_row(GString *out, const struct grid *grid, unsigned index)
+{
+    static const char *const tags[] = {
+        [ROW_PLAIN] = "<tr>",
+        [ROW_HOT] = "<tr class=\"hot\">",
+        [ROW_GAP] = "<tr class=\"gap\">",
+        [ROW_BOUNDARY] = "<tr class=\"boundary\">",
+    };
+    const struct grid_row row = grid_row_at(grid, index);
+    const guint first = index * grid->count;
+    g_string_append(out, tags[row.kind]);
+    if (row.is_remark) {
+        g_autofree char *tag = g_strdup_printf("td class=\"remark\" colspan=\"%u\"", grid->count);
+        add_element(out, tag, grid->cells->pdata[first]);
+    }
+    for (unsigned i = 0; !row.is_remark && i < grid->count; i++)
+        add_cell(out, grid, first + i);
+    g_string_append(out, "</tr>\n");
+}
+
+// page.js adds a button that copies it.
+static void add_code(GString *out, const struct section *section)
+{
+    g_autofree char *code = style_code(section->code, false);
+    g_autofree char *escaped = g_markup_escape_text(code, -1);
+    g_string_append_printf(out, "<pre class=\"code\"><code class=\"language-%s\">%s</code></pre>\n",
+                           section->language, escaped);
+}
+
 static void add_grid(GString *out, const struct grid *grid, const char *class)
 {
     g_assert(grid->count);
@@ -28,20 +71,8 @@ static void add_grid(GString *out, const struct grid *grid, const char *class)
                     heading);
     }
     g_string_append(out, "</tr></thead><tbody>\n");
-    for (guint i = 0; i < grid->cells->len; i++) {
-        const double value = g_array_index(grid->values, double, i);
-        g_autofree char *tag =
-            isfinite(value) ? g_strdup_printf("td data-value=\"%.15g\"", value) : NULL;
-        g_string_append(out, i % grid->count ? "" : "<tr>");
-        if (!tag && grid->columns[i % grid->count].label) {
-            // A table squeezes a cell as far as it can, but not an element in it that has a width.
-            add_element(g_string_append(out, "<td class=\"label\">"), "div", grid->cells->pdata[i]);
-            g_string_append(out, "</td>");
-        } else {
-            add_element(out, tag ?: "td", grid->cells->pdata[i]);
-        }
-        g_string_append(out, (i + 1) % grid->count ? "" : "</tr>\n");
-    }
+    for (unsigned i = 0; i < grid_count_rows(grid); i++)
+        add_row(out, grid, i);
     g_string_append(out, "</tbody></table></div>\n");
 }
 
@@ -180,6 +211,8 @@ static void add_document(GString *out, const struct document *document)
         add_element(out, "h2", section->heading);
         if (section->grid)
             add_grid(out, section->grid, "wide");
+        if (section->code)
+            add_code(out, section);
         add_list(out, "notes", section->sentences);
     }
     if (document->answer->len) {

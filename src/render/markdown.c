@@ -43,6 +43,16 @@ static void add_grid(GString *out, const struct grid *grid)
     g_string_append_c(out, '\n');
 }
 
+// Only a run of backticks as long as the fence can end it, so the fence is longer than any within.
+static void add_code(GString *out, const struct section *section)
+{
+    g_autofree char *code = style_code(section->code, false);
+    g_autoptr(GString) fence = g_string_new("```");
+    for (const char *run = code; (run = strstr(run, fence->str));)
+        g_string_append_c(fence, '`');
+    g_string_append_printf(out, "\n%s%s\n%s%s\n", fence->str, section->language, code, fence->str);
+}
+
 static void add_document(GString *out, const struct document *document)
 {
     add_line(out, "## ", document->title);
@@ -73,6 +83,8 @@ static void add_document(GString *out, const struct document *document)
         add_line(out, "\n### ", section->heading);
         if (section->grid)
             add_grid(out, section->grid);
+        if (section->code)
+            add_code(out, section);
         for (guint k = 0; k < section->sentences->len; k++)
             add_line(out, k ? "- " : "\n- ", section->sentences->pdata[k]);
     }

@@ -83,6 +83,20 @@ void style_paragraph(GString *out, const struct style *style, enum ink ink, cons
     }
 }
 
+char *style_code(const char *code, bool ascii)
+{
+    GString *text = g_string_new(NULL);
+    while (*code) {
+        const size_t length = strcspn(code, "\t\n");
+        g_autofree char *piece = g_strndup(code, length);
+        g_autofree char *printable = text_printable(piece, ascii);
+        g_string_append_printf(text, "%s%c", printable, code[length] ?: '\n');
+        code += length + (code[length] != '\0');
+    }
+    return g_string_free(
+        g_string_append(text, text->len && text->str[text->len - 1] == '\t' ? "\n" : ""), false);
+}
+
 char *style_shorten(const struct style *style, const char *text, unsigned width)
 {
     const unsigned whole = style_width(text);

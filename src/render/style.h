@@ -34,6 +34,9 @@ void style_title(GString *out, const struct style *style, const char *title);
 void style_paragraph(GString *out, const struct style *style, enum ink ink, const char *lead,
                      const char *text);
 
+// Source code as printable lines that each end in a newline. The caller frees it.
+char *style_code(const char *code, bool ascii);
+
 // Printable text with its middle cut out, so that it takes at most `width` columns.
 char *style_shorten(const struct style *style, const char *text, unsigned width);
 

@@ -76,8 +76,12 @@ static void draw_sections(GString *out, const struct style *style, const struct 
         style_paragraph(out, style, INK_BOLD, "", section->heading);
         if (section->grid)
             grid_draw(section->grid, out);
+        if (section->code) {
+            g_autofree char *code = style_code(section->code, style->ascii);
+            g_string_append(out, code);
+        }
         for (guint k = 0; k < section->sentences->len; k++)
-            style_paragraph(out, style, INK_PLAIN, section->grid ? "" : "- ",
+            style_paragraph(out, style, INK_PLAIN, section->grid || section->code ? "" : "- ",
                             section->sentences->pdata[k]);
     }
 }

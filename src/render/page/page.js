@@ -238,3 +238,14 @@ for (const section of document.querySelectorAll('section')) {
         drawFigures(whole, data.figures);
     }
 }
+
+// The code is also selected, so that Ctrl+C copies it where the page may not use the clipboard.
+for (const code of document.querySelectorAll('.code')) {
+    const button = add(document.body, 'button', 'Copy');
+    code.before(button);
+    button.addEventListener('click', () => {
+        getSelection()?.selectAllChildren(code);
+        navigator.clipboard?.writeText(code.textContent ?? '')
+            .then(() => button.textContent = 'Copied', () => button.textContent = 'Selected');
+    });
+}
