@@ -145,6 +145,19 @@ uint64_t archived_image_address(const struct archived_image *image, uint64_t off
     return hex_of(json_object_get(value_at(image, "sites", offset), "address")) ?: offset;
 }
 
+static enum source_language language_named(const char *name)
+{
+    enum source_language language = LANGUAGE_COUNT - 1;
+    while (language != LANGUAGE_OTHER && g_strcmp0(name, language_names[language]) != 0)
+        language--;
+    return language;
+}
+
+enum source_language archived_image_language(const struct archived_image *image, uint64_t offset)
+{
+    return language_named(text_of(value_at(image, "sites", offset), "language"));
+}
+
 bool archived_image_code(const struct archived_image *image, uint64_t offset, struct code *code)
 {
     const struct symbol *found = symbols_find(image->code, offset);
@@ -200,35 +213,58 @@ void archived_image_access(const struct archived_image *image, uint64_t offset,
                                     hex_of(json_array_get(stored, 5)),
                                     json_is_integer(json_array_get(stored, 7)),
                                     strchr(use, 'r'),
-                                    strchr(use, 'w')};
+                                    strchr(use, 'w'),
+                                    hex_of(json_array_get(stored, 8))};
+}
+
+static bool flag_at(const json_t *array, size_t index)
+{
+    return json_is_true(json_array_get(array, index));
+}
+
+static struct layout_member parse_member(const json_t *stored)
+{
+    return (struct layout_member){.name = text_at(stored, 0),
+                                  .type = text_at(stored, 1) ?: "",
+                                  .offset = number_at(stored, 2, TYPE_SIZE_MAX),
+                                  .size = number_at(stored, 3, TYPE_SIZE_MAX),
+                                  .alignment = (uint32_t)number_at(stored, 4, UINT32_MAX) ?: 1,
+                                  .bit_offset = (uint32_t)number_at(stored, 5, 7),
+                                  .bit_size = (uint32_t)number_at(stored, 6, BIT_FIELD_SIZE_MAX),
+                                  .is_base = flag_at(stored, 7),
+                                  .is_fixed = flag_at(stored, 8),
+                                  .declaration = text_at(stored, 9),
+                                  .data_size = number_at(stored, 10, TYPE_SIZE_MAX),
+                                  .access =
+                                      (enum member_access)number_at(stored, 11, ACCESS_COUNT - 1),
+                                  .is_empty = flag_at(stored, 12),
+                                  .is_aligned = flag_at(stored, 13),
+                                  .is_tag = flag_at(stored, 14),
+                                  .is_niche = flag_at(stored, 15)};
 }
 
 struct type_layout *archived_image_layout(const struct archived_image *image, uint64_t offset)
 {
+    static const char *const keywords[] = {"struct", "class", "union", "enum", NULL};
     const json_t *index = json_array_get(value_at(image, "accesses", offset), 7);
     const json_t *stored = json_array_get(json_object_get(image->object, "layouts"),
                                           (size_t)json_integer_value(index));
-    if (!json_is_integer(index) || !text_at(stored, 0) || !text_at(stored, 1))
+    if (!json_is_integer(index) || !text_at(stored, 0) ||
+        !g_strv_contains(keywords, text_at(stored, 1) ?: ""))
         return NULL;
     const json_t *members = json_array_get(stored, 4);
     const uint32_t count = (uint32_t)json_array_size(members);
     struct type_layout *layout = g_malloc(sizeof *layout + count * sizeof *layout->members);
-    *layout = (struct type_layout){text_at(stored, 0), text_at(stored, 1),
-                                   number_at(stored, 2, TYPE_SIZE_MAX),
-                                   (uint32_t)number_at(stored, 3, UINT32_MAX) ?: 1, count};
-    for (uint32_t i = 0; i < count; i++) {
-        const json_t *each = json_array_get(members, i);
-        layout->members[i] =
-            (struct layout_member){text_at(each, 0),
-                                   text_at(each, 1) ?: "",
-                                   number_at(each, 2, TYPE_SIZE_MAX),
-                                   number_at(each, 3, TYPE_SIZE_MAX),
-                                   (uint32_t)number_at(each, 4, UINT32_MAX) ?: 1,
-                                   (uint32_t)number_at(each, 5, 7),
-                                   (uint32_t)number_at(each, 6, BIT_FIELD_SIZE_MAX),
-                                   json_is_true(json_array_get(each, 7)),
-                                   json_is_true(json_array_get(each, 8))};
-    }
+    *layout = (struct type_layout){.name = text_at(stored, 0),
+                                   .keyword = text_at(stored, 1),
+                                   .size = number_at(stored, 2, TYPE_SIZE_MAX),
+                                   .alignment = (uint32_t)number_at(stored, 3, UINT32_MAX) ?: 1,
+                                   .language = language_named(text_at(stored, 5)),
+                                   .asked_alignment = (uint32_t)number_at(stored, 6, UINT32_MAX),
+                                   .is_typedef = flag_at(stored, 7),
+                                   .count = count};
+    for (uint32_t i = 0; i < count; i++)
+        layout->members[i] = parse_member(json_array_get(members, i));
     return layout;
 }
 

@@ -19,6 +19,7 @@ const struct archived_image *archive_find(const struct archive *names, const str
 struct symbol archived_image_symbol(const struct archived_image *image, uint64_t offset);
 GArray *archived_image_frames(const struct archived_image *image, uint64_t offset);
 uint64_t archived_image_address(const struct archived_image *image, uint64_t offset);
+enum source_language archived_image_language(const struct archived_image *image, uint64_t offset);
 bool archived_image_code(const struct archived_image *image, uint64_t offset, struct code *code);
 bool archived_image_is_unpatched(const struct archived_image *image, uint64_t offset);
 struct variable archived_image_variable(const struct archived_image *image, uint64_t offset);

@@ -47,9 +47,10 @@ static json_t *json_of_site(struct resolver *resolver, struct site site)
                                                 text_to_json(frame->file), (json_int_t)frame->line,
                                                 (json_int_t)frame->declared, frame->md5));
     }
-    return json_pack("{so so so so}", "function", text_to_json(function->name), "start",
+    return json_pack("{so so so so ss*}", "function", text_to_json(function->name), "start",
                      json_hex(function->offset), "address",
-                     json_hex(resolver_address(resolver, site)), "frames", frames);
+                     json_hex(resolver_address(resolver, site)), "frames", frames, "language",
+                     language_names[resolver_language(resolver, site)]);
 }
 
 static void set_at(json_t *image, const char *table, uint64_t offset, json_t *value)
@@ -67,11 +68,16 @@ static json_t *json_of_layout(const struct type_layout *layout)
          each++)
         json_array_append_new(
             members,
-            json_pack("[ooIIIiibb]", text_to_json(each->name), text_to_json(each->type),
+            json_pack("[ooIIIiibboIibbbb]", text_to_json(each->name), text_to_json(each->type),
                       (json_int_t)each->offset, (json_int_t)each->size, (json_int_t)each->alignment,
-                      (int)each->bit_offset, (int)each->bit_size, each->is_base, each->is_fixed));
-    return json_pack("[osIIo]", text_to_json(layout->name), layout->keyword,
-                     (json_int_t)layout->size, (json_int_t)layout->alignment, members);
+                      (int)each->bit_offset, (int)each->bit_size, each->is_base, each->is_fixed,
+                      text_to_json(each->declaration), (json_int_t)each->data_size,
+                      (int)each->access, each->is_empty, each->is_aligned, each->is_tag,
+                      each->is_niche));
+    return json_pack("[osIIos?Ib]", text_to_json(layout->name), layout->keyword,
+                     (json_int_t)layout->size, (json_int_t)layout->alignment, members,
+                     language_names[layout->language], (json_int_t)layout->asked_alignment,
+                     layout->is_typedef);
 }
 
 // `indices` has one more than the index of each layout that an image has so far.
@@ -89,11 +95,12 @@ static json_t *json_of_access(json_t *image, struct intern_table *indices,
         json_array_append_new(json_object_get(image, "layouts"), json_of_layout(layout));
         *index = json_array_size(json_object_get(image, "layouts"));
     }
-    return json_pack("[ooIIIoso]", text_to_json(access->type), text_to_json(access->member),
+    return json_pack("[ooIIIosoo]", text_to_json(access->type), text_to_json(access->member),
                      (json_int_t)access->type_size, (json_int_t)access->offset,
                      (json_int_t)access->width, json_hex(access->bits),
                      access->writes ? access->reads ? "rw" : "w" : "r",
-                     layout ? json_integer((json_int_t)*index - 1) : json_null());
+                     layout ? json_integer((json_int_t)*index - 1) : json_null(),
+                     json_hex(access->alternatives));
 }
 
 static void answer(json_t *images, struct intern_table *layouts, struct resolver *resolver,
@@ -131,8 +138,10 @@ GBytes *archive_make(struct resolver *resolver, const GArray *lookups)
     json_auto_t *document = json_pack("{si so}", "version", NAMES_VERSION, "images", images);
     for (guint i = 0; i < lookups->len; i++) {
         const struct lookup lookup = g_array_index(lookups, struct lookup, i);
-        if (lookup.kind == LOOKUP_SITE)
+        if (lookup.kind == LOOKUP_SITE) {
             resolver_expect(resolver, lookup.site);
+            resolver_expect_language(resolver, lookup.site);
+        }
         if (lookup.kind == LOOKUP_ACCESS)
             resolver_expect_layout(resolver, lookup.site);
     }

@@ -257,6 +257,25 @@ static const struct name_source from_archive = {
     true, archive_function, archive_frames, archive_address, NULL,
     NULL, archive_status,   NULL,           archive_variable};
 
+// Rust's older mangling is that of C++, with a hash as the last part of the name.
+static enum source_language language_of_symbol(const char *name)
+{
+    if (g_regex_match_simple("^_R[CINMXY]|^_ZN.*17h[0-9a-f]{16}E", name, G_REGEX_RAW, 0))
+        return LANGUAGE_RUST;
+    return g_str_has_prefix(name, "_Z") ? LANGUAGE_CXX : LANGUAGE_OTHER;
+}
+
+enum source_language image_symbols_language(struct image_symbols *tables, uint64_t offset)
+{
+    if (tables->source == &from_archive)
+        return archived_image_language(tables->archived, offset);
+    g_autoptr(GArray) frames = tables->go_table ? go_frames(tables, offset) : NULL;
+    if (frames && frames->len)
+        return LANGUAGE_GO;
+    const char *name = image_symbols_function(tables, offset, &(uint64_t){0}).name;
+    return name && name[0] == '_' ? language_of_symbol(name) : LANGUAGE_OTHER;
+}
+
 // Whether the user said where debug files are.
 static bool names_places(const struct symbol_options *options)
 {

@@ -62,3 +62,6 @@ static inline struct symbol image_symbols_function(struct image_symbols *tables,
 
 // The address by which `dwarf` knows an offset. False if it is not to be asked about that offset.
 bool image_symbols_dwarf_address(struct image_symbols *tables, uint64_t offset, uint64_t *address);
+
+// What an archive, Go's table or the mangling of the symbol tells. It does not ask DWARF.
+enum source_language image_symbols_language(struct image_symbols *tables, uint64_t offset);

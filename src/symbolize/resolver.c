@@ -27,6 +27,7 @@ struct known_answer {
         const struct typed_access *access;
         const struct type_layout *layout;
         const struct member *member;
+        enum source_language language;
     };
 };
 
@@ -343,7 +344,8 @@ static const struct known_answer *look_up(struct resolver *resolver, enum query_
                                           struct site site, bool waits)
 {
     LOCK(resolver);
-    note(resolver, (struct lookup){kind == QUERY_LOCATION ? LOOKUP_SITE : LOOKUP_ACCESS, site});
+    const bool of_access = kind == QUERY_ACCESS || kind == QUERY_LAYOUT;
+    note(resolver, (struct lookup){of_access ? LOOKUP_ACCESS : LOOKUP_SITE, site});
     // An access and its layout come from one analysis, if they are in one batch. An archive needs
     // both.
     if (kind == QUERY_LAYOUT || (kind == QUERY_ACCESS && resolver->lookups))
@@ -380,6 +382,20 @@ void resolver_expect_layout(struct resolver *resolver, struct site site)
 const struct type_layout *resolver_layout(struct resolver *resolver, struct site site)
 {
     return look_up(resolver, QUERY_LAYOUT, site, true)->layout;
+}
+
+void resolver_expect_language(struct resolver *resolver, struct site site)
+{
+    look_up(resolver, QUERY_LANGUAGE, site, false);
+}
+
+enum source_language resolver_language(struct resolver *resolver, struct site site)
+{
+    const enum source_language of_unit = look_up(resolver, QUERY_LANGUAGE, site, true)->language;
+    LOCK(resolver);
+    return of_unit
+               ?: image_symbols_language(&known_image_of(resolver, site.image)->symbols,
+                                         site.offset);
 }
 
 uint64_t resolver_address(struct resolver *resolver, struct site site)

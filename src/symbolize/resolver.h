@@ -82,6 +82,11 @@ const struct typed_access *resolver_access(struct resolver *resolver, struct sit
 void resolver_expect_layout(struct resolver *resolver, struct site site);
 const struct type_layout *resolver_layout(struct resolver *resolver, struct site site);
 
+// The language of the code at a site: that of its unit of debug information, or else what Go's own
+// tables or the mangling of its symbol tell.
+void resolver_expect_language(struct resolver *resolver, struct site site);
+enum source_language resolver_language(struct resolver *resolver, struct site site);
+
 // From now on, appends each new struct lookup to `lookups`, which an archive must answer. Call it
 // before starting threads.
 void resolver_keep_lookups(struct resolver *resolver, GArray *lookups);

@@ -1,5 +1,7 @@
 #include "symbolize/common/access.h"
 
+#include <glib.h>
+
 const struct untyped_name untyped_names[UNTYPED_COUNT] = {
     [TYPED] = {"typed", "it has a type"},
     [UNTYPED_NO_DEBUG_INFO] = {"no_debug_info", "the code has no debug information"},
@@ -15,3 +17,36 @@ const struct untyped_name untyped_names[UNTYPED_COUNT] = {
     [UNTYPED_UNRESOLVED_JUMP] = {"unresolved_jump", "the function has a jump to unknown places"},
     [UNTYPED_TOO_LARGE] = {"too_large", "the function is too large to analyse"},
 };
+
+const char *const language_names[LANGUAGE_COUNT] = {
+    [LANGUAGE_C] = "c", [LANGUAGE_CXX] = "c++", [LANGUAGE_RUST] = "rust", [LANGUAGE_GO] = "go"};
+
+// Whether the path of an access, such as "value.text.size", begins with this member of its type.
+static bool is_named(const struct typed_access *access, const struct layout_member *member)
+{
+    g_autofree char *start = g_strconcat(access->type, ".", member->name, NULL);
+    return member->name && g_str_has_prefix(access->member, start) &&
+           strchr(".[", access->member[strlen(start)]);
+}
+
+bool layout_is_accessed(const struct type_layout *layout, const struct layout_member *member,
+                        const struct typed_access *access)
+{
+    const size_t index = (size_t)(member - layout->members);
+    const bool open_ended =
+        !member->size && !member->is_empty && member->is_fixed && index == layout->count - 1;
+    if (!access->member || access->offset + MAX(access->width, 1) <= member->offset ||
+        (!open_ended && (!member->size || access->offset >= member->offset + member->size)))
+        return false;
+    if (g_str_equal(layout->keyword, "union") || g_str_equal(layout->keyword, "enum"))
+        return access->alternatives ? index < 64 && access->alternatives >> index & 1
+                                    : is_named(access, member);
+    if (!member->bit_size || !access->bits)
+        return true;
+    const uint64_t first = 8 * member->offset + member->bit_offset;
+    for (uint64_t bit = 0; bit < 64; bit++) {
+        if (access->bits >> bit & 1 && 8 * access->offset + bit - first < member->bit_size)
+            return true;
+    }
+    return false;
+}

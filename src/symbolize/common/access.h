@@ -46,26 +46,75 @@ struct typed_access {
     uint64_t offset;
     uint32_t width;
     uint64_t bits;      // For bit-fields: which bits of those bytes it uses. Otherwise 0.
-    bool is_record;     // `type` is a struct, class or union, and so has a layout.
+    bool is_record;     // `type` is a struct, class, union or Rust enum, and so has a layout.
     bool reads, writes; // Both, for such as an addition to memory.
+    // If `type` is a union or a Rust enum: a bit for each member of its layout that the access may
+    // use. 0 if only `member` can tell.
+    uint64_t alternatives;
+};
+
+enum source_language {
+    LANGUAGE_OTHER, // Or not known.
+    LANGUAGE_C,
+    LANGUAGE_CXX,
+    LANGUAGE_RUST,
+    LANGUAGE_GO,
+    LANGUAGE_COUNT,
+};
+
+// For archives and JSON: NULL, "c", "c++", "rust" and "go".
+extern const char *const language_names[LANGUAGE_COUNT];
+
+enum member_access {
+    ACCESS_PUBLIC,
+    ACCESS_PROTECTED,
+    ACCESS_PRIVATE,
+    ACCESS_COUNT
 };
 
 struct layout_member {
-    const char *name;      // NULL for a base class, and for a struct or union that has none.
-    const char *type;      // As in a declaration: "u64", "struct list_head", "char *" or "long[5]".
-    uint64_t offset, size; // In bytes. A bit-field has those of the bytes that hold its bits.
+    const char *name; // NULL for a base class, and for a struct or union that has none.
+    const char *type; // As C writes it: "u64", "struct list_head", "char *" or "long[5]".
+    // The member as source in the layout's language, without the ";" or "," that follows it:
+    // "const char *name", "public Tagged", "history: [u64; 22]", "limit int64", or for a variant
+    // "Move { dx: u32, dy: u32 }". NULL for a vtable pointer, for an enum's tag, and in the archive
+    // of an older release.
+    const char *declaration;
+    // In bytes. A bit-field has those of the bytes that hold its bits. A base class, or a member
+    // with [[no_unique_address]], is without the tail padding that later members reuse. A variant
+    // spans its own fields, from the first byte to the last.
+    uint64_t offset, size;
+    uint64_t data_size; // Of a variant: the sum of its fields' sizes. Otherwise 0.
     uint32_t alignment;
     uint32_t bit_offset, bit_size; // From the low bit of the byte at `offset`. 0 for no bit-field.
+    enum member_access access;     // Other than ACCESS_PUBLIC only in C++.
     bool is_base;
-    bool is_fixed; // It cannot move: a base class, a vtable pointer, or an array of open length.
+    bool is_fixed;   // It cannot move: a base class, a vtable pointer, or an array of open length.
+    bool is_empty;   // Its type has no data, and it takes no room. Its size is 0.
+    bool is_aligned; // The source asks for `alignment`, and `declaration` says so.
+    bool is_tag;     // It tells which variant a Rust enum holds. Its name is "tag".
+    bool is_niche;   // The tag is stored in unused values of a field, and so overlaps a variant.
 };
 
 // The direct members of a struct, class or union, in order of their offsets. Interned.
+//
+// A Rust enum has its tag first, unless it has only one variant, and then a member for each variant
+// in the order of the source. These overlap, as in a union. layout_is_accessed() tells which
+// members an access uses.
 struct type_layout {
     const char *name;    // As in struct typed_access.
-    const char *keyword; // "struct", "class" or "union".
+    const char *keyword; // "struct", "class", "union" or "enum".
     uint64_t size;
     uint32_t alignment;
+    uint32_t asked_alignment; // What the source asks for on the struct itself, or 0.
+    enum source_language language;
+    bool is_typedef; // It has no name but that of a typedef: `typedef struct { ... } name`.
     uint32_t count;
     struct layout_member members[];
 };
+
+// Whether an access to the layout's type uses a member, or in a union or enum may use it. It does
+// if their bytes and bits overlap. Of the members of a union or enum, only the access's
+// `alternatives` count: for "Event.Tick|Dump", the variants Tick and Dump.
+bool layout_is_accessed(const struct type_layout *layout, const struct layout_member *member,
+                        const struct typed_access *access);

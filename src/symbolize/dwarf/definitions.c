@@ -113,7 +113,7 @@ static void add_unit(const struct definitions *definitions, const struct index *
 {
     g_autoptr(dwarf_entry_t) root = entries_open(definitions->entries, unit);
     struct dwarf_file *file = unit.file;
-    if (!root || (index->classes && dwarf_file_is_c(file, root)))
+    if (!root || (index->classes && dwarf_file_language(file, root) == LANGUAGE_C))
         return;
     const GArray *offsets = index->classes ? NULL : skim_find(file->skim, SKIM_VARIABLES);
     if (!offsets) {

@@ -502,11 +502,39 @@ static uint64_t language_of(struct dwarf_file *file, Dwarf_Die entry)
     return unit ? dwarf_file_number(file, unit, DW_AT_language) : 0;
 }
 
-bool dwarf_file_is_c(struct dwarf_file *file, Dwarf_Die entry)
+enum source_language dwarf_file_language(struct dwarf_file *file, Dwarf_Die entry)
 {
-    const uint64_t language = language_of(file, entry);
-    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
-           language == DW_LANG_C11;
+    // Older versions of dwarf.h have no names for these.
+    enum {
+        CXX17 = 0x2a,
+        CXX20 = 0x2b,
+        C17 = 0x2c,
+        CXX23 = 0x3a,
+        C23 = 0x3e
+    };
+    switch (language_of(file, entry)) {
+    case DW_LANG_C89:
+    case DW_LANG_C:
+    case DW_LANG_C99:
+    case DW_LANG_C11:
+    case C17:
+    case C23:
+        return LANGUAGE_C;
+    case DW_LANG_C_plus_plus:
+    case DW_LANG_C_plus_plus_03:
+    case DW_LANG_C_plus_plus_11:
+    case DW_LANG_C_plus_plus_14:
+    case CXX17:
+    case CXX20:
+    case CXX23:
+        return LANGUAGE_CXX;
+    case DW_LANG_Rust:
+        return LANGUAGE_RUST;
+    case DW_LANG_Go:
+        return LANGUAGE_GO;
+    default:
+        return LANGUAGE_OTHER;
+    }
 }
 
 bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "perfdata/cursor.h"
+#include "symbolize/common/access.h"
 #include "symbolize/dwarf/skim.h"
 
 #include <dwarf.h>
@@ -101,7 +102,7 @@ uint64_t dwarf_file_unit_of(struct dwarf_file *file, Dwarf_Die entry);
 uint64_t dwarf_file_indexed_address(struct dwarf_file *file, Dwarf_Die entry, uint64_t index);
 
 // The language of an entry's unit.
-bool dwarf_file_is_c(struct dwarf_file *file, Dwarf_Die entry);
+enum source_language dwarf_file_language(struct dwarf_file *file, Dwarf_Die entry);
 bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry);
 
 // Leaves `number` alone, and returns false, unless the attribute is there and is a constant.

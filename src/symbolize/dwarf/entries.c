@@ -57,3 +57,9 @@ struct declared entries_declared(const struct entries *entries, struct entry_ref
     }
     return declared;
 }
+
+enum source_language entries_language(const struct entries *entries, struct entry_ref ref)
+{
+    g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
+    return entry ? dwarf_file_language(ref.file, entry) : LANGUAGE_OTHER;
+}

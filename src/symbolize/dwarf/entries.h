@@ -32,6 +32,9 @@ struct declared {
 
 struct declared entries_declared(const struct entries *entries, struct entry_ref ref);
 
+// That of the entry's unit.
+enum source_language entries_language(const struct entries *entries, struct entry_ref ref);
+
 #define FOR_EACH_CHILD(child, file, parent)                                                        \
     for (Dwarf_Die child = dwarf_file_child(file, parent); (child);                                \
          (child) = dwarf_file_step(file, child))

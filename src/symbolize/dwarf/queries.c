@@ -83,6 +83,7 @@ const struct typed_access *result_pool_access(struct result_pool *pool,
     copy->is_record = access->is_record;
     copy->reads = access->reads;
     copy->writes = access->writes;
+    copy->alternatives = access->alternatives;
     return intern_block(pool, copy, sizeof *copy);
 }
 
@@ -91,14 +92,22 @@ const struct type_layout *result_pool_layout(struct result_pool *pool,
 {
     const size_t size = sizeof *layout + layout->count * sizeof *layout->members;
     struct type_layout *copy = g_malloc0(size);
-    *copy = (struct type_layout){intern(pool, layout->name), intern(pool, layout->keyword),
-                                 layout->size, layout->alignment, layout->count};
+    copy->name = intern(pool, layout->name);
+    copy->keyword = intern(pool, layout->keyword);
+    copy->size = layout->size;
+    copy->alignment = layout->alignment;
+    copy->asked_alignment = layout->asked_alignment;
+    copy->language = layout->language;
+    copy->is_typedef = layout->is_typedef;
+    copy->count = layout->count;
     for (uint32_t i = 0; i < layout->count; i++) {
         struct layout_member *member = &copy->members[i];
+        // Its only padding is at the end.
         memcpy(member, &layout->members[i],
-               offsetof(struct layout_member, is_fixed) + sizeof(bool));
+               offsetof(struct layout_member, is_niche) + sizeof(bool));
         member->name = intern(pool, member->name);
         member->type = intern(pool, member->type);
+        member->declaration = intern(pool, member->declaration);
     }
     return intern_block(pool, copy, size);
 }
@@ -196,6 +205,8 @@ static void answer_layout(const struct query_source *source, const struct dwarf_
     for (uint32_t i = 0; layout && i <= layout->count; i++) {
         message_add_text(message, i ? layout->members[i - 1].name : layout->name);
         message_add_text(message, i ? layout->members[i - 1].type : layout->keyword);
+        if (i)
+            message_add_text(message, layout->members[i - 1].declaration);
     }
 }
 
@@ -212,8 +223,24 @@ static void read_layout(struct cursor *message, struct result_pool *pool, void *
     for (uint32_t i = 0; i < layout->count; i++) {
         layout->members[i].name = message_take_text(message);
         layout->members[i].type = message_take_text(message) ?: "";
+        layout->members[i].declaration = message_take_text(message);
+        layout->members[i].access %= ACCESS_COUNT;
     }
+    layout->language %= LANGUAGE_COUNT;
     *(const struct type_layout **)result = result_pool_layout(pool, layout);
+}
+
+static void answer_language(const struct query_source *source, const struct dwarf_query *query,
+                            GByteArray *message)
+{
+    const struct entry_ref unit = debug_info_function(source->info, query->address).unit;
+    bytes_add_u32(message, entries_language(debug_info_entries(source->info), unit));
+}
+
+static void read_language(struct cursor *message, G_GNUC_UNUSED struct result_pool *pool,
+                          void *result)
+{
+    *(enum source_language *)result = cursor_u32(message) % LANGUAGE_COUNT;
 }
 
 const struct query_type query_types[] = {
@@ -221,4 +248,5 @@ const struct query_type query_types[] = {
     [QUERY_MEMBER] = {answer_member, read_member, .one_helper = true},
     [QUERY_ACCESS] = {answer_access, read_access},
     [QUERY_LAYOUT] = {answer_layout, read_layout},
+    [QUERY_LANGUAGE] = {answer_language, read_language},
 };

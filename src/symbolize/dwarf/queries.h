@@ -11,6 +11,8 @@ enum query_kind {
                     // member *.
     QUERY_ACCESS,   // Of the instruction at `address`. The result is a const struct typed_access *.
     QUERY_LAYOUT,   // Of the type of that. The result is a const struct type_layout *.
+    QUERY_LANGUAGE, // Of the unit with the code at `address`. The result is an enum
+                    // source_language.
     QUERY_KINDS,
 };
 

@@ -50,7 +50,7 @@ static uint64_t child_around(const struct type_table *table, struct entry_ref sc
     if (!*children) {
         *children = g_array_new(false, false, sizeof(uint64_t));
         g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, scope);
-        if (entry && !dwarf_file_is_c(scope.file, entry))
+        if (entry && dwarf_file_language(scope.file, entry) != LANGUAGE_C)
             dwarf_file_list_children(scope.file, entry, *children);
     }
     const size_t count = count_up_to((*children)->data, sizeof offset, (*children)->len, offset);

@@ -168,8 +168,12 @@ static struct type_layout *type_layout_create(const struct entries *entries,
     g_clear_pointer(&entry, dwarf_dealloc_die);
     struct type_layout *layout =
         g_malloc0(sizeof *layout + record->field_count * sizeof *layout->members);
-    *layout = (struct type_layout){member_type_name(record), keyword, record->size,
-                                   type_alignment(record), record->field_count};
+    *layout = (struct type_layout){member_type_name(record),
+                                   keyword,
+                                   record->size,
+                                   type_alignment(record),
+                                   .language = entries_language(entries, ref),
+                                   .count = record->field_count};
     for (uint32_t i = 0; i < layout->count; i++) {
         const struct field *field = &fields[i];
         const struct type *type = type_of_field(record, field);
@@ -177,11 +181,14 @@ static struct type_layout *type_layout_create(const struct entries *entries,
         layout->members[i] = (struct layout_member){
             field->name,
             spell(entries, type_table_field_entry(record, field), type),
+            NULL,
             field->offset,
             size == UINT64_MAX ? type->size : size,
+            0,
             type_field_alignment(record, field),
             field->bit_offset,
             field->bit_size,
+            ACCESS_PUBLIC,
             field->is_base,
             field->is_base || size == UINT64_MAX || g_strcmp0(field->name, "_vptr") == 0,
         };
