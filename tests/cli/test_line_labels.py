@@ -67,10 +67,11 @@ class LineLabels(Case):
         joined = {label.split(" via ")[0] for label in LABELS.values()}
         self.assertEqual(self.labels("diff", data, data), joined)
 
-    def test_csv_of_a_comparison_begins_with_the_outer_function(self):
-        data = self.write(self.build(SOURCE), [(10, 16)])
-        done = self.memlens("diff", data, data, "--by", "line", "--format", "csv")
-        self.assertIn("app,plain:16 (app.c:10),", done.stdout)
+    def test_csv_of_a_comparison_has_the_same_labels_and_sorts_by_them(self):
+        data = self.write(self.build(SOURCE), [(10, 16), (3, 18)])
+        done = self.memlens("diff", data, data, "--by", "line", "--format", "csv", "--sort", "name")
+        labels = [row.split(",")[1] for row in done.stdout.splitlines()[1:]]
+        self.assertEqual(labels, ["get:10 in plain:16", "library:18 (peek.h:3)"])
 
     def test_a_label_selects_its_row(self):
         data = self.write(self.build(SOURCE), LABELS)

@@ -127,7 +127,7 @@ static int compare_differences(const void *left, const void *right, void *contex
     if (order == ORDER_SIZE)
         result = ORDER(group_of(a) == 2, group_of(b) == 2);
     for (guint k = g_strv_length(a->match->labels); order == ORDER_NAME && !result && k--;)
-        result = strcmp(a->match->csv_labels[k], b->match->csv_labels[k]);
+        result = strcmp(a->match->labels[k], b->match->labels[k]);
     return result ?: ORDER(sort_value(b, order), sort_value(a, order));
 }
 

@@ -192,7 +192,7 @@ static void write_csv(GString *out, const struct style *style, const GPtrArray *
             const struct difference *row = comparison->rows->pdata[k];
             // CSV names a row by its labels, where JSON has the fields of its keys.
             json_t *fields = json_of_difference(comparison, row), *labels = json_array();
-            for (char **label = row->match->csv_labels; *label; label++)
+            for (char **label = row->match->labels; *label; label++)
                 json_array_append_new(labels, text_to_json(*label));
             fields_set(fields, "labels", labels);
             table_take_row(table, fields, shared);

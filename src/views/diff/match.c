@@ -38,7 +38,6 @@ static void match_destroy(void *pointer)
     for (size_t i = 0; i < match->count; i++)
         tally_clear(&match->parts[i].tally);
     g_strfreev(match->labels);
-    g_strfreev(match->csv_labels);
     json_decref(match->fields);
     g_free(match);
 }
@@ -172,30 +171,20 @@ static char *describe_code(const struct key *key, const struct identity *identit
     return g_string_free(label, false);
 }
 
-static char **describe_keys(const struct matcher *matcher, const struct match *match, size_t run,
-                            const struct frame *own)
-{
-    const struct keys *keys = matcher->keys;
-    char **labels = g_new0(char *, keys->count + 1);
-    for (unsigned k = 0; k < keys->count; k++) {
-        const struct identity *identity =
-            identity_in(matcher, matcher->identities[k], run, match->cell);
-        labels[k] =
-            identity ? describe_code(keys->list[k], identity,
-                                     identity_in(matcher, matcher->inlined, run, match->cell), own,
-                                     match->fields)
-                     : describe_plain(plain_value_of(matcher, run, k, match->cell), match->fields);
-    }
-    return labels;
-}
-
 static void describe(const struct matcher *matcher, struct match *match, size_t run)
 {
     const struct keys *keys = matcher->keys;
     g_strfreev(match->labels);
-    g_strfreev(match->csv_labels);
-    match->labels = describe_keys(matcher, match, run, match->own);
-    match->csv_labels = describe_keys(matcher, match, run, NULL);
+    match->labels = g_new0(char *, keys->count + 1);
+    for (unsigned k = 0; k < keys->count; k++) {
+        const struct identity *identity =
+            identity_in(matcher, matcher->identities[k], run, match->cell);
+        match->labels[k] =
+            identity ? describe_code(keys->list[k], identity,
+                                     identity_in(matcher, matcher->inlined, run, match->cell),
+                                     match->own, match->fields)
+                     : describe_plain(plain_value_of(matcher, run, k, match->cell), match->fields);
+    }
     const enum precision precision = match->cell->precision;
     const bool is_marked =
         precision == PRECISION_LIKELY ? keys_read_lines(keys) : !matcher->of_all_time;
@@ -279,7 +268,7 @@ static void add_run(struct matcher *matcher, size_t run)
 
 // A row that the last run lacks has the line number of an earlier build, which another row may have
 // now. Rows of the last run keep their labels.
-static void set_labels_apart(const struct matcher *matcher, bool for_csv)
+static void set_labels_apart(const struct matcher *matcher)
 {
     g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     const unsigned last_build = matcher->runs[matcher->count - 1].build;
@@ -288,14 +277,13 @@ static void set_labels_apart(const struct matcher *matcher, bool for_csv)
             struct match *match = matcher->matches->pdata[i];
             if (match->input != &matcher->runs[run])
                 continue;
-            char **labels = for_csv ? match->csv_labels : match->labels;
-            g_autofree char *joined = g_strjoinv("\n", labels);
+            g_autofree char *joined = g_strjoinv("\n", match->labels);
             char *whole = g_strconcat(joined, precision_suffix(match->precision), NULL);
             const unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, whole)) + 1;
             g_hash_table_insert(counts, whole, GUINT_TO_POINTER(count));
             if (count == 1)
                 continue;
-            char **label = &labels[matcher->keys->count - 1];
+            char **label = &match->labels[matcher->keys->count - 1];
             g_autofree char *plain = *label;
             *label = count == 2 && matcher->runs[run].build != last_build
                          ? g_strconcat(plain, " (before)", NULL)
@@ -338,8 +326,7 @@ GPtrArray *matches_create(const struct view_input *runs, size_t count, bool of_a
     }
     for (size_t run = 0; run < count; run++)
         add_run(&matcher, run);
-    set_labels_apart(&matcher, false);
-    set_labels_apart(&matcher, true);
+    set_labels_apart(&matcher);
     for (uint32_t i = 0; i < plain_values->count; i++)
         json_decref(((struct plain_value *)intern_table_value(plain_values, i))->fields);
     g_clear_pointer(&matcher.inlined, g_ptr_array_unref);

@@ -12,9 +12,7 @@ struct part {
 };
 
 struct match {
-    char **labels; // One for each key.
-    // Scripts match these, so a line always begins with the function that it was inlined into.
-    char **csv_labels;
+    char **labels;  // One for each key.
     json_t *fields; // As a ranking's row has them.
     // The costliest cell of the last run that has any.
     const struct view_input *input;
