@@ -156,6 +156,8 @@ bool compare_kernels(struct compare_options *options, char **benchmark, int *sta
         folder->last_boot = g_strdup(boot.id);
         if (!add_run(options, folder, side, benchmark, error) || !run_folder_write(folder, error))
             return false;
+        // Other formats carry the warnings with them, and so must have them all.
+        options->diff.request.omits_run_warnings = options->table.format == FORMAT_TEXT;
     }
     const struct design design = run_folder_design(folder);
     const size_t boots = MIN(design.runs[BEFORE], design.runs[AFTER]);

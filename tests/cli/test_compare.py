@@ -278,6 +278,12 @@ class Kernels(Compare):
         order, done = self.follow(20, "--runs", 2)
         self.assertEqual((order, done.returncode), (["old", "new", "new", "old"], 0))
 
+    def test_a_boot_warns_only_of_its_own_run(self):
+        subprocess.run(["strip", self.dir / "phases"], check=True)
+        for side in "old", "new", "new":
+            warnings = self.boot(side, 20).stderr
+            self.assertEqual(warnings.count("of the time, in phases: it has no symbols"), 1)
+
     def test_a_boot_has_one_run_and_a_failed_run_is_none(self):
         self.run_benchmark(status=1)
         for said in "boot the new kernel", "has had its run":

@@ -351,7 +351,8 @@ static void add_warnings(struct comparison *comparison, const GPtrArray *session
         // The many runs of one command would all say the same, and may each be short.
         const bool by_side = comparison_has_own_runs(comparison);
         const char *const *names = comparison->request.names;
-        if (by_side && run && g_str_equal(names[each[-1].build], names[each->build]))
+        if (comparison->request.omits_run_warnings ||
+            (by_side && run && g_str_equal(names[each[-1].build], names[each->build])))
             continue;
         g_autoptr(GPtrArray) own = g_ptr_array_new_with_free_func(g_free);
         caveats_add_faults(sessions->pdata[run], each->profile, NULL, own);

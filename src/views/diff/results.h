@@ -32,6 +32,7 @@ struct comparison_request {
     const GArray *elapsed[SIDES]; // Of uint64_t: each run's, in ns.
     const char *names[SIDES];     // The commands, or the kernels.
     bool can_add_runs;            // So the gate must not pass until the runs are enough.
+    bool omits_run_warnings;      // Each run's own warnings were given when it was made.
     bool has_temporary_files;     // Their paths are of no use to the reader.
     bool of_all_time;             // With the timer, rows compare all their CPU time.
 };
