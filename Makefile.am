@@ -131,6 +131,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/writer.c src/perfdata/writer.h \
 	src/process/address_space.c src/process/address_space.h \
 	src/process/allocations.c src/process/allocations.h \
+	src/process/heap_search.c src/process/heap_search.h \
 	src/process/image.c src/process/image.h \
 	src/process/jit_history.c src/process/jit_history.h \
 	src/process/jit_image.c src/process/jit_image.h \

@@ -3,8 +3,6 @@
 // and freed again when the samples have moved on.
 #include "process/allocations.h"
 
-#include "base/intern_table.h"
-#include "base/order.h"
 #include "base/quantity.h"
 #include "base/unpack.h"
 #include "perfdata/alloc_events.h"
@@ -21,17 +19,8 @@
 #define EVENTS_BETWEEN_SWEEPS 100000
 #define SHARERS_MAX 8 // No payload is read again for more processes than this.
 #define DECODED_KEPT 128
-#define FORKS_MAX 64
-#define STARTS_TRIED_MAX 256 // In one class. Past that, no name is better than a long search.
-#define DIGITS 256           // Of the radix sort.
+#define DIGITS 256 // Of the radix sort.
 #define RADIX_SORT_FROM 32
-
-// Blocks are classed by the bits in their size, so that one that holds an address starts near it.
-enum {
-    CLASS_FREE = 60,
-    CLASS_BEGIN,
-    CLASS_COUNT,
-};
 
 // Older recordings have the log as one attachment: this header, and from a fixed offset the events.
 struct attached_header {
@@ -41,11 +30,6 @@ struct attached_header {
 
 #define ATTACHED_EVENTS_OFFSET 4096
 #define ATTACHED_SIZE_MAX (1 << 30)
-
-struct events {
-    struct alloc_event *list;
-    uint32_t count, room;
-};
 
 struct payload {
     uint64_t offset;
@@ -62,13 +46,13 @@ struct decoded_payload {
 
 // The events of one process.
 struct heap {
-    GArray *payloads;     // Those in which it has a large share.
-    struct events copied; // Its other events.
-    uint32_t in_payloads, class_counts[CLASS_COUNT];
+    GArray *payloads;         // Those in which it has a large share.
+    struct alloc_list copied; // Its other events.
+    uint32_t in_payloads, class_counts[HEAP_CLASS_COUNT];
     uint32_t share; // Its number of events in the payload that is being added.
 
     pthread_mutex_t loading;
-    struct events *classes; // Each by address and then time. NULL unless it is loaded.
+    struct alloc_list *classes; // Each by address and then time. NULL unless it is loaded.
     unsigned users;
     uint64_t used_at; // The time of the last sample that needed it.
     // The ns for which it stays loaded after that. They grow with each loading, so that a process
@@ -76,34 +60,16 @@ struct heap {
     uint64_t stay;
 };
 
-struct allocations {
-    int fd;
-    uint64_t threshold;
-    uint64_t until, small_until; // From these times on no block has a name, or no small one.
-    const char *warning;
-    uint32_t held;               // The events that are always in memory.
-    GHashTable *heaps;           // By pid.
-    struct events losses;        // By the number of their bit, and then time.
-    struct intern_table *stacks; // By hash: the frames.
-    uint32_t payload_count;
-    struct decoded_payload decoded[DECODED_KEPT]; // By the low bits of the number.
+static int compare_events(const void *left, const void *right, G_GNUC_UNUSED void *context)
+{
+    return alloc_event_order(left, right);
+}
 
-    pthread_mutex_t lock; // For the rest, and for each heap's `users`, `used_at` and `stay`.
-    GHashTable *loaded;   // A set of heaps.
-    uint32_t loaded_since_sweep;
-};
-
-static inline void events_add(struct events *events, const struct alloc_event *event)
+static inline void events_add(struct alloc_list *events, const struct alloc_event *event)
 {
     if (events->count == events->room)
         events->list = g_renew(struct alloc_event, events->list, events->room += events->room + 4);
     events->list[events->count++] = *event;
-}
-
-static inline int compare_events(const void *left, const void *right, G_GNUC_UNUSED void *context)
-{
-    const struct alloc_event *a = left, *b = right;
-    return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->time, b->time);
 }
 
 // A radix sort on the highest bits in which the addresses differ, and then on each part. It is
@@ -111,7 +77,7 @@ static inline int compare_events(const void *left, const void *right, G_GNUC_UNU
 static void sort_events(struct alloc_event *events, uint32_t count)
 {
     uint32_t sorted = 1;
-    while (sorted < count && compare_events(&events[sorted - 1], &events[sorted], NULL) <= 0)
+    while (sorted < count && alloc_event_order(&events[sorted - 1], &events[sorted]) <= 0)
         sorted++;
     if (sorted >= count)
         return;
@@ -138,22 +104,6 @@ static void sort_events(struct alloc_event *events, uint32_t count)
     }
 }
 
-// Cuts off the sorted events that come after that address and time, and returns the last that is
-// left, or NULL. A search for the next lower address ends near the top, so that is tried first.
-static const struct alloc_event *cut_after(struct events *events, uint64_t address, uint64_t time)
-{
-    const struct alloc_event key = {time, address};
-    uint32_t low = 0;
-    for (uint32_t step = 1; low < events->count; step = MIN(8 * step, events->count)) {
-        const uint32_t middle = events->count - MIN(step, (events->count - low + 1) / 2);
-        if (compare_events(&events->list[middle], &key, NULL) <= 0)
-            low = middle + 1;
-        else
-            events->count = middle;
-    }
-    return low ? &events->list[low - 1] : NULL;
-}
-
 static void heap_destroy(void *pointer)
 {
     struct heap *heap = pointer;
@@ -178,15 +128,10 @@ static struct heap *heap_of(struct allocations *allocations, uint32_t pid)
     return heap;
 }
 
-static bool is_small(const struct allocations *allocations, uint64_t size)
-{
-    return size < alloc_free_logged_from(allocations->threshold);
-}
-
 // From this time on, events such as this one are left out.
 static uint64_t *limit_of(struct allocations *allocations, const struct alloc_event *event)
 {
-    return event->kind == ALLOC_BLOCK && is_small(allocations, event->size)
+    return event->kind == ALLOC_BLOCK && allocations_is_small(allocations, event->size)
                ? &allocations->small_until
                : &allocations->until;
 }
@@ -205,14 +150,15 @@ static bool has_room(struct allocations *allocations, const struct heap *heap,
     return false;
 }
 
-// CLASS_COUNT for an event that is of no heap. What munmap() takes becomes a block with no name.
+// HEAP_CLASS_COUNT for an event that is of no heap. What munmap() takes becomes a block with no
+// name.
 static inline unsigned class_of(const struct alloc_event *event)
 {
     if (event->kind == ALLOC_BLOCK || (event->kind == ALLOC_FREE && event->size))
         return g_bit_storage((gulong)event->size);
-    return event->kind == ALLOC_FREE    ? CLASS_FREE
-           : event->kind == ALLOC_BEGIN ? CLASS_BEGIN
-                                        : CLASS_COUNT;
+    return event->kind == ALLOC_FREE    ? HEAP_CLASS_FREE
+           : event->kind == ALLOC_BEGIN ? HEAP_CLASS_BEGIN
+                                        : HEAP_CLASS_COUNT;
 }
 
 // The table is large, so many stacks are looked up at once.
@@ -252,15 +198,15 @@ static void add_events(struct allocations *allocations, const struct alloc_event
         const unsigned class = class_of(event);
         if (event->kind == ALLOC_OWNER)
             heap = heap_of(allocations, (uint32_t)event->size);
-        if ((class == CLASS_COUNT && event->kind != ALLOC_LOSS) ||
+        if ((class == HEAP_CLASS_COUNT && event->kind != ALLOC_LOSS) ||
             !has_room(allocations, heap, event))
             continue;
-        if (class < CLASS_COUNT)
+        if (class < HEAP_CLASS_COUNT)
             heap->class_counts[class]++;
-        if (class < CLASS_COUNT && heap->share > count / SHARERS_MAX) {
+        if (class < HEAP_CLASS_COUNT && heap->share > count / SHARERS_MAX) {
             heap->in_payloads++;
         } else {
-            events_add(class < CLASS_COUNT ? &heap->copied : &allocations->losses, event);
+            events_add(class < HEAP_CLASS_COUNT ? &heap->copied : &allocations->losses, event);
             allocations->held++;
         }
     }
@@ -335,6 +281,7 @@ struct allocations *allocations_create(const struct recording *recording)
         UINT64_MAX,
         .heaps = g_hash_table_new_full(NULL, NULL, NULL, heap_destroy),
         .stacks = intern_table_create_with_values(1, sizeof(uint64_t[ALLOC_FRAMES])),
+        .decoded = g_new0(struct decoded_payload, DECODED_KEPT),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .loaded = g_hash_table_new(NULL, NULL)};
     for (unsigned i = 0; i < DECODED_KEPT; i++)
@@ -356,16 +303,12 @@ void allocations_destroy(struct allocations *allocations)
 {
     for (unsigned i = 0; i < DECODED_KEPT; i++)
         g_free(allocations->decoded[i].events);
+    g_free(allocations->decoded);
     g_hash_table_unref(allocations->loaded);
     g_hash_table_unref(allocations->heaps);
     g_free(allocations->losses.list);
     intern_table_destroy(allocations->stacks);
     g_free(allocations);
-}
-
-const char *allocations_warning(const struct allocations *allocations)
-{
-    return allocations->warning;
 }
 
 uint64_t allocations_threshold(const struct recording *recording)
@@ -378,8 +321,8 @@ static inline void load_event(struct allocations *allocations, struct heap *heap
                               const struct alloc_event *event)
 {
     const unsigned class = class_of(event);
-    struct events *events = &heap->classes[class];
-    if (class < CLASS_COUNT && events->count < events->room &&
+    struct alloc_list *events = &heap->classes[class];
+    if (class < HEAP_CLASS_COUNT && events->count < events->room &&
         event->time < *limit_of(allocations, event))
         events->list[events->count++] = *event;
 }
@@ -407,17 +350,17 @@ static void load_heap(struct allocations *allocations, struct heap *heap, uint32
 {
     // The events follow the classes in one allocation.
     const size_t size =
-        sizeof(struct events[CLASS_COUNT]) +
+        sizeof(struct alloc_list[HEAP_CLASS_COUNT]) +
         ((size_t)heap->in_payloads + heap->copied.count) * sizeof(struct alloc_event);
     heap->classes = g_malloc(size);
-    struct alloc_event *next = (void *)(heap->classes + CLASS_COUNT);
-    for (unsigned class = 0; class < CLASS_COUNT; next += heap->class_counts[class ++])
-        heap->classes[class] = (struct events){next, 0, heap->class_counts[class]};
+    struct alloc_event *next = (void *)(heap->classes + HEAP_CLASS_COUNT);
+    for (unsigned class = 0; class < HEAP_CLASS_COUNT; next += heap->class_counts[class ++])
+        heap->classes[class] = (struct alloc_list){next, 0, heap->class_counts[class]};
     for (uint32_t i = 0; i < heap->copied.count; i++)
         load_event(allocations, heap, &heap->copied.list[i]);
     for (guint i = 0; i < heap->payloads->len; i++)
         load_payload(allocations, heap, pid, g_array_index(heap->payloads, struct payload, i));
-    for (unsigned class = 0; class < CLASS_COUNT; class ++)
+    for (unsigned class = 0; class < HEAP_CLASS_COUNT; class ++)
         sort_events(heap->classes[class].list, heap->classes[class].count);
 }
 
@@ -433,11 +376,9 @@ static gboolean unload_if_idle(void *key, G_GNUC_UNUSED void *value, void *now)
 }
 
 // Lets go of `*held`, and puts `heap` there, which then stays loaded. Either may be NULL.
-static void hold_heap(struct allocations *allocations, struct heap **held, struct heap *heap,
-                      uint32_t pid, uint64_t now)
+static void swap_held(struct allocations *allocations, struct heap **held, struct heap *heap,
+                      uint64_t now)
 {
-    if (*held == heap)
-        return;
     pthread_mutex_lock(&allocations->lock);
     if (*held)
         (*held)->users--;
@@ -454,105 +395,24 @@ static void hold_heap(struct allocations *allocations, struct heap **held, struc
         allocations->loaded_since_sweep = 0;
     }
     pthread_mutex_unlock(&allocations->lock);
-    if (!heap)
-        return;
-    pthread_mutex_lock(&heap->loading);
-    if (!heap->classes)
-        load_heap(allocations, heap, pid);
-    pthread_mutex_unlock(&heap->loading);
 }
 
-// The last of the sorted events at that address that is not after the time, or NULL.
-static const struct alloc_event *last_at(struct events events, uint64_t address, uint64_t time)
+const struct alloc_list *allocations_hold(struct allocations *allocations, struct heap **held,
+                                          uint32_t pid, uint64_t now)
 {
-    const struct alloc_event *event = cut_after(&events, address, time);
-    return event && event->address == address ? event : NULL;
-}
-
-// The latest block that covered the address, whether or not it was freed.
-static const struct alloc_event *latest_block(const struct heap *heap, uint64_t address,
-                                              uint64_t time)
-{
-    const struct alloc_event *latest = NULL;
-    for (unsigned class = 0; class < CLASS_FREE; class ++) {
-        struct events events = heap->classes[class];
-        uint64_t start = address;
-        unsigned tries = 0;
-        for (const struct alloc_event *each; (each = cut_after(&events, start, time)) &&
-                                             address - each->address < UINT64_C(1) << class;) {
-            if (++tries > STARTS_TRIED_MAX)
-                return NULL;
-            const bool in_time = each->time <= time;
-            if (in_time && address - each->address < each->size &&
-                (!latest || each->time > latest->time))
-                latest = each;
-            if (in_time && !each->address)
-                break;
-            start = each->address - in_time;
-        }
+    struct heap *heap = g_hash_table_lookup(allocations->heaps, GUINT_TO_POINTER(pid));
+    if (heap && heap != *held) {
+        swap_held(allocations, held, heap, now);
+        pthread_mutex_lock(&heap->loading);
+        if (!heap->classes)
+            load_heap(allocations, heap, pid);
+        pthread_mutex_unlock(&heap->loading);
     }
-    return latest;
+    return heap ? heap->classes : NULL;
 }
 
-// Whether an event about that page may have been dropped between the two times.
-static bool was_lost(const struct allocations *allocations, enum alloc_loss kind, uint32_t pid,
-                     uint64_t address, uint64_t from, uint64_t to)
+void allocations_release(struct allocations *allocations, struct heap *held)
 {
-    const struct alloc_event *loss =
-        last_at(allocations->losses, alloc_loss_bit(kind, pid, address), to);
-    return loss && loss->time + loss->size >= from;
-}
-
-// Whether the block is known to hold the address still.
-static bool is_live(const struct allocations *allocations, const struct heap *heap,
-                    const struct alloc_event *block, uint32_t pid, uint64_t address, uint64_t time)
-{
-    const struct alloc_event *end = last_at(heap->classes[CLASS_FREE], block->address, time);
-    if (block->kind == ALLOC_FREE || (end && end->time > block->time))
-        return false;
-    // The end of a small block shows only in the next block at its address.
-    if (is_small(allocations, block->size))
-        return time < allocations->small_until &&
-               !was_lost(allocations, ALLOC_LOST_BLOCK, pid, address, block->time, time);
-    return !was_lost(allocations, ALLOC_LOST_FREE, pid, block->address, block->time, time) &&
-           !was_lost(allocations, ALLOC_LOST_FREE, pid, address, block->time, time);
-}
-
-static const uint64_t *find_frames(struct allocations *allocations, struct heap **held,
-                                   struct data_access access)
-{
-    const uint64_t address = access.address;
-    uint32_t pid = access.raw->pid;
-    uint64_t time = access.raw->time;
-    for (unsigned forks = 0; forks < FORKS_MAX && time < allocations->until; forks++) {
-        struct heap *heap = g_hash_table_lookup(allocations->heaps, GUINT_TO_POINTER(pid));
-        if (!heap)
-            break;
-        hold_heap(allocations, held, heap, pid, access.raw->time);
-        const struct alloc_event *begin = last_at(heap->classes[CLASS_BEGIN], 0, time);
-        const struct alloc_event *block = latest_block(heap, address, time);
-        if (block && (!begin || block->time >= begin->time)) {
-            const uint32_t stack = intern_table_find(allocations->stacks, &block->stack);
-            return stack != INTERN_NONE && is_live(allocations, heap, block, pid, address, time)
-                       ? intern_table_value(allocations->stacks, stack)
-                       : NULL;
-        }
-        // A child has its parent's blocks, unless it has replaced them.
-        if (!begin || !begin->size ||
-            was_lost(allocations, ALLOC_LOST_BLOCK, pid, address, begin->time, time) ||
-            was_lost(allocations, ALLOC_LOST_FREE, pid, address, begin->time, time))
-            break;
-        pid = (uint32_t)begin->size;
-        time = begin->time;
-    }
-    return NULL;
-}
-
-void allocations_find(struct allocations *allocations, const struct data_access *accesses,
-                      unsigned count, const uint64_t **frames)
-{
-    struct heap *held = NULL;
-    for (unsigned i = 0; i < count; i++)
-        frames[i] = find_frames(allocations, &held, accesses[i]);
-    hold_heap(allocations, &held, NULL, 0, 0);
+    if (held)
+        swap_held(allocations, &held, NULL, 0);
 }

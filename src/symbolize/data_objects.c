@@ -3,7 +3,7 @@
 #include "base/intern_table.h"
 #include "base/text.h"
 #include "memlens/alloc_log.h"
-#include "process/allocations.h"
+#include "process/heap_search.h"
 #include "symbolize/common/symbols.h"
 
 #include <string.h>
@@ -205,7 +205,7 @@ static void find_heap_ids(struct data_objects *objects, struct locator *locator,
     if (!candidate_count)
         return;
     const uint64_t *frames[OBJECTS_AT_ONCE_MAX];
-    allocations_find(allocations, candidates, candidate_count, frames);
+    heap_search(allocations, candidates, candidate_count, frames);
     pthread_mutex_lock(&objects->lock);
     for (unsigned i = 0; i < candidate_count; i++) {
         if (frames[i])
@@ -341,7 +341,8 @@ void data_objects_add_warnings(const struct data_objects *objects, GPtrArray *wa
 {
     g_autoptr(GList) logs = g_hash_table_get_values(objects->allocations);
     for (const GList *each = logs; each; each = each->next) {
-        if (allocations_warning(each->data))
-            sentences_add(warnings, "%s", allocations_warning(each->data));
+        const struct allocations *log = each->data;
+        if (log->warning)
+            sentences_add(warnings, "%s", log->warning);
     }
 }

@@ -1,6 +1,6 @@
 // Which block held an address, against a plain search through the events.
 #include "base/quantity.h"
-#include "process/allocations.h"
+#include "process/heap_search.h"
 #include "tests/unit/unit.h"
 
 #include <zstd.h>
@@ -60,7 +60,7 @@ TEST(a_block_is_found_in_any_order_of_processes_and_times)
         const struct raw_sample raw = {.time = near.time, .pid = 1 + process};
         const struct data_access access = {&raw, near.address + near.size / 2};
         const uint64_t *frames;
-        allocations_find(allocations, &access, 1, &frames);
+        heap_search(allocations, &access, 1, &frames);
         CHECK_NUMBER(frames ? *frames : 0,
                      stack_by_search(blocks[process], access.address, raw.time));
         named += frames != NULL;
