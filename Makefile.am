@@ -249,17 +249,21 @@ libmemlens_a_SOURCES = \
 	src/symbolize/common/types.h \
 	src/symbolize/data_objects.c src/symbolize/data_objects.h \
 	src/symbolize/dwarf/debug_info.c src/symbolize/dwarf/debug_info.h \
+	src/symbolize/dwarf/declarations.c src/symbolize/dwarf/declarations.h \
 	src/symbolize/dwarf/definitions.c src/symbolize/dwarf/definitions.h \
 	src/symbolize/dwarf/dwarf_file.c src/symbolize/dwarf/dwarf_file.h \
 	src/symbolize/dwarf/entries.c src/symbolize/dwarf/entries.h \
 	src/symbolize/dwarf/helper_process.c src/symbolize/dwarf/helper_process.h \
 	src/symbolize/dwarf/helpers.c src/symbolize/dwarf/helpers.h \
+	src/symbolize/dwarf/layouts.c src/symbolize/dwarf/layouts.h \
+	src/symbolize/dwarf/library_types.c src/symbolize/dwarf/library_types.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
 	src/symbolize/dwarf/lists.c src/symbolize/dwarf/lists.h \
 	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
 	src/symbolize/dwarf/scopes.c src/symbolize/dwarf/scopes.h \
 	src/symbolize/dwarf/skim.c src/symbolize/dwarf/skim.h \
+	src/symbolize/dwarf/type_names.c src/symbolize/dwarf/type_names.h \
 	src/symbolize/dwarf/type_table.c src/symbolize/dwarf/type_table.h \
 	src/symbolize/dwarf/typed_code.c src/symbolize/dwarf/typed_code.h \
 	src/symbolize/dwarf/variables.c src/symbolize/dwarf/variables.h \

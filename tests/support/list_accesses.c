@@ -1,10 +1,12 @@
 // Prints what each memory instruction accesses, for tests and benchmarks:
 //
 //   list_accesses BINARY               every function of an x86-64 program
+//   list_accesses --layouts BINARY     in place of that, the types that it accesses, as JSON lines
 //   list_accesses RECORDING VMLINUX    the sampled functions of the kernel itself
 //
 // A line has these fields, between tabs: address, function, why it has no type (or the word for
 // TYPED), type, member, the type's size, offset, width, and the instruction.
+#include "base/text.h"
 #include "session/session.h"
 #include "symbolize/common/elf_file.h"
 #include "symbolize/common/elf_tables.h"
@@ -53,8 +55,44 @@ static int compare_sites(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
+static void print_layout(const struct type_layout *layout)
+{
+    json_t *members = json_array();
+    for (const struct layout_member *each = layout->members; each < layout->members + layout->count;
+         each++)
+        json_array_append_new(
+            members,
+            json_pack("{so so so sI sI sI si sb sb sb sb}", "name", text_to_json(each->name),
+                      "type", text_to_json(each->type), "declaration",
+                      text_to_json(each->declaration), "offset", (json_int_t)each->offset, "size",
+                      (json_int_t)each->size, "data_size", (json_int_t)each->data_size, "access",
+                      (int)each->access, "empty", each->is_empty, "aligned", each->is_aligned,
+                      "tag", each->is_tag, "niche", each->is_niche));
+    json_auto_t *object =
+        json_pack("{so ss ss? sI sI sb so}", "name", text_to_json(layout->name), "keyword",
+                  layout->keyword, "language", language_names[layout->language], "size",
+                  (json_int_t)layout->size, "asked_alignment", (json_int_t)layout->asked_alignment,
+                  "typedef", layout->is_typedef, "members", members);
+    json_dumpf(object, stdout, JSON_COMPACT);
+    putchar('\n');
+}
+
+static void print_layouts(struct resolver *resolver, const GArray *lines)
+{
+    for (guint i = 0; i < lines->len; i++)
+        resolver_expect_layout(resolver, g_array_index(lines, struct line, i).site);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < lines->len; i++) {
+        const struct line *line = &g_array_index(lines, struct line, i);
+        const struct type_layout *layout = resolver_layout(resolver, line->site);
+        if (layout && g_hash_table_add(seen, UNCONST(layout)))
+            print_layout(layout);
+        g_free(line->instruction);
+    }
+}
+
 // The sites are in one image. A function is printed once, however many of them it holds.
-static void print_functions(struct resolver *resolver, GArray *sites)
+static void print_functions(struct resolver *resolver, GArray *sites, bool layouts)
 {
     g_array_sort(sites, compare_sites);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
@@ -63,6 +101,10 @@ static void print_functions(struct resolver *resolver, GArray *sites)
         const struct site site = g_array_index(sites, struct site, i);
         if (g_hash_table_add(seen, UNCONST(resolver_function(resolver, site))))
             add_function(resolver, site, lines);
+    }
+    if (layouts) {
+        print_layouts(resolver, lines);
+        return;
     }
     for (guint i = 0; i < lines->len; i++)
         resolver_expect_access(resolver, g_array_index(lines, struct line, i).site);
@@ -93,7 +135,7 @@ static void find_functions(const struct elf_file *file, const struct image *imag
     }
 }
 
-static void list_binary(const struct elf_file *file, GArray *sites)
+static void list_binary(const struct elf_file *file, GArray *sites, bool layouts)
 {
     static const struct symbol_options no_options;
     struct recording *recording = recording_create();
@@ -104,7 +146,7 @@ static void list_binary(const struct elf_file *file, GArray *sites)
                                  .build_id = file->build_id};
     find_functions(file, images_intern(images, &map, &(uint64_t){0}), sites);
     struct resolver *resolver = resolver_create(images, &no_options);
-    print_functions(resolver, sites);
+    print_functions(resolver, sites, layouts);
     resolver_destroy(resolver);
     images_destroy(images);
     recording_destroy(recording);
@@ -122,21 +164,22 @@ static bool list_kernel(const char *path, const char *vmlinux, GArray *sites, GE
         if (cell->site.image->kind == IMAGE_KERNEL)
             g_array_append_val(sites, cell->site);
     }
-    print_functions(session->catalog.resolver, sites);
+    print_functions(session->catalog.resolver, sites, false);
     return true;
 }
 
 int main(int argc, char **argv)
 {
     if (argc < 2 || argc > 3) {
-        fputs("usage: list_accesses BINARY | RECORDING VMLINUX\n", stderr);
+        fputs("usage: list_accesses [--layouts] BINARY | RECORDING VMLINUX\n", stderr);
         return 2;
     }
     g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct site));
-    g_autoptr(elf_file_t) file = elf_file_open(argv[1], NULL);
+    const bool layouts = argc == 3 && g_str_equal(argv[1], "--layouts");
+    g_autoptr(elf_file_t) file = elf_file_open(argv[1 + layouts], NULL);
     g_autoptr(GError) error = NULL;
     if (file) {
-        list_binary(file, sites);
+        list_binary(file, sites, layouts);
     } else if (!list_kernel(argv[1], argv[2], sites, &error)) {
         fprintf(stderr, "list_accesses: %s\n", error->message);
         return 1;

@@ -74,7 +74,7 @@ enum member_access {
 
 struct layout_member {
     const char *name; // NULL for a base class, and for a struct or union that has none.
-    const char *type; // As C writes it: "u64", "struct list_head", "char *" or "long[5]".
+    const char *type; // Such as "struct list_head", "const char *", "long[5]" or "Vec<Item>".
     // The member as source in the layout's language, without the ";" or "," that follows it:
     // "const char *name", "public Tagged", "history: [u64; 22]", "limit int64", or for a variant
     // "Move { dx: u32, dy: u32 }". NULL for a vtable pointer, for an enum's tag, and in the archive

@@ -545,6 +545,15 @@ bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry)
            language == DW_LANG_Fortran08;
 }
 
+bool dwarf_file_flag(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
+{
+    Dwarf_Half form = 0;
+    g_autoptr(dwarf_attribute_t) attribute = attribute_of(file, entry, name, &form);
+    Dwarf_Bool flag = false;
+    return (form == DW_FORM_flag || form == DW_FORM_flag_present) &&
+           dwarf_file_ok(file, dwarf_formflag(attribute, &flag, &file->error)) && flag;
+}
+
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name)
 {
     Dwarf_Bool has = false;

@@ -109,6 +109,7 @@ bool dwarf_file_is_fortran(struct dwarf_file *file, Dwarf_Die entry);
 bool dwarf_file_constant(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                          uint64_t *number);
 
+bool dwarf_file_flag(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 bool dwarf_file_has(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name);
 
 // For an attribute that points into another section. `is_index`, which may be NULL, tells whether

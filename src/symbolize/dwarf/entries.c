@@ -63,3 +63,18 @@ enum source_language entries_language(const struct entries *entries, struct entr
     g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
     return entry ? dwarf_file_language(ref.file, entry) : LANGUAGE_OTHER;
 }
+
+struct entry_ref entries_type_of_child(const struct entries *entries, struct entry_ref ref,
+                                       unsigned tag, const char *name)
+{
+    struct entry_ref found = {0};
+    g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
+    if (!entry)
+        return found;
+    FOR_EACH_CHILD (child, ref.file, entry) {
+        if (!found.offset && dwarf_file_tag(ref.file, child) == tag &&
+            (!name || g_strcmp0(dwarf_file_text(ref.file, child, DW_AT_name), name) == 0))
+            found = entries_follow(entries, ref, child, DW_AT_type);
+    }
+    return found;
+}

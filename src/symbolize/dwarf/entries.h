@@ -32,6 +32,10 @@ struct declared {
 
 struct declared entries_declared(const struct entries *entries, struct entry_ref ref);
 
+// The type of the first child with this tag, and this name unless that is NULL.
+struct entry_ref entries_type_of_child(const struct entries *entries, struct entry_ref ref,
+                                       unsigned tag, const char *name);
+
 // That of the entry's unit.
 enum source_language entries_language(const struct entries *entries, struct entry_ref ref);
 

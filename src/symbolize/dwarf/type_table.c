@@ -2,16 +2,18 @@
 
 #include "base/intern_table.h"
 #include "base/order.h"
-#include "symbolize/common/access.h"
+#include "symbolize/dwarf/library_types.h"
 #include "symbolize/dwarf/locations.h"
 
 #define DIMENSIONS_MAX 8
 #define FIELDS_MAX 65536
-#define NESTING_MAX 32
+#define AT_GO_KIND 0x2900
+#define GO_KIND_SLICE 23
 
 struct field_source {
     struct field field; // First, like its offset, for order_u64().
-    struct entry_ref type;
+    struct entry_ref entry, type;
+    bool is_tag;
 };
 
 struct read_type {
@@ -24,8 +26,9 @@ struct type_table {
     struct type_reader reader;
     const struct entries *entries;
     struct definitions *definitions;
-    struct intern_table *scopes; // By file and offset: a GArray of the offsets of its children.
-    GRegex *defaults;
+    struct type_names *names;
+    struct entry_ref last_unit; // The root of the last unit whose language was looked up.
+    enum source_language last_language;
     struct intern_table *types; // By file and offset.
     GPtrArray *blocks;
     size_t size;
@@ -37,80 +40,10 @@ struct description {
     const char *name;
     uint64_t size, encoding, counts[DIMENSIONS_MAX];
     uint32_t alignment;
-    bool declaration;
+    enum source_language language;
+    bool declaration, is_enum, is_go_slice;
     struct entry_ref target, elsewhere;
 };
-
-// The child of a scope that is, or holds, the entry at `offset`. 0 if there is none.
-static uint64_t child_around(const struct type_table *table, struct entry_ref scope,
-                             uint64_t offset)
-{
-    GArray **children =
-        intern_table_at(table->scopes, (uint64_t[]){(uintptr_t)scope.file, scope.offset});
-    if (!*children) {
-        *children = g_array_new(false, false, sizeof(uint64_t));
-        g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, scope);
-        if (entry && dwarf_file_language(scope.file, entry) != LANGUAGE_C)
-            dwarf_file_list_children(scope.file, entry, *children);
-    }
-    const size_t count = count_up_to((*children)->data, sizeof offset, (*children)->len, offset);
-    return count ? g_array_index(*children, uint64_t, count - 1) : 0;
-}
-
-static void add_scopes(const struct type_table *table, struct entry_ref scope, uint64_t offset,
-                       GString *text)
-{
-    for (unsigned depth = 0; depth < NESTING_MAX; depth++) {
-        scope.offset = child_around(table, scope, offset);
-        g_autoptr(dwarf_entry_t) entry =
-            scope.offset == offset ? NULL : entries_open(table->entries, scope);
-        const unsigned tag = entry ? dwarf_file_tag(scope.file, entry) : 0;
-        if (tag != DW_TAG_namespace && tag != DW_TAG_structure_type && tag != DW_TAG_class_type &&
-            tag != DW_TAG_union_type)
-            return;
-        const char *name = dwarf_file_text(scope.file, entry, DW_AT_name);
-        if (name)
-            g_string_append_printf(text, "%s::", name);
-    }
-}
-
-static const char *without_defaults(struct type_table *table, const char *name)
-{
-    if (!strstr(name, "std::"))
-        return g_intern_string(name);
-    table->defaults =
-        table->defaults
-            ?: g_regex_new("(?<=std::)(?:__cxx11|__1)::|(?<=>) (?=>)|, std::(?:__1::)?(?:allocator|"
-                           "char_traits|less|hash|equal_to|default_delete)(<(?:[^<>]++|(?1))*+>) ?",
-                           G_REGEX_RAW, 0, NULL);
-    g_autofree char *plain = g_regex_replace_literal(table->defaults, name, -1, 0, "", 0, NULL);
-    g_autoptr(GString) text = g_string_new(plain ?: name);
-    g_string_replace(text, "std::basic_string<char>", "std::string", 0);
-    return g_intern_string(text->str);
-}
-
-// A type's name with its namespaces and classes, which libdwarf cannot look up. Interned, and
-// without the library's default template arguments. NULL if the entry has no name.
-static const char *qualified_name(struct type_table *table, struct entry_ref ref)
-{
-    const char *own = NULL;
-    struct entry_ref unit = ref, next = ref;
-    // A type that is defined outside its scope refers to a declaration within it.
-    for (unsigned hop = 0; hop < 2 && next.offset; hop++) {
-        g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, next);
-        if (!entry)
-            return NULL;
-        unit = ref = next;
-        unit.offset = dwarf_file_unit_of(ref.file, entry);
-        own = own ?: dwarf_file_text(ref.file, entry, DW_AT_name);
-        next = entries_follow(table->entries, ref, entry, DW_AT_specification);
-    }
-    if (!own)
-        return NULL;
-    g_autoptr(GString) text = g_string_new(NULL);
-    add_scopes(table, unit, ref.offset, text);
-    return without_defaults(table, g_string_append(text, own)->str);
-}
 
 static void *allocate(struct type_table *table, size_t size)
 {
@@ -158,7 +91,24 @@ static void read_dimensions(struct dwarf_file *file, Dwarf_Die array, struct des
         found->tag = DW_TAG_unspecified_type;
 }
 
-static struct description describe(const struct type_table *table, struct entry_ref ref)
+static enum source_language language_of(struct type_table *table, struct dwarf_file *file,
+                                        Dwarf_Die entry)
+{
+    const uint64_t unit = dwarf_file_unit_of(file, entry);
+    if (file != table->last_unit.file || unit != table->last_unit.offset) {
+        table->last_unit = (struct entry_ref){file, .offset = unit};
+        table->last_language = dwarf_file_language(file, entry);
+    }
+    return table->last_language;
+}
+
+static bool has_variants(struct dwarf_file *file, Dwarf_Die record)
+{
+    g_autoptr(dwarf_entry_t) first = dwarf_file_child(file, record);
+    return first && dwarf_file_tag(file, first) == DW_TAG_variant_part;
+}
+
+static struct description describe(struct type_table *table, struct entry_ref ref)
 {
     g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, ref);
     if (!entry)
@@ -166,7 +116,12 @@ static struct description describe(const struct type_table *table, struct entry_
     struct dwarf_file *file = ref.file;
     struct description found = {dwarf_file_tag(file, entry),
                                 .target = entries_follow(table->entries, ref, entry, DW_AT_type)};
+    found.language = language_of(table, file, entry);
     switch (found.tag) {
+    case DW_TAG_pointer_type:
+        found.name =
+            found.language == LANGUAGE_RUST ? dwarf_file_text(file, entry, DW_AT_name) : NULL;
+        break;
     case DW_TAG_array_type:
         read_dimensions(file, entry, &found);
         break;
@@ -181,6 +136,9 @@ static struct description describe(const struct type_table *table, struct entry_
     case DW_TAG_enumeration_type:
         found.declaration = dwarf_file_has(file, entry, DW_AT_declaration);
         found.alignment = (uint32_t)dwarf_file_number(file, entry, DW_AT_alignment);
+        found.is_enum = found.language == LANGUAGE_RUST && has_variants(file, entry);
+        found.is_go_slice = found.language == LANGUAGE_GO &&
+                            dwarf_file_number(file, entry, AT_GO_KIND) == GO_KIND_SLICE;
         found.elsewhere = entries_follow(table->entries, ref, entry, DW_AT_signature);
         dwarf_file_constant(file, entry, DW_AT_byte_size, &found.size);
         break;
@@ -190,43 +148,23 @@ static struct description describe(const struct type_table *table, struct entry_
     return found;
 }
 
-// The type of the first child with this tag, and this name unless that is NULL.
-static struct entry_ref type_of_child(const struct type_table *table, struct entry_ref ref,
-                                      unsigned tag, const char *name)
-{
-    struct entry_ref found = {0};
-    g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, ref);
-    if (!entry)
-        return found;
-    FOR_EACH_CHILD (child, ref.file, entry) {
-        if (!found.offset && dwarf_file_tag(ref.file, child) == tag &&
-            (!name || g_strcmp0(dwarf_file_text(ref.file, child, DW_AT_name), name) == 0))
-            found = entries_follow(table->entries, ref, child, DW_AT_type);
-    }
-    return found;
-}
-
-static bool is_library_name(const char *name)
-{
-    return name && (g_str_has_prefix(name, "std::") || g_str_has_prefix(name, "__gnu_cxx::"));
-}
-
 static const struct type *read_type(struct type_table *table, struct entry_ref ref, unsigned depth);
 
 static const struct type *make_record(struct type_table *table, struct entry_ref ref,
                                       const struct description *found, unsigned depth)
 {
-    const char *name = qualified_name(table, ref);
-    // The containers of libstdc++ keep a value in such a buffer of bytes.
-    if (name && (g_str_has_prefix(name, "__gnu_cxx::__aligned_membuf<") ||
-                 g_str_has_prefix(name, "__gnu_cxx::__aligned_buffer<")))
-        return read_type(table, type_of_child(table, ref, DW_TAG_template_type_parameter, NULL),
-                         depth + 1);
-    return new_type(table, ref,
-                    (struct type){found->tag == DW_TAG_union_type ? TYPE_UNION : TYPE_STRUCT, name,
-                                  found->size, .alignment = found->alignment,
-                                  .of_library = is_library_name(name),
-                                  .declared_only = found->declaration});
+    const char *name = type_names_qualified(table->names, ref);
+    if (name && library_is_buffer(name))
+        return read_type(
+            table, entries_type_of_child(table->entries, ref, DW_TAG_template_type_parameter, NULL),
+            depth + 1);
+    const bool overlaps = found->tag == DW_TAG_union_type || found->is_enum;
+    return new_type(
+        table, ref,
+        (struct type){overlaps ? TYPE_UNION : TYPE_STRUCT, name, found->size,
+                      .alignment = found->alignment, .language = found->language,
+                      .of_library = found->is_go_slice || library_has(found->language, name),
+                      .is_enum = found->is_enum, .declared_only = found->declaration});
 }
 
 static const struct type *make_array(struct type_table *table, struct entry_ref ref,
@@ -236,9 +174,9 @@ static const struct type *make_array(struct type_table *table, struct entry_ref 
         uint64_t size;
         if (__builtin_mul_overflow(found->counts[i], element->size, &size) || size >= TYPE_SIZE_MAX)
             size = 0;
-        element =
-            new_type(table, ref,
-                     (struct type){TYPE_ARRAY, NULL, size, element, size ? found->counts[i] : 0});
+        element = new_type(table, ref,
+                           (struct type){TYPE_ARRAY, NULL, size, element,
+                                         size ? found->counts[i] : 0, .language = found->language});
     }
     return element;
 }
@@ -249,21 +187,29 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
     if (found.elsewhere.offset)
         return read_type(table, found.elsewhere, depth + 1);
     const struct type *target = read_type(table, found.target, depth + 1);
+    const size_t word = dwarf_file_address_size(ref.file);
     switch (found.tag) {
     case DW_TAG_base_type:
         return new_type(table, ref,
                         (struct type){found.encoding == DW_ATE_float ? TYPE_FLOAT : TYPE_INTEGER,
-                                      found.name, found.size});
+                                      found.name, found.size,
+                                      .alignment = found.encoding == DW_ATE_complex_float
+                                                       ? (uint32_t)found.size / 2
+                                                       : 0});
     case DW_TAG_enumeration_type:
         return new_type(table, ref,
-                        (struct type){TYPE_INTEGER, qualified_name(table, ref) ?: "enum",
+                        (struct type){TYPE_INTEGER,
+                                      type_names_qualified(table->names, ref) ?: "enum",
                                       found.size ?: target->size});
     case DW_TAG_pointer_type:
     case DW_TAG_reference_type:
     case DW_TAG_rvalue_reference_type:
-        return new_type(
-            table, ref,
-            (struct type){TYPE_POINTER, NULL, dwarf_file_address_size(ref.file), target});
+        return new_type(table, ref, (struct type){TYPE_POINTER, NULL, word, target});
+    case DW_TAG_ptr_to_member_type:
+        return new_type(table, ref,
+                        (struct type){TYPE_INTEGER, g_intern_static_string("(pointer to member)"),
+                                      target->kind == TYPE_FUNCTION ? 2 * word : word,
+                                      .alignment = (uint32_t)word});
     case DW_TAG_array_type:
         return make_array(table, ref, &found, target);
     case DW_TAG_structure_type:
@@ -274,15 +220,18 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
         target = read_type(table, entries_declared(table->entries, ref).type, depth + 1);
         return new_type(table, ref, (struct type){TYPE_FUNCTION, .target = target});
     case DW_TAG_subroutine_type:
+        if (found.language == LANGUAGE_GO) // A func value points to a closure.
+            return new_type(table, ref, (struct type){TYPE_POINTER, NULL, word});
         return new_type(table, ref, (struct type){TYPE_FUNCTION, .target = target});
     case DW_TAG_typedef:
         if (!type_is_record(target) || target->name)
             return target;
-        const char *name = qualified_name(table, ref);
+        const char *name = type_names_qualified(table->names, ref);
         return new_type(table, type_table_entry(target),
                         (struct type){target->kind, name, target->size,
-                                      .alignment = target->alignment,
-                                      .of_library = is_library_name(name)});
+                                      .alignment = target->alignment, .language = target->language,
+                                      .of_library = library_has(target->language, name),
+                                      .is_typedef = true});
     case DW_TAG_const_type:
     case DW_TAG_volatile_type:
     case DW_TAG_restrict_type:
@@ -330,25 +279,41 @@ static bool place_member(struct dwarf_file *file, Dwarf_Die entry, struct field 
     return field->offset < TYPE_SIZE_MAX;
 }
 
-static void list_fields(const struct type_table *table, struct entry_ref ref, GArray *sources)
+// The name that the source has. Compilers add the class to "_vptr", each in its own way, and rustc
+// calls the fields of a tuple "__0" and so on.
+static const char *field_name(const struct type *record, const char *name)
 {
-    g_autoptr(dwarf_entry_t) entry = entries_open(table->entries, ref);
-    struct dwarf_file *file = ref.file;
-    if (!entry)
-        return;
-    FOR_EACH_CHILD (child, file, entry) {
+    if (name && g_str_has_prefix(name, "_vptr"))
+        return g_intern_static_string("_vptr");
+    const bool numbered = record->language == LANGUAGE_RUST && name &&
+                          g_str_has_prefix(name, "__") && g_ascii_isdigit(name[2]);
+    return g_intern_string(numbered ? name + 2 : name);
+}
+
+// `parent` is open: it is the record's entry, or in a Rust enum the variant part or a variant.
+static void list_fields(const struct type_table *table, const struct read_type *record,
+                        Dwarf_Die parent, unsigned parent_tag, GArray *sources)
+{
+    struct dwarf_file *file = record->ref.file;
+    FOR_EACH_CHILD (child, file, parent) {
         const unsigned tag = dwarf_file_tag(file, child);
+        if (record->type.is_enum && parent_tag != DW_TAG_variant &&
+            tag == (parent_tag == DW_TAG_variant_part ? DW_TAG_variant : DW_TAG_variant_part))
+            list_fields(table, record, child, tag, sources);
         struct field_source each = {{.is_base = tag == DW_TAG_inheritance}};
         if (tag != DW_TAG_formal_parameter &&
             ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
              dwarf_file_has(file, child, DW_AT_declaration) ||
              !place_member(file, child, &each.field)))
             continue;
-        const char *name = dwarf_file_text(file, child, DW_AT_name);
-        // Compilers add the name of the class, each in its own way.
-        each.field.name = g_intern_string(name && g_str_has_prefix(name, "_vptr") ? "_vptr" : name);
-        each.type = entries_follow(table->entries, ref, child, DW_AT_type);
+        each.is_tag = parent_tag == DW_TAG_variant_part;
+        each.field.name = each.is_tag
+                              ? g_intern_static_string("tag")
+                              : field_name(&record->type, dwarf_file_text(file, child, DW_AT_name));
+        each.field.is_internal = library_hides(&record->type, each.field.name);
         each.field.alignment = (uint32_t)dwarf_file_number(file, child, DW_AT_alignment);
+        each.entry = entries_ref(record->ref, child);
+        each.type = entries_follow(table->entries, record->ref, child, DW_AT_type);
         if (sources->len < FIELDS_MAX)
             g_array_append_val(sources, each);
     }
@@ -365,6 +330,18 @@ static void set_fields(struct type_table *table, struct type *type,
         read->sources[i] = sources[i];
         type->fields[i] = sources[i].field;
     }
+}
+
+const struct type *type_table_make(struct type_table *table, struct type type,
+                                   const struct field *fields, uint32_t count)
+{
+    type.has_fields = true;
+    struct type *made = new_type(table, (struct entry_ref){0}, type);
+    g_autofree struct field_source *sources = g_new0(struct field_source, count);
+    for (uint32_t i = 0; i < count; i++)
+        sources[i].field = fields[i];
+    set_fields(table, made, sources, count);
+    return made;
 }
 
 // A C++ compiler may describe a class in only one of the units that use it.
@@ -392,56 +369,32 @@ static void read_fields(struct type_reader *reader, struct type *type)
     if (type->declared_only)
         find_definition(table, read);
     g_autoptr(GArray) sources = g_array_new(false, false, sizeof(struct field_source));
-    if (!type->declared_only)
-        list_fields(table, read->ref, sources);
+    Dwarf_Die entry = type->declared_only ? NULL : entries_open(table->entries, read->ref);
+    if (entry)
+        list_fields(table, read, entry, 0, sources);
+    g_clear_pointer(&entry, dwarf_dealloc_die);
+    struct field_source *first = (void *)sources->data;
+    // Like a variant, the tag becomes a struct as large as the enum, since a union has no offsets.
+    type->has_tag = sources->len && first->is_tag;
+    if (type->has_tag) {
+        const struct field tag = {first->field.offset, .type = read_type(table, first->type, 0)};
+        first->field.offset = 0;
+        first->field.type = type_table_make(
+            table, (struct type){TYPE_STRUCT, NULL, type->size, .language = type->language}, &tag,
+            1);
+    }
     g_array_sort(sources, order_u64); // It is stable, so equal offsets keep their order.
     set_fields(table, type, (const void *)sources->data, sources->len);
-}
-
-// The iterators of libstdc++'s maps, sets and lists point to a node's links. The value follows
-// them.
-static const struct type *node_pointer(struct type_table *table, const struct read_type *iterator,
-                                       const struct type *pointer)
-{
-    // g++ leaves out the template argument of some of them.
-    const struct entry_ref reference =
-        type_of_child(table, iterator->ref, DW_TAG_typedef, "reference");
-    const struct type *links = pointer->target, *value = read_type(table, reference, 0)->target;
-    if (!reference.offset)
-        value = read_type(
-            table, type_of_child(table, iterator->ref, DW_TAG_template_type_parameter, NULL), 0);
-    const char *name = iterator->type.name, *arguments = strchr(name, '<');
-    if (!arguments || !links->size || !value->size ||
-        type_alignment(value) > (links->size & -links->size))
-        return pointer;
-    g_autofree char *node_name = g_strconcat(
-        strstr(name, "_List") == name + strlen("std::") ? "std::_List_node" : "std::_Rb_tree_node",
-        arguments, NULL);
-    struct type *node =
-        new_type(table, (struct entry_ref){0},
-                 (struct type){TYPE_STRUCT, g_intern_string(node_name),
-                               links->size + (value->size + 7) / 8 * 8, .of_library = true,
-                               .is_node = true, .has_fields = true});
-    const struct field_source parts[] = {
-        {{.is_base = true, .type = links}},
-        {{links->size, g_intern_static_string("_M_storage"), .type = value}}};
-    set_fields(table, node, parts, G_N_ELEMENTS(parts));
-    return new_type(table, (struct entry_ref){0},
-                    (struct type){TYPE_POINTER, NULL, pointer->size, node});
 }
 
 static void read_field_type(struct type_reader *reader, const struct type *type,
                             struct field *field)
 {
-    static const char *const iterators[] = {"std::_Rb_tree_iterator<",
-                                            "std::_Rb_tree_const_iterator<", "std::_List_iterator<",
-                                            "std::_List_const_iterator<"};
     struct type_table *table = (struct type_table *)reader;
-    field->type = read_type(table, type_table_field_entry(type, field), 0);
-    for (size_t i = 0; type->of_library && i < G_N_ELEMENTS(iterators); i++) {
-        if (field->type->kind == TYPE_POINTER && g_str_has_prefix(type->name, iterators[i]))
-            field->type = node_pointer(table, (const struct read_type *)type, field->type);
-    }
+    const struct read_type *read = (const struct read_type *)type;
+    field->type = read_type(table, read->sources[field - type->fields].type, 0);
+    if (type->of_library)
+        field->type = library_field_type(table, type, field);
 }
 
 struct type_table *type_table_create(const struct entries *entries, struct definitions *definitions)
@@ -450,22 +403,28 @@ struct type_table *type_table_create(const struct entries *entries, struct defin
     *table = (struct type_table){{read_fields, read_field_type},
                                  entries,
                                  definitions,
-                                 intern_table_create_with_values(2, sizeof(GArray *)),
-                                 NULL,
-                                 intern_table_create_with_values(2, sizeof(struct type *)),
+                                 type_names_create(entries),
+                                 .types = intern_table_create_with_values(2, sizeof(struct type *)),
                                  g_ptr_array_new_with_free_func(g_free)};
     return table;
 }
 
 void type_table_destroy(struct type_table *table)
 {
-    for (uint32_t i = 0; i < table->scopes->count; i++)
-        g_array_unref(*(GArray **)intern_table_value(table->scopes, i));
-    intern_table_destroy(table->scopes);
-    g_clear_pointer(&table->defaults, g_regex_unref);
+    type_names_destroy(table->names);
     intern_table_destroy(table->types);
     g_ptr_array_unref(table->blocks);
     g_free(table);
+}
+
+const struct entries *type_table_entries(const struct type_table *table)
+{
+    return table->entries;
+}
+
+struct type_names *type_table_names(const struct type_table *table)
+{
+    return table->names;
 }
 
 size_t type_table_size(const struct type_table *table)
@@ -480,5 +439,5 @@ struct entry_ref type_table_entry(const struct type *type)
 
 struct entry_ref type_table_field_entry(const struct type *type, const struct field *field)
 {
-    return ((const struct read_type *)type)->sources[field - type->fields].type;
+    return ((const struct read_type *)type)->sources[field - type->fields].entry;
 }

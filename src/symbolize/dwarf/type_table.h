@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolize/dwarf/definitions.h"
+#include "symbolize/dwarf/type_names.h"
 #include "symbolize/types/type.h"
 
 struct type_table;
@@ -11,12 +12,19 @@ struct type_table *type_table_create(const struct entries *entries,
                                      struct definitions *definitions);
 void type_table_destroy(struct type_table *table);
 
+const struct entries *type_table_entries(const struct type_table *table);
+struct type_names *type_table_names(const struct type_table *table);
+
 // Roughly the bytes that it holds.
 size_t type_table_size(const struct type_table *table);
 
 // Never NULL. The entry may also be a function's, for its signature.
 const struct type *type_table_read(struct type_table *table, struct entry_ref ref);
 
-// The entry of a record that it has read, and that of a field's type, with its typedefs.
+// Adds a type that has no entry. Each field has its `type`.
+const struct type *type_table_make(struct type_table *table, struct type type,
+                                   const struct field *fields, uint32_t count);
+
+// The entry of a record of this table, and that of one of its fields.
 struct entry_ref type_table_entry(const struct type *type);
 struct entry_ref type_table_field_entry(const struct type *type, const struct field *field);

@@ -1,12 +1,10 @@
 #include "symbolize/dwarf/typed_code.h"
 
+#include "symbolize/dwarf/layouts.h"
 #include "symbolize/dwarf/lists.h"
-#include "symbolize/dwarf/type_table.h"
 #include "symbolize/dwarf/variables.h"
 #include "symbolize/types/analysis.h"
 #include "symbolize/types/member_path.h"
-
-#include <inttypes.h>
 
 #define TYPES_SIZE_MAX (8 << 20) // Each unit has its own, so they are dropped now and then.
 
@@ -106,7 +104,7 @@ static struct analysis *analyse(struct typed_code *typed)
     Dwarf_Die unit = entries_open(typed->entries, function->unit),
               entry = unit ? entries_open(typed->entries, function->entry) : NULL;
     if (entry) {
-        info.saves_registers = dwarf_file_number(file, unit, DW_AT_language) != DW_LANG_Go;
+        info.saves_registers = dwarf_file_language(file, unit) != LANGUAGE_GO;
         lists_read_ranges(file, entry, function->base, ranges);
     }
     g_clear_pointer(&entry, dwarf_dealloc_die);
@@ -114,86 +112,6 @@ static struct analysis *analyse(struct typed_code *typed)
     variables_read(typed->entries, typed->types, function->entry, function->base, seeds,
                    typed->callees);
     return analysis_create(&info);
-}
-
-// `ref` and `type` are the same type, with and without its typedefs and qualifiers.
-static const char *spell(const struct entries *entries, struct entry_ref ref,
-                         const struct type *type)
-{
-    g_autoptr(GString) text = g_string_new(NULL);
-    const char *name = NULL;
-    unsigned tag = 0;
-    for (unsigned depth = 0; !name && ref.offset && depth < TYPE_DEPTH_MAX; depth++) {
-        g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
-        if (!entry)
-            break;
-        tag = dwarf_file_tag(ref.file, entry);
-        const bool points = tag == DW_TAG_pointer_type;
-        if (tag == DW_TAG_typedef) {
-            name = dwarf_file_text(ref.file, entry, DW_AT_name);
-        } else if (points || tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type) {
-            g_string_prepend_c(text, points ? '*' : '&');
-            type = type->target;
-        } else if (tag == DW_TAG_array_type) {
-            FOR_EACH_CHILD (dimension, ref.file, entry) {
-                g_string_append_printf(text, "[%.0" PRIu64 "]", type->count);
-                type = type->target;
-            }
-        } else if (tag != DW_TAG_const_type && tag != DW_TAG_volatile_type &&
-                   tag != DW_TAG_restrict_type && tag != DW_TAG_atomic_type) {
-            break;
-        }
-        ref = entries_follow(entries, ref, entry, DW_AT_type);
-    }
-    if (text->len && text->str[0] != '[')
-        g_string_prepend_c(text, ' ');
-    g_string_prepend(text, name ?: member_type_name(type));
-    if (!name && type->name && !type->of_library &&
-        (tag == DW_TAG_structure_type || tag == DW_TAG_union_type))
-        g_string_prepend(text, tag == DW_TAG_union_type ? "union " : "struct ");
-    return g_intern_string(text->str);
-}
-
-// The caller frees it. Its text is interned.
-static struct type_layout *type_layout_create(const struct entries *entries,
-                                              const struct type *record)
-{
-    const struct field *fields = type_fields(record);
-    const struct entry_ref ref = type_table_entry(record);
-    Dwarf_Die entry = entries_open(entries, ref);
-    const unsigned tag = entry ? dwarf_file_tag(ref.file, entry) : 0;
-    const char *keyword = tag == DW_TAG_class_type   ? "class"
-                          : tag == DW_TAG_union_type ? "union"
-                                                     : "struct";
-    g_clear_pointer(&entry, dwarf_dealloc_die);
-    struct type_layout *layout =
-        g_malloc0(sizeof *layout + record->field_count * sizeof *layout->members);
-    *layout = (struct type_layout){member_type_name(record),
-                                   keyword,
-                                   record->size,
-                                   type_alignment(record),
-                                   .language = entries_language(entries, ref),
-                                   .count = record->field_count};
-    for (uint32_t i = 0; i < layout->count; i++) {
-        const struct field *field = &fields[i];
-        const struct type *type = type_of_field(record, field);
-        const uint64_t size = type_field_size(record, field);
-        layout->members[i] = (struct layout_member){
-            field->name,
-            spell(entries, type_table_field_entry(record, field), type),
-            NULL,
-            field->offset,
-            size == UINT64_MAX ? type->size : size,
-            0,
-            type_field_alignment(record, field),
-            field->bit_offset,
-            field->bit_size,
-            ACCESS_PUBLIC,
-            field->is_base,
-            field->is_base || size == UINT64_MAX || g_strcmp0(field->name, "_vptr") == 0,
-        };
-    }
-    return layout;
 }
 
 static struct known_function *known_function(const struct typed_code *typed, struct entry_ref entry)
@@ -245,7 +163,10 @@ struct type_layout *typed_code_layout(struct typed_code *typed, struct elf_file 
                                       uint64_t address)
 {
     const struct answer answer = answer_for(typed, code, address, true);
-    return answer.access.is_record ? type_layout_create(typed->entries, answer.type) : NULL;
+    if (!answer.access.is_record)
+        return NULL;
+    const struct entry_ref unit = debug_info_function(typed->info, address).unit;
+    return layouts_create(typed->types, answer.type, entries_language(typed->entries, unit));
 }
 
 uint64_t typed_code_member(struct typed_code *typed, uint64_t start, uint64_t offset, GString *path)

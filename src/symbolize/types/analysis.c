@@ -410,7 +410,7 @@ static struct answer *analyse(const struct function_info *function, const struct
 static void keep_answers(struct analysis *analysis, const struct flow_graph *graph,
                          struct answer *answers)
 {
-    g_autoptr(intern_table_t) distinct = intern_table_create(6);
+    g_autoptr(intern_table_t) distinct = intern_table_create(7);
     analysis->instructions = g_array_new(false, false, sizeof(struct instruction));
     for (uint32_t i = 0; i < graph->count; i++) {
         const struct typed_access *access = &answers[i].access;
@@ -423,6 +423,7 @@ static void keep_answers(struct analysis *analysis, const struct flow_graph *gra
                                 access->type_size,
                                 access->offset,
                                 access->bits,
+                                access->alternatives,
                                 flags << 32 | access->width};
         const struct instruction each = {graph->nodes[i].effect.address,
                                          intern_table_add(distinct, key)};

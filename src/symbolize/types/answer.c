@@ -81,6 +81,15 @@ static enum untyped reason_for(const struct transfer *transfer, const struct val
     }
 }
 
+static uint64_t alternatives_of(const struct member_path *path, const struct path_step *root)
+{
+    if (root->type->kind != TYPE_UNION)
+        return 0;
+    if (root == &path->steps[path->depth - 1])
+        return path->end == END_ONE_OF ? path->chosen : 0;
+    return UINT64_C(1) << (root[1].field - root->type->fields);
+}
+
 static struct answer answer_for(const struct transfer *transfer, uint32_t node, enum place base,
                                 const struct state *state)
 {
@@ -121,7 +130,8 @@ static struct answer answer_for(const struct transfer *transfer, uint32_t node, 
                             .bits = bit_fields ? shape.bits : 0,
                             .is_record = type_is_record(root->type) && !root->type->declared_only,
                             .reads = memory->reads,
-                            .writes = memory->writes},
+                            .writes = memory->writes,
+                            .alternatives = alternatives_of(&path, root)},
                            root->type};
 }
 

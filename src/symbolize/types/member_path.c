@@ -102,7 +102,7 @@ static enum path_end enter_union(struct descent *descent, uint64_t stride, struc
     const struct path_step at = path->steps[path->depth - 1];
     struct member_path best = {END_MISFIT};
     uint64_t chosen = 0;
-    bool one_name = true;
+    bool one_name = false;
     const struct type *pointee = NULL;
     for (uint32_t i = 0; i < at.type->field_count; i++) {
         const struct field *field = &at.type->fields[i];
@@ -117,10 +117,15 @@ static enum path_end enter_union(struct descent *descent, uint64_t stride, struc
         each.end = enter(descent, (struct path_step){type, field, at.offset}, stride, &each);
         if (!member_path_fits(&each) || each.end == END_PADDING || each.exact < best.exact)
             continue;
+        // No variant has data where a tag has bytes of its own.
+        if (at.type->has_tag && !i && each.end == END_WHOLE && !type_has_niche(at.type)) {
+            *path = each;
+            return each.end;
+        }
         if (!chosen || each.exact > best.exact) {
             best = each;
             chosen = 0;
-            one_name = true;
+            one_name = !at.type->is_enum;
             pointee = NULL;
         }
         chosen |= UINT64_C(1) << i;
@@ -228,11 +233,6 @@ const struct path_step *member_name_root(const struct member_path *path)
     return root;
 }
 
-static bool is_internal(const struct type *record, const char *name)
-{
-    return record->of_library && name[0] == '_';
-}
-
 // Such as atomic_t or spinlock_t, whose one member adds nothing to a name.
 static bool is_wrapper(const struct type *type)
 {
@@ -305,8 +305,8 @@ const char *member_name(const struct member_path *path, const char *object)
         has_own_name = !step->field || name;
         if (!step->field)
             g_string_append(text, "[]");
-        else if (name && is_internal(step[-1].type, name))
-            internal = name;
+        else if (step->field->is_internal)
+            internal = internal && type_is_of_rust_or_go(root->type) ? internal : name;
         else if (name)
             g_string_append_printf(text, ".%s", name);
     }
@@ -337,16 +337,6 @@ const char *member_type_name(const struct type *type)
     return g_intern_string(suffix->str);
 }
 
-static const struct field *first_field_holding(const struct type *record, uint64_t offset)
-{
-    for (uint32_t i = type_first_field_at(record, offset);
-         i < record->field_count && record->fields[i].offset <= offset; i++) {
-        if (offset - record->fields[i].offset < type_field_size(record, &record->fields[i]))
-            return &record->fields[i];
-    }
-    return NULL;
-}
-
 void member_name_in_variable(const struct type *type, uint64_t offset, GString *text)
 {
     for (unsigned depth = 0; depth < TYPE_DEPTH_MAX; depth++) {
@@ -356,8 +346,8 @@ void member_name_in_variable(const struct type *type, uint64_t offset, GString *
             offset %= type->size;
             continue;
         }
-        const struct field *field = type_is_record(type) ? first_field_holding(type, offset) : NULL;
-        if (!field || (field->name && is_internal(type, field->name)))
+        const struct field *field = type_is_record(type) ? type_field_at(type, offset) : NULL;
+        if (!field || field->is_internal || type->is_enum)
             return;
         if (field->name)
             g_string_append_printf(text, ".%s", field->name);

@@ -56,6 +56,17 @@ bool type_is_empty(const struct type *type)
     return is_empty(type, 0);
 }
 
+bool type_has_niche(const struct type *type)
+{
+    const struct type *tag = type_of_field(type, type_fields(type));
+    for (uint32_t i = 1; i < type->field_count; i++) {
+        const struct type *variant = type_of_field(type, &type->fields[i]);
+        if (type_field_at(variant, tag->fields[0].offset))
+            return true;
+    }
+    return false;
+}
+
 bool type_is_list_links(const struct type *type)
 {
     const struct field *fields =
@@ -67,7 +78,7 @@ bool type_is_list_links(const struct type *type)
 
 bool type_is_open(const struct type *type)
 {
-    for (unsigned depth = 0; depth < TYPE_DEPTH_MAX; depth++) {
+    for (unsigned depth = 0; depth < TYPE_DEPTH_MAX && !type_is_of_rust_or_go(type); depth++) {
         // Before C99, an array of one element at the end of a struct stood for an open one.
         if (type->kind == TYPE_ARRAY)
             return type->count == 0 || (depth && type->count == 1);
@@ -122,6 +133,13 @@ uint32_t type_field_alignment(const struct type *type, const struct field *field
     return field_alignment(type, field, 0, &(unsigned){0});
 }
 
+bool type_field_is_aligned(const struct type *type, const struct field *field)
+{
+    // rustc states the alignment of every field.
+    return field->alignment && !field->is_base && type->language != LANGUAGE_RUST &&
+           field->alignment > type_alignment(type_of_field(type, field));
+}
+
 uint64_t type_field_size(const struct type *type, const struct field *field)
 {
     if (field->bit_size)
@@ -146,6 +164,16 @@ uint32_t type_first_field_at(const struct type *type, uint64_t offset)
         index--;
     // A bit-field may reach into the byte where the next one begins.
     return index > 0 && fields[index - 1].bit_size ? index - 1 : index;
+}
+
+const struct field *type_field_at(const struct type *type, uint64_t offset)
+{
+    for (uint32_t i = type_first_field_at(type, offset);
+         i < type->field_count && type->fields[i].offset <= offset; i++) {
+        if (offset - type->fields[i].offset < type_field_size(type, &type->fields[i]))
+            return &type->fields[i];
+    }
+    return NULL;
 }
 
 void type_step_through(const struct type *type, uint64_t *offset, uint64_t *stride)

@@ -1,0 +1,88 @@
+#include "symbolize/dwarf/library_types.h"
+
+static bool has_any_prefix(const char *name, const char *const *prefixes)
+{
+    while (name && *prefixes && !g_str_has_prefix(name, *prefixes))
+        prefixes++;
+    return name && *prefixes;
+}
+
+#define HAS_PREFIX(name, ...) has_any_prefix(name, (const char *const[]){__VA_ARGS__, NULL})
+
+bool library_has(enum source_language language, const char *name)
+{
+    switch (language) {
+    case LANGUAGE_RUST: // The last three are slices, trait objects and tuples.
+        return HAS_PREFIX(name, "std::", "core::", "alloc::", "hashbrown::", "&", "*", "(");
+    case LANGUAGE_GO:
+        return g_strcmp0(name, "string") == 0 ||
+               HAS_PREFIX(name, "sync.", "sync/atomic.", "internal/sync.", "runtime.iface",
+                          "runtime.eface", "runtime/internal/atomic.", "internal/runtime/atomic.");
+    default:
+        return HAS_PREFIX(name, "std::", "__gnu_cxx::");
+    }
+}
+
+bool library_hides(const struct type *record, const char *name)
+{
+    // The fields of a tuple are the user's, like `first` and `second` of a std::pair.
+    return record->of_library && name &&
+           (type_is_of_rust_or_go(record) ? !HAS_PREFIX(record->name, "(") : name[0] == '_');
+}
+
+bool library_is_buffer(const char *name)
+{
+    return HAS_PREFIX(name, "__gnu_cxx::__aligned_membuf<", "__gnu_cxx::__aligned_buffer<");
+}
+
+static const struct type *type_of_child(struct type_table *table, const struct type *record,
+                                        unsigned tag, const char *name)
+{
+    return type_table_read(table, entries_type_of_child(type_table_entries(table),
+                                                        type_table_entry(record), tag, name));
+}
+
+static const struct type *pointer_to(struct type_table *table, const struct type *pointer,
+                                     const struct type *target)
+{
+    return type_table_make(table, (struct type){TYPE_POINTER, NULL, pointer->size, target}, NULL,
+                           0);
+}
+
+// The iterators of libstdc++'s maps, sets and lists point to a node's links. The value follows
+// them.
+static const struct type *node_pointer(struct type_table *table, const struct type *iterator,
+                                       const struct type *pointer)
+{
+    // g++ leaves out the template argument of some of them.
+    const struct type *links = pointer->target,
+                      *value = type_of_child(table, iterator, DW_TAG_typedef, "reference")->target;
+    if (value->kind == TYPE_VOID)
+        value = type_of_child(table, iterator, DW_TAG_template_type_parameter, NULL);
+    if (!links->size || !value->size || type_alignment(value) > (links->size & -links->size))
+        return pointer;
+    g_autofree char *name = g_strconcat(
+        HAS_PREFIX(iterator->name, "std::_List") ? "std::_List_node" : "std::_Rb_tree_node",
+        strchr(iterator->name, '<'), NULL);
+    const struct field parts[] = {
+        {.is_base = true, .type = links},
+        {links->size, g_intern_static_string("_M_storage"), .is_internal = true, .type = value}};
+    const struct type node = {TYPE_STRUCT,
+                              g_intern_string(name),
+                              links->size + (value->size + 7) / 8 * 8,
+                              .language = LANGUAGE_CXX,
+                              .of_library = true,
+                              .is_node = true};
+    return pointer_to(table, pointer, type_table_make(table, node, parts, G_N_ELEMENTS(parts)));
+}
+
+const struct type *library_field_type(struct type_table *table, const struct type *record,
+                                      const struct field *field)
+{
+    const struct type *type = field->type;
+    if (type->kind == TYPE_POINTER &&
+        HAS_PREFIX(record->name, "std::_Rb_tree_iterator<", "std::_Rb_tree_const_iterator<",
+                   "std::_List_iterator<", "std::_List_const_iterator<"))
+        return node_pointer(table, record, type);
+    return type;
+}
