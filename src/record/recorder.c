@@ -13,6 +13,7 @@
 #include "record/system/tasks.h"
 
 #include <poll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 // A command that is still there this long after the recording ended is not about to exit.
@@ -251,8 +252,14 @@ bool recorder_run(struct host *host, const struct record_request *request,
     struct recorder recorder = {{host, request, notes, messages}, .say = say};
     if (!signals_open(&recorder.signals, error))
         return false;
+    // Recording may raise these limits. A later command, as in `compare`, must not inherit that.
+    struct rlimit files, locked;
+    getrlimit(RLIMIT_NOFILE, &files);
+    getrlimit(RLIMIT_MEMLOCK, &locked);
     const bool done = prepare_and_record(&recorder, result, error);
     g_clear_pointer(&recorder.jobs, side_jobs_destroy);
+    setrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_MEMLOCK, &locked);
     result->has_file = recorder.file_has_name;
     result->cut_short =
         recorder.workload && recorder.reached_limit && !workload_has_ended(recorder.workload);

@@ -1,7 +1,9 @@
 """`memlens compare`, on programs whose times are planted. tests/guest has real kernels."""
 
+import contextlib
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -108,6 +110,18 @@ class Runs(Compare):
         self.assertEqual(sorted(zip(log[::2], log[1::2])), [("a", "A")] * 3 + [("b", "B")] * 3)
         self.assertEqual(result["runs"]["before"], 2)
         self.assertLess(result["elapsed"]["before"], 0.5e9)
+
+    def test_every_run_starts_with_the_same_limits_and_priority(self):
+        def prepare():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (500, hard))
+            with contextlib.suppress(PermissionError):
+                os.nice(-3)
+
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        command = 'echo "$(ulimit -Sn),$(nice)" >>log'
+        subprocess.run(command, shell=True, cwd=self.dir, preexec_fn=prepare, check=True)
+        self.compare("-r", 2, command, command, preexec_fn=prepare)
+        self.assertEqual(self.words("log"), self.words("log")[:1] * 5)
 
     def test_output_is_hidden_unless_asked_for_and_no_input_is_read(self):
         command = "cat; echo o$((1+1)); echo e$((1+1)) >/dev/stderr"

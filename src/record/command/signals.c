@@ -33,6 +33,10 @@ static const struct handling {
     {SIGUSR2, CARRY_ON},
 };
 
+// Whether memlens was started with SIGCHLD ignored. It stops ignoring it for good, but each command
+// that it runs must start as the first did.
+static bool ignored_children;
+
 static bool is_ignored(int number)
 {
     struct sigaction action;
@@ -47,8 +51,8 @@ bool signals_open(struct signals *signals, GError **error)
         if (!handlings[i].unless_ignored || !is_ignored(handlings[i].number))
             sigaddset(&mask, handlings[i].number);
     }
-    *signals = (struct signals){.fd = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC),
-                                .ignored_children = is_ignored(SIGCHLD)};
+    *signals = (struct signals){.fd = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC)};
+    ignored_children |= is_ignored(SIGCHLD);
     if (signals->fd < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot wait for signals: %s", g_strerror(errno));
     signal(SIGCHLD, SIG_DFL); // Otherwise the command's status is thrown away.
@@ -65,7 +69,7 @@ void signals_close(struct signals *signals)
 
 void signals_restore(const struct signals *signals)
 {
-    if (signals->ignored_children)
+    if (ignored_children)
         signal(SIGCHLD, SIG_IGN);
     sigprocmask(SIG_SETMASK, &signals->old_mask, NULL);
 }

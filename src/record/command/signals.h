@@ -9,10 +9,9 @@
 struct signals {
     int fd; // It can be read when a signal has come.
     sigset_t old_mask;
-    bool ignored_children; // SIGCHLD was ignored.
-    bool interrupted;      // The recording is to end.
-    int forward;           // Then the signal to pass on to the command, or 0 if it has it already.
-    int suspend;           // A signal of job control that is still to be obeyed, or 0.
+    bool interrupted; // The recording is to end.
+    int forward;      // Then the signal to pass on to the command, or 0 if it has it already.
+    int suspend;      // A signal of job control that is still to be obeyed, or 0.
 };
 
 bool signals_open(struct signals *signals, GError **error);

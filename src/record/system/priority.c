@@ -52,7 +52,8 @@ static void check_share(G_GNUC_UNUSED int number)
 
 void priority_raise(struct priority *old)
 {
-    *old = (struct priority){getpriority(PRIO_PROCESS, 0), current_policy()};
+    *old = (struct priority){getpriority(PRIO_PROCESS, 0), current_policy(),
+                             sched_getscheduler(0) & SCHED_RESET_ON_FORK};
     priority_lower_nice();
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = CHECK_SIGNAL, ._sigev_un._tid = gettid()};
@@ -79,6 +80,10 @@ void priority_restore(const struct priority *old)
         sigaction(CHECK_SIGNAL, &old->old_action, NULL);
         set_policy(old->policy);
     }
+    // While SCHED_RESET_ON_FORK is set, a later command would not inherit a negative nice value.
+    // Clearing it takes CAP_SYS_NICE.
+    if (is_ordinary(old->policy) && !old->resets_on_fork)
+        sched_setscheduler(0, old->policy, &(struct sched_param){0});
     setpriority(PRIO_PROCESS, 0, old->nice);
 }
 

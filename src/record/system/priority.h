@@ -10,6 +10,7 @@
 // What priority_restore() needs.
 struct priority {
     int nice, policy;
+    bool resets_on_fork;
     bool has_timer;
     timer_t timer;
     struct sigaction old_action;
