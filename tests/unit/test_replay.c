@@ -271,3 +271,27 @@ TEST(no_loop_saves_more_than_it_stalls_or_runs_faster_for_waiting)
         CU_ASSERT(replay.sums[REPLAY_FAST_TIME] <= replay.sums[REPLAY_SLOW_TIME]);
     }
 }
+
+// As in a long recording of a JIT, most code is seen only once, and it fills the table many times.
+TEST(an_instruction_that_ran_three_times_outlasts_those_that_ran_once)
+{
+    struct step step;
+    g_assert_true(step_decode((const uint8_t *)STORE, strlen(STORE), &step));
+    struct replayer *replayer = replayer_create(THRESHOLD, (struct machine_speed){250, 512 << 10});
+    g_autofree struct burst *burst = g_new0(struct burst, 1);
+    burst->path_length = burst->instructions = PATH_MAX_LENGTH - 1;
+    for (uint32_t round = 0; round < 200; round++) {
+        const uint32_t start = CODE + (round < 3 ? 0 : round) * PATH_MAX_LENGTH;
+        for (uint32_t i = 0; i < burst->path_length; i++) {
+            burst->path[i] = (struct path_entry){start + i, LARGE};
+            replayer_see_tick(replayer, &(struct raw_sample){.ip = start + i, .pid = PID});
+        }
+        replayer_add_burst(replayer, &(struct raw_sample){.ip = start, .pid = PID}, burst, &step);
+    }
+    g_autoptr(GBytes) attachment = replayer_finish(replayer);
+    replayer_destroy(replayer);
+    struct replay replay = {0};
+    CU_ASSERT(replays_find(attachment, replay_key(PID, CODE + 1000), &replay));
+    CHECK_NUMBER(replay.sums[REPLAY_BURSTS], 3);
+    CU_ASSERT(g_bytes_get_size(attachment) < 60000 * sizeof replay);
+}

@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INSTRUCTIONS_MAX 50000 // Past these, the ones that ran in the fewest bursts are dropped.
+#define INSTRUCTIONS_MAX 50000
+#define INSTRUCTIONS_KEPT (INSTRUCTIONS_MAX / 4 * 3) // When there are more than that.
 #define SAMPLED_BITS 23
 #define TIMED_MIN 100 // A burst that has timed fewer instructions tells too little.
 
@@ -51,9 +52,8 @@ struct origin {
 
 struct replayer {
     struct machine_speed speed;
-    struct intern_table *records;        // Of struct instruction_record, by replay_key().
-    struct instruction_record unsampled; // Stands for all other instructions.
-    uint64_t bursts_min;                 // That an instruction needed when the table was last full.
+    struct intern_table *records;            // Of struct instruction_record, by replay_key().
+    struct instruction_record unsampled;     // Stands for all other instructions.
     uint8_t sampled[1 << SAMPLED_BITS >> 3]; // A bit for the hash of each sampled address.
     struct line_latency latency;
     struct branch_predictor *predictor;
@@ -411,15 +411,17 @@ static void pool_drifting_time(const struct replayer *replayer)
     }
 }
 
+// Drops the instructions that ran in the fewest bursts, if the table is full.
 static void make_room(struct replayer *replayer)
 {
-    while (replayer->records->count > INSTRUCTIONS_MAX) {
+    if (replayer->records->count <= INSTRUCTIONS_MAX)
+        return;
+    for (uint64_t bursts_min = 2; replayer->records->count > INSTRUCTIONS_KEPT; bursts_min *= 2) {
         g_autoptr(intern_table_t) all = replayer->records;
         replayer->records = intern_table_create_with_values(1, sizeof(struct instruction_record));
-        replayer->bursts_min++;
         for (uint32_t i = 0; i < all->count; i++) {
             const struct instruction_record *record = intern_table_value(all, i);
-            if (record->replay.sums[REPLAY_BURSTS] > replayer->bursts_min)
+            if (record->replay.sums[REPLAY_BURSTS] >= bursts_min)
                 *(struct instruction_record *)intern_table_at(replayer->records,
                                                               intern_table_get(all, i)) = *record;
         }
