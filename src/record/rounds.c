@@ -206,8 +206,7 @@ bool rounds_run(struct recorder *recorder, GError **error)
         events_wait(context->events, recorder->signals.fd,
                     (int)((wait + NS_PER_MS - 1) / NS_PER_MS));
         stalls_end_sleep(&recorder->stalls, wait);
-        if (request->measures_elapsed)
-            leave_commands_cpu(recorder);
+        leave_commands_cpu(recorder);
         run_round(recorder);
         if (begun)
             period_control_adjust(periods, context->writer);
