@@ -191,7 +191,7 @@ libmemlens_a_SOURCES = \
 	src/record/latency/replayer.c src/record/latency/replayer.h \
 	src/record/latency/shared_lines.c src/record/latency/shared_lines.h \
 	src/record/latency/burst_loads.c src/record/latency/burst_loads.h \
-	src/record/latency/bursts.c src/record/latency/bursts.h \
+	src/record/latency/burst_program.c src/record/latency/burst_program.h \
 	src/record/latency/code_table.c src/record/latency/code_table.h \
 	src/record/latency/quotas.c src/record/latency/quotas.h \
 	src/record/latency/calibration.c src/record/latency/calibration.h \
@@ -364,7 +364,7 @@ page_files = src/render/page/flame.css src/render/page/flame.js \
 src/views/plot/script.$(OBJEXT): $(plot_scripts)
 src/render/flame.$(OBJEXT) src/render/html.$(OBJEXT): $(page_files)
 
-# The BPF program, which bursts.c embeds. It needs -g for the BTF that describes its types.
+# The BPF program, which burst_program.c embeds. It needs -g for the BTF that describes its types.
 bpf_folder = src/record/latency/bpf
 bpf_sources = $(bpf_folder)/bits.h $(bpf_folder)/burst.bpf.c $(bpf_folder)/integer.h $(bpf_folder)/interpreter.h \
 	$(bpf_folder)/kernel_types.h $(bpf_folder)/machine.h $(bpf_folder)/maps.h \
@@ -376,7 +376,7 @@ burst.bpf.o: $(bpf_sources) $(bpf_folder)/protocol.h src/x86/step.h
 		-fdebug-compilation-dir=. \
 		-c $(srcdir)/$(bpf_folder)/burst.bpf.c -o $@
 if BPF_PROGRAM
-src/record/latency/bursts.$(OBJEXT): burst.bpf.o
+src/record/latency/burst_program.$(OBJEXT): burst.bpf.o
 endif
 CLEANFILES = burst.bpf.o
 

@@ -24,7 +24,7 @@ struct timer_decoder {
 };
 
 // The instructions that may have run just before the sampled one.
-struct suspects {
+struct predecessors {
     unsigned count;
     unsigned accesses; // Those of them that use memory.
     bool unknown;      // One of them is in some other function.
@@ -73,37 +73,38 @@ static bool in_user_code(const struct raw_sample *raw)
 }
 
 // `start` is the address of the instruction's function.
-static void suspect(const struct timer_decoder *decoder, const struct raw_sample *raw,
-                    struct suspects *suspects, uint64_t start,
-                    const struct instruction *instruction)
+static void add_predecessor(const struct timer_decoder *decoder, const struct raw_sample *raw,
+                            struct predecessors *predecessors, uint64_t start,
+                            const struct instruction *instruction)
 {
     // STI takes effect one instruction late.
-    suspects->unmasks |=
+    predecessors->unmasks |=
         instruction->unmasks || (instruction->offset && instruction_before(instruction)->unmasks);
     // No interrupt falls between a fused pair, so there the wait shows after the branch.
     if (decoder->intel && instruction->flow == FLOW_BRANCH && instruction->offset) {
         const struct instruction *before = instruction_before(instruction);
         // The kernel may have patched the first of the pair.
-        suspects->unknown |=
+        predecessors->unknown |=
             !in_user_code(raw) && !decoder->code->find(decoder->code->context, raw,
                                                        start + instruction->offset, &(uint64_t){0});
         instruction = before->fuses ? before : instruction;
     }
     const uint64_t address = start + instruction->offset;
-    if (suspects->count++ && !suspects->differ)
-        suspects->differ =
-            instruction->access == ACCESS_NONE || instruction->access != suspects->last->access ||
-            !decoder->code->same_line(decoder->code->context, raw, address, suspects->address);
-    if (instruction->access == ACCESS_NONE && suspects->accesses)
+    if (predecessors->count++ && !predecessors->differ)
+        predecessors->differ =
+            instruction->access == ACCESS_NONE ||
+            instruction->access != predecessors->last->access ||
+            !decoder->code->same_line(decoder->code->context, raw, address, predecessors->address);
+    if (instruction->access == ACCESS_NONE && predecessors->accesses)
         return;
-    suspects->accesses += instruction->access != ACCESS_NONE;
-    suspects->address = address;
-    suspects->last = instruction;
+    predecessors->accesses += instruction->access != ACCESS_NONE;
+    predecessors->address = address;
+    predecessors->last = instruction;
 }
 
 // At a function's first byte, the top of the stack tells which call led here.
-static void suspect_caller(const struct timer_decoder *decoder, const struct raw_sample *raw,
-                           struct suspects *suspects)
+static void add_caller(const struct timer_decoder *decoder, const struct raw_sample *raw,
+                       struct predecessors *predecessors)
 {
     uint64_t back = 0;
     const size_t size = raw->registers_abi == PERF_SAMPLE_REGS_ABI_64 ? 8 : 4;
@@ -115,39 +116,39 @@ static void suspect_caller(const struct timer_decoder *decoder, const struct raw
     // A direct call to somewhere else came here through a jump.
     if (call && call->flow == FLOW_CALL && start + call->offset + call->length == back &&
         (!call->direct || start + (uint64_t)call->target == raw->ip))
-        suspect(decoder, raw, suspects, start, call);
+        add_predecessor(decoder, raw, predecessors, start, call);
     else
-        suspects->unknown = true;
+        predecessors->unknown = true;
 }
 
 // `start` is the address of the sampled instruction's function.
-static struct suspects find_suspects(const struct timer_decoder *decoder,
-                                     const struct raw_sample *raw, uint64_t start,
-                                     const struct instruction *sampled)
+static struct predecessors find_predecessors(const struct timer_decoder *decoder,
+                                             const struct raw_sample *raw, uint64_t start,
+                                             const struct instruction *sampled)
 {
-    struct suspects suspects = {0};
+    struct predecessors predecessors = {0};
     uint64_t flags = 0;
     const bool either_way = !sample_flags(&decoder->attr, raw, &flags);
     if (sampled->repeats || flags & FLAG_RESUME) {
-        suspect(decoder, raw, &suspects, start, sampled);
-        suspects.pending = true;
-        return suspects;
+        add_predecessor(decoder, raw, &predecessors, start, sampled);
+        predecessors.pending = true;
+        return predecessors;
     }
 
     const struct instruction *before = instruction_before(sampled);
     if (!before && in_user_code(raw))
-        suspect_caller(decoder, raw, &suspects);
+        add_caller(decoder, raw, &predecessors);
     else if (!before || before->flow == FLOW_CALL)
-        suspects.unknown = true;
+        predecessors.unknown = true;
     else if (before->flow == FLOW_ON || (before->flow == FLOW_BRANCH &&
                                          (either_way || instruction_may_go(before, flags, false))))
-        suspect(decoder, raw, &suspects, start, before);
+        add_predecessor(decoder, raw, &predecessors, start, before);
     for (const struct instruction *jump = instruction_first_jump(sampled); jump;
          jump = instruction_next_jump(jump)) {
         if (either_way || instruction_may_go(jump, flags, true))
-            suspect(decoder, raw, &suspects, start, jump);
+            add_predecessor(decoder, raw, &predecessors, start, jump);
     }
-    return suspects;
+    return predecessors;
 }
 
 static enum outcome count_as_cpu_time(struct sample *sample, enum precision precision)
@@ -164,15 +165,15 @@ static enum outcome leave_undecoded(struct decoder *base, struct sample *sample)
     return count_as_cpu_time(sample, PRECISION_UNDECODED);
 }
 
-static void add_access(const struct timer_decoder *decoder, const struct suspects *suspects,
+static void add_access(const struct timer_decoder *decoder, const struct predecessors *predecessors,
                        struct sample *sample)
 {
-    const struct instruction *last = suspects->last;
-    const bool done = !suspects->pending;
-    const uint64_t evaluated =
-        decoder->has_registers
-            ? operand_evaluate(&last->operand, sample->raw, suspects->address + last->length, done)
-            : sample->raw->address;
+    const struct instruction *last = predecessors->last;
+    const bool done = !predecessors->pending;
+    const uint64_t evaluated = decoder->has_registers
+                                   ? operand_evaluate(&last->operand, sample->raw,
+                                                      predecessors->address + last->length, done)
+                                   : sample->raw->address;
     // The recorder may not have had the code.
     const bool is_known =
         decoder->has_registers ||
@@ -194,33 +195,33 @@ static enum outcome decode_sample(struct decoder *base, const struct raw_sample 
             : NULL;
     if (!sampled || start + sampled->offset != raw->ip)
         return leave_undecoded(base, sample);
-    const struct suspects suspects = find_suspects(decoder, raw, start, sampled);
-    const bool all_known = suspects.count && !suspects.unknown;
+    const struct predecessors predecessors = find_predecessors(decoder, raw, start, sampled);
+    const bool all_known = predecessors.count && !predecessors.unknown;
     // The kernel replaces calls with other code: for ftrace, static calls, retpolines and paravirt.
-    if (kernel && (!all_known || suspects.unmasks))
+    if (kernel && (!all_known || predecessors.unmasks))
         return leave_undecoded(base, sample);
-    if (all_known && !suspects.accesses) {
-        sample->ip = suspects.address;
+    if (all_known && !predecessors.accesses) {
+        sample->ip = predecessors.address;
         return base->keeps_other_work ? count_as_cpu_time(sample, PRECISION_LINE)
                                       : OUTCOME_NOT_MEMORY;
     }
     sample_add_cost(sample, raw->period);
-    if (!all_known || (suspects.differ && suspects.accesses > 1)) {
+    if (!all_known || (predecessors.differ && predecessors.accesses > 1)) {
         sample->precision = PRECISION_FUNCTION;
         base->seen |= SEEN_UNATTRIBUTED;
         return OUTCOME_USED;
     }
-    sample->ip = suspects.address;
-    sample->precision = suspects.differ      ? PRECISION_LIKELY
-                        : suspects.count > 1 ? PRECISION_LINE
-                                             : PRECISION_INSTRUCTION;
-    base->seen |= suspects.differ ? SEEN_LIKELY : 0;
-    const struct instruction *last = suspects.last;
+    sample->ip = predecessors.address;
+    sample->precision = predecessors.differ      ? PRECISION_LIKELY
+                        : predecessors.count > 1 ? PRECISION_LINE
+                                                 : PRECISION_INSTRUCTION;
+    base->seen |= predecessors.differ ? SEEN_LIKELY : 0;
+    const struct instruction *last = predecessors.last;
     sample->op = last->access == ACCESS_STORE ? OP_STORE : OP_LOAD;
     sample->repeats = last->repeats;
-    sample->has_faulted = suspects.pending && !last->repeats && !kernel;
-    if (suspects.count == 1 && !kernel)
-        add_access(decoder, &suspects, sample);
+    sample->has_faulted = predecessors.pending && !last->repeats && !kernel;
+    if (predecessors.count == 1 && !kernel)
+        add_access(decoder, &predecessors, sample);
     return OUTCOME_USED;
 }
 

@@ -6,7 +6,7 @@
 #include "record/code/code_capture.h"
 #include "record/command/stopwatch.h"
 #include "record/events/task_filter.h"
-#include "record/latency/bursts.h"
+#include "record/latency/burst_program.h"
 #include "record/rounds.h"
 #include "record/synthesize.h"
 #include "record/system/priority.h"
@@ -22,7 +22,7 @@
 GPtrArray *recorder_describe_setup(const struct setup *setup)
 {
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-    if (setup->fallback && setup->bursts)
+    if (setup->fallback && setup->burst_program)
         sentences_add(lines, "using the %s, and timing loads itself, because %.*s",
                       setup->backend->name, (int)strcspn(setup->fallback, "\n"), setup->fallback);
     else if (setup->fallback)
@@ -73,7 +73,7 @@ static bool record_to_file(struct recorder *recorder, GError **error)
     synthesize_tasks(context, recorder->jobs);
     if (!writer_flush(context->writer, error))
         return false;
-    side_jobs_reach(recorder->jobs, MOMENT_START);
+    side_jobs_see_moment(recorder->jobs, MOMENT_START);
     if (!context->request->delay)
         rounds_start_sampling(recorder);
     stalls_end_work(&recorder->stalls);
@@ -140,8 +140,8 @@ static bool open_and_record(struct recorder *recorder, struct record_result *res
     sentences_add_all(recording->notes, setup->plan->notes);
 
     g_autoptr(task_filter_t) task_filter = task_filter_create(setup, tasks);
-    g_autoptr(code_capture_t) code =
-        code_capture_create(setup->bursts ? bursts_read_kernel_page : NULL, setup->bursts);
+    g_autoptr(code_capture_t) code = code_capture_create(
+        setup->burst_program ? burst_program_read_kernel_page : NULL, setup->burst_program);
     context->tasks = tasks;
     context->task_filter = task_filter;
     context->events = events;

@@ -127,7 +127,7 @@ static bool command_is_over(struct recorder *recorder)
         return false;
     if (!recorder->command_ended) {
         recorder->command_ended = now_in_ns();
-        side_jobs_reach(recorder->jobs, MOMENT_COMMAND_END);
+        side_jobs_see_moment(recorder->jobs, MOMENT_COMMAND_END);
         workload_reap(recorder->workload);
     }
     if (!recorder->descendants || !descendants_are_left(recorder))
@@ -172,7 +172,7 @@ static bool suspend(struct recorder *recorder, GError **error)
 void rounds_start_sampling(const struct recorder *recorder)
 {
     events_start(recorder->context.events, false);
-    side_jobs_reach(recorder->jobs, MOMENT_SAMPLING);
+    side_jobs_see_moment(recorder->jobs, MOMENT_SAMPLING);
 }
 
 uint64_t rounds_deadline(const struct recorder *recorder)
@@ -213,10 +213,10 @@ bool rounds_run(struct recorder *recorder, GError **error)
         // Do not poll in every round: the rings may wake us hundreds of times a second.
         const uint64_t poll_gap = side_jobs_round_length(recorder->jobs, ROUND_NS) / 2;
         if (begun && now_in_ns() - polled > MAX(poll_gap, POLL_GAP_NS_MIN)) {
-            side_jobs_reach(recorder->jobs, MOMENT_POLL);
+            side_jobs_see_moment(recorder->jobs, MOMENT_POLL);
             polled = now_in_ns();
         }
-        side_jobs_reach(recorder->jobs, MOMENT_ROUND_END);
+        side_jobs_see_moment(recorder->jobs, MOMENT_ROUND_END);
         if (now_in_ns() - flushed < FLUSH_NS && !request->pipe)
             continue;
         flushed = now_in_ns();
@@ -226,9 +226,9 @@ bool rounds_run(struct recorder *recorder, GError **error)
             break;
     }
     recorder->reached_limit = !recorder->signals.interrupted;
-    side_jobs_reach(recorder->jobs, MOMENT_STOPPING);
+    side_jobs_see_moment(recorder->jobs, MOMENT_STOPPING);
     events_stop(context->events);
-    side_jobs_reach(recorder->jobs, MOMENT_STOPPED);
+    side_jobs_see_moment(recorder->jobs, MOMENT_STOPPED);
     run_round(recorder);
     return true;
 }

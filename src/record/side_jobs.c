@@ -66,10 +66,10 @@ char **side_jobs_offer(const struct side_jobs *jobs, pid_t holder, char **enviro
     return environment;
 }
 
-void side_jobs_reach(const struct side_jobs *jobs, enum moment moment)
+void side_jobs_see_moment(const struct side_jobs *jobs, enum moment moment)
 {
-    FOR_EACH_JOB (jobs, reach)
-        table[i]->reach(jobs->selves[i], moment);
+    FOR_EACH_JOB (jobs, see_moment)
+        table[i]->see_moment(jobs->selves[i], moment);
 }
 
 uint64_t side_jobs_round_length(const struct side_jobs *jobs, uint64_t longest)

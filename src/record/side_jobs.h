@@ -11,7 +11,7 @@ void side_jobs_create(struct side_jobs *jobs, struct job_context *context);
 void side_jobs_destroy(struct side_jobs *jobs);
 
 char **side_jobs_offer(const struct side_jobs *jobs, pid_t holder, char **environment);
-void side_jobs_reach(const struct side_jobs *jobs, enum moment moment);
+void side_jobs_see_moment(const struct side_jobs *jobs, enum moment moment);
 uint64_t side_jobs_round_length(const struct side_jobs *jobs, uint64_t longest);
 void side_jobs_begin_round(const struct side_jobs *jobs, const struct round *round);
 // A mapping is completed first.

@@ -216,9 +216,9 @@ void render_dry_run(GString *out, const struct record_request *request, const st
         json_t *list = json_array();
         for (guint i = 0; i < events->len; i++)
             json_array_append_new(list, json_of_event(setup, events->pdata[i]));
-        json_t *timed = setup->bursts ? json_pack("{sI}", "miss_threshold_ns",
-                                                  (json_int_t)setup->scale.threshold)
-                                      : NULL;
+        json_t *timed = setup->burst_program ? json_pack("{sI}", "miss_threshold_ns",
+                                                         (json_int_t)setup->scale.threshold)
+                                             : NULL;
         json_take_document(
             out, json_pack("{si ss so so so so so*}", "schema", JSON_SCHEMA, "backend",
                            setup->backend->name, "events", list, "perf_command",
@@ -229,7 +229,7 @@ void render_dry_run(GString *out, const struct record_request *request, const st
     g_string_append_printf(out, "Back end: %s\n", setup->backend->name);
     for (guint i = 0; i < events->len; i++)
         draw_event(out, setup, events->pdata[i]);
-    if (setup->bursts)
+    if (setup->burst_program)
         g_string_append_printf(
             out,
             "\nLoads would be timed by a BPF program at the timer's ticks.\n"

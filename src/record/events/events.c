@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "memlens/error.h"
-#include "record/latency/bursts.h"
+#include "record/latency/burst_program.h"
 #include "record/system/event_reading.h"
 #include "record/system/tasks.h"
 
@@ -91,7 +91,7 @@ static bool open_group(struct events *events, const struct plan_event *leader, s
                        GError **error)
 {
     const GPtrArray *plan = events->setup->plan->events;
-    const struct bursts *bursts = events->setup->bursts;
+    const struct burst_program *program = events->setup->burst_program;
     struct opened group = {.fd = -1};
     for (guint i = 0; i < plan->len; i++) {
         const struct plan_event *event = plan->pdata[i];
@@ -112,8 +112,8 @@ static bool open_group(struct events *events, const struct plan_event *leader, s
             period_control_add(events->periods, event, periods, group.id,
                                target.pid < 0 ? target.cpu : ANY_CPU);
         group = event == leader ? opened : group;
-        if (bursts && event->attr.sample_period &&
-            host_event_set_program(events->host, opened.fd, bursts_program(bursts)) < 0)
+        if (program && event->attr.sample_period &&
+            host_event_set_program(events->host, opened.fd, burst_program_fd(program)) < 0)
             return FAIL(error, ERROR_SYSTEM, "cannot attach the BPF program to %s: %s", event->name,
                         g_strerror(errno));
     }

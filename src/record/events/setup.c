@@ -3,7 +3,7 @@
 #include "arch/common/pmu.h"
 #include "base/quantity.h"
 #include "memlens/error.h"
-#include "record/latency/bursts.h"
+#include "record/latency/burst_program.h"
 #include "record/system/ring.h"
 #include "record/system/tasks.h"
 #include "symbolize/unwind/unwinder.h"
@@ -33,7 +33,7 @@ static const struct backend *backend_for_any_cpu(void)
 
 void setup_destroy(struct setup *setup)
 {
-    g_clear_pointer(&setup->bursts, bursts_destroy);
+    g_clear_pointer(&setup->burst_program, burst_program_destroy);
     g_free(setup->no_timing);
     g_clear_pointer(&setup->plan, plan_destroy);
     g_clear_pointer(&setup->tasks, g_array_unref);
@@ -366,10 +366,10 @@ static bool prepare_timing(struct host *host, struct setup *setup, GError **erro
 {
     if (host_is_simulated(host))
         return FAIL(error, ERROR_UNSUPPORTED, "this machine is simulated");
-    setup->bursts = bursts_create(error);
-    if (setup->bursts && !calibration_measure(&setup->scale, &setup->speed, error))
-        g_clear_pointer(&setup->bursts, bursts_destroy);
-    return setup->bursts;
+    setup->burst_program = burst_program_create(error);
+    if (setup->burst_program && !calibration_measure(&setup->scale, &setup->speed, error))
+        g_clear_pointer(&setup->burst_program, burst_program_destroy);
+    return setup->burst_program;
 }
 
 static bool add_timing(struct host *host, struct record_request request, struct setup *setup,

@@ -41,10 +41,10 @@ struct setup {
     const struct plan_event *tracker; // The last event. It reports mappings and tasks.
     char *fallback;                   // Why there is no hardware back end, and the fix, or NULL.
     GArray *tasks;                    // Of struct task: the running ones to follow, or NULL.
-    int cgroup;            // A descriptor of the cgroup that the kernel is to follow, or -1.
-    size_t period_offset;  // Where a sample has its period. The events of one back end agree in it.
-    struct bursts *bursts; // For timing loads, or NULL.
-    struct timing_scale scale; // With those, like the next.
+    int cgroup;           // A descriptor of the cgroup that the kernel is to follow, or -1.
+    size_t period_offset; // Where a sample has its period. The events of one back end agree in it.
+    struct burst_program *burst_program; // For timing loads, or NULL.
+    struct timing_scale scale;           // With those, like the next.
     struct machine_speed speed;
     char *no_timing; // Why loads that were to be timed if possible are not, and the fix, or NULL.
 };

@@ -15,7 +15,7 @@
 // a later line for its address may already be of that later code.
 #define LINE_DELAY_NS (NS_PER_SECOND / 10)
 
-struct live_code {
+struct code_range {
     uint64_t start, end;
     guint index;
     uint64_t copied; // When it was copied, or that failed. 0 if not yet.
@@ -23,7 +23,7 @@ struct live_code {
 
 struct jit_map_reader {
     struct jit_codes *codes;
-    GTree *live; // A set of struct live_code that do not overlap, by their ends.
+    GTree *live; // A set of struct code_range that do not overlap, by their ends.
     uint64_t position, total;
     uint64_t last_time, read_time; // Of the last line, and of the last reading.
     size_t tail_size;
@@ -32,7 +32,7 @@ struct jit_map_reader {
 
 static int compare_ends(const void *left, const void *right, G_GNUC_UNUSED void *unused)
 {
-    const struct live_code *a = left, *b = right;
+    const struct code_range *a = left, *b = right;
     return ORDER(a->end, b->end);
 }
 
@@ -51,17 +51,17 @@ void jit_map_reader_destroy(struct jit_map_reader *reader)
     g_free(reader);
 }
 
-static struct live_code *first_ending_after(const struct jit_map_reader *reader, uint64_t address)
+static struct code_range *first_ending_after(const struct jit_map_reader *reader, uint64_t address)
 {
-    GTreeNode *node = g_tree_upper_bound(reader->live, &(struct live_code){.end = address});
+    GTreeNode *node = g_tree_upper_bound(reader->live, &(struct code_range){.end = address});
     return node ? g_tree_node_key(node) : NULL;
 }
 
 static void add_code(struct jit_map_reader *reader, const struct jit_code *code)
 {
     GArray *list = reader->codes->list;
-    const struct live_code live = {code->address, code->address + code->size, list->len};
-    for (const struct live_code *old;
+    const struct code_range live = {code->address, code->address + code->size, list->len};
+    for (const struct code_range *old;
          (old = first_ending_after(reader, live.start)) && old->start < live.end;) {
         if (code->time < old->copied + LINE_DELAY_NS)
             g_array_index(list, struct jit_code, old->index).bytes = NULL;
@@ -124,7 +124,7 @@ bool jit_map_reader_read(struct jit_map_reader *reader, int fd, bool is_last,
 void jit_map_reader_copy(struct jit_map_reader *reader, uint32_t pid, uint64_t address,
                          size_t *room)
 {
-    struct live_code *live = first_ending_after(reader, address);
+    struct code_range *live = first_ending_after(reader, address);
     if (!live || live->start > address || live->copied)
         return;
     live->copied = now_in_ns();

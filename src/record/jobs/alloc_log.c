@@ -280,7 +280,7 @@ static void *keep_emptying(void *pointer)
     return NULL;
 }
 
-static void reach(void *self, enum moment moment)
+static void see_moment(void *self, enum moment moment)
 {
     struct alloc_log *log = self;
     if (moment == MOMENT_START) // If there is no thread, the rings are still emptied once a round.
@@ -396,7 +396,7 @@ const struct side_job alloc_log_job = {
     .create_early = create_early,
     .destroy = destroy,
     .offer = offer,
-    .reach = reach,
+    .see_moment = see_moment,
     .begin_round = begin_round,
     .see_sideband = see_sideband,
     .finish = finish,

@@ -16,7 +16,7 @@ static void *create(struct job_context *context)
     return g_memdup2(&(struct counter_readings){context}, sizeof(struct counter_readings));
 }
 
-static void reach(void *self, enum moment moment)
+static void see_moment(void *self, enum moment moment)
 {
     struct counter_readings *readings = self;
     const bool is_due =
@@ -53,6 +53,6 @@ static void finish(void *self)
 const struct side_job counters_job = {
     .create = create,
     .destroy = g_free,
-    .reach = reach,
+    .see_moment = see_moment,
     .finish = finish,
 };

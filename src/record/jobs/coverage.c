@@ -33,7 +33,7 @@ struct cpu_time {
 
 // The CPU time of a process and its children as /proc tells it, which does not depend on our
 // events.
-struct process {
+struct process_time {
     bool known, ended;
     struct proc_stat first;
     struct cpu_time last;
@@ -44,7 +44,7 @@ struct coverage {
     const struct plan_request *request;
     const struct plan_event *timer; // NULL if the samples do not stand for time.
     bool has_whole_command;         // It is a command, and is sampled from its start.
-    GHashTable *roots;              // Of struct process, by pid: those that events were opened on.
+    GHashTable *roots; // Of struct process_time, by pid: those that events were opened on.
     // The kernel writes an exit record when it removes a process's events. These ran on after one.
     GHashTable *detached;
     GHashTable *task_records; // Of struct task_record, by pid, since the last poll.
@@ -54,7 +54,7 @@ struct coverage {
 
 static void add_process(GHashTable *processes, uint32_t pid)
 {
-    g_hash_table_insert(processes, GUINT_TO_POINTER(pid), g_new0(struct process, 1));
+    g_hash_table_insert(processes, GUINT_TO_POINTER(pid), g_new0(struct process_time, 1));
 }
 
 static void append_children(uint32_t pid, GArray *pids)
@@ -93,14 +93,14 @@ static void read_processes(GHashTable *processes, bool running_children)
     GHashTableIter each;
     void *pid, *value;
     for (g_hash_table_iter_init(&each, processes); g_hash_table_iter_next(&each, &pid, &value);) {
-        struct process *process = value;
+        struct process_time *process = value;
         struct proc_stat now;
         process->ended = process->ended || !proc_stat_read(GPOINTER_TO_INT(pid), &now) ||
                          (process->known && now.started != process->first.started);
         if (process->ended)
             continue;
         if (!process->known)
-            *process = (struct process){.known = true, .first = now};
+            *process = (struct process_time){.known = true, .first = now};
         if (running_children)
             add_running_descendants(GPOINTER_TO_UINT(pid), &now);
         process->last = (struct cpu_time){MAX(process->last.user, now.user_time),
@@ -114,7 +114,7 @@ static struct cpu_time time_used(GHashTable *processes)
     struct cpu_time total = {0};
     g_autoptr(GList) all = g_hash_table_get_values(processes);
     for (const GList *link = all; link; link = link->next) {
-        const struct process *process = link->data;
+        const struct process_time *process = link->data;
         total.user += process->last.user - process->first.user_time;
         total.kernel += process->last.kernel - process->first.kernel_time;
     }
@@ -127,7 +127,7 @@ static char *names_of(GHashTable *processes)
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     g_autoptr(GList) all = g_hash_table_get_values(processes);
     for (const GList *link = all; link; link = link->next) {
-        struct process *process = link->data;
+        struct process_time *process = link->data;
         if (process->known &&
             !g_ptr_array_find_with_equal_func(names, process->first.name, g_str_equal, NULL))
             g_ptr_array_add(names, process->first.name);
@@ -194,7 +194,7 @@ static const uint8_t *filter_sample(void *self, const uint8_t *sample)
     return sample;
 }
 
-static void reach(void *self, enum moment moment)
+static void see_moment(void *self, enum moment moment)
 {
     struct coverage *coverage = self;
     if (moment == MOMENT_START || moment == MOMENT_ROUND_END || moment == MOMENT_STOPPED)
@@ -295,7 +295,7 @@ static void finish(void *self)
 const struct side_job coverage_job = {
     .create = create,
     .destroy = destroy,
-    .reach = reach,
+    .see_moment = see_moment,
     .see_sideband = see_sideband,
     .filter_sample = filter_sample,
     .finish = finish,

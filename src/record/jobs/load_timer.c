@@ -8,7 +8,7 @@
 #include "record/code/code_capture.h"
 #include "record/jobs/side_job.h"
 #include "record/latency/burst_loads.h"
-#include "record/latency/bursts.h"
+#include "record/latency/burst_program.h"
 #include "record/latency/code_table.h"
 #include "record/latency/quotas.h"
 #include "record/latency/replayer.h"
@@ -56,7 +56,7 @@
 
 struct load_timer {
     struct job_context *context;
-    struct bursts *bursts;
+    struct burst_program *program;
     uint32_t miss_threshold;
     unsigned cpus;           // That the recorder may run on.
     struct recording *ticks; // Only the timer's event, for the parser.
@@ -105,8 +105,8 @@ static void add_event(const struct plan_request *request, struct timing_scale sc
 // Adds the events of timed loads to the recording, whose first event is the timer's.
 static void *create(struct job_context *context)
 {
-    struct bursts *bursts = context->setup->bursts;
-    if (!bursts)
+    struct burst_program *program = context->setup->burst_program;
+    if (!program)
         return NULL;
     const struct plan_request *request = &context->setup->request;
     const struct timing_scale scale = context->setup->scale;
@@ -118,12 +118,12 @@ static void *create(struct job_context *context)
     struct load_timer *timer = g_new(struct load_timer, 1);
     *timer = (struct load_timer){
         .context = context,
-        .bursts = bursts,
+        .program = program,
         .miss_threshold = scale.threshold,
         .cpus = g_get_num_processors(),
         .ticks = recording_create(),
         .fields = loads->attr.sample_type,
-        .table = {bursts_maps(bursts)},
+        .table = {burst_program_maps(program)},
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, free_queue),
         .quotas = quotas_create(),
         .replayer = replayer_create(scale.threshold, context->setup->speed),
@@ -196,7 +196,7 @@ static void begin_round(void *self, G_GNUC_UNUSED const struct round *round)
     struct load_timer *timer = self;
     code_capture_begin_round(timer->context->code);
     timer->lacks_code = !timer->bursts_run;
-    bursts_collect(timer->bursts, queue_burst, timer);
+    burst_program_collect(timer->program, queue_burst, timer);
     // Rings with stacks are drained too often for each time to count as a round.
     const uint64_t now = now_in_ns();
     if (now - timer->round_began < NS_PER_SECOND / 100)
@@ -335,7 +335,7 @@ static void take_ending(struct load_timer *timer, const struct raw_sample *tick,
     if (burst->end == END_BUDGET)
         adapt_length(timer, burst);
     if (burst->end == END_NOT_ADMITTED)
-        bursts_admit(timer->bursts, burst->tgid);
+        burst_program_admit(timer->program, burst->tgid);
     timer->lacks_code |= burst->end == END_NOT_DECODED;
     if (burst->end == END_NOT_DECODED)
         timer->decoding_left -= code_table_add(

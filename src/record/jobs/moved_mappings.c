@@ -332,7 +332,7 @@ static void poll_processes(struct moved_mappings *job)
     job->last_pid = 0;
 }
 
-static void reach(void *self, enum moment moment)
+static void see_moment(void *self, enum moment moment)
 {
     struct moved_mappings *job = self;
     apply_records(job);
@@ -357,7 +357,7 @@ static void begin_round(void *self, G_GNUC_UNUSED const struct round *round)
 const struct side_job moved_mappings_job = {
     .create = create,
     .destroy = destroy,
-    .reach = reach,
+    .see_moment = see_moment,
     .round_length = round_length,
     .begin_round = begin_round,
     .see_sideband = see_sideband,

@@ -63,7 +63,7 @@ struct side_job {
 
     // Adds to the command's environment, as shared_log_offer() does.
     char **(*offer)(const void *self, pid_t holder, char **environment);
-    void (*reach)(void *self, enum moment moment);
+    void (*see_moment)(void *self, enum moment moment);
 
     // The most ns that may pass until the next round.
     uint64_t (*round_length)(const void *self);

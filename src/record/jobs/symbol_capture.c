@@ -189,7 +189,7 @@ static void see_sample(void *self, const uint8_t *sample)
     jit_capture_see_sample(capture->jits, start.pid, start.ip);
 }
 
-static void reach(void *self, enum moment moment)
+static void see_moment(void *self, enum moment moment)
 {
     const struct symbol_capture *capture = self;
     if (moment == MOMENT_POLL)
@@ -349,7 +349,7 @@ static void finish(void *self)
 const struct side_job symbol_capture_job = {
     .create = create,
     .destroy = destroy,
-    .reach = reach,
+    .see_moment = see_moment,
     .complete_mapping = complete_mapping,
     .see_sample = see_sample,
     .finish = finish,

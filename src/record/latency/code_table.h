@@ -3,7 +3,7 @@
 #pragma once
 
 #include "record/code/live_code.h"
-#include "record/latency/bursts.h"
+#include "record/latency/burst_program.h"
 
 struct code_table {
     struct burst_maps maps; // All zeros at first.

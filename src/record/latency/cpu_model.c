@@ -28,8 +28,8 @@ struct queue {
 
 struct cpu {
     int32_t cycle;
-    struct moment start;                     // Of the present instruction.
-    struct moment done[PATH_MAX_LENGTH + 1]; // When each has its result.
+    struct model_time start;                     // Of the present instruction.
+    struct model_time done[PATH_MAX_LENGTH + 1]; // When each has its result.
     struct queue waiting_slow, waiting_fast;
     // The rest matter only in the slow run. They tell when:
     int32_t arrived[PATH_MAX_LENGTH + 1]; // each access has its line;
@@ -41,14 +41,14 @@ struct cpu {
     unsigned store_count, miss_count, walk_count;
 };
 
-static inline struct moment later(struct moment a, struct moment b)
+static inline struct model_time later(struct model_time a, struct model_time b)
 {
-    return (struct moment){MAX(a.slow, b.slow), MAX(a.fast, b.fast)};
+    return (struct model_time){MAX(a.slow, b.slow), MAX(a.fast, b.fast)};
 }
 
-static inline struct moment after(struct moment moment, int32_t ps)
+static inline struct model_time after(struct model_time time, int32_t ps)
 {
-    return (struct moment){moment.slow + ps, moment.fast + ps};
+    return (struct model_time){time.slow + ps, time.fast + ps};
 }
 
 // Fetches the line of an access whose address is known at `asked`. Returns when the fetch begins.
@@ -71,16 +71,16 @@ static int32_t fetch_line(struct cpu *cpu, const struct node *node, unsigned ind
 }
 
 // When an instruction has all that it needs of memory.
-static struct moment access_memory(struct cpu *cpu, const struct node *node, unsigned index,
-                                   struct moment address)
+static struct model_time access_memory(struct cpu *cpu, const struct node *node, unsigned index,
+                                       struct model_time address)
 {
     const int32_t fetched = fetch_line(cpu, node, index, address.slow);
     if (node->prefetches)
-        return (struct moment){fetched, address.fast};
+        return (struct model_time){fetched, address.fast};
     if (!node->loads)
         return address;
-    struct moment data =
-        after((struct moment){cpu->arrived[index], address.fast}, HIT_CYCLES * cpu->cycle);
+    struct model_time data =
+        after((struct model_time){cpu->arrived[index], address.fast}, HIT_CYCLES * cpu->cycle);
     if (node->store)
         data = later(data, after(cpu->done[node->store], FORWARDED_CYCLES * cpu->cycle));
     if (node->is_blocked)
@@ -109,26 +109,26 @@ static inline int32_t await_inputs(struct queue *queue, int32_t start, int32_t r
     return MAX(start, room);
 }
 
-void cpu_model_run(const struct dataflow *flow, uint32_t cycle_ps, struct moment *retired)
+void cpu_model_run(const struct dataflow *flow, uint32_t cycle_ps, struct model_time *retired)
 {
     struct cpu cpu = {(int32_t)cycle_ps};
     const int32_t brief = 2 * HIT_CYCLES * cpu.cycle; // A shorter wait fills no queue.
-    retired[0] = (struct moment){0};
+    retired[0] = (struct model_time){0};
     for (unsigned index = 1; index <= flow->count; index++) {
         const struct node *node = &flow->nodes[index];
         cpu.start = later(after(cpu.start, cpu.cycle / STARTS_PER_CYCLE),
                           retired[index - MIN(index, INSTRUCTIONS_IN_FLIGHT)]);
         if (node->stores)
             cpu.start.slow = MAX(cpu.start.slow, cpu.stores[cpu.store_count % STORES_IN_FLIGHT]);
-        struct moment ready = later(
+        struct model_time ready = later(
             cpu.start, later(cpu.done[node->address_inputs[0]], cpu.done[node->address_inputs[1]]));
         if (node_has_access(node))
             ready = access_memory(&cpu, node, index, ready);
         for (size_t i = 0; i < G_N_ELEMENTS(node->inputs); i++)
             ready = later(ready, cpu.done[node->inputs[i]]);
-        cpu.start =
-            (struct moment){await_inputs(&cpu.waiting_slow, cpu.start.slow, ready.slow - brief),
-                            await_inputs(&cpu.waiting_fast, cpu.start.fast, ready.fast - brief)};
+        cpu.start = (struct model_time){
+            await_inputs(&cpu.waiting_slow, cpu.start.slow, ready.slow - brief),
+            await_inputs(&cpu.waiting_fast, cpu.start.fast, ready.fast - brief)};
         cpu.done[index] = after(ready, node->step->cycles * cpu.cycle);
         retired[index] =
             later(after(retired[index - 1], cpu.cycle / RETIRES_PER_CYCLE), cpu.done[index]);

@@ -5,7 +5,7 @@
 #include "record/latency/dataflow.h"
 
 // A time in ps in each of the two runs.
-struct moment {
+struct model_time {
     int32_t slow, fast;
 };
 
@@ -13,4 +13,4 @@ struct moment {
 #define CONFLICT_CYCLES 10   // That L2 takes longer than L1.
 
 // Sets `retired[i]` to when node `i` retires, and `retired[0]` to 0.
-void cpu_model_run(const struct dataflow *flow, uint32_t cycle_ps, struct moment *retired);
+void cpu_model_run(const struct dataflow *flow, uint32_t cycle_ps, struct model_time *retired);

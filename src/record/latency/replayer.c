@@ -69,7 +69,7 @@ struct replayer {
     struct line_wait waits[PATH_MAX_LENGTH + 1];
     struct line_sharing sharing[PATH_MAX_LENGTH];
     uint16_t fetchers[PATH_MAX_LENGTH]; // By line: the latest access that had to fetch it.
-    struct moment retired[PATH_MAX_LENGTH + 1];
+    struct model_time retired[PATH_MAX_LENGTH + 1];
 };
 
 struct replayer *replayer_create(uint32_t miss_threshold, struct machine_speed speed)
@@ -319,24 +319,25 @@ static void plan_waits(struct replayer *replayer)
     }
 }
 
-static struct moment time_between(const struct replayer *replayer, unsigned first, unsigned last)
+static struct model_time time_between(const struct replayer *replayer, unsigned first,
+                                      unsigned last)
 {
-    const struct moment *retired = replayer->retired;
-    return (struct moment){retired[last].slow - retired[first - 1].slow,
-                           retired[last].fast - retired[first - 1].fast};
+    const struct model_time *retired = replayer->retired;
+    return (struct model_time){retired[last].slow - retired[first - 1].slow,
+                               retired[last].fast - retired[first - 1].fast};
 }
 
 // The timer charges an access for all the time that it holds up retirement. Other work goes on
 // meanwhile, and would take time of its own if the access were fast. So the burst saves less than
 // those times add up to, and each access gets its part of what it does save.
-static void share_out_saving(const struct replayer *replayer, struct moment length)
+static void share_out_saving(const struct replayer *replayer, struct model_time length)
 {
     const struct dataflow *flow = &replayer->flow;
     double excess = 0;
     for (unsigned index = replayer->first_timed; index <= flow->count; index++) {
         if (!node_has_access(&flow->nodes[index]))
             continue;
-        const struct moment stall = time_between(replayer, index, index);
+        const struct model_time stall = time_between(replayer, index, index);
         uint64_t *sums = site_at(replayer, index)->replay.sums;
         sums[REPLAY_STALL] += (uint32_t)stall.slow;
         sums[REPLAY_SAVED] += (uint32_t)MAX(stall.slow - stall.fast, 0);

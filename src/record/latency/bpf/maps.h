@@ -1,4 +1,4 @@
-// The BPF maps. bursts.c finds them by these names.
+// The BPF maps. burst_program.c finds them by these names.
 #pragma once
 
 #include "record/latency/bpf/ram.h"

@@ -1,4 +1,4 @@
-#include "record/latency/bursts.h"
+#include "record/latency/burst_program.h"
 
 #include "memlens/error.h"
 
@@ -31,7 +31,7 @@ enum shared_map {
     MAP_COUNT,
 };
 
-struct bursts {
+struct burst_program {
     struct bpf_object *object;
     struct ring_buffer *finished;
     struct {
@@ -42,47 +42,47 @@ struct bursts {
     void *context;
 };
 
-static int program_named(const struct bursts *bursts, const char *name)
+static int program_named(const struct burst_program *program, const char *name)
 {
-    return bpf_program__fd(bpf_object__find_program_by_name(bursts->object, name));
+    return bpf_program__fd(bpf_object__find_program_by_name(program->object, name));
 }
 
-static int map_named(const struct bursts *bursts, const char *name)
+static int map_named(const struct burst_program *program, const char *name)
 {
-    return bpf_object__find_map_fd_by_name(bursts->object, name);
+    return bpf_object__find_map_fd_by_name(program->object, name);
 }
 
 // Runs a program that takes one argument, and returns its result.
-static bool run_program(const struct bursts *bursts, const char *name, uint64_t argument)
+static bool run_program(const struct burst_program *program, const char *name, uint64_t argument)
 {
     struct bpf_test_run_opts options = {sizeof options, .ctx_in = &argument,
                                         .ctx_size_in = sizeof argument};
-    return bpf_prog_test_run_opts(program_named(bursts, name), &options) == 0 && options.retval;
+    return bpf_prog_test_run_opts(program_named(program, name), &options) == 0 && options.retval;
 }
 
 static int pass_on(void *context, void *burst, size_t size)
 {
-    const struct bursts *bursts = context;
-    bursts->take(bursts->context, burst, size);
+    const struct burst_program *program = context;
+    program->take(program->context, burst, size);
     return 0;
 }
 
 // Returns 0 or the errno.
-static int load_object(struct bursts *bursts)
+static int load_object(struct burst_program *program)
 {
     libbpf_set_print(NULL);
     const struct bpf_object_open_opts options = {sizeof options, .object_name = "memlens"};
-    bursts->object = bpf_object__open_mem(
+    program->object = bpf_object__open_mem(
         bpf_object_start, (uintptr_t)bpf_object_end - (uintptr_t)bpf_object_start, &options);
-    if (!bursts->object)
+    if (!program->object)
         return errno;
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(bursts->object, "cpu_states"),
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "cpu_states"),
                              (uint32_t)MAX(libbpf_num_possible_cpus(), 1));
     // Where BPF is refused, libbpf lifts this limit, and a program that we start would inherit
     // that.
     struct rlimit locked;
     getrlimit(RLIMIT_MEMLOCK, &locked);
-    const int failure = -bpf_object__load(bursts->object);
+    const int failure = -bpf_object__load(program->object);
     setrlimit(RLIMIT_MEMLOCK, &locked);
     return failure;
 }
@@ -104,22 +104,23 @@ static bool explain_refusal(int failure, GError **error)
                 g_strerror(failure));
 }
 
-static bool map_all(struct bursts *bursts, GError **error)
+static bool map_all(struct burst_program *program, GError **error)
 {
     static const char *const names[MAP_COUNT] = {"settings_map", "steps", "step_index",
                                                  "kernel_page"};
     bool done = true;
     for (size_t i = 0; done && i < MAP_COUNT; i++) {
-        const struct bpf_map *map = bpf_object__find_map_by_name(bursts->object, names[i]);
+        const struct bpf_map *map = bpf_object__find_map_by_name(program->object, names[i]);
         const size_t size = (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
         void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
         done = start != MAP_FAILED;
-        bursts->mapped[i].start = done ? start : NULL;
-        bursts->mapped[i].size = size;
+        program->mapped[i].start = done ? start : NULL;
+        program->mapped[i].size = size;
     }
     if (done)
-        bursts->finished = ring_buffer__new(map_named(bursts, "finished"), pass_on, bursts, NULL);
-    return bursts->finished ||
+        program->finished =
+            ring_buffer__new(map_named(program, "finished"), pass_on, program, NULL);
+    return program->finished ||
            FAIL(error, ERROR_SYSTEM, "the BPF maps cannot be mapped: %s", g_strerror(errno));
 }
 
@@ -139,13 +140,13 @@ static uint64_t end_of_ram(void)
 }
 
 // See the BPF program of that name.
-static bool find_direct_map(const struct bursts *bursts, GError **error)
+static bool find_direct_map(const struct burst_program *program, GError **error)
 {
-    struct burst_settings *settings = bursts_maps(bursts).settings;
+    struct burst_settings *settings = burst_program_maps(program).settings;
     const uint64_t end = end_of_ram();
     settings->physical_mask = UINT64_MAX >> __builtin_clzll(end | 1);
     for (uint64_t distance = (end >> GB_SHIFT) + 1; end && distance-- > 0;) {
-        if (run_program(bursts, "find_direct_map", distance))
+        if (run_program(program, "find_direct_map", distance))
             break;
     }
     return settings->direct_map ||
@@ -154,60 +155,60 @@ static bool find_direct_map(const struct bursts *bursts, GError **error)
                 "off kernel lockdown, or do not use a paravirtual Xen guest");
 }
 
-struct bursts *bursts_create(GError **error)
+struct burst_program *burst_program_create(GError **error)
 {
-    g_autoptr(bursts_t) bursts = g_new0(struct bursts, 1);
-    const int failure = load_object(bursts);
+    g_autoptr(burst_program_t) program = g_new0(struct burst_program, 1);
+    const int failure = load_object(program);
     if (failure)
         return explain_refusal(failure, error), NULL;
-    return map_all(bursts, error) && find_direct_map(bursts, error) ? g_steal_pointer(&bursts)
-                                                                    : NULL;
+    return map_all(program, error) && find_direct_map(program, error) ? g_steal_pointer(&program)
+                                                                      : NULL;
 }
 
-void bursts_destroy(struct bursts *bursts)
+void burst_program_destroy(struct burst_program *program)
 {
-    ring_buffer__free(bursts->finished);
-    for (size_t i = 0; i < MAP_COUNT && bursts->mapped[i].start; i++)
-        munmap(bursts->mapped[i].start, bursts->mapped[i].size);
-    bpf_object__close(bursts->object);
-    g_free(bursts);
+    ring_buffer__free(program->finished);
+    for (size_t i = 0; i < MAP_COUNT && program->mapped[i].start; i++)
+        munmap(program->mapped[i].start, program->mapped[i].size);
+    bpf_object__close(program->object);
+    g_free(program);
 }
 
-int bursts_program(const struct bursts *bursts)
+int burst_program_fd(const struct burst_program *program)
 {
-    return program_named(bursts, "on_tick");
+    return program_named(program, "on_tick");
 }
 
-struct burst_maps bursts_maps(const struct bursts *bursts)
+struct burst_maps burst_program_maps(const struct burst_program *program)
 {
-    return (struct burst_maps){bursts->mapped[MAP_SETTINGS].start, bursts->mapped[MAP_STEPS].start,
-                               bursts->mapped[MAP_INDEX].start};
+    return (struct burst_maps){program->mapped[MAP_SETTINGS].start,
+                               program->mapped[MAP_STEPS].start, program->mapped[MAP_INDEX].start};
 }
 
-void bursts_collect(struct bursts *bursts, burst_sink *take, void *context)
+void burst_program_collect(struct burst_program *program, burst_sink *take, void *context)
 {
-    bursts->take = take;
-    bursts->context = context;
-    ring_buffer__consume(bursts->finished);
+    program->take = take;
+    program->context = context;
+    ring_buffer__consume(program->finished);
 }
 
-void bursts_admit(const struct bursts *bursts, uint32_t tgid)
+void burst_program_admit(const struct burst_program *program, uint32_t tgid)
 {
-    bpf_map_update_elem(map_named(bursts, "admitted"), &tgid, &(bool){true}, BPF_ANY);
+    bpf_map_update_elem(map_named(program, "admitted"), &tgid, &(bool){true}, BPF_ANY);
 }
 
-bool bursts_read_kernel_page(const void *self, uint64_t address, uint8_t *page)
+bool burst_program_read_kernel_page(const void *self, uint64_t address, uint8_t *page)
 {
-    const struct bursts *bursts = self;
-    const bool done = run_program(bursts, "read_kernel_page", address);
+    const struct burst_program *program = self;
+    const bool done = run_program(program, "read_kernel_page", address);
     if (done)
-        memcpy(page, bursts->mapped[MAP_KERNEL_PAGE].start, PAGE_BYTES);
+        memcpy(page, program->mapped[MAP_KERNEL_PAGE].start, PAGE_BYTES);
     return done;
 }
 
 #else
 
-struct bursts *bursts_create(GError **error)
+struct burst_program *burst_program_create(GError **error)
 {
     g_set_error(error, MEMLENS_ERROR, ERROR_UNSUPPORTED,
                 "this memlens was built without libbpf and clang, or not for x86-64: install "
@@ -215,35 +216,35 @@ struct bursts *bursts_create(GError **error)
     return NULL;
 }
 
-// There is never a struct bursts to call these with.
+// There is never a struct burst_program to call these with.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
-void bursts_destroy(struct bursts *bursts)
+void burst_program_destroy(struct burst_program *program)
 {
     g_assert_not_reached();
 }
 
-int bursts_program(const struct bursts *bursts)
+int burst_program_fd(const struct burst_program *program)
 {
     g_assert_not_reached();
 }
 
-struct burst_maps bursts_maps(const struct bursts *bursts)
+struct burst_maps burst_program_maps(const struct burst_program *program)
 {
     g_assert_not_reached();
 }
 
-void bursts_collect(struct bursts *bursts, burst_sink *take, void *context)
+void burst_program_collect(struct burst_program *program, burst_sink *take, void *context)
 {
     g_assert_not_reached();
 }
 
-void bursts_admit(const struct bursts *bursts, uint32_t tgid)
+void burst_program_admit(const struct burst_program *program, uint32_t tgid)
 {
     g_assert_not_reached();
 }
 
-bool bursts_read_kernel_page(const void *self, uint64_t address, uint8_t *page)
+bool burst_program_read_kernel_page(const void *self, uint64_t address, uint8_t *page)
 {
     g_assert_not_reached();
 }

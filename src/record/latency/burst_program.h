@@ -11,25 +11,25 @@ struct burst_maps {
     struct index_bucket *index;
 };
 
-struct bursts;
+struct burst_program;
 
 // Fails with what is missing, a colon, and the fix, as one line.
-struct bursts *bursts_create(GError **error);
-void bursts_destroy(struct bursts *bursts);
-DEFINE_CLEANUP(bursts)
+struct burst_program *burst_program_create(GError **error);
+void burst_program_destroy(struct burst_program *program);
+DEFINE_CLEANUP(burst_program)
 
 // The descriptor of the program, to attach to each of the timer's events.
-int bursts_program(const struct bursts *bursts);
+int burst_program_fd(const struct burst_program *program);
 
-struct burst_maps bursts_maps(const struct bursts *bursts);
+struct burst_maps burst_program_maps(const struct burst_program *program);
 
 // Passes each burst that has finished since the last call to `take`. It is `size` bytes long.
 typedef void burst_sink(void *context, const struct burst *burst, size_t size);
-void bursts_collect(struct bursts *bursts, burst_sink *take, void *context);
+void burst_program_collect(struct burst_program *program, burst_sink *take, void *context);
 
 // With the setting `only_admitted`, lets bursts run in the process of that `tgid` too.
-void bursts_admit(const struct bursts *bursts, uint32_t tgid);
+void burst_program_admit(const struct burst_program *program, uint32_t tgid);
 
 // Copies the page of the kernel that holds `address`. False unless it is RAM. It is a
-// read_kernel_page, with a struct bursts as `self`.
-bool bursts_read_kernel_page(const void *self, uint64_t address, uint8_t *page);
+// read_kernel_page, with a struct burst_program as `self`.
+bool burst_program_read_kernel_page(const void *self, uint64_t address, uint8_t *page);
