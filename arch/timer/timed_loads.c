@@ -1,5 +1,6 @@
 #include "arch/timer/timed_loads.h"
 
+#include "base/order.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -77,7 +78,7 @@ static uint32_t latency_of(const struct raw_sample *raw, const struct timed_load
         return 0;
     // The loads of one burst may all have the same timestamp.
     const uint64_t seed = raw->time + (detail->burst ? raw->address : 0);
-    const uint64_t within = (seed * UINT64_C(0x9e3779b97f4a7c15) >> 32) * clock_step >> 32;
+    const uint64_t within = (seed * HASH_MULTIPLIER >> 32) * clock_step >> 32;
     return (uint32_t)(MAX(raw->weight + within, clock_step / 2) - clock_step / 2);
 }
 

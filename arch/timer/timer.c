@@ -9,14 +9,14 @@
 enum {
     SEEN_KERNEL = 1,
     SEEN_UNATTRIBUTED = 2,
-    SEEN_LIKELY = 1 << 8,
-    SEEN_UNDECODED = 1 << 9,
+    SEEN_LIKELY = 4,
+    SEEN_UNDECODED = 8,
 };
 
 struct timer_decoder {
     struct decoder base;
     const struct code_source *code;
-    struct perf_event_attr attr;
+    const struct perf_event_attr *attr;
     // Samples have all registers while they are being recorded, and in older recordings. In newer
     // ones they have only the flags, and the address that the recorder computed.
     bool has_registers, has_address;
@@ -61,7 +61,7 @@ static struct decoder *create(const struct event *event, const struct machine *m
         .code = code,
         .has_registers = event->attr.sample_regs_user == TIMER_REGISTERS,
         .has_address = event->attr.sample_type & PERF_SAMPLE_ADDR,
-        .attr = event->attr,
+        .attr = &event->attr,
         .intel = g_strcmp0(machine->vendor, "GenuineIntel") == 0,
     };
     return &decoder->base;
@@ -128,7 +128,7 @@ static struct predecessors find_predecessors(const struct timer_decoder *decoder
 {
     struct predecessors predecessors = {0};
     uint64_t flags = 0;
-    const bool either_way = !sample_flags(&decoder->attr, raw, &flags);
+    const bool either_way = !sample_flags(decoder->attr, raw, &flags);
     if (sampled->repeats || flags & FLAG_RESUME) {
         add_predecessor(decoder, raw, &predecessors, start, sampled);
         predecessors.pending = true;

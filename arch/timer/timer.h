@@ -3,7 +3,6 @@
 #pragma once
 
 #include "memlens/backend.h"
-#include "x86/operand.h"
 
 extern const struct backend timer_backend;
 

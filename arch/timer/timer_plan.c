@@ -2,6 +2,7 @@
 
 #include "memlens/error.h"
 #include "memlens/plan.h"
+#include "x86/operand.h"
 
 enum {
     PERIOD_MIN = 10000, // The kernel raises a shorter one silently.
@@ -28,9 +29,7 @@ bool timer_plan(struct host *host, const struct plan_request *request, struct pl
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.exclude_idle = 1; // An idle CPU waits for no memory.
     plan_name_event(event, "cpu-clock");
-    struct utsname names;
-    host_uname(host, &names);
-    if (g_str_equal(names.machine, "x86_64")) {
+    if (plan_is_x86_64(host)) {
         event->attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         event->attr.sample_regs_user = TIMER_REGISTERS;
         event->attr.sample_stack_user = RETURN_ADDRESS_SIZE;

@@ -19,7 +19,6 @@ enum alloc_kind {
     ALLOC_BLOCK,
     ALLOC_FREE, // Of the whole block, or with a `size` of so much of a mapping.
     ALLOC_LOSS, // The loss bit in `address` was set between `time` and `size` ns later.
-    ALLOC_KINDS,
 };
 
 // How much of a program the library can follow. It is the `stack` of the library's ALLOC_BEGIN.

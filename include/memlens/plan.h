@@ -167,6 +167,9 @@ char *plan_read_pmu(struct host *host, const char *pmu, const char *file);
 void plan_describe_machine(struct host *host, const struct plan_request *request,
                            struct machine *machine);
 
+// Whether the kernel is that of x86-64, whose registers and stacks we know how to sample.
+bool plan_is_x86_64(struct host *host);
+
 // CPUID's vendor string, which the caller frees, or NULL.
 char *plan_cpu_vendor(struct host *host);
 

@@ -61,7 +61,7 @@ static uint64_t cpu_time(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+    return (uint64_t)time_in_ns(time);
 }
 
 // Returns the number of steps.

@@ -99,7 +99,7 @@ static void add_locked_memory(struct host *host, GArray *checks)
 static void add_kernel_pointers(struct host *host, GArray *checks)
 {
     const int64_t restricted = setting(host, SETTINGS "kptr_restrict");
-    const int64_t paranoid = setting(host, SETTINGS "perf_event_paranoid");
+    const int paranoid = plan_paranoid_level(host);
     if ((restricted == 0 && paranoid <= 1) || (restricted <= 1 && host_capable(host, CAP_SYSLOG)))
         checks_add(checks, "kernel symbols", VERDICT_PASSED, "/proc/kallsyms shows addresses");
     else

@@ -271,12 +271,12 @@ static bool find_shape(struct sample_walk *walk, const uint8_t *record)
     const uint64_t id = sample_parser->shapes->len > 1 ? cursor_u64(&cursor) : 0;
     if (walk->shape && id == walk->id)
         return true;
-    const struct id_entry *entry = id ? g_hash_table_lookup(sample_parser->ids, &id) : NULL;
     // An id of 0 is made up by perf, for the first event.
-    if ((id && !entry) || !sample_parser->shapes->len)
+    const uint32_t event = id ? sample_parser_event_index(sample_parser, id) : 0;
+    if (event >= sample_parser->shapes->len)
         return false;
     walk->id = id;
-    walk->event = entry ? entry->event : 0;
+    walk->event = event;
     walk->shape = &g_array_index(sample_parser->shapes, struct shape, walk->event);
     return true;
 }

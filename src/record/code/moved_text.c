@@ -1,6 +1,5 @@
 #include "record/code/moved_text.h"
 
-#include "base/files.h"
 #include "base/proc_files.h"
 #include "process/image.h"
 #include "record/system/proc_maps.h"
@@ -10,7 +9,6 @@
 
 #define HUGE_PAGE_SIZE (2 << 20)
 #define SMALL_PAGE_SIZE 4096
-#define MAPS_SIZE_MAX (64 << 20)
 #define COMPARED_SIZE 4096
 
 static bool process_has(uint32_t pid, uint64_t address, const uint8_t *bytes, size_t size)
@@ -73,9 +71,7 @@ bool moved_text_restore(struct sideband *map)
     if (!map->executable || map->start % HUGE_PAGE_SIZE || map->length % HUGE_PAGE_SIZE ||
         !has_no_file(map))
         return false;
-    g_autofree char *path = g_strdup_printf("/proc/%u/maps", map->pid);
-    g_autoptr(GBytes) maps = file_read_regular(path, 0, MAPS_SIZE_MAX);
-    g_autofree char *text = maps ? g_strdup(g_bytes_get_data(maps, NULL)) : NULL;
+    g_autofree char *text = proc_maps_read(map->pid);
     // The rest of the file is mapped just before or after it.
     struct sideband before = {0}, after = {0};
     for (char *rest = text; rest && !after.name;) {

@@ -14,7 +14,6 @@ struct descendants;
 
 struct descendants *descendants_create(pid_t command);
 void descendants_destroy(struct descendants *descendants);
-DEFINE_CLEANUP(descendants)
 
 // For each record of events that follow the command. Returns at once unless it is a fork.
 void descendants_see(struct descendants *descendants, const struct sideband *record);

@@ -20,7 +20,6 @@ struct workload *workload_create(char *const *command, char *const *environment,
                                  const int streams[3], const struct account *account,
                                  const struct signals *signals, GError **error);
 void workload_destroy(struct workload *workload);
-DEFINE_CLEANUP(workload)
 
 // Returns once the exec has succeeded. Otherwise fails with ERROR_COMMAND.
 bool workload_start(struct workload *workload, GError **error);

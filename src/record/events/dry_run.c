@@ -133,7 +133,7 @@ static char *perf_command(const struct record_request *request, const struct set
     if (request->cgroup)
         add_word(out, " -G ", request->cgroup);
     if (request->delay)
-        g_string_append_printf(out, " -D %" PRIu64, request->delay / 1000000);
+        g_string_append_printf(out, " -D %" PRIu64, request->delay / NS_PER_MS);
     if (request->max_size)
         g_string_append_printf(out, " --max-size %" PRIu64 "B", request->max_size);
     g_string_append(out, request->compress ? " -z" : "");

@@ -21,6 +21,13 @@ char *plan_read_pmu(struct host *host, const char *pmu, const char *file)
     return host_read(host, path);
 }
 
+bool plan_is_x86_64(struct host *host)
+{
+    struct utsname names;
+    host_uname(host, &names);
+    return g_str_equal(names.machine, "x86_64");
+}
+
 char *plan_cpu_vendor(struct host *host)
 {
     struct cpuid_leaf leaf;

@@ -81,9 +81,7 @@ struct plan_event *plan_add_event(struct plan *plan, struct host *host,
         .cpus = plan_cpus(host, request, pmu, true),
     };
     // The call chain skips the caller of a function with no frame. It is on top of the stack.
-    struct utsname names;
-    host_uname(host, &names);
-    if (chains && g_str_equal(names.machine, "x86_64")) {
+    if (chains && plan_is_x86_64(host)) {
         event->attr.sample_type |= PERF_SAMPLE_STACK_USER;
         event->attr.sample_stack_user = sizeof(uint64_t);
     }

@@ -140,9 +140,7 @@ static void add_tracker(struct host *host, struct setup *setup)
 // The kernel's own user chain stays on, since only it says where the interrupt came.
 static void add_stack_copies(struct host *host, struct setup *setup)
 {
-    struct utsname names;
-    host_uname(host, &names);
-    if (!g_str_equal(names.machine, "x86_64"))
+    if (!plan_is_x86_64(host))
         setup->request.stack_size = 0;
     for (guint i = 0; setup->request.stack_size && i < setup->plan->events->len; i++) {
         struct perf_event_attr *attr = &((struct plan_event *)setup->plan->events->pdata[i])->attr;

@@ -1,7 +1,6 @@
 // The kernel reports neither mremap nor munmap. So a block that realloc has moved seems to lie in
 // no mapping, or in an old one that is gone. This job compares /proc/PID/maps with the records so
 // far, and writes records for the differences.
-#include "base/files.h"
 #include "base/intern_table.h"
 #include "base/quantity.h"
 #include "process/address_space.h"
@@ -10,7 +9,6 @@
 
 #include <limits.h>
 
-#define MAPS_SIZE_MAX (16 << 20)
 #define PAUSE_FACTOR 200 // Reading and comparing take at most one part in this many of the time.
 #define CREDIT_NS_MAX (2 * (int64_t)NS_PER_MS)
 
@@ -294,9 +292,8 @@ static void compare_process(struct moved_mappings *job, uint32_t pid,
                             const struct recorded_process *process)
 {
     const struct snapshot snapshot = {job, process, pid, now_in_ns(), address_space_create()};
-    g_autofree char *path = g_strdup_printf("/proc/%u/maps", pid);
-    g_autoptr(GBytes) bytes = file_read_regular(path, 0, MAPS_SIZE_MAX);
-    char *rest = bytes && find_unread(&snapshot) ? UNCONST(g_bytes_get_data(bytes, NULL)) : NULL;
+    g_autofree char *text = proc_maps_read(pid);
+    char *rest = text && find_unread(&snapshot) ? text : NULL;
     for (struct sideband below = {0}, map = {0};
          rest && proc_maps_parse_line(strsep(&rest, "\n"), &map); below = map) {
         const uint64_t below_end = below.start + below.length;

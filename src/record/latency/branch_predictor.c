@@ -1,5 +1,7 @@
 #include "record/latency/branch_predictor.h"
 
+#include "base/order.h"
+
 #include <glib.h>
 
 #define TABLE_BITS 13
@@ -44,8 +46,8 @@ static bool predict(struct branch_predictor *predictor, uint32_t ip, uint64_t hi
     for (size_t i = G_N_ELEMENTS(history_lengths); i-- > 0;) {
         const unsigned bits = history_lengths[i] * HISTORY_BITS_PER_BRANCH;
         const uint64_t recent = bits ? history << (64 - bits) >> (64 - bits) : 0;
-        const uint64_t hash = ((recent ^ recent >> 29) * UINT64_C(0xff51afd7ed558ccd) + ip) *
-                              UINT64_C(0x9e3779b97f4a7c15);
+        const uint64_t hash =
+            ((recent ^ recent >> 29) * UINT64_C(0xff51afd7ed558ccd) + ip) * HASH_MULTIPLIER;
         struct prediction *entry = &predictor->tables[i][hash >> (64 - TABLE_BITS)];
         const uint16_t tag = (uint16_t)(hash >> 32);
         if (entry->tag != tag) {

@@ -1,5 +1,7 @@
 #include "record/latency/line_latency.h"
 
+#include "base/order.h"
+
 #include <glib.h>
 
 #define RECENT_PAGES 512       // Half of what a small TLB holds.
@@ -35,8 +37,7 @@ static float blend_means(struct running_mean own, struct running_mean all)
 static bool touch(struct recent_set *set, uint32_t capacity, uint32_t space, uint32_t number)
 {
     const uint32_t tag = number + space * 2654435761U;
-    struct recent_slot *slot =
-        &set->slots[(tag * UINT64_C(0x9e3779b97f4a7c15) >> 40) % RECENT_SLOTS];
+    struct recent_slot *slot = &set->slots[(tag * HASH_MULTIPLIER >> 40) % RECENT_SLOTS];
     const bool is_recent = slot->tag == tag && set->clock - slot->time < capacity;
     set->clock += !is_recent;
     *slot = (struct recent_slot){tag, set->clock};

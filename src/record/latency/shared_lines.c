@@ -1,5 +1,6 @@
 #include "record/latency/shared_lines.h"
 
+#include "base/order.h"
 #include "base/quantity.h"
 
 #define SLOT_BITS 12
@@ -40,8 +41,7 @@ void shared_lines_add(struct shared_lines *shared, const struct raw_sample *tick
                                      (uint16_t)(line->writes ? flow->count / line->writes : 0),
                                      tick->time,
                                      line->usual_bytes};
-        struct line_use *uses =
-            shared->slots[own.tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS)];
+        struct line_use *uses = shared->slots[own.tag * HASH_MULTIPLIER >> (64 - SLOT_BITS)];
         if (uses[0].tid != own.tid)
             uses[1] = uses[0];
         uses[0] = own;

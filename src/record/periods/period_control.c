@@ -133,8 +133,7 @@ static void see_throttle(const struct period_control *control, const uint8_t *re
 
 static void see_sample(const struct period_control *control, const uint8_t *record)
 {
-    struct sample_start start;
-    memcpy(&start, record, sizeof start);
+    const struct sample_start start = sample_start_of(record);
     struct sampler *sampler = g_hash_table_lookup(control->by_id, &start.id);
     if (!sampler || start.id != sampler->opened[sampler->choice.index].id ||
         (sampler->block_start && ++sampler->in_block < sampler->block_size))

@@ -19,7 +19,6 @@ struct period_control;
 
 struct period_control *period_control_create(struct host *host);
 void period_control_destroy(struct period_control *control);
-DEFINE_CLEANUP(period_control)
 
 // Takes over an event on one CPU and target. `opened` has an entry for each of its periods.
 // `leader_id` is that of its group's leader, or 0. `whole_cpu` is the CPU if the event stays on

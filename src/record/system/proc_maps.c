@@ -7,6 +7,15 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define MAPS_SIZE_MAX (64 << 20)
+
+char *proc_maps_read(uint32_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%u/maps", pid);
+    g_autoptr(GBytes) bytes = file_read_regular(path, 0, MAPS_SIZE_MAX);
+    return bytes ? g_strdup(g_bytes_get_data(bytes, NULL)) : NULL;
+}
+
 bool proc_maps_parse_line(char *line, struct sideband *map)
 {
     char *fields[5], *rest;

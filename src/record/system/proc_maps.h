@@ -3,6 +3,9 @@
 
 #include "perfdata/sideband.h"
 
+// The text of /proc/PID/maps, which the caller frees, or NULL.
+char *proc_maps_read(uint32_t pid);
+
 // Fills in what a line of /proc/PID/maps tells. The name points into the line, which is changed.
 bool proc_maps_parse_line(char *line, struct sideband *map);
 
