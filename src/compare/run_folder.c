@@ -60,7 +60,7 @@ void run_folder_destroy(struct run_folder *folder)
     g_free(folder);
 }
 
-// The build id becomes part of a path, so it must be nothing but digits.
+// The build id becomes part of a path, so it must be nothing but hex digits.
 static bool read_side(json_t *object, bool of_kernel, struct run_side *side)
 {
     const char *name = NULL, *build_id = NULL;

@@ -202,7 +202,8 @@ static bool read_file_header(struct input *input, GError **error)
     input->offset = MIN(header.data.offset, file_size);
     input->promised = header.data.size;
     input->unfinished = header.data.size == 0;
-    // With no table behind the data, the size may be stale: our recorder updates it each second.
+    // With no table behind the data, the size may be stale: our recorder updates it only at a
+    // flush.
     static const uint64_t no_features[G_N_ELEMENTS(header.features)];
     if (!input->unfinished && memcmp(header.features, no_features, sizeof no_features) != 0) {
         input->limit = header.data.size;

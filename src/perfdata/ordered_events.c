@@ -14,7 +14,7 @@
 // come back. Its samples wait for this many bytes of other records.
 #define CHAIN_WAIT_BYTES (64 << 20)
 
-#define FIRST_RUNS 32 // Whose samples may have to tell what their event is.
+#define FIRST_RUNS 32 // Their samples identify an event that the file does not describe.
 
 // A virtual CPU can be stopped between taking a sample's time and publishing it, which breaks the
 // rule of rounds by that long.

@@ -1,6 +1,6 @@
 // Records are in time order only within one ring. A recorder drains all rings in each round, so
 // whatever is earlier than a record of one round is in the file by the end of the next. This holds
-// samples back until then, where they lie, and sorts the side-band records among them.
+// samples back until then, without copying them, and sorts the side-band records among them.
 #pragma once
 
 #include "perfdata/sample_parser.h"

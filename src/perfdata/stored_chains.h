@@ -1,5 +1,5 @@
-// The `chains` attachment of older archives: the user chains that were unwound from the stacks of
-// perf's samples. docs/format.md describes it.
+// A user chain that was unwound from the stack of one of perf's samples, and the `chains`
+// attachment in which older archives keep such chains. docs/format.md describes it.
 #pragma once
 
 #include "memlens/event.h"

@@ -8,9 +8,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-// Anything larger goes to the file without a copy.
 #define IDS_IN_RECORD_MAX 8000
-#define BUFFER_SIZE (64 << 10)
+#define BUFFER_SIZE (64 << 10) // Anything larger goes to the file without a copy.
 
 struct writer {
     int fd;

@@ -219,8 +219,8 @@ static bool create_workload(struct recorder *recorder, const struct account *acc
     return recorder->workload != NULL;
 }
 
-// Once it has recorded, all that could slow the command down is gone: events, logs and our
-// priority.
+// The command may run on after this returns. By then the events are closed and our priority is back
+// to normal, so that neither slows it down.
 static bool prepare_and_record(struct recorder *recorder, struct record_result *result,
                                GError **error)
 {

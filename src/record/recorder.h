@@ -9,8 +9,9 @@ struct record_result {
     uint64_t size;
     int status; // The command's, or 0 if there is none or we ended it.
     uint64_t timed_loads;
-    uint64_t
-        elapsed; // If asked for: the ns from the command's start to its end, or the recording's.
+    // With `measures_elapsed`: the ns from the command's start to its end, or with `wait_all` to
+    // the end of the recording.
+    uint64_t elapsed;
     bool interrupted; // By Ctrl-C or a like signal.
     bool cut_short;   // The command still ran at a limit, such as --duration.
     bool has_file;    // There is a new recording, even if it failed before its end.

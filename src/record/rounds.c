@@ -41,7 +41,7 @@ static void take_other_record(struct recorder *recorder, const uint8_t *record)
     }
     if (header.type == PERF_RECORD_LOST) {
         struct cursor cursor = cursor_in_record(record);
-        cursor_u64(&cursor);
+        cursor_u64(&cursor); // The event's id.
         context->lost += cursor_u64(&cursor);
     }
     context->throttles += header.type == PERF_RECORD_THROTTLE;

@@ -17,7 +17,7 @@ struct recorder {
     bool ran_to_end;        // The recording stopped because the command had ended.
     bool reached_limit;     // It stopped where the user asked, as at --duration.
     bool file_has_name;     // The recording is at the path that was asked for.
-    uint64_t started;       // When the command was, or would have been.
+    uint64_t started;       // When the command began to run, or with none, the recording.
     uint64_t elapsed;       // If the request asks for it.
     struct stalls stalls;
     uint8_t scratch[RECORD_SIZE_MAX];

@@ -10,9 +10,8 @@ bool code_is_frameless(const struct code *code);
 struct disassembled {
     uint64_t offset;  // In the function.
     const char *text; // In AT&T syntax.
-    bool leaves; // It is a call or jump to another function, which is at `target` from this one's
-                 // start.
-    uint64_t target;
+    bool leaves;      // It is a call or jump to another function.
+    uint64_t target;  // Then that function's offset from the start of this one.
 };
 
 // `arch` is as `uname -m` prints it, or NULL. For one that is not x86 it gives no instruction.

@@ -5,9 +5,8 @@
 #include <Zydis/Zydis.h>
 #include <pthread.h>
 
-// A symbol in a damaged file can be of any size.
-#define UPDATE_LENGTH_MAX 6 // In instructions, from a load to the store of its result.
-#define FUNCTION_SIZE_MAX (16 << 20)
+#define UPDATE_LENGTH_MAX 6          // In instructions, from a load to the store of its result.
+#define FUNCTION_SIZE_MAX (16 << 20) // A symbol in a damaged file can be of any size.
 
 union flags {
     uint64_t word;
@@ -99,7 +98,7 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
                                                                             : NO_CONDITION,
         .repeats =
             decoded->meta.category == ZYDIS_CATEGORY_STRINGOP && decoded->attributes & repeats,
-        .idle = decoded->mnemonic == ZYDIS_MNEMONIC_NOP,
+        .is_nop = decoded->mnemonic == ZYDIS_MNEMONIC_NOP,
         .unmasks =
             decoded->mnemonic == ZYDIS_MNEMONIC_STI || decoded->mnemonic == ZYDIS_MNEMONIC_POPFQ,
         .fuses = fuses(decoded),
@@ -151,7 +150,7 @@ static void end_flow_at_padding(struct listing *listing)
 {
     struct instruction *all = listing->instructions;
     for (size_t i = 1; i < listing->count; i++) {
-        if (all[i].idle && (all[i - 1].flow == FLOW_JUMP || all[i - 1].flow == FLOW_END) &&
+        if (all[i].is_nop && (all[i - 1].flow == FLOW_JUMP || all[i - 1].flow == FLOW_END) &&
             !instruction_first_jump(&all[i]))
             all[i].flow = FLOW_END;
     }

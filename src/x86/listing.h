@@ -27,9 +27,9 @@ struct instruction {
     uint32_t offset;
     uint8_t length;
     uint8_t flow, access, condition;
-    bool repeats;     // A string instruction with a REP prefix.
-    bool fuses;       // Intel CPUs macro-fuse it with a following branch.
-    bool idle : 1;    // A NOP.
+    bool repeats; // A string instruction with a REP prefix.
+    bool fuses;   // Intel CPUs macro-fuse it with a following branch.
+    bool is_nop : 1;
     bool unmasks : 1; // STI or POPF, which may turn interrupts on.
     bool direct;      // It has a `target`.
     // The jumps to one instruction form a list. Each link is a distance in instructions, or

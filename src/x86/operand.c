@@ -12,8 +12,8 @@ enum {
 
 static uint8_t number_of(ZydisRegister name)
 {
-    static const uint8_t first_eight[] = {0, 2, 3, 1,
-                                          7, 6, 4, 5}; // In the order of their encodings.
+    // perf's numbers for the first eight registers, in the order of their encodings.
+    static const uint8_t first_eight[] = {0, 2, 3, 1, 7, 6, 4, 5};
     if (name == ZYDIS_REGISTER_NONE)
         return REGISTER_NONE;
     if (name == ZYDIS_REGISTER_RIP)

@@ -27,8 +27,8 @@ struct chunk {
     uint64_t since; // When its first instruction was seen.
     uint8_t bytes[CHUNK_BYTES];
     uint8_t marks[CHUNK_BYTES];
-    uint32_t
-        checked[CHUNK_BYTES / CODE_PAGE_BYTES]; // The round in which each page was last compared.
+    // For each page: the round in which it was last compared with the running code.
+    uint32_t checked[CHUNK_BYTES / CODE_PAGE_BYTES];
 };
 
 struct code_capture {

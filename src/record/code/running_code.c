@@ -7,13 +7,13 @@
 
 #include <unistd.h>
 
-// Past either, all is forgotten and read again when it is needed.
+// Above either limit, all files are closed. They are read again when they are needed.
 #define FILES_MAX 1024
 #define DECODED_BYTES_MAX (8 << 20)
 
 struct code_file {
     struct image_symbols symbols;     // Its `finder` is its own, or NULL before the first search.
-    const struct unwind_table *table; // The map's if stacks are unwound, or else the next.
+    const struct unwind_table *table; // The code map's if it has read one, or else `own_table`.
     struct unwind_table *own_table;
     uint32_t tried_pid; // The last process that it was looked for through.
 };

@@ -14,8 +14,8 @@
 
 #define SIGNAL_STATUS_BASE 128
 #define END_WAIT_NS (3 * NS_PER_SECOND)
-#define PARENT_WAIT_NS                                                                             \
-    (2 * NS_PER_SECOND) // Then children get the signal, though their parent runs.
+// After this long, children get the signal even if their parent still runs.
+#define PARENT_WAIT_NS (2 * NS_PER_SECOND)
 #define END_POLL_US 5000
 #define WAIT_POLL_NS NS_PER_SECOND // Only the command's own end wakes us.
 #define NAMES_MAX 4

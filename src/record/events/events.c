@@ -24,7 +24,7 @@ struct opened {
     int fd;
     int cpu;         // ANY_CPU for one that follows its task everywhere.
     uint64_t id;     // If it writes records.
-    bool is_waiting; // It has a period that the event does not begin with.
+    bool is_waiting; // It stays disabled until period_control.c switches to its period.
 };
 
 struct events {
@@ -39,7 +39,8 @@ struct events {
     struct period_control *periods;
 };
 
-// From Linux 6.16 on, only a group's leader tells of throttling.
+// Only the counters for averages write none. A leader that takes no samples needs a ring too, since
+// from Linux 6.16 on it is the leader that reports its group's throttling.
 static bool writes_records(const struct plan_event *event)
 {
     return event->average == AVERAGE_NONE;

@@ -18,7 +18,8 @@ struct events *events_open(struct host *host, const struct setup *setup, const G
 void events_destroy(struct events *events);
 DEFINE_CLEANUP(events)
 
-// Starts the tracker, or else all others, unless the exec of the command will.
+// With `tracker`, enables only the tracker, and without it all other events. Those that the
+// command's exec will enable are left alone.
 void events_start(struct events *events, bool tracker);
 void events_stop(struct events *events);
 

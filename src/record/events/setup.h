@@ -26,7 +26,7 @@ struct record_request {
     uint64_t max_size;        // 0 for no limit.
     uint64_t cache_size;      // 0 for no cache.
     bool wait_all;            // Go on until all that the command started has ended too.
-    bool measures_elapsed;    // Of the command.
+    bool measures_elapsed;    // See `elapsed` in struct record_result.
     bool compress;
     int pipe; // If it is not 0, the recording streams there, and `output` is not used.
     bool allocs;
@@ -38,15 +38,15 @@ struct setup {
     const struct backend *backend;
     struct plan_request request; // Narrowed to what the kernel permits.
     struct plan *plan;
-    const struct plan_event *tracker; // The last event. It reports mappings and tasks.
+    const struct plan_event *tracker; // A dummy event, which reports mappings and tasks.
     char *fallback;                   // Why there is no hardware back end, and the fix, or NULL.
     GArray *tasks;                    // Of struct task: the running ones to follow, or NULL.
     int cgroup;           // A descriptor of the cgroup that the kernel is to follow, or -1.
     size_t period_offset; // Where a sample has its period. The events of one back end agree in it.
     struct burst_program *burst_program; // For timing loads, or NULL.
-    struct timing_scale scale;           // With those, like the next.
+    struct timing_scale scale;           // This and `speed` are measured only if loads are timed.
     struct machine_speed speed;
-    char *no_timing; // Why loads that were to be timed if possible are not, and the fix, or NULL.
+    char *no_timing; // With TIMING_IF_POSSIBLE: why no loads are timed, and the fix, or NULL.
 };
 
 struct setup *setup_create(struct host *host, const struct record_request *request, GError **error);

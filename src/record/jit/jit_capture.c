@@ -35,7 +35,7 @@ struct followed_file {
     int fd; // Or -1. It is held, since a runtime or its container may remove the file at exit.
     ino_t inode;
     GArray *growth;   // Of struct growth.
-    bool refused;     // There is a file, but it is not to be believed.
+    bool refused;     // There is a file, but it is not trusted.
     bool passed_over; // There is a file, but we had no descriptor for it.
 };
 
@@ -105,19 +105,19 @@ static void release(struct jit_capture *capture, int *fd)
     *fd = -1;
 }
 
-// Follows the file at `path` from now on, if it is to be believed and has that inode. 0 is any.
+// Follows the file at `path` from now on, if it is trusted and has that inode. 0 matches any.
 static bool follow(struct jit_capture *capture, const struct jit *jit, struct followed_file *file,
                    const char *path, int flags, uint64_t inode)
 {
     const int fd = file_open_regular(path, flags);
     struct stat status;
     const bool found = fd >= 0 && fstat(fd, &status) == 0 && (!inode || status.st_ino == inode);
-    const bool believed =
+    const bool trusted =
         found && status.st_nlink <= 1 && (!status.st_uid || status.st_uid == jit->owner);
-    file->refused |= (found && !believed) || (fd < 0 && errno == EINVAL);
+    file->refused |= (found && !trusted) || (fd < 0 && errno == EINVAL);
     const bool has_room = file->fd >= 0 || capture->held < capture->held_max;
-    file->passed_over |= (believed && !has_room) || (fd < 0 && errno == EMFILE);
-    if (!believed || !has_room) {
+    file->passed_over |= (trusted && !has_room) || (fd < 0 && errno == EMFILE);
+    if (!trusted || !has_room) {
         if (fd >= 0)
             close(fd);
         return false;

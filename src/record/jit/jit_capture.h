@@ -1,6 +1,6 @@
 // Follows the files in which runtimes tell of the code that they make: /tmp/perf-PID.map, and
 // jit-PID.dump. Others may be able to write where these lie, so only a file of the process's owner,
-// or of root, is believed, and no link to one.
+// or of root, is trusted, and never a link.
 #pragma once
 
 #include "perfdata/writer.h"

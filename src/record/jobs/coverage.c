@@ -11,8 +11,8 @@
 
 #define CHILDREN_SIZE_MAX (1 << 20)
 
-// A cause is told if it explains this much. Less may be an error of measurement, since /proc counts
-// in hundredths of a second.
+// A cause is reported if it explains this much. Less may be an error of measurement, since /proc
+// counts in hundredths of a second.
 #define MISSED_NS_MIN (30 * NS_PER_MS)
 static const double missed_share_min[SHORTFALL_CAUSES] = {
     [SHORTFALL_SHORT_THREADS] = 0.05,
@@ -45,7 +45,8 @@ struct coverage {
     const struct plan_event *timer; // NULL if the samples do not stand for time.
     bool has_whole_command;         // It is a command, and is sampled from its start.
     GHashTable *roots; // Of struct process_time, by pid: those that events were opened on.
-    // The kernel writes an exit record when it removes a process's events. These ran on after one.
+    // The kernel writes an exit record when it removes a process's events, as at a setuid exec.
+    // These are the processes that kept running after one.
     GHashTable *detached;
     GHashTable *task_records; // Of struct task_record, by pid, since the last poll.
     uint64_t sampled;         // In ns.

@@ -11,8 +11,8 @@
 struct job_context {
     struct host *host;
     const struct record_request *request;
-    GPtrArray *notes;    // Sentences for the end of the file. They are also said to the user.
-    GPtrArray *messages; // Lines that are only said.
+    GPtrArray *notes;    // Sentences that are stored in the file, and printed too.
+    GPtrArray *messages; // Lines that are only printed.
 
     // These are set before create() is called.
     const struct setup *setup;

@@ -6,7 +6,7 @@
 #include "record/latency/burst_program.h"
 
 struct code_table {
-    struct burst_maps maps; // All zeros at first.
+    struct burst_maps maps; // The memory that they point to begins as zeros.
     uint32_t step_count;
 };
 

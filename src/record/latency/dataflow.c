@@ -27,8 +27,8 @@ static bool reads_left(const struct step *step)
 
 static void note_outputs(struct writers *writers, const struct step *step, uint16_t index)
 {
-    if (step->operation < DO_BRANCH ||
-        step->operation > DO_RETURN) // Their `target` is not written.
+    // Branches, jumps, calls and returns do not write their `target`.
+    if (step->operation < DO_BRANCH || step->operation > DO_RETURN)
         writers->slots[step->target % ALL_SLOTS] = index;
     if (step->sets_flags | step->spoils_flags)
         writers->flags = index;

@@ -9,7 +9,7 @@
 #define FALSE_MISSES_MAX 0.08F // More are real, as when a line was recent only by chance.
 #define READING_NS_MAX 600.0F  // A few slower ones would sway a mean.
 #define MEMORY_OF_MEAN 2048    // At this many readings, the older ones lose half of their weight.
-#define PRIOR_READINGS 24 // An instruction's mean begins with so many that are like all others.
+#define PRIOR_READINGS 24      // The weight of the overall mean in that of one instruction.
 
 static void add_reading(struct running_mean *mean, float value)
 {
@@ -33,8 +33,10 @@ static float blend_means(struct running_mean own, struct running_mean all)
     return blend(mean_of(own), own.count, mean_of(all));
 }
 
-// Whether fewer than `capacity` others have come in since it was last touched.
-static bool touch(struct recent_set *set, uint32_t capacity, uint32_t space, uint32_t number)
+// Adds a line or a page to the set. Returns whether it was there already, as in an LRU cache with
+// `capacity` entries.
+static bool recent_set_add(struct recent_set *set, uint32_t capacity, uint32_t space,
+                           uint32_t number)
 {
     const uint32_t tag = number + space * 2654435761U;
     struct recent_slot *slot = &set->slots[(tag * HASH_MULTIPLIER >> 40) % RECENT_SLOTS];
@@ -60,7 +62,8 @@ static float add_walk_reading(struct line_latency *latency, struct latency_means
     return walk_of(own, walk_of(&latency->all, 0));
 }
 
-// Recent lines read as misses now and then, and as many of the others' misses are false too.
+// A recent line is in the cache, yet is sometimes timed as a miss. The same share of all other
+// readings must be false misses too, so that many are discarded at random.
 static bool is_true_miss(struct line_latency *latency, const struct latency_means *own)
 {
     latency->random = latency->random * 1664525 + 1013904223;
@@ -83,9 +86,10 @@ struct line_wait line_latency_add(struct line_latency *latency, struct latency_m
                                   uint32_t space, const struct path_entry *access,
                                   bool is_in_used_page)
 {
-    const bool has_line =
-                   touch(&latency->lines, latency->l2_lines, space, access->address / LINE_BYTES),
-               has_page = touch(&latency->pages, RECENT_PAGES, space, access->address / PAGE_BYTES);
+    const bool has_line = recent_set_add(&latency->lines, latency->l2_lines, space,
+                                         access->address / LINE_BYTES),
+               has_page = recent_set_add(&latency->pages, RECENT_PAGES, space,
+                                         access->address / PAGE_BYTES);
     add_reading(&own->recent, has_line);
     add_reading(&own->known, (float)MIN(latency->lines.clock, latency->l2_lines));
     struct line_wait wait = {0};

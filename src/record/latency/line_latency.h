@@ -23,7 +23,7 @@ struct running_mean {
     float count, sum;
 };
 
-// Of one instruction, or of all. All zeros is an empty one.
+// Running means for one instruction, or for all of them. They begin as zeros.
 struct latency_means {
     struct running_mean recent;                  // Whether a line was recent.
     struct running_mean known;                   // How many lines were, at that time.
@@ -31,7 +31,7 @@ struct latency_means {
     struct running_mean with_walk, without_walk; // The ns of reading in pages that were not recent.
 };
 
-// All zeros but the first two members is a new one.
+// To begin, set the first two members and leave the rest zero.
 struct line_latency {
     uint32_t miss_threshold;
     uint32_t l2_lines;

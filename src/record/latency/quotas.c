@@ -4,8 +4,8 @@
 
 #define SITES_MAX 1000000
 #define EARNED_MAX 256
-// The last of what an instruction has earned is spent only a little in each burst. Loads from many
-// bursts tell more than as many from one.
+// The last RESERVE loads of a quota are spent at only RESERVE_PER_BURST a burst, since loads from
+// many bursts are better evidence than the same number from one.
 #define RESERVE 32
 #define RESERVE_PER_BURST 2
 #define UNEARNED_LOADS 16 // These are kept of a burst in which no load has earned anything.

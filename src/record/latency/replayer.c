@@ -41,7 +41,7 @@ struct burst_site {
     uint32_t new_lines, varying; // The second has the bits in which its addresses differ.
     bool is_seen;
     bool steers;      // A mispredicted branch depends on what it fetched.
-    bool is_drifting; // Time may land on it for another's wait.
+    bool is_drifting; // Its samples may be due to another instruction's wait.
 };
 
 // What an instruction's address or result was computed from.

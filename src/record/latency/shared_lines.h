@@ -8,7 +8,7 @@
 struct shared_lines;
 
 struct line_sharing {
-    uint16_t interval; // The instructions between the other's accesses that take it away, or 0.
+    uint16_t interval; // The other CPU takes the line away once in this many instructions, or 0.
     bool is_true;      // Both threads mostly use the same bytes.
 };
 
