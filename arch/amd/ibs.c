@@ -5,8 +5,6 @@
 #include "base/order.h"
 #include "base/text.h"
 
-#include <string.h>
-
 // The core events that the kernel turns into IBS, counting ops or cycles.
 #define RETIRED_OPS 0xc1
 #define UNHALTED_CYCLES 0x76

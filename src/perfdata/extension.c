@@ -4,7 +4,6 @@
 #include "base/unpack.h"
 #include "memlens/error.h"
 #include "perfdata/bytes.h"
-#include "perfdata/cursor.h"
 
 #include <errno.h>
 #include <unistd.h>

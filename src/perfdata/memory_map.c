@@ -1,7 +1,6 @@
 #include "perfdata/memory_map.h"
 
 #include <inttypes.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "base/order.h"

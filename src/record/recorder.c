@@ -2,7 +2,6 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "memlens/error.h"
 #include "record/code/code_capture.h"
 #include "record/command/stopwatch.h"
 #include "record/events/task_filter.h"

@@ -1,7 +1,6 @@
 #include "record/synthesize.h"
 
 #include "base/order.h"
-#include "base/quantity.h"
 #include "record/system/proc_maps.h"
 #include "record/system/tasks.h"
 #include "symbolize/local_files.h"

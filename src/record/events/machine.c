@@ -3,8 +3,6 @@
 
 #include "base/quantity.h"
 
-#include <string.h>
-
 #define CPUID_SIGNATURE 1
 #define CPUID_BRAND 0x80000002
 

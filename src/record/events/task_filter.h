@@ -2,7 +2,6 @@
 // other tasks when whole CPUs are sampled, and those of the other mode.
 #pragma once
 
-#include "perfdata/sideband.h"
 #include "record/events/setup.h"
 #include "record/system/ring.h"
 

@@ -2,8 +2,6 @@
 
 #include "base/intern_table.h"
 
-#include <string.h>
-
 // The CPU of the estimate. It begins four instructions a cycle at 3 GHz, and at most this many
 // beyond a miss that has not finished.
 #define PS_PER_INSTRUCTION 83
