@@ -386,13 +386,11 @@ plotsdir = $(pkgdatadir)/plots
 dist_plots_DATA = $(plot_scripts)
 dist_man_MANS = man/memlens.1
 nobase_dist_doc_DATA = README.md LICENSE CHANGELOG.md \
-	docs/compare.md \
-	docs/data.md docs/dc_miss.svg docs/diff.svg docs/development.md docs/diff.md docs/format.md \
-	docs/findings.md docs/hardware.md docs/json.md docs/latency.md docs/layout.md \
-	docs/own-code.md docs/performance.md docs/plots.md docs/recording.md \
-	docs/reports.md docs/symbols.md docs/timer.md docs/types.md docs/views.md \
-	docs/hot-spot.md docs/hot-spot.svg docs/figure.md docs/figure-default.svg \
-	docs/figure-column.svg docs/kernels.md \
+	docs/compare.md docs/data.md docs/development.md docs/figure-column.svg \
+	docs/figure-default.svg docs/figure.md docs/findings.md docs/format.md docs/hardware.md \
+	docs/hot-spot.md docs/hot-spot.svg docs/json.md docs/kernels.md docs/latency.md \
+	docs/layout.md docs/performance.md docs/recording.md docs/reports.md docs/symbols.md \
+	docs/timer.md docs/types.md docs/views.md \
 	examples/connections.c examples/counters.c examples/matrix.c examples/phases.c
 
 bashdir = $(datadir)/bash-completion/completions

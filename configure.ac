@@ -1,4 +1,4 @@
-AC_INIT([memlens], [0.1.0])
+AC_INIT([memlens], [0.2.0])
 AC_CONFIG_SRCDIR([src/cli/main.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])

@@ -1,4 +1,4 @@
-"""The links between the manual's pages, and that installing keeps them whole."""
+"""The links between the manual's pages, that installing keeps them whole, and its version."""
 
 import re
 
@@ -39,3 +39,14 @@ class Links(Case):
         installed = re.search(r"^nobase_dist_doc_DATA =(.*)", makefile, re.M)[1].split()
         targets = {str(target.relative_to(ROOT)) for _, target, _ in local_links()}
         self.assertEqual(targets - set(installed), set())
+
+    def test_the_readme_lists_each_page(self):
+        listed = {target for page, target, _ in local_links() if page == "README.md"}
+        self.assertEqual(set(PAGES[1:]) - listed, set())
+
+
+class Version(Case):
+    def test_the_man_page_and_the_changelog_have_the_programs(self):
+        version = re.search(r"\d+\.\d+\.\d+", self.memlens("--version").stdout)[0]
+        self.assertIn(f'"memlens {version}"', (ROOT / "man/memlens.1").read_text("utf-8"))
+        self.assertIn(f"\n## {version}\n", (ROOT / "CHANGELOG.md").read_text("utf-8"))
