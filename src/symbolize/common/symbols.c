@@ -60,21 +60,25 @@ char *symbols_keep_text(struct symbols *symbols, const char *text, size_t size)
     return g_string_chunk_insert_len(symbols->strings, text, (gssize)size);
 }
 
-// Of aliases, the best name comes first: a public one, and then the longest, as perf chooses.
-static int compare_aliases(const struct symbol *a, const struct symbol *b)
+// A public name comes first, and then the longest.
+static int compare_names(const struct symbol *a, const struct symbol *b)
 {
     const char *first = a->name ?: "", *second = b->name ?: "";
-    return ORDER(b->sized, a->sized)
-               ?: ORDER(b->binding, a->binding)
+    return ORDER(b->binding, a->binding)
                ?: ORDER(strspn(first, "_"), strspn(second, "_"))
                ?: ORDER(strcspn(second, "@"), strcspn(first, "@")) ?: strcmp(first, second);
 }
 
-static int compare_indexes(const void *left, const void *right, void *symbols)
+// Puts first the alias that perf shows. Of those without a size, as all in kallsyms are, that is
+// the one listed last: perf ends each where the next begins, and then drops those that came out
+// empty.
+static int compare_aliases(const void *left, const void *right, void *symbols)
 {
-    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    const struct symbol *list = symbols;
-    return compare_aliases(&list[a], &list[b]) ?: ORDER(a, b);
+    const uint32_t i = *(const uint32_t *)left, k = *(const uint32_t *)right;
+    const struct symbol *list = symbols, *a = &list[i], *b = &list[k];
+    if (a->sized || b->sized)
+        return ORDER(b->sized, a->sized) ?: compare_names(a, b) ?: ORDER(i, k);
+    return ORDER(a->binding == BINDING_NONE, b->binding == BINDING_NONE) ?: ORDER(k, i);
 }
 
 // The indexes of the symbols, by start. A radix sort takes a fraction of the time of qsort().
@@ -113,7 +117,7 @@ static void sort_list(struct symbol *list, uint32_t count)
         for (end = first + 1; end < count && list[order[end]].start == list[order[first]].start;)
             end++;
         if (end - first > 1)
-            qsort_r(order + first, end - first, sizeof *order, compare_indexes, list);
+            qsort_r(order + first, end - first, sizeof *order, compare_aliases, list);
     }
     // Move the symbols along each cycle of the permutation, so that no second list is needed.
     for (uint32_t first = 0; first < count; first++) {

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-// Of aliases, the one with the highest binding is kept.
+// Of aliases that have a size, the one with the highest binding is kept.
 enum binding {
     BINDING_NONE, // No function: it only ends the one before it.
     BINDING_WEAK,
