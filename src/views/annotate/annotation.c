@@ -37,9 +37,7 @@ static void add_instruction(void *context, const struct disassembled *each)
                              ? resolver_function(listing->resolver, target)->name
                              : NULL;
     const struct annotated_instruction instruction = {
-        listing->within + each->offset,
-        callee ? g_strdup_printf("%s <%s>", each->text, callee) : g_strdup(each->text),
-        .level = LEVEL_UNKNOWN};
+        listing->within + each->offset, g_strdup(each->text), callee, .level = LEVEL_UNKNOWN};
     g_array_append_val(listing->instructions, instruction);
 }
 
@@ -92,6 +90,18 @@ static void add_cell(struct annotation *annotation, struct resolver *resolver,
     }
 }
 
+// All lines are asked for before the first is read, so that they are looked up in one batch.
+static void locate_instructions(struct annotation *annotation, struct resolver *resolver,
+                                const struct image *image)
+{
+    struct annotated_instruction *all = (void *)annotation->instructions->data;
+    const uint64_t start = annotation->function->offset;
+    for (guint i = 0; i < annotation->instructions->len; i++)
+        resolver_expect(resolver, (struct site){image, start + all[i].offset});
+    for (guint i = 0; i < annotation->instructions->len; i++)
+        all[i].location = resolver_location(resolver, (struct site){image, start + all[i].offset});
+}
+
 struct annotation *annotation_create(const struct view_input *input, struct site site)
 {
     const struct profile *profile = input->profile;
@@ -120,17 +130,7 @@ struct annotation *annotation_create(const struct view_input *input, struct site
     list_code(annotation, resolver, input->recording->machine.arch, site.image, offsets);
     for (guint i = 0; i < cells->len; i++)
         add_cell(annotation, resolver, cells->pdata[i]);
-    for (unsigned pass = 0; pass < 2; pass++) {
-        for (guint i = 0; i < annotation->instructions->len; i++) {
-            struct annotated_instruction *each =
-                &g_array_index(annotation->instructions, struct annotated_instruction, i);
-            site.offset = annotation->function->offset + each->offset;
-            if (pass)
-                each->location = resolver_location(resolver, site);
-            else
-                resolver_expect(resolver, site);
-        }
-    }
+    locate_instructions(annotation, resolver, site.image);
     return annotation;
 }
 

@@ -4,8 +4,9 @@
 #include "views/diff/match.h"
 
 struct annotated_instruction {
-    uint64_t offset; // In the function.
-    char *text;      // NULL where its code is not at hand.
+    uint64_t offset;    // In the function.
+    char *text;         // NULL where its code is not at hand.
+    const char *callee; // The function that it calls or jumps to, or NULL.
     const struct location *location;
     const struct typed_access *access; // NULL unless samples tell that it made an access.
     struct part part;

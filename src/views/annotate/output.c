@@ -10,6 +10,7 @@
 
 #define SHOWN_WHOLE_UP_TO 100 // Instructions. Of a longer function, only those near a sample show.
 #define NEAR 6
+#define HOT_SHARE 0.05 // A page marks the instructions that have this much of the cost.
 
 static const struct annotated_instruction *instruction_at(const struct annotation *annotation,
                                                           guint index)
@@ -49,11 +50,46 @@ static void add_row(const struct listing_grid *listing, char *text, const struct
     grid_end_row(listing->grid);
 }
 
-struct grid *grid_of_annotation(const struct annotation *annotation, const struct profile *profile,
-                                struct source_files *sources, const struct style *style)
+// NULL where the code is not at hand.
+static char *instruction_text(const struct annotated_instruction *instruction, bool folds)
 {
-    g_autoptr(GArray) columns = g_array_new(false, false, sizeof(struct column));
-    const struct listing_grid listing = {grid_create(style), profile, columns};
+    if (!instruction->callee)
+        return g_strdup(instruction->text);
+    g_autofree char *callee =
+        folds ? name_fold(instruction->callee) : g_strdup(instruction->callee);
+    return g_strdup_printf("%s <%s>", instruction->text, callee);
+}
+
+static void add_instruction(const struct listing_grid *listing,
+                            const struct annotated_instruction *instruction)
+{
+    const struct tally *tally = &instruction->part.tally;
+    const char *mark = !instruction->likely                         ? ""
+                       : instruction->likely == tally->sums.samples ? "(likely) "
+                                                                    : "(partly likely) ";
+    const char *label = instruction->access ? access_label(instruction->access) : NULL;
+    g_autofree char *text = instruction_text(instruction, true), *data = name_fold(label ?: "");
+    if (profile_share(listing->profile, &tally->sums) >= HOT_SHARE)
+        grid_mark_row(listing->grid, ROW_HOT);
+    add_row(listing,
+            g_strdup_printf(INSTRUCTION_OFFSET "%s%s%s%s", instruction->offset, mark,
+                            text ?: "(no code)", label ? "  # " : "", data),
+            tally, instruction->level);
+}
+
+// Lines come in the order of the code, not of the file, so their indents would only mislead.
+static void add_source_line(struct grid *grid, struct source_files *sources,
+                            const struct frame *frame)
+{
+    g_autofree char *file = g_path_get_basename(frame->file);
+    g_autofree char *text = g_strdelimit(
+        g_strdup(source_files_line(sources, frame->file, frame->line) ?: ""), "\t", ' ');
+    grid_take_remark(grid, g_strdup_printf("%s:%u  %s", file, frame->line, g_strchug(text)));
+}
+
+static void add_columns(const struct listing_grid *listing)
+{
+    const struct profile *profile = listing->profile;
     const bool timed = profile_timed(profile);
     const struct column wanted[] = {column_named("cost"),
                                     column_named("share"),
@@ -61,18 +97,26 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
                                     column_named("miss_rate"),
                                     column_of(profile->traits.latency, "mean"),
                                     column_named("cpu_time")};
-    listing.grid->clips = true;
-    grid_add_labels(listing.grid, "Source and Instructions");
+    grid_add_labels(listing->grid, "Source and Instructions");
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
         if (column_possible(wanted[i], profile) &&
             (wanted[i].measure->needs != HAS_L1_MISS || timed) &&
             (wanted[i].measure->needs != HAS_CPU_TIME || profile->total.sums.cpu_time)) {
-            summary_add_column(listing.grid, wanted[i], profile, false);
-            g_array_append_val(columns, wanted[i]);
+            summary_add_column(listing->grid, wanted[i], profile, false);
+            g_array_append_val(listing->columns, wanted[i]);
         }
     }
     if (traits_know_levels(&profile->traits))
-        grid_add_figures(listing.grid, "Level", "Level", false);
+        grid_add_figures(listing->grid, "Level", "Level", false);
+}
+
+struct grid *grid_of_annotation(const struct annotation *annotation, const struct profile *profile,
+                                struct source_files *sources, const struct style *style)
+{
+    g_autoptr(GArray) columns = g_array_new(false, false, sizeof(struct column));
+    const struct listing_grid listing = {grid_create(style), profile, columns};
+    listing.grid->clips = true;
+    add_columns(&listing);
     const struct frame *last = NULL;
     for (guint i = 0; i < annotation->instructions->len; i++) {
         const struct annotated_instruction *instruction = instruction_at(annotation, i);
@@ -82,23 +126,10 @@ struct grid *grid_of_annotation(const struct annotation *annotation, const struc
                 grid_take_remark(listing.grid, g_strdup("  ..."));
             continue;
         }
-        if (frame && (!last || last->file != frame->file || last->line != frame->line)) {
-            g_autofree char *file = g_path_get_basename(frame->file);
-            g_autofree char *text = g_strdelimit(
-                g_strdup(source_files_line(sources, frame->file, frame->line) ?: ""), "\t", ' ');
-            grid_take_remark(listing.grid,
-                             g_strdup_printf("%s:%u  %s", file, frame->line, g_strchug(text)));
-        }
+        if (frame && (!last || last->file != frame->file || last->line != frame->line))
+            add_source_line(listing.grid, sources, frame);
         last = frame;
-        const char *mark = !instruction->likely ? ""
-                           : instruction->likely == instruction->part.tally.sums.samples
-                               ? "(likely) "
-                               : "(partly likely) ";
-        const char *data = instruction->access ? access_label(instruction->access) : NULL;
-        add_row(&listing,
-                g_strdup_printf(INSTRUCTION_OFFSET "%s%s%s%s", instruction->offset, mark,
-                                instruction->text ?: "(no code)", data ? "  # " : "", data ?: ""),
-                &instruction->part.tally, instruction->level);
+        add_instruction(&listing, instruction);
     }
     if (has_figures(&annotation->unattributed))
         add_row(&listing, g_strdup("(at no one instruction)"), &annotation->unattributed,
@@ -120,9 +151,10 @@ static json_t *json_of_annotations(const GPtrArray *annotations, const struct pr
             const struct typed_access *access = each->access ?: &(const struct typed_access){0};
             const char *source =
                 frame ? source_files_line(sources, frame->file, frame->line) : NULL;
+            g_autofree char *text = instruction_text(each, false);
             json_t *row = json_object();
             fields_set(row, "offset", json_integer((json_int_t)each->offset));
-            fields_set_text(row, "instruction", each->text);
+            fields_set_text(row, "instruction", text);
             fields_set_text(row, "file", frame ? frame->file : NULL);
             fields_set_integer(row, "line", frame, frame ? frame->line : 0);
             fields_set_text(row, "source", source);
