@@ -19,7 +19,7 @@ struct fact {
 struct remedy {
     char *headline, *text;
     char *command; // For a shell, or NULL. It may be broken at any space.
-    int row;       // The index of the row of the main table that it is about, or -1.
+    int row;       // For HTML: the index of the row of the main table that it is about, or -1.
 };
 
 // The histograms of one metric, on common axes.

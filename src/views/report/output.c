@@ -135,20 +135,22 @@ static char *headline_of(const struct finding *finding)
 }
 
 // Several findings may have one command, which is shown once.
-static void add_findings(struct document *document, const struct report *report)
+static void add_findings(struct document *document, enum format format, const struct report *report)
 {
     bool has_command = false;
     for (guint i = 0; i < report->findings->len; i++) {
         const struct finding *each = &g_array_index(report->findings, struct finding, i);
         const char *command = has_command ? NULL : each->command;
         has_command |= command != NULL;
+        // Finding the row takes a pass over all cells, and only a page links to it.
+        const bool is_linked = format == FORMAT_HTML && each->site.image;
         const bool has_figures = strpbrk(each->evidence, "0123456789");
         const struct remedy remedy = {
             headline_of(each),
             g_strconcat(has_figures && each->places > 1 ? "At the first place: " : "",
                         each->evidence, " ", each->advice,
                         command ? " This tries them on all that comes from malloc:" : "", NULL),
-            g_strdup(command), each->site.image ? ranking_find_site(report->rows, each->site) : -1};
+            g_strdup(command), is_linked ? ranking_find_site(report->rows, each->site) : -1};
         g_array_append_val(document->remedies, remedy);
     }
 }
@@ -248,7 +250,7 @@ static void add_document(struct printout *output, const struct report *report)
                            report->rows->request.sort, report->warnings);
     summary_add_report(document, report->profile, report->outcomes, report->averages);
     answer_describe(&report->split, report->profile, document->answer);
-    add_findings(document, report);
+    add_findings(document, output->format, report);
     if (report->rows->rows->len && (length != LENGTH_BRIEF || report->findings->len < 2))
         add_tables(document, output, report, length);
     else if (!report->rows->rows->len)
