@@ -180,31 +180,30 @@ static uint32_t enter_path(struct builder *builder, uint32_t path)
 // For each cell, whether its inlined frames are worth finding. Those are asked for all at once.
 static bool *choose_inlines(const struct builder *builder, const struct profile *profile)
 {
-    const struct call_tree_request *request = &builder->tree->request;
     const struct catalog *catalog = builder->catalog;
     const uint32_t count = profile_cell_count(profile);
     bool *chosen = g_new0(bool, count + 1);
+    if (builder->tree->request.no_inlines)
+        return chosen;
     g_autoptr(intern_table_t) functions = intern_table_create(1);
-    g_autoptr(GArray) shares = g_array_new(false, true, sizeof(double));
-    for (unsigned pass = 0; !request->no_inlines && pass < 2; pass++) {
-        for (uint32_t i = 0; i < count; i++) {
-            const struct cell *cell = profile_cell_at(profile, i);
-            if (cell->hidden)
-                continue;
-            const uint32_t index = intern_table_add(
-                functions,
-                &(uint64_t){(uintptr_t)resolver_function(catalog->resolver, cell->site)});
-            g_array_set_size(shares, MAX(shares->len, index + 1));
-            g_array_index(shares, double, index) +=
-                pass ? 0 : sums_share(cell_sampled_sums(cell), &profile->total.sums);
-            chosen[i] = pass && cell->precision <= PRECISION_LINE &&
-                        g_array_index(shares, double, index) >= request->floor;
-            if (chosen[i])
-                resolver_expect(catalog->resolver, cell->site);
-        }
+    g_autofree uint32_t *function_of_cell = g_new0(uint32_t, count);
+    g_autofree double *shares = g_new0(double, count); // By function.
+    for (uint32_t i = 0; i < count; i++) {
+        const struct cell *cell = profile_cell_at(profile, i);
+        if (cell->hidden)
+            continue;
+        function_of_cell[i] = intern_table_add(
+            functions, &(uint64_t){(uintptr_t)resolver_function(catalog->resolver, cell->site)});
+        shares[function_of_cell[i]] += sums_share(cell_sampled_sums(cell), &profile->total.sums);
     }
-    for (uint32_t path = 1; !request->no_inlines && path < callchains_count(catalog->callchains);
-         path++)
+    for (uint32_t i = 0; i < count; i++) {
+        const struct cell *cell = profile_cell_at(profile, i);
+        chosen[i] = !cell->hidden && cell->precision <= PRECISION_LINE &&
+                    shares[function_of_cell[i]] >= builder->tree->request.floor;
+        if (chosen[i])
+            resolver_expect(catalog->resolver, cell->site);
+    }
+    for (uint32_t path = 1; path < callchains_count(catalog->callchains); path++)
         resolver_expect(catalog->resolver, callchains_site(catalog->callchains, path));
     return chosen;
 }
@@ -274,7 +273,8 @@ static void sum_timed_loads(const struct builder *builder)
                         node_at(builder, i)->timed);
 }
 
-// A child comes after its parent among the nodes.
+// Fills in each node's children, and with `sums` its total. A child comes after its parent among
+// the nodes, so one pass from the end does it.
 static void link_nodes(const struct builder *builder, bool sums)
 {
     for (guint i = builder->tree->nodes->len; i-- > 0;) {
