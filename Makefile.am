@@ -448,6 +448,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_distribution.c tests/unit/test_period_choice.c \
 	tests/unit/test_type_analysis.c tests/unit/test_unwinder.c \
 	tests/unit/test_resolve.c tests/unit/test_simulator.c \
+	tests/unit/test_render.c \
 	tests/unit/test_names.c tests/unit/test_resolver.c \
 	tests/unit/test_allocations.c tests/unit/test_bursts.c \
 	tests/unit/test_replay.c tests/unit/test_statistics.c tests/unit/test_timer.c tests/unit/test_verdict.c \

@@ -18,8 +18,9 @@ enum {
     WIDTH = 1200,
     MARGIN = 10,
     ROW = 17,
-    HEAD = 72, // With the title and the controls, but without the caption.
-    FOOT = 62,
+    TITLE = 36,
+    BAR = 68, // The script's controls, between the caption and the frames.
+    FOOT = 44,
 };
 
 #define CHARACTER 7
@@ -98,6 +99,12 @@ static unsigned blend(unsigned from, unsigned to, double part)
     return colour;
 }
 
+// Whether a frame's colour stands for a figure. If not, it comes from the name.
+static bool has_colour_key(const struct flame *flame)
+{
+    return flame->compares || flame->latency_unit;
+}
+
 // `place` runs from 0 to 1 along the scale.
 static unsigned colour_at(const struct flame *flame, double place)
 {
@@ -112,7 +119,7 @@ static unsigned colour_of(const struct flame *flame, const struct flame_frame *f
 {
     if (flame->compares)
         return colour_at(flame, 0.5 + 0.5 * log(frame->heat) / log(GREATEST_RATIO));
-    if (!flame->has_latencies)
+    if (!flame->latency_unit)
         return blend(0xf8d9a0, 0xf0b070, g_str_hash(frame->name) % 16 / 15.0);
     if (isnan(frame->heat))
         return 0xd0d0d0;
@@ -183,7 +190,7 @@ static char *tree_of(const struct flame *flame, double cutoff, GHashTable *label
                           by_note = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     const struct pool names = {json_array(), by_name}, notes = {json_array(), by_note};
     const struct flame_frame *frames = (const void *)flame->frames->data;
-    const bool keyed = flame->compares || flame->has_latencies;
+    const bool keyed = has_colour_key(flame);
     json_t *runs = json_array(), *run = NULL;
     for (const struct flame_frame *frame = frames; frame < frames + flame->frames->len; frame++) {
         if (!(frame->value > cutoff))
@@ -201,9 +208,11 @@ static char *tree_of(const struct flame *flame, double cutoff, GHashTable *label
         json_t *name = pool_refer(&names, g_strconcat(place, frame->name, NULL), run);
         if (name) {
             const char *label = g_hash_table_lookup(labels, frame->name);
+            g_autofree char *bare = name_without_arguments(frame->name);
             append_texts(name,
                          (const char *[]){frame->name, g_str_equal(label, frame->name) ? "" : label,
-                                          place, keyed ? "" : colour, NULL});
+                                          g_str_equal(bare, label) ? "" : bare, place,
+                                          keyed ? "" : colour, NULL});
         }
     }
     return json_take_attribute(json_pack("{so so so sb}", "names", names.entries, "notes",
@@ -211,18 +220,33 @@ static char *tree_of(const struct flame *flame, double cutoff, GHashTable *label
                                9);
 }
 
+// A name that is too long loses its arguments, then its outer scopes, and only then its end, since
+// the frames of one library all begin alike.
+static char *fit_label(const char *name, const char *folded, glong room)
+{
+    g_autofree char *label = text_printable(folded, false);
+    if (g_utf8_strlen(label, -1) <= room)
+        return g_steal_pointer(&label);
+    if (room <= 2)
+        return g_strdup("");
+    g_autofree char *bare = name_without_arguments(name), *printable = text_printable(bare, false);
+    const char *rest = printable;
+    for (const char *scope; g_utf8_strlen(rest, -1) > room && (scope = strstr(rest, "::"));)
+        rest = scope + 2;
+    if (g_utf8_strlen(rest, -1) <= room)
+        return g_strdup(rest);
+    g_autofree char *start = g_utf8_substring(rest, 0, room - 1);
+    return g_strconcat(start, "…", NULL);
+}
+
 static void draw_frame(GString *out, const struct flame *flame, const struct flame_frame *frame,
                        const char *folded, const char *figures, double x, unsigned y, double width)
 {
-    const unsigned room = (unsigned)(fmax(width - 6, 0) / CHARACTER);
     g_autofree char *place = place_of(frame), *plain = g_strconcat(place, figures, NULL);
-    g_autofree char *about = text_markup(plain), *name = text_markup(frame->name),
-                    *printable = text_printable(folded, false);
-    g_autofree char *start = g_utf8_substring(
-        printable, 0, MIN((glong)room - 1, g_utf8_strlen(printable, -1)) * (room > 2));
-    g_autofree char *cut = g_strconcat(start, *start ? "…" : "", NULL);
-    g_autofree char *label =
-        text_markup(g_utf8_strlen(printable, -1) <= (glong)room ? printable : cut);
+    g_autofree char *about = text_markup(plain), *name = text_markup(frame->name);
+    g_autofree char *fitted =
+        fit_label(frame->name, folded, (glong)(fmax(width - 6, 0) / CHARACTER));
+    g_autofree char *label = text_markup(fitted);
     g_string_append_printf(
         out,
         "<g class=\"frame\" data-name=\"%s\"><title>%s (%s)</title><rect x=\"%.3f\" y=\"%u\" "
@@ -252,29 +276,29 @@ static void draw_frames(GString *out, const struct flame *flame, double cutoff, 
     g_string_append(out, "</g>\n");
 }
 
-static void draw_footer(GString *out, const struct flame *flame, unsigned y, double cutoff_share)
+static void draw_footer(GString *out, const struct flame *flame, unsigned y)
 {
     static const char *const labels[][KEY_STEPS] = {{"8", "32", "128", "512", "2048"},
                                                     {"-75%", "-50%", "0", "+100%", "+300%"}};
-    const bool keyed = flame->compares || flame->has_latencies;
-    const char *colour =
-        flame->compares ? "Colour: change, with no test of noise"
-        : keyed ? flame->in_ns ? "Colour: mean latency, in ns" : "Colour: mean latency, in cycles"
-        : flame->timed_loads ? "Timed loads have no call chains, so colour only tells frames apart."
+    const bool keyed = has_colour_key(flame);
+    g_autofree char *of_latency =
+        g_strconcat("Colour: mean latency, in ", flame->latency_unit, NULL);
+    const char *colour = flame->compares ? "Colour: change, with no test of noise"
+                         : keyed         ? of_latency
+                         : flame->timed_loads
+                             ? "Timed loads have no call chains, so colour only tells frames apart."
                              : "There are no latencies, so colour only tells frames apart.";
     g_string_append_printf(
         out,
-        "<g class=\"footer\" transform=\"translate(0 %u)\">\n<text class=\"status\" x=\"%d\" "
-        "y=\"14\">Without scripts, frames of %.2g%% or less are left out.</text>\n"
-        "<text x=\"%d\" y=\"34\">Width: %s%s.</text>\n<text x=\"%d\" y=\"53\">%s</text>\n",
-        y, MARGIN, 100 * cutoff_share, MARGIN, flame->metric, flame->compares ? ", after" : "",
-        MARGIN, colour);
+        "<g class=\"footer\" transform=\"translate(0 %u)\">\n"
+        "<text x=\"%d\" y=\"16\">Width: %s%s.</text>\n<text x=\"%d\" y=\"35\">%s</text>\n",
+        y, MARGIN, flame->metric, flame->compares ? ", after" : "", MARGIN, colour);
     const unsigned left = 2 * MARGIN + CHARACTER * (unsigned)strlen(colour);
     for (unsigned i = 0; keyed && i < KEY_STEPS; i++)
         g_string_append_printf(
             out,
-            "<g class=\"key\"><path d=\"M%u 41h49v16h-49z\" fill=\"#%06x\"/><text "
-            "x=\"%u\" y=\"53\" text-anchor=\"middle\">%s</text></g>\n",
+            "<g class=\"key\"><path d=\"M%u 23h49v16h-49z\" fill=\"#%06x\"/><text "
+            "x=\"%u\" y=\"35\" text-anchor=\"middle\">%s</text></g>\n",
             left + i * 50, colour_at(flame, i / (KEY_STEPS - 1.0)), left + i * 50 + 25,
             labels[flame->compares][i]);
     g_string_append(out, "</g>\n");
@@ -301,7 +325,8 @@ void flame_draw(GString *out, const struct flame *flame, const char *caption)
     for (const struct flame_frame *frame = frames; frame < frames + flame->frames->len; frame++)
         depth = frame->value > cutoff ? MAX(depth, frame->level + 1) : depth;
     g_auto(GStrv) lines = wrap_caption(caption);
-    const unsigned top = HEAD + ROW * g_strv_length(lines), height = top + depth * ROW + FOOT;
+    const unsigned top = TITLE + ROW * g_strv_length(lines) + BAR,
+                   height = top + depth * ROW + FOOT;
     g_autoptr(GHashTable) labels = labels_of(flame, tree_cutoff);
     g_autofree char *tree = tree_of(flame, tree_cutoff, labels);
     g_string_append_printf(
@@ -319,7 +344,11 @@ void flame_draw(GString *out, const struct flame *flame, const char *caption)
         g_string_append_printf(out, "<text class=\"caption\" x=\"%d\" y=\"%u\">%s</text>\n", MARGIN,
                                44 + i * ROW, line);
     }
+    g_string_append_printf(out,
+                           "<text class=\"no-script\" x=\"%d\" y=\"%u\">Without scripts, frames of "
+                           "%.2g%% or less are left out.</text>\n",
+                           MARGIN, top - ROW, total > 0 ? 100 * cutoff / total : 0);
     draw_frames(out, flame, cutoff, top, depth, labels);
-    draw_footer(out, flame, height - FOOT, total > 0 ? cutoff / total : 0);
+    draw_footer(out, flame, height - FOOT);
     g_string_append_printf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_script);
 }

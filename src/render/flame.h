@@ -17,11 +17,11 @@ struct flame_frame {
 };
 
 struct flame {
-    char *metric; // What the widths measure.
-    bool compares, has_latencies, synthetic;
+    char *metric;             // What the widths measure.
+    const char *latency_unit; // NULL if no frame has a latency.
+    bool compares, synthetic;
     bool timed_loads; // The recording has latencies, but not for call paths.
     GArray *frames;   // Depth first, from the root.
-    bool in_ns;       // Latencies are in ns, and not in cycles.
 };
 
 void flame_destroy(struct flame *flame);

@@ -189,6 +189,11 @@ void grid_fold_names(struct grid *grid)
     }
 }
 
+char *grid_heading(const struct grid *grid, unsigned index)
+{
+    return g_strdelimit(g_strdup(grid->columns[index].heading), "\n", ' ');
+}
+
 // Line 1 is the lower one, and the only one of a heading that is not broken.
 static char *heading_line(const struct grid *grid, unsigned index, struct spacing spacing,
                           unsigned line)

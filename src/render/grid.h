@@ -18,6 +18,8 @@ enum row_kind {
     ROW_HOT,
     ROW_GAP,      // A hole or padding.
     ROW_BOUNDARY, // Between two cache lines.
+    ROW_WORSE,    // In a comparison.
+    ROW_BETTER,
 };
 
 struct grid_row {
@@ -61,6 +63,8 @@ bool grid_choose_columns(struct grid *grid, char *const *names, GError **error);
 
 // Whether it fits its style's width, if each column of labels may be cut to `label_width`.
 bool grid_fits(const struct grid *grid, unsigned label_width);
+
+char *grid_heading(const struct grid *grid, unsigned index); // On one line. The caller frees it.
 
 void grid_remove_column(struct grid *grid, unsigned index);
 

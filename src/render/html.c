@@ -1,3 +1,4 @@
+#include "base/names.h"
 #include "base/text.h"
 #include "render/document.h"
 #include "render/embed.h"
@@ -35,6 +36,8 @@ static void add_row(GString *out, const struct grid *grid, unsigned index)
         [ROW_HOT] = "<tr class=\"hot\">",
         [ROW_GAP] = "<tr class=\"gap\">",
         [ROW_BOUNDARY] = "<tr class=\"boundary\">",
+        [ROW_WORSE] = "<tr class=\"worse\">",
+        [ROW_BETTER] = "<tr class=\"better\">",
     };
     const struct grid_row row = grid_row_at(grid, index);
     const guint first = index * grid->count;
@@ -63,7 +66,7 @@ static void add_grid(GString *out, const struct grid *grid, const char *class)
     g_string_append_printf(out, "<div class=\"%s\"><table><thead><tr>", class);
     for (unsigned i = 0; i < grid->count; i++) {
         const struct grid_column *column = &grid->columns[i];
-        g_autofree char *heading = g_strdelimit(g_strdup(column->heading), "\n", ' ');
+        g_autofree char *heading = grid_heading(grid, i);
         add_element(out,
                     column->label    ? "th class=\"label\""
                     : column->sorted ? "th aria-sort=\"descending\""
@@ -118,14 +121,15 @@ static json_t *json_of_excerpts(const GArray *excerpts)
         const struct excerpt *excerpt = &g_array_index(excerpts, struct excerpt, i);
         json_t *lines = json_array();
         for (guint k = 0; k < excerpt->lines->len; k++) {
-            g_autoptr(GString) spaced = g_string_new(excerpt->lines->pdata[k]);
-            g_string_replace(spaced, "\t", "    ", 0);
-            json_array_append_new(lines, json_printable(spaced->str));
+            g_autofree char *line = style_code(excerpt->lines->pdata[k], false);
+            json_array_append_new(lines, json_string(g_strchomp(line)));
         }
+        g_autofree char *folded = name_fold(excerpt->title);
         json_array_append_new(
-            array, json_pack("{so sI sI so so}", "place", json_printable(excerpt->title), "first",
-                             (json_int_t)excerpt->first, "line", (json_int_t)excerpt->line, "lines",
-                             lines, "warning", json_printable(excerpt->warning)));
+            array, json_pack("{so so sI sI so so}", "place", json_printable(folded), "whole",
+                             json_printable(excerpt->title), "first", (json_int_t)excerpt->first,
+                             "line", (json_int_t)excerpt->line, "lines", lines, "warning",
+                             json_printable(excerpt->warning)));
     }
     return array;
 }

@@ -30,7 +30,7 @@ static void add_grid(GString *out, const struct grid *grid)
 {
     g_string_append_c(out, '\n');
     for (unsigned i = 0; i < grid->count; i++) {
-        g_autofree char *heading = g_strdelimit(g_strdup(grid->columns[i].heading), "\n", ' ');
+        g_autofree char *heading = grid_heading(grid, i);
         add_text(g_string_append(out, i ? " | " : "| "), heading);
     }
     g_string_append(out, " |\n|");
@@ -48,7 +48,7 @@ static void add_code(GString *out, const struct section *section)
 {
     g_autofree char *code = style_code(section->code, false);
     g_autoptr(GString) fence = g_string_new("```");
-    for (const char *run = code; (run = strstr(run, fence->str));)
+    while (strstr(code, fence->str))
         g_string_append_c(fence, '`');
     g_string_append_printf(out, "\n%s%s\n%s%s\n", fence->str, section->language, code, fence->str);
 }

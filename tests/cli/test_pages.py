@@ -6,9 +6,9 @@ import re
 import shutil
 import xml.etree.ElementTree
 
-from support.binaries import address_of, build_id
+from support.binaries import address_of, build_id, functions
 from support.browser import HEIGHT, WIDTHS, browser
-from support.harness import FIXTURES, Case, compiled, output_of, shared
+from support.harness import FIXTURES, Case, compiled, need, output_of, shared
 from support.perfdata import BASE, CALLCHAIN, RAW, USUAL, Event, Recording, ibs_event, ibs_load
 
 IN_USER = 2**64 - 512
@@ -17,6 +17,40 @@ MARKUP = "a]]><script>planted=1</script>&\"'\ufffe\x1b"
 LONG = "std::vector<" + "std::pair<int, long>, " * 9 + "Needle>::push_back"
 ROWS = ".rows tr[aria-expanded]:not([hidden])"
 NAMES = ROWS + " .label:nth-child(2)"
+CHOSEN = "[aria-expanded=true] .name"
+
+# It is indented as libstdc++ is, with a tab for each 8 columns.
+SHELF = """\
+template <typename Key, typename Value> struct Shelf {
+    Value *values;
+
+    __attribute__((always_inline)) Value fetch_inlined() const
+    {
+      if (sizeof(Key))
+\treturn values[1];
+    }
+
+    __attribute__((noinline)) Value total() const
+    {
+        return fetch_inlined();
+    }
+};
+
+struct AKeyWithALongNameThatFillsALine;
+using Key = Shelf<Shelf<AKeyWithALongNameThatFillsALine, char>, AKeyWithALongNameThatFillsALine>;
+
+int main()
+{
+    long values[2] = {0};
+    return static_cast<int>(Shelf<Key, long>{values}.total());
+}
+"""
+
+
+def luminance(colour):
+    parts = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
+    linear = [c / 12.92 if c < 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts]
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
 
 
 class Pages(Case):
@@ -45,6 +79,10 @@ class Pages(Case):
     def graph(self):
         self.memlens("flame", "a", "--symfs", ".", "-o", "a.svg")
         return self.dir / "a.svg"
+
+    def assert_readable(self, ink, paper):
+        ratio = luminance(ink) / luminance(paper)
+        self.assertGreater(max(ratio, 1 / ratio), 4.5)  # What WCAG asks of text.
 
     def each_width(self, *paths, scheme="light"):
         for path in paths:
@@ -91,8 +129,113 @@ class Tables(Pages):
             self.assertEqual(tab.evaluate("$('.search input').value"), "Function_77 ")
             self.assertEqual(tab.texts(NAMES), ["function_77"])
 
+    def test_names_stay_in_view(self):
+        first = ROWS + " .name div"
+        for tab, width in self.each_width(self.page()):
+            headings = len(tab.texts(".rows th"))
+            tab.press("/", *["Tab"] * headings)
+            self.assertTrue(tab.evaluate("$('.rows').scrollLeft") or width > 640)
+            self.assertTrue(tab.shows(".rows th.name"))
+            for _ in range(headings - 1):
+                tab.press("Shift+Tab")
+                self.assertTrue(tab.shows(":focus"))
+            tab.press(*["Tab"] * headings)
+            self.assertEqual(tab.texts(":focus .name"), tab.texts(first)[:1])
+            self.assertEqual(tab.evaluate("$('.rows').scrollLeft"), 0)
+            tab.evaluate("$('.rows').scrollLeft = 9999")
+            tab.press("ArrowDown", "ArrowUp")
+            self.assertTrue(tab.shows(first))
+
+    def test_a_sort_or_search_shows_the_top_and_clearing_shows_the_chosen_row(self):
+        for tab, _ in self.each_width(self.page()):
+            for change in (
+                lambda: tab.click(".rows th.name"),
+                lambda: tab.type(".search input", "function_1"),
+            ):
+                tab.evaluate("$('.search').scrollIntoView(); $('.rows').scrollTop = 1200")
+                change()
+                self.assertTrue(tab.shows(ROWS + " .name div"))
+            for clear in "Backspace", "Escape":
+                tab.type(".search input", "function_150")
+                tab.click(ROWS + " .name")
+                tab.press("/", clear)
+                self.assertEqual(len(tab.texts(NAMES)), 200)
+                self.assertEqual(tab.texts(CHOSEN), ["function_150"])
+                self.assertTrue(tab.shows(CHOSEN))
+                tab.click(CHOSEN)
+
+    def test_print_has_every_row_and_column(self):
+        for tab, _ in self.each_width(self.page(), scheme="dark"):
+            last = tab.texts(ROWS + ":last-child td")
+            text = output_of(need("pdftotext"), "-layout", tab.print(self.dir / "a.pdf"), "-")
+            self.assertEqual(len(set(re.findall(r"function_\d+ .*%", text))), 198)
+            self.assertRegex(text, " +".join(map(re.escape, last)))
+
 
 class Details(Pages):
+    def test_a_changed_row_is_marked_beside_its_name(self):
+        for name, costs in ("b", (900, 100, 300)), ("a", (300, 900, 300)):
+            self.write([*zip(costs, ("slower", "faster", "same"))] * 400)
+            (self.dir / "a").rename(self.dir / f"{name}.data")
+        page = self.page("diff", "a.data", "b.data", "--symfs", ".")
+        for scheme in "light", "dark":
+            for tab, _ in self.each_width(page, scheme=scheme):
+                for name, mark in ("slower", "worse"), ("faster", "better"), ("same", "none"):
+                    tab.type(".search input", name)
+                    label = ROWS + " .name div"
+                    self.assertTrue(tab.shows(label))
+                    self.assertIn(mark, tab.style(label, "content", "::before"))
+                    paper = tab.style("th", "backgroundColor")
+                    self.assert_readable(tab.style(label, "color", "::before"), paper)
+
+    def test_templates_inlined_functions_and_tabs(self):
+        (self.dir / "shelf.cc").write_text(SHELF)
+        binary = self.dir / "app"
+        output_of("g++", "-w", "-O1", "-g", "-pie", "-fpie", self.dir / "shelf.cc", "-o", binary)
+        recording = Recording(ibs_event())
+        recording.mmap(binary, build_id=build_id(binary))
+        for name, (address, _) in functions(binary).items():
+            if name == "main" or "total" in name:
+                recording.sample(BASE + address, raw=ibs_load(100))
+        recording.write(self.dir / "a")
+        for tab, _ in self.each_width(self.page("report", "a", "--by", "function")):
+            tab.type(".search input", "costliest")
+            self.assertEqual(tab.texts(ROWS), [])
+            for wanted in "shelf.cc:7", "fetch_inlined", "AKeyWithALong":
+                tab.type(".search input", wanted)
+                self.assertEqual(tab.texts(ROWS + " .name"), ["Shelf<…>::total"])
+            self.assertIn("in folded arguments", tab.texts(".search output")[0])
+            tab.press("Enter", " ")
+            self.assertEqual(tab.texts(".chosen h2"), ["app, Shelf<…>::total"])
+            self.assertNotIn("AKeyWithALong", tab.evaluate("$('.chosen').innerText"))
+            tab.click(".chosen summary")
+            self.assertIn("AKeyWithALong", tab.evaluate("$('.chosen').innerText"))
+            self.assertIn("6    if (sizeof(Key))\n    7      return", tab.texts(".chosen pre")[-1])
+        text = self.memlens("annotate", "*total*", "a").stdout
+        self.assertIn("shelf.cc:7  return values[1];", text)
+        text = self.memlens("annotate", "main", "a").stdout
+        self.assertRegex(text, r"call \S+ <Shelf<…>::total>")
+
+    def test_no_name_breaks_within_a_number(self):
+        self.write([(9, "x" * length + ":1234567+0xabcdef") for length in range(1, 70)])
+        for tab, _ in self.each_width(self.page()):
+            lines = tab.evaluate(
+                "$$('.rows .name div').flatMap(label => {"
+                "  const texts = document.createTreeWalker(label, NodeFilter.SHOW_TEXT);"
+                "  const lines = [];"
+                "  for (let text; text = texts.nextNode();) {"
+                "    for (const number of text.data.matchAll(/1234567|0xabcdef/g)) {"
+                "      const range = new Range();"
+                "      range.setStart(text, number.index);"
+                "      range.setEnd(text, number.index + number[0].length);"
+                "      lines.push(range.getClientRects().length);"
+                "    }"
+                "  }"
+                "  return lines;"
+                "})"
+            )
+            self.assertEqual(lines, [1] * 2 * 69)
+
     def test_offsets_sort_by_value_and_a_detail_says_what_it_lacks(self):
         recording = Recording(ibs_event())
         recording.mmap("/missing/app")
@@ -159,27 +302,14 @@ class Details(Pages):
                 self.assertEqual(before, after, sides)
 
     def test_contrast_in_both_schemes(self):
-        def luminance(colour):
-            parts = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
-            linear = [c / 12.92 if c < 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts]
-            return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
-
         self.write([(5, "main")])
         for scheme in "light", "dark":
             for tab, _ in self.each_width(self.page(), scheme=scheme):
-                page, warning, paper, caption = (
-                    luminance(tab.evaluate(f"getComputedStyle($({selector!r})).{name}"))
-                    for selector, name in (
-                        ("th", "backgroundColor"),
-                        (".warnings", "color"),
-                        (".paper", "fill"),
-                        (".caption", "fill"),
-                    )
-                )
-                self.assertEqual(page < 0.5, scheme == "dark")
-                self.assertAlmostEqual(paper, page, delta=0.02)
-                for ink in warning, caption:  # The ratio that WCAG asks of text.
-                    self.assertGreater(max(ink / page, page / ink), 4.5)
+                page = tab.style("th", "backgroundColor")
+                self.assertEqual(luminance(page) < 0.5, scheme == "dark")
+                self.assertEqual(tab.style(".paper", "fill"), page)
+                self.assert_readable(tab.style(".warnings", "color"), page)
+                self.assert_readable(tab.style(".caption", "fill"), page)
 
 
 class Flames(Pages):
@@ -206,7 +336,7 @@ class Flames(Pages):
             tab.click(".reset")
             self.assertEqual(self.shares(tab), whole)
             self.assertEqual(self.matched(tab, "OFTEN "), "Matched: 75.0%")
-            tab.press("Escape", "Tab", "ArrowUp", "ArrowUp", "ArrowRight")
+            tab.press("Escape", "ArrowUp", "ArrowUp", "ArrowRight")
             self.assertRegex(tab.texts(".status")[0], r"^seldom \(.*25.0%")
             tab.press("Enter")
             self.assertEqual(self.shares(tab), zoomed)
@@ -223,10 +353,67 @@ class Flames(Pages):
         for tab, _ in self.each_width(self.graph(), self.page()):
             self.assertEqual(self.matched(tab, "tiny"), "Matched: 1.00%")
             self.assertGreater(tab.box("path.found")["width"], 4)
-            self.assertEqual(self.matched(tab, "needle"), "Matched: 40.0%")
+            self.assertEqual(self.matched(tab, "needle"), "Matched in folded arguments: 40.0%")
             self.assertIn(LONG, tab.texts(".found title")[0])
             self.assertEqual(self.matched(tab, "]]><script>"), "Matched: 59.0%")
             self.assertIsNone(tab.evaluate("window.planted"))
+
+    def test_search_goes_by_labels_and_keys_go_through_the_matches(self):
+        vector = "std::vector<Order, std::allocator<Order> >::push_back"
+        self.write([(600, vector, "add"), (100, "malloc", "add"), (300, "calloc", "load")])
+        for tab, _ in self.each_width(self.graph(), self.page()):
+            tab.evaluate("$('.flame').scrollIntoView()")
+            tab.press("/", *"alloc")
+            if tab.evaluate("!!$('.search input:focus')"):  # The table is in view, and comes first.
+                tab.click(".frame rect")
+                tab.press("/", *"alloc")
+            self.assertEqual(tab.texts(".matched"), ["Matched: 40.0%"])
+            for keys, match in (
+                (["Enter"], "1 of 2: calloc"),
+                (["Enter"], "2 of 2: malloc"),
+                (["Shift+Enter"], "1 of 2: calloc"),
+                (["Escape", "N"], "2 of 2: malloc"),
+                (["n"], "1 of 2: calloc"),
+            ):
+                tab.press(*keys)
+                self.assertRegex(tab.texts(".status")[0], "^Match " + match)
+            tab.click("[data-name=add] rect")
+            zoomed = "Matched: 40.0% of the whole graph, 14.3% of this zoom"
+            self.assertEqual(tab.texts(".matched"), [zoomed])
+            self.assertTrue(tab.shows(".matched"))
+            tab.press("n", "n")  # It zooms out, to a match under another caller.
+            self.assertEqual(tab.texts(".current text"), ["calloc"])
+
+    def test_the_selected_frame_is_named_in_view_of_a_tall_graph(self):
+        deep = [f"level_{i}" for i in range(120, 0, -1)]
+        self.write([(1, *deep), (999, "wide")])
+        for tab, _ in self.each_width(self.graph()):
+            self.assertTrue(tab.shows("[data-name=wide]"))
+        for tab, _ in self.each_width(self.graph(), self.page()):
+            for name in "level_119", "wide", "level_60":
+                tab.type(".flame input", name)
+                tab.press("Enter")
+                self.assertIn(name, tab.texts(".status")[0])
+                self.assertTrue(tab.shows(".status"))
+                box = tab.box(".current rect")
+                self.assertTrue(tab.box(".bar")["bottom"] <= box["top"] < box["bottom"] <= HEIGHT)
+
+    def test_labels_keep_the_method_and_their_contrast(self):
+        scopes = "a_library::" + "an_inner_scope::" * 6
+        self.write([(3000, "slowest", "main"), (2000, scopes + "Parser::next", "main")])
+        drawn = xml.etree.ElementTree.parse(self.graph()).iter("{http://www.w3.org/2000/svg}text")
+        self.assertIn("an_inner_scope::" * 3 + "Parser::next", [each.text for each in drawn])
+        for scheme in "light", "dark":
+            for tab, _ in self.each_width(self.graph(), scheme=scheme):
+                self.assertRegex(tab.texts("[data-name$=next] text")[0], "^an_inner.*::next$")
+                tab.click("[data-name=slowest] rect")
+                self.matched(tab, "main")
+                for frame in ".found.above", ".above:not(.found)", "[data-name=slowest]":
+                    self.assertEqual(tab.style(frame, "opacity"), "1")
+                    self.assertEqual(tab.style(frame + " rect", "fillOpacity"), "1")
+                    self.assert_readable(
+                        tab.style(frame + " text", "fill"), tab.style(frame + " rect", "fill")
+                    )
 
     def test_five_thousand_deep_paths(self):
         choose = random.Random(1)

@@ -1,6 +1,7 @@
 """Drives headless Chromium over its DevTools pipe, with real keys, clicks and window sizes."""
 
 import atexit
+import base64
 import fcntl
 import functools
 import json
@@ -14,7 +15,9 @@ from support.harness import need
 
 WIDTHS = 640, 960, 1280
 HEIGHT = 800
-KEY_CODES = dict(Tab=9, Enter=13, Escape=27, ArrowLeft=37, ArrowUp=38, ArrowRight=39, ArrowDown=40)
+SHIFT = 8
+KEY_CODES = dict(Backspace=8, Tab=9, Enter=13, Escape=27)
+KEY_CODES.update(ArrowLeft=37, ArrowUp=38, ArrowRight=39, ArrowDown=40)
 
 
 class Browser:
@@ -122,10 +125,13 @@ class Browser:
         self.navigate("Page.navigateToHistoryEntry", entryId=entries[-2]["id"])
 
     def press(self, *keys):
-        for key in keys:
+        """A key may be led by "Shift+"."""
+        for name in keys:
+            *shift, key = name.split("+")
+            event = dict(key=key, windowsVirtualKeyCode=KEY_CODES.get(key, 0))
+            event.update(modifiers=SHIFT if shift else 0, text=key if len(key) == 1 else "")
             for kind in "keyDown", "keyUp":
-                code = KEY_CODES.get(key, 0)
-                self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
+                self.call("Input.dispatchKeyEvent", type=kind, **event)
 
     def type(self, selector, text):
         self.evaluate(f"$({selector!r}).focus(); $({selector!r}).select()")
@@ -133,6 +139,28 @@ class Browser:
 
     def box(self, selector):
         return self.evaluate(f"$({selector!r}).getBoundingClientRect().toJSON()")
+
+    def settle(self):
+        """Waits until the page has had the events of a scroll, and has been drawn."""
+        self.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+
+    def shows(self, selector):
+        """Whether two opposite corners of an element are in view, with nothing over them."""
+        self.settle()
+        return self.evaluate(
+            f"const it = $({selector!r}), box = it.getBoundingClientRect();"
+            "[[box.left + 3, box.top + 3], [box.right - 3, box.bottom - 3]]"
+            ".every(corner => it.contains(document.elementFromPoint(...corner)))"
+        )
+
+    def style(self, selector, name, pseudo=""):
+        return self.evaluate(f"getComputedStyle($({selector!r}), {pseudo!r}).{name}")
+
+    def print(self, path):
+        path.write_bytes(base64.b64decode(self.call("Page.printToPDF")["data"]))
+        return path
 
     def click(self, selector):
         self.evaluate(f"$({selector!r}).scrollIntoView({{block: 'nearest'}})")

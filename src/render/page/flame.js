@@ -3,18 +3,17 @@
 // puts in `data-tree`.
 
 /**
- * @typedef {[name: string, label: string, place: string, colour: string]} FlameName
+ * @typedef {[name: string, label: string, bare: string, place: string, colour: string]} FlameName
  * @typedef {[figures: string, colour: string]} FlameNote
  * @typedef {{names: FlameName[], notes: FlameNote[], runs: number[][], whole: boolean}} FlameTree
  * @typedef {{name: FlameName, note: FlameNote, level: number, start: number, share: number}} Box
  */
 
 ((/** @type {SVGSVGElement | null | undefined} */ graph) => {
-    const [margin, row, foot, character] = [ 10, 17, 62, 7 ]; // As in flame.c.
+    const [margin, row, barHeight, foot, character] = [ 10, 17, 68, 44, 7 ]; // As in flame.c.
     const labelledWidth = 3; // Narrower frames get no element of their own.
-    const [canvas, footer, status] =
-        [ '.frames', '.footer', '.status' ].map(name => graph?.querySelector(name));
-    if (!graph || !canvas || !footer || !status)
+    const [canvas, footer] = [ '.frames', '.footer' ].map(name => graph?.querySelector(name));
+    if (!graph || !(canvas instanceof SVGElement) || !footer)
         return;
     const head = Number(canvas.getAttribute('data-top'));
 
@@ -43,9 +42,10 @@
         element.textContent = text;
         return parent.appendChild(element);
     };
-    const holder = add(graph, 'foreignObject', {x : 0, y : head - 36, width : '100%', height : 32});
-    graph.insertBefore(holder, canvas);
-    const controls = add(holder, 'div', {class : 'controls'});
+    graph.querySelector('.no-script')?.remove();
+    const holder = add(graph, 'foreignObject', {x : 0, width : '100%', height : barHeight});
+    const bar = add(holder, 'div', {class : 'bar'});
+    const controls = add(bar, 'div', {class : 'controls'});
     const reset = add(controls, 'button', {class : 'reset'}, 'Reset Zoom');
     const box = /** @type {HTMLInputElement} */ (add(controls, 'input', {
         placeholder : 'Search the frames',
@@ -53,24 +53,49 @@
         autocomplete : 'off'
     }));
     const result = add(controls, 'output', {class : 'matched'});
+    const status = add(bar, 'div', {class : 'status', 'aria-live' : 'polite'});
+    const statusLines = [ add(status, 'div', {}), add(status, 'div', {}) ];
 
     let [zoomed, current, depth, width] = [ 0, 0, 0, 0 ]; // The first two index `frames`.
     /** @type {Set<FlameName>} */
     let found = new Set();
+    let inFolded = false; // No label matches, so `found` is by the arguments that labels leave out.
+    /** @type {number[]} The frames with those names, the widest first. */
+    let matches = [];
+    let rank = -1; // Of the match that was last gone to.
 
-    /** @type {(text: string, pixels: number) => string} */
-    const fit = (text, pixels) => {
-        const [room, letters] = [ Math.floor(pixels / character), [...text ] ];
-        return letters.length <= room ? text
-               : room > 2             ? letters.slice(0, room - 1).join('') + '\u2026'
-                                      : '';
-    };
     const labelOf = (/** @type {Box} */ frame) => frame.name[1] || frame.name[0];
-    const figuresOf = (/** @type {Box} */ frame) => ` (${frame.name[2]}${frame.note[0]})`;
-    const colourOf = (/** @type {Box} */ frame) => frame.note[1] || frame.name[3];
-    const describe = (/** @type {Box} */ frame) => status.textContent =
-        fit(labelOf(frame), Math.max(width - character * figuresOf(frame).length, 140)) +
-        figuresOf(frame);
+
+    /** @type {(frame: Box, pixels: number) => string} As fit_label() in flame.c. */
+    const fitLabel = (frame, pixels) => {
+        const room = Math.floor(pixels / character);
+        const fits = (/** @type {string} */ text) => [...text].length <= room;
+        let text = fits(labelOf(frame)) ? labelOf(frame) : frame.name[2] || labelOf(frame);
+        while (!fits(text) && text.includes('::'))
+            text = text.slice(text.indexOf('::') + 2);
+        return fits(text) ? text
+               : room > 2 ? [...text ].slice(0, room - 1).join('') + '\u2026'
+                          : '';
+    };
+
+    const figuresOf = (/** @type {Box} */ frame) => ` (${frame.name[3]}${frame.note[0]})`;
+    const colourOf = (/** @type {Box} */ frame) => frame.note[1] || frame.name[4];
+
+    const help = [
+        'Click a frame to zoom. Arrows move, Enter zooms, Esc resets. ',
+        '/ searches, and then Enter or n goes to the next match, N to the one before.',
+    ];
+    /** @type {(index?: number) => void} Without a frame, it shows the keys. */
+    const describe = index => {
+        const lead = index === undefined || index !== matches[rank]
+                         ? ''
+                         : `Match ${rank + 1} of ${matches.length}: `;
+        const lines = index === undefined
+                          ? help
+                          : [ lead + labelOf(frames[index]), figuresOf(frames[index]) ];
+        statusLines.forEach((line, at) => line.textContent = lines[at]);
+    };
+    const describeCurrent = () => describe(current || undefined);
 
     /** @type {(index: number) => number} The index after a frame and all that it calls. */
     const endOf = index => {
@@ -110,7 +135,38 @@
         group.classList.toggle('current', index === current);
         add(group, 'title', {}, frame.name[0] + figuresOf(frame));
         add(group, 'rect', {x, y, width : size, height : row - 1, fill : colourOf(frame)});
-        add(group, 'text', {x : x + 3, y : y + row - 5}, fit(labelOf(frame), size - 6));
+        add(group, 'text', {x : x + 3, y : y + row - 5}, fitLabel(frame, size - 6));
+    };
+
+    // The bar follows the window down a tall graph. SVG has no position: sticky.
+    const placeBar = () => {
+        const hidden = -graph.getBoundingClientRect().top, home = head - barHeight;
+        holder.setAttribute('y', String(Math.max(home, Math.min(hidden, home + depth * row))));
+    };
+
+    /** @type {(first: number) => number} A match that another calls is not counted again. */
+    const matchedShare = first => {
+        for (let index = first; index > 0;) {
+            if (found.has(frames[index = callerOf(index)].name))
+                return 1;
+        }
+        let share = 0;
+        for (let index = first, end = endOf(first); index < end;) {
+            const hit = found.has(frames[index].name);
+            share += hit ? frames[index].share : 0;
+            index = hit ? endOf(index) : index + 1;
+        }
+        return share / frames[first].share;
+    };
+
+    const describeSearch = () => {
+        const percent = (/** @type {number} */ first) =>
+            `${tree.whole ? '' : 'at least '}${(100 * matchedShare(first)).toPrecision(3)}%`;
+        if (!matches.length)
+            return tree.whole ? 'Nothing found'
+                              : 'Nothing found, but the smallest paths are left out';
+        return `Matched${inFolded ? ' in folded arguments' : ''}: ${percent(0)}` +
+               (zoomed ? ` of the whole graph, ${percent(zoomed)} of this zoom` : '');
     };
 
     // The graph only ever grows, and the window follows, so that frames stay under the pointer.
@@ -124,6 +180,7 @@
         graph.setAttribute('viewBox', `0 0 ${size.join(' ')}`);
         footer.setAttribute('transform', `translate(0 ${head + depth * row})`);
         scrollBy(0, grown * row);
+        placeBar();
     };
 
     const draw = () => {
@@ -159,48 +216,78 @@
             add(canvas, 'path', key === 'found' ? {d, class : 'found'} : {d, fill : key});
     };
 
-    // A match that is called by another is part of that one's share, and is not counted again.
+    // "alloc" must not match every container by its std::allocator, so labels are tried first.
     const search = () => {
         const wanted = box.value.trim().toLowerCase();
-        found = new Set(tree.names.filter(
-            ([ name, label ]) => wanted && `${name}\n${label}`.toLowerCase().includes(wanted)));
-        let share = 0;
-        for (let index = 0; index < frames.length;) {
-            const hit = found.has(frames[index].name);
-            share += hit ? frames[index].share : 0;
-            index = hit ? endOf(index) : index + 1;
+        const named = (/** @type {(name: FlameName) => string} */ textOf) =>
+            tree.names.filter(name => wanted && textOf(name).toLowerCase().includes(wanted));
+        const byLabel = named(([ name, label ]) => label || name);
+        inFolded = !byLabel.length;
+        found = new Set(inFolded ? named(([ name ]) => name) : byLabel);
+        matches = [...frames.keys() ]
+                      .filter(index => found.has(frames[index].name))
+                      .sort((a, b) => frames[b].share - frames[a].share);
+        rank = -1;
+        result.textContent = wanted && describeSearch();
+        draw();
+        describe();
+    };
+
+    /** @type {(index: number, zoomedTo: number) => void} */
+    const select = (index, zoomedTo) => {
+        [current, zoomed] = [ index, zoomedTo ];
+        result.textContent = box.value.trim() && describeSearch();
+        draw();
+        describeCurrent();
+    };
+
+    const zoom = (/** @type {number} */ index) => select(index, index);
+
+    // Zooms out as far as it takes to show the frame, and scrolls it clear of the bar.
+    const moveTo = (/** @type {number} */ index) => {
+        let around = zoomed;
+        while (index < around || index >= endOf(around))
+            around = callerOf(around);
+        select(index, around);
+        describe(index);
+        const top = graph.getBoundingClientRect().top + yOf(frames[index]);
+        scrollBy(0, Math.min(top - barHeight - row, 0) + Math.max(top + 3 * row - innerHeight, 0));
+        placeBar();
+    };
+
+    const moveToMatch = (/** @type {number} */ step) => {
+        if (!matches.length)
+            return;
+        rank = rank + step < 0 ? matches.length - 1 : (rank + step) % matches.length;
+        moveTo(matches[rank]);
+    };
+
+    const startSearch = () => {
+        box.focus();
+        box.select();
+    };
+
+    /** @type {(keys: Record<string, (event: KeyboardEvent) => void>) => (event: Event) => void} */
+    const onKeys = keys => any => {
+        const event = /** @type {KeyboardEvent} */ (any);
+        if (keys[event.key] && !event.defaultPrevented && !event.altKey && !event.ctrlKey &&
+            !event.metaKey) {
+            event.preventDefault();
+            keys[event.key](event);
         }
-        const percent = (100 * share).toPrecision(3);
-        result.textContent = !wanted ? ''
-                             : share ? `Matched: ${tree.whole ? '' : 'at least '}${percent}%`
-                             : tree.whole ? 'Nothing found'
-                                          : 'Nothing found, but the smallest paths are left out';
-        draw();
     };
 
-    const zoom = (/** @type {number} */ index) => {
-        zoomed = current = index;
-        draw();
-    };
-
-    /** @type {(index: number) => void} */
-    const moveTo = index => {
-        [current, zoomed] = [ index, Math.min(index, zoomed) ];
-        draw();
-        describe(frames[index]);
-        canvas.querySelector('.current')?.scrollIntoView({block : 'nearest'});
-    };
-
-    /** @type {Record<string, () => void>} */
-    const keys = {
+    const onFrameKey = onKeys({
         ArrowUp : () => moveTo(endOf(current) > current + 1 ? current + 1 : current),
         ArrowDown : () => moveTo(callerOf(current)),
         ArrowLeft : () => moveTo(neighbourOf(current, -1)),
         ArrowRight : () => moveTo(neighbourOf(current, 1)),
         Enter : () => zoom(current),
         Escape : () => zoom(0),
-        '/' : () => box.focus(),
-    };
+        n : () => moveToMatch(1),
+        N : () => moveToMatch(-1),
+        '/' : startSearch,
+    });
 
     /** @type {(event: Event, action: (index: number) => void) => void} */
     const onFrame = (event, action) => {
@@ -209,25 +296,35 @@
             action(Number(group.getAttribute('data-index')));
     };
 
-    const help = 'Click to zoom. Keys: arrows move, Enter zooms, Esc resets, / searches.';
+    const focusFrames = () => canvas.focus({preventScroll : true});
     canvas.setAttribute('tabindex', '0');
     canvas.setAttribute('role', 'application');
-    canvas.setAttribute('aria-label', `Flame graph. ${help}`);
-    status.setAttribute('aria-live', 'polite');
-    status.textContent = help;
-    canvas.addEventListener('keydown', any => {
-        const event = /** @type {KeyboardEvent} */ (any);
-        if (keys[event.key] && !event.altKey && !event.ctrlKey && !event.metaKey) {
-            event.preventDefault();
-            keys[event.key]();
-        }
-    });
+    canvas.setAttribute('aria-label', `Flame graph. ${help.join('')}`);
+    canvas.addEventListener('keydown', onFrameKey);
     canvas.addEventListener('click', event => onFrame(event, zoom));
-    canvas.addEventListener('mousemove', event => onFrame(event, index => describe(frames[index])));
-    canvas.addEventListener('mouseleave', () => status.textContent = help);
+    canvas.addEventListener('mousemove', event => onFrame(event, describe));
+    canvas.addEventListener('mouseleave', describeCurrent);
     reset.addEventListener('click', () => zoom(0));
     box.addEventListener('input', search);
+    box.addEventListener('keydown', onKeys({
+                             Enter : event => moveToMatch(event.shiftKey ? -1 : 1),
+                             Escape : focusFrames,
+                         }));
+    // A page around the graph may take the key first, for a search box of its own.
+    addEventListener('keydown', event => {
+        const {top, bottom} = graph.getBoundingClientRect();
+        if (!(event.target instanceof HTMLInputElement) && top < innerHeight && bottom > 0)
+            onKeys({'/' : startSearch})(event);
+    });
+    addEventListener('scroll', placeBar);
+    describe();
     // What follows the graph in a page may yet bring a scroll bar.
     addEventListener('load', draw);
+    // Alone in a window, a tall graph must not open on nothing but its thin tips.
+    addEventListener('load', () => {
+        if (!graph.parentElement &&
+            !frames.some(frame => frame.share >= 0.05 && yOf(frame) + 5 * row < innerHeight))
+            scrollTo(0, head + depth * row + foot);
+    });
     addEventListener('resize', draw);
 })(document.currentScript?.closest('svg'));

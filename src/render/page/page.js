@@ -5,7 +5,8 @@
 /**
  * @typedef {{values: number[], beyond: number, caption: string}} Series
  * @typedef {{title: string, axis: string, width: number, series: Series[]}} Figure
- * @typedef {{place: string, first: number, line: number, lines: string[], warning: string}} Frame
+ * @typedef {{place: string, whole: string, warning: string}} Place `place` has its name folded.
+ * @typedef {Place & {first: number, line: number, lines: string[]}} Frame
  * @typedef {{title: string, text: string, figures: Figure[], frames: Frame[]}} Detail
  * @typedef {{figures: Figure[], rows: Detail[]}} Data
  */
@@ -39,8 +40,7 @@ const drawFigure = (parent, figure) => {
         count ? bottom - 14 - (bottom - 14 - top) * Math.log(Math.max(count, 1)) / Math.log(peak)
               : bottom;
 
-    draw(svg, 'text', {x : left, y : 13, 'font-weight' : 600},
-         `${figure.title} (samples, log scale)`);
+    draw(svg, 'text', {x : 0, y : 13, 'font-weight' : 600}, `${figure.title} (samples, log scale)`);
     for (let count = 1; count <= peak; count *= 10) {
         draw(svg, 'path', {d : `M${left} ${y(count)}H${right}`, class : 'grid'});
         draw(svg, 'text', {x : left - 4, y : y(count) + 4, 'text-anchor' : 'end'},
@@ -71,26 +71,68 @@ const drawFigures = (parent, figures) => {
         drawFigure(holder, figure);
 };
 
-/** @type {(parent: Element, detail: Detail) => void} */
-const showDetail = (parent, detail) => {
+// A browser breaks a word that is too long for its line at any letter. This lets a name break
+// after a scope, and a long identifier after an underscore, and keeps numbers and "<…>" whole.
+const markBreaks = (/** @type {Element} */ element) => {
+    const text = element.textContent ?? '';
+    if (element.childElementCount || !/\S{12}/.test(text))
+        return;
+    const parts =
+        text.split(/(?<=::|\w\/)(?=\w)/)
+            .flatMap(part => /\S{26}/.test(part) ? part.split(/(?<=[^\W_][_(])(?=\D)/) : part);
+    element.replaceChildren();
+    parts.forEach((part, index) => {
+        if (index)
+            add(element, 'wbr');
+        part.split(/(<…>|[:+]?(?:0x[\da-f]{1,16}|\d{2,16})\)?)/).forEach((piece, at) => {
+            if (at % 2)
+                add(element, 'span', piece).className = 'unbroken';
+            else
+                element.append(piece);
+        });
+    });
+};
+
+// Code that mixes tabs with spaces, as libstdc++ does, nests rightly only with tab stops 8 apart.
+// The indent that all lines share is dropped, to leave room for the code in a narrow window.
+const unindent = (/** @type {string[]} */ lines) => {
+    const spaced = lines.map(
+        line => line.replace(/([^\t]*)\t/g, (_, text) => text + ' '.repeat(8 - text.length % 8)));
+    const shared = Math.min(...spaced.map(line => line.search(/\S/)).filter(at => at >= 0));
+    return spaced.map(line => line.slice(shared));
+};
+
+/** @type {(parent: Element, frame: Frame) => void} */
+const showFrame = (parent, frame) => {
+    const missing = frame.lines.length ? '' : '. The file was not found: see --source-dir.';
+    add(parent, 'p', frame.place + missing).title = frame.whole;
+    if (frame.warning)
+        add(parent, 'p', frame.warning).className = 'warnings';
+    if (!frame.lines.length)
+        return;
+    const listing = add(parent, 'pre');
+    unindent(frame.lines).forEach((text, index) => {
+        const number = frame.first + index;
+        add(listing, number === frame.line ? 'mark' : 'span',
+            `${String(number).padStart(5)}  ${text}\n`);
+    });
+};
+
+/** @type {(parent: Element, heading: string, detail: Detail) => void} */
+const showDetail = (parent, heading, detail) => {
     parent.replaceChildren();
-    add(parent, 'h2', detail.title);
+    add(parent, 'h2', heading);
+    if (!heading.includes(detail.title)) {
+        const holder = add(parent, 'details');
+        add(holder, 'summary', 'Whole name');
+        add(holder, 'p', detail.title);
+    }
     if (detail.text)
         add(parent, 'p', detail.text);
     drawFigures(parent, detail.figures);
-    for (const frame of detail.frames) {
-        const missing = frame.lines.length ? '' : '. The file was not found: see --source-dir.';
-        add(parent, 'p', frame.place + missing);
-        if (frame.warning)
-            add(parent, 'p', frame.warning).className = 'warnings';
-        const listing = frame.lines.length ? add(parent, 'pre') : null;
-        frame.lines.forEach((text, index) => {
-            const number = frame.first + index;
-            if (listing)
-                add(listing, number === frame.line ? 'mark' : 'span',
-                    `${String(number).padStart(5)}  ${text}\n`);
-        });
-    }
+    for (const frame of detail.frames)
+        showFrame(parent, frame);
+    parent.querySelectorAll('h2, p').forEach(markBreaks);
 };
 
 // Collation orders decimal numbers by their value, so offsets and addresses are made decimal.
@@ -129,18 +171,46 @@ const onChoice = (element, action) => {
     });
 };
 
+// What a search looks through: first the row and the places in its detail as they are shown, and
+// then their whole names. The words that lead each place would match every row, and are left out.
+/** @type {(row: HTMLTableRowElement, detail: Detail) => string[]} */
+const textsOf = (row, {
+    title,
+    frames
+}) => [[...[...row.cells].map(cell => cell.textContent), ...frames.map(frame => frame.place) ],
+       [ title, ...frames.map(frame => frame.whole) ],
+].map(lines =>
+          lines.join('\n').replace(/^(The costliest place is in|inlined:) /gm, '').toLowerCase());
+
+// The column of labels with the most text holds the names, and stays in view as the table scrolls.
+// Any other is only as wide as its usual label needs, so that one long one does not crowd them out.
+const layOutLabels = (/** @type {HTMLTableElement} */ table) => {
+    const headings = [...table.rows[0].cells ].filter(cell => cell.classList.contains('label'));
+    const rows = [...table.rows ].filter(row => !row.querySelector('.remark'));
+    const columns = headings.map(heading => rows.map(row => row.cells[heading.cellIndex]));
+    const lengths =
+        columns.map(cells => cells.reduce((sum, cell) => sum + (cell.textContent ?? '').length, 0) /
+                             rows.length);
+    const names = lengths.lastIndexOf(Math.max(...lengths));
+    columns.forEach((cells, index) => {
+        for (const cell of cells) {
+            if (index === names)
+                cell.classList.add('name');
+            else
+                cell.style.setProperty('--usual', `${Math.ceil(lengths[index]) + 4}ch`);
+        }
+    });
+};
+
 /**
  * @type {(table: HTMLTableElement, search: HTMLInputElement, count: Element, details: Detail[]) =>
  *     void}
  */
 const animateTable = (table, search, count, details) => {
+    const box = /** @type {HTMLElement} */ (table.parentElement); // It scrolls.
     const rows = [...table.tBodies[0].rows ];
     const shownRows = () => [...table.tBodies[0].rows].filter(row => row !== detail && !row.hidden);
-    // A detail's title has the whole name, which the table may have folded.
-    const texts = rows.map(
-        (row, index) => [...[...row.cells].map(cell => cell.textContent), details[index].title]
-                            .join('\n')
-                            .toLowerCase());
+    const texts = rows.map((row, index) => textsOf(row, details[index]));
 
     // The chosen row's detail is a row of its own, right under it.
     const detail = document.createElement('tr');
@@ -158,40 +228,66 @@ const animateTable = (table, search, count, details) => {
     const setTabStop = (/** @type {Element | undefined} */ stop) =>
         rows.forEach(row => row.tabIndex = row === stop ? 0 : -1);
 
+    // The row is last, so that it stays in view, below the headings, if both do not fit.
+    const reveal = (/** @type {HTMLElement} */ row) => {
+        const left = box.scrollLeft;
+        row.style.scrollMarginTop = `${table.tHead?.offsetHeight}px`;
+        detail.scrollIntoView({block : 'nearest'});
+        row.scrollIntoView({block : 'nearest'});
+        box.scrollLeft = left;
+    };
+
     const open = (/** @type {HTMLTableRowElement} */ row) => {
         close();
-        showDetail(chosen, details[rows.indexOf(row)]);
+        const labels = [...row.querySelectorAll('.label') ].map(label => label.textContent);
+        showDetail(chosen, labels.join(', '), details[rows.indexOf(row)]);
         row.after(detail);
         row.setAttribute('aria-expanded', 'true');
         setTabStop(row);
         row.focus({preventScroll : true});
-        // The row is last, so that it stays in view, below the headings, if both do not fit.
-        row.style.scrollMarginTop = `${table.tHead?.offsetHeight}px`;
-        detail.scrollIntoView({block : 'nearest'});
-        row.scrollIntoView({block : 'nearest'});
+        reveal(row);
     };
 
     const filter = () => {
         const wanted = search.value.trim().toLowerCase();
-        rows.forEach((row, index) => row.hidden = !texts[index].includes(wanted));
+        const inFolded = !texts.some(([ shown ]) => shown.includes(wanted));
+        rows.forEach((row, index) => row.hidden = !texts[index][+inFolded].includes(wanted));
         if (detail.previousElementSibling?.hasAttribute('hidden'))
             close();
         const shown = shownRows();
-        setTabStop(shown[0]);
         const all = `the ${rows.length === 1 ? 'one row' : `${rows.length} rows`} on this page`;
+        const where = inFolded ? ', in folded arguments' : '';
         count.textContent = !wanted        ? 'Click a row for its details.'
-                            : shown.length ? `Found ${shown.length} of ${all}.`
+                            : shown.length ? `Found ${shown.length} of ${all}${where}.`
                                            : `Nothing found in ${all}.`;
+        const kept = wanted ? undefined : shown.find(row => row.nextElementSibling === detail);
+        setTabStop(kept ?? shown[0]);
+        box.scrollTop = 0;
+        if (kept)
+            reveal(kept);
     };
 
     for (const heading of table.querySelectorAll('th')) {
         heading.tabIndex = 0;
+        // Shift+Tab would leave a heading under the pinned names.
+        heading.addEventListener('focus', () => {
+            const names = table.querySelector('th.name')?.getBoundingClientRect().right ?? 0;
+            if (heading.matches(':focus-visible:not(.name)'))
+                box.scrollLeft += Math.min(heading.getBoundingClientRect().left - names, 0);
+        });
         onChoice(heading, () => {
             close();
             sortBy(table, heading);
             setTabStop(shownRows()[0]);
+            box.scrollTop = 0;
         });
     }
+    // Tab passes all headings on its way to a row, which has scrolled the table to its far end.
+    table.tBodies[0].addEventListener('focusin', ({target, relatedTarget}) => {
+        if (relatedTarget instanceof HTMLTableCellElement && target instanceof Element &&
+            target.matches(':focus-visible'))
+            box.scrollLeft = 0;
+    });
     rows.forEach((row, index) => {
         row.setAttribute('aria-expanded', 'false');
         for (const label of row.querySelectorAll('.label'))
@@ -220,11 +316,33 @@ const animateTable = (table, search, count, details) => {
         });
     }
     search.addEventListener('input', filter);
+    search.addEventListener('keydown', event => {
+        if (event.key !== 'Enter' && event.key !== 'Escape')
+            return;
+        event.preventDefault();
+        if (event.key === 'Escape') {
+            search.value = '';
+            filter();
+        }
+        shownRows().find(row => row.tabIndex === 0)?.focus();
+    });
+    // Once the table is scrolled past, the key is left to what follows, such as a flame graph.
+    document.addEventListener('keydown', event => {
+        const {top, bottom} = box.getBoundingClientRect();
+        if (event.key === '/' && !event.defaultPrevented && !event.ctrlKey && !event.metaKey &&
+            !(event.target instanceof HTMLInputElement) && top + bottom > 0) {
+            event.preventDefault();
+            search.focus();
+            search.select();
+        }
+    });
     // After Back, the browser fills the box in again, with no input event.
     addEventListener('pageshow', () => setTimeout(filter));
     filter();
 };
 
+document.querySelectorAll('table').forEach(layOutLabels);
+document.querySelectorAll('.label div, h2, dd, li, li > :not(code)').forEach(markBreaks);
 for (const section of document.querySelectorAll('section')) {
     const [table, search, count, whole] =
         [ '.rows table', '.search input', '.search output', '.whole' ].map(

@@ -246,12 +246,11 @@ struct flame *calls_flame(const struct call_tree *tree)
     struct flame *flame = g_new(struct flame, 1);
     *flame = (struct flame){
         g_strdelimit(column_heading(tree->request.metric, tree->profile, false), "\n", ' '),
+        tree->root->latencies ? traits_latency_unit(&tree->profile->traits) : NULL,
         tree->compares,
-        tree->root->latencies > 0,
         tree->synthetic,
         profile_timed(tree->profile) && !tree->has_timed_loads,
         g_array_new(false, false, sizeof(struct flame_frame))};
-    flame->in_ns = g_str_equal(traits_latency_unit(&tree->profile->traits), "ns");
     add_frames(flame->frames, tree, tree->root, NULL, 0);
     return flame;
 }

@@ -213,6 +213,10 @@ static void add_row(struct document *document, const struct comparison *comparis
 {
     const struct judgement *judgement = &row->judgement;
     char **labels = row->match->labels + !shows_image;
+    const int direction = judgement_direction(judgement);
+    grid_mark_row(document->table, direction > 0   ? ROW_WORSE
+                                   : direction < 0 ? ROW_BETTER
+                                                   : ROW_PLAIN);
     for (char **label = labels; *label; label++)
         grid_take_cell(
             document->table,
