@@ -10,15 +10,17 @@
 
 static const struct style plain = {0};
 
+// What the samples of one instruction share. It is looked up once, since each lookup takes a lock.
 struct place {
+    const struct typed_access *access;
     const char *inlined; // The innermost function, if it is inlined.
     char fields[];       // As CSV: the image, function, file and line.
 };
 
 struct sample_table {
-    struct intern_table *sites;
-    GPtrArray *places;  // A struct place for each site.
-    GHashTable *fields; // Escaped copies of the session's strings, by pointer.
+    struct intern_table *places; // By site and precision: a struct place *, once it is looked up.
+    struct intern_table *own_lines; // By place and call chain: a const struct own_line *.
+    GHashTable *fields;             // Escaped copies of the session's strings, by pointer.
     const char *backend;
     uint32_t optional; // The HAS_* bits of the columns that follow `origin`.
     bool timing;       // The columns of timed loads follow those.
@@ -26,8 +28,10 @@ struct sample_table {
 
 void sample_table_destroy(struct sample_table *table)
 {
-    intern_table_destroy(table->sites);
-    g_ptr_array_unref(table->places);
+    for (uint32_t i = 0; i < table->places->count; i++)
+        g_free(*(struct place **)intern_table_value(table->places, i));
+    intern_table_destroy(table->places);
+    intern_table_destroy(table->own_lines);
     g_hash_table_unref(table->fields);
     g_free(table);
 }
@@ -35,7 +39,8 @@ void sample_table_destroy(struct sample_table *table)
 struct sample_table *sample_table_create(GString *out, const struct session *session)
 {
     struct sample_table *table = g_new(struct sample_table, 1);
-    *table = (struct sample_table){intern_table_create(2), g_ptr_array_new_with_free_func(g_free),
+    *table = (struct sample_table){intern_table_create_with_values(2, sizeof(struct place *)),
+                                   intern_table_create_with_values(2, sizeof(struct own_line *)),
                                    g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                    session->backend->name};
     const GPtrArray *profiles = session->profiles;
@@ -91,33 +96,56 @@ static void add_number(GString *out, bool present, const char *prefix, uint64_t 
     g_string_append(out, field);
 }
 
-static const struct place *place_of(struct sample_table *table, const struct catalog *catalog,
-                                    const struct cell *cell)
+// Returns the index of the cell's place. For a new one, it tells the resolver what will be asked.
+static uint32_t expect_place(struct sample_table *table, struct resolver *resolver,
+                             const struct cell *cell)
 {
+    const uint32_t known = table->places->count;
     const uint32_t index = intern_table_add(
-        table->sites,
+        table->places,
         (uint64_t[]){(uint64_t)cell->site.image->id << 8 | cell->precision, cell->site.offset});
-    if (index == table->places->len) {
-        g_autoptr(GString) fields = g_string_new(NULL);
-        g_autofree char *function =
-            key_describe_function(resolver_function(catalog->resolver, cell->site));
-        const struct location *location = key_location(catalog, cell);
-        const struct frame inner =
-            location ? *innermost_frame(location) : (struct frame){.file = ""};
-        csv_add_text(fields, &plain, cell->site.image->name);
-        csv_add_text(fields, &plain, function);
-        csv_add_text(fields, &plain, inner.file);
-        add_number(fields, location, "", inner.line);
-        struct place *place = g_malloc(sizeof *place + fields->len + 1);
-        place->inlined = location && location->depth > 1 ? inner.function : NULL;
-        memcpy(place->fields, fields->str, fields->len + 1);
-        g_ptr_array_add(table->places, place);
+    if (index == known) {
+        cell_expect_access(resolver, cell);
+        if (cell_has_line(cell))
+            resolver_expect(resolver, cell->site);
     }
-    return table->places->pdata[index];
+    return index;
+}
+
+static struct place *place_create(const struct catalog *catalog, const struct cell *cell)
+{
+    g_autoptr(GString) fields = g_string_new(NULL);
+    g_autofree char *function =
+        key_describe_function(resolver_function(catalog->resolver, cell->site));
+    const struct location *location = key_location(catalog, cell);
+    const struct frame inner = location ? *innermost_frame(location) : (struct frame){.file = ""};
+    csv_add_text(fields, &plain, cell->site.image->name);
+    csv_add_text(fields, &plain, function);
+    csv_add_text(fields, &plain, inner.file);
+    add_number(fields, location, "", inner.line);
+    struct place *place = g_malloc(sizeof *place + fields->len + 1);
+    place->access = cell_access(catalog->resolver, cell);
+    place->inlined = location && location->depth > 1 ? inner.function : NULL;
+    memcpy(place->fields, fields->str, fields->len + 1);
+    return place;
+}
+
+static const struct place *place_at(struct sample_table *table, const struct catalog *catalog,
+                                    const struct cell *cell, uint32_t place)
+{
+    struct place **known = intern_table_value(table->places, place);
+    return *known = *known ?: place_create(catalog, cell);
+}
+
+static const struct own_line *own_line_at(struct sample_table *table, const struct catalog *catalog,
+                                          const struct cell *cell, uint32_t place, uint32_t chain)
+{
+    const struct own_line **known = intern_table_at(table->own_lines, (uint64_t[]){place, chain});
+    return *known = *known ?: own_line_find(catalog, cell, chain);
 }
 
 static void add_row(struct sample_table *table, GString *out, const struct batch *batch,
-                    unsigned index, const struct object *object)
+                    unsigned index, uint32_t place_index, const struct object *object)
 {
     const struct catalog *catalog = batch->catalog;
     const struct sample *sample = &batch->samples[index];
@@ -137,11 +165,12 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
     add_text(table, out,
              fields & PERF_SAMPLE_TID ? locator_thread_name(batch->locator, raw, raw->tid).text
                                       : NULL);
-    add_text(table, out, locator_region(batch->locator, raw));
+    add_text(table, out,
+             g_hash_table_size(recording->regions) ? locator_region(batch->locator, raw) : NULL);
     add_text(table, out, event->name);
     add_number(out, true, "", raw->period);
     add_number(out, sample->precision != PRECISION_NONE, "0x", sample->ip);
-    const struct place *place = place_of(table, catalog, &cell);
+    const struct place *place = place_at(table, catalog, &cell, place_index);
     g_string_append(out, place->fields);
     add_text(table, out, sample->op == OP_UNKNOWN ? NULL : op_names[sample->op]);
     add_text(table, out, sample->level == LEVEL_UNKNOWN ? NULL : level_names[sample->level]);
@@ -170,11 +199,12 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
         add_text(table, out, timed ? "alone" : NULL);
         add_number(out, timed, "", batch->traits->miss_threshold);
     }
-    const struct typed_access *access = cell_access(catalog->resolver, &cell);
+    const struct typed_access *access = place->access;
     add_text(table, out, access->type);
     add_text(table, out, access_member(access, object));
     add_text(table, out, access_untyped_word(access));
-    const struct own_line *own = own_line_find(catalog, &cell, batch->callchains[index]);
+    const struct own_line *own =
+        own_line_at(table, catalog, &cell, place_index, batch->callchains[index]);
     add_text(table, out, own->frame.function);
     add_text(table, out, own->frame.file);
     add_number(out, own->frame.file, "", own->frame.line);
@@ -192,13 +222,10 @@ static void add_row(struct sample_table *table, GString *out, const struct batch
 
 void sample_table_add(struct sample_table *table, GString *out, const struct batch *batch)
 {
+    uint32_t places[BATCH_SIZE];
     for (unsigned i = 0; i < batch->count; i++) {
         const struct cell cell = {batch->sites[i], batch->samples[i].precision};
-        if (batch->hidden[i])
-            continue;
-        cell_expect_access(batch->catalog->resolver, &cell);
-        if (cell_has_line(&cell))
-            resolver_expect(batch->catalog->resolver, cell.site);
+        places[i] = batch->hidden[i] ? 0 : expect_place(table, batch->catalog->resolver, &cell);
     }
     uint32_t ids[BATCH_SIZE];
     const struct object *objects[BATCH_SIZE];
@@ -207,6 +234,6 @@ void sample_table_add(struct sample_table *table, GString *out, const struct bat
     data_objects_name_all(batch->catalog->objects, ids, batch->count, objects);
     for (unsigned i = 0; i < batch->count; i++) {
         if (!batch->hidden[i])
-            add_row(table, out, batch, i, objects[i]);
+            add_row(table, out, batch, i, places[i], objects[i]);
     }
 }

@@ -1,7 +1,6 @@
 // Resolved samples as CSV, a row at a time.
 #pragma once
 
-#include "query/code_keys.h"
 #include "session/session.h"
 
 struct sample_table;
