@@ -107,8 +107,7 @@ bool compare_options_finish(struct compare_options *options, char **operands, GE
     if (!view->output && format_of_path(options->folder))
         view->output = g_steal_pointer(&options->folder);
     const char *kept = options->folder ?: options->kernels; // The report may go there.
-    g_autofree char *by = options->table.by ? g_strjoinv(",", options->table.by) : NULL;
-    options->record.call_graph |= view_wants_chains(view, by);
+    options->record.call_graph |= view_wants_chains(view, options->table.by);
     if (!check_operands(options, operands, error) || !parse_counts(options, error) ||
         !record_options_finish(&options->record, operands, error) ||
         !table_options_finish(&options->table, "function", error) ||

@@ -60,8 +60,7 @@ int cli_run(int argc, char **argv)
                                          g_strcmp0(format, "csv") != 0
                                      ? "callers"
                                      : NULL);
-    g_autofree char *by = report.table.by ? g_strjoinv(",", report.table.by) : NULL;
-    record.call_graph |= view_wants_chains(&report.table.view, by);
+    record.call_graph |= view_wants_chains(&report.table.view, report.table.by);
     if (!record_options_finish(&record, argv, &error) || !report_options_finish(&report, &error) ||
         !check_report_path(record.request.output, report.table.view.output, &error))
         return cli_fail(error);

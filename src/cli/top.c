@@ -181,7 +181,7 @@ int cli_top(int argc, char **argv)
         done =
             FAIL(&error, ERROR_USAGE,
                  "a recording takes no options that say how to sample\n  put -- before a command");
-    record.call_graph = view_wants_chains(&top.view, by);
+    record.call_graph = view_wants_chains(&top.view, (char *[]){by, NULL});
     if (browses) {
         top.view.pids = g_steal_pointer(&record.pids);
         top.view.cpus = g_steal_pointer(&record.cpus);

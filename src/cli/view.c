@@ -106,9 +106,12 @@ void view_add_symbol_options(struct view *view, GOptionContext *context)
     cli_add_options(context, GROUP_SYMBOLS, entries);
 }
 
-bool view_wants_chains(const struct view *view, const char *by)
+bool view_wants_chains(const struct view *view, char *const *by)
 {
-    return view->request.filter.under || (by && (strstr(by, "caller") || strstr(by, "own-line")));
+    struct keys keys = {0};
+    for (; by && *by; by++)
+        keys_add(&keys, *by, NULL);
+    return view->request.filter.under || keys_read_chains(&keys);
 }
 
 static bool add_numbers(GArray **ranges, char *const *texts, GError **error)

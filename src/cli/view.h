@@ -29,8 +29,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_clear)
 void view_add_filters(struct view *view, GOptionContext *context, bool recording);
 void view_add_symbol_options(struct view *view, GOptionContext *context);
 
-// For a command that records too: whether its filters, or the keys in `by`, need call chains.
-bool view_wants_chains(const struct view *view, const char *by);
+// For a command that records too: whether its filters, or the keys in the values of --by, need call
+// chains. `by` may be NULL.
+bool view_wants_chains(const struct view *view, char *const *by);
 
 // After the options are parsed.
 bool view_finish(struct view *view, GError **error);

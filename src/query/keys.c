@@ -95,12 +95,17 @@ bool keys_read_accesses(const struct keys *keys)
     return any;
 }
 
-bool keys_can_join(const struct keys *keys, const struct profile *profile,
-                   const struct profile *joined)
+bool keys_read_chains(const struct keys *keys)
 {
     bool any = false;
     for (unsigned i = 0; i < keys->count; i++)
         any |= keys->list[i]->fields & PERF_SAMPLE_CALLCHAIN ||
                keys->list[i]->of_samples.needs & NEEDS_CALLCHAINS;
-    return !any || !profile_has_chains(profile) || profile_has_chains(joined);
+    return any;
+}
+
+bool keys_can_join(const struct keys *keys, const struct profile *profile,
+                   const struct profile *joined)
+{
+    return !keys_read_chains(keys) || !profile_has_chains(profile) || profile_has_chains(joined);
 }

@@ -22,6 +22,7 @@ const char *keys_heading(const struct keys *keys, unsigned index);
 bool keys_in_function(const struct keys *keys);
 bool keys_read_lines(const struct keys *keys);
 bool keys_read_accesses(const struct keys *keys);
+bool keys_read_chains(const struct keys *keys);
 
 // Whether rows by these keys get the timed loads of the profile's `joined`. Loads without call
 // chains are left out of rows that go by chains, since they would land in other rows than their
