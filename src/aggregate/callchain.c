@@ -238,8 +238,7 @@ static bool is_trampoline(const char *function)
 struct site callchains_site(struct callchains *callchains, uint32_t chain)
 {
     pthread_mutex_lock(&callchains->lock);
-    const uint64_t *words = intern_table_get(callchains->calls, chain);
-    const struct site call = {(const void *)(uintptr_t)words[1], words[2]},
+    const struct site call = site_of_key(intern_table_get(callchains->calls, chain) + 1),
                       next = {call.image, call.offset + 1};
     pthread_mutex_unlock(&callchains->lock);
     const struct function *function = resolver_function(callchains->resolver, next);

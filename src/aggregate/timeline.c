@@ -212,7 +212,7 @@ const struct function **timeline_top_functions(const struct timeline *timeline,
         if (key[0] % 2 !=
             (g_array_index(timeline->intervals, struct interval, key[0] / 2).tally.sums.cost > 0))
             continue;
-        const struct site site = {(const void *)(uintptr_t)key[1], key[2]};
+        const struct site site = site_of_key(key + 1);
         const struct site_sum *own = intern_table_value(timeline->sites, i);
         add_to_site(
             intern_table_at(functions,

@@ -16,6 +16,11 @@ static inline int order_u64(const void *left, const void *right)
     return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
+static inline int order_double(const void *left, const void *right)
+{
+    return ORDER(*(const double *)left, *(const double *)right);
+}
+
 // How many of `count` elements have a key of at most `value`. The keys ascend, and begin at
 // `first`, `stride` bytes apart.
 static inline size_t count_up_to(const void *first, size_t stride, size_t count, uint64_t value)

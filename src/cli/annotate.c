@@ -18,7 +18,7 @@ static bool show_annotations(struct table_options *options, const char *function
     if (!session)
         return false;
     caveats_add_one_pmu(session, warnings);
-    const struct profile *profile = session->profiles->pdata[0];
+    const struct profile *profile = session_largest_profile(session);
     g_autoptr(GPtrArray) annotations = annotations_create(session, profile, options->top);
     if (!annotations->len) {
         g_autofree char *missing =

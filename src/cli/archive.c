@@ -105,7 +105,7 @@ bool archive_write(struct view *view, const char *path, bool compress, GError **
         !output_commit(output, false, error))
         return false;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    caveats_add_warnings(session, session->profiles->pdata[0], NULL, warnings);
+    caveats_add_warnings(session, session_largest_profile(session), NULL, warnings);
     cli_warn(warnings);
     return true;
 }

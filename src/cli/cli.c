@@ -40,6 +40,12 @@ void cli_say(const char *line)
     sigaction(SIGPIPE, &old, NULL);
 }
 
+void cli_catch_signal(int number, void (*handler)(int))
+{
+    if (signal(number, handler) == SIG_IGN)
+        signal(number, SIG_IGN);
+}
+
 bool cli_can_rewrite_line(void)
 {
     return isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;

@@ -43,6 +43,10 @@ COMMANDS(DECLARE_COMMAND)
 // Prints "memlens: " and a line to standard error, with control characters made harmless.
 void cli_say(const char *line);
 
+// Installs the handler unless the signal is ignored. A command that we start then gets the signal
+// as we got it, since exec() resets a handler to the default.
+void cli_catch_signal(int number, void (*handler)(int));
+
 // Whether standard error is a terminal on which a line of progress can be written over.
 bool cli_can_rewrite_line(void);
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "cli/cli.h"
 #include "memlens/error.h"
 
 #define CONTROL(letter) ((letter)&0x1f)
@@ -24,10 +25,8 @@ static void on_quit_signal(G_GNUC_UNUSED int number)
 void console_catch_signals(void)
 {
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-        if (signal(numbers[i], on_quit_signal) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        cli_catch_signal(numbers[i], on_quit_signal);
 }
 
 bool console_check(GError **error)

@@ -1,6 +1,6 @@
 #include "base/files.h"
+#include "cli/archive.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "doctor/diagnosis.h"
 #include "doctor/folder.h"
 #include "doctor/planted.h"
@@ -43,14 +43,15 @@ static bool keep_diagnosis(const struct folder *folder, const struct diagnosis *
 
 // Whoever reads the bug report lacks this very binary, so the recording must carry its names. One
 // that cannot be archived stays as it is.
-static void add_names(char *recording)
+static void add_names(const char *recording)
 {
     g_autofree char *archive = g_strconcat(recording, ".archive", NULL);
-    char name[] = "archive", option[] = "-o";
-    char *arguments[] = {name, recording, option, archive, NULL};
+    g_autoptr(GError) error = NULL;
     if (g_file_test(recording, G_FILE_TEST_EXISTS) &&
-        cli_archive(G_N_ELEMENTS(arguments) - 1, arguments) == STATUS_DONE)
+        archive_write(&(struct view){.output = archive}, recording, false, &error))
         rename(archive, recording);
+    if (error)
+        cli_say(error->message);
 }
 
 static bool print_diagnosis(const struct diagnosis *diagnosis, bool as_json, GError **error)

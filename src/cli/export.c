@@ -77,8 +77,8 @@ static bool export_samples(struct view *view, const char *const *paths, GError *
     if (!session || !output_write(output, out->str, out->len, error) ||
         !output_commit(output, false, error))
         return false;
-    caveats_add_erased_tlb(session->profiles->pdata[0], session->recording->warnings);
-    caveats_add_too_few_timed(session->profiles->pdata[0], session->recording->warnings);
+    caveats_add_erased_tlb(session_largest_profile(session), session->recording->warnings);
+    caveats_add_too_few_timed(session_largest_profile(session), session->recording->warnings);
     cli_warn(session->recording->warnings);
     return true;
 }
@@ -92,7 +92,7 @@ static bool export_folded(struct view *view, const char *const *paths, const cha
     view_end_progress(view);
     struct call_tree_request request = {CALLEES, .no_inlines = no_inlines};
     if (!session ||
-        !call_tree_choose_metric(metric, session->profiles->pdata[0], &request.metric, error))
+        !call_tree_choose_metric(metric, session_largest_profile(session), &request.metric, error))
         return false;
     const struct view_input run = view_input_of(session, NULL);
     g_autoptr(call_tree_t) tree = call_tree_create(&run, 1, &request);

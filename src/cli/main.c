@@ -57,14 +57,6 @@ static void on_file_too_large(G_GNUC_UNUSED int number)
 {
 }
 
-// A command that we start must get the signals that we got. exec() resets a handler to the default,
-// so a handler is safe, unless the signal was ignored.
-static void catch_unless_ignored(int number, void (*handler)(int))
-{
-    if (signal(number, handler) == SIG_IGN)
-        signal(number, SIG_IGN);
-}
-
 static int dispatch(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
@@ -99,8 +91,8 @@ static void run(void *context)
     reserve_standard_descriptors();
     // Numbers keep their point in every language.
     setlocale(LC_CTYPE, "");
-    catch_unless_ignored(SIGBUS, on_bus_error);
-    catch_unless_ignored(SIGXFSZ, on_file_too_large);
+    cli_catch_signal(SIGBUS, on_bus_error);
+    cli_catch_signal(SIGXFSZ, on_file_too_large);
     invocation->status = dispatch(invocation->argc, invocation->argv);
 }
 

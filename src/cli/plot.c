@@ -213,7 +213,7 @@ static bool plot(struct plot_options *options, GError **error)
         diff_options_sessions(&options->diff, &options->view, false, error);
     if (!sessions)
         return false;
-    const struct profile *model = ((struct session *)sessions->pdata[0])->profiles->pdata[0];
+    const struct profile *model = session_largest_profile(sessions->pdata[0]);
     g_autofree struct view_input *runs = view_inputs_line_up(sessions, model, error);
     g_autoptr(GPtrArray) comparisons = NULL;
     if (!runs || !compare(options, sessions, &model->traits, &comparisons, error))

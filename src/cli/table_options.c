@@ -76,8 +76,8 @@ struct session *table_options_session(struct table_options *options, const char 
     view_end_progress(&options->view);
     if (!session)
         return NULL;
-    caveats_add_warnings(session, session->profiles->pdata[0], NULL, warnings);
-    caveats_add_too_few(session->profiles->pdata[0], warnings);
+    caveats_add_warnings(session, session_largest_profile(session), NULL, warnings);
+    caveats_add_too_few(session_largest_profile(session), warnings);
     return session;
 }
 

@@ -20,7 +20,7 @@ static bool show_timeline(struct table_options *options, const char *const *path
     g_autoptr(session_t) session = table_options_session(options, paths, warnings, error);
     if (!session || !session_require(session, PERF_SAMPLE_TIME, error))
         return false;
-    if (timeline_of(session->profiles->pdata[0])->overflowed)
+    if (timeline_of(session_largest_profile(session))->overflowed)
         return FAIL(error, ERROR_LIMIT,
                     "that makes more than %d intervals\n  give a longer --interval", INTERVALS_MAX);
     caveats_add_one_pmu(session, warnings);

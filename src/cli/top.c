@@ -111,7 +111,7 @@ static int show(struct top *top, const char *const *paths, pid_t recorder)
     if (top->failure || !session)
         return cli_fail(top->failure ?: error);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    caveats_add_warnings(session, session->profiles->pdata[0], NULL, warnings);
+    caveats_add_warnings(session, session_largest_profile(session), NULL, warnings);
     cli_warn(warnings);
     return STATUS_DONE;
 }

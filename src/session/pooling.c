@@ -99,7 +99,7 @@ static bool miss_thresholds_differ(const struct profile *a, const struct profile
 const char *pooling_difference(const struct backend *backend, const struct profile *a,
                                const struct profile *b)
 {
-    const struct event *first = a->events->pdata[0], *second = b->events->pdata[0];
+    const struct event *first = profile_event(a), *second = profile_event(b);
     if (backend->one_event &&
         (first->attr.type != second->attr.type || first->attr.config != second->attr.config))
         return "events";

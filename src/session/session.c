@@ -71,8 +71,8 @@ static void choose_profiles(struct session *session)
 
 bool session_require(const struct session *session, uint64_t wanted, GError **error)
 {
-    const struct profile *profile = session->profiles->pdata[0];
-    return filter_require_fields(profile_event(profile)->attr.sample_type, wanted, error);
+    return filter_require_fields(profile_event(session_largest_profile(session))->attr.sample_type,
+                                 wanted, error);
 }
 
 // Leaves its profiles, and only those, in the session.

@@ -144,7 +144,7 @@ struct document *summary_add_document(struct printout *output, const char *name,
                                       const struct view_input *runs, size_t count,
                                       const GPtrArray *warnings)
 {
-    const struct event *event = runs[0].profile->events->pdata[0];
+    const struct event *event = profile_event(runs[0].profile);
     GString *title = g_string_new(name);
     if (runs[0].one_of_several)
         g_string_append_printf(title, ": %s", event->pmu ?: event->name);

@@ -6,8 +6,8 @@
 #include "symbolize/common/cache.h"
 
 #include <dlfcn.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 // It is loaded on first use, since it brings curl and its TLS with it, and few runs need it.
@@ -197,7 +197,8 @@ static void try_link(struct finder *finder, struct search *search, uint32_t chec
     finder_try(finder, search, "%s%s/%s", root, directory, name);
     drop_if_stripped(search, true);
     const struct elf_file *file = search->file;
-    if (file && !search->id.size && crc32_z(0, file->whole.bytes, file->whole.size) != checksum)
+    if (file && !search->id.size &&
+        libdeflate_crc32(0, file->whole.bytes, file->whole.size) != checksum)
         search->file = NULL;
 }
 

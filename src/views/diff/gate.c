@@ -1,10 +1,8 @@
 #include "views/diff/gate.h"
 
 #include "base/names.h"
-#include "query/code_keys.h"
 
 #include <math.h>
-#include <string.h>
 
 #define GATED_SHARE 0.01
 #define SMALL_SHARE 0.1 // A smaller row trips the gate only if the total or a time is up too.
@@ -113,13 +111,6 @@ static const struct difference *mark_rows(const struct comparison *comparison, b
     return worst;
 }
 
-// Code with no names is called after its image, as in "xfs+0x1c0" or "xfs (no names)".
-static bool is_named_after(const char *label, const char *image)
-{
-    const char *rest = label && g_str_has_prefix(label, image) ? label + strlen(image) : "";
-    return g_str_has_prefix(rest, "+0x") || g_str_has_prefix(rest, NO_NAMES);
-}
-
 // NULL if it has not.
 static char *why_tripped(struct comparison *comparison)
 {
@@ -146,7 +137,7 @@ static char *why_tripped(struct comparison *comparison)
     if (!row)
         return NULL;
     char **labels = row->match->labels;
-    g_autofree char *whole = g_strjoinv(" ", labels + is_named_after(labels[1], labels[0])),
+    g_autofree char *whole = g_strjoinv(" ", labels + match_repeats_image(row->match)),
                     *name = name_fold(whole);
     g_autofree char *what = row->judgement.verdict == CHANGE_ADDED
                                 ? g_strdup("new")

@@ -42,6 +42,13 @@ static void match_destroy(void *pointer)
     g_free(match);
 }
 
+bool match_repeats_image(const struct match *match)
+{
+    const char *image = match->labels[0], *label = match->labels[1];
+    const char *rest = label && g_str_has_prefix(label, image) ? label + strlen(image) : "";
+    return g_str_has_prefix(rest, "+0x") || g_str_has_prefix(rest, NO_NAMES);
+}
+
 void part_add_cell(struct part *part, const struct cell *cell)
 {
     tally_add_cell(&part->tally, cell);

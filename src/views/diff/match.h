@@ -28,5 +28,9 @@ struct match {
 // Undecoded code has rows of its own, unless rows are `of_all_time`.
 GPtrArray *matches_create(const struct view_input *runs, size_t count, bool of_all_time);
 
+// Whether its first label is an image that the second names too. Code with no names is called
+// after its image, as in "xfs+0x1c0" or "xfs (no names)".
+bool match_repeats_image(const struct match *match);
+
 void part_add_cell(struct part *part, const struct cell *cell);
 void part_merge(struct part *into, const struct part *from);

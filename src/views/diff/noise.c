@@ -61,11 +61,6 @@ static double weight_of(struct scatter scatter)
                : 0;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    return ORDER(*(const double *)left, *(const double *)right);
-}
-
 // The most that a row's variance times its weight may be. Of two rows, the steadier sets it.
 static double outlier_limit(const struct experiment *experiment)
 {
@@ -76,7 +71,7 @@ static double outlier_limit(const struct experiment *experiment)
         if (weight_of(scatter) > 0)
             g_array_append_val(ratios, ratio);
     }
-    g_array_sort(ratios, ascending);
+    g_array_sort(ratios, order_double);
     return OUTLIER_FACTOR *
            (ratios->len ? fmax(g_array_index(ratios, double, (ratios->len - 1) / 2), 1) : 1);
 }

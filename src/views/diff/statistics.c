@@ -248,11 +248,6 @@ static void give_verdict(struct judgement *judgement, bool found, double least)
         judgement->reason = judgement->largest_noise;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    return ORDER(*(const double *)left, *(const double *)right);
-}
-
 // Weighted Benjamini-Hochberg: half of the weight is spread evenly, and half by cost.
 static void give_verdicts(struct judgement *judgements, size_t rows, double least)
 {
@@ -265,7 +260,7 @@ static void give_verdicts(struct judgement *judgements, size_t rows, double leas
         weighted[row] = judgements[row].p / (0.5 / (double)rows + (sum > 0 ? 0.5 * share : 0));
     }
     g_autofree double *sorted = g_memdup2(weighted, (rows + 1) * sizeof *weighted);
-    qsort(sorted, rows, sizeof *sorted, ascending);
+    qsort(sorted, rows, sizeof *sorted, order_double);
     size_t found = rows;
     while (found > 0 && sorted[found - 1] > ALPHA * (double)found)
         found--;

@@ -161,14 +161,12 @@ static const struct image *main_program(const struct images *images, struct call
                                         const struct profile *profile)
 {
     g_autofree uint64_t *samples = g_new0(uint64_t, images_count(images));
-    const struct column count = column_named("samples");
     FOR_EACH_CELL (cell, profile->cells) {
         const struct image *image = cell->site.image;
         for (uint32_t chain = cell_callchain(profile->cells, cell);
              chain != NO_CALLER && !image->is_program; chain = callchains_outer(chains, chain))
             image = callchains_site(chains, chain).image;
-        samples[image->id] +=
-            cell->hidden ? 0 : (uint64_t)fmax(column_of_cell(count, profile, cell), 0);
+        samples[image->id] += cell->hidden ? 0 : cell->tally.sums.samples;
     }
     const struct image *program = NULL;
     for (unsigned id = 0; id < images_count(images); id++) {

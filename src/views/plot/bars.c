@@ -37,17 +37,14 @@ static void add_labels(struct chart *chart, const GPtrArray *matches)
 {
     const struct keys *keys = chart->series->runs->keys;
     const struct match *first = matches->pdata[0];
-    const bool image_first = keys->count > 1 && keys->list[0]->identity == IDENTITY_IMAGE;
-    bool one_image = image_first;
+    bool one_image = keys->count > 1 && keys->list[0]->identity == IDENTITY_IMAGE;
     for (guint i = 1; one_image && i < matches->len; i++)
         one_image = g_str_equal(((struct match *)matches->pdata[i])->labels[0], first->labels[0]);
     for (guint i = 0; i < matches->len; i++) {
         const struct match *match = matches->pdata[i];
-        const char *rest = image_first && g_str_has_prefix(match->labels[1], match->labels[0])
-                               ? match->labels[1] + strlen(match->labels[0])
-                               : "";
-        const bool repeated = *rest == '+' || *rest == ' '; // As in "vmlinux+0x3a4fe".
-        g_ptr_array_add(chart->labels, g_strjoinv(", ", match->labels + (one_image || repeated)));
+        g_ptr_array_add(
+            chart->labels,
+            g_strjoinv(", ", match->labels + (one_image || match_repeats_image(match))));
     }
     names_fold((char **)chart->labels->pdata, chart->labels->len, 1);
 }
