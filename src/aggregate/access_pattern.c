@@ -5,7 +5,7 @@
 #define NEAR_CODE 256 // Instructions within this many bytes are taken to be in one loop.
 
 // Most instructions are sampled too seldom to have a pattern. So past this many tracks, a new one
-// begins only at its SAMPLES_TO_TRACK-th sample. The earlier ones are counted, but not followed.
+// begins only at its SAMPLES_TO_TRACK-th sample, and its pattern lacks the earlier ones.
 #define TRACKS_FREE 20000
 #define SAMPLES_TO_TRACK 8
 #define SAMPLE_COUNT_BITS 21

@@ -58,9 +58,10 @@ struct sample_key {
 // How much of a profile a view uses.
 enum cells_detail {
     CELLS_WHOLE,
-    CELLS_MEANS, // A cell has counts and means, and only a level has histograms. None may be
-                 // hidden.
-    CELLS_SUMS,  // No counts or histograms.
+    // A cell has only counts and means. Histograms are kept for each memory level, so a filter on
+    // names cannot take samples out of them, and must not be used.
+    CELLS_MEANS,
+    CELLS_SUMS, // No counts or histograms.
     CELLS_NONE,
 };
 

@@ -33,7 +33,7 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
     if (!batch->traits->infers_access)
         return true;
     const struct recording *recording = locator_recording(batch->locator);
-    // The timer's own event is the only one unless loads were timed.
+    // Only a recording with timed loads has replays, and it has more events than the timer's own.
     for (unsigned i = 0; recording->events->len > 1 && i < batch->count; i++) {
         const struct sample *sample = &batch->samples[i];
         keys[count][KEY_REPLAY] = replay_key(sample->raw->pid, sample->ip);

@@ -40,6 +40,7 @@ static struct vma_use *use_of(struct vma_uses *uses, const struct vma *vma)
 
 static void add_counts(struct page_counts *counts, const struct page_counts *more)
 {
+    // A `least` of 0 is none. Less 1 it wraps around, and so loses to any size.
     *counts = (struct page_counts){counts->sized + more->sized, counts->huge + more->huge,
                                    MIN(counts->least - 1, more->least - 1) + 1,
                                    counts->biased || more->biased};

@@ -82,7 +82,7 @@ bool cli_parse(GOptionContext *context, int *argc, char ***argv, GError **error)
 bool cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
                       uint64_t *number, GError **error);
 
-// Sets `index` to that of `text` in a list that ends with NULL, in any case. NULL leaves it alone.
+// Sets `index` to that of `text` in a list that ends with NULL. A NULL `text` leaves it alone.
 bool cli_parse_choice(const char *option, const char *text, const char *const *choices,
                       unsigned *index, GError **error);
 

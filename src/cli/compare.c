@@ -142,7 +142,7 @@ static bool is_over(const struct trial *trial)
             trial->pairs >= EXPLAIN_FACTOR * trial->pairs_to_verdict);
 }
 
-// It leaves a look at them all.
+// Afterwards `trial->look` covers every pair.
 static bool make_runs(struct trial *trial, GError **error)
 {
     if (!warm_up(trial, error))

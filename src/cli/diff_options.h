@@ -24,7 +24,7 @@ typedef struct diff_options diff_options_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(diff_options_t, diff_options_clear)
 
 // Adds the options that say which samples are the two sides. Call it before parsing `argv`, which
-// it changes. `diff` must be all zeros.
+// it changes.
 void diff_options_add(struct diff_options *diff, GOptionContext *context, char **argv);
 
 // Adds only --work, of those.

@@ -19,7 +19,6 @@ void record_options_clear(struct record_options *options);
 typedef struct record_options record_options_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_options_t, record_options_clear)
 
-// `options` must be zeroed first.
 void record_options_add(struct record_options *options, GOptionContext *context);
 
 // Adds only the options that say what to sample and how, for `memlens top`.

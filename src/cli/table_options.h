@@ -20,7 +20,7 @@ void table_options_clear(struct table_options *options);
 typedef struct table_options table_options_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(table_options_t, table_options_clear)
 
-// `options` must be all zeros. `recording` omits options that clash with those of `memlens record`.
+// Set the flags first. `recording` omits options that clash with those of `memlens record`.
 void table_options_add(struct table_options *options, GOptionContext *context, bool recording);
 bool table_options_finish(struct table_options *options, const char *default_key, GError **error);
 

@@ -1,6 +1,5 @@
 #include "cli/view.h"
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "memlens/error.h"
 #include "symbolize/common/finder.h"

@@ -3,7 +3,7 @@
 
 #include "aggregate/timeline.h"
 #include "render/style.h"
-#include "views/diff/identity.h"
+#include "views/input.h"
 
 // All zeros is the default.
 struct view {

@@ -170,7 +170,8 @@ const struct image *images_intern_jit(struct images *images, uint32_t pid)
     GBytes *dump = recording_attachment(images->recording, name);
     if (!dump)
         return NULL;
-    // The attachment may be replaced. An image holds the old one, so no other has its address.
+    // The attachment may be replaced. The image keeps a reference to the old buffer, so comparing
+    // pointers is safe.
     g_autofree char *identity = g_strdup_printf("%s %p", name, (void *)dump);
     struct image *image = g_hash_table_lookup(images->by_identity, identity);
     if (!image) {

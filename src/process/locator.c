@@ -73,6 +73,12 @@ void history_forget_before(struct history *history, uint64_t timestamp)
     threads_forget_before(history->threads, timestamp);
 }
 
+void history_drop_data(struct history *history)
+{
+    history->generation++;
+    processes_drop_data(history->processes);
+}
+
 struct locator *locator_create(struct history *history)
 {
     struct locator *locator = g_new0(struct locator, 1);

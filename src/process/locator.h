@@ -30,8 +30,9 @@ void history_destroy(struct history *history);
 bool history_apply(struct history *history, const struct sideband *record, GError **error);
 void history_mark(struct history *history, const struct mark *mark);
 
-// No other thread may be using it.
+// See processes.h. No other thread may use the history during either.
 void history_forget_before(struct history *history, uint64_t timestamp);
+void history_drop_data(struct history *history);
 
 // One thread's caches in front of a history.
 struct locator;

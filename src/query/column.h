@@ -3,7 +3,6 @@
 #pragma once
 
 #include "aggregate/profile.h"
-#include "memlens/backend.h"
 
 struct metric_names {
     const char *key, *unit;

@@ -4,10 +4,10 @@
 #include "base/workqueue.h"
 #include "memlens/error.h"
 #include "perfdata/reader.h"
-#include "session/code_cache.h"
 #include "session/pooling.h"
 #include "session/worker.h"
 #include "symbolize/jit_files.h"
+#include "x86/listing.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -256,8 +256,7 @@ static bool on_sideband(void *context, const struct sideband *record, GError **e
     if (!processes_have_too_much_data(history->processes))
         return true;
     const bool done = wait_for_jobs(pipeline, error);
-    processes_drop_data(history->processes);
-    history->generation++;
+    history_drop_data(history);
     pipeline->shared.session->dropped_data = true;
     return done;
 }

@@ -13,7 +13,6 @@ struct scrubber;
 // It notes how the recording's events were sampled. `code` outlives it.
 struct scrubber *scrubber_create(const struct recording *recording, const struct code_source *code);
 void scrubber_destroy(struct scrubber *scrubber);
-DEFINE_CLEANUP(scrubber)
 
 // Describes an event's samples once they are scrubbed. The caller may take out more: see
 // sample_edit().

@@ -75,7 +75,7 @@ bool session_require(const struct session *session, uint64_t wanted, GError **er
                                  wanted, error);
 }
 
-// Leaves its profiles, and only those, in the session.
+// Replaces the session's list of profiles by that of this recording. The caller keeps the old one.
 static struct recording *read_recording(struct session *session, const char *path, GError **error)
 {
     struct recording *recording = recording_create();

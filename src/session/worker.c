@@ -14,6 +14,13 @@ struct deferred {
     GPtrArray *unwound; // The memory of the run's chains that were unwound here.
 };
 
+// What a filter has said of a site or an object.
+enum verdict {
+    NOT_ASKED,
+    PASSES,
+    FAILS,
+};
+
 struct worker {
     struct workers *shared;
     struct locator *locator;
@@ -24,8 +31,8 @@ struct worker {
     struct name_filter *names;
     GPtrArray *decoders, *profiles; // By event, and as in `shared`. NULL until they are needed.
     struct collections collections; // Those that span profiles.
-    struct intern_table *verdicts;  // Of the filter on names: 1 to show, and 2 to hide.
-    GArray *object_verdicts;        // The same of the filter on objects, by their ids.
+    struct intern_table *verdicts;  // Of the filter on names, by cell.
+    GArray *object_verdicts;        // Of the filter on objects, by their ids.
 
     struct raw_sample raws[BATCH_SIZE];
     struct sample samples[BATCH_SIZE];
@@ -156,12 +163,12 @@ static unsigned apply_object_filter(const struct worker *worker, struct sample *
         if (id >= worker->object_verdicts->len)
             g_array_set_size(worker->object_verdicts, id + 1);
         uint8_t *verdict = &g_array_index(worker->object_verdicts, uint8_t, id);
-        if (!*verdict)
+        if (*verdict == NOT_ASKED)
             *verdict =
                 filter_matches_object(&session->request->filter, data_objects_name(objects, id))
-                    ? 1
-                    : 2;
-        if (*verdict == 1) {
+                    ? PASSES
+                    : FAILS;
+        if (*verdict == PASSES) {
             samples[passed++] = samples[i];
         } else {
             outcomes[OUTCOME_USED]--;
@@ -230,14 +237,14 @@ static void apply_name_filter(struct worker *worker, unsigned count)
     struct cell cell;
     for (unsigned i = 0; (session->request->filter.types || session->matches_inlined) && i < count;
          i++) {
-        if (!*verdict_on(worker, i, &cell))
+        if (*verdict_on(worker, i, &cell) == NOT_ASKED)
             name_filter_expect(worker->names, &cell);
     }
     for (unsigned i = 0; i < count; i++) {
         uint64_t *verdict = verdict_on(worker, i, &cell);
-        if (!*verdict)
-            *verdict = 1U + name_filter_hides(worker->names, &cell);
-        worker->hidden[i] = *verdict == 2;
+        if (*verdict == NOT_ASKED)
+            *verdict = name_filter_hides(worker->names, &cell) ? FAILS : PASSES;
+        worker->hidden[i] = *verdict == FAILS;
     }
 }
 

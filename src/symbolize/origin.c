@@ -94,8 +94,7 @@ static void find_vdso(struct sources *sources, const struct image *image, struct
 static void find_jit_map(struct sources *sources, const struct image *image, struct origin *origin)
 {
     if (g_str_equal(image->path, "[uprobes]")) {
-        origin->no_names = "the kernel runs probed instructions there, such as the loads "
-                           "that --latency times.";
+        origin->no_names = "the kernel runs the instructions that have a uprobe there.";
         return;
     }
     g_autofree char *name = g_strdup_printf(ATTACHMENT_JIT_MAP, image->pid);

@@ -1,7 +1,9 @@
 // Keeps sampled binaries by build id, so that a recording outlives a rebuild or a container.
 #pragma once
 
-#include "symbolize/common/types.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #define CACHE_SIZE_DEFAULT (UINT64_C(2) << 30)
 

@@ -1,7 +1,6 @@
 #include "symbolize/unwind/entries.h"
 
 #include "symbolize/common/numbers.h"
-#include "symbolize/unwind/rule.h"
 
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0x70

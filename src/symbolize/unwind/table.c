@@ -1,8 +1,9 @@
 #include "symbolize/unwind/table.h"
 
 #include "base/order.h"
-#include "symbolize/common/numbers.h"
 #include "symbolize/unwind/entries.h"
+
+#include <dwarf.h>
 
 #define SECTION_SIZE_MAX (512 << 20)
 

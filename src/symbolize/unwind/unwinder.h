@@ -28,7 +28,9 @@ struct unwind_frame {
     // address just after the start of its instruction, which is usually a return address.
     uint64_t address;
     uint64_t stack_pointer;
-    uint64_t fingerprint; // Of the registers that calls preserve. It is constant during one call.
+    // A hash of the registers that calls preserve. It is constant during one call, so two frames
+    // that are equal as a whole are most likely of the same call.
+    uint64_t fingerprint;
 };
 
 enum unwind_end {

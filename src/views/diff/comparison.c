@@ -318,7 +318,7 @@ static void add_notes(struct comparison *comparison)
                       comparison->of_cpu_time ? "CPU time" : "Time at Access");
 }
 
-// It tells why rows that changed have no miss rates.
+// Too few timed loads are the usual reason that a row which changed has no miss rate.
 static void warn_of_few_timed_loads(const struct comparison *comparison)
 {
     uint64_t counts[SIDES] = {0};

@@ -3,7 +3,6 @@
 #include "base/intern_table.h"
 #include "base/names.h"
 #include "base/text.h"
-#include "query/code_keys.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -26,7 +26,7 @@ static const struct key second_keys[] = {
     {"second", .of_cell = key_as_sampled, .of_samples = {second_of}},
 };
 
-// It is the first key.
+// live_prepare() puts this key before all others.
 static uint64_t second_of_cell(const struct cells *cells, const struct cell *cell)
 {
     return cell_word(cells, cell, cells->options->keys[0]);
