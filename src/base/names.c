@@ -108,11 +108,35 @@ static const char *after_qualifiers(const char *at, const char *end)
     return at;
 }
 
+// A return type such as "decltype ((a)<(b))" holds an expression, in which < is no bracket. Returns
+// the end of one that begins at `at`, or NULL.
+static const char *end_of_decltype(const char *at, const char *end)
+{
+    if (*at != 'd' || !g_str_has_prefix(at, "decltype ("))
+        return NULL;
+    for (size_t depth = 0; at < end; at++) {
+        depth += *at == '(';
+        if (*at == ')' && --depth == 0)
+            return at + 1;
+    }
+    return end;
+}
+
 // Only brackets that follow a name hold arguments. Those of "(anonymous namespace)", of Go's
 // "main.(*T).f" and of Rust's "<T as Drop>::drop" do not.
 static void fold(const struct folding *folding, const char *at, const char *end, unsigned depth)
 {
     for (bool after_name = false; at < end;) {
+        const char *after_type = end_of_decltype(at, end);
+        if (after_type) {
+            if (shows(folding, at, after_type - 1))
+                g_string_append_len(folding->out, at, after_type - at);
+            else
+                g_string_append(folding->out,
+                                folding->marks_templates ? "decltype (…)" : "decltype");
+            at = after_type;
+            continue;
+        }
         const size_t length = MIN(operator_length(folding->name, at), (size_t)(end - at));
         const bool opens = !length && after_name && (*at == '<' || *at == '(');
         const char *close = opens ? closing_bracket(folding->name, at, end) : NULL;

@@ -17,6 +17,8 @@ TEST(folding_keeps_the_method)
         {"shop::Index::find(int) const", "shop::Index::find(int) const"},
         {"(anonymous namespace)::Table<" STRING ">::operator()(int)",
          "(anonymous namespace)::Table<…>::operator()"},
+        {"decltype (({parm#1})<({parm#2})) std::less<void>::operator()<int, int>(int, int) const",
+         "decltype (…) std::less<…>::operator()<…>"},
         {"bool operator< <" STRING ">(int, int)", "bool operator< <…>"},
         {"Box<" STRING ">::operator<<(long)", "Box<…>::operator<<"},
         {"Box<" STRING ">::operator->() const", "Box<…>::operator->"},
