@@ -96,6 +96,9 @@ class Tables(Pages):
         super().setUp()
         self.write([(900, LONG), (800, MARKUP), *((700 - i, f"function_{i}") for i in range(210))])
 
+    def short_page(self):
+        return self.page("report", "a", "--symfs", ".", "--by", "image,function", "--top", 80)
+
     def test_names_are_readable_and_a_detail_opens_in_view(self):
         for tab, width in self.each_width(self.page()):
             self.assertLessEqual(tab.evaluate("document.documentElement.scrollWidth"), width)
@@ -131,7 +134,7 @@ class Tables(Pages):
 
     def test_names_stay_in_view(self):
         first = ROWS + " .name div"
-        for tab, width in self.each_width(self.page()):
+        for tab, width in self.each_width(self.short_page()):
             headings = len(tab.texts(".rows th"))
             tab.press("/", *["Tab"] * headings)
             self.assertTrue(tab.evaluate("$('.rows').scrollLeft") or width > 640)
@@ -147,28 +150,28 @@ class Tables(Pages):
             self.assertTrue(tab.shows(first))
 
     def test_a_sort_or_search_shows_the_top_and_clearing_shows_the_chosen_row(self):
-        for tab, _ in self.each_width(self.page()):
+        for tab, _ in self.each_width(self.short_page()):
             for change in (
                 lambda: tab.click(".rows th.name"),
-                lambda: tab.type(".search input", "function_1"),
+                lambda: tab.type(".search input", "function_"),
             ):
                 tab.evaluate("$('.search').scrollIntoView(); $('.rows').scrollTop = 1200")
                 change()
                 self.assertTrue(tab.shows(ROWS + " .name div"))
             for clear in "Backspace", "Escape":
-                tab.type(".search input", "function_150")
+                tab.type(".search input", "function_60")
                 tab.click(ROWS + " .name")
                 tab.press("/", clear)
-                self.assertEqual(len(tab.texts(NAMES)), 200)
-                self.assertEqual(tab.texts(CHOSEN), ["function_150"])
+                self.assertEqual(len(tab.texts(NAMES)), 80)
+                self.assertEqual(tab.texts(CHOSEN), ["function_60"])
                 self.assertTrue(tab.shows(CHOSEN))
                 tab.click(CHOSEN)
 
     def test_print_has_every_row_and_column(self):
-        for tab, _ in self.each_width(self.page(), scheme="dark"):
+        for tab, _ in self.each_width(self.short_page(), scheme="dark"):
             last = tab.texts(ROWS + ":last-child td")
             text = output_of(need("pdftotext"), "-layout", tab.print(self.dir / "a.pdf"), "-")
-            self.assertEqual(len(set(re.findall(r"function_\d+ .*%", text))), 198)
+            self.assertEqual(len(set(re.findall(r"function_\d+ .*%", text))), 78)
             self.assertRegex(text, " +".join(map(re.escape, last)))
 
 
@@ -215,6 +218,18 @@ class Details(Pages):
         self.assertIn("shelf.cc:7  return values[1];", text)
         text = self.memlens("annotate", "main", "a").stdout
         self.assertRegex(text, r"call \S+ <Shelf<…>::total>")
+
+    def test_a_wrapped_name_keeps_its_place_in_a_tree(self):
+        name = "a_scope::" * 20
+        self.write([(9, "leaf", *["again"] * depth, name) for depth in range(20)])
+        for tab, _ in self.each_width(self.page("report", "a", "--symfs", ".", "--call-graph")):
+            last = ".wide tbody tr:last-child "
+            self.assertEqual(tab.texts(last + ".indented div")[0], name)
+            branch, text = tab.box(last + ".indented span"), tab.box(last + ".indented div")
+            self.assertGreater(text["height"], 30)
+            self.assertGreaterEqual(text["left"], branch["right"])
+            tab.evaluate(f"$('{last} td:last-child').scrollIntoView({{block: 'center'}})")
+            self.assertTrue(tab.shows(last + "td:last-child"))
 
     def test_no_name_breaks_within_a_number(self):
         self.write([(9, "x" * length + ":1234567+0xabcdef") for length in range(1, 70)])

@@ -93,6 +93,20 @@ const markBreaks = (/** @type {Element} */ element) => {
     });
 };
 
+// Sets apart the indent of a label, or the branches of a tree, so that its further lines keep it.
+const hangIndent = (/** @type {Element} */ label) => {
+    const [, indent, text] = label.textContent?.match(/^([ >│├└─]+ )(.+)/) ?? [];
+    if (!indent)
+        return;
+    label.replaceChildren();
+    label.className = 'indented';
+    add(label, 'span', indent);
+    add(label, 'div', text);
+    const style = label.closest('table')?.style;
+    if (indent.length > Number(style?.getPropertyValue('--deepest')))
+        style?.setProperty('--deepest', String(indent.length));
+};
+
 // Code that mixes tabs with spaces, as libstdc++ does, nests rightly only with tab stops 8 apart.
 // The indent that all lines share is dropped, to leave room for the code in a narrow window.
 const unindent = (/** @type {string[]} */ lines) => {
@@ -342,6 +356,7 @@ const animateTable = (table, search, count, details) => {
 };
 
 document.querySelectorAll('table').forEach(layOutLabels);
+document.querySelectorAll('.wide .label div').forEach(hangIndent);
 document.querySelectorAll('.label div, h2, dd, li, li > :not(code)').forEach(markBreaks);
 for (const section of document.querySelectorAll('section')) {
     const [table, search, count, whole] =
