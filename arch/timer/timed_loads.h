@@ -1,5 +1,9 @@
 // The event that `record --latency` adds to a timer recording. Each of its samples is one load that
-// was timed alone. docs/latency.md has the method, and docs/format.md the layout.
+// was timed alone. docs/latency.md has the method.
+//
+// It is a bpf-output event. `config1` is the threshold of a miss in ns, and the lower half of
+// `config2` is the step of the clock, or 0. A sample has the load's address, and as its weight the
+// latency in ns. Its time is that of the tick at which its burst began, plus a few ns for order.
 #pragma once
 
 #include "memlens/backend.h"

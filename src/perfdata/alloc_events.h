@@ -1,5 +1,13 @@
-// The payload of the records that hold the events of `record --allocs`. docs/format.md describes
-// it.
+// The payload of the records that hold the events of `record --allocs`.
+//
+// It is one zstd frame. Events are in no order of time, but each stands before the samples that
+// need it. A number is an unsigned LEB128. A difference is from the last such field in the record,
+// or from 0, and is written as twice its value, or if negative, twice its magnitude less one.
+//   size and kind  A number: the size times 16, plus 8 if the stack is in full, plus the kind.
+//   stack          Its 64-bit hash, or only the low byte, which stands for the record's last hash
+//                  with that low byte.
+//   address        A difference.
+//   time           A difference. ALLOC_OWNER and ALLOC_FRAME have none.
 #pragma once
 
 #include "base/cursor.h"

@@ -15,7 +15,7 @@ struct build_id {
 
 // The names of the files that a recording may carry.
 #define ATTACHMENT_KALLSYMS "kallsyms"
-#define ATTACHMENT_JIT_MAP "perf-%u.map"
+#define ATTACHMENT_JIT_MAP "perf-%u.map" // In older recordings, the sampled lines of a JIT's map.
 #define ATTACHMENT_JITDUMP "jit-%u.dump"
 #define ATTACHMENT_CODE "code-%u.dump"    // Of a pid, or of KERNEL_PID.
 #define ATTACHMENT_CHECKSUM "checksum %s" // Of the path of a binary with no build id.
@@ -26,7 +26,7 @@ struct build_id {
 #define ATTACHMENT_NODES "nodes"
 #define ATTACHMENT_PAGES "pages"
 #define ATTACHMENT_CPU_TIME "cpu_time"
-#define ATTACHMENT_SHORTFALL "shortfall"
+#define ATTACHMENT_SHORTFALL "shortfall" // In older recordings it ends after four words.
 #define ATTACHMENT_REPLAYS "replays"
 #define ATTACHMENT_ALLOCATIONS "allocations" // In older recordings. It stays packed.
 

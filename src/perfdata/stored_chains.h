@@ -1,5 +1,9 @@
 // A user chain that was unwound from the stack of one of perf's samples, and the `chains`
-// attachment in which older archives keep such chains. docs/format.md describes it.
+// attachment in which older archives keep such chains.
+//
+// It is 64-bit words. First comes a count of frames, and for each the number of its caller, from 1,
+// and its address. Then for each sample: its thread, its time (or else its stack's CRC-32), its
+// address, the number of its innermost frame, an enum unwind_failure, and the address to blame.
 #pragma once
 
 #include "memlens/event.h"

@@ -1,5 +1,23 @@
 // Reads the names stored in an archive: the resolver's results for each sampled site.
-// docs/format.md describes the text.
+//
+// The text is JSON. It has `images`, each under the key "MODE BASE PID BUILD-ID PATH". MODE is k
+// for kernel code, n for a 32-bit vDSO, and else u. The path is percent-encoded. An image has the
+// sentences `no_names`, `no_lines` and `doubt`, perhaps `built` in ns since 1970, and these tables
+// by hexadecimal offset:
+//   sites      `function`, its `start`, `address`, `language`, and `frames` from the outermost in.
+//   A frame is
+//              [function, file, line, line of its declaration], and may end with its file's MD5.
+//   code       A function's bytes, in base 64.
+//   unpatched  The kernel's sites from which the timer may step back.
+//   variables  `name` and `size`.
+//   members    `path`, and the size of an `element`.
+//   accesses   The reason why there is no type, or [type, member, the type's size, offset, width,
+//              bits used, "r" or "w" or "rw", index in `layouts`, alternatives].
+// Each of the image's `layouts` is [name, keyword, size, alignment, members, language,
+// asked_alignment, is_typedef]. Each member is [name, type, offset, size, alignment, bit_offset,
+// bit_size, is_base, is_fixed, declaration, data_size, access, is_empty, is_aligned, is_tag,
+// is_niche]. In archives of 0.1.0, these lists end before `alternatives`, `language` and
+// `declaration`.
 #pragma once
 
 #include "symbolize/common/access.h"

@@ -1,4 +1,4 @@
-// Tells the user's own code from that of libraries. docs/own-code.md gives the rule.
+// Tells the user's own code from that of libraries. `man memlens` gives the rule, under --own.
 // Several threads may ask at once.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Finds the files that name a recording's code. docs/symbols.md lists the places. It owns the files
+// Finds the files that name a recording's code. `man memlens` lists the places. It owns the files
 // that it returns, and opens each only once.
 #pragma once
 

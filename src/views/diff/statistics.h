@@ -1,4 +1,4 @@
-// Decides which rows changed between two sets of runs. docs/diff.md gives the method.
+// Decides which rows changed between two sets of runs. docs/compare.md gives the method.
 #pragma once
 
 #include "views/diff/experiment.h"

@@ -1,6 +1,9 @@
 // The BPF program of `record --latency`. At some of the timer's ticks it runs a burst: it
 // interprets the instructions that the interrupted thread is about to run, and times their loads.
 // docs/latency.md has the method.
+//
+// In the kernel, a burst sees that it is within an interrupt, so code that tests for that may take
+// another path than the real one.
 #include "record/latency/bpf/reading.h"
 
 #include <linux/bpf_perf_event.h>
