@@ -41,6 +41,10 @@ enum replay_sum {
     REPLAY_ALL_LINES,  // The cache lines that the bursts touched.
     REPLAY_OWN_LINES,  // Those near this instruction's own data.
     REPLAY_BYTES_USED, // Of the latter, by any instruction.
+
+    REPLAY_NEW_LINES, // The accesses that were the first to touch their cache line.
+    // Those just after another instruction had touched a line nearby, as of the same object.
+    REPLAY_NEARBY_LINES,
     REPLAY_SUM_COUNT,
 };
 
@@ -75,7 +79,8 @@ struct replays_header {
     uint32_t unused;
 };
 
-// All processes share the kernel's instructions.
+// A pid in the upper half, and the lower half of the address. All processes share the kernel's
+// instructions.
 static inline uint64_t replay_key(uint32_t pid, uint64_t ip)
 {
     return (uint64_t)((int64_t)ip < 0 ? UINT32_MAX : pid) << 32 | (uint32_t)ip;

@@ -17,7 +17,8 @@ from test_timed_views import IN_BURSTS, TimedRecording, addresses_in
 # The sums of a replay, in the order of src/perfdata/replay.h.
 SUMS = """bursts accesses stores stall saved miss_wait walk_wait conflict_wait forwarding_wait
     false_sharing_wait true_sharing_wait chained_wait indirect_wait early_wait misses miss_latency
-    strided mispredicted slow_time fast_time all_lines own_lines bytes_used""".split()
+    strided mispredicted slow_time fast_time all_lines own_lines bytes_used
+    new_lines nearby_lines""".split()
 # Each of 1,000 loads misses, for 75 ns and a page walk of 25 ns. A round of its loop needs 10 ns.
 MISSING = {
     "bursts": 50,
@@ -34,6 +35,15 @@ MISSING = {
 HEAP = 0x7F0000000000
 
 
+def replays_of(sums_by_address):
+    """The attachment, for instructions of pid 1 that miss unless their sums say otherwise."""
+    entries = [
+        words(1 << 32 | address % 2**32, *((MISSING | sums).get(n, 0) for n in SUMS)) + bytes(24)
+        for address, sums in sorted(sums_by_address.items())
+    ]
+    return struct.pack("<4I", len(entries[0]), 20000, 40, 0) + b"".join(entries)
+
+
 class Replayed(Case):
     def write(self, command=None, replays=None, **sums):
         """Half of the time is at one load. Huge pages remove 40% of a page walk."""
@@ -45,9 +55,7 @@ class Replayed(Case):
             r.timer_sample(at["after_walk"])
             r.timer_sample(at["join"] + 3)
             r.load(at["walk"], 3, 1 + i)
-        entry = words(1 << 32 | at["walk"] % 2**32, *((MISSING | sums).get(n, 0) for n in SUMS))
-        entry += bytes(24)
-        r.attach("replays", replays or struct.pack("<4I", len(entry), 20000, 40, 0) + entry)
+        r.attach("replays", replays or replays_of({at["walk"]: sums}))
         return r.write(self.dir / "memlens.data")
 
     def test_a_gain_is_the_time_at_access_times_the_part_that_would_go(self):

@@ -160,6 +160,29 @@ PLACE(own_line)
     return (struct place){4096 + 64 * thread};
 }
 
+PLACE(next_line)
+{
+    return (struct place){LARGE + round * 64, true};
+}
+
+// The second instruction uses the object that the first has just used, two cache lines further on.
+PLACE(two_members)
+{
+    return (struct place){LARGE + round * 7919 % 4096 * 65536 + step * 128, true};
+}
+
+TEST(a_later_line_of_an_object_is_told_from_another_object)
+{
+    const struct replay first = replay_of((struct loop){LOOP(GATHER GATHER), two_members}),
+                        second =
+                            replay_of((struct loop){LOOP(GATHER GATHER), two_members, .judged = 1}),
+                        apart = replay_of((struct loop){LOOP(GATHER GATHER), far, .judged = 1}),
+                        in_order = replay_of((struct loop){LOOP(GATHER), next_line});
+    CU_ASSERT_DOUBLE_EQUAL(replay_ratio(&second, REPLAY_NEARBY_LINES, REPLAY_NEW_LINES), 1, 0.01);
+    CU_ASSERT_DOUBLE_EQUAL(replay_ratio(&apart, REPLAY_NEARBY_LINES, REPLAY_NEW_LINES), 0, 0.01);
+    CHECK_NUMBER(first.sums[REPLAY_NEARBY_LINES] + in_order.sums[REPLAY_NEARBY_LINES], 0);
+}
+
 TEST(a_chain_takes_one_miss_after_another)
 {
     const struct replay replay = replay_of((struct loop){LOOP(CHASE), far});

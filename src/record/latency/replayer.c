@@ -23,6 +23,8 @@
 #define CONFLICT_SET_BITS_MAX 3
 #define SET_BITS 0xfc0       // Those of an address that choose a set of L1.
 #define HELD_INSTRUCTIONS 64 // That a CPU runs before it gives up a line which another asks for.
+#define RECENT_LINES 16      // A line is near another if it is among the last this many, and
+#define NEARBY_LINES 32      // at most this many lines away.
 #define REGION_BITS 20       // Lines in one region of this size are taken to be of one array.
 #define REGIONS 61           // A prime, since arrays often lie a power of two apart.
 
@@ -355,6 +357,17 @@ static void share_out_saving(const struct replayer *replayer, struct model_time 
     }
 }
 
+static bool follows_nearby_line(const struct replayer *replayer, unsigned index)
+{
+    const struct touched_line *lines = replayer->flow.lines, *line = &lines[index];
+    for (const struct touched_line *each = line - MIN(index, RECENT_LINES); each < line; each++) {
+        if (each->number - line->number + NEARBY_LINES <= 2 * NEARBY_LINES &&
+            replayer->site_of[each->first] != replayer->site_of[line->first])
+            return true;
+    }
+    return false;
+}
+
 static void count_lines(const struct replayer *replayer)
 {
     const struct dataflow *flow = &replayer->flow;
@@ -364,6 +377,9 @@ static void count_lines(const struct replayer *replayer)
         if (line->first < replayer->first_timed)
             continue;
         const size_t region = (line->number * LINE_BYTES >> REGION_BITS) % REGIONS;
+        uint64_t *sums = site_at(replayer, line->first)->replay.sums;
+        sums[REPLAY_NEW_LINES]++;
+        sums[REPLAY_NEARBY_LINES] += follows_nearby_line(replayer, i);
         all++;
         lines[region]++;
         bytes[region] += (uint32_t)__builtin_popcountll(line->used);
