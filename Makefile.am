@@ -323,7 +323,9 @@ libmemlens_a_SOURCES = \
 	src/views/layout/output.c src/views/layout/output.h \
 	src/views/layout/proposal.c src/views/layout/proposal.h \
 	src/views/layout/conflicts.c src/views/layout/conflicts.h \
+	src/views/layout/source.c src/views/layout/source.h \
 	src/views/layout/usage.c src/views/layout/usage.h \
+	src/views/layout/wording.c src/views/layout/wording.h \
 	src/views/plot/bars.c src/views/plot/bars.h \
 	src/views/plot/chart.c src/views/plot/chart.h \
 	src/views/plot/latency.c src/views/plot/latency.h \

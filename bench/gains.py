@@ -1,6 +1,7 @@
 """Checks the gains of real programs against experiments: huge pages, and inputs that fit the cache.
 It needs root, and transparent huge pages in the mode `madvise`."""
 
+import itertools
 import json
 import os
 import shlex
@@ -87,3 +88,25 @@ def gains(scratch: Path) -> None:
         check_page_walks(name, command, scratch)
     check_total("Lua", programs["Lua"], [*lua, 1000], scratch)
     check_total("graph search", programs["graph search"], [scratch / "search", 8000, 1500], scratch)
+
+
+def layout_gains(scratch: Path) -> None:
+    """Builds a program again with the struct that `layout` prints, and measures the gain."""
+    source, before, after = ROOT / "bench/scattered_members.c", scratch / "old", scratch / "new"
+    gcc = "gcc", "-O2", "-g", source
+    output_of(*gcc, "-o", before)
+    sizes = (20_000, 10_000_000), (100_000, 3_000_000), (500_000, 2_000_000)
+    for (count, visits), how in itertools.product(sizes, ("all", "chained", "one")):
+        data, arguments = scratch / "layout.data", (count, visits, how)
+        quiet_output_of(MEMLENS, "record", "--latency", "-o", data, "--", before, *arguments)
+        layout = json.loads(quiet_output_of(MEMLENS, "layout", "item", data, "--format", "json"))
+        proposal = layout["types"][0]["proposal"]
+        (scratch / "item.h").write_text(proposal["source"])
+        output_of(*gcc, f'-DPROPOSAL="{scratch}/item.h"', "-o", after)
+        slow, fast = run_in_turn([[each, *arguments] for each in (before, after)], PAIRS)
+        predicted, saved = proposal["gain"], 1 - fast.cpu_seconds / slow.cpu_seconds
+        print(
+            f"{count} objects, {how}: gain {predicted:.0%}, and the new order saves {saved:.0%}, "
+            f"target within 10 points: {verdict(abs(predicted - saved) <= 0.10)}",
+            flush=True,
+        )

@@ -1,7 +1,7 @@
 """Usage: python3 bench/run.py report|addresses|stream|servers|symbols VMLINUX
        python3 bench/run.py timer|growth|record|allocs|lines|marks|top
        python3 bench/run.py latency|timed_programs|interpreter
-       python3 bench/run.py answer_key|gains
+       python3 bench/run.py answer_key|gains|layout_gains
        python3 bench/run.py false_alarms|slowdown|one_against_one
        python3 bench/run.py chains|chain_cost|dwarf
        python3 bench/run.py types|trace LINUX_SOURCE
@@ -48,6 +48,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     timed_programs.interpreter,
     answer_key.answer_key,
     gains.gains,
+    gains.layout_gains,
     recording.allocs,
     reading.lines,
     recording.marks,

@@ -76,3 +76,10 @@ struct intern_table *replays_by_site(const void *collected)
     }
     return sums;
 }
+
+const struct replay *replays_at(const struct intern_table *replays, struct site site)
+{
+    const uint32_t index =
+        intern_table_find(replays, (uint64_t[]){(uintptr_t)site.image, site.offset});
+    return index == INTERN_NONE ? NULL : intern_table_value(replays, index);
+}

@@ -19,3 +19,6 @@ static inline struct site replay_voted_site(const struct replay *replay, enum re
 // A table of struct replay, by a site's image and offset. Each is the sum over all processes that
 // were sampled at that site. The caller destroys it.
 struct intern_table *replays_by_site(const void *collected);
+
+// NULL if that table has none for the site.
+const struct replay *replays_at(const struct intern_table *replays, struct site site);

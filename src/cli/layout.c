@@ -5,6 +5,7 @@
 #include "perfdata/input.h"
 #include "views/caveats.h"
 #include "views/layout/output.h"
+#include "views/report/gains.h"
 #include "views/sharing/sharing.h"
 
 #include <stdio.h>
@@ -35,6 +36,7 @@ static bool show_layouts(struct table_options *options, char *const *operands, c
         return false;
     struct session_request *request = &options->view.request;
     sharing_prepare(request);
+    gains_prepare(request);
     request->detail = CELLS_WHOLE;
     collections_add(&request->collections, &footprint_collector, NULL);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
@@ -43,25 +45,27 @@ static bool show_layouts(struct table_options *options, char *const *operands, c
     if (!session)
         return false;
     caveats_add_one_pmu(session, warnings);
-    const struct profile *profile = session->profiles->pdata[0];
+    struct profile *profile = session->profiles->pdata[0];
+    // The lines were collected before the filters on names, and so would not add up with the rest.
+    g_autoptr(GArray) contended =
+        filter_tests_names(&request->filter) ? NULL : sharing_find(session, BY_COST, 0, NULL);
+    g_autoptr(gains_t) gains = gains_create(session, profile, contended);
     g_autoptr(GPtrArray) usages = type_usages_create(&session->catalog, profile, 0);
     g_autoptr(GPtrArray) chosen = layout_choose(usages, name, (unsigned)top, error);
     if (!chosen) {
         cli_warn(warnings); // They may name the file that is missing.
         return false;
     }
-    // The lines were collected before the filters on names, and so would not add up with the rest.
-    g_autoptr(GArray) contended =
-        filter_tests_names(&request->filter) ? NULL : sharing_find(session, BY_COST, 0, NULL);
     g_autoptr(GArray) footprints =
         footprints_estimate(collections_result(&profile->collections, &footprint_collector));
     g_autoptr(GPtrArray) proposals =
         g_ptr_array_new_with_free_func((GDestroyNotify)proposal_destroy);
-    const struct layout_view view = {{session->catalog.resolver, profile, contended, footprints},
-                                     usages,
-                                     chosen,
-                                     proposals,
-                                     warnings};
+    const struct layout_view view = {
+        {session->catalog.resolver, profile, gains->replays, contended, footprints},
+        usages,
+        chosen,
+        proposals,
+        warnings};
     for (guint i = 0; i < chosen->len; i++)
         g_ptr_array_add(proposals, proposal_create(&view.evidence, chosen->pdata[i]));
     layout_write(table_options_output(options), session, &view);
@@ -80,7 +84,7 @@ int cli_layout(int argc, char **argv)
     g_autoptr(GOptionContext) context = cli_context(
         "[TYPE] [FILE...]",
         "Shows a struct's members, holes and cache lines, with the cost of each member, and\n"
-        "proposes a better order. Without a TYPE, it shows the costliest struct.",
+        "proposes a better layout as source. Without a TYPE, it shows the costliest struct.",
         "Examples:\n"
         "  memlens record -- ./app && memlens layout\n"
         "  memlens layout struct inode perf.data --vmlinux vmlinux\n");

@@ -6,6 +6,8 @@ import re
 from support.binaries import recording_of
 from support.harness import BUILD, FIXTURES, Case, compiled, output_of
 from support.perfdata import BASE, ibs_event, ibs_load, ibs_raw
+from test_findings import replays_of
+from test_timed_views import IN_BURSTS, TimedRecording
 
 HEAP = 0x7F0000000000
 STORE_MISS = 2 | 1 << 7 | 3 << 17 | 4 << 22
@@ -263,12 +265,27 @@ class Layout(Case):
         self.assertEqual(line["received"], line["errors"])
         self.assertEqual(len({line["received"], line["sent"], line["limit"]}), 3)
         self.assertIn({"written": "sent", "other": "limit"}, found["proposal"]["separated"])
-        self.assertIn("alignas(64) long", self.memlens("layout").stdout)
+        self.assertIn("_Alignas(64) long", self.memlens("layout").stdout)
 
     def test_threads_with_objects_of_their_own_do_not_conflict(self):
-        for second in 4096, 16:  # The second is another object in the same line.
-            found = self.threads([(1, "set", "sent", 0), (2, "get", "limit", second + 16)])
-            self.assertEqual(found["no_proposal"], "no_fewer_lines")
+        found = self.threads([(1, "set", "sent", 0), (2, "get", "limit", 4096)])
+        self.assertEqual(found["no_proposal"], "no_fewer_lines")
+
+    def test_no_order_parts_threads_that_use_one_member(self):
+        found = self.threads([(1, "set", "sent", 0), (2, "get", "sent", 0)])
+        self.assertEqual(found["no_proposal"], "contended")
+
+    def test_a_small_gain_is_stated_and_is_no_finding(self):
+        reads = {"order_price": 60, "order_time": 60}
+        for others, worthwhile in (0, True), (1880, False):
+            self.planted({"order": ORDER, "stats": STATS}, reads | {"stats_sent": others})
+            proposal = self.only("order")["proposal"]
+            self.assertAlmostEqual(proposal["share"], 60 / (120 + others))
+            self.assertEqual(proposal["worthwhile"], worthwhile)
+            text = " ".join(self.memlens("layout", "order").stdout.split())
+            self.assertEqual("3% of the cost" in text and "too little" in text, not worthwhile)
+            kinds = [each["kind"] for each in self.report()["findings"]]
+            self.assertEqual("struct_layout" in kinds, worthwhile)
 
     def test_says_why_there_is_no_proposal(self):
         far = "char a; long b; char gap[100]; long c;"
@@ -289,7 +306,7 @@ class Layout(Case):
             },
         )
         self.assertEqual([m["reads"] for m in self.only("union either")["members"]], [0, 200])
-        self.assertIn("No order is proposed. It has fewer", self.memlens("layout", "rare").stdout)
+        self.assertIn("No change is proposed. It has fewer", self.memlens("layout", "rare").stdout)
         self.assertNotIn("struct_layout", [each["kind"] for each in self.report()["findings"]])
 
     def test_choosing_a_type(self):
@@ -324,14 +341,16 @@ class Layout(Case):
     def test_formats_keep_names_as_text(self):
         program = self.planted({"order": ORDER}, {"order_price": 60, "order_time": 60})
         text = self.memlens("layout").stdout
-        for declaration in "char note[50]", "*done", "unsigned int kind:3", "> long":
+        for declaration in "char note[50]", "*done", "unsigned int kind : 3", "> long":
             self.assertIn(declaration, text)
         program.path.write_bytes(program.path.read_bytes().replace(b"quantity", b"<b>|\x1b[1m"))
         for form in "text", "markdown", "html":
             text = self.memlens("layout", "--format", form).stdout
             self.assertIn("Proposed order for order", text)
             self.assertIn("x1b", text)
-            self.assertNotRegex(text, "\x1b" if form == "text" else "\x1b|<b>")
+            self.assertNotIn("\x1b", text)
+            if form != "text":  # In Markdown, all within a fence is text.
+                self.assertNotIn("<b>", re.sub(r"(?ms)^```c$.*?^```$", "", text))
 
     def test_made_up_samples_are_marked(self):
         program = Program(self.dir, "program", {"order": ORDER})
@@ -349,3 +368,21 @@ class Timer(Case):
             self.record("--backend", "timer", "--user", "--period", 50000, "--", program, objects)
             (found,) = self.json("layout", "spread")["types"]
             self.assertEqual(found["no_proposal"] == "fits_in_cache", objects == 1)
+
+    def test_the_gain_is_the_time_at_later_lines_of_the_same_object(self):
+        program = Program(self.dir, "program", {"order": ORDER})
+        price, time = (BASE + program.sites[f"get_order_{name}"] for name in ("price", "time"))
+        code = output_of("objdump", "-d", "--no-show-raw-insn", program.path)
+        for nearby, gain in (1000, 0.25), (500, 0.125), (0, 0):
+            recording = TimedRecording(program.path, (IN_BURSTS,))
+            for burst, site in enumerate([price, price, price, time] * 100):
+                following = re.search(rf" {site - BASE:x}:.*\n *(\w+):", code)[1]
+                recording.timer_sample(BASE + int(following, 16), pointer=HEAP + 4096 * burst)
+                recording.load(site, 100, 1 + burst)
+            sums = {price: {"new_lines": 1000}, time: {"new_lines": 1000, "nearby_lines": nearby}}
+            recording.attach("replays", replays_of(sums))
+            recording.write(self.dir / "memlens.data")
+            proposal = self.json("layout")["types"][0]["proposal"]
+            self.assertAlmostEqual(proposal["gain"], gain)
+            found = [f["gain"] for f in self.report()["findings"] if f["kind"] == "struct_layout"]
+            self.assertEqual(found, [proposal["gain"]] if gain else [])

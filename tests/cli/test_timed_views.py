@@ -41,9 +41,9 @@ class TimedRecording(Recording):
         self.records.append(record(65, b"memlens\0" + struct.pack("<HHI", 1, 1, 24) + manifest))
         self.mmap(program)
 
-    def timer_sample(self, ip, callers=(), flags=0):
+    def timer_sample(self, ip, callers=(), flags=0, pointer=4096):
         self.time += PERIOD
-        registers = [4096] * 9 + [flags] + [4096] * 8
+        registers = [pointer] * 9 + [flags] + [pointer] * 8
         self.sample(ip, chain=(CONTEXT_USER, ip, *callers), registers=registers, misc=USER)
 
     def load(self, ip, latency, burst=1, callers=(), walks=False, flags=0, misc=USER):

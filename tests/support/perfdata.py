@@ -144,8 +144,8 @@ class Recording:
         self.add(22, words(cookie, len(chain), *chain), USER)
 
     def attach(self, name, content):
-        """Up to 255 bytes, as a zstd frame of one raw block."""
-        frame = b"\x28\xb5\x2f\xfd\x20" + struct.pack("<BHx", len(content), len(content) << 3 | 1)
+        """Up to 8 KB, as a zstd frame of one raw block."""
+        frame = b"\x28\xb5\x2f\xfd\xa0" + struct.pack("<IHx", len(content), len(content) << 3 | 1)
         self.records += [extension(3, frame + content), extension(4, name.encode())]
 
     def end_round(self):

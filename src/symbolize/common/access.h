@@ -89,7 +89,9 @@ struct layout_member {
     uint32_t bit_offset, bit_size; // From the low bit of the byte at `offset`. 0 for no bit-field.
     enum member_access access;     // Other than ACCESS_PUBLIC only in C++.
     bool is_base;
-    bool is_fixed;   // It cannot move: a base class, a vtable pointer, or an array of open length.
+    // It cannot move: a base class, a vtable pointer, an array of open length, or in C a struct
+    // that is the first member.
+    bool is_fixed;
     bool is_empty;   // Its type has no data, and it takes no room. Its size is 0.
     bool is_aligned; // The source asks for `alignment`, and `declaration` says so.
     bool is_tag;     // It tells which variant a Rust enum holds. Its name is "tag".

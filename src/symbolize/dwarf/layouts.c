@@ -99,6 +99,10 @@ static struct layout_member member_of(struct type_table *table, const struct typ
     const struct type *type = type_of_field(record, field);
     const uint64_t size = type_field_size(record, field);
     const bool is_tag = record->has_tag && field == record->fields;
+    // C has no base classes, so programs put a struct first, and cast a pointer to one or the
+    // other.
+    const bool serves_as_base = language == LANGUAGE_C && record->kind == TYPE_STRUCT &&
+                                field == record->fields && type->kind == TYPE_STRUCT;
     struct layout_member member = {
         .name = field->name,
         .type = declarations_type(table, language, record, field),
@@ -113,7 +117,8 @@ static struct layout_member member_of(struct type_table *table, const struct typ
         .access =
             language == LANGUAGE_CXX ? declarations_access(table, record, field) : ACCESS_PUBLIC,
         .is_base = field->is_base,
-        .is_fixed = field->is_base || size == UINT64_MAX || is_vtable_pointer(field),
+        .is_fixed =
+            field->is_base || serves_as_base || size == UINT64_MAX || is_vtable_pointer(field),
         .is_empty = !size && (type_is_empty(type) || type_is_of_rust_or_go(record)),
         .is_aligned = type_field_is_aligned(record, field),
         .is_tag = is_tag,

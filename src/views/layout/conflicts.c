@@ -2,6 +2,8 @@
 
 #include "views/sharing/sharing.h"
 
+#include <math.h>
+
 #define USE_SAMPLES_MIN 3
 
 // One thread's use of one member, in one cache line.
@@ -67,7 +69,7 @@ static void group_writes(const GArray *uses, struct constraint *constraints, uin
         if (!a->writes)
             continue;
         constraints[a->member] =
-            (struct constraint){HEAT_HOT, constraints[a->member].group ?: a->member + 1};
+            (struct constraint){HEAT_HOT, constraints[a->member].group ?: a->member + 1, true};
         for (const struct use *b = all; b < a; b++) {
             const uint32_t from = constraints[a->member].group, to = constraints[b->member].group;
             if (!b->writes || a->tid != b->tid || !in_one_object(a, b) || from == to)
@@ -110,6 +112,19 @@ static double pair_uses(GArray *uses, struct constraint *constraints, GArray *pa
     return cost;
 }
 
+// Whether another thread uses the line for something outside this object, and one of them writes.
+static bool has_neighbour(const struct contended_line *line, const struct use *use, uint64_t size)
+{
+    for (guint i = 0; !line->truly && i < line->line_accesses->len; i++) {
+        const struct line_access *other = line->line_accesses->pdata[i];
+        if (other->tid != use->tid && (use->writes || other->writes) &&
+            other->samples >= USE_SAMPLES_MIN &&
+            (other->place.address < use->lowest || other->place.address >= use->highest + size))
+            return true;
+    }
+    return false;
+}
+
 struct conflicts conflicts_find(struct resolver *resolver, const struct profile *profile,
                                 const struct type_usage *usage, const GArray *lines,
                                 struct constraint *constraints)
@@ -123,9 +138,18 @@ struct conflicts conflicts_find(struct resolver *resolver, const struct profile 
         group_writes(all->pdata[i], changed, count);
     }
     struct conflicts conflicts = {g_array_new(false, false, sizeof(struct member_conflict))};
-    const double total = wide_value(profile->total.sums.weighted_cost);
-    for (guint i = 0; i < all->len; i++)
-        conflicts.share += pair_uses(all->pdata[i], changed, conflicts.pairs) / MAX(total, 1);
+    const double total = fmax(wide_value(profile->total.sums.weighted_cost), 1);
+    for (guint i = 0; lines && i < lines->len; i++) {
+        GArray *uses = all->pdata[i];
+        conflicts.of_pairs += pair_uses(uses, changed, conflicts.pairs) / total;
+        for (guint k = 0; k < uses->len; k++) {
+            const struct use *use = &g_array_index(uses, struct use, k);
+            conflicts.of_all += use->cost / total;
+            if (has_neighbour(&g_array_index(lines, struct contended_line, i), use,
+                              usage->layout->size))
+                conflicts.of_neighbours += use->cost / total;
+        }
+    }
     if (conflicts.pairs->len)
         memcpy(constraints, changed, count * sizeof *constraints);
     return conflicts;

@@ -1,5 +1,5 @@
-// Finds the members of a struct that share a cache line to their harm: one thread writes one of
-// them, while another thread uses the other in the same object.
+// Finds how the objects of a struct take part in contended cache lines. Two members conflict if one
+// thread writes one of them, while another thread uses the other in the same object.
 #pragma once
 
 #include "views/layout/arrangement.h"
@@ -11,7 +11,10 @@ struct member_conflict {
 
 struct conflicts {
     GArray *pairs; // Of struct member_conflict.
-    double share;  // Of the cost: their accesses in the contended lines.
+    // Shares of all cost, of the struct's accesses in the contended lines:
+    double of_pairs;      // Those that make the pairs.
+    double of_neighbours; // Those whose line another thread uses for something outside the object.
+    double of_all;
 };
 
 // `lines` are from sharing_find(). It sets the heat and group in the constraints of those members.

@@ -1,6 +1,8 @@
 // The JSON of one struct in `memlens layout`. docs/json.md describes it.
 #include "query/code_keys.h"
 #include "views/layout/output.h"
+#include "views/layout/source.h"
+#include "views/layout/wording.h"
 #include "views/values.h"
 
 static json_t *json_of_placement(const struct type_layout *layout,
@@ -35,7 +37,8 @@ static json_t *json_of_proposal(const struct proposal *proposal)
         const struct placement *place = &proposal->after->placements[i];
         json_t *member = json_of_placement(layout, proposal->after, i, &end);
         fields_set(member, "index", json_count(place->member));
-        fields_set_integer(member, "alignas", place->starts_line, LINE_SIZE);
+        fields_set_integer(member, "alignas", place->starts_line && layout_can_be_aligned(layout),
+                           LINE_SIZE);
         json_array_append_new(members, member);
     }
     for (guint i = 0; i < proposal->separated->len; i++) {
@@ -47,9 +50,15 @@ static json_t *json_of_proposal(const struct proposal *proposal)
                       text_to_json(layout_member_label(&layout->members[pair->written])), "other",
                       text_to_json(layout_member_label(&layout->members[pair->other]))));
     }
-    return json_pack("{so so so so so}", "size", json_count(proposal->after->size), "hot_lines",
-                     json_count(proposal->lines_after), "share", json_finite(proposal->share),
-                     "separated", separated, "members", members);
+    g_autofree char *source = source_of_proposal(proposal);
+    return json_pack(
+        "{ss so so so so sb so so so so}", "kind", proposal_kind_names[proposal->kind].word, "size",
+        json_count(proposal->after->size), "hot_lines", json_count(proposal->lines_after), "share",
+        json_finite(proposal->share), "gain", json_finite(proposal->gain), "worthwhile",
+        proposal->is_worthwhile, "separated", separated, "boxed",
+        text_to_json(proposal->kind == PROPOSAL_BOX_VARIANT ? layout->members[proposal->boxed].name
+                                                            : NULL),
+        "members", members, "source", text_to_json(source));
 }
 
 json_t *json_of_layout(const struct layout_evidence *evidence, const struct proposal *proposal)
@@ -69,9 +78,9 @@ json_t *json_of_layout(const struct layout_evidence *evidence, const struct prop
     g_autofree char *function =
         key_describe_function(resolver_function(evidence->resolver, usage->costliest->site));
     return json_pack(
-        "{so ss so so so so so so so so so so ss?}", "type", text_to_json(layout->name), "keyword",
-        layout->keyword, "size", json_count(layout->size), "alignment",
-        json_count(layout->alignment), "padding_bits",
+        "{so ss ss? so so so so so so so so so so ss?}", "type", text_to_json(layout->name),
+        "keyword", layout->keyword, "language", language_names[layout->language], "size",
+        json_count(layout->size), "alignment", json_count(layout->alignment), "padding_bits",
         json_count(arrangement_hole(proposal->before, layout, layout->count, &end)), "share",
         json_finite(profile_share(evidence->profile, &usage->sums)), "samples",
         json_count(usage->sums.samples), "function", text_to_json(function), "hot_lines",

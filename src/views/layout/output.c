@@ -2,6 +2,8 @@
 
 #include "base/names.h"
 #include "query/code_keys.h"
+#include "views/layout/source.h"
+#include "views/layout/wording.h"
 #include "views/summary.h"
 #include "views/values.h"
 
@@ -13,7 +15,6 @@ struct member_grid {
     struct grid *grid;
     const struct profile *profile;
     const struct proposal *proposal;
-    bool proposed; // It shows the new order, with the old offsets and no figures.
     unsigned column_count;
     struct column columns[4]; // Reads and writes come after the first two.
 };
@@ -23,32 +24,14 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-// As in C, where the name of an array or of a pointer to a function goes within its type.
-static char *declaration_of(const struct layout_member *member, bool starts_line)
-{
-    const char *type = member->type ?: "?";
-    GString *text = g_string_new(type);
-    if (member->name) {
-        const char *after_template = strrchr(type, '>') ?: type;
-        const char *pointer = strstr(after_template, "(*");
-        const char *at = pointer ? pointer + 1 + strspn(pointer + 1, "*")
-                                 : after_template + strcspn(after_template, "[");
-        g_autofree char *name =
-            g_strconcat(at > type && strchr("*& ", at[-1]) ? "" : " ", member->name, NULL);
-        g_string_insert(text, at - type, name);
-    }
-    if (member->bit_size)
-        g_string_append_printf(text, ":%u", member->bit_size);
-    g_string_prepend(text, starts_line ? "alignas(" G_STRINGIFY(LINE_SIZE) ") " : "");
-    return g_string_free(g_string_append(text, member->is_base ? " (base class)" : ""), false);
-}
-
 static void add_hole(struct grid *grid, uint64_t bits, const char *what)
 {
     const uint64_t count = bits % 8 ? bits : bits / 8;
-    if (bits)
-        grid_take_remark(grid, g_strdup_printf("  /* %s of %" PRIu64 " %s%s */", what, count,
-                                               bits % 8 ? "bit" : "byte", plural(count)));
+    if (!bits)
+        return;
+    grid_mark_row(grid, ROW_GAP);
+    grid_take_remark(grid, g_strdup_printf("  /* %s of %" PRIu64 " %s%s */", what, count,
+                                           bits % 8 ? "bit" : "byte", plural(count)));
 }
 
 static void add_figures(const struct member_grid *table, const struct member_usage *usage)
@@ -75,32 +58,38 @@ static char *offset_text(const struct layout_member *member, const struct placem
                             : g_strdup_printf("%" PRIu64, place->offset);
 }
 
+static char *label_of(const struct layout_member *member)
+{
+    if (member->is_tag)
+        return g_strdup(member->is_niche ? "tag (in unused values of a field)" : "tag");
+    return member->is_base ? g_strconcat(layout_member_label(member), " (base class)", NULL)
+                           : source_declaration(member);
+}
+
 static void add_member(const struct member_grid *table, const struct placement *place)
 {
     const struct proposal *proposal = table->proposal;
     const struct layout_member *member = &proposal->usage->layout->members[place->member];
-    g_autofree char *declaration = declaration_of(member, place->starts_line);
-    grid_take_cell(table->grid,
-                   g_strconcat(proposal->constraints[place->member].heat == HEAT_HOT ? "> " : "  ",
-                               declaration, NULL));
+    const bool hot = proposal->constraints[place->member].heat == HEAT_HOT;
+    g_autofree char *label = label_of(member);
+    grid_mark_row(table->grid, hot ? ROW_HOT : ROW_PLAIN);
+    grid_take_cell(table->grid, g_strconcat(hot ? "> " : "  ", label, NULL));
     grid_take_cell(table->grid, offset_text(member, place));
     grid_take_cell(table->grid, g_strdup_printf("%" PRIu64, place->size));
-    if (table->proposed)
-        grid_take_cell(table->grid,
-                       offset_text(member, &proposal->before->placements[place->member]));
-    else
-        add_figures(table, &proposal->usage->members[place->member]);
+    add_figures(table, &proposal->usage->members[place->member]);
 }
 
-static void add_members(const struct member_grid *table, const struct arrangement *arrangement)
+static void add_members(const struct member_grid *table)
 {
     const struct type_layout *layout = table->proposal->usage->layout;
+    const struct arrangement *arrangement = table->proposal->before;
     uint64_t end = 0, line = 0;
     for (uint32_t i = 0; i < arrangement->count; i++) {
         const struct placement *place = &arrangement->placements[i];
         add_hole(table->grid, arrangement_hole(arrangement, layout, i, &end), "hole");
-        if (place->offset / LINE_SIZE > line) {
+        if (place->offset / LINE_SIZE > line && !layout_is_enum(layout)) {
             line = place->offset / LINE_SIZE;
+            grid_mark_row(table->grid, ROW_BOUNDARY);
             grid_take_remark(table->grid,
                              g_strdup_printf("--- cache line %" PRIu64 ", at %" PRIu64 " ---", line,
                                              line * LINE_SIZE));
@@ -128,13 +117,27 @@ static struct grid *grid_of_present(const struct profile *profile, const struct 
         if (i == 1)
             grid_add_columns(table.grid, (const char *[]){"Reads", "Writes"}, 0, 2);
     }
-    add_members(&table, proposal->before);
+    add_members(&table);
     if (proposal->usage->unplaced.tally) {
         for (unsigned i = 0; i < 3; i++)
             grid_take_cell(table.grid, g_strdup(i ? "" : "  (at no one member)"));
         add_figures(&table, &proposal->usage->unplaced);
     }
     return table.grid;
+}
+
+static void add_proposal(struct document *document, const struct proposal *proposal)
+{
+    const struct type_layout *layout = proposal->usage->layout;
+    g_autofree char *name = name_fold(layout->name),
+                    *heading = g_strconcat(proposal_kind_names[proposal->kind].heading, name, NULL),
+                    *steps = proposal_describe_steps(proposal);
+    GPtrArray *sentences =
+        document_add_code(document, heading, source_language(layout), source_of_proposal(proposal));
+    g_ptr_array_add(sentences, proposal_describe(proposal));
+    g_ptr_array_add(sentences, proposal_describe_gain(proposal));
+    if (*steps)
+        g_ptr_array_add(sentences, g_steal_pointer(&steps));
 }
 
 static void add_type(struct document *document, const struct layout_evidence *evidence,
@@ -159,16 +162,11 @@ static void add_type(struct document *document, const struct layout_evidence *ev
             sentences_add(sentences, "An array longer than a cache line is never counted as hot, "
                                      "since the index is not known.");
     }
-    if (proposal->no_proposal_reason) {
-        sentences_add(sentences, "No order is proposed. %s",
+    if (proposal->no_proposal_reason)
+        sentences_add(sentences, "No change is proposed. %s",
                       reason_names[proposal->no_proposal_reason].sentence);
-        return;
-    }
-    g_autofree char *title = g_strconcat("Proposed order for ", layout->name, NULL);
-    const struct member_grid table = {grid_create(style), .proposal = proposal, .proposed = true};
-    grid_add_columns(table.grid, (const char *[]){"Member", "Offset", "Size", "Was at"}, 1, 4);
-    add_members(&table, proposal->after);
-    g_ptr_array_add(document_add_section(document, title, table.grid), proposal_describe(proposal));
+    else
+        add_proposal(document, proposal);
 }
 
 static void add_others(const struct layout_view *view, GPtrArray *notes)
@@ -187,8 +185,9 @@ static void add_others(const struct layout_view *view, GPtrArray *notes)
 
 static void add_notes(const struct layout_view *view, GPtrArray *notes)
 {
-    sentences_add(notes, "Reads and Writes count samples. A hot member, marked >, has 1%% or more "
-                         "of its struct's cost or samples, or threads contend for its line.");
+    sentences_add(notes,
+                  "Reads and Writes count samples. A hot member, marked >, is among the most used, "
+                  "or has 1%% of its struct's cost, or threads contend for its line.");
     if (view->evidence.profile->traits.infers_access)
         sentences_add(notes,
                       "The timer sees mostly the first miss of each cache line, so a member that "
@@ -199,11 +198,6 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < view->proposals->len; i++) {
         const struct proposal *proposal = view->proposals->pdata[i];
-        if (!proposal->no_proposal_reason)
-            sentences_add(notes,
-                          "malloc() aligns to only 16 bytes; aligned_alloc() and alignas(64) give "
-                          "a whole line. Check that nothing relies on the present order, such as a "
-                          "cast to the first member, an initializer without names, or an ABI.");
         const char *name = proposal->usage->layout->name;
         if (!g_hash_table_add(names, UNCONST(name)))
             sentences_add(notes, "Different types are named %s, and each is shown alone.", name);

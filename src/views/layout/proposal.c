@@ -1,58 +1,35 @@
 #include "views/layout/proposal.h"
 
 #include "aggregate/footprint.h"
+#include "aggregate/replays.h"
 #include "base/order.h"
+#include "query/accesses.h"
 
-#include <inttypes.h>
+#include <math.h>
 
-#define SAMPLES_MIN 100
-// Of the struct's cost or samples. It is low, since only the first access to a line waits for it.
-#define HOT_SHARE 0.01
-#define HOT_SAMPLES_MIN 3
-#define GAIN_MIN 0.05 // Of the struct's cost.
+#define SAVING_MIN 0.05       // Of the struct's cost.
+#define CONTENDED_MIN 0.5     // Likewise.
+#define WORTHWHILE_GAIN 0.02  // Of the CPU time.
+#define WORTHWHILE_SHARE 0.05 // Of all cost.
+// If the boxed variant is used this often, its pointer costs as much as the smaller size saves.
+#define BOX_BREAKS_EVEN 0.5
 #define L1_BYTES (32 << 10)
-#define PAIRS_NAMED_MAX 3
 
-const struct no_proposal_reason_name reason_names[NO_PROPOSAL_COUNT] = {
-    [NO_PROPOSAL_UNION] = {"union", "The members of a union have no order."},
-    [NO_PROPOSAL_FEW_SAMPLES] = {"too_few_samples",
-                                 "It has fewer than " G_STRINGIFY(
-                                     SAMPLES_MIN) " samples. Record for "
-                                                  "longer, or with a shorter --period."},
-    [NO_PROPOSAL_UNEXPLAINED] = {"unexplained_offsets",
-                                 "Its offsets look deliberate: it is packed or all bytes, or "
-                                 "has unnamed padding, a marker or a virtual base class."},
-    [NO_PROPOSAL_NO_FEWER_LINES] = {"no_fewer_lines",
-                                    "No order was found that puts its hot members in fewer cache "
-                                    "lines, or that parts members which threads contend for."},
-    [NO_PROPOSAL_SMALL_GAIN] =
-        {"small_gain", "The cache lines that another order would save have under 5% of its "
-                       "cost."},
-    [NO_PROPOSAL_CACHED] = {"fits_in_cache",
-                            "So few objects of it are in use that they fit in the L1 cache."},
+// What a cache line of the struct costs, or what a proposal would save.
+struct burden {
+    double share; // Of the struct's cost.
+    double gain;  // Of the CPU time.
 };
-
-const char *layout_member_label(const struct layout_member *member)
-{
-    return member->name ?: member->type ?: "?";
-}
-
-static bool is_hot(const struct type_usage *usage, const struct member_span *span)
-{
-    return span->sums.samples >= HOT_SAMPLES_MIN &&
-           (sums_share(&span->sums, &usage->sums) >= HOT_SHARE ||
-            span->sums.samples >= HOT_SHARE * usage->sums.samples);
-}
 
 static struct constraint *constraints_of(const struct type_usage *usage)
 {
     struct constraint *constraints = g_new0(struct constraint, usage->layout->count + 1);
     for (uint32_t i = 0; i < usage->layout->count; i++)
-        constraints[i] = (struct constraint){HEAT_COLD};
+        constraints[i] = (struct constraint){HEAT_COLD, .is_written = usage->members[i].writes};
     for (guint i = 0; i < usage->spans->len; i++) {
         const struct member_span *span = &g_array_index(usage->spans, struct member_span, i);
         constraints[span->member].heat =
-            MIN(constraints[span->member].heat, is_hot(usage, span) ? HEAT_HOT : HEAT_WARM);
+            MIN(constraints[span->member].heat, span->is_hot ? HEAT_HOT : HEAT_WARM);
     }
     return constraints;
 }
@@ -85,14 +62,21 @@ static struct placement *by_member(const struct arrangement *arrangement)
 
 static int costlier_first(const void *left, const void *right)
 {
-    return ORDER(*(const double *)right, *(const double *)left);
+    return ORDER(((const struct burden *)right)->share, ((const struct burden *)left)->share);
 }
 
-// For each cache line that has a hot span, its share of the struct's cost. The costliest is first.
+static void add_burden(struct burden *burden, const struct type_usage *usage,
+                       const struct sums *sums)
+{
+    burden->share += sums_share(sums, &usage->sums);
+    burden->gain += (double)sums->gain / GAIN_SCALE;
+}
+
+// A struct burden for each cache line that has a hot span. The costliest is first.
 static GArray *hot_lines(const struct type_usage *usage, const struct arrangement *arrangement)
 {
     g_autofree struct placement *placements = by_member(arrangement);
-    g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(double));
+    g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(struct burden));
     for (guint i = 0; i < usage->spans->len; i++) {
         const struct member_span *span = &g_array_index(usage->spans, struct member_span, i);
         const struct placement *place = &placements[span->member];
@@ -100,17 +84,16 @@ static GArray *hot_lines(const struct type_usage *usage, const struct arrangemen
         const uint64_t start = place->offset + (bits ? 0 : span->offset);
         // No one access is longer than a line, but for a string instruction.
         const uint64_t size = CLAMP(bits ? place->size : span->size, 1, LINE_SIZE);
-        if (!is_hot(usage, span))
+        if (!span->is_hot)
             continue;
-        *(double *)intern_table_at(lines, &(uint64_t){start / LINE_SIZE}) +=
-            sums_share(&span->sums, &usage->sums);
+        add_burden(intern_table_at(lines, &(uint64_t){start / LINE_SIZE}), usage, &span->sums);
         intern_table_add(lines, &(uint64_t){(start + size - 1) / LINE_SIZE});
     }
-    GArray *shares = g_array_new(false, false, sizeof(double));
+    GArray *burdens = g_array_new(false, false, sizeof(struct burden));
     for (uint32_t i = 0; i < lines->count; i++)
-        g_array_append_vals(shares, intern_table_value(lines, i), 1);
-    g_array_sort(shares, costlier_first);
-    return shares;
+        g_array_append_vals(burdens, intern_table_value(lines, i), 1);
+    g_array_sort(burdens, costlier_first);
+    return burdens;
 }
 
 static bool is_below(const struct placement *a, const struct placement *b)
@@ -118,16 +101,17 @@ static bool is_below(const struct placement *a, const struct placement *b)
     return (a->offset + MAX(a->size, 1) - 1) / LINE_SIZE < b->offset / LINE_SIZE;
 }
 
-// Drops the pairs that still share a line.
-static void keep_separated(GArray *pairs, const struct arrangement *after)
+// A line stays contended while one pair is left in it.
+static bool separates_all(const GArray *pairs, const struct arrangement *after)
 {
     g_autofree struct placement *placements = by_member(after);
-    for (guint i = pairs->len; i--;) {
+    for (guint i = 0; i < pairs->len; i++) {
         const struct member_conflict *pair = &g_array_index(pairs, struct member_conflict, i);
         const struct placement *a = &placements[pair->written], *b = &placements[pair->other];
         if (!is_below(a, b) && !is_below(b, a))
-            g_array_remove_index(pairs, i);
+            return false;
     }
+    return true;
 }
 
 // The hardware's cost is of misses alone, but a timer's has hits too.
@@ -143,61 +127,192 @@ static bool fits_in_cache(const struct layout_evidence *evidence, const struct p
     return most > 0 && most * (double)MAX(proposal->lines_before, 1) <= L1_BYTES;
 }
 
-static bool separates_conflicts(const struct layout_evidence *evidence, struct proposal *proposal)
+// For contention. Those accesses are taken to gain as much for their cost as the struct's others.
+static struct burden burden_of_share(const struct layout_evidence *evidence,
+                                     const struct type_usage *usage, double share_of_all)
+{
+    const double share =
+        share_of_all > 0 ? share_of_all / profile_share(evidence->profile, &usage->sums) : 0;
+    return (struct burden){share, share * (double)usage->sums.gain / GAIN_SCALE};
+}
+
+// The share of the CPU time that is spent at the accesses with a share of all cost. Only the timer
+// tells it. Otherwise it is NAN.
+static double time_of_share(const struct profile *profile, double share)
+{
+    return profile->sampled_time
+               ? share * (double)profile->total.sums.cost / (double)profile->sampled_time
+               : NAN;
+}
+
+// Proposes `after`, which it takes, unless that saves too little of the struct's cost.
+static enum no_proposal_reason propose(const struct layout_evidence *evidence,
+                                       struct proposal *proposal, enum proposal_kind kind,
+                                       struct arrangement *after, struct burden saved)
+{
+    const struct profile *profile = evidence->profile;
+    const struct sums *sums = &proposal->usage->sums;
+    g_autoptr(GArray) lines = hot_lines(proposal->usage, after);
+    proposal->kind = kind;
+    proposal->after = after;
+    proposal->lines_after = lines->len;
+    proposal->share = fmin(saved.share, 1) * profile_share(profile, sums);
+    proposal->gain = profile->traits.can_have & HAS_GAIN
+                         ? fmin(saved.gain, (double)sums->gain / GAIN_SCALE)
+                         : NAN;
+    proposal->is_worthwhile = isnan(proposal->gain)
+                                  ? proposal->share >= WORTHWHILE_SHARE &&
+                                        !(time_of_share(profile, proposal->share) < WORTHWHILE_GAIN)
+                                  : proposal->gain >= WORTHWHILE_GAIN;
+    return saved.share >= SAVING_MIN && proposal->share > 0 ? NO_PROPOSAL_NONE
+                                                            : NO_PROPOSAL_SMALL_GAIN;
+}
+
+// NO_PROPOSAL_CONTENDED means that contention is the struct's main cost, and no layout removes it.
+static enum no_proposal_reason judge_contention(const struct layout_evidence *evidence,
+                                                struct proposal *proposal)
 {
     const struct type_usage *usage = proposal->usage;
+    const struct type_layout *layout = usage->layout;
     g_autofree struct constraint *constraints = constraints_of(usage);
     const struct conflicts conflicts = conflicts_find(evidence->resolver, evidence->profile, usage,
                                                       evidence->contended, constraints);
-    g_autofree struct arrangement *after = arrangement_create(usage->layout, constraints);
-    const guint pairs = conflicts.pairs->len;
-    keep_separated(proposal->separated = conflicts.pairs, after);
-    // A line stays contended while one pair is left in it.
-    if (!pairs || proposal->separated->len < pairs || !(conflicts.share > 0) ||
-        conflicts.share < GAIN_MIN * profile_share(evidence->profile, &usage->sums)) {
-        g_array_set_size(proposal->separated, 0);
-        return false;
+    g_autoptr(GArray) pairs = conflicts.pairs;
+    const struct burden of_pairs = burden_of_share(evidence, usage, conflicts.of_pairs),
+                        of_neighbours = burden_of_share(evidence, usage, conflicts.of_neighbours);
+    if (of_pairs.share >= SAVING_MIN && layout_can_be_reordered(layout)) {
+        g_autofree struct arrangement *after = arrangement_create(layout, constraints);
+        if (separates_all(pairs, after)) {
+            memcpy(proposal->constraints, constraints, layout->count * sizeof *constraints);
+            g_array_append_vals(proposal->separated, pairs->data, pairs->len);
+            return propose(evidence, proposal, PROPOSAL_SEPARATE_MEMBERS, g_steal_pointer(&after),
+                           of_pairs);
+        }
     }
-    memcpy(proposal->constraints, constraints, usage->layout->count * sizeof *constraints);
-    proposal->after = g_steal_pointer(&after);
-    proposal->share = conflicts.share;
-    return true;
+    if (of_neighbours.share >= SAVING_MIN && layout->alignment < LINE_SIZE)
+        return propose(evidence, proposal, PROPOSAL_SEPARATE_OBJECTS,
+                       arrangement_with_own_lines(layout), of_neighbours);
+    return burden_of_share(evidence, usage, conflicts.of_all).share >= CONTENDED_MIN
+               ? NO_PROPOSAL_CONTENDED
+               : NO_PROPOSAL_NO_FEWER_LINES;
+}
+
+// How often a variant is used, beside how often the most used member is: that is the tag, as a
+// rule. The timer's samples follow time and not use, so replays count the accesses where there are
+// any.
+static double use_of_variant(const struct layout_evidence *evidence, const struct type_usage *usage,
+                             uint32_t variant)
+{
+    g_autofree double *counts = g_new0(double, usage->layout->count);
+    double most = 1;
+    for (guint i = 0; i < usage->cells->len; i++) {
+        const struct cell *cell = usage->cells->pdata[i];
+        const struct layout_member *member =
+            layout_member_of(usage->layout, cell_access(evidence->resolver, cell));
+        const struct replay *replay = replays_at(evidence->replays, cell->site);
+        if (!member || !cell_sampled_sums(cell)->samples)
+            continue;
+        double *count = &counts[member - usage->layout->members];
+        *count += replay ? (double)replay->sums[REPLAY_ACCESSES] : cell_sampled_sums(cell)->samples;
+        most = fmax(most, *count);
+    }
+    return counts[variant] / most;
+}
+
+static enum no_proposal_reason judge_boxing(const struct layout_evidence *evidence,
+                                            struct proposal *proposal)
+{
+    const struct type_usage *usage = proposal->usage;
+    struct arrangement *after = arrangement_with_box(usage->layout, &proposal->boxed);
+    if (!after)
+        return NO_PROPOSAL_NO_LARGE_VARIANT;
+    // Accesses to the boxed variant gain nothing. The others gain as more values share a line.
+    struct burden saved = {0};
+    for (uint32_t i = 0; i < usage->layout->count; i++) {
+        if (i != proposal->boxed && usage->members[i].tally)
+            add_burden(&saved, usage, &usage->members[i].tally->sums);
+    }
+    const double fewer_lines = 1 - (double)after->size / (double)usage->layout->size;
+    const double net =
+        fmax(1 - use_of_variant(evidence, usage, proposal->boxed) / BOX_BREAKS_EVEN, 0);
+    propose(evidence, proposal, PROPOSAL_BOX_VARIANT, after,
+            (struct burden){saved.share * fewer_lines * net, saved.gain * fewer_lines * net});
+    proposal->drawback = net > 0 ? DRAWBACK_NONE : DRAWBACK_BOX_IS_USED;
+    return NO_PROPOSAL_NONE; // The memory that it saves is worth knowing in any case.
+}
+
+// The share of the struct's cost that is at accesses to a second or later cache line of an object.
+// NAN if replays do not tell.
+static double share_of_later_lines(const struct layout_evidence *evidence,
+                                   const struct type_usage *usage)
+{
+    double replayed = 0, later = 0;
+    for (guint i = 0; i < usage->cells->len; i++) {
+        const struct cell *cell = usage->cells->pdata[i];
+        const struct replay *replay = replays_at(evidence->replays, cell->site);
+        const double cost = replay ? (double)cell_sampled_sums(cell)->cost : 0;
+        replayed += cost;
+        later += replay ? cost * replay_ratio(replay, REPLAY_NEARBY_LINES, REPLAY_NEW_LINES) : 0;
+    }
+    return replayed > 0 && evidence->profile->traits.can_have & HAS_GAIN ? later / replayed : NAN;
+}
+
+static enum no_proposal_reason judge_order(const struct layout_evidence *evidence,
+                                           struct proposal *proposal, const GArray *before)
+{
+    const struct type_usage *usage = proposal->usage;
+    if (evidence->profile->traits.infers_access)
+        warm_neighbours(usage->layout, proposal->constraints);
+    g_autofree struct arrangement *after = arrangement_create(usage->layout, proposal->constraints);
+    g_autoptr(GArray) lines = hot_lines(usage, after);
+    if (lines->len >= before->len)
+        return NO_PROPOSAL_NO_FEWER_LINES;
+    // The costliest line stays, since its access waits for the page walk too. Each line that is
+    // saved is taken to cost as much as the others do on average.
+    const double part = (double)(before->len - lines->len) / MAX(before->len - 1, 1);
+    struct burden saved = {0};
+    for (guint i = 1; i < before->len; i++) {
+        saved.share += part * g_array_index(before, struct burden, i).share;
+        saved.gain += part * g_array_index(before, struct burden, i).gain;
+    }
+    // Members that are used at different times are each fetched anew, even from one line.
+    const double later = share_of_later_lines(evidence, usage);
+    const struct profile *profile = evidence->profile;
+    if (!isnan(later))
+        saved.gain =
+            time_of_share(profile, fmin(saved.share, later) * profile_share(profile, &usage->sums));
+    proposal->is_upper_limit = isnan(later);
+    proposal->drawback = later < saved.share / 2 ? DRAWBACK_USED_APART : DRAWBACK_NONE;
+    return propose(evidence, proposal, PROPOSAL_REORDER, g_steal_pointer(&after), saved);
 }
 
 static enum no_proposal_reason judge(const struct layout_evidence *evidence,
                                      struct proposal *proposal, const GArray *before)
 {
-    const struct type_usage *usage = proposal->usage;
-    if (g_str_equal(usage->layout->keyword, "union"))
-        return NO_PROPOSAL_UNION;
-    if (usage->sums.samples < SAMPLES_MIN)
+    const struct type_layout *layout = proposal->usage->layout;
+    if (proposal->usage->sums.samples < PROPOSAL_SAMPLES_MIN)
         return NO_PROPOSAL_FEW_SAMPLES;
-    if (!layout_can_be_reordered(usage->layout))
+    const enum no_proposal_reason contention = judge_contention(evidence, proposal);
+    if (contention != NO_PROPOSAL_NO_FEWER_LINES)
+        return contention;
+    if (g_str_equal(layout->keyword, "union"))
+        return NO_PROPOSAL_UNION;
+    if (!layout_is_enum(layout) && !layout_can_be_reordered(layout))
         return NO_PROPOSAL_UNEXPLAINED;
-    const bool separates = separates_conflicts(evidence, proposal);
-    if (!separates && evidence->profile->traits.infers_access)
-        warm_neighbours(usage->layout, proposal->constraints);
-    proposal->after = proposal->after ?: arrangement_create(usage->layout, proposal->constraints);
-    g_autoptr(GArray) after = hot_lines(usage, proposal->after);
-    proposal->lines_after = after->len;
-    if (separates)
-        return NO_PROPOSAL_NONE;
     if (fits_in_cache(evidence, proposal))
         return NO_PROPOSAL_CACHED;
-    if (after->len >= before->len)
-        return NO_PROPOSAL_NO_FEWER_LINES;
-    double gain = 0; // To be safe, it takes the cheapest lines for those that are saved.
-    for (guint i = after->len; i < before->len; i++)
-        gain += g_array_index(before, double, i);
-    proposal->share = MIN(gain, 1) * profile_share(evidence->profile, &usage->sums);
-    return gain >= GAIN_MIN && proposal->share > 0 ? NO_PROPOSAL_NONE : NO_PROPOSAL_SMALL_GAIN;
+    return layout_is_enum(layout) ? judge_boxing(evidence, proposal)
+                                  : judge_order(evidence, proposal, before);
 }
 
 struct proposal *proposal_create(const struct layout_evidence *evidence,
                                  const struct type_usage *usage)
 {
     struct proposal *proposal = g_new(struct proposal, 1);
-    *proposal = (struct proposal){usage, constraints_of(usage), arrangement_present(usage->layout)};
+    *proposal =
+        (struct proposal){usage, constraints_of(usage), arrangement_present(usage->layout),
+                          .separated = g_array_new(false, false, sizeof(struct member_conflict)),
+                          .is_upper_limit = true};
     g_autoptr(GArray) lines = hot_lines(usage, proposal->before);
     proposal->lines_before = lines->len;
     proposal->no_proposal_reason = judge(evidence, proposal, lines);
@@ -209,33 +324,6 @@ void proposal_destroy(struct proposal *proposal)
     g_free(proposal->constraints);
     g_free(proposal->before);
     g_free(proposal->after);
-    g_clear_pointer(&proposal->separated, g_array_unref);
+    g_array_unref(proposal->separated);
     g_free(proposal);
-}
-
-char *proposal_describe(const struct proposal *proposal)
-{
-    const struct type_layout *layout = proposal->usage->layout;
-    GString *text = g_string_new(NULL);
-    for (guint i = 0; i < MIN(proposal->separated->len, PAIRS_NAMED_MAX); i++) {
-        const struct member_conflict *pair =
-            &g_array_index(proposal->separated, struct member_conflict, i);
-        g_string_append_printf(text, "One thread writes %s while another uses %s. ",
-                               layout_member_label(&layout->members[pair->written]),
-                               layout_member_label(&layout->members[pair->other]));
-    }
-    if (proposal->separated->len)
-        g_string_append(text, "The proposed order puts such members in different cache lines. ");
-    g_string_append_printf(text,
-                           "The hot members take %" PRIu64 " cache line%s now, and %" PRIu64
-                           " in the proposed order, if an object starts at a multiple of %d bytes.",
-                           proposal->lines_before, proposal->lines_before == 1 ? "" : "s",
-                           proposal->lines_after, LINE_SIZE);
-    if (proposal->after->size != layout->size)
-        g_string_append_printf(text, " Its size goes from %" PRIu64 " to %" PRIu64 " bytes.",
-                               layout->size, proposal->after->size);
-    if (layout->size % LINE_SIZE == 0 && proposal->after->size % LINE_SIZE)
-        g_string_append(text, " To keep the elements of an array aligned, give the first member "
-                              "alignas(64).");
-    return g_string_free(text, false);
 }

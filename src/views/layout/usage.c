@@ -7,6 +7,10 @@
 
 #define SUGGESTIONS_MAX 8
 #define TYPOS_MAX 2
+// Of the struct's cost or samples. It is low, since only the first access to a line waits for it.
+#define HOT_SHARE 0.01
+#define HOT_COVERAGE 0.95
+#define HOT_SAMPLES_MIN 3
 
 static guint hash_site(const void *site)
 {
@@ -21,10 +25,12 @@ static gboolean same_site(const void *left, const void *right)
 static struct type_usage *usage_create(const struct type_layout *layout, const struct cell *cell)
 {
     struct type_usage *usage = g_new(struct type_usage, 1);
-    *usage =
-        (struct type_usage){layout, cell, .members = g_new0(struct member_usage, layout->count + 1),
-                            .spans = g_array_new(false, false, sizeof(struct member_span)),
-                            .sites = g_hash_table_new(hash_site, same_site)};
+    *usage = (struct type_usage){layout,
+                                 cell,
+                                 .members = g_new0(struct member_usage, layout->count + 1),
+                                 .spans = g_array_new(false, false, sizeof(struct member_span)),
+                                 .cells = g_ptr_array_new(),
+                                 .sites = g_hash_table_new(hash_site, same_site)};
     return usage;
 }
 
@@ -43,42 +49,16 @@ static void usage_destroy(void *pointer)
     member_clear(&usage->unplaced);
     g_free(usage->members);
     g_array_unref(usage->spans);
+    g_ptr_array_unref(usage->cells);
     g_hash_table_unref(usage->sites);
     g_free(usage);
-}
-
-// Whether the path of an access, such as "value.text.size", begins with this member of its type.
-static bool is_named(const struct typed_access *access, const struct layout_member *member)
-{
-    g_autofree char *start = g_strconcat(access->type, ".", member->name, NULL);
-    return member->name && g_str_has_prefix(access->member, start) &&
-           strchr(".[", access->member[strlen(start)]);
-}
-
-static bool accesses_member(const struct type_layout *layout, const struct typed_access *access,
-                            const struct layout_member *member)
-{
-    const bool open_ended = !member->size && member == &layout->members[layout->count - 1];
-    if (!access->member || access->offset + MAX(access->width, 1) <= member->offset ||
-        (!open_ended && (!member->size || access->offset >= member->offset + member->size)))
-        return false;
-    if (g_str_equal(layout->keyword, "union"))
-        return is_named(access, member);
-    if (!member->bit_size || !access->bits)
-        return true;
-    const uint64_t first = 8 * member->offset + member->bit_offset;
-    for (uint64_t bit = 0; bit < 64; bit++) {
-        if (access->bits >> bit & 1 && 8 * access->offset + bit - first < member->bit_size)
-            return true;
-    }
-    return false;
 }
 
 const struct layout_member *layout_member_of(const struct type_layout *layout,
                                              const struct typed_access *access)
 {
     for (uint32_t i = 0; i < layout->count; i++) {
-        if (accesses_member(layout, access, &layout->members[i]))
+        if (layout_is_accessed(layout, &layout->members[i], access))
             return &layout->members[i];
     }
     return NULL;
@@ -124,12 +104,13 @@ static void add_cell(struct type_usage *usage, const struct profile *profile,
 {
     const struct sums *sums = cell_sampled_sums(cell);
     sums_merge(&usage->sums, sums);
+    g_ptr_array_add(usage->cells, UNCONST(cell));
     g_hash_table_add(usage->sites, UNCONST(&cell->site));
     if (profile_share(profile, sums) > profile_share(profile, cell_sampled_sums(usage->costliest)))
         usage->costliest = cell;
     bool placed = false;
     for (uint32_t i = 0; i < usage->layout->count; i++) {
-        if (!accesses_member(usage->layout, access, &usage->layout->members[i]))
+        if (!layout_is_accessed(usage->layout, &usage->layout->members[i], access))
             continue;
         count_access(&usage->members[i], access, cell, !placed);
         add_span(usage, i, access, sums);
@@ -137,6 +118,30 @@ static void add_cell(struct type_usage *usage, const struct profile *profile,
     }
     if (!placed)
         count_access(&usage->unplaced, access, cell, true);
+}
+
+static int more_samples_first(const void *left, const void *right)
+{
+    return ORDER(((const struct member_span *)right)->sums.samples,
+                 ((const struct member_span *)left)->sums.samples);
+}
+
+// A struct with a hundred members in use has few that reach HOT_SHARE. So the most used spans are
+// hot too, up to those that bring their samples to HOT_COVERAGE of all.
+static void mark_hot_spans(struct type_usage *usage)
+{
+    g_array_sort(usage->spans, more_samples_first);
+    struct member_span *spans = (void *)usage->spans->data;
+    double all = 0, covered = 0, least = HOT_SHARE * usage->sums.samples;
+    for (guint i = 0; i < usage->spans->len; i++)
+        all += spans[i].sums.samples;
+    for (guint i = 0; i < usage->spans->len; i++) {
+        const struct sums *sums = &spans[i].sums;
+        least = covered < HOT_COVERAGE * all ? MIN(least, sums->samples) : least;
+        covered += sums->samples;
+        spans[i].is_hot = sums->samples >= HOT_SAMPLES_MIN &&
+                          (sums->samples >= least || sums_share(sums, &usage->sums) >= HOT_SHARE);
+    }
 }
 
 // The cells of one site follow each other.
@@ -196,13 +201,20 @@ GPtrArray *type_usages_create(const struct catalog *catalog, const struct profil
         }
         add_cell(usage, profile, cell, cell_access(catalog->resolver, cell));
     }
+    for (guint i = 0; i < usages->len; i++)
+        mark_hot_spans(usages->pdata[i]);
     g_ptr_array_sort_with_data(usages, costlier_first, UNCONST(profile));
     return usages;
 }
 
+const char *layout_member_label(const struct layout_member *member)
+{
+    return member->name ?: member->type ?: "?";
+}
+
 bool layout_is_keyword(const char *word)
 {
-    return g_strv_contains((const char *[]){"struct", "class", "union", NULL}, word);
+    return g_strv_contains((const char *[]){"struct", "class", "union", "enum", NULL}, word);
 }
 
 static bool is_near(const char *wanted, const char *name)

@@ -9,6 +9,7 @@ struct member_span {
     uint32_t member;
     uint64_t offset, size; // From the start of the member.
     struct sums sums;      // Of all accesses that touch it.
+    bool is_hot;
 };
 
 struct member_usage {
@@ -24,7 +25,8 @@ struct type_usage {
     struct member_usage *members; // One for each of the layout.
     struct member_usage unplaced; // Accesses that name no member.
     GArray *spans;
-    GHashTable *sites; // The set of struct site that access it.
+    GPtrArray *cells;  // Those that access it.
+    GHashTable *sites; // The set of their sites.
 };
 
 // Of struct type_usage, the costliest first. Two types of one name but of different layouts are two
@@ -36,7 +38,10 @@ GPtrArray *type_usages_create(const struct catalog *catalog, const struct profil
 const struct layout_member *layout_member_of(const struct type_layout *layout,
                                              const struct typed_access *access);
 
-// Whether a word is "struct", "class" or "union".
+// Its name, or else its type. It is never NULL.
+const char *layout_member_label(const struct layout_member *member);
+
+// Whether a word is "struct", "class", "union" or "enum".
 bool layout_is_keyword(const char *word);
 
 // The first `top` of the usages that have this name, which may begin with a keyword. A NULL name

@@ -27,34 +27,26 @@
 #define SPAN_MAX (UINT64_C(1) << 38) // Addresses that are further apart are in several mappings.
 #define MISPREDICTED_MIN 0.15
 
-static const struct language other_language = {
-    "a prefetch instruction",
-    "pad it to 64 bytes",
-    "use the object without counting a reference",
-    "Allocate the buffer once, outside the loop, and reuse it.",
-    MADVISE,
-    true};
-
-static const struct {
-    const char *files;
-    struct language language;
-} languages[] = {
-    {"\\.c$",
-     {"__builtin_prefetch", "declare it alignas(64)", "take one reference for many uses",
-      "Allocate the buffer once, outside the loop, and free it at the end.", MADVISE, true}},
-    {"\\.(cc|cpp|cxx|C)$",
-     {"__builtin_prefetch", "declare it alignas(64)", "pass a shared_ptr by const reference",
-      "Keep the buffer or vector outside the loop, and clear() it in place of making a new one.",
-      MADVISE, true}},
-    {"\\.rs$",
-     {"core::arch::x86_64::_mm_prefetch", "wrap it in a #[repr(align(64))] struct",
-      "borrow an Arc in place of cloning it",
-      "Keep the Vec outside the loop, and clear() it in place of making a new one.", MADVISE,
-      true}},
-    {"\\.go$",
-     {NULL, "follow it with a field _ [64]byte", "take one reference for many uses",
-      "Keep the slice, and reuse it as buffer[:0], or take it from a sync.Pool.",
-      "set /sys/kernel/mm/transparent_hugepage/enabled to always"}},
+static const struct language languages[LANGUAGE_COUNT] = {
+    [LANGUAGE_OTHER] = {"a prefetch instruction", "pad it to 64 bytes",
+                        "use the object without counting a reference",
+                        "Allocate the buffer once, outside the loop, and reuse it.", MADVISE, true},
+    [LANGUAGE_C] = {"__builtin_prefetch", "declare it alignas(64)",
+                    "take one reference for many uses",
+                    "Allocate the buffer once, outside the loop, and free it at the end.", MADVISE,
+                    true},
+    [LANGUAGE_CXX] =
+        {"__builtin_prefetch", "declare it alignas(64)", "pass a shared_ptr by const reference",
+         "Keep the buffer or vector outside the loop, and clear() it in place of making a new one.",
+         MADVISE, true},
+    [LANGUAGE_RUST] =
+        {"core::arch::x86_64::_mm_prefetch", "wrap it in a #[repr(align(64))] struct",
+         "borrow an Arc in place of cloning it",
+         "Keep the Vec outside the loop, and clear() it in place of making a new one.", MADVISE,
+         true},
+    [LANGUAGE_GO] = {NULL, "pad it with a field _ [64]byte", "take one reference for many uses",
+                     "Keep the slice, and reuse it as buffer[:0], or take it from a sync.Pool.",
+                     "set /sys/kernel/mm/transparent_hugepage/enabled to always"},
 };
 
 static const struct language jit_language = {
@@ -64,16 +56,9 @@ static const struct language jit_language = {
 
 const struct language *language_at(const struct catalog *catalog, struct site site)
 {
-    if (!site.image)
-        return &other_language;
-    if (site.image->jit)
+    if (site.image && site.image->jit)
         return &jit_language;
-    const struct location *location = resolver_location(catalog->resolver, site);
-    for (size_t i = 0; location && i < G_N_ELEMENTS(languages); i++) {
-        if (g_regex_match_simple(languages[i].files, location->frames->file, G_REGEX_RAW, 0))
-            return &languages[i].language;
-    }
-    return &other_language;
+    return &languages[site.image ? resolver_language(catalog->resolver, site) : LANGUAGE_OTHER];
 }
 
 char *advice_place(const struct catalog *catalog, struct site site)

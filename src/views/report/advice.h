@@ -14,7 +14,7 @@ struct language {
     bool uses_malloc;
 };
 
-// By the name of the site's source file. The site may have no image.
+// The site may have no image.
 const struct language *language_at(const struct catalog *catalog, struct site site);
 
 // All that is known of the instruction.

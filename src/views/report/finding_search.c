@@ -4,11 +4,6 @@
 
 #define PLACES_NAMED_MAX 3
 
-double search_gain_of_share(const struct search *search, double share)
-{
-    return share * column_value(column_named("gain"), search->profile, &search->profile->total);
-}
-
 // Without a gain, a finding ranks by the most that it could gain.
 static double rank_of(const struct search *search, const struct finding *finding)
 {
@@ -17,7 +12,8 @@ static double rank_of(const struct search *search, const struct finding *finding
         return finding->gain;
     if (profile->sampled_time)
         return finding->share * (double)profile->total.sums.cost / (double)profile->sampled_time;
-    return fmin(search_gain_of_share(search, finding->share), finding->share);
+    // Its share of the cost is taken to wait as much as the rest does.
+    return finding->share * fmin(column_value(column_named("gain"), profile, &profile->total), 1);
 }
 
 static void merge(struct finding *into, const struct finding *from, const char *place)

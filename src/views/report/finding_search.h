@@ -40,9 +40,6 @@ struct search {
 void search_add(const struct search *search, struct finding finding, const char *place,
                 bool certain);
 
-// The gain of a part of the cost, if it waits as much as the rest does. NAN if that is not known.
-double search_gain_of_share(const struct search *search, double share);
-
 // The rules that look at the profile as a whole, and those that look at one line. A finding of the
 // first may explain a line, so they run first.
 void profile_rules_apply(const struct search *search);

@@ -35,23 +35,13 @@ void gains_prepare(struct session_request *request)
     collections_add(&request->collections, &page_faults_collector, NULL);
 }
 
-// NULL if the table lacks the site.
-static const void *value_at(const struct intern_table *table, struct site site)
-{
-    const uint32_t index =
-        intern_table_find(table, (uint64_t[]){(uintptr_t)site.image, site.offset});
-    return index == INTERN_NONE ? NULL : intern_table_value(table, index);
-}
-
-const struct replay *gains_replay(const struct gains *gains, struct site site)
-{
-    return value_at(gains->replays, site);
-}
-
 struct fault_time gains_faults(const struct gains *gains, struct site site)
 {
-    const struct fault_time *time = value_at(gains->faults, site);
-    return time ? *time : (struct fault_time){0};
+    const uint32_t index =
+        intern_table_find(gains->faults, (uint64_t[]){(uintptr_t)site.image, site.offset});
+    return index == INTERN_NONE
+               ? (struct fault_time){0}
+               : *(const struct fault_time *)intern_table_value(gains->faults, index);
 }
 
 static double time_of(const struct cell *cell)
@@ -69,7 +59,7 @@ static void judge_site(const struct gains *gains, struct site site, struct site_
 {
     const struct fault_time faults = gains_faults(gains, site);
     const double own = fmax(time->at_site - (double)faults.served, 0);
-    const struct replay *replay = gains_replay(gains, site);
+    const struct replay *replay = replays_at(gains->replays, site);
     time->parts[PART_PAGE_FAULTS] = (double)faults.caused;
     time->is_judged = replay;
     if (!replay) {

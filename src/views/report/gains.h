@@ -55,6 +55,3 @@ DEFINE_CLEANUP(gains)
 void gains_ask(const struct session *session, const struct profile *profile);
 
 struct fault_time gains_faults(const struct gains *gains, struct site site);
-
-// NULL if the site has none.
-const struct replay *gains_replay(const struct gains *gains, struct site site);

@@ -92,7 +92,7 @@ static bool serves_faults(const struct search *search, const struct row *line)
 // NULL unless the line's instruction was replayed in enough bursts.
 static const struct replay *replay_of(const struct search *search, const struct row *line)
 {
-    const struct replay *replay = gains_replay(search->gains, line->cell->site);
+    const struct replay *replay = replays_at(search->gains->replays, line->cell->site);
     return search->gains->split.basis == BASIS_REPLAYS && replay && line->cell->op &&
                    replay->sums[REPLAY_BURSTS] >= BURSTS_MIN
                ? replay

@@ -1,9 +1,10 @@
 // The findings that are about a profile as a whole: its data, its mappings and its threads.
 #include "aggregate/page_faults.h"
 #include "aggregate/vma_uses.h"
+#include "base/names.h"
 #include "base/order.h"
 #include "query/accesses.h"
-#include "views/layout/proposal.h"
+#include "views/layout/wording.h"
 #include "views/report/advice.h"
 #include "views/report/finding_search.h"
 #include "views/sharing/sharing.h"
@@ -27,6 +28,8 @@
 // The gain of the cost on one cache line. Its instructions may use other lines too.
 static double gain_of_line(const struct search *search, const struct contended_line *line)
 {
+    if (!(search->profile->traits.can_have & HAS_GAIN))
+        return NAN;
     double cost = 0, gain = 0;
     g_autoptr(intern_table_t) sites = intern_table_create(2);
     for (guint i = 0; i < line->line_accesses->len; i++) {
@@ -41,9 +44,7 @@ static double gain_of_line(const struct search *search, const struct contended_l
             gain += (double)sums->gain / GAIN_SCALE;
         }
     }
-    return cost > 0 && search->profile->traits.can_have & HAS_GAIN
-               ? gain * fmin(line->share / cost, 1)
-               : NAN;
+    return cost > 0 ? gain * fmin(line->share / cost, 1) : NAN;
 }
 
 static void find_sharing(const struct search *search)
@@ -278,23 +279,26 @@ static void find_layouts(const struct search *search)
     if (!g_hash_table_size(large))
         return;
     g_autoptr(GPtrArray) usages = type_usages_create(catalog, search->profile, SITE_FLOOR);
-    const struct layout_evidence evidence = {catalog->resolver, search->profile, search->contended,
+    const struct layout_evidence evidence = {catalog->resolver, search->profile,
+                                             search->gains->replays, search->contended,
                                              search->footprints};
     for (guint i = 0; i < usages->len; i++) {
         const struct type_usage *usage = usages->pdata[i];
         g_autoptr(proposal_t) proposal =
             g_hash_table_contains(large, usage->layout) ? proposal_create(&evidence, usage) : NULL;
-        if (proposal && !proposal->no_proposal_reason && proposal->share >= FINDING_SHARE_MIN)
-            search_add(
-                search,
-                (struct finding){
-                    .kind = "struct_layout",
-                    .subject = "a costly order of members in ",
-                    .evidence = proposal_describe(proposal),
-                    .advice = g_strdup("memlens layout, with the struct's name, shows that order."),
-                    .gain = search_gain_of_share(search, proposal->share),
-                    .share = proposal->share},
-                usage->layout->name, false);
+        // Objects that share a line have a finding of false sharing already.
+        if (!proposal || proposal->no_proposal_reason || !proposal->is_worthwhile ||
+            proposal->kind == PROPOSAL_SEPARATE_OBJECTS)
+            continue;
+        const struct finding finding = {
+            .kind = "struct_layout",
+            .subject = proposal_kind_names[proposal->kind].subject,
+            .evidence = proposal_describe(proposal),
+            .advice = g_strdup("memlens layout, with the type's name, prints the new declaration."),
+            .gain = proposal->gain,
+            .share = proposal->share};
+        g_autofree char *name = name_fold(usage->layout->name);
+        search_add(search, finding, name, false);
     }
 }
 
