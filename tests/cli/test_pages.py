@@ -46,6 +46,13 @@ int main()
 }
 """
 
+ORDER = """\
+struct order { char side; long price; char note[120]; long time; char last; };
+long price_of(struct order *order) { return order->price; }
+long time_of(struct order *order) { return order->time; }
+int main(void) { return 0; }
+"""
+
 
 def luminance(colour):
     parts = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
@@ -325,6 +332,43 @@ class Details(Pages):
                 self.assertEqual(tab.style(".paper", "fill"), page)
                 self.assert_readable(tab.style(".warnings", "color"), page)
                 self.assert_readable(tab.style(".caption", "fill"), page)
+
+
+class Layouts(Pages):
+    def test_kinds_of_rows_differ_in_more_than_colour_and_the_code_can_be_copied(self):
+        (self.dir / "order.c").write_text(ORDER)
+        binary = self.dir / "app"
+        flags = "-O1", "-g", "-pie", "-fpie", "-fcf-protection=none"
+        output_of("gcc", *flags, self.dir / "order.c", "-o", binary)
+        recording = Recording(ibs_event())
+        recording.mmap(binary, build_id=build_id(binary))
+        for name in "price_of", "time_of":
+            address = BASE + address_of(binary, name)
+            for _ in range(300):
+                recording.sample(address, raw=ibs_load(100))
+        recording.write(self.dir / "a")
+        page = self.page("layout", "a")
+        for scheme in "light", "dark":
+            for tab, width in self.each_width(page, scheme=scheme):
+                self.assertLessEqual(tab.evaluate("document.documentElement.scrollWidth"), width)
+                hot = [re.search(r"long (int )?(\w+)", row)[2] for row in tab.texts(".hot .name")]
+                self.assertEqual(hot[:2], ["price", "time"])
+                self.assertIn("hole of 7 bytes", tab.texts(".gap")[0])
+                self.assertIn("cache line", tab.texts(".boundary")[0])
+                looks = {
+                    tuple(
+                        tab.style(f"tbody tr{kind} td", name)
+                        for name in ("fontWeight", "fontStyle", "borderTopStyle")
+                    )
+                    for kind in (".hot", ".gap", ".boundary", ":not([class])")
+                }
+                self.assertEqual(len(looks), 4)
+                paper = tab.style("th", "backgroundColor")
+                self.assert_readable(tab.style(".boundary td", "color"), paper)
+                self.assertEqual(tab.box(".gap td")["width"], tab.box(".gap")["width"])
+                tab.click("button:has(+ .code)")
+                selected = tab.evaluate("String(getSelection())")
+                self.assertRegex(selected, r"(?s)struct order .*price;.*time;.*note\[120\];.*};")
 
 
 class Flames(Pages):
