@@ -10,7 +10,8 @@ struct archived_image {
     const json_t *object;
     struct symbols *variables;
     struct symbol_status status;
-    struct symbols *code; // A symbol's name is the function's bytes.
+    struct symbols *code;         // A symbol's name is the function's bytes.
+    GHashTable *site_in_function; // The key of one site, by the `start` of its function.
 };
 
 struct archive {
@@ -37,6 +38,7 @@ static void image_destroy(void *image)
 {
     symbols_destroy(((struct archived_image *)image)->code);
     symbols_destroy(((struct archived_image *)image)->variables);
+    g_hash_table_unref(((struct archived_image *)image)->site_in_function);
     g_free(image);
 }
 
@@ -51,6 +53,7 @@ static struct archived_image *parse_image(json_t *object)
                    .built = json_integer_value(json_object_get(object, "built"))},
         .code = symbols_create(),
         .variables = symbols_create(),
+        .site_in_function = g_hash_table_new(NULL, NULL),
     };
     const char *offset;
     json_t *encoded;
@@ -61,6 +64,11 @@ static struct archived_image *parse_image(json_t *object)
                           symbols_keep_text(image->code, bytes, size), BINDING_LOCAL);
     }
     symbols_sort(image->code);
+    json_t *site;
+    json_object_foreach (json_object_get(object, "sites"), offset, site)
+        g_hash_table_insert(image->site_in_function,
+                            GSIZE_TO_POINTER(hex_of(json_object_get(site, "start"))),
+                            UNCONST(offset));
     json_t *variable;
     json_object_foreach (json_object_get(object, "variables"), offset, variable) {
         // Variables before the code have negative offsets, so add a bias to all.
@@ -117,9 +125,24 @@ static const json_t *value_at(const struct archived_image *image, const char *ta
     return json_object_get(json_object_get(image->object, table), key);
 }
 
+// A later release may charge a sample to another instruction than the archive's writer did. Another
+// site of the same function then stands in for it, and `*offset` becomes that of this site.
+static const json_t *site_near(const struct archived_image *image, uint64_t *offset)
+{
+    const json_t *site = value_at(image, "sites", *offset);
+    const struct symbol *function = site ? NULL : symbols_find(image->code, *offset);
+    const char *key =
+        function ? g_hash_table_lookup(image->site_in_function, GSIZE_TO_POINTER(function->start))
+                 : NULL;
+    if (!key)
+        return site;
+    *offset = g_ascii_strtoull(key, NULL, 16);
+    return value_at(image, "sites", *offset);
+}
+
 struct symbol archived_image_symbol(const struct archived_image *image, uint64_t offset)
 {
-    const json_t *site = value_at(image, "sites", offset);
+    const json_t *site = site_near(image, &offset);
     return (struct symbol){.start = site ? hex_of(json_object_get(site, "start")) : offset,
                            .name = text_of(site, "function")};
 }
@@ -142,7 +165,9 @@ GArray *archived_image_frames(const struct archived_image *image, uint64_t offse
 
 uint64_t archived_image_address(const struct archived_image *image, uint64_t offset)
 {
-    return hex_of(json_object_get(value_at(image, "sites", offset), "address")) ?: offset;
+    uint64_t found = offset;
+    const uint64_t address = hex_of(json_object_get(site_near(image, &found), "address"));
+    return address ? address - found + offset : offset;
 }
 
 static enum source_language language_named(const char *name)

@@ -1,4 +1,5 @@
 #include "process/address_space.h"
+#include "symbolize/archive.h"
 #include "symbolize/common/symbols.h"
 #include "tests/unit/unit.h"
 
@@ -102,4 +103,22 @@ TEST(names_are_demangled)
         g_autofree char *name = symbol_readable_name(cases[i][0]);
         CHECK_TEXT(name, cases[i][1]);
     }
+}
+
+TEST(an_archive_names_any_instruction_of_a_function_whose_code_it_has)
+{
+    // The function has six bytes at offset 0x100, and one site.
+    static const char text[] =
+        "{\"images\": {\"u 0 0  /app\": {\"code\": {\"100\": \"kJCQkJDD\"}, \"sites\": {\"104\":"
+        "{\"function\": \"visit\", \"start\": \"100\", \"address\": \"400104\"}}}}}";
+    g_autoptr(GBytes) bytes = g_bytes_new_static(text, sizeof text - 1);
+    struct archive *archive = archive_parse(bytes);
+    const struct archived_image *image =
+        archive_find(archive, &(struct image){.path = (char[]){"/app"}});
+    g_assert(image);
+    CU_ASSERT(!g_strcmp0(archived_image_symbol(image, 0x102).name, "visit"));
+    CHECK_NUMBER(archived_image_symbol(image, 0x102).start, 0x100);
+    CHECK_NUMBER(archived_image_address(image, 0x102), 0x400102);
+    CU_ASSERT_PTR_NULL(archived_image_symbol(image, 0x106).name);
+    archive_destroy(archive);
 }
