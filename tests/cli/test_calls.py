@@ -178,13 +178,10 @@ class Paths(Calls):
             cwd=self.dir,
             env=self.env,
         )
-        addresses = {
-            f[2]: f[0] for f in map(str.split, (self.dir / "kallsyms").read_text().splitlines())
-        }
+        known = {line.split()[2] for line in (self.dir / "kallsyms").read_text().splitlines()}
 
         def in_kernel(names):
-            """By address, since the two choose differently among aliases."""
-            return tuple(addresses[name] for name in names if name in addresses)
+            return tuple(name for name in names if name in known)
 
         theirs, kernel = collections.Counter(), collections.Counter()
         for sample in text.strip().split("\n\n"):

@@ -182,17 +182,18 @@ static size_t stub_size(const struct elf_file *file, struct span code)
     return STUB_SIZE;
 }
 
+const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+
 void elf_symbols_add_stubs(struct elf_file *file, const struct elf_file *debug,
                            struct symbols *symbols)
 {
-    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     if (file->header.e_machine != EM_X86_64 || file->header.e_type == ET_REL)
         return;
     g_autoptr(GHashTable) names = name_slots(file, debug);
-    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
-        const struct span code = elf_file_section(file, sections[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(stub_sections); i++) {
+        const struct span code = elf_file_section(file, stub_sections[i]);
         GElf_Shdr header;
-        if (!gelf_getshdr(elf_file_find(file, sections[i]), &header))
+        if (!gelf_getshdr(elf_file_find(file, stub_sections[i]), &header))
             continue;
         const size_t size = stub_size(file, code);
         // The code that all stubs share comes first, and may be of any size.

@@ -9,6 +9,9 @@ void elf_symbols_add(const struct elf_file *file, struct symbols *symbols);
 
 void elf_symbols_add_variables(const struct elf_file *file, struct symbols *symbols);
 
+// The sections that hold the stubs of the procedure linkage table.
+extern const char *const stub_sections[4];
+
 // Adds "name@plt" for each stub that calls into a shared library or an indirect function. `debug`
 // may be NULL.
 void elf_symbols_add_stubs(struct elf_file *file, const struct elf_file *debug,

@@ -1,13 +1,12 @@
 #include "symbolize/unwind/table.h"
 
 #include "base/order.h"
+#include "symbolize/common/elf_symbols.h"
 #include "symbolize/unwind/entries.h"
 
 #include <dwarf.h>
 
 #define SECTION_SIZE_MAX (512 << 20)
-
-static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 
 struct indexed_entry {
     uint64_t start; // First, for count_up_to().
