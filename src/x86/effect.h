@@ -20,6 +20,7 @@ enum __attribute__((packed)) place {
     PLACE_R9,
     PLACE_R10,
     PLACE_R11,
+    PLACE_R14 = 14,
     PLACE_REGISTERS = 16,
     PLACE_NONE = PLACE_REGISTERS,
     PLACE_MEMORY,

@@ -81,6 +81,29 @@ class Members(Case):
         self.check("-O2 -g -flto", may_miss=["t_typed_by_callee"], compilers=slice(1))
 
 
+class RustAndGo(Case):
+    def check(self, source, package, *command):
+        output_of(*command, "-o", "app", source, cwd=self.dir)
+        found = defaultdict(set)
+        for line in output_of(BUILD / "tests" / "list_accesses", self.dir / "app").splitlines():
+            site = Site(*line.split("\t"))
+            # Go tests a pointer for nil by reading its first byte.
+            if site.member.startswith(package) and not site.text.startswith("test %al"):
+                found[site.function.removeprefix(package)].add(site.member.removeprefix(package))
+        cases = re.findall(r"^// (.*)\n(?:#.*\npub fn|func) (t_\w+)", source.read_text(), re.M)
+        self.assertEqual(len(cases), len(re.findall(r"(?:fn|func) t_", source.read_text())))
+        for members, name in cases:
+            with self.subTest(name):
+                self.assertIn(members.split()[0], found[name] | {"?"})
+                self.assertLessEqual(found[name], set(members.split()))
+
+    def test_rust(self):
+        self.check(FIXTURES / "members.rs", "members::", "rustc", "-O", "-g", "--crate-type=cdylib")
+
+    def test_go(self):
+        self.check(FIXTURES / "members.go", "main.", "go", "build")
+
+
 class SharedCases(Case):
     """From the timer, as a user would get them."""
 

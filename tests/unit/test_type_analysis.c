@@ -83,7 +83,7 @@ TEST(a_type_is_followed_through_copies_loops_and_the_stack)
     g_array_append_val(ranges, ((struct address_range){start, address_of(planted_end)}));
     g_array_append_val(seeds,
                        ((struct seed){start, start + 1, SEED_REGISTER, PLACE_DI, .type = &shape}));
-    const struct function_info function = {own_facts, ranges, seeds, true,
+    const struct function_info function = {own_facts, ranges, seeds, LANGUAGE_C,
                                            .variable_at = no_variable};
     struct analysis *analysis = analysis_create(&function);
 #define ACCESS(label) analysis_answer(analysis, address_of(label)).access

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 
-#define AT_GO_EMBEDDED_FIELD 0x2903
 #define STEPS_MAX 4096 // For one declaration. Damaged types may be cyclic.
 #define DEPTH_MAX 64
 
@@ -57,11 +56,7 @@ static struct entry next_entry(struct writer *writer, struct entry_ref ref)
 // Of struct entry.
 static GArray *children_of(struct writer *writer, struct entry_ref ref)
 {
-    g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
-    Dwarf_Die die = entries_open(type_table_entries(writer->table), ref);
-    if (die)
-        dwarf_file_list_children(ref.file, die, offsets);
-    g_clear_pointer(&die, dwarf_dealloc_die);
+    g_autoptr(GArray) offsets = entries_children(type_table_entries(writer->table), ref);
     GArray *children = g_array_new(false, false, sizeof(struct entry));
     for (guint i = 0; i < offsets->len && writer->steps < STEPS_MAX; i++) {
         ref.offset = g_array_index(offsets, uint64_t, i);

@@ -18,8 +18,9 @@ struct definitions {
     struct debug_info *info;
     struct entry_ref unit; // The last that was asked for.
     struct index of_unit, of_file;
-    uint64_t cursor;     // The units before it are in `of_file`.
-    GHashTable *classes; // NULL until they are needed.
+    uint64_t cursor;               // The units before it are in `of_file`.
+    GHashTable *classes;           // NULL until they are needed.
+    struct intern_table *go_types; // Of struct entry_ref, by offset. The same.
 };
 
 // Whether reading every unit is quick enough to do unasked.
@@ -192,4 +193,29 @@ const GArray *definitions_of_class(struct definitions *definitions, const char *
             add_unit(definitions, &(struct index){.classes = definitions->classes}, unit);
     }
     return g_hash_table_lookup(definitions->classes, name);
+}
+
+static void add_go_types(const struct definitions *definitions, struct entry_ref unit)
+{
+    g_autoptr(dwarf_entry_t) root = entries_open(definitions->entries, unit);
+    if (!root || dwarf_file_language(unit.file, root) != LANGUAGE_GO)
+        return;
+    FOR_EACH_CHILD (child, unit.file, root) {
+        const uint64_t offset = dwarf_file_address(unit.file, child, AT_GO_RUNTIME_TYPE);
+        if (offset)
+            *(struct entry_ref *)intern_table_at(definitions->go_types, &offset) =
+                entries_ref(unit, child);
+    }
+}
+
+struct entry_ref definitions_of_go_type(struct definitions *definitions, uint64_t offset)
+{
+    if (!definitions->go_types) {
+        definitions->go_types = ref_table_create();
+        struct entry_ref unit;
+        for (uint64_t cursor = 0;
+             is_small(definitions) && debug_info_next_unit(definitions->info, &cursor, &unit);)
+            add_go_types(definitions, unit);
+    }
+    return look_up(definitions->go_types, &offset);
 }

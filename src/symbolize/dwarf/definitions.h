@@ -23,3 +23,6 @@ struct entry_ref definitions_of_symbol(struct definitions *definitions, uint64_t
 // Of struct entry_ref, for a name without namespaces. NULL if there are none, or the file is large.
 // The first call reads every unit.
 const GArray *definitions_of_class(struct definitions *definitions, const char *name);
+
+// The Go type with a descriptor at this offset from the first, or none.
+struct entry_ref definitions_of_go_type(struct definitions *definitions, uint64_t offset);

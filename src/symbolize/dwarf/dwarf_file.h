@@ -9,6 +9,12 @@
 #include <dwarf.h>
 #include <libdwarf.h>
 
+// Go's own attributes.
+#define AT_GO_KIND 0x2900
+#define AT_GO_ELEMENT 0x2902
+#define AT_GO_EMBEDDED_FIELD 0x2903
+#define AT_GO_RUNTIME_TYPE 0x2904
+
 enum lists {
     LISTS_OF_OLD_LOCATIONS, // Before DWARF 5.
     LISTS_OF_OLD_RANGES,

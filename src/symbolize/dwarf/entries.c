@@ -53,6 +53,7 @@ struct declared entries_declared(const struct entries *entries, struct entry_ref
         declared.name =
             declared.name ?: g_intern_string(dwarf_file_text(ref.file, entry, DW_AT_name));
         declared.never_returns |= dwarf_file_has(ref.file, entry, DW_AT_noreturn);
+        declared.is_result |= dwarf_file_flag(ref.file, entry, DW_AT_variable_parameter);
         ref = entries_origin(entries, ref, entry);
     }
     return declared;
@@ -62,6 +63,15 @@ enum source_language entries_language(const struct entries *entries, struct entr
 {
     g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
     return entry ? dwarf_file_language(ref.file, entry) : LANGUAGE_OTHER;
+}
+
+GArray *entries_children(const struct entries *entries, struct entry_ref ref)
+{
+    GArray *offsets = g_array_new(false, false, sizeof(uint64_t));
+    g_autoptr(dwarf_entry_t) entry = entries_open(entries, ref);
+    if (entry)
+        dwarf_file_list_children(ref.file, entry, offsets);
+    return offsets;
 }
 
 struct entry_ref entries_type_of_child(const struct entries *entries, struct entry_ref ref,

@@ -28,9 +28,13 @@ struct declared {
     struct entry_ref type;
     const char *name; // Interned, or NULL.
     bool never_returns;
+    bool is_result; // Go describes a result as a parameter.
 };
 
 struct declared entries_declared(const struct entries *entries, struct entry_ref ref);
+
+// Their offsets, as uint64_t.
+GArray *entries_children(const struct entries *entries, struct entry_ref ref);
 
 // The type of the first child with this tag, and this name unless that is NULL.
 struct entry_ref entries_type_of_child(const struct entries *entries, struct entry_ref ref,

@@ -18,6 +18,9 @@ static bool take_operation(struct cursor *cursor, uint8_t operation, bool first,
         piece->base = operation == DW_OP_fbreg ? FRAME_BASE : (uint64_t)operation - DW_OP_breg0;
         piece->before = take_leb128(cursor, true);
         piece->understood = first;
+    } else if (operation == DW_OP_call_frame_cfa) {
+        piece->base = CALL_FRAME_BASE;
+        piece->understood = first;
     } else if (operation == DW_OP_plus_uconst) {
         *offset += take_leb128(cursor, false);
     } else if (operation == DW_OP_deref) {

@@ -4,7 +4,9 @@
 #include "perfdata/cursor.h"
 #include "symbolize/dwarf/dwarf_file.h"
 
-#define FRAME_BASE 0xffff // In place of a register's number.
+// In place of a register's number.
+#define FRAME_BASE 0xffff
+#define CALL_FRAME_BASE 0xfffe
 
 // The part of a variable from `start` on is given by `base` + `before`, or with `loads` by the word
 // at that address plus `after`. That is its value with `is_value`, and otherwise its address.

@@ -65,7 +65,8 @@ static bool read_abbreviation(struct cursor *cursor, uint8_t address_size,
             tag == DW_TAG_subprogram && (name == DW_AT_high_pc || name == DW_AT_ranges);
         each->is_wanted[SKIM_VARIABLES] |=
             tag == DW_TAG_variable &&
-            (name == DW_AT_declaration || (name == DW_AT_location && form == DW_FORM_exprloc));
+            (name == DW_AT_declaration ||
+             (name == DW_AT_location && (form == DW_FORM_exprloc || form == DW_FORM_block1)));
         each->ends_with_sibling = name == DW_AT_sibling && form == DW_FORM_ref4;
         if (form == DW_FORM_implicit_const)
             take_leb128(cursor, true);

@@ -7,7 +7,6 @@
 
 #define DIMENSIONS_MAX 8
 #define FIELDS_MAX 65536
-#define AT_GO_KIND 0x2900
 #define GO_KIND_SLICE 23
 
 struct field_source {
@@ -154,6 +153,8 @@ static const struct type *make_record(struct type_table *table, struct entry_ref
                                       const struct description *found, unsigned depth)
 {
     const char *name = type_names_qualified(table->names, ref);
+    if (name && found->language == LANGUAGE_GO && g_str_has_prefix(name, "struct {"))
+        name = NULL;
     if (name && library_is_buffer(name))
         return read_type(
             table, entries_type_of_child(table->entries, ref, DW_TAG_template_type_parameter, NULL),
@@ -181,6 +182,23 @@ static const struct type *make_array(struct type_table *table, struct entry_ref 
     return element;
 }
 
+// The results of a Go function, as the fields of a struct that has no layout.
+static const struct type *make_results(struct type_table *table, struct entry_ref function,
+                                       unsigned depth)
+{
+    g_autoptr(GArray) children = entries_children(table->entries, function),
+                      fields = g_array_new(false, false, sizeof(struct field));
+    for (guint i = 0; i < children->len; i++) {
+        function.offset = g_array_index(children, uint64_t, i);
+        const struct declared declared = entries_declared(table->entries, function);
+        if (declared.is_result)
+            g_array_append_val(
+                fields, ((struct field){.type = read_type(table, declared.type, depth + 1)}));
+    }
+    return type_table_make(table, (struct type){TYPE_STRUCT}, (const void *)fields->data,
+                           fields->len);
+}
+
 static const struct type *make_type(struct type_table *table, struct entry_ref ref, unsigned depth)
 {
     const struct description found = describe(table, ref);
@@ -190,12 +208,16 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
     const size_t word = dwarf_file_address_size(ref.file);
     switch (found.tag) {
     case DW_TAG_base_type:
-        return new_type(table, ref,
-                        (struct type){found.encoding == DW_ATE_float ? TYPE_FLOAT : TYPE_INTEGER,
-                                      found.name, found.size,
-                                      .alignment = found.encoding == DW_ATE_complex_float
-                                                       ? (uint32_t)found.size / 2
-                                                       : 0});
+        return new_type(
+            table, ref,
+            (struct type){
+                found.encoding == DW_ATE_float ||
+                        (found.encoding == DW_ATE_complex_float && found.language == LANGUAGE_GO)
+                    ? TYPE_FLOAT
+                    : TYPE_INTEGER,
+                found.name, found.size,
+                .alignment = found.encoding == DW_ATE_complex_float ? (uint32_t)found.size / 2 : 0,
+                .language = found.language});
     case DW_TAG_enumeration_type:
         return new_type(table, ref,
                         (struct type){TYPE_INTEGER,
@@ -204,6 +226,10 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
     case DW_TAG_pointer_type:
     case DW_TAG_reference_type:
     case DW_TAG_rvalue_reference_type:
+        // Rust's library points to anything with these, as C does with `void *`.
+        if (g_strcmp0(found.name, "*const u8") == 0 || g_strcmp0(found.name, "*mut u8") == 0 ||
+            (found.name && !target->size))
+            target = &void_type;
         return new_type(table, ref, (struct type){TYPE_POINTER, NULL, word, target});
     case DW_TAG_ptr_to_member_type:
         return new_type(table, ref,
@@ -217,7 +243,9 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
     case DW_TAG_union_type:
         return make_record(table, ref, &found, depth);
     case DW_TAG_subprogram:
-        target = read_type(table, entries_declared(table->entries, ref).type, depth + 1);
+        target = found.language == LANGUAGE_GO
+                     ? make_results(table, ref, depth)
+                     : read_type(table, entries_declared(table->entries, ref).type, depth + 1);
         return new_type(table, ref, (struct type){TYPE_FUNCTION, .target = target});
     case DW_TAG_subroutine_type:
         if (found.language == LANGUAGE_GO) // A func value points to a closure.
@@ -342,6 +370,17 @@ const struct type *type_table_make(struct type_table *table, struct type type,
         sources[i].field = fields[i];
     set_fields(table, made, sources, count);
     return made;
+}
+
+const struct type *type_table_element(struct type_table *table, const struct type *type)
+{
+    if (!type_is_record(type))
+        return type;
+    struct type *copy = new_type(table, type_table_entry(type), *type);
+    copy->is_element = true;
+    copy->has_fields = false;
+    copy->field_count = 0;
+    return copy;
 }
 
 // A C++ compiler may describe a class in only one of the units that use it.

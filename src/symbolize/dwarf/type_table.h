@@ -25,6 +25,9 @@ const struct type *type_table_read(struct type_table *table, struct entry_ref re
 const struct type *type_table_make(struct type_table *table, struct type type,
                                    const struct field *fields, uint32_t count);
 
+// A copy of a record of this table with `is_element`. Any other type is returned as it is.
+const struct type *type_table_element(struct type_table *table, const struct type *type);
+
 // The entry of a record of this table, and that of one of its fields.
 struct entry_ref type_table_entry(const struct type *type);
 struct entry_ref type_table_field_entry(const struct type *type, const struct field *field);

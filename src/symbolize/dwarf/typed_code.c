@@ -4,6 +4,7 @@
 #include "symbolize/dwarf/lists.h"
 #include "symbolize/dwarf/variables.h"
 #include "symbolize/types/analysis.h"
+#include "symbolize/types/calling_convention.h"
 #include "symbolize/types/member_path.h"
 
 #define TYPES_SIZE_MAX (8 << 20) // Each unit has its own, so they are dropped now and then.
@@ -26,6 +27,7 @@ struct typed_code {
 
     // Of the last function that was analysed.
     struct function_entry function;
+    enum source_language language;
     struct intern_table *callees, *variables;
 };
 
@@ -52,8 +54,8 @@ static struct global_variable read_variable(const struct typed_code *typed,
     struct entry_ref entry =
         definitions_in_unit(typed->definitions, typed->function.unit, symbol->start, unversioned);
     // clang declares no variable of another unit. What a compiler makes up is described nowhere.
-    if (!entry.offset && !strchr(unversioned, '.') && !g_str_has_prefix(unversioned, "_ZT") &&
-        !g_str_has_prefix(unversioned, "_ZG"))
+    if (!entry.offset && (typed->language == LANGUAGE_GO || !strchr(unversioned, '.')) &&
+        !g_str_has_prefix(unversioned, "_ZT") && !g_str_has_prefix(unversioned, "_ZG"))
         entry = definitions_of_symbol(typed->definitions, symbol->start, unversioned);
     const struct declared declared = entries_declared(typed->entries, entry);
     g_autofree char *name = symbol_readable_name(unversioned);
@@ -74,6 +76,18 @@ static struct global_variable variable_at(void *context, uint64_t address)
     return *known;
 }
 
+static const struct type *go_type_at(void *context, uint64_t address, bool of_map)
+{
+    const struct typed_code *typed = context;
+    struct entry_ref ref =
+        definitions_of_go_type(typed->definitions, address - image_facts_go_types(typed->image));
+    Dwarf_Die map = of_map ? entries_open(typed->entries, ref) : NULL;
+    if (map)
+        ref = entries_follow(typed->entries, ref, map, AT_GO_ELEMENT);
+    g_clear_pointer(&map, dwarf_dealloc_die);
+    return ref.offset ? type_table_read(typed->types, ref) : NULL;
+}
+
 static struct callee callee_of(void *context, uint64_t call, uint64_t next, uint64_t target)
 {
     const struct typed_code *typed = context;
@@ -90,8 +104,12 @@ static struct callee callee_of(void *context, uint64_t call, uint64_t next, uint
                           !dwarf_file_has(ref.file, entry, DW_AT_calling_convention);
     dwarf_dealloc_die(entry);
     const struct type *signature = type_table_read(typed->types, ref);
-    return (struct callee){signature->kind == TYPE_FUNCTION ? signature : NULL,
-                           entries_declared(typed->entries, ref).never_returns, !external};
+    const struct declared declared = entries_declared(typed->entries, ref);
+    struct callee callee = {signature->kind == TYPE_FUNCTION ? signature : NULL,
+                            declared.never_returns, !external};
+    if (typed->language == LANGUAGE_GO)
+        calling_convention_of_go_function(declared.name, &callee);
+    return callee;
 }
 
 static struct analysis *analyse(struct typed_code *typed)
@@ -99,16 +117,13 @@ static struct analysis *analyse(struct typed_code *typed)
     const struct function_entry *function = &typed->function;
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct address_range)),
                       seeds = g_array_new(false, false, sizeof(struct seed));
-    struct function_info info = {typed->image, ranges, seeds, true, typed, variable_at, callee_of};
-    struct dwarf_file *file = function->entry.file;
-    Dwarf_Die unit = entries_open(typed->entries, function->unit),
-              entry = unit ? entries_open(typed->entries, function->entry) : NULL;
-    if (entry) {
-        info.saves_registers = dwarf_file_language(file, unit) != LANGUAGE_GO;
-        lists_read_ranges(file, entry, function->base, ranges);
-    }
+    typed->language = entries_language(typed->entries, function->unit);
+    const struct function_info info = {typed->image, ranges,      seeds,      typed->language,
+                                       typed,        variable_at, go_type_at, callee_of};
+    Dwarf_Die entry = entries_open(typed->entries, function->entry);
+    if (entry)
+        lists_read_ranges(function->entry.file, entry, function->base, ranges);
     g_clear_pointer(&entry, dwarf_dealloc_die);
-    g_clear_pointer(&unit, dwarf_dealloc_die);
     variables_read(typed->entries, typed->types, function->entry, function->base, seeds,
                    typed->callees);
     return analysis_create(&info);

@@ -92,15 +92,6 @@ static void add_seed(GArray *seeds, struct seed seed, const struct type *type)
         g_array_append_val(seeds, seed);
 }
 
-static const struct type *pointee_at(const struct type *type, const struct piece *piece)
-{
-    if ((piece->size ?: type->size) != WORD)
-        return NULL;
-    struct member_path path;
-    member_path_find(type, piece->start, 0, &(struct access_shape){WORD}, &path);
-    return member_path_fits(&path) ? path.pointee : NULL;
-}
-
 // `seed` has its range, base and name.
 static void add_seeds(GArray *seeds, struct seed seed, const struct piece *piece,
                       const struct type *type)
@@ -118,10 +109,17 @@ static void add_seeds(GArray *seeds, struct seed seed, const struct piece *piece
     seed.at = piece->before;
     seed.offset = -(in_register ? piece->before : piece->after);
     // Where the expression gives the variable's address, its parts point to the variable itself.
-    if (!piece->is_value && (piece->loads || whole))
+    if (!piece->is_value && (piece->loads || whole)) {
         add_seed(seeds, seed, piece->size ? NULL : type);
-    else
-        add_seed(seeds, seed, pointee_at(type, piece));
+        return;
+    }
+    const struct type *pointee =
+        (piece->size ?: type->size) == WORD ? member_pointee(type, piece->start) : NULL;
+    if (in_register && seed.base == PLACE_SP && pointee && pointee->language == LANGUAGE_RUST &&
+        type_is_record(pointee))
+        seed =
+            (struct seed){seed.low, seed.high, SEED_OBJECT, PLACE_SP, seed.in_body, true, seed.at};
+    add_seed(seeds, seed, pointee);
 }
 
 void variables_read(const struct entries *entries, struct type_table *types,
@@ -145,12 +143,14 @@ void variables_read(const struct entries *entries, struct type_table *types,
             type = type_table_read(types, declared.type);
         }
         const uint64_t base = all[i].piece.base;
-        const struct seed seed = {all[i].range.low, all[i].range.high,
-                                  .base = base == FRAME_BASE       ? frame_base
-                                          : base < PLACE_REGISTERS ? (enum place)base
-                                                                   : PLACE_NONE,
-                                  .in_body = base == FRAME_BASE && frame_base == PLACE_SP,
-                                  .name = declared.name};
+        const struct seed seed = {
+            all[i].range.low, all[i].range.high,
+            .base = base == CALL_FRAME_BASE  ? BASE_CALL_FRAME
+                    : base == FRAME_BASE     ? frame_base
+                    : base < PLACE_REGISTERS ? (enum place)base
+                                             : PLACE_NONE,
+            .in_body = base == FRAME_BASE && frame_base == PLACE_SP,
+            .name = type->of_library && type_is_of_rust_or_go(type) ? NULL : declared.name};
         if (seed.base != PLACE_NONE)
             add_seeds(seeds, seed, &all[i].piece, type);
     }

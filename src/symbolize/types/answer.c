@@ -3,6 +3,7 @@
 #include "symbolize/types/member_path.h"
 
 #define CANARY_OFFSET 0x28
+#define GO_STACK_GUARD_OFFSET 0x10 // In the goroutine, to which r14 points.
 #define LOOK_AHEAD 6
 
 static struct answer untyped(enum untyped reason)
@@ -143,6 +144,9 @@ struct answer answer_at(const struct transfer *transfer, uint32_t node, const st
                                effect->kind == EFFECT_RETURN
                            ? UNTYPED_STACK
                            : UNTYPED_NO_ACCESS);
+    if (transfer->function->language == LANGUAGE_GO && effect->memory.base == PLACE_R14 &&
+        effect->kind == EFFECT_COMPARE && effect->memory.displacement == GO_STACK_GUARD_OFFSET)
+        return untyped(UNTYPED_CANARY);
     const struct answer answer = answer_for(transfer, node, effect->memory.base, state);
     if (effect->memory.second == PLACE_NONE || answer.access.untyped)
         return answer;

@@ -60,14 +60,21 @@ static void link_node(const struct flow_graph *graph, const struct function_info
     const uint64_t label = image_facts_jump_label(function->image, effect->address);
     if (label || (jumps && direct))
         node->successors[1] = flow_graph_find(graph, label ?: effect->constant);
-    const bool leaves = direct && node->successors[1] == NO_NODE_INDEX;
+    // Rust, and C with -fno-plt, call other functions through the global offset table.
+    const struct got_slot slot =
+        effect->kind == EFFECT_CALL && effect->memory.relative
+            ? image_facts_got_slot(function->image, effect->memory.displacement)
+            : (struct got_slot){0};
+    const uint64_t target = direct ? effect->constant : slot.address;
+    const bool leaves =
+        (direct && node->successors[1] == NO_NODE_INDEX) || slot.kind == SLOT_ADDRESS;
     if (leaves && jumps && image_facts_is_feature_test(function->image, effect->constant)) {
         link_feature_test(graph, function->image, node);
     } else if (leaves) {
-        node->special = image_facts_function(function->image, effect->constant);
+        node->special = image_facts_function(function->image, target);
         if (node->special.kind == FUNCTION_ORDINARY)
-            node->callee =
-                function->callee_of(function->context, effect->address, next, effect->constant);
+            node->callee = function->callee_of(function->context, effect->address, next,
+                                               target < TLS_BASE || direct ? target : 0);
         else if (node->special.kind == FUNCTION_WITHOUT_DWARF) // The call site may declare it.
             node->callee = function->callee_of(function->context, effect->address, next, 0);
         node->exits = jumps;

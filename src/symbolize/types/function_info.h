@@ -16,6 +16,9 @@ struct seed {
     } kind;
     enum place base;
     bool in_body; // `base` is the stack pointer as it is after the prologue.
+    // A live reference points to this SEED_OBJECT. A variable that Rust has moved stays in scope,
+    // although its place may hold something else.
+    bool is_referenced;
     uint64_t at, offset;
     const struct type *type;
     const char *name; // Of a SEED_OBJECT. Interned, or NULL.
@@ -31,16 +34,28 @@ struct callee {
     const struct type *signature; // NULL if it is not known.
     bool never_returns;
     bool may_be_rewritten; // The compiler may have changed its parameters.
+    uint16_t clobbers; // A bit for each register that it may change, if it is an exception. Else 0.
+    // Some of Go's runtime functions take the descriptor of a type, and return a pointer to a value
+    // of that type, or to a value in a map of that type.
+    enum {
+        RETURNS_AS_DECLARED,
+        RETURNS_DESCRIBED_TYPE,
+        RETURNS_GROWN_SLICE,
+        RETURNS_MAP_VALUE
+    } returns;
 };
 
 struct function_info {
     const struct image_facts *image;
-    GArray *ranges;       // Of struct address_range. The first begins at the entry point.
-    GArray *seeds;        // Of struct seed.
-    bool saves_registers; // Its calls keep rbx and r12 to r15. Those of Go do not.
+    GArray *ranges; // Of struct address_range. The first begins at the entry point.
+    GArray *seeds;  // Of struct seed.
+    enum source_language
+        language; // It decides how calls pass values, and which registers they keep.
 
     void *context;
     struct global_variable (*variable_at)(void *context, uint64_t address);
-    // For the direct call or tail call from `call` up to `next`. `target` may be 0, for none.
+    // For the descriptor of a Go type: the type, or with `of_map` that of its values. Or NULL.
+    const struct type *(*go_type_at)(void *context, uint64_t address, bool of_map);
+    // For the call or tail call from `call` up to `next`. `target` may be 0, for none.
     struct callee (*callee_of)(void *context, uint64_t call, uint64_t next, uint64_t target);
 };

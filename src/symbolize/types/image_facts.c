@@ -22,6 +22,7 @@ struct image_facts {
     bool is_kernel;
     uint64_t lowest, highest; // Of the addresses that constants can hold.
     uint64_t tls_size;
+    uint64_t go_types; // The address of Go's first type descriptor.
     GArray *read_only; // Of struct section.
     struct symbols *variables;
     // By address.
@@ -102,7 +103,7 @@ static uint64_t address_of(const struct elf_file *file, const struct symtab_entr
            (file->header.e_type == ET_REL ? elf_file_section_address(file, entry->section) : 0);
 }
 
-static void add_symbol(const struct image_facts *facts, const struct elf_file *file,
+static void add_symbol(struct image_facts *facts, const struct elf_file *file,
                        const struct symtab_entry *entry, size_t index)
 {
     const GElf_Sym *symbol = &entry->symbol;
@@ -111,12 +112,14 @@ static void add_symbol(const struct image_facts *facts, const struct elf_file *f
     const bool undefined = symbol->st_shndx == SHN_UNDEF;
     if (type == STT_FUNC || type == STT_NOTYPE)
         add_function(facts, start, entry->name);
+    if (type == STT_OBJECT && is_named(entry->name, "runtime.types"))
+        facts->go_types = start;
     if (type == STT_OBJECT || type == STT_TLS || undefined)
         symbols_add_sized(facts->variables, start, undefined ? UNDEFINED_SIZE : symbol->st_size,
                           entry->name, BINDING_GLOBAL);
 }
 
-static void add_symbol_table(const struct image_facts *facts, const struct elf_file *file)
+static void add_symbol_table(struct image_facts *facts, const struct elf_file *file)
 {
     const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".symtab"));
     struct symtab_entry entry;
@@ -126,15 +129,20 @@ static void add_symbol_table(const struct image_facts *facts, const struct elf_f
     }
 }
 
-static void add_got_slots(const struct image_facts *facts)
+static void add_got_slots(struct image_facts *facts)
 {
     const struct elf_file *file = facts->file;
     const struct symtab table = symtab_open(file->elf, elf_file_find(file, ".dynsym"));
     Elf_Data *entries = elf_table_entries(file->elf, elf_file_find(file, ".rela.dyn"));
+    GElf_Shdr got = {0};
+    gelf_getshdr(elf_file_find(file, ".got"), &got);
     GElf_Rela entry;
     struct symtab_entry target;
     for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
         const uint64_t type = GELF_R_TYPE(entry.r_info), index = GELF_R_SYM(entry.r_info);
+        if (type == R_X86_64_RELATIVE && entry.r_offset - got.sh_addr < got.sh_size)
+            *(struct got_slot *)intern_table_at(facts->slots, &entry.r_offset) =
+                (struct got_slot){SLOT_ADDRESS, (uint64_t)entry.r_addend};
         if ((type != R_X86_64_GLOB_DAT && type != R_X86_64_TPOFF64 && type != R_X86_64_DTPMOD64) ||
             !symtab_read(&table, index, &target))
             continue;
@@ -252,6 +260,11 @@ uint64_t image_facts_thread_address(const struct image_facts *facts, uint64_t of
     if (facts->is_kernel)
         return offset >= PER_CPU_OFFSET_MIN && facts->file->header.e_type != ET_REL ? offset : 0;
     return offset && -offset <= facts->tls_size ? TLS_BASE + facts->tls_size + offset : 0;
+}
+
+uint64_t image_facts_go_types(const struct image_facts *facts)
+{
+    return facts->go_types;
 }
 
 const struct symbol *image_facts_variable(const struct image_facts *facts, uint64_t address)

@@ -12,7 +12,8 @@
 struct got_slot {
     enum {
         SLOT_NONE,
-        SLOT_ADDRESS,    // Of a variable. For a thread-local one, the thread's base is to be added.
+        SLOT_ADDRESS, // Of a function or variable. For a thread-local one, the thread's base is to
+                      // be added.
         SLOT_TLS_MODULE, // The argument for which __tls_get_addr() returns `address`.
     } kind;
     uint64_t address;
@@ -46,6 +47,9 @@ bool image_facts_is_address(const struct image_facts *facts, uint64_t constant);
 
 // The address of what is at an offset from the base of thread-local or per-CPU data, or 0.
 uint64_t image_facts_thread_address(const struct image_facts *facts, uint64_t offset);
+
+// The address from which Go counts the offsets of its type descriptors, or 0.
+uint64_t image_facts_go_types(const struct image_facts *facts);
 
 // The variable around an address, or NULL. Those of other images have made-up addresses.
 const struct symbol *image_facts_variable(const struct image_facts *facts, uint64_t address);

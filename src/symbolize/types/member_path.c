@@ -6,6 +6,8 @@
 #define VECTOR_WIDTH_MIN 16
 #define UNION_TRIES_MAX 200
 #define ALTERNATIVES_MAX 3
+#define LARGE_ARRAY_MIN 1024 // Elements.
+#define LARGE_ARRAY_REACH 8  // Bytes.
 
 struct descent {
     const struct access_shape *shape;
@@ -34,7 +36,8 @@ static enum path_end enter_array(struct descent *descent, uint64_t stride, struc
         // A compiler turns next[i - 3] into an offset late in whatever comes before `next`.
         if (at.type->count > 1 && at.offset / element->size > at.type->count / 4)
             return END_MISFIT;
-        if (width > element->size && width < VECTOR_WIDTH_MIN && element->size == 1)
+        if (width > element->size && width < VECTOR_WIDTH_MIN && element->size == 1 &&
+            !type_is_of_rust_or_go(element))
             return END_MISFIT;
         stride = 0;
     }
@@ -165,20 +168,22 @@ static enum path_end descend(struct descent *descent, uint64_t stride, struct me
 }
 
 // A pointer to a scalar, or to a union of them, may point into an array. So may one to a struct,
-// but what follows a struct is as often a payload, so there it takes a stride to say so.
+// but what follows a struct is as often a payload, so there it takes a stride or a slice to say so.
 static bool fit_root(const struct type *root, uint64_t *offset, uint64_t *stride, uint64_t width)
 {
     const bool strided = *stride != 0;
     type_step_through(root, offset, stride);
     // Further before a string, there is often a header.
     if ((type_is_scalar(root) && width == root->size && (width > 1 || *offset == UINT64_MAX)) ||
-        (root->kind == TYPE_UNION && root->size == sizeof(uint64_t)))
+        (root->kind == TYPE_UNION && root->size == sizeof(uint64_t)) ||
+        (root->is_element && (int64_t)*offset > 0))
         type_step_through(root, offset, &(uint64_t){root->size});
     if ((int64_t)*offset < 0 || (!root->size && !type_is_open(root)))
         return false;
     if (type_is_scalar(root) && root->size) {
         *offset %= root->size;
-        return *offset + width <= root->size ||
+        // Without casts, a pointer to bytes can only point to bytes, however wide the access.
+        return *offset + width <= root->size || (root->size == 1 && type_is_of_rust_or_go(root)) ||
                (!*offset && width >= VECTOR_WIDTH_MIN && root->size > 1);
     }
     return *offset + width <= root->size || type_is_open(root) ||
@@ -203,9 +208,39 @@ static bool is_just_before_flexible_array(const struct type *root, uint64_t offs
     return true;
 }
 
+// Likewise, bytes[i - 1] has an offset in whatever precedes the array. Returns the distance to a
+// large array that begins just after the offset and that the stride steps through, or 0.
+static uint64_t distance_to_large_array(const struct type *root, uint64_t offset, uint64_t stride)
+{
+    const struct field *field =
+        root->kind == TYPE_STRUCT ? type_field_at(root, offset + LARGE_ARRAY_REACH) : NULL;
+    const struct type *array = field ? type_of_field(root, field) : &void_type;
+    return array->kind == TYPE_ARRAY && array->count >= LARGE_ARRAY_MIN &&
+                   array->target->size == stride && field->offset > offset
+               ? field->offset - offset
+               : 0;
+}
+
+// Returns the part of a hash table that an access is to. Only the control bytes are probed at any
+// offset, and they are read one or 16 at a time. The elements lie at multiples of their size.
+static const struct type *part_of_hash_table(const struct type *table, uint64_t offset,
+                                             uint64_t *stride, uint64_t width)
+{
+    const uint64_t size = table->elements_before->size;
+    if ((int64_t)offset >= 0 &&
+        (width == VECTOR_WIDTH_MIN ? *stride <= VECTOR_WIDTH_MIN : width == 1 && *stride <= 1))
+        return table->target;
+    if (!size || *stride % size || (!*stride && (int64_t)offset >= 0))
+        return &void_type;
+    *stride = size;
+    return table->elements_before;
+}
+
 void member_path_find(const struct type *root, uint64_t offset, uint64_t stride,
                       const struct access_shape *shape, struct member_path *path)
 {
+    if (root->elements_before)
+        root = part_of_hash_table(root, offset, &stride, shape->width);
     if (type_is_record(root))
         type_fields(root);
     if (is_just_before_flexible_array(root, offset, stride))
@@ -219,6 +254,18 @@ void member_path_find(const struct type *root, uint64_t offset, uint64_t stride,
     path->end = root->declared_only ? END_DECLARED
                 : fits              ? descend(&(struct descent){shape}, stride, path)
                                     : END_MISFIT;
+    const uint64_t distance = path->end == END_MISFIT && stride && type_is_of_rust_or_go(root)
+                                  ? distance_to_large_array(root, offset, stride)
+                                  : 0;
+    if (distance)
+        member_path_find(root, offset + distance, stride, shape, path);
+}
+
+const struct type *member_pointee(const struct type *type, uint64_t offset)
+{
+    struct member_path path;
+    member_path_find(type, offset, 0, &(struct access_shape){sizeof(uint64_t)}, &path);
+    return member_path_fits(&path) ? path.pointee : NULL;
 }
 
 const struct path_step *member_name_root(const struct member_path *path)
@@ -288,7 +335,7 @@ static bool needs_no_list(const struct member_path *path)
 const char *member_name(const struct member_path *path, const char *object)
 {
     const struct path_step *root = member_name_root(path), *end = path->steps + path->depth;
-    const bool named = type_is_record(root->type) && root->type->name;
+    const bool named = member_type_names_access(root->type);
     if (!named && !object && !type_is_record(root->type))
         return NULL;
     const struct path_step *step = !named && object ? path->steps + 1 : root + 1;

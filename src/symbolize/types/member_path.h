@@ -49,12 +49,21 @@ static inline bool member_path_fits(const struct member_path *path)
     return path->end >= END_WHOLE;
 }
 
+// What the word at an offset of a type points to. NULL if it is no pointer.
+const struct type *member_pointee(const struct type *type, uint64_t offset);
+
+// Whether the name of a type says more of an access to it than the name of what points to it.
+static inline bool member_type_names_access(const struct type *type)
+{
+    return type_is_record(type) && type->name && !(type->of_library && type_is_of_rust_or_go(type));
+}
+
 // The step whose type names the access: the first, unless that is an array or a library's
 // container.
 const struct path_step *member_name_root(const struct member_path *path);
 
 // As in struct typed_access, or NULL. `object` names the path's first step, as "table" or
-// "symbol.name[]", and may be NULL. It is used where the type has no name, or no members.
+// "symbol.name[]", and may be NULL. It is used unless member_type_names_access().
 const char *member_name(const struct member_path *path, const char *object);
 
 // Such as "order", "char *" or "(anonymous struct)".

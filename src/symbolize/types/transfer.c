@@ -1,16 +1,11 @@
 #include "symbolize/types/transfer.h"
 
+#include "symbolize/types/calling_convention.h"
 #include "symbolize/types/member_path.h"
 
 #define WORD 8
 #define ESCAPED_SIZE 64         // Of an object on the stack that no variable describes.
 #define REPEATED_SIZE (1 << 20) // A string instruction may write any amount.
-
-static const enum place arguments[] = {PLACE_DI, PLACE_SI, PLACE_DX, PLACE_CX, PLACE_R8, PLACE_R9};
-#define CALLER_SAVED                                                                               \
-    (1U << PLACE_AX | 1U << PLACE_DX | 1U << PLACE_CX | 1U << PLACE_SI | 1U << PLACE_DI |          \
-     1U << PLACE_R8 | 1U << PLACE_R9 | 1U << PLACE_R10 | 1U << PLACE_R11)
-#define ALL_BUT_FRAME (0xffffU & ~(1U << PLACE_SP | 1U << PLACE_BP))
 
 static const struct effect *effect_at(const struct transfer *transfer, uint32_t node)
 {
@@ -81,13 +76,14 @@ void transfer_seed(const struct transfer *transfer, uint32_t node, struct state 
     }
 }
 
-// Where a pointer is passed or stored tells its type, if nothing else has.
+// Where a pointer is passed or stored tells its type, if nothing else has. `pointee` may be NULL.
 static void suggest(const struct transfer *transfer, uint32_t node, enum place place,
                     const struct type *pointee, struct state *state)
 {
     const struct value *value = &state->registers[place];
     const struct value claim = value_pointer(pointee, 0);
-    if (pointee->kind != TYPE_VOID && !type_is_empty(pointee) && !value_is_typed(value) &&
+    if (pointee && pointee->kind != TYPE_VOID && !type_is_empty(pointee) &&
+        !value_is_typed(value) &&
         (value->kind == VALUE_POINTER || (value->kind == VALUE_NUMBER && value->stride == 1)))
         transfer_claim(transfer, node, place, &claim, state);
 }
@@ -135,15 +131,16 @@ static bool distance_from_seed(const struct transfer *transfer, const struct see
 }
 
 // Variables of different scopes may share their place, and then there is no telling.
-static struct value object_in_frame(const struct transfer *transfer, uint32_t node,
-                                    const struct value *address, const struct state *state)
+static struct value object_of_seeds(const struct transfer *transfer, uint32_t node,
+                                    const struct value *address, bool referenced,
+                                    const struct state *state)
 {
     const struct seed_set *set = transfer->seeds->by_node[node];
     struct value found = *address;
     for (uint32_t i = 0; i < set->count; i++) {
         const struct seed *seed = set->seeds[i];
         uint64_t distance;
-        if (seed->kind != SEED_OBJECT ||
+        if (seed->kind != SEED_OBJECT || (referenced && !seed->is_referenced) ||
             !distance_from_seed(transfer, seed, address, state, &distance) ||
             distance >= seed->type->size ||
             (address->stride && address->stride % seed->type->size == 0))
@@ -156,6 +153,15 @@ static struct value object_in_frame(const struct transfer *transfer, uint32_t no
             return *address;
     }
     return found;
+}
+
+static struct value object_in_frame(const struct transfer *transfer, uint32_t node,
+                                    const struct value *address, const struct state *state)
+{
+    const struct value object = object_of_seeds(transfer, node, address, false, state);
+    return object.kind == VALUE_POINTER || transfer->function->language != LANGUAGE_RUST
+               ? object
+               : object_of_seeds(transfer, node, address, true, state);
 }
 
 // A register can lie outside the type that it is known by, and near another that a seed gives.
@@ -201,9 +207,8 @@ static const struct type *declared_pointee(const struct value *object, const cha
                      &path);
     if (!member_path_fits(&path) || !path.pointee)
         return NULL;
-    const char *member = name && (!type_is_record(path.pointee) || !path.pointee->name)
-                             ? member_name(&path, object->object)
-                             : NULL;
+    const char *member =
+        name && !member_type_names_access(path.pointee) ? member_name(&path, object->object) : NULL;
     g_autofree char *pointed = member ? g_strconcat(member, "[]", NULL) : NULL;
     if (name)
         *name = g_intern_string(pointed);
@@ -378,50 +383,51 @@ static void write_memory(const struct transfer *transfer, uint32_t node, const s
     } else if (effect->kind == EFFECT_MOVE && effect->source < PLACE_REGISTERS &&
                memory->width == WORD && !value_is_typed(&state->registers[effect->source])) {
         const struct value object = transfer_object(transfer, node, memory->base, state);
-        suggest(transfer, node, effect->source, declared_pointee(&object, NULL) ?: &void_type,
-                state);
+        suggest(transfer, node, effect->source, declared_pointee(&object, NULL), state);
     }
 }
 
-// By the System V rules, as far as the parameters are scalars.
-static void suggest_arguments(const struct transfer *transfer, uint32_t node,
-                              const struct type *signature, struct state *state)
+static void overwrite(struct state *state, uint32_t node, enum place place, struct value value)
 {
-    if (type_is_record(signature->target) || !transfer->function->saves_registers)
-        return;
-    const struct field *parameters = type_fields(signature);
-    for (uint32_t i = 0, used = 0; i < signature->field_count && used < G_N_ELEMENTS(arguments);
-         i++) {
-        const struct type *type = type_of_field(signature, &parameters[i]);
-        if (!type_is_scalar(type) || type->size > WORD)
-            return;
-        // Anything may be passed as bytes.
-        if (type->kind == TYPE_POINTER && type->target->size != 1)
-            suggest(transfer, node, arguments[used], type->target, state);
-        used += type->kind != TYPE_FLOAT;
-    }
+    value_identify(&value, unknown_number(node, place));
+    state->registers[place] = value;
 }
 
-// Returns the result. `overwritten` gets the registers that the callee may change.
-static struct value call(const struct transfer *transfer, uint32_t node, unsigned *overwritten,
-                         struct state *state)
+// The descriptor is the first argument, or from Go 1.20 on the fifth of growslice().
+static const struct type *described_type(const struct transfer *transfer,
+                                         const struct callee *callee, const struct state *state)
+{
+    const struct function_info *function = transfer->function;
+    const struct value *first = &state->registers[PLACE_AX],
+                       *descriptor =
+                           first->kind == VALUE_STATIC ? first : &state->registers[PLACE_SI];
+    return descriptor->kind == VALUE_STATIC && !descriptor->stride &&
+                   (descriptor == first || callee->returns == RETURNS_GROWN_SLICE)
+               ? function->go_type_at(function->context, descriptor->offset,
+                                      callee->returns == RETURNS_MAP_VALUE)
+               : NULL;
+}
+
+// Also for a jump out of the function, which only passes arguments.
+static void call(const struct transfer *transfer, uint32_t node, struct state *state)
 {
     const struct node *at = &transfer->graph->nodes[node];
-    if (at->special.kind == FUNCTION_KEEPS_REGISTERS) {
-        *overwritten = 0;
-        return state->registers[PLACE_AX];
-    }
+    const enum source_language language = transfer->function->language;
+    if (at->special.kind == FUNCTION_KEEPS_REGISTERS)
+        return;
     const struct type *signature = at->callee.signature;
     const enum place through =
         at->special.kind == FUNCTION_RETPOLINE ? at->special.through : at->effect.source;
     const struct value pointer = transfer_read(transfer, node, through, state);
     if (pointer.kind == VALUE_POINTER && pointer.type->kind == TYPE_FUNCTION)
         signature = pointer.type;
-    if (signature && !at->callee.may_be_rewritten)
-        suggest_arguments(transfer, node, signature, state);
+    if (signature && !at->callee.may_be_rewritten) {
+        const struct pointees arguments = calling_convention_arguments(language, signature);
+        for (unsigned place = 0; place < PLACE_REGISTERS; place++)
+            suggest(transfer, node, (enum place)place, arguments.of[place], state);
+    }
     if (at->effect.kind != EFFECT_CALL)
-        return state->registers[PLACE_AX];
-    *overwritten = transfer->function->saves_registers ? CALLER_SAVED : ALL_BUT_FRAME;
+        return;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < state->slot_count; i++) {
         if (!has_escaped(transfer, &state->slots[i]))
@@ -430,11 +436,18 @@ static struct value call(const struct transfer *transfer, uint32_t node, unsigne
     state->slot_count = kept;
     const struct got_slot slot =
         image_facts_got_slot(transfer->function->image, state->registers[PLACE_DI].offset);
+    struct pointees results =
+        signature ? calling_convention_results(language, signature) : (struct pointees){0};
+    if (at->callee.returns != RETURNS_AS_DECLARED)
+        results.of[PLACE_AX] = described_type(transfer, &at->callee, state);
+    for (unsigned left = calling_convention_clobbers(language, &at->callee); left;
+         left &= left - 1) {
+        const enum place place = (enum place)__builtin_ctz(left);
+        overwrite(state, node, place,
+                  results.of[place] ? value_pointer(results.of[place], 0) : value_unknown());
+    }
     if (at->special.kind == FUNCTION_TLS_GET_ADDR && slot.kind == SLOT_TLS_MODULE)
-        return (struct value){VALUE_STATIC, .offset = slot.address};
-    return signature && signature->target->kind == TYPE_POINTER
-               ? value_pointer(signature->target->target, 0)
-               : value_unknown();
+        overwrite(state, node, PLACE_AX, (struct value){VALUE_STATIC, .offset = slot.address});
 }
 
 static void note_comparison(struct state *state, enum place place)
@@ -468,7 +481,6 @@ static void push(struct state *state, struct value value)
 void transfer_run(struct transfer *transfer, uint32_t node, struct state *state)
 {
     const struct effect *effect = effect_at(transfer, node);
-    unsigned overwritten = effect->overwritten;
     enum place target = PLACE_NONE;
     struct value result = value_unknown();
     if (effect->kind >= EFFECT_MOVE && effect->kind <= EFFECT_CHOOSE) {
@@ -486,20 +498,20 @@ void transfer_run(struct transfer *transfer, uint32_t node, struct state *state)
         result = pop(state);
     } else if (effect->kind == EFFECT_CALL ||
                (effect->kind == EFFECT_JUMP && transfer->graph->nodes[node].exits)) {
-        target = PLACE_AX;
-        result = call(transfer, node, &overwritten, state);
+        call(transfer, node, state);
     }
-    if (result.kind == VALUE_FRAME && target != PLACE_SP &&
-        (effect->kind == EFFECT_ADDRESS || (effect->source == PLACE_SP && target != PLACE_BP)))
+    // Go sets up its frame pointer with LEA.
+    const bool is_frame_pointer =
+        target == PLACE_BP &&
+        (effect->source == PLACE_SP || transfer->function->language == LANGUAGE_GO);
+    if (result.kind == VALUE_FRAME && target != PLACE_SP && !is_frame_pointer &&
+        (effect->kind == EFFECT_ADDRESS || effect->source == PLACE_SP))
         note_escape(transfer, node, &result, state);
     value_identify(&result, unknown_number(node, target % PLACE_REGISTERS));
     if (effect->memory.writes)
         write_memory(transfer, node, target == PLACE_MEMORY ? &result : NULL, state);
-    for (overwritten &= ~(1U << PLACE_SP); overwritten; overwritten &= overwritten - 1) {
-        const unsigned place = (unsigned)__builtin_ctz(overwritten);
-        state->registers[place] = value_unknown();
-        value_identify(&state->registers[place], unknown_number(node, place));
-    }
+    for (unsigned left = effect->overwritten & ~(1U << PLACE_SP); left; left &= left - 1)
+        overwrite(state, node, (enum place)__builtin_ctz(left), value_unknown());
     if (target < PLACE_REGISTERS)
         state->registers[target] = result;
     if (node == transfer->prologue_end)

@@ -34,8 +34,10 @@ bool type_equal(const struct type *a, const struct type *b)
                    (a->size == b->size || a->declared_only || b->declared_only);
         if (a->kind != TYPE_POINTER && a->kind != TYPE_ARRAY)
             return a->size == b->size;
-        a = a->target;
-        b = b->target;
+        if (!a->elements_before != !b->elements_before)
+            return false;
+        a = a->elements_before ?: a->target;
+        b = b->elements_before ?: b->target;
     }
     return a == b;
 }

@@ -48,13 +48,17 @@ struct type {
     const struct type *target; // What a pointer points to, an array holds or a function returns.
     uint64_t count;            // Of an array's elements. 0 if it is not known.
     uint32_t alignment;        // That the source asks for, or 0. Use type_alignment().
-    enum source_language language; // Of a record or array.
+    enum source_language language; // Of a record, array or base type.
     bool of_library;               // It is a container or wrapper of the language's own library.
     bool is_typedef;               // It is a record whose only name is that of a typedef.
+    bool is_element; // It is a copy for the pointer of a slice, so more of its kind follow it.
     // It is a Rust enum: a union with a struct for each variant. With `has_tag`, a struct that
     // holds only the tag comes before those.
     bool is_enum, has_tag;
     bool is_node; // It is made up, for the node of a list or map: links, then a value.
+    // For the array of control bytes of Rust's hash table: the type of the elements, which lie
+    // before it.
+    const struct type *elements_before;
 
     // A declaration may gain its size, and lose `declared_only`, when the fields are read.
     bool declared_only;

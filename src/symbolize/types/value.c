@@ -195,7 +195,8 @@ struct value value_claim(const struct value *known, const struct value *claim)
     result.may_be_head = known->may_be_head;
     if (known->kind != VALUE_POINTER || claim->kind != VALUE_POINTER)
         return result;
-    if (value_covers(known, claim))
+    // A hash table finds its elements from a pointer to their end, where its control bytes begin.
+    if (value_covers(known, claim) || (known->type->elements_before && !known->stride))
         return *known;
     const uint64_t size = claim->type->size;
     if (type_equal(known->type, claim->type)) {
