@@ -18,10 +18,24 @@ def column(layout, *keys):
 
 
 class Declarations(Case):
+    def sites(self, mode="--json"):
+        lines = output_of(BUILD / "tests" / "list_accesses", mode, self.dir / "app")
+        return [json.loads(line) for line in lines.splitlines()]
+
     def layouts(self, *command):
+        """Builds a program. An archive of it must say the same as the program itself."""
         output_of(*command, cwd=self.dir)
-        lines = output_of(BUILD / "tests" / "list_accesses", "--layouts", self.dir / "app")
-        return {each["name"].split("::")[-1]: each for each in map(json.loads, lines.splitlines())}
+        self.found = self.sites()
+        self.assertEqual(self.sites("--archived"), self.found)
+        layouts = [site["layout"] for site in self.found if "layout" in site]
+        return {each["name"].split("::")[-1]: each for each in layouts}
+
+    def language_of(self, function):
+        (language,) = {site["language"] for site in self.sites() if site["function"] == function}
+        return language
+
+    def uses(self, member):
+        return next(site["uses"] for site in self.found if site["member"] == member)
 
     def check_copy(self, compiler, source, layout, same_type):
         """Declared again from its layout, a struct has the same members at the same places."""
@@ -90,6 +104,7 @@ class Declarations(Case):
                     ],
                 )
                 self.assertEqual(column(found["Session"], "access")[-3:], [(0,), (1,), (2,)])
+                self.assertEqual(self.uses("Session.first"), ["first"])
                 self.assertEqual(column(found["Copied"], "offset", "size"), [(0, 16), (16, 2)])
                 self.assertEqual(
                     column(found["Overlapping"], "name", "size", "empty"),
@@ -130,9 +145,28 @@ class Declarations(Case):
             [(None, 8, True), ("Next(Box<Item>)", 8, False), ("End", 0, False)],
         )
 
+        self.assertEqual(self.uses("declarations::Event.tag"), ["tag"])
+        self.assertEqual(self.uses("declarations::Event.Tick|Dump"), ["Tick", "Dump"])
+        self.assertEqual(self.uses("declarations::Link.tag|Next"), ["tag", "Next"])
+        self.assertEqual(self.language_of("first"), "rust")
+        output_of("strip", "--strip-debug", self.dir / "app")
+        self.assertEqual(self.language_of("declarations::tick"), "rust")
+
+    def test_the_language_of_code(self):
+        for command, function, language in (
+            (["gcc", "-g", C], "use", "c"),
+            (["gcc", C], "use", None),
+            (["g++", "-std=c++20", CXX], "use(Forms*, Session*, Copied*, Overlapping*)", "c++"),
+        ):
+            output_of(*command, "-fPIC", "-shared", "-o", self.dir / "app")
+            self.assertEqual(self.language_of(function), language)
+
     def test_go(self):
         forms = self.layouts("go", "build", "-o", "app", GO)["main.Forms"]
         self.assertEqual((forms["language"], forms["keyword"]), ("go", "struct"))
         self.assertEqual([each for each, in column(forms, "declaration")], body_of(GO, "Forms"))
         self.assertEqual([each for each, yes in column(forms, "name", "empty") if yes], ["marker"])
         self.assertEqual(sum(size for size, in column(forms, "size")), forms["size"])
+        self.assertEqual(self.language_of("main.first"), "go")
+        output_of("go", "build", "-ldflags=-w", "-o", self.dir / "app", GO)
+        self.assertEqual(self.language_of("main.first"), "go")

@@ -122,6 +122,7 @@ static void ask_about_all(const char *path, GBytes *program, GBytes *damaged)
                 ask(&source, &pool, (struct dwarf_query){file, QUERY_LOCATION, each->start + at});
                 ask(&source, &pool, (struct dwarf_query){file, QUERY_ACCESS, each->start + at});
                 ask(&source, &pool, (struct dwarf_query){file, QUERY_LAYOUT, each->start + at});
+                ask(&source, &pool, (struct dwarf_query){file, QUERY_LANGUAGE, each->start + at});
             } else {
                 ask(&source, &pool, (struct dwarf_query){file, QUERY_MEMBER, each->start, at});
                 at *= 2;

@@ -1,13 +1,15 @@
 // Prints what each memory instruction accesses, for tests and benchmarks:
 //
 //   list_accesses BINARY               every function of an x86-64 program
-//   list_accesses --layouts BINARY     in place of that, the types that it accesses, as JSON lines
+//   list_accesses --json BINARY        the same in JSON lines, with layouts and languages
+//   list_accesses --archived BINARY    the same again, but read from an archive of it
 //   list_accesses RECORDING VMLINUX    the sampled functions of the kernel itself
 //
-// A line has these fields, between tabs: address, function, why it has no type (or the word for
-// TYPED), type, member, the type's size, offset, width, and the instruction.
+// A line of text has these fields, between tabs: address, function, why it has no type (or the word
+// for TYPED), type, member, the type's size, offset, width, and the instruction.
 #include "base/text.h"
 #include "session/session.h"
+#include "symbolize/archive_writer.h"
 #include "symbolize/common/elf_file.h"
 #include "symbolize/common/elf_tables.h"
 #include "symbolize/resolver.h"
@@ -16,6 +18,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+
+enum mode {
+    MODE_TEXT,
+    MODE_JSON,
+    MODE_ARCHIVED
+};
 
 struct line {
     struct site site;
@@ -55,7 +63,7 @@ static int compare_sites(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static void print_layout(const struct type_layout *layout)
+static json_t *json_of_layout(const struct type_layout *layout)
 {
     json_t *members = json_array();
     for (const struct layout_member *each = layout->members; each < layout->members + layout->count;
@@ -68,44 +76,62 @@ static void print_layout(const struct type_layout *layout)
                       (json_int_t)each->size, "data_size", (json_int_t)each->data_size, "access",
                       (int)each->access, "empty", each->is_empty, "aligned", each->is_aligned,
                       "tag", each->is_tag, "niche", each->is_niche));
-    json_auto_t *object =
-        json_pack("{so ss ss? sI sI sb so}", "name", text_to_json(layout->name), "keyword",
-                  layout->keyword, "language", language_names[layout->language], "size",
-                  (json_int_t)layout->size, "asked_alignment", (json_int_t)layout->asked_alignment,
-                  "typedef", layout->is_typedef, "members", members);
-    json_dumpf(object, stdout, JSON_COMPACT);
-    putchar('\n');
+    return json_pack("{so ss ss? sI sI sb so}", "name", text_to_json(layout->name), "keyword",
+                     layout->keyword, "language", language_names[layout->language], "size",
+                     (json_int_t)layout->size, "asked_alignment",
+                     (json_int_t)layout->asked_alignment, "typedef", layout->is_typedef, "members",
+                     members);
 }
 
-static void print_layouts(struct resolver *resolver, const GArray *lines)
+static void print_json(struct resolver *resolver, const GArray *lines)
 {
-    for (guint i = 0; i < lines->len; i++)
+    for (guint i = 0; i < lines->len; i++) {
         resolver_expect_layout(resolver, g_array_index(lines, struct line, i).site);
+        resolver_expect_language(resolver, g_array_index(lines, struct line, i).site);
+    }
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < lines->len; i++) {
-        const struct line *line = &g_array_index(lines, struct line, i);
-        const struct type_layout *layout = resolver_layout(resolver, line->site);
-        if (layout && g_hash_table_add(seen, UNCONST(layout)))
-            print_layout(layout);
-        g_free(line->instruction);
+        const struct site site = g_array_index(lines, struct line, i).site;
+        const struct typed_access *access = resolver_access(resolver, site);
+        const struct type_layout *layout = resolver_layout(resolver, site);
+        json_t *used = json_array();
+        for (uint32_t k = 0; layout && k < layout->count; k++) {
+            if (layout_is_accessed(layout, &layout->members[k], access))
+                json_array_append_new(used, text_to_json(layout->members[k].name));
+        }
+        json_auto_t *object = json_pack(
+            "{so ss? so so so*}", "function", text_to_json(resolver_function(resolver, site)->name),
+            "language", language_names[resolver_language(resolver, site)], "member",
+            text_to_json(access->member), "uses", used, "layout",
+            layout && g_hash_table_add(seen, UNCONST(layout)) ? json_of_layout(layout) : NULL);
+        json_dumpf(object, stdout, JSON_COMPACT);
+        putchar('\n');
     }
 }
 
-// The sites are in one image. A function is printed once, however many of them it holds.
-static void print_functions(struct resolver *resolver, GArray *sites, bool layouts)
+static void line_clear(void *line)
+{
+    g_free(((struct line *)line)->instruction);
+}
+
+// Of struct line. The sites are in one image. A function counts once, however many of them it
+// holds.
+static GArray *lines_of_functions(struct resolver *resolver, GArray *sites)
 {
     g_array_sort(sites, compare_sites);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct line));
+    GArray *lines = g_array_new(false, false, sizeof(struct line));
+    g_array_set_clear_func(lines, line_clear);
     for (guint i = 0; i < sites->len; i++) {
         const struct site site = g_array_index(sites, struct site, i);
         if (g_hash_table_add(seen, UNCONST(resolver_function(resolver, site))))
             add_function(resolver, site, lines);
     }
-    if (layouts) {
-        print_layouts(resolver, lines);
-        return;
-    }
+    return lines;
+}
+
+static void print_text(struct resolver *resolver, const GArray *lines)
+{
     for (guint i = 0; i < lines->len; i++)
         resolver_expect_access(resolver, g_array_index(lines, struct line, i).site);
     for (guint i = 0; i < lines->len; i++) {
@@ -116,7 +142,6 @@ static void print_functions(struct resolver *resolver, GArray *sites, bool layou
                resolver_address(resolver, line->site), function ?: "",
                untyped_names[access->untyped].word, access->type ?: "", access->member ?: "",
                access->type_size, access->offset, access->width, line->instruction);
-        g_free(line->instruction);
     }
 }
 
@@ -135,7 +160,20 @@ static void find_functions(const struct elf_file *file, const struct image *imag
     }
 }
 
-static void list_binary(const struct elf_file *file, GArray *sites, bool layouts)
+static void attach_archive(struct recording *recording, struct resolver *resolver,
+                           const GArray *lines)
+{
+    g_autoptr(GArray) lookups = g_array_new(false, false, sizeof(struct lookup));
+    for (guint i = 0; i < lines->len; i++) {
+        const struct site site = g_array_index(lines, struct line, i).site;
+        g_array_append_vals(lookups, (struct lookup[]){{LOOKUP_SITE, site}, {LOOKUP_ACCESS, site}},
+                            2);
+    }
+    g_hash_table_insert(recording->attachments, g_strdup(ATTACHMENT_NAMES),
+                        archive_make(resolver, lookups));
+}
+
+static void list_binary(const struct elf_file *file, GArray *sites, enum mode mode)
 {
     static const struct symbol_options no_options;
     struct recording *recording = recording_create();
@@ -146,7 +184,15 @@ static void list_binary(const struct elf_file *file, GArray *sites, bool layouts
                                  .build_id = file->build_id};
     find_functions(file, images_intern(images, &map, &(uint64_t){0}), sites);
     struct resolver *resolver = resolver_create(images, &no_options);
-    print_functions(resolver, sites, layouts);
+    g_autoptr(GArray) lines = lines_of_functions(resolver, sites);
+    if (mode == MODE_ARCHIVED) {
+        attach_archive(recording, resolver, lines);
+        resolver_destroy(resolver);
+        resolver = resolver_create(images, &no_options);
+        // It would have one if it fell back to the file.
+        g_assert_null(resolver_unwind_table(resolver, g_array_index(sites, struct site, 0).image));
+    }
+    (mode == MODE_TEXT ? print_text : print_json)(resolver, lines);
     resolver_destroy(resolver);
     images_destroy(images);
     recording_destroy(recording);
@@ -164,22 +210,26 @@ static bool list_kernel(const char *path, const char *vmlinux, GArray *sites, GE
         if (cell->site.image->kind == IMAGE_KERNEL)
             g_array_append_val(sites, cell->site);
     }
-    print_functions(session->catalog.resolver, sites, false);
+    g_autoptr(GArray) lines = lines_of_functions(session->catalog.resolver, sites);
+    print_text(session->catalog.resolver, lines);
     return true;
 }
 
 int main(int argc, char **argv)
 {
     if (argc < 2 || argc > 3) {
-        fputs("usage: list_accesses [--layouts] BINARY | RECORDING VMLINUX\n", stderr);
+        fputs("usage: list_accesses [--json | --archived] BINARY | RECORDING VMLINUX\n", stderr);
         return 2;
     }
     g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct site));
-    const bool layouts = argc == 3 && g_str_equal(argv[1], "--layouts");
-    g_autoptr(elf_file_t) file = elf_file_open(argv[1 + layouts], NULL);
+    const enum mode mode = argc < 3                             ? MODE_TEXT
+                           : g_str_equal(argv[1], "--json")     ? MODE_JSON
+                           : g_str_equal(argv[1], "--archived") ? MODE_ARCHIVED
+                                                                : MODE_TEXT;
+    g_autoptr(elf_file_t) file = elf_file_open(argv[mode == MODE_TEXT ? 1 : 2], NULL);
     g_autoptr(GError) error = NULL;
     if (file) {
-        list_binary(file, sites, layouts);
+        list_binary(file, sites, mode);
     } else if (!list_kernel(argv[1], argv[2], sites, &error)) {
         fprintf(stderr, "list_accesses: %s\n", error->message);
         return 1;

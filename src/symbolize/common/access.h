@@ -77,8 +77,8 @@ struct layout_member {
     const char *type; // Such as "struct list_head", "const char *", "long[5]" or "Vec<Item>".
     // The member as source in the layout's language, without the ";" or "," that follows it:
     // "const char *name", "public Tagged", "history: [u64; 22]", "limit int64", or for a variant
-    // "Move { dx: u32, dy: u32 }". NULL for a vtable pointer, for an enum's tag, and in the archive
-    // of an older release.
+    // "Move { dx: u32, dy: u32 }". NULL for a vtable pointer, for an enum's tag, in the archive
+    // of an older release, and where the debug information does not allow one.
     const char *declaration;
     // In bytes. A bit-field has those of the bytes that hold its bits. A base class, or a member
     // with [[no_unique_address]], is without the tail padding that later members reuse. A variant

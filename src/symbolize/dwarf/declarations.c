@@ -253,8 +253,8 @@ static void add_go_type(struct writer *writer, const struct type *record, struct
     own[strcspn(own, "[ ")] = '\0';
     const char *dot = strrchr(own, '.');
     if (dot && strchr(name->str, '.')) {
-        g_autofree char *package = g_regex_escape_string(own, (int)(dot + 1 - own)),
-                        *pattern = g_strconcat("(?<![\\w/.~%-])", package, NULL);
+        g_autofree char *pattern =
+            g_strdup_printf("(?<![\\w/.~%%-])\\Q%.*s\\E", (int)(dot + 1 - own), own);
         replace_matches(name, pattern, "");
     }
     if (strchr(name->str, '/'))
@@ -343,6 +343,8 @@ const char *declarations_type(struct type_table *table, enum source_language lan
 {
     struct writer writer = {table, language};
     const struct entry_ref type = next_entry(&writer, type_table_field_entry(record, field)).type;
+    if (!type.offset) // The record may be made up, and so have no entries.
+        return member_type_name(type_of_field(record, field));
     g_autoptr(GString) text = g_string_new(NULL);
     if (language == LANGUAGE_RUST)
         add_rust_type(&writer, type, text);
@@ -357,6 +359,8 @@ const char *declarations_member(struct type_table *table, enum source_language l
                                 const struct type *record, const struct field *field)
 {
     struct writer writer = {table, language, .with_bodies = true};
+    if (!type_table_field_entry(record, field).offset)
+        return NULL;
     g_autoptr(GString) text = g_string_new(NULL);
     add_member(&writer, record, field, text);
     if (language == LANGUAGE_CXX)

@@ -66,6 +66,8 @@ static enum untyped reason_for(const struct transfer *transfer, const struct val
     case VALUE_FRAME:
     case VALUE_UNSET:
         return UNTYPED_STACK;
+    case VALUE_BARRIER:
+        return UNTYPED_COMPILER_DATA;
     case VALUE_CONFLICT:
         return UNTYPED_CONTRADICTION;
     case VALUE_THREAD:

@@ -127,7 +127,9 @@ void calling_convention_of_go_function(const char *name, struct callee *callee)
     else if ((g_str_has_prefix(name, "mapaccess") && !g_str_equal(name, "mapaccessK")) ||
              g_str_has_prefix(name, "mapassign"))
         callee->returns = RETURNS_MAP_VALUE;
-    // From Go 1.21 on, a write barrier has a result.
+    // From Go 1.21 on, a write barrier has a number in its name, and a result.
+    if (g_str_has_prefix(name, "gcWriteBarrier") && g_ascii_isdigit(name[strlen("gcWriteBarrier")]))
+        callee->returns = RETURNS_BARRIER_BUFFER;
     if (g_str_has_prefix(name, "gcWriteBarrier"))
         callee->clobbers = 1U << PLACE_R11;
     else if (g_str_has_prefix(name, "duff"))

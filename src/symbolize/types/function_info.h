@@ -35,13 +35,13 @@ struct callee {
     bool never_returns;
     bool may_be_rewritten; // The compiler may have changed its parameters.
     uint16_t clobbers; // A bit for each register that it may change, if it is an exception. Else 0.
-    // Some of Go's runtime functions take the descriptor of a type, and return a pointer to a value
-    // of that type, or to a value in a map of that type.
+    // The others are for Go's runtime. The last three take the descriptor of a type.
     enum {
         RETURNS_AS_DECLARED,
-        RETURNS_DESCRIBED_TYPE,
-        RETURNS_GROWN_SLICE,
-        RETURNS_MAP_VALUE
+        RETURNS_BARRIER_BUFFER, // In r11.
+        RETURNS_DESCRIBED_TYPE, // A pointer to a value of that type.
+        RETURNS_GROWN_SLICE,    // The same, as the first word of a slice.
+        RETURNS_MAP_VALUE,      // A pointer to a value in a map of that type.
     } returns;
 };
 

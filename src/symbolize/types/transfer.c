@@ -43,7 +43,7 @@ void transfer_claim(const struct transfer *transfer, uint32_t node, enum place p
                     const struct value *claim, struct state *state)
 {
     struct value *value = &state->registers[place];
-    if (value->kind == VALUE_FRAME || value->kind == VALUE_UNSET ||
+    if (value->kind == VALUE_FRAME || value->kind == VALUE_UNSET || value->kind == VALUE_BARRIER ||
         (value_is_constant(value) && !value->offset) ||
         (value->type == claim->type && value->offset == claim->offset && !value->stride &&
          value->kind == claim->kind))
@@ -438,7 +438,7 @@ static void call(const struct transfer *transfer, uint32_t node, struct state *s
         image_facts_got_slot(transfer->function->image, state->registers[PLACE_DI].offset);
     struct pointees results =
         signature ? calling_convention_results(language, signature) : (struct pointees){0};
-    if (at->callee.returns != RETURNS_AS_DECLARED)
+    if (at->callee.returns >= RETURNS_DESCRIBED_TYPE)
         results.of[PLACE_AX] = described_type(transfer, &at->callee, state);
     for (unsigned left = calling_convention_clobbers(language, &at->callee); left;
          left &= left - 1) {
@@ -446,6 +446,8 @@ static void call(const struct transfer *transfer, uint32_t node, struct state *s
         overwrite(state, node, place,
                   results.of[place] ? value_pointer(results.of[place], 0) : value_unknown());
     }
+    if (at->callee.returns == RETURNS_BARRIER_BUFFER)
+        overwrite(state, node, PLACE_R11, (struct value){VALUE_BARRIER});
     if (at->special.kind == FUNCTION_TLS_GET_ADDR && slot.kind == SLOT_TLS_MODULE)
         overwrite(state, node, PLACE_AX, (struct value){VALUE_STATIC, .offset = slot.address});
 }

@@ -14,6 +14,8 @@ enum __attribute__((packed)) value_kind {
     VALUE_POINTER,  // From the start of a `type`.
     VALUE_TABLE,    // An entry of `stride` bytes, of the table at `offset`, plus `anchor`.
     VALUE_CONFLICT, // Variables give it types that do not agree.
+    VALUE_BARRIER,  // The buffer of Go's write barrier, whatever a variable still says of its
+                    // register.
     VALUE_UNSET,    // The stack pointer, in code that nothing is seen to reach.
 };
 
