@@ -256,6 +256,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/helper_process.c src/symbolize/dwarf/helper_process.h \
 	src/symbolize/dwarf/helpers.c src/symbolize/dwarf/helpers.h \
 	src/symbolize/dwarf/layouts.c src/symbolize/dwarf/layouts.h \
+	src/symbolize/dwarf/library_names.c src/symbolize/dwarf/library_names.h \
 	src/symbolize/dwarf/library_types.c src/symbolize/dwarf/library_types.h \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
 	src/symbolize/dwarf/lists.c src/symbolize/dwarf/lists.h \

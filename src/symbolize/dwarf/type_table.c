@@ -2,7 +2,7 @@
 
 #include "base/intern_table.h"
 #include "base/order.h"
-#include "symbolize/dwarf/library_types.h"
+#include "symbolize/dwarf/library_names.h"
 #include "symbolize/dwarf/locations.h"
 
 #define DIMENSIONS_MAX 8
@@ -26,6 +26,7 @@ struct type_table {
     const struct entries *entries;
     struct definitions *definitions;
     struct type_names *names;
+    field_type_corrector *correct;
     struct entry_ref last_unit; // The root of the last unit whose language was looked up.
     enum source_language last_language;
     struct intern_table *types; // By file and offset.
@@ -155,17 +156,17 @@ static const struct type *make_record(struct type_table *table, struct entry_ref
     const char *name = type_names_qualified(table->names, ref);
     if (name && found->language == LANGUAGE_GO && g_str_has_prefix(name, "struct {"))
         name = NULL;
-    if (name && library_is_buffer(name))
+    if (name && library_name_is_buffer(name))
         return read_type(
             table, entries_type_of_child(table->entries, ref, DW_TAG_template_type_parameter, NULL),
             depth + 1);
     const bool overlaps = found->tag == DW_TAG_union_type || found->is_enum;
-    return new_type(
-        table, ref,
-        (struct type){overlaps ? TYPE_UNION : TYPE_STRUCT, name, found->size,
-                      .alignment = found->alignment, .language = found->language,
-                      .of_library = found->is_go_slice || library_has(found->language, name),
-                      .is_enum = found->is_enum, .declared_only = found->declaration});
+    return new_type(table, ref,
+                    (struct type){overlaps ? TYPE_UNION : TYPE_STRUCT, name, found->size,
+                                  .alignment = found->alignment, .language = found->language,
+                                  .of_library = found->is_go_slice ||
+                                                library_name_is_known(found->language, name),
+                                  .is_enum = found->is_enum, .declared_only = found->declaration});
 }
 
 static const struct type *make_array(struct type_table *table, struct entry_ref ref,
@@ -258,7 +259,7 @@ static const struct type *make_type(struct type_table *table, struct entry_ref r
         return new_type(table, type_table_entry(target),
                         (struct type){target->kind, name, target->size,
                                       .alignment = target->alignment, .language = target->language,
-                                      .of_library = library_has(target->language, name),
+                                      .of_library = library_name_is_known(target->language, name),
                                       .is_typedef = true});
     case DW_TAG_const_type:
     case DW_TAG_volatile_type:
@@ -338,7 +339,7 @@ static void list_fields(const struct type_table *table, const struct read_type *
         each.field.name = each.is_tag
                               ? g_intern_static_string("tag")
                               : field_name(&record->type, dwarf_file_text(file, child, DW_AT_name));
-        each.field.is_internal = library_hides(&record->type, each.field.name);
+        each.field.is_internal = library_name_is_internal(&record->type, each.field.name);
         each.field.alignment = (uint32_t)dwarf_file_number(file, child, DW_AT_alignment);
         each.entry = entries_ref(record->ref, child);
         each.type = entries_follow(table->entries, record->ref, child, DW_AT_type);
@@ -433,16 +434,18 @@ static void read_field_type(struct type_reader *reader, const struct type *type,
     const struct read_type *read = (const struct read_type *)type;
     field->type = read_type(table, read->sources[field - type->fields].type, 0);
     if (type->of_library)
-        field->type = library_field_type(table, type, field);
+        field->type = table->correct(table, type, field);
 }
 
-struct type_table *type_table_create(const struct entries *entries, struct definitions *definitions)
+struct type_table *type_table_create(const struct entries *entries, struct definitions *definitions,
+                                     field_type_corrector *correct)
 {
     struct type_table *table = g_new(struct type_table, 1);
     *table = (struct type_table){{read_fields, read_field_type},
                                  entries,
                                  definitions,
                                  type_names_create(entries),
+                                 correct,
                                  .types = intern_table_create_with_values(2, sizeof(struct type *)),
                                  g_ptr_array_new_with_free_func(g_free)};
     return table;

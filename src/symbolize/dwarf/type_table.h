@@ -7,9 +7,13 @@
 
 struct type_table;
 
+// Gives the type that a field of a library's record really has. `field->type` is the declared one.
+typedef const struct type *field_type_corrector(struct type_table *table, const struct type *record,
+                                                const struct field *field);
+
 // The arguments outlive it.
-struct type_table *type_table_create(const struct entries *entries,
-                                     struct definitions *definitions);
+struct type_table *type_table_create(const struct entries *entries, struct definitions *definitions,
+                                     field_type_corrector *correct);
 void type_table_destroy(struct type_table *table);
 
 const struct entries *type_table_entries(const struct type_table *table);

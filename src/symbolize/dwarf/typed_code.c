@@ -1,6 +1,7 @@
 #include "symbolize/dwarf/typed_code.h"
 
 #include "symbolize/dwarf/layouts.h"
+#include "symbolize/dwarf/library_types.h"
 #include "symbolize/dwarf/lists.h"
 #include "symbolize/dwarf/variables.h"
 #include "symbolize/types/analysis.h"
@@ -43,7 +44,7 @@ struct typed_code *typed_code_create(struct debug_info *info)
         .functions = intern_table_create_with_values(2, sizeof(struct known_function)),
         .callees = intern_table_create_with_values(1, sizeof(struct entry_ref)),
         .variables = intern_table_create_with_values(1, sizeof(struct global_variable))};
-    typed->types = type_table_create(entries, typed->definitions);
+    typed->types = type_table_create(entries, typed->definitions, library_field_type);
     return typed;
 }
 
@@ -158,7 +159,7 @@ static struct answer answer_for(struct typed_code *typed, struct elf_file *code,
     intern_table_empty(typed->variables);
     if (type_table_size(typed->types) > TYPES_SIZE_MAX) {
         type_table_destroy(typed->types);
-        typed->types = type_table_create(typed->entries, typed->definitions);
+        typed->types = type_table_create(typed->entries, typed->definitions, library_field_type);
         typed->generation++;
     }
     typed->function = function;

@@ -214,11 +214,12 @@ static uint64_t distance_to_large_array(const struct type *root, uint64_t offset
 {
     const struct field *field =
         root->kind == TYPE_STRUCT ? type_field_at(root, offset + LARGE_ARRAY_REACH) : NULL;
-    const struct type *array = field ? type_of_field(root, field) : &void_type;
-    return array->kind == TYPE_ARRAY && array->count >= LARGE_ARRAY_MIN &&
-                   array->target->size == stride && field->offset > offset
-               ? field->offset - offset
-               : 0;
+    if (!field || field->offset <= offset)
+        return 0;
+    const struct type *array = type_of_field(root, field);
+    const bool fits = array->kind == TYPE_ARRAY && array->count >= LARGE_ARRAY_MIN &&
+                      array->target->size == stride;
+    return fits ? field->offset - offset : 0;
 }
 
 // Returns the part of a hash table that an access is to. Only the control bytes are probed at any
