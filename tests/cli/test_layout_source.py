@@ -211,7 +211,7 @@ ENUMS = {
 ENUM_PROGRAM = """#![allow(warnings)]
     %s
     #[no_mangle] fn get_tag(p: &%s) -> bool { matches!(p, %s) }
-    fn main() { eprint!("{:p}", get_tag as *const ()); print!("{}", std::mem::size_of::<%s>()); }"""
+    fn main() { print!("{}", std::mem::size_of::<%s>()); }"""
 
 
 class Enums(Planted):
@@ -219,7 +219,7 @@ class Enums(Planted):
         first = re.match(r"\w+", ENUMS[name])[0]
         source = self.dir / "program.rs"
         source.write_text(ENUM_PROGRAM % (definition, name, f"{name}::{first} {{ .. }}", name))
-        output_of("rustc", "-O", "-g", source, "-o", self.dir / "program")
+        output_of("rustc", "-O", "-g", "-Clink-dead-code", source, "-o", self.dir / "program")
         return int(output_of(self.dir / "program"))
 
     def test_variants_and_what_a_box_saves(self):
@@ -245,8 +245,7 @@ class Enums(Planted):
 
     def test_no_gain_from_boxing_the_variant_that_is_used_most(self):
         get_data = """#[no_mangle] fn get_data(p: &Event) -> u64 {
-            if let Event::Dump { data } = p { data[20] } else { 0 } }
-            #[used] static KEPT: fn(&Event) -> u64 = get_data;"""
+            if let Event::Dump { data } = p { data[20] } else { 0 } }"""
         self.size_of("Event", f"enum Event {{ {ENUMS['Event']} }} {get_data}")
         code = output_of("objdump", "--disassemble=get_data", self.dir / "program")
         tag, data = (int(each, 16) for each in re.findall(r"(\w+):.*\(%rdi\)", code))
