@@ -29,6 +29,7 @@ static struct type_usage *usage_create(const struct type_layout *layout, const s
                                  cell,
                                  .members = g_new0(struct member_usage, layout->count + 1),
                                  .spans = g_array_new(false, false, sizeof(struct member_span)),
+                                 .span_keys = intern_table_create(2),
                                  .cells = g_ptr_array_new(),
                                  .sites = g_hash_table_new(hash_site, same_site)};
     return usage;
@@ -49,6 +50,7 @@ static void usage_destroy(void *pointer)
     member_clear(&usage->unplaced);
     g_free(usage->members);
     g_array_unref(usage->spans);
+    intern_table_destroy(usage->span_keys);
     g_ptr_array_unref(usage->cells);
     g_hash_table_unref(usage->sites);
     g_free(usage);
@@ -78,16 +80,12 @@ static void add_span(struct type_usage *usage, uint32_t index, const struct type
         const uint64_t end = access->offset + MAX(access->width, 1) - member->offset;
         span.size = MIN(end, member->size ?: end) - span.offset;
     }
-    for (guint i = 0; i < usage->spans->len; i++) {
-        struct member_span *known = &g_array_index(usage->spans, struct member_span, i);
-        if (known->member == index && known->offset == span.offset) {
-            known->size = MAX(known->size, span.size);
-            sums_merge(&known->sums, sums);
-            return;
-        }
-    }
-    span.sums = *sums;
-    g_array_append_val(usage->spans, span);
+    const uint32_t at = intern_table_add(usage->span_keys, (uint64_t[]){index, span.offset});
+    if (at == usage->spans->len)
+        g_array_append_val(usage->spans, span);
+    struct member_span *known = &g_array_index(usage->spans, struct member_span, at);
+    known->size = MAX(known->size, span.size);
+    sums_merge(&known->sums, sums);
 }
 
 static void count_access(struct member_usage *member, const struct typed_access *access,

@@ -25,8 +25,9 @@ struct type_usage {
     struct member_usage *members; // One for each of the layout.
     struct member_usage unplaced; // Accesses that name no member.
     GArray *spans;
-    GPtrArray *cells;  // Those that access it.
-    GHashTable *sites; // The set of their sites.
+    struct intern_table *span_keys; // Finds a span by member and offset, until they are sorted.
+    GPtrArray *cells;               // Those that access it.
+    GHashTable *sites;              // The set of their sites.
 };
 
 // Of struct type_usage, the costliest first. Two types of one name but of different layouts are two
