@@ -59,11 +59,10 @@ static bool rows_need_all_values(const struct report_options *options)
 
 bool report_options_finish(struct report_options *options, GError **error)
 {
-    const bool done = table_options_finish(&options->table, "line", error);
+    if (!table_options_finish(&options->table, "line", error))
+        return false;
     options->request.top = options->table.top;
     findings_prepare(&options->table.view.request);
-    if (!done)
-        return false;
     if (options->brief && (options->explain || options->table.format != FORMAT_TEXT))
         return FAIL(error, ERROR_USAGE, "--brief is only for text, and not with --explain");
     options->request.length = options->brief ? LENGTH_BRIEF
@@ -78,11 +77,11 @@ bool report_options_finish(struct report_options *options, GError **error)
                     "CSV cannot hold a tree\n  use memlens export --format folded");
     if (options->call_graph)
         options->request.call_graph =
-            g_str_has_prefix(options->call_graph, "caller") ? CALLERS : CALLEES;
+            g_ascii_strncasecmp(options->call_graph, "caller", 6) ? CALLEES : CALLERS;
     options->request.flame = options->table.format == FORMAT_HTML;
     options->request.undecoded_apart =
         options->table.format != FORMAT_JSON && options->table.format != FORMAT_CSV;
-    options->table.view.request.needs =
+    options->table.view.request.needs |=
         options->request.call_graph || options->request.flame ? NEEDS_CALLCHAINS : 0;
     g_auto(GStrv) names = g_steal_pointer(&options->table.columns);
     for (char **name = names; name && *name; name++) {

@@ -96,6 +96,8 @@ class Paths(Calls):
         callers = shape(self.report("--call-graph", path, "--symfs", ".")["call_graph"]["roots"])
         self.assertEqual([node[:3] for node in callers], [("leaf", 400, 400), ("often", 50, 350)])
         self.assertEqual(callers[0][3][0], ("often", 300, 300, [("main", 300, 300, [])]))
+        in_capitals = self.report("--call-graph=CALLERS", path, "--symfs", ".")["call_graph"]
+        self.assertEqual(shape(in_capitals["roots"]), callers)
         rows = self.report(path, "--by", "caller", "--symfs", ".")["rows"]
         self.assertEqual(
             [(row["caller"], row["cost"]) for row in rows],
