@@ -1,4 +1,5 @@
 #include "aggregate/footprint.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/table_options.h"
 #include "memlens/error.h"
@@ -9,6 +10,63 @@
 #include "views/sharing/sharing.h"
 
 #include <stdio.h>
+
+#define SUGGESTIONS_MAX 8
+#define TYPOS_MAX 2
+
+static bool is_keyword(const char *word)
+{
+    return g_strv_contains((const char *[]){"struct", "class", "union", "enum", NULL}, word);
+}
+
+static bool is_near(const char *wanted, const char *name)
+{
+    g_autofree char *a = g_ascii_strdown(wanted, -1), *b = g_ascii_strdown(name, -1);
+    return strstr(b, a) ||
+           (strlen(b) <= strlen(a) + TYPOS_MAX && text_edit_distance(a, b) <= TYPOS_MAX);
+}
+
+// The costliest names that are near `wanted`, or any if it is NULL.
+static char *list_names(const GPtrArray *usages, const char *wanted)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < usages->len && names->len < SUGGESTIONS_MAX; i++) {
+        const char *name = ((const struct type_usage *)usages->pdata[i])->layout->name;
+        g_autofree char *printable = text_printable(name, false);
+        if (!wanted || is_near(wanted, name))
+            sentences_add(names, "%s", printable);
+    }
+    g_ptr_array_add(names, NULL);
+    return g_strjoinv(", ", (char **)names->pdata);
+}
+
+// The first `top` of the usages that have this name, which may begin with a keyword. A NULL name
+// takes any, and a `top` of 0 all. It fails if there are none. The array borrows its entries.
+static GPtrArray *choose_types(const GPtrArray *usages, const char *name, unsigned top,
+                               GError **error)
+{
+    if (!usages->len) {
+        g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT,
+                    "no sample is known to access a struct\n  types need debug information: build "
+                    "with -g, or give --vmlinux; memlens report --by type tells what is missing");
+        return NULL;
+    }
+    g_autofree char *first_word = name ? g_strndup(name, strcspn(name, " ")) : NULL;
+    if (name && strchr(name, ' ') && is_keyword(first_word))
+        name += strlen(first_word) + strspn(name + strlen(first_word), " ");
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    for (guint i = 0; i < usages->len && (!top || chosen->len < top); i++) {
+        if (!name || g_str_equal(name, ((const struct type_usage *)usages->pdata[i])->layout->name))
+            g_ptr_array_add(chosen, usages->pdata[i]);
+    }
+    if (chosen->len)
+        return g_steal_pointer(&chosen);
+    g_autofree char *near = list_names(usages, name), *costliest = list_names(usages, NULL);
+    g_set_error(error, MEMLENS_ERROR, ERROR_FORMAT, "no struct named '%s' has samples\n  %s: %s",
+                name, *near ? "these similar names have samples" : "the costliest are",
+                *near ? near : costliest);
+    return NULL;
+}
 
 // A type's name has no dot or slash, outside a template's arguments. That a file exists proves
 // nothing, since a program often has the name of its main struct.
@@ -28,7 +86,7 @@ static bool is_recording(const char *operand)
 static bool show_layouts(struct table_options *options, char *const *operands, const char *top_text,
                          GError **error)
 {
-    if (*operands && layout_is_keyword(*operands) && !*++operands)
+    if (*operands && is_keyword(*operands) && !*++operands)
         return FAIL(error, ERROR_USAGE, "give a name after '%s'", operands[-1]);
     const char *name = *operands && !is_recording(*operands) ? *operands++ : NULL;
     uint64_t top = name ? 0 : 1;
@@ -51,7 +109,7 @@ static bool show_layouts(struct table_options *options, char *const *operands, c
         filter_tests_names(&request->filter) ? NULL : sharing_find(session, BY_COST, 0, NULL);
     g_autoptr(gains_t) gains = gains_create(session, profile, contended);
     g_autoptr(GPtrArray) usages = type_usages_create(&session->catalog, profile, 0);
-    g_autoptr(GPtrArray) chosen = layout_choose(usages, name, (unsigned)top, error);
+    g_autoptr(GPtrArray) chosen = choose_types(usages, name, (unsigned)top, error);
     if (!chosen) {
         cli_warn(warnings); // They may name the file that is missing.
         return false;

@@ -1,5 +1,4 @@
-// Adds up a profile's samples by struct, and within a struct by member. Picks the structs that
-// `memlens layout` is asked for.
+// Adds up a profile's samples by struct, and within a struct by member.
 #pragma once
 
 #include "session/session.h"
@@ -41,10 +40,3 @@ const struct layout_member *layout_member_of(const struct type_layout *layout,
 
 // Its name, or else its type. It is never NULL.
 const char *layout_member_label(const struct layout_member *member);
-
-// Whether a word is "struct", "class", "union" or "enum".
-bool layout_is_keyword(const char *word);
-
-// The first `top` of the usages that have this name, which may begin with a keyword. A NULL name
-// takes any, and a `top` of 0 all. It fails if there are none. The array borrows its entries.
-GPtrArray *layout_choose(const GPtrArray *usages, const char *name, unsigned top, GError **error);
