@@ -68,11 +68,12 @@ static GPtrArray *choose_types(const GPtrArray *usages, const char *name, unsign
     return NULL;
 }
 
-// A type's name has no dot or slash, outside a template's arguments. That a file exists proves
-// nothing, since a program often has the name of its main struct.
+// A Go type, such as net/http.Server, looks like a path, so that is not enough. Nor is it enough
+// that a file exists, since a program often has the name of its main struct.
 static bool is_recording(const char *operand)
 {
-    if (g_str_equal(operand, "-") || strcspn(operand, "./") < strcspn(operand, "<"))
+    if (g_regex_match_simple("^-\\z|^[./]|\\.data\\b", operand, G_REGEX_RAW, 0) ||
+        (strpbrk(operand, "./") && g_file_test(operand, G_FILE_TEST_EXISTS)))
         return true;
     g_autofree char *path = input_header_path(operand);
     FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "re") : NULL;
@@ -86,9 +87,10 @@ static bool is_recording(const char *operand)
 static bool show_layouts(struct table_options *options, char *const *operands, const char *top_text,
                          GError **error)
 {
-    if (*operands && is_keyword(*operands) && !*++operands)
+    const bool has_keyword = *operands && is_keyword(*operands);
+    if (has_keyword && !*++operands)
         return FAIL(error, ERROR_USAGE, "give a name after '%s'", operands[-1]);
-    const char *name = *operands && !is_recording(*operands) ? *operands++ : NULL;
+    const char *name = has_keyword || (*operands && !is_recording(*operands)) ? *operands++ : NULL;
     uint64_t top = name ? 0 : 1;
     if (!cli_parse_number("--top", top_text, 0, INT32_MAX, &top, error))
         return false;

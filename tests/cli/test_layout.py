@@ -320,6 +320,7 @@ class Layout(Case):
         for wrong in "ordre", "Ord":
             self.assertRegex(self.memlens("layout", wrong, status=1).stderr, "similar.*: order\n")
         self.assertIn("are: stats, order", self.memlens("layout", "inode", status=1).stderr)
+        self.assertIn("No such file", self.memlens("layout", "gone.data", status=1).stderr)
         self.assertIn("give a name", self.memlens("layout", "struct", status=2).stderr)
         self.assertIn("no CSV", self.memlens("layout", "--format", "csv", status=2).stderr)
         (self.dir / "program").unlink()

@@ -199,6 +199,7 @@ class Source(Planted):
 
     def test_go(self):
         self.check(Go(self), "_ [64]byte")
+        self.assertEqual(self.json("layout", "main.Account")["types"][0]["type"], "main.Account")
         self.assertNotRegex(self.memlens("layout").stdout, "alignas|malloc")
 
 
