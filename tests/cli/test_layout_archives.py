@@ -1,4 +1,4 @@
-"""`memlens layout` on archives whose types are damaged, or larger than any real one."""
+"""`memlens layout` on made-up archives: damaged types, a huge one, and one of the kernel."""
 
 import json
 import random
@@ -6,8 +6,8 @@ import resource
 import struct
 
 from support.harness import Case
-from support.perfdata import BASE, Recording, extension, ibs_event, ibs_load, ibs_raw
-from test_layout import EIGHT_BYTES, HEAP, STORE_MISS
+from support.perfdata import BASE, KERNEL, USER, Recording, extension, ibs_event, ibs_load, ibs_raw
+from test_layout_source import EIGHT_BYTES, HEAP, OTHER_CACHE, STORE_MISS
 
 EXTREMES = 0, 1, 3, 63, 65, 2**31, 2**32 - 1, 2**40, 2**48, 2**63 - 1, -1, None, "", "a\n<(*["
 
@@ -38,10 +38,14 @@ def access(layouts, index, member, width=8):
 
 
 class Archives(Case):
-    def write(self, layouts, accesses, samples_each):
+    def write(self, layouts, accesses, samples_each, mode=USER):
         """With the layouts of odd index, two threads write to one object."""
         recording = Recording(ibs_event())
-        recording.mmap("/gone")
+        start = BASE if mode == USER else 0xFFFFFFFFC0000000
+        if mode == USER:
+            recording.mmap("/gone")
+        else:
+            recording.kernel_mmap("[gone]", start, 1 << 16)
         recording.data_mmap("//anon", HEAP, 1 << 30)
         for _ in range(samples_each):
             for site, (*_, offset, _, _, _, index, _) in enumerate(accesses):
@@ -50,11 +54,12 @@ class Archives(Case):
                 raw = (
                     ibs_raw(STORE_MISS, address=address)
                     if tid == 2
-                    else ibs_load(200, bits=EIGHT_BYTES, address=address)
+                    else ibs_load(200, source=OTHER_CACHE, bits=EIGHT_BYTES, address=address)
                 )
-                recording.sample(BASE + site, tid=tid, cpu=tid, raw=raw)
+                recording.sample(start + site, misc=mode, tid=tid, cpu=tid, raw=raw)
         by_site = {f"{site:x}": each for site, each in enumerate(accesses)}
-        archive = {"images": {"u 0 0  /gone": {"layouts": layouts, "accesses": by_site}}}
+        key = "u 0 0  /gone" if mode == USER else f"k {start:x} 0  [gone]"
+        archive = {"images": {key: {"layouts": layouts, "accesses": by_site}}}
         attach_whole(recording, "names", json.dumps(archive).encode())
         recording.write(self.dir / "memlens.data")
 
@@ -89,3 +94,12 @@ class Archives(Case):
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         self.assertIn("800000 bytes", self.memlens("layout").stdout)
         self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before, 15)
+
+    def test_advice_for_the_kernel_names_nothing_of_libc(self):
+        layouts = [None, longs("queue", 8)]
+        for mode, words in (USER, "aligned_alloc"), (KERNEL, "KMEM_CACHE"):
+            self.write(layouts, [access(layouts, 1, member) for member in (0, 1)], 60, mode)
+            text = self.memlens("layout").stdout
+            self.assertIn(words, text)
+        self.assertNotRegex(text, "malloc|aligned_alloc|stddef")
+        self.assertIn("____cacheline_aligned", self.report()["findings"][0]["advice"])

@@ -83,7 +83,7 @@ static void c_close(const struct writer *writer, const GArray *ranges)
     add_line(writer, "}%s%s;", is_typedef ? " " : "", is_typedef ? writer->name : "");
     g_autofree char *offset =
         g_strconcat("offsetof(", is_typedef ? "" : "struct ", writer->name, NULL);
-    if (ranges->len)
+    if (ranges->len && !type_usage_is_in_kernel(writer->proposal->usage))
         add_line(writer, "// offsetof is in <stddef.h>.");
     add_assertions(writer, ranges, "_Static_assert(", offset);
 }

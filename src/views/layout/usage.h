@@ -29,6 +29,11 @@ struct type_usage {
     GHashTable *sites;              // The set of their sites.
 };
 
+static inline bool type_usage_is_in_kernel(const struct type_usage *usage)
+{
+    return usage->costliest->site.image->kernel;
+}
+
 // Of struct type_usage, the costliest first. Two types of one name but of different layouts are two
 // entries. It leaves out the sites that have less than `floor` of both the cost and the samples.
 GPtrArray *type_usages_create(const struct catalog *catalog, const struct profile *profile,

@@ -144,8 +144,12 @@ char *proposal_describe_steps(const struct proposal *proposal)
     const struct type_layout *layout = proposal->usage->layout;
     const struct arrangement *after = proposal->after;
     g_autoptr(GStrvBuilder) sentences = g_strv_builder_new();
-    if (after->has_own_lines && language_words[layout->language].allocation)
-        g_strv_builder_add(sentences, language_words[layout->language].allocation);
+    const char *allocation =
+        type_usage_is_in_kernel(proposal->usage)
+            ? "Allocate it from a slab cache made with KMEM_CACHE(), which keeps that alignment."
+            : language_words[layout->language].allocation;
+    if (after->has_own_lines && allocation)
+        g_strv_builder_add(sentences, allocation);
     g_autofree char *padding =
         g_strdup_printf("To keep the elements of an array aligned, pad it to %" PRIu64 " bytes.",
                         (after->size / LINE_SIZE + 1) * LINE_SIZE);

@@ -54,10 +54,21 @@ static const struct language jit_language = {
     "Give the runtime a heap of fixed size, so that it keeps its memory.",
     "use the runtime's option, which for Java is -XX:+UseTransparentHugePages"};
 
+// A page fault in the kernel is on a program's memory, as in read(), so that advice is as for C.
+static const struct language kernel_language = {
+    "prefetch()",
+    "declare it ____cacheline_aligned_in_smp",
+    "take one reference for many uses",
+    "Allocate the buffer once, outside the loop, and free it at the end.",
+    MADVISE,
+    true};
+
 const struct language *language_at(const struct catalog *catalog, struct site site)
 {
     if (site.image && site.image->jit)
         return &jit_language;
+    if (site.image && site.image->kernel)
+        return &kernel_language;
     return &languages[site.image ? resolver_language(catalog->resolver, site) : LANGUAGE_OTHER];
 }
 
