@@ -283,6 +283,7 @@ class Layout(Case):
             self.assertAlmostEqual(proposal["share"], 60 / (120 + others))
             self.assertEqual(proposal["worthwhile"], worthwhile)
             text = " ".join(self.memlens("layout", "order").stdout.split())
+            self.assertEqual("order (little gain)" in text, not worthwhile)
             self.assertEqual("3% of the cost" in text and "too little" in text, not worthwhile)
             kinds = [each["kind"] for each in self.report()["findings"]]
             self.assertEqual("struct_layout" in kinds, worthwhile)
@@ -290,9 +291,10 @@ class Layout(Case):
     def test_says_why_there_is_no_proposal(self):
         far = "char a; long b; char gap[100]; long c;"
         structs = dict.fromkeys(["rare", "near", "slight", "packed"], far)
-        structs["either"] = "int a; long b;"
+        structs |= {"either": "int a; long b;", "byte": "char a;"}
         reads = {"rare_a": 49, "rare_c": 50, "near_a": 60, "near_b": 60, "slight_a": 200}
         reads |= {"slight_c": 5, "packed_a": 60, "packed_c": 60, "either_b": 200}
+        reads["byte_a"] = 200
         heads = {"packed": "struct __attribute__((packed)) packed", "either": "union either"}
         self.planted(structs, reads, heads=heads)
         self.assertEqual(
@@ -303,10 +305,12 @@ class Layout(Case):
                 "slight": "small_gain",
                 "packed": "unexplained_offsets",
                 "either": "union",
+                "byte": "no_fewer_lines",
             },
         )
         self.assertEqual([m["reads"] for m in self.only("union either")["members"]], [0, 200])
         self.assertIn("No change is proposed. It has fewer", self.memlens("layout", "rare").stdout)
+        self.assertIn("in one cache line already", self.memlens("layout", "byte").stdout)
         self.assertNotIn("struct_layout", [each["kind"] for each in self.report()["findings"]])
 
     def test_choosing_a_type(self):

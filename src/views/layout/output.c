@@ -130,7 +130,8 @@ static void add_proposal(struct document *document, const struct proposal *propo
 {
     const struct type_layout *layout = proposal->usage->layout;
     g_autofree char *name = name_fold(layout->name),
-                    *heading = g_strconcat(proposal_kind_names[proposal->kind].heading, name, NULL),
+                    *heading = g_strconcat(proposal_kind_names[proposal->kind].heading, name,
+                                           proposal->is_worthwhile ? "" : " (little gain)", NULL),
                     *steps = proposal_describe_steps(proposal);
     GPtrArray *sentences =
         document_add_code(document, heading, source_language(layout), source_of_proposal(proposal));
@@ -163,8 +164,7 @@ static void add_type(struct document *document, const struct layout_evidence *ev
                                      "since the index is not known.");
     }
     if (proposal->no_proposal_reason)
-        sentences_add(sentences, "No change is proposed. %s",
-                      reason_names[proposal->no_proposal_reason].sentence);
+        sentences_add(sentences, "No change is proposed. %s", proposal_describe_reason(proposal));
     else
         add_proposal(document, proposal);
 }
@@ -192,7 +192,7 @@ static void add_notes(const struct layout_view *view, GPtrArray *notes)
         sentences_add(notes,
                       "The timer sees mostly the first miss of each cache line, so a member that "
                       "is used just after its neighbour may look cold. After a change, record "
-                      "again: such a member then shows.");
+                      "again to find such members.");
     if (!view->evidence.contended)
         sentences_add(notes, "With this filter, contention between threads was not looked for.");
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);

@@ -297,6 +297,8 @@ static enum no_proposal_reason judge(const struct layout_evidence *evidence,
         return contention;
     if (g_str_equal(layout->keyword, "union"))
         return NO_PROPOSAL_UNION;
+    if (!layout_is_enum(layout) && before->len == 1)
+        return NO_PROPOSAL_NO_FEWER_LINES;
     if (!layout_is_enum(layout) && !layout_can_be_reordered(layout))
         return NO_PROPOSAL_UNEXPLAINED;
     if (fits_in_cache(evidence, proposal))

@@ -11,18 +11,17 @@ const struct no_proposal_reason_name reason_names[NO_PROPOSAL_COUNT] = {
         {"too_few_samples",
          "It has fewer than " G_STRINGIFY(
              PROPOSAL_SAMPLES_MIN) " samples. Record for longer, or with a shorter --period."},
-    [NO_PROPOSAL_UNEXPLAINED] = {"unexplained_offsets",
-                                 "Its offsets look deliberate: it is packed or all bytes, or "
-                                 "has unnamed padding, a marker or a virtual base class."},
-    [NO_PROPOSAL_NO_FEWER_LINES] = {"no_fewer_lines",
-                                    "No order was found that puts its hot members in fewer cache "
-                                    "lines, or that parts members which threads contend for."},
+    [NO_PROPOSAL_UNEXPLAINED] =
+        {"unexplained_offsets", "Its offsets look deliberate: it is packed or all bytes, or "
+                                "has unnamed padding, a marker of size 0 or a virtual base class."},
+    [NO_PROPOSAL_NO_FEWER_LINES] =
+        {"no_fewer_lines", "No order was found that puts its hot members in fewer cache lines."},
     [NO_PROPOSAL_SMALL_GAIN] = {"small_gain", "Another layout would save under 5% of its cost."},
     [NO_PROPOSAL_CACHED] = {"fits_in_cache",
-                            "So few objects of it are in use that they fit in the L1 cache."},
+                            "The hot members of all its objects in use fit in the L1 cache."},
     [NO_PROPOSAL_CONTENDED] = {"contended",
                                "Threads contend for the same member, or for the elements of one "
-                               "array, which no order can part. memlens report says what to do."},
+                               "array, so no order helps. memlens report says what to do."},
     [NO_PROPOSAL_NO_LARGE_VARIANT] = {"no_large_variant",
                                       "Boxing its largest variant would not halve its size."},
 };
@@ -47,7 +46,7 @@ static const struct {
                     "On the heap, take it from aligned_alloc(64, size), since malloc() aligns to "
                     "only 16 bytes.",
                     "Check that nothing relies on the present order, such as a cast to another "
-                    "struct, an initializer without names, or an ABI."},
+                    "struct, a memset() of some members, an initializer without names, or an ABI."},
     [LANGUAGE_CXX] =
         {"Declare it alignas(64)",
          "Build as C++17 or later, so that new and the containers keep that alignment.",
@@ -60,6 +59,13 @@ static const struct {
                      "Check that nothing relies on the present order, such as a literal without "
                      "field names, or encoding/binary."},
 };
+
+const char *proposal_describe_reason(const struct proposal *proposal)
+{
+    return proposal->no_proposal_reason == NO_PROPOSAL_NO_FEWER_LINES && proposal->lines_before == 1
+               ? "Its hot members are in one cache line already."
+               : reason_names[proposal->no_proposal_reason].sentence;
+}
 
 static void describe_conflicts(GString *text, const struct proposal *proposal)
 {
@@ -96,7 +102,7 @@ char *proposal_describe(const struct proposal *proposal)
         break;
     case PROPOSAL_SEPARATE_OBJECTS:
         g_string_printf(text,
-                        "An object of it shares a cache line with data that another thread uses, "
+                        "Such an object shares a cache line with data that another thread uses, "
                         "and one of them writes there. %s, so that it has its lines to itself.",
                         language_words[layout->language].own_lines);
         break;
@@ -120,8 +126,8 @@ char *proposal_describe_gain(const struct proposal *proposal)
 {
     static const char *const if_small[DRAWBACK_COUNT] = {
         [DRAWBACK_NONE] = "That is too little to be worth the change.",
-        [DRAWBACK_USED_APART] = "Its hot members are seldom used together, so it gains more only "
-                                "if their fewer cache lines then fit in a cache.",
+        [DRAWBACK_USED_APART] = "Its hot members are seldom used together, so the new order helps "
+                                "more only if it makes them all fit in a cache.",
         [DRAWBACK_BOX_IS_USED] = "That variant is used so often that the program may get slower.",
     };
     const char *verdict =

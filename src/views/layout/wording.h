@@ -13,6 +13,9 @@ extern const struct proposal_kind_name {
     const char *word, *heading, *subject;
 } proposal_kind_names[PROPOSAL_KIND_COUNT];
 
+// Why there is no proposal.
+const char *proposal_describe_reason(const struct proposal *proposal);
+
 // The caller frees the results of these.
 
 // What the proposal changes.
