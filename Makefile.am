@@ -288,6 +288,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/types/seed_sets.c src/symbolize/types/seed_sets.h \
 	src/symbolize/types/transfer.c src/symbolize/types/transfer.h \
 	src/symbolize/types/type.c src/symbolize/types/type.h \
+	src/symbolize/types/union_pointer.c src/symbolize/types/union_pointer.h \
 	src/symbolize/types/value.c src/symbolize/types/value.h \
 	src/symbolize/unwind/entries.c src/symbolize/unwind/entries.h \
 	src/symbolize/unwind/rule.h \

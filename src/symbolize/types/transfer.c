@@ -2,6 +2,7 @@
 
 #include "symbolize/types/calling_convention.h"
 #include "symbolize/types/member_path.h"
+#include "symbolize/types/union_pointer.h"
 
 #define WORD 8
 #define ESCAPED_SIZE 64         // Of an object on the stack that no variable describes.
@@ -193,26 +194,35 @@ struct value transfer_object(const struct transfer *transfer, uint32_t node, enu
     if (address.kind == VALUE_FRAME)
         return object_in_frame(transfer, node, &address, state);
     if (address.kind == VALUE_POINTER && !address.stride && address.offset >= address.type->size)
-        return object_beside(transfer, node, base, &address);
+        address = object_beside(transfer, node, base, &address);
+    const struct memory_operand *memory = &effect_at(transfer, node)->memory;
+    if (address.origin)
+        return union_pointer_resolve(
+            &address, &(struct access_shape){memory->width, .is_float = memory->is_float});
     return transfer_resolve(transfer, &address);
 }
 
-// What the word in memory points to by its declared type. NULL if it is no pointer.
-static const struct type *declared_pointee(const struct value *object, const char **name)
+// The pointer that the word at `object` holds by its declared type. Unknown if it is no pointer.
+static struct value declared_pointer(const struct value *object)
 {
     if (!value_is_typed(object))
-        return NULL;
+        return value_unknown();
     struct member_path path;
     member_path_find(object->type, object->offset, object->stride, &(struct access_shape){WORD},
                      &path);
     if (!member_path_fits(&path) || !path.pointee)
-        return NULL;
+        return value_unknown();
+    struct value pointer = value_pointer(path.pointee, 0);
+    pointer.may_be_head = type_is_list_links(path.pointee);
     const char *member =
-        name && !member_type_names_access(path.pointee) ? member_name(&path, object->object) : NULL;
+        member_type_names_access(path.pointee) ? NULL : member_name(&path, object->object);
     g_autofree char *pointed = member ? g_strconcat(member, "[]", NULL) : NULL;
-    if (name)
-        *name = g_intern_string(pointed);
-    return path.pointee;
+    pointer.object = g_intern_string(pointed);
+    if (path.end == END_ONE_OF && !value_is_typed(&pointer) && path.steps->offset <= UINT32_MAX) {
+        pointer.origin = path.steps->type;
+        pointer.origin_offset = (uint32_t)path.steps->offset;
+    }
+    return pointer;
 }
 
 static struct value load_static(const struct transfer *transfer, const struct value *address,
@@ -240,11 +250,7 @@ static struct value load(const struct transfer *transfer, uint32_t node, const s
     struct value loaded = value_unknown();
     if (memory->width == WORD) {
         const struct value object = transfer_object(transfer, node, memory->base, state);
-        const char *name = NULL;
-        const struct type *pointee = declared_pointee(&object, &name);
-        if (pointee)
-            loaded = (struct value){VALUE_POINTER, .may_be_head = type_is_list_links(pointee),
-                                    .type = pointee, .object = name};
+        loaded = declared_pointer(&object);
     }
     if (address.kind == VALUE_STATIC)
         loaded = load_static(transfer, &address, memory->width, loaded);
@@ -357,6 +363,13 @@ static struct value computed(const struct transfer *transfer, uint32_t node,
 struct value transfer_merge(const struct transfer *transfer, const struct value *a,
                             const struct value *b)
 {
+    // The type that one path gives tells which member of a union the other path has loaded.
+    const struct value *loaded = a->origin ? a : b, *typed = a->origin ? b : a;
+    if (loaded->origin && union_pointer_may_be(loaded, typed)) {
+        struct value chosen = *loaded;
+        chosen.type = typed->type;
+        return value_merge(typed, &chosen);
+    }
     if (a->kind == b->kind && (a->kind != VALUE_STATIC || a->offset == b->offset))
         return value_merge(a, b);
     if (a->kind == VALUE_NUMBER || b->kind == VALUE_NUMBER)
@@ -383,7 +396,7 @@ static void write_memory(const struct transfer *transfer, uint32_t node, const s
     } else if (effect->kind == EFFECT_MOVE && effect->source < PLACE_REGISTERS &&
                memory->width == WORD && !value_is_typed(&state->registers[effect->source])) {
         const struct value object = transfer_object(transfer, node, memory->base, state);
-        suggest(transfer, node, effect->source, declared_pointee(&object, NULL), state);
+        suggest(transfer, node, effect->source, declared_pointer(&object).type, state);
     }
 }
 

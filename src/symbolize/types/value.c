@@ -25,11 +25,16 @@ static bool same_identity(const struct identity *a, const struct identity *b)
     return a->unknown == b->unknown && a->factor == b->factor && a->delta == b->delta;
 }
 
+static bool same_origin(const struct value *a, const struct value *b)
+{
+    return a->origin == b->origin && a->origin_offset == b->origin_offset;
+}
+
 bool value_equal(const struct value *a, const struct value *b)
 {
     return a->kind == b->kind && a->may_be_head == b->may_be_head && a->offset == b->offset &&
            a->stride == b->stride && a->anchor == b->anchor && a->type == b->type &&
-           a->object == b->object && same_identity(&a->identity, &b->identity);
+           a->object == b->object && same_origin(a, b) && same_identity(&a->identity, &b->identity);
 }
 
 void value_identify(struct value *value, uint32_t unknown)
@@ -157,6 +162,7 @@ static struct value merge_meanings(const struct value *a, const struct value *b)
         merged.stride =
             common_divisor(common_divisor(a->stride, b->stride), magnitude(a->offset - b->offset));
         merged.object = a->object == b->object ? a->object : NULL;
+        merged.origin = same_origin(a, b) ? a->origin : NULL;
         return merged;
     }
     if (b->kind == VALUE_UNSET || (is_no_pointer(b) && a->kind != VALUE_TABLE))

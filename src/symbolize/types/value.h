@@ -36,6 +36,10 @@ struct value {
     // It was loaded from the links of a circular list, and has not been compared since. So it may
     // lead to the list's head, which is in no element, whatever a variable says.
     bool may_be_head;
+    // For a `void *` that stands for several pointers in a union: it was loaded from this offset of
+    // this type. Otherwise `origin` is NULL. See union_pointer.h.
+    uint32_t origin_offset;
+    const struct type *origin;
 };
 
 static inline struct value value_unknown(void)
