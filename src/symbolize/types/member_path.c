@@ -120,8 +120,10 @@ static enum path_end enter_union(struct descent *descent, uint64_t stride, struc
         each.end = enter(descent, (struct path_step){type, field, at.offset}, stride, &each);
         if (!member_path_fits(&each) || each.end == END_PADDING || each.exact < best.exact)
             continue;
-        // No variant has data where a tag has bytes of its own.
-        if (at.type->has_tag && !i && each.end == END_WHOLE && !type_has_niche(at.type)) {
+        // No variant has data where a tag has bytes of its own. A wider access copies both.
+        const struct path_step *last = &each.steps[each.depth - 1];
+        if (at.type->has_tag && !i && each.end == END_WHOLE &&
+            last->offset + each.width <= last->type->size && !type_has_niche(at.type)) {
             *path = each;
             return each.end;
         }
