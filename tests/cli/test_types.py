@@ -87,15 +87,16 @@ class RustAndGo(Case):
         found = defaultdict(set)
         for line in output_of(BUILD / "tests" / "list_accesses", self.dir / "app").splitlines():
             site = Site(*line.split("\t"))
-            # Go tests a pointer for nil by reading its first byte.
-            if site.member.startswith(package) and not site.text.startswith("test %al"):
+            if site.member.startswith(package):
                 found[site.function.removeprefix(package)].add(site.member.removeprefix(package))
         cases = re.findall(r"^// (.*)\n(?:#.*\npub fn|func) (t_\w+)", source.read_text(), re.M)
         self.assertEqual(len(cases), len(re.findall(r"(?:fn|func) t_", source.read_text())))
-        for members, name in cases:
+        for comment, name in cases:
+            members = re.split(r" (?!\(nil|check\))", comment)
             with self.subTest(name):
-                self.assertIn(members.split()[0], found[name] | {"?"})
-                self.assertLessEqual(found[name], set(members.split()))
+                self.assertIn(members[0], found[name] | {"?"})
+                others = {each for each in found[name] if not each.endswith("(nil check)")}
+                self.assertLessEqual(others, set(members))
 
     def test_rust(self):
         self.check(FIXTURES / "members.rs", "members::", "rustc", "-O", "-g", "--crate-type=cdylib")

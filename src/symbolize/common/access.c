@@ -35,7 +35,9 @@ bool layout_is_accessed(const struct type_layout *layout, const struct layout_me
     const size_t index = (size_t)(member - layout->members);
     const bool open_ended =
         !member->size && !member->is_empty && member->is_fixed && index == layout->count - 1;
-    if (!access->member || access->offset + MAX(access->width, 1) <= member->offset ||
+    if (!access->member || g_str_has_suffix(access->member, NIL_CHECK_SUFFIX))
+        return false;
+    if (access->offset + MAX(access->width, 1) <= member->offset ||
         (!open_ended && (!member->size || access->offset >= member->offset + member->size)))
         return false;
     if (g_str_equal(layout->keyword, "union") || g_str_equal(layout->keyword, "enum"))

@@ -9,6 +9,9 @@
 #define TYPE_SIZE_MAX (UINT64_C(1) << 48)
 #define BIT_FIELD_SIZE_MAX 128
 
+// Follows the type's name in `member`, for Go's test of a pointer, which is to no member.
+#define NIL_CHECK_SUFFIX " (nil check)"
+
 // Why an access has no type.
 enum untyped {
     TYPED,

@@ -84,6 +84,16 @@ static enum untyped reason_for(const struct transfer *transfer, const struct val
     }
 }
 
+// Go tests a pointer for nil with `test %al, (%reg)`. That reads the first byte, whichever member
+// lies there.
+static bool is_go_nil_check(const struct transfer *transfer, const struct effect *effect)
+{
+    const struct memory_operand *memory = &effect->memory;
+    return transfer->function->language == LANGUAGE_GO && effect->kind == EFFECT_OTHER &&
+           effect->target == PLACE_MEMORY && effect->source == PLACE_AX && memory->width == 1 &&
+           !memory->writes && !memory->displacement && memory->index == PLACE_NONE;
+}
+
 static uint64_t alternatives_of(const struct member_path *path, const struct path_step *root)
 {
     if (root->type->kind != TYPE_UNION)
@@ -149,7 +159,11 @@ struct answer answer_at(const struct transfer *transfer, uint32_t node, const st
     if (transfer->function->language == LANGUAGE_GO && effect->memory.base == PLACE_R14 &&
         effect->kind == EFFECT_COMPARE && effect->memory.displacement == GO_STACK_GUARD_OFFSET)
         return untyped(UNTYPED_CANARY);
-    const struct answer answer = answer_for(transfer, node, effect->memory.base, state);
+    struct answer answer = answer_for(transfer, node, effect->memory.base, state);
+    if (answer.access.is_record && is_go_nil_check(transfer, effect)) {
+        g_autofree char *name = g_strconcat(answer.access.type, NIL_CHECK_SUFFIX, NULL);
+        answer.access.member = g_intern_string(name);
+    }
     if (effect->memory.second == PLACE_NONE || answer.access.untyped)
         return answer;
     // A sample of a copy may be of either side.
