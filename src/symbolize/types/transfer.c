@@ -216,7 +216,9 @@ static struct value declared_pointer(const struct value *object)
     pointer.may_be_head = type_is_list_links(path.pointee);
     const char *member =
         member_type_names_access(path.pointee) ? NULL : member_name(&path, object->object);
-    g_autofree char *pointed = member ? g_strconcat(member, "[]", NULL) : NULL;
+    // Rust and Go index a pointer to an array as they do the array, and that adds its own "[]".
+    const bool indexed = path.pointee->kind == TYPE_ARRAY && type_is_of_rust_or_go(path.pointee);
+    g_autofree char *pointed = member ? g_strconcat(member, indexed ? "" : "[]", NULL) : NULL;
     pointer.object = g_intern_string(pointed);
     if (path.end == END_ONE_OF && !value_is_typed(&pointer) && path.steps->offset <= UINT32_MAX) {
         pointer.origin = path.steps->type;
