@@ -337,8 +337,9 @@ static struct arrangement *arrange(const struct type_layout *layout,
 struct arrangement *arrangement_create(const struct type_layout *layout,
                                        const struct constraint *constraints)
 {
-    g_autofree struct arrangement *gentle = arrange(layout, constraints, false),
+    // Cold members keep their order, unless that makes the struct larger.
+    g_autofree struct arrangement *in_order = arrange(layout, constraints, false),
                                   *tight = arrange(layout, constraints, true);
-    return gentle->size <= MAX(layout->size, tight->size) ? g_steal_pointer(&gentle)
-                                                          : g_steal_pointer(&tight);
+    return in_order->size <= MAX(layout->size, tight->size) ? g_steal_pointer(&in_order)
+                                                            : g_steal_pointer(&tight);
 }

@@ -7,7 +7,7 @@
 
 enum heat {
     HEAT_HOT,
-    HEAT_WARM, // It has few samples, or may be used unseen.
+    HEAT_WARM, // It has few samples, or the timer may have missed its use.
     HEAT_COLD,
 };
 

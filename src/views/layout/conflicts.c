@@ -115,7 +115,7 @@ static double pair_uses(GArray *uses, struct constraint *constraints, GArray *pa
 // Whether another thread uses the line for something outside this object, and one of them writes.
 static bool has_neighbour(const struct contended_line *line, const struct use *use, uint64_t size)
 {
-    for (guint i = 0; !line->truly && i < line->line_accesses->len; i++) {
+    for (guint i = 0; !line->is_true_sharing && i < line->line_accesses->len; i++) {
         const struct line_access *other = line->line_accesses->pdata[i];
         if (other->tid != use->tid && (use->writes || other->writes) &&
             other->samples >= USE_SAMPLES_MIN &&
@@ -129,19 +129,17 @@ struct conflicts conflicts_find(struct resolver *resolver, const struct profile 
                                 const struct type_usage *usage, const GArray *lines,
                                 struct constraint *constraints)
 {
-    const uint32_t count = usage->layout->count;
-    g_autofree struct constraint *changed = g_memdup2(constraints, count * sizeof *constraints);
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     for (guint i = 0; lines && i < lines->len; i++) {
         g_ptr_array_add(all,
                         uses_of(resolver, usage, &g_array_index(lines, struct contended_line, i)));
-        group_writes(all->pdata[i], changed, count);
+        group_writes(all->pdata[i], constraints, usage->layout->count);
     }
     struct conflicts conflicts = {g_array_new(false, false, sizeof(struct member_conflict))};
     const double total = fmax(wide_value(profile->total.sums.weighted_cost), 1);
     for (guint i = 0; lines && i < lines->len; i++) {
         GArray *uses = all->pdata[i];
-        conflicts.of_pairs += pair_uses(uses, changed, conflicts.pairs) / total;
+        conflicts.of_pairs += pair_uses(uses, constraints, conflicts.pairs) / total;
         for (guint k = 0; k < uses->len; k++) {
             const struct use *use = &g_array_index(uses, struct use, k);
             conflicts.of_all += use->cost / total;
@@ -150,7 +148,5 @@ struct conflicts conflicts_find(struct resolver *resolver, const struct profile 
                 conflicts.of_neighbours += use->cost / total;
         }
     }
-    if (conflicts.pairs->len)
-        memcpy(constraints, changed, count * sizeof *constraints);
     return conflicts;
 }

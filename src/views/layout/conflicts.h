@@ -11,13 +11,14 @@ struct member_conflict {
 
 struct conflicts {
     GArray *pairs; // Of struct member_conflict.
-    // Shares of all cost, of the struct's accesses in the contended lines:
+    // The cost of the struct's accesses in contended lines, as shares of the profile's cost:
     double of_pairs;      // Those that make the pairs.
     double of_neighbours; // Those whose line another thread uses for something outside the object.
     double of_all;
 };
 
-// `lines` are from sharing_find(). It sets the heat and group in the constraints of those members.
+// `lines` are from sharing_find(). It changes `constraints`: a member that is written in such a
+// line gets a group, and becomes hot, as does a member that conflicts with it.
 struct conflicts conflicts_find(struct resolver *resolver, const struct profile *profile,
                                 const struct type_usage *usage, const GArray *lines,
                                 struct constraint *constraints);

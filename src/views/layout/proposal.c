@@ -16,7 +16,7 @@
 #define L1_BYTES (32 << 10)
 
 // What a cache line of the struct costs, or what a proposal would save.
-struct burden {
+struct cost {
     double share; // Of the struct's cost.
     double gain;  // Of the CPU time.
 };
@@ -62,21 +62,20 @@ static struct placement *by_member(const struct arrangement *arrangement)
 
 static int costlier_first(const void *left, const void *right)
 {
-    return ORDER(((const struct burden *)right)->share, ((const struct burden *)left)->share);
+    return ORDER(((const struct cost *)right)->share, ((const struct cost *)left)->share);
 }
 
-static void add_burden(struct burden *burden, const struct type_usage *usage,
-                       const struct sums *sums)
+static void add_cost(struct cost *cost, const struct type_usage *usage, const struct sums *sums)
 {
-    burden->share += sums_share(sums, &usage->sums);
-    burden->gain += (double)sums->gain / GAIN_SCALE;
+    cost->share += sums_share(sums, &usage->sums);
+    cost->gain += (double)sums->gain / GAIN_SCALE;
 }
 
-// A struct burden for each cache line that has a hot span. The costliest is first.
+// A struct cost for each cache line that has a hot span. The costliest is first.
 static GArray *hot_lines(const struct type_usage *usage, const struct arrangement *arrangement)
 {
     g_autofree struct placement *placements = by_member(arrangement);
-    g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(struct burden));
+    g_autoptr(intern_table_t) lines = intern_table_create_with_values(1, sizeof(struct cost));
     for (guint i = 0; i < usage->spans->len; i++) {
         const struct member_span *span = &g_array_index(usage->spans, struct member_span, i);
         const struct placement *place = &placements[span->member];
@@ -86,14 +85,14 @@ static GArray *hot_lines(const struct type_usage *usage, const struct arrangemen
         const uint64_t size = CLAMP(bits ? place->size : span->size, 1, LINE_SIZE);
         if (!span->is_hot)
             continue;
-        add_burden(intern_table_at(lines, &(uint64_t){start / LINE_SIZE}), usage, &span->sums);
+        add_cost(intern_table_at(lines, &(uint64_t){start / LINE_SIZE}), usage, &span->sums);
         intern_table_add(lines, &(uint64_t){(start + size - 1) / LINE_SIZE});
     }
-    GArray *burdens = g_array_new(false, false, sizeof(struct burden));
+    GArray *costs = g_array_new(false, false, sizeof(struct cost));
     for (uint32_t i = 0; i < lines->count; i++)
-        g_array_append_vals(burdens, intern_table_value(lines, i), 1);
-    g_array_sort(burdens, costlier_first);
-    return burdens;
+        g_array_append_vals(costs, intern_table_value(lines, i), 1);
+    g_array_sort(costs, costlier_first);
+    return costs;
 }
 
 static bool is_below(const struct placement *a, const struct placement *b)
@@ -114,7 +113,8 @@ static bool separates_all(const GArray *pairs, const struct arrangement *after)
     return true;
 }
 
-// The hardware's cost is of misses alone, but a timer's has hits too.
+// A timer's cost includes cache hits, so a struct may be costly though it never misses. Only a
+// timer's recording has footprints.
 static bool fits_in_cache(const struct layout_evidence *evidence, const struct proposal *proposal)
 {
     double most = 0;
@@ -127,13 +127,14 @@ static bool fits_in_cache(const struct layout_evidence *evidence, const struct p
     return most > 0 && most * (double)MAX(proposal->lines_before, 1) <= L1_BYTES;
 }
 
-// For contention. Those accesses are taken to gain as much for their cost as the struct's others.
-static struct burden burden_of_share(const struct layout_evidence *evidence,
-                                     const struct type_usage *usage, double share_of_all)
+// Turns a share of the profile's cost into one of the struct's. It assumes that those accesses gain
+// as much for their cost as the struct's others.
+static struct cost cost_of_share(const struct layout_evidence *evidence,
+                                 const struct type_usage *usage, double share_of_all)
 {
     const double share =
         share_of_all > 0 ? share_of_all / profile_share(evidence->profile, &usage->sums) : 0;
-    return (struct burden){share, share * (double)usage->sums.gain / GAIN_SCALE};
+    return (struct cost){share, share * (double)usage->sums.gain / GAIN_SCALE};
 }
 
 // The share of the CPU time that is spent at the accesses with a share of all cost. Only the timer
@@ -148,7 +149,7 @@ static double time_of_share(const struct profile *profile, double share)
 // Proposes `after`, which it takes, unless that saves too little of the struct's cost.
 static enum no_proposal_reason propose(const struct layout_evidence *evidence,
                                        struct proposal *proposal, enum proposal_kind kind,
-                                       struct arrangement *after, struct burden saved)
+                                       struct arrangement *after, struct cost saved)
 {
     const struct profile *profile = evidence->profile;
     const struct sums *sums = &proposal->usage->sums;
@@ -169,6 +170,7 @@ static enum no_proposal_reason propose(const struct layout_evidence *evidence,
 }
 
 // NO_PROPOSAL_CONTENDED means that contention is the struct's main cost, and no layout removes it.
+// NO_PROPOSAL_NO_FEWER_LINES means that contention does not decide, so the other rules apply.
 static enum no_proposal_reason judge_contention(const struct layout_evidence *evidence,
                                                 struct proposal *proposal)
 {
@@ -178,8 +180,8 @@ static enum no_proposal_reason judge_contention(const struct layout_evidence *ev
     const struct conflicts conflicts = conflicts_find(evidence->resolver, evidence->profile, usage,
                                                       evidence->contended, constraints);
     g_autoptr(GArray) pairs = conflicts.pairs;
-    const struct burden of_pairs = burden_of_share(evidence, usage, conflicts.of_pairs),
-                        of_neighbours = burden_of_share(evidence, usage, conflicts.of_neighbours);
+    const struct cost of_pairs = cost_of_share(evidence, usage, conflicts.of_pairs),
+                      of_neighbours = cost_of_share(evidence, usage, conflicts.of_neighbours);
     if (of_pairs.share >= SAVING_MIN && layout_can_be_reordered(layout)) {
         g_autofree struct arrangement *after = arrangement_create(layout, constraints);
         if (separates_all(pairs, after)) {
@@ -192,14 +194,13 @@ static enum no_proposal_reason judge_contention(const struct layout_evidence *ev
     if (of_neighbours.share >= SAVING_MIN && layout->alignment < LINE_SIZE)
         return propose(evidence, proposal, PROPOSAL_SEPARATE_OBJECTS,
                        arrangement_with_own_lines(layout), of_neighbours);
-    return burden_of_share(evidence, usage, conflicts.of_all).share >= CONTENDED_MIN
+    return cost_of_share(evidence, usage, conflicts.of_all).share >= CONTENDED_MIN
                ? NO_PROPOSAL_CONTENDED
                : NO_PROPOSAL_NO_FEWER_LINES;
 }
 
-// How often a variant is used, beside how often the most used member is: that is the tag, as a
-// rule. The timer's samples follow time and not use, so replays count the accesses where there are
-// any.
+// The accesses to a variant, divided by those to the most used member, which is usually the tag.
+// The timer's samples follow time and not use, so replays count the accesses where there are any.
 static double use_of_variant(const struct layout_evidence *evidence, const struct type_usage *usage,
                              uint32_t variant)
 {
@@ -227,16 +228,16 @@ static enum no_proposal_reason judge_boxing(const struct layout_evidence *eviden
     if (!after)
         return NO_PROPOSAL_NO_LARGE_VARIANT;
     // Accesses to the boxed variant gain nothing. The others gain as more values share a line.
-    struct burden saved = {0};
+    struct cost saved = {0};
     for (uint32_t i = 0; i < usage->layout->count; i++) {
         if (i != proposal->boxed && usage->members[i].tally)
-            add_burden(&saved, usage, &usage->members[i].tally->sums);
+            add_cost(&saved, usage, &usage->members[i].tally->sums);
     }
     const double fewer_lines = 1 - (double)after->size / (double)usage->layout->size;
     const double net =
         fmax(1 - use_of_variant(evidence, usage, proposal->boxed) / BOX_BREAKS_EVEN, 0);
     propose(evidence, proposal, PROPOSAL_BOX_VARIANT, after,
-            (struct burden){saved.share * fewer_lines * net, saved.gain * fewer_lines * net});
+            (struct cost){saved.share * fewer_lines * net, saved.gain * fewer_lines * net});
     proposal->drawback = net > 0 ? DRAWBACK_NONE : DRAWBACK_BOX_IS_USED;
     return NO_PROPOSAL_NONE; // The memory that it saves is worth knowing in any case.
 }
@@ -270,10 +271,10 @@ static enum no_proposal_reason judge_order(const struct layout_evidence *evidenc
     // The costliest line stays, since its access waits for the page walk too. Each line that is
     // saved is taken to cost as much as the others do on average.
     const double part = (double)(before->len - lines->len) / MAX(before->len - 1, 1);
-    struct burden saved = {0};
+    struct cost saved = {0};
     for (guint i = 1; i < before->len; i++) {
-        saved.share += part * g_array_index(before, struct burden, i).share;
-        saved.gain += part * g_array_index(before, struct burden, i).gain;
+        saved.share += part * g_array_index(before, struct cost, i).share;
+        saved.gain += part * g_array_index(before, struct cost, i).gain;
     }
     // Members that are used at different times are each fetched anew, even from one line.
     const double later = share_of_later_lines(evidence, usage);

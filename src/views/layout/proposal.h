@@ -6,7 +6,7 @@
 
 #define PROPOSAL_SAMPLES_MIN 100
 
-// What is known beside the cells.
+// What a proposal rests on, apart from the struct's own samples.
 struct layout_evidence {
     struct resolver *resolver;
     const struct profile *profile;

@@ -26,8 +26,9 @@ struct judged_access {
     const struct access_pattern *pattern;
     const struct replay *replay; // Or NULL.
     double peak_gb_per_s;
-    const char *member;         // That it accesses, or NULL.
-    bool is_locked, has_bursts; // The second is of the whole recording.
+    const char *member; // That it accesses, or NULL.
+    bool is_locked;
+    bool has_bursts; // The recording's loads were timed in bursts.
 };
 
 // The caller frees the results of these.

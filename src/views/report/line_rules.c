@@ -31,8 +31,8 @@ static const struct {
     [CAUSE_TRUE_SHARING] = {"true_sharing", "contention at "},
 };
 
-// Completes a finding that has its kind, subject, evidence and advice. Its gain is 0, or NAN if it
-// is not to have the line's. Returns true.
+// Completes a finding that has its kind, subject, evidence and advice. It gets the line's gain,
+// unless its own is NAN. Returns true.
 static bool add_at_line(const struct search *search, const struct row *line, struct finding finding,
                         const char *place, bool certain)
 {

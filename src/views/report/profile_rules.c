@@ -64,14 +64,15 @@ static void find_sharing(const struct search *search)
         g_autofree char *hitm =
             g_strdup_printf(", and %u loads found it modified in another cache", line->hitm);
         const struct finding finding = {
-            .kind = line->truly ? "true_sharing" : "false_sharing",
-            .subject = line->truly ? "contention for " : "false sharing between ",
+            .kind = line->is_true_sharing ? "true_sharing" : "false_sharing",
+            .subject = line->is_true_sharing ? "contention for " : "false sharing between ",
             .evidence = g_strdup_printf(
                 "%u threads on different CPUs use %s bytes of one cache line, which is written%s.",
-                line->threads, line->truly ? "the same" : "different", line->hitm ? hitm : ""),
+                line->threads, line->is_true_sharing ? "the same" : "different",
+                line->hitm ? hitm : ""),
             .advice = advice_fix(&(struct judged_access){
                 search->catalog, .site = costliest->site,
-                .verdict.cause = line->truly ? CAUSE_TRUE_SHARING : CAUSE_FALSE_SHARING}),
+                .verdict.cause = line->is_true_sharing ? CAUSE_TRUE_SHARING : CAUSE_FALSE_SHARING}),
             .gain = gain_of_line(search, line),
             .share = line->share,
             .site = costliest->site};
@@ -202,9 +203,9 @@ static void find_page_faults(const struct search *search)
     }
     g_array_sort_with_data(indices, longer_fault_time_first, UNCONST(faults));
     for (guint i = 0; i < indices->len; i++) {
-        const uint64_t *key = intern_table_get(faults, g_array_index(indices, uint32_t, i));
-        const struct site site = site_of_key(key);
-        const uint64_t ns = ((const struct fault_time *)(key + 2))->caused;
+        const struct site site =
+            site_of_key(intern_table_get(faults, g_array_index(indices, uint32_t, i)));
+        const uint64_t ns = gains_faults(search->gains, site).caused;
         const bool repeats = faults_repeat(search, site, ns);
         const struct language *language = language_at(search->catalog, site);
         g_autofree char *place = advice_place(search->catalog, site);

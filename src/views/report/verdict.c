@@ -100,12 +100,12 @@ struct verdict verdict_of(const struct access_pattern *pattern, const struct foo
     return (struct verdict){footprint->chain ? CAUSE_CHAIN : CAUSE_FOOTPRINT};
 }
 
-// At how many bytes a ns the instruction goes through a large array. 0 if it does not.
+// The speed at which the instruction sweeps a large array, in bytes per ns. 0 if it does not.
 static double speed_of(const struct access_pattern *pattern)
 {
     const struct movement *up = &pattern->movements[0], *down = &pattern->movements[1],
                           *usual = up->pairs >= down->pairs ? up : down;
-    // The others are those in which it began the array again.
+    // The pairs that go the other way are those in which it started the array again.
     const bool has_direction = usual->pairs >= 0.6 * (up->pairs + down->pairs);
     return has_direction && usual->pairs >= TICK_PAIRS_MIN && !pattern->divides &&
                    pattern->highest - pattern->lowest > FOOTPRINT_MIN

@@ -8,7 +8,7 @@
 
 static const char *kind_of(const struct contended_line *line)
 {
-    return line->truly ? "true" : "false";
+    return line->is_true_sharing ? "true" : "false";
 }
 
 static const char *thread_of(const struct catalog *catalog, const struct line_access *access)

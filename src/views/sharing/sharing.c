@@ -1,7 +1,6 @@
 #include "views/sharing/sharing.h"
 
 #include "base/order.h"
-
 #include "base/text.h"
 #include "query/accesses.h"
 
@@ -39,7 +38,7 @@ static bool on_one_line(const struct catalog *catalog, const struct line_access 
     return location && location == resolver_location(catalog->resolver, b->site);
 }
 
-// Makes one access of those that would read the same.
+// Merges the accesses that have the same address, thread and source line, and so make one row.
 static void fold_accesses(const struct catalog *catalog, struct contended_line *line)
 {
     g_autoptr(GPtrArray) all = line->line_accesses;
@@ -78,12 +77,12 @@ static bool any_overlap(GHashTable *threads, uint32_t least)
     return false;
 }
 
-// Keeps the accesses of the threads that count, and says whether they ran at once on different
-// CPUs.
-static bool keep_regulars(struct contended_line *line, struct line_access *const *accesses,
-                          size_t count, bool proven, bool has_cpus)
+// Gives the line the accesses of the threads that have enough samples, and says whether those ran
+// at once on different CPUs. HITM loads prove contention, so then one sample is enough.
+static bool keep_active_threads(struct contended_line *line, struct line_access *const *accesses,
+                                size_t count, bool has_hitm, bool has_cpus)
 {
-    const uint32_t least = proven ? 1 : THREAD_SAMPLES_MIN;
+    const uint32_t least = has_hitm ? 1 : THREAD_SAMPLES_MIN;
     g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (size_t i = 0; i < count; i++) {
         void *tid = GUINT_TO_POINTER(accesses[i]->tid);
@@ -108,7 +107,7 @@ static bool keep_regulars(struct contended_line *line, struct line_access *const
             accesses[i]->many_cpus ||
             accesses[i]->cpu != ((const struct line_access *)line->line_accesses->pdata[0])->cpu;
     }
-    return apart && (proven || any_overlap(threads, least));
+    return apart && (has_hitm || any_overlap(threads, least));
 }
 
 // The samples of one byte. The leader is the only thread that can have over half of them.
@@ -172,8 +171,9 @@ static void judge_line(const struct profile *profile, double total,
     struct contended_line line = {
         {accesses[0]->place.space, accesses[0]->place.address / LINE_SIZE * LINE_SIZE},
         .line_accesses = g_ptr_array_new()};
-    const bool apart = keep_regulars(&line, accesses, count, hitm >= HITM_MIN,
-                                     profile_event(profile)->attr.sample_type & PERF_SAMPLE_CPU);
+    const bool apart =
+        keep_active_threads(&line, accesses, count, hitm >= HITM_MIN,
+                            profile_event(profile)->attr.sample_type & PERF_SAMPLE_CPU);
     for (guint i = 0; i < line.line_accesses->len; i++) {
         const struct line_access *access = line.line_accesses->pdata[i];
         line.samples += access->samples;
@@ -186,7 +186,7 @@ static void judge_line(const struct profile *profile, double total,
     const bool misses =
         !profile->traits.samples_operations || line.share > 0 || line.store_misses || line.hitm;
     if (line.threads >= 2 && apart && written && misses) {
-        line.truly = is_true_sharing(&line);
+        line.is_true_sharing = is_true_sharing(&line);
         g_array_append_val(lines, line);
     } else {
         line_clear(&line);

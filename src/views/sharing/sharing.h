@@ -7,7 +7,7 @@
 
 struct contended_line {
     struct place_in_memory place;
-    bool truly;               // The threads use the same bytes.
+    bool is_true_sharing;     // The threads use the same bytes.
     GPtrArray *line_accesses; // Of const struct line_access, by offset.
     uint32_t threads, samples, hitm, store_misses;
     double share; // Of the cost.
