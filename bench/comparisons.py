@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
+from inputs import sqlite_inserts
 from measure import MEMLENS, ROOT, ROUNDS, output_of, verdict
 
 LIMIT = 0.03
@@ -27,9 +28,6 @@ for _ = 1, 300000 do
   local key = "key" .. n % 20000
   counts[key] = (counts[key] or 0) + 1
 end"""
-SQLITE = """create table t(a integer primary key, b text); create index by_b on t(b);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 60000)
-insert into t select i, printf('%x', i * 2654435761 % 4294967296) from n;"""
 
 
 def programs(scratch: Path) -> dict[str, str]:
@@ -40,7 +38,7 @@ def programs(scratch: Path) -> dict[str, str]:
     text.write_text(" ".join(source.choices(words, k=50000)))
     return {
         "Lua": shlex.join(["lua5.4", "-e", LUA]),
-        "sqlite": shlex.join(["sqlite3", ":memory:", SQLITE]),
+        "sqlite": shlex.join(sqlite_inserts(60_000)),
         "xz": f"xz -T1 -c {text}",
         "xz on two threads": f"xz -T2 --block-size=100K -c {text} {text}",
     }

@@ -3,11 +3,11 @@ It needs root, and transparent huge pages in the mode `madvise`."""
 
 import itertools
 import json
-import os
 import shlex
 from pathlib import Path
 from typing import Any
 
+from inputs import large_library, sqlite_inserts
 from measure import MEMLENS, ROOT, Command, output_of, quiet_output_of, run_in_turn, verdict
 
 # As in the command that a finding prints.
@@ -25,9 +25,6 @@ for _ = 1, 3000000 do
   local key = "key" .. 100000 + (n >> 4) % keys
   counts[key] = (counts[key] or 0) + 1
 end"""
-SQLITE = """create table t(a integer primary key, b text); create index by_b on t(b);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 1000000)
-insert into t select i, printf('%x', i * 2654435761 % 4294967296) from n;"""
 
 
 def time_of(command: Command, scratch: Path) -> Any:
@@ -70,8 +67,7 @@ def check_total(name: str, large: Command, cached: Command, scratch: Path) -> No
 
 
 def gains(scratch: Path) -> None:
-    library = max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM*.so*"), key=os.path.getsize)
-    data = library.read_bytes()[30_000_000:]
+    data = large_library().read_bytes()[30_000_000:]
     (scratch / "5").write_bytes(data[:5_000_000])
     (scratch / "15").write_bytes(data[:15_000_000])
     (scratch / "keys.lua").write_text(LUA)
@@ -79,7 +75,7 @@ def gains(scratch: Path) -> None:
     lua: Command = ["lua5.4", scratch / "keys.lua"]
     programs: dict[str, Command] = {
         "Lua": [*lua, 800_000],
-        "sqlite": ["sqlite3", ":memory:", SQLITE],
+        "sqlite": sqlite_inserts(1_000_000),
         "xz": ["xz", "-T1", "-c", scratch / "5"],
         "bzip2": ["bzip2", "-c", scratch / "15"],
         "graph search": [scratch / "search", 4_000_000, 3],

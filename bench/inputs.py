@@ -1,6 +1,7 @@
-"""Makes synthetic IBS recordings over real binaries, and real timer recordings."""
+"""Makes synthetic IBS recordings over real binaries, real timer recordings, and workloads."""
 
 import json
+import os
 import random
 import sys
 from pathlib import Path
@@ -14,6 +15,19 @@ MIXES = [
     "other",
     "other",
 ]
+
+
+def sqlite_inserts(rows: int) -> list[str]:
+    """A command that fills a table, and its index in a scattered order."""
+    script = f"""create table t(a integer primary key, b text); create index by_b on t(b);
+with recursive n(i) as (select 1 union all select i + 1 from n where i < {rows})
+insert into t select i, printf('%x', i * 2654435761 % 4294967296) from n;"""
+    return ["sqlite3", ":memory:", script]
+
+
+def large_library() -> Path:
+    """Real data to compress."""
+    return max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM*.so*"), key=os.path.getsize)
 
 
 def addresses_in(binary: Path, count: int) -> list[int]:

@@ -3,13 +3,12 @@ and whether the interpreter runs their code as the CPU does."""
 
 import collections
 import json
-import os
-import subprocess
 from pathlib import Path
 from typing import Any, Optional
 
 import chains
-from measure import MEMLENS, ROOT, Command, output_of, run_once, verdict
+from inputs import large_library, sqlite_inserts
+from measure import MEMLENS, ROOT, Command, output_of, quiet_output_of, run_once, verdict
 
 RUNS = 8
 BURSTS_EACH = 2000
@@ -26,9 +25,6 @@ while True:
         key = str(source.getrandbits(20))
         counts[key] = counts.get(key, 0) + 1
     json.loads(json.dumps(sorted(range(2000), key=lambda x: -x)))"""
-SQLITE = """create table t(a integer primary key, b text); create index by_b on t(b);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000000)
-insert into t select i, printf('%x', i * 2654435761 % 4294967296) from n;"""
 POSTGRES = """create temp table t(k int, s text)
 create index on t(s)
 insert into t select i, md5(i::text) from generate_series(1, 20000000) i
@@ -56,12 +52,11 @@ public class Maps {
 
 def single_threaded() -> dict[str, Command]:
     """Each runs for well over 3 s."""
-    library = max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM*.so*"), key=os.path.getsize)
     return {
         "Lua": ["lua5.4", "-e", LUA],
-        "sqlite": ["sqlite3", ":memory:", SQLITE],
-        "xz": ["xz", "-T1", "-c", library.resolve()],
-        "bzip2": ["bzip2", "-c", library.resolve()],
+        "sqlite": sqlite_inserts(20_000_000),
+        "xz": ["xz", "-T1", "-c", large_library().resolve()],
+        "bzip2": ["bzip2", "-c", large_library().resolve()],
         "Python": ["/usr/bin/python3", "-c", PYTHON],
     }
 
@@ -82,8 +77,7 @@ def workloads(scratch: Path) -> dict[str, Command]:
 
 def rows_of(data: Path, key: str) -> list[Any]:
     view = "--by", key, "--top", 50, "--format", "json"
-    command = [str(word) for word in (MEMLENS, "report", data, *view)]
-    return list(json.loads(subprocess.run(command, capture_output=True).stdout)["rows"])
+    return list(json.loads(quiet_output_of(MEMLENS, "report", data, *view))["rows"])
 
 
 def top_loads(rows: list[Any]) -> list[Any]:
