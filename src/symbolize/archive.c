@@ -268,14 +268,17 @@ static struct layout_member parse_member(const json_t *stored)
                                   .is_niche = flag_at(stored, 15)};
 }
 
-struct type_layout *archived_image_layout(const struct archived_image *image, uint64_t offset)
+size_t archived_image_layout_index(const struct archived_image *image, uint64_t offset)
+{
+    const json_t *index = json_array_get(value_at(image, "accesses", offset), 7);
+    return json_is_integer(index) ? (size_t)json_integer_value(index) : SIZE_MAX;
+}
+
+struct type_layout *archived_image_layout(const struct archived_image *image, size_t index)
 {
     static const char *const keywords[] = {"struct", "class", "union", "enum", NULL};
-    const json_t *index = json_array_get(value_at(image, "accesses", offset), 7);
-    const json_t *stored = json_array_get(json_object_get(image->object, "layouts"),
-                                          (size_t)json_integer_value(index));
-    if (!json_is_integer(index) || !text_at(stored, 0) ||
-        !g_strv_contains(keywords, text_at(stored, 1) ?: ""))
+    const json_t *stored = json_array_get(json_object_get(image->object, "layouts"), index);
+    if (!text_at(stored, 0) || !g_strv_contains(keywords, text_at(stored, 1) ?: ""))
         return NULL;
     const json_t *members = json_array_get(stored, 4);
     const uint32_t count = (uint32_t)json_array_size(members);

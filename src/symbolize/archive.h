@@ -49,7 +49,10 @@ void archived_image_access(const struct archived_image *image, uint64_t offset,
                            struct typed_access *access);
 
 // NULL where it has none. The caller frees it, but not its text.
-struct type_layout *archived_image_layout(const struct archived_image *image, uint64_t offset);
+struct type_layout *archived_image_layout(const struct archived_image *image, size_t index);
+
+// The index of the layout that a site accesses, or one that no layout has.
+size_t archived_image_layout_index(const struct archived_image *image, uint64_t offset);
 
 // An image's key in the JSON text. The caller frees it.
 char *archive_key(const struct image *image);

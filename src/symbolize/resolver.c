@@ -16,6 +16,7 @@ struct known_image {
     uint64_t recent_offset, run;
     GHashTable *functions;            // By offset.
     GHashTable *answers[QUERY_KINDS]; // Sets of struct known_answer.
+    GHashTable *archived_layouts;     // By their index in the archive.
     struct unwind_table *unwind_table;
 };
 
@@ -59,6 +60,7 @@ static void known_image_destroy(void *pointer)
     struct known_image *known = pointer;
     if (!known)
         return;
+    g_hash_table_unref(known->archived_layouts);
     image_symbols_clear(&known->symbols);
     g_clear_pointer(&known->unwind_table, unwind_table_destroy);
     for (unsigned kind = 0; kind < QUERY_KINDS; kind++)
@@ -170,6 +172,7 @@ static struct known_image *known_image_of(struct resolver *resolver, const struc
         return known;
     known = resolver->known_images->pdata[image->id] = g_new0(struct known_image, 1);
     known->functions = functions_of(resolver, image);
+    known->archived_layouts = g_hash_table_new(NULL, NULL);
     for (unsigned kind = 0; kind < QUERY_KINDS; kind++)
         known->answers[kind] = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     image_symbols_open(&known->symbols, sources_of(resolver, image->recording), resolver->images,
@@ -196,10 +199,25 @@ static const struct known_answer *wait_for(struct resolver *resolver,
     return answer;
 }
 
+// Many sites have one layout, which is parsed only once.
+static const struct type_layout *archived_layout(struct result_pool *pool,
+                                                 const struct known_image *known, uint64_t offset)
+{
+    const size_t index = archived_image_layout_index(known->symbols.archived, offset);
+    if (!g_hash_table_contains(known->archived_layouts, GSIZE_TO_POINTER(index))) {
+        g_autofree struct type_layout *stored =
+            archived_image_layout(known->symbols.archived, index);
+        g_hash_table_insert(known->archived_layouts, GSIZE_TO_POINTER(index),
+                            stored ? UNCONST(result_pool_layout(pool, stored)) : NULL);
+    }
+    return g_hash_table_lookup(known->archived_layouts, GSIZE_TO_POINTER(index));
+}
+
 // Fills in an answer from an archive, a JIT or Go's table. False if DWARF may know more.
-static bool answer_without_dwarf(struct result_pool *pool, const struct image_symbols *symbols,
+static bool answer_without_dwarf(struct result_pool *pool, const struct known_image *known,
                                  enum query_kind kind, struct known_answer *answer)
 {
+    const struct image_symbols *symbols = &known->symbols;
     if (kind == QUERY_LOCATION && symbols->source->frames) {
         g_autoptr(GArray) frames = symbols->source->frames(symbols, answer->offset);
         answer->location = result_pool_location(pool, (void *)frames->data, frames->len);
@@ -213,13 +231,8 @@ static bool answer_without_dwarf(struct result_pool *pool, const struct image_sy
         answer->access = result_pool_access(pool, &access);
         return access.untyped != UNTYPED_NO_DEBUG_INFO;
     }
-    g_autofree struct type_layout *stored =
-        kind == QUERY_LAYOUT && symbols->archived
-            ? archived_image_layout(symbols->archived, answer->offset)
-            : NULL;
-    if (stored)
-        answer->layout = result_pool_layout(pool, stored);
-    return stored;
+    return kind == QUERY_LAYOUT && symbols->archived &&
+           (answer->layout = archived_layout(pool, known, answer->offset));
 }
 
 // Queues a query if the answer is not known. `within` is for QUERY_MEMBER.
@@ -236,7 +249,7 @@ static const struct known_answer *expect(struct resolver *resolver, enum query_k
     if (answer)
         return answer;
     g_hash_table_add(known->answers[kind], answer = g_memdup2(&fresh, sizeof fresh));
-    if (answer_without_dwarf(&resolver->pool, symbols, kind, answer) || !symbols->dwarf)
+    if (answer_without_dwarf(&resolver->pool, known, kind, answer) || !symbols->dwarf)
         return answer;
     struct dwarf_query query = {symbols->dwarf, kind, 0, within, &answer->location};
     if (kind == QUERY_ACCESS || kind == QUERY_LAYOUT)
