@@ -147,6 +147,9 @@ static bool add_batch(void *self, const struct batch *batch, G_GNUC_UNUSED GErro
         }
         struct track *track = intern_table_value(tracks->table, indices[i]);
         track->pattern.after_access += after_access;
+        if (!timed && !track->address && sample_has(sample, HAS_ADDRESS))
+            locator_statics(batch->locator, &(struct data_access){sample->raw, sample->address}, 1,
+                            &track->pattern.variables);
         if (timed)
             add_timed_load(track, sample);
         else
@@ -164,6 +167,8 @@ const struct collector access_pattern_collector = {.needs = NEEDS_TIMED_LOADS,
 
 static void add_pattern(struct access_pattern *sum, const struct access_pattern *own)
 {
+    if (!sum->highest)
+        memcpy(sum->variables, own->variables, sizeof sum->variables);
     sum->samples += own->samples;
     sum->pairs += own->pairs;
     sum->rising += own->rising;

@@ -19,6 +19,7 @@ struct access_pattern {
     uint64_t varying;         // The bits in which its addresses differ, or the values of a chain.
     uint64_t bytes;           // A bit for each byte of a cache line that it touched, in any line.
     uint64_t lowest, highest; // Of its addresses. Both are 0 if it has none.
+    struct site variables[2]; // One of its addresses, as locator_statics() gives it.
     uint8_t size;
     bool divides;
 

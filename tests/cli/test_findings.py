@@ -87,6 +87,22 @@ class Replayed(Case):
         self.assertEqual(finding["kind"], "not_memory")
         self.assertIn("50% of the time it follows a mispredicted branch", finding["evidence"])
 
+    def test_no_command_for_malloc_where_the_data_is_a_global(self):
+        (self.dir / "table.c").write_text(
+            "long table[4096]; long get(long *p) { return *p; } int main(void) {}"
+        )
+        program = compiled(self.dir / "table.c", "-O1", "-g", "-fcf-protection=none")
+        at = addresses_in(program)
+        for pointer, is_offered in (at["table"], False), (HEAP, True):
+            r = TimedRecording(program, (IN_BURSTS,))
+            for i in range(400):
+                r.timer_sample(at["get"] + 3, pointer=pointer + 8 * i)
+                r.load(at["get"], 3, 1 + i)
+            r.attach("replays", replays_of({at["get"]: {}}))
+            findings = self.report(r.write(self.dir / "memlens.data"))["findings"]
+            (command,) = (each["command"] for each in findings if each["kind"] == "small_pages")
+            self.assertEqual(command is not None, is_offered)
+
     def test_the_command_for_huge_pages_holds_only_plain_words(self):
         for command, shown in [
             ("./app -n 3 in.txt", "./app -n 3 in.txt"),

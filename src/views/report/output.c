@@ -147,9 +147,9 @@ static void add_findings(struct document *document, enum format format, const st
         const bool has_figures = strpbrk(each->evidence, "0123456789");
         const struct remedy remedy = {
             headline_of(each),
-            g_strconcat(has_figures && each->places > 1 ? "At the first place: " : "",
+            g_strconcat(has_figures && each->places > 1 ? "For the first line named: " : "",
                         each->evidence, " ", each->advice,
-                        command ? " This tries them on all that comes from malloc:" : "", NULL),
+                        command ? " To try huge pages for all memory from malloc, run:" : "", NULL),
             g_strdup(command), is_linked ? ranking_find_site(report->rows, each->site) : -1};
         g_array_append_val(document->remedies, remedy);
     }

@@ -80,12 +80,24 @@ static void find_sharing(const struct search *search)
     }
 }
 
+// The command changes only malloc(), so an instruction that uses a global variable gets none.
+static char *huge_pages_command(const struct search *search, struct site site)
+{
+    const struct access_pattern pattern = access_pattern_of(search->gains->patterns, site);
+    struct variable variables[G_N_ELEMENTS(pattern.variables)];
+    resolver_variables(search->catalog->resolver, pattern.variables, G_N_ELEMENTS(variables),
+                       variables);
+    if (variables[0].name || variables[1].name)
+        return NULL;
+    return advice_huge_pages_command(search->recording, language_at(search->catalog, site));
+}
+
 static void add_small_pages(const struct search *search, struct finding finding, const char *place)
 {
     const struct language *language = language_at(search->catalog, finding.site);
     finding.kind = "small_pages";
     finding.advice = g_strdup_printf("Put the data in huge pages: %s.", language->huge_pages);
-    finding.command = advice_huge_pages_command(search->recording, language);
+    finding.command = huge_pages_command(search, finding.site);
     search_add(search, finding, place, true);
 }
 
@@ -219,7 +231,7 @@ static void find_page_faults(const struct search *search)
             .advice = repeats
                           ? g_strdup(language->keep_buffer)
                           : g_strdup("Take the memory in huge pages, which need one fault in 512."),
-            .command = repeats ? NULL : advice_huge_pages_command(search->recording, language),
+            .command = repeats ? NULL : huge_pages_command(search, site),
             .gain = (double)ns / cpu_time,
             .share = (double)ns / cpu_time,
             .share_of = "CPU time",
@@ -291,13 +303,14 @@ static void find_layouts(const struct search *search)
         if (!proposal || proposal->no_proposal_reason || !proposal->is_worthwhile ||
             proposal->kind == PROPOSAL_SEPARATE_OBJECTS)
             continue;
-        const struct finding finding = {
-            .kind = "struct_layout",
-            .subject = proposal_kind_names[proposal->kind].subject,
-            .evidence = proposal_describe(proposal),
-            .advice = g_strdup("memlens layout, with the type's name, prints the new declaration."),
-            .gain = proposal->gain,
-            .share = proposal->share};
+        const struct finding finding = {.kind = "struct_layout",
+                                        .subject = proposal_kind_names[proposal->kind].subject,
+                                        .evidence = proposal_describe(proposal),
+                                        .advice =
+                                            g_strdup("memlens layout, with the type's name, prints "
+                                                     "the new declaration and its likely gain."),
+                                        .gain = proposal->gain,
+                                        .share = proposal->share};
         g_autofree char *name = name_fold(usage->layout->name);
         search_add(search, finding, name, false);
     }
