@@ -92,7 +92,7 @@ def layout_gains(scratch: Path) -> None:
     gcc = "gcc", "-O2", "-g", source
     output_of(*gcc, "-o", before)
     sizes = (20_000, 10_000_000), (100_000, 3_000_000), (500_000, 2_000_000)
-    for (count, visits), how in itertools.product(sizes, ("all", "chained", "one")):
+    for (count, visits), how in itertools.product(sizes, ("all", "chained", "one", "list")):
         data, arguments = scratch / "layout.data", (count, visits, how)
         quiet_output_of(MEMLENS, "record", "--latency", "-o", data, "--", before, *arguments)
         layout = json.loads(quiet_output_of(MEMLENS, "layout", "item", data, "--format", "json"))
@@ -100,9 +100,11 @@ def layout_gains(scratch: Path) -> None:
         (scratch / "item.h").write_text(proposal["source"])
         output_of(*gcc, f'-DPROPOSAL="{scratch}/item.h"', "-o", after)
         slow, fast = run_in_turn([[each, *arguments] for each in (before, after)], PAIRS)
-        predicted, saved = proposal["gain"], 1 - fast.cpu_seconds / slow.cpu_seconds
+        saved = 1 - fast.cpu_seconds / slow.cpu_seconds
+        likely, most = proposal["likely_gain"], proposal["gain"]
         print(
-            f"{count} objects, {how}: gain {predicted:.0%}, and the new order saves {saved:.0%}, "
-            f"target within 10 points: {verdict(abs(predicted - saved) <= 0.10)}",
+            f"{count} objects, {how}: gain {likely:.0%} to {most:.0%}, and the new order saves "
+            f"{saved:.0%}, target within 5 points of that range: "
+            f"{verdict(likely - 0.05 <= saved <= most + 0.05)}",
             flush=True,
         )

@@ -1,8 +1,9 @@
 // Visits objects at random, and uses three members that lie in three cache lines.
-// Usage: scattered_members COUNT VISITS all|chained|one
+// Usage: scattered_members COUNT VISITS all|chained|one|list
 //   all      reads the three at once.
 //   chained  reads each only after the one before has arrived.
 //   one      reads only one of them at each visit.
+//   list     reads the three at once, but only one leads to the next object.
 // -DPROPOSAL='"FILE"' takes the struct from that file.
 #include <stddef.h>
 #include <stdint.h>
@@ -32,7 +33,7 @@ static const struct item *pick(const struct item *items, uint64_t count, uint64_
 __attribute__((noinline)) static uint64_t visit(const struct item *items, uint64_t count,
                                                 uint64_t visits, char how)
 {
-    uint64_t state = 1;
+    uint64_t state = 1, sum = 0;
     for (uint64_t i = 0; i < visits; i++) {
         const struct item *item = pick(items, count, &state);
         if (how == 'a') {
@@ -41,13 +42,16 @@ __attribute__((noinline)) static uint64_t visit(const struct item *items, uint64
             item += item->key;
             item += item->weight;
             state += item->uses;
+        } else if (how == 'l') {
+            sum += item->key + item->weight;
+            state += item->uses;
         } else {
             state += item->key;
             state += pick(items, count, &state)->weight * 2;
             state += pick(items, count, &state)->uses * 3;
         }
     }
-    return state;
+    return state + sum;
 }
 
 int main(int argc, char **argv)

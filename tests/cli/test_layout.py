@@ -389,5 +389,6 @@ class Timer(Case):
             recording.write(self.dir / "memlens.data")
             proposal = self.json("layout")["types"][0]["proposal"]
             self.assertAlmostEqual(proposal["gain"], gain)
+            self.assertAlmostEqual(proposal["likely_gain"], 0.8 * gain)  # As the replays say.
             found = [f["gain"] for f in self.report()["findings"] if f["kind"] == "struct_layout"]
             self.assertEqual(found, [proposal["gain"]] if gain else [])

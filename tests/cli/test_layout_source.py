@@ -42,12 +42,12 @@ class C(Language):
         struct header header; long balance; long limit; const char *volatile names[20];
         union { int code; float ratio; }; int (*check)(const void *, ...); int visits;
     } Account;"""
-    program = """#include <stddef.h>\n#include <stdio.h>
+    program = """#include <stdio.h>
         struct header { int kind; };
-        %s %s int main(void) { %s printf("%%zu", sizeof(Account)); }"""
+        %s\n%s int main(void) { %s printf("%%zu", sizeof(Account)); }"""
     accessors = """long get_FIELD(Account *p) { return p->FIELD; }
         void set_FIELD(Account *p) { p->FIELD = 1; }"""
-    print_offset = 'printf("%zu ", offsetof(Account, FIELD));'
+    print_offset = 'printf("%zu ", __builtin_offsetof(Account, FIELD));'
 
     def compile(self, source, program):
         output_of("gcc", "-O1", "-g", "-Wall", "-Werror", source, "-o", program)

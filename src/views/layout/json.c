@@ -52,10 +52,11 @@ static json_t *json_of_proposal(const struct proposal *proposal)
     }
     g_autofree char *source = source_of_proposal(proposal);
     return json_pack(
-        "{ss so so so so sb so so so so}", "kind", proposal_kind_names[proposal->kind].word, "size",
-        json_count(proposal->after->size), "hot_lines", json_count(proposal->lines_after), "share",
-        json_finite(proposal->share), "gain", json_finite(proposal->gain), "worthwhile",
-        proposal->is_worthwhile, "separated", separated, "boxed",
+        "{ss so so so so so sb so so so so}", "kind", proposal_kind_names[proposal->kind].word,
+        "size", json_count(proposal->after->size), "hot_lines", json_count(proposal->lines_after),
+        "share", json_finite(proposal->share), "gain", json_finite(proposal->gain), "likely_gain",
+        json_finite(proposal->likely_gain), "worthwhile", proposal->is_worthwhile, "separated",
+        separated, "boxed",
         text_to_json(proposal->kind == PROPOSAL_BOX_VARIANT ? layout->members[proposal->boxed].name
                                                             : NULL),
         "members", members, "source", text_to_json(source));

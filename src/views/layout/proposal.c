@@ -279,10 +279,14 @@ static enum no_proposal_reason judge_order(const struct layout_evidence *evidenc
     // Members that are used at different times are each fetched anew, even from one line.
     const double later = share_of_later_lines(evidence, usage);
     const struct profile *profile = evidence->profile;
-    if (!isnan(later))
-        saved.gain =
-            time_of_share(profile, fmin(saved.share, later) * profile_share(profile, &usage->sums));
-    proposal->is_upper_limit = isnan(later);
+    if (!isnan(later)) {
+        // The gain of the accesses leaves out waits that overlap, and their time does not.
+        const double together = fmin(later / saved.share, 1),
+                     time =
+                         time_of_share(profile, saved.share * profile_share(profile, &usage->sums));
+        proposal->likely_gain = together * fmin(saved.gain, time);
+        saved.gain = together * time;
+    }
     proposal->drawback = later < saved.share / 2 ? DRAWBACK_USED_APART : DRAWBACK_NONE;
     return propose(evidence, proposal, PROPOSAL_REORDER, g_steal_pointer(&after), saved);
 }
@@ -312,10 +316,9 @@ struct proposal *proposal_create(const struct layout_evidence *evidence,
                                  const struct type_usage *usage)
 {
     struct proposal *proposal = g_new(struct proposal, 1);
-    *proposal =
-        (struct proposal){usage, constraints_of(usage), arrangement_present(usage->layout),
-                          .separated = g_array_new(false, false, sizeof(struct member_conflict)),
-                          .is_upper_limit = true};
+    *proposal = (struct proposal){
+        usage, constraints_of(usage), arrangement_present(usage->layout),
+        .separated = g_array_new(false, false, sizeof(struct member_conflict)), .likely_gain = NAN};
     g_autoptr(GArray) lines = hot_lines(usage, proposal->before);
     proposal->lines_before = lines->len;
     proposal->no_proposal_reason = judge(evidence, proposal, lines);

@@ -58,8 +58,10 @@ struct proposal {
     uint32_t boxed;    // The index of the variant to box.
 
     double share; // Of all cost: that of the accesses whose wait it would remove.
-    double gain;  // The share of the CPU time that would go. NAN if the profile has no gains.
-    bool is_upper_limit; // `gain` is the most that it could save, and not what is likely.
+    double gain;  // The most of the CPU time that would go. NAN if the profile has no gains.
+    // How much of that would go even if the objects fit in no more caches than they do now. NAN
+    // unless it is a new order, and there are replays.
+    double likely_gain;
     enum drawback drawback;
     bool is_worthwhile; // The gain may be large enough to measure.
 };

@@ -84,7 +84,7 @@ static void c_close(const struct writer *writer, const GArray *ranges)
     g_autofree char *offset =
         g_strconcat("offsetof(", is_typedef ? "" : "struct ", writer->name, NULL);
     if (ranges->len && !type_usage_is_in_kernel(writer->proposal->usage))
-        add_line(writer, "// offsetof is in <stddef.h>.");
+        add_line(writer, "#include <stddef.h>");
     add_assertions(writer, ranges, "_Static_assert(", offset);
 }
 
@@ -111,7 +111,7 @@ static void cxx_close(const struct writer *writer, const GArray *ranges)
     if (ranges->len) {
         add_line(writer, "#pragma GCC diagnostic push");
         add_line(writer, "#pragma GCC diagnostic ignored \"-Winvalid-offsetof\"");
-        add_line(writer, INDENT "static void assert_layout() { // offsetof is in <cstddef>.");
+        add_line(writer, INDENT "static void assert_layout() { // This needs <cstddef>.");
         add_assertions(writer, ranges, INDENT INDENT "static_assert(", offset);
         add_line(writer, INDENT "}");
         add_line(writer, "#pragma GCC diagnostic pop");

@@ -140,9 +140,11 @@ char *proposal_describe_gain(const struct proposal *proposal)
             "It would save up to %.0f%% of the cost, and this recording does not tell "
             "how much CPU time that is. %s",
             100 * amount, verdict);
-    return g_strdup_printf("It would %s %.0f%% of the CPU time. %s",
-                           proposal->is_upper_limit ? "gain up to" : "likely gain about",
-                           100 * amount, verdict);
+    if (amount - proposal->likely_gain >= 0.02)
+        return g_strdup_printf("It would likely gain %.0f%% of the CPU time, and up to %.0f%% if "
+                               "the fewer lines then fit in a faster cache. %s",
+                               100 * proposal->likely_gain, 100 * amount, verdict);
+    return g_strdup_printf("It would gain up to %.0f%% of the CPU time. %s", 100 * amount, verdict);
 }
 
 char *proposal_describe_steps(const struct proposal *proposal)
