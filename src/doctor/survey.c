@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 #define SETTINGS "/proc/sys/kernel/"
+#define NO_KERNEL_NAMES "kernel addresses are hidden, so kernel samples get no names: "
 
 // Tells what else --raw would bring, so that it is known before anyone tries it. The events are
 // only opened, and take no sample. A note that names the option only confirms it, and is left out.
@@ -102,14 +103,19 @@ static void add_kernel_pointers(struct host *host, GArray *checks)
     const int paranoid = plan_paranoid_level(host);
     if ((restricted == 0 && paranoid <= 1) || (restricted <= 1 && host_capable(host, CAP_SYSLOG)))
         checks_add(checks, "kernel symbols", VERDICT_PASSED, "/proc/kallsyms shows addresses");
+    else if (restricted == 0)
+        checks_add(checks, "kernel symbols", VERDICT_FAILED,
+                   NO_KERNEL_NAMES "kernel.perf_event_paranoid is %d\n"
+                   "  run with sudo, or: sudo sysctl kernel.perf_event_paranoid=1", paranoid);
+    else if (restricted == 1)
+        checks_add(checks, "kernel symbols", VERDICT_FAILED,
+                   NO_KERNEL_NAMES "kernel.kptr_restrict is 1\n"
+                   "  run with sudo, or: sudo sysctl kernel.kptr_restrict=0%s",
+                   paranoid > 1 ? " kernel.perf_event_paranoid=1" : "");
     else
         checks_add(checks, "kernel symbols", VERDICT_FAILED,
-                   "kernel pointers are hidden, so kernel samples get no names: "
-                   "kernel.kptr_restrict is %" PRId64 "\n  %s",
-                   restricted,
-                   restricted > 1 ? "sudo sysctl kernel.kptr_restrict=1, and run with sudo"
-                                  : "run with sudo, or: sudo sysctl kernel.kptr_restrict=0 "
-                                    "kernel.perf_event_paranoid=1");
+                   NO_KERNEL_NAMES "kernel.kptr_restrict is %" PRId64 "\n"
+                   "  sudo sysctl kernel.kptr_restrict=1, and run with sudo", restricted);
 }
 
 const struct backend *survey_machine(struct host *host, enum raw_data raw, GArray *checks)

@@ -345,6 +345,19 @@ class Doctor(Simulated):
             self.assertFalse(entry["available"])
             self.assertIn(cause, entry["detail"])
 
+    def test_hidden_kernel_addresses_are_blamed_on_the_setting_that_hides_them(self):
+        for kptr, paranoid, cause, settings in (
+            (0, 2, "perf_event_paranoid is 2", ["perf_event_paranoid=1"]),
+            (1, 1, "kptr_restrict is 1", ["kptr_restrict=0"]),
+            (1, 2, "kptr_restrict is 1", ["kptr_restrict=0", "perf_event_paranoid=1"]),
+        ):
+            machine = f"cpu=skylake root=0 kptr={kptr} paranoid={paranoid}"
+            found = json.loads(self.simulate(machine, "doctor", "--format", "json").stdout)
+            [entry] = [each for each in found["capabilities"] if each["name"] == "kernel symbols"]
+            problem, fix = entry["detail"].split("\n")
+            self.assertTrue(problem.endswith(cause), problem)
+            self.assertEqual(fix.split(" kernel.")[1:], settings)
+
     def self_test(
         self, cpu, near="l1", far="dram", latency=300, address="300000001000", tlb=(20, 0)
     ):
