@@ -38,7 +38,7 @@ static void show_progress(struct trial *trial)
         return;
     trial->log_due = now + LOG_INTERVAL;
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "%zu pair%s of runs in %.0f s", trial->pairs,
+    g_string_printf(line, "%zu pair%s of runs so far, in %.0f s", trial->pairs,
                     trial->pairs == 1 ? "" : "s", (double)(now - trial->started) / NS_PER_SECOND);
     if (trial->elapsed.values[BEFORE] > 0) {
         g_autofree char *change = change_describe_with_interval(&trial->elapsed);
@@ -166,7 +166,7 @@ static bool compare_commands(struct compare_options *options, char *const comman
 {
     if (options->folder && run_folder_exists(options->folder))
         return FAIL(error, ERROR_USAGE,
-                    "%s already has the runs of a comparison\n  remove it, or give another folder",
+                    "the folder '%s' already has the runs of a comparison\n  remove it, or give another folder",
                     options->folder);
     g_autoptr(runner_t) runner =
         runner_create(&options->record.request, options->shows_output, cli_say, error);

@@ -60,7 +60,7 @@ static struct run_folder *open_folder(const struct compare_options *options, con
     folder->sequential |= !options->runs;
     if (g_strcmp0(folder->benchmark, benchmark) == 0)
         return g_steal_pointer(&folder);
-    g_set_error(error, MEMLENS_ERROR, ERROR_USAGE, "%s has the runs of '%s'\n  give another folder",
+    g_set_error(error, MEMLENS_ERROR, ERROR_USAGE, "the folder '%s' holds runs of another benchmark, '%s'\n  give another folder",
                 path, folder->benchmark ?: folder->sides[BEFORE].name);
     return NULL;
 }
@@ -150,7 +150,7 @@ bool compare_kernels(struct compare_options *options, char **benchmark, int *sta
         return false;
     // Runs of one boot share its luck, such as where the kernel's data happens to lie.
     if (g_strcmp0(folder->last_boot, boot.id) == 0) {
-        cli_say("this boot has had its run, so no other is made");
+        cli_say("the benchmark already ran in this boot, so it was not run again");
     } else {
         g_free(folder->last_boot);
         folder->last_boot = g_strdup(boot.id);

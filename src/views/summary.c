@@ -57,7 +57,7 @@ GString *summary_threshold(const struct profile *profile)
     if (traits->threshold && traits_are_converted(traits))
         g_string_append_printf(text, " (%.0f ns)", traits_from_cycles(traits, traits->threshold));
     if (profile_timed(profile))
-        add_part(text, "loads were timed alone, and one over %u ns is a miss",
+        add_part(text, "a timed load over %u ns counts as a miss",
                  profile_timed(profile)->traits.miss_threshold);
     if (traits->l3_miss_only)
         add_part(text, "L3 misses only");

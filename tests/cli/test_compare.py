@@ -187,8 +187,8 @@ class Runs(Compare):
 class Progress(Compare, Terminal):
     def test_a_terminal_shows_it(self):
         self.start(*QUICK, "-r", 20, "sleep 0.1", "sleep 0.1", subcommand="compare")
-        self.expect(r"\d pairs of runs in")
-        self.assertNotIn("pairs of runs in", self.expect("restored 0"))
+        self.expect(r"\d pairs of runs so far")
+        self.assertNotIn("pairs of runs so far", self.expect("restored 0"))
 
 
 class Folder(Compare):
@@ -300,7 +300,7 @@ class Kernels(Compare):
 
     def test_a_boot_has_one_run_and_a_failed_run_is_none(self):
         self.run_benchmark(status=1)
-        for said in "boot the new kernel", "has had its run":
+        for said in "boot the new kernel", "already ran in this boot":
             self.assertIn(said, self.run_benchmark(env={"MS": "1"}, status=6).stderr)
         self.assertEqual([path.name for path in self.dir.glob("runs/*/*")], ["1.archive"])
         self.assertIn("both sides", self.memlens("diff", "runs", status=1).stderr)
@@ -310,5 +310,5 @@ class Kernels(Compare):
         self.boot("new", 1)
         before = (self.dir / "runs/compare.json").read_bytes()
         self.assertIn("neither", self.run_benchmark(env={"MS": "1"}, status=1).stderr)
-        self.assertIn("has the runs", self.compare("--kernels", "runs", "true", status=2).stderr)
+        self.assertIn("holds runs of", self.compare("--kernels", "runs", "true", status=2).stderr)
         self.assertEqual((self.dir / "runs/compare.json").read_bytes(), before)

@@ -82,7 +82,7 @@ class RebuiltKernel(TwoKernels):
         self.assertEndsWith(PASSED)
 
     def test_a_second_run_in_one_boot_adds_nothing(self):
-        self.assertIn("this boot has had its run", self.text("boot2/again"))
+        self.assertIn("already ran in this boot", self.text("boot2/again"))
         self.assertEqual(self.text("boot2/again-status"), self.text("boot2/status"))
         before = contents(self.out / "boot2/runs-before-again")
         self.assertTrue(before and before == contents(self.out / "boot2/runs"))

@@ -291,19 +291,18 @@ static void add_notes(struct comparison *comparison)
         by_elapsed ? &comparison->elapsed.judgement : &comparison->total.judgement;
     g_autofree char *covered =
         design_hides_drift(design)
-            ? g_strdup("sampling noise, and the drift that a shared machine may have, since a side "
-                       "has only one run")
-            : g_strdup_printf("sampling noise%s variation of %.1f%% between %s%s",
+            ? g_strdup("sampling noise, and for the drift that a shared machine may have, since a " "side has only one run")
+            : g_strdup_printf("sampling noise%s for %.1f%% variation %s%s",
                               design->sequential ? "," : ", and", 100 * lead->deviation,
-                              design->paired ? "the runs of a pair" : "runs",
-                              design->sequential ? ", and the repeated looks at the result" : "");
+                              design->paired ? "within a pair of runs" : "between runs",
+                              design->sequential ? ", and for checking the result as runs are added" : "");
     g_autofree char *seen =
         by_elapsed ? g_strdup("")
         : isfinite(lead->visible)
             ? g_strdup_printf(" A change in the total of under %.1f%% could well be missed.",
                               100 * fmax(lead->visible, request->least_effect))
             : g_strdup(" No change in the total could have been seen.");
-    sentences_add(comparison->notes, "Intervals cover %s.%s", covered, seen);
+    sentences_add(comparison->notes, "Intervals allow for %s.%s", covered, seen);
     if (comparison->of_all_time)
         sentences_add(
             comparison->notes,

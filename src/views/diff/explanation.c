@@ -163,8 +163,8 @@ char *change_describe_interval(const struct judgement *judgement)
     if (isnan(judgement->low))
         return g_strdup("-");
     g_autofree char *low = change_describe(judgement->low);
-    if (isinf(judgement->high))
-        return judgement->low <= -1
+    // An interval that holds zero and has no upper end tells nothing.
+    if (isinf(judgement->high)) return judgement->low <= 0
                    ? g_strdup(judgement->largest_noise == REASON_FEW_SAMPLES ? "too few samples"
                                                                              : "too few runs")
                    : g_strconcat(low, " or more", NULL);
@@ -182,7 +182,7 @@ char *change_describe_with_interval(const struct judgement *judgement)
 static char *change_describe_time(double ns)
 {
     g_autofree char *size = style_duration(fabs(ns));
-    return g_strconcat(ns < 0 ? "-" : "+", size, NULL);
+    return g_strconcat(size, ns < 0 ? " less" : " more", NULL);
 }
 
 // `check` may be NULL.
@@ -249,7 +249,7 @@ char *explanation_describe(const struct comparison *comparison, const struct dif
     if (difference->cause && !isnan(difference->access_change)) {
         g_autofree char *access = change_describe_time(difference->access_change),
                         *other = change_describe_time(difference->other_work_change);
-        g_string_append_printf(text, ": %s at instructions that use memory, and %s at others",
+        g_string_append_printf(text, ": %s at memory accesses, %s at other instructions",
                                access, other);
     }
     if (profile_timed(comparison->model))

@@ -129,7 +129,7 @@ static GString *describe_reason(const struct comparison *comparison)
     const enum reason reason = lead->reason ?: comparison->cpu_time.judgement.reason;
     GString *text = g_string_new(NULL);
     if (reason)
-        g_string_printf(text, "of %s: %s",
+        g_string_printf(text, "%s has no verdict: %s",
                         !lead->reason               ? "CPU time"
                         : comparison->elapsed.known ? "elapsed time"
                                                     : "the total",

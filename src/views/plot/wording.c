@@ -103,18 +103,26 @@ static void set_labels(struct wording *wording, const struct chart *chart)
     }
 }
 
-// Such as "old: p50 204, p90 310, p99 655". A percentile of too few values is left out.
+// NULL if the metric is no latency.
+static const char *latency_unit(const struct chart *chart)
+{
+    const struct profile *profile = series_profile(chart->series, chart->series_count);
+    return metric_is_latency(chart->metric) ? metric_names_for(chart->metric, profile)->unit : NULL;
+}
+
+// Such as "old: p50 80 ns, p90 120 ns, p99 260 ns". A percentile of too few values is left out.
 static char *describe_percentiles(const struct chart *chart, const struct plot_series *series)
 {
     static const char *const names[] = {"p50", "p90", "p99"};
-    GString *text = g_string_new(NULL);
+ const char *unit = latency_unit(chart);
+ GString *text = g_string_new(NULL);
     if (chart->series_count > 1)
         g_string_printf(text, "%s: ", series->label);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         const double value = column_value(column_of(chart->metric, names[i]),
                                           series_profile(series, 1), &series->total);
         if (!isnan(value))
-            g_string_append_printf(text, "%s%s %.0f", i ? ", " : "", names[i], value);
+            g_string_append_printf(text, "%s%s %.0f%s%s", i ? ", " : "", names[i], value, unit ? " " : "", unit ?: "");
         else if (i == 0)
             g_string_append(text, "not measured");
     }
@@ -204,11 +212,7 @@ static void add_comparison(GPtrArray *caption, const struct comparison *comparis
 static void add_caption(struct wording *wording, const struct chart *chart)
 {
     g_auto(basis_t) basis = basis_in(chart, chart->series);
-    const struct profile *profile = series_profile(chart->series, chart->series_count);
-    const char *unit = chart_has_bars(chart) ? basis.unit
-                       : metric_is_latency(chart->metric)
-                           ? metric_names_for(chart->metric, profile)->unit
-                           : NULL;
+    const char *unit = chart_has_bars(chart) ? basis.unit : latency_unit(chart);
     if (chart->comparison)
         add_comparison(wording->caption, chart->comparison);
     sentences_add(wording->caption, "Metric: %s%s%s.",
