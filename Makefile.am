@@ -152,6 +152,7 @@ libmemlens_a_SOURCES = \
 	src/query/line_labels.c \
 	src/query/line_labels.h \
 	src/query/ranking.c src/query/ranking.h \
+	src/query/recorder_usage.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
 	src/record/code/live_code.c src/record/code/live_code.h \

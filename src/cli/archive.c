@@ -71,7 +71,14 @@ static void add_chain_warnings(GByteArray *attachments, const GPtrArray *warning
         extension_add_attachment(attachments, ATTACHMENT_CHAIN_WARNINGS, bytes);
 }
 
-bool archive_write(struct view *view, const char *path, bool compress, GError **error)
+void archive_warn(const struct session *session)
+{
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    caveats_add_warnings(session, session_largest_profile(session), NULL, warnings);
+    cli_warn(warnings);
+}
+
+bool archive_write(struct view *view, const char *path, bool compress, bool warns, GError **error)
 {
     if (!view->output)
         return FAIL(error, ERROR_USAGE, "give the archive a name, with -o");
@@ -104,9 +111,8 @@ bool archive_write(struct view *view, const char *path, bool compress, GError **
     if (!archive_samples(session, output->fd, attachments, compress, error) ||
         !output_commit(output, false, error))
         return false;
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    caveats_add_warnings(session, session_largest_profile(session), NULL, warnings);
-    cli_warn(warnings);
+    if (warns)
+        archive_warn(session);
     return true;
 }
 
@@ -132,7 +138,7 @@ int cli_archive(int argc, char **argv)
     if (!cli_parse(context, &argc, &argv, &error) ||
         (argc > 1 && !FAIL(&error, ERROR_USAGE, "give one recording, not %d", argc)) ||
         !view_finish(&view, &error) ||
-        !archive_write(&view, *cli_recordings(argv), compress, &error))
+        !archive_write(&view, *cli_recordings(argv), compress, true, &error))
         return cli_fail(error);
     return STATUS_DONE;
 }

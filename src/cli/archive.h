@@ -4,4 +4,8 @@
 #include "cli/view.h"
 
 // Copies the recording at `path` to the view's output. Only the view's symbol options may be set.
-bool archive_write(struct view *view, const char *path, bool compress, GError **error);
+// With `warns`, it ends with archive_warn() for all the recording's samples.
+bool archive_write(struct view *view, const char *path, bool compress, bool warns, GError **error);
+
+// Says what the session's samples lack, such as names and lines.
+void archive_warn(const struct session *session);

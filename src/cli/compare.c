@@ -166,7 +166,8 @@ static bool compare_commands(struct compare_options *options, char *const comman
 {
     if (options->folder && run_folder_exists(options->folder))
         return FAIL(error, ERROR_USAGE,
-                    "the folder '%s' already has the runs of a comparison\n  remove it, or give another folder",
+                    "the folder '%s' already has the runs of a comparison\n  remove it, or give "
+                    "another folder",
                     options->folder);
     g_autoptr(runner_t) runner =
         runner_create(&options->record.request, options->shows_output, cli_say, error);

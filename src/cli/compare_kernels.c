@@ -60,7 +60,8 @@ static struct run_folder *open_folder(const struct compare_options *options, con
     folder->sequential |= !options->runs;
     if (g_strcmp0(folder->benchmark, benchmark) == 0)
         return g_steal_pointer(&folder);
-    g_set_error(error, MEMLENS_ERROR, ERROR_USAGE, "the folder '%s' holds runs of another benchmark, '%s'\n  give another folder",
+    g_set_error(error, MEMLENS_ERROR, ERROR_USAGE,
+                "the folder '%s' holds runs of another benchmark, '%s'\n  give another folder",
                 path, folder->benchmark ?: folder->sides[BEFORE].name);
     return NULL;
 }
@@ -100,6 +101,18 @@ static bool record(const struct compare_options *options, enum side side, const 
                     FAIL(error, ERROR_SYSTEM, "interrupted, so this boot's run does not count"));
 }
 
+// The archive has the samples of memlens too, but what those lack is of no concern to a comparison.
+static bool warn_of_run(const char *archive, GError **error)
+{
+    struct view view = {.request.filter.omits_recorder = true};
+    keys_add(&view.request.keys, "line", NULL);
+    g_autoptr(session_t) session = view_session(&view, (const char *[]){archive, NULL}, error);
+    view_end_progress(&view);
+    if (session)
+        archive_warn(session);
+    return session != NULL;
+}
+
 // An archive needs no vmlinux, which the next build may overwrite.
 static bool add_run(struct compare_options *options, struct run_folder *folder, enum side side,
                     char **benchmark, GError **error)
@@ -116,7 +129,8 @@ static bool add_run(struct compare_options *options, struct run_folder *folder, 
     const bool done =
         destination_make_folder(parent, error) &&
         record(options, side, folder->benchmark, benchmark, recording, &elapsed, error) &&
-        archive_write(&view, recording, options->record.compress, error);
+        archive_write(&view, recording, options->record.compress, false, error) &&
+        warn_of_run(path, error);
     g_unlink(recording);
     if (done)
         g_array_append_val(runs, elapsed);

@@ -234,6 +234,7 @@ GPtrArray *diff_options_sessions(struct diff_options *diff, struct view *view, b
             g_autofree const char **paths = g_memdup2(next, (step + 1) * sizeof *next);
             paths[step] = NULL;
             struct session_request *request = side == AFTER ? &diff->later : &view->request;
+            request->filter.omits_recorder = diff->request.design.runs[BEFORE] > 0;
             request->sibling = sessions->len ? sessions->pdata[0] : NULL;
             struct session *session = view_session_with(view, request, paths, error);
             view_end_progress(view);

@@ -48,7 +48,7 @@ static void add_names(const char *recording)
     g_autofree char *archive = g_strconcat(recording, ".archive", NULL);
     g_autoptr(GError) error = NULL;
     if (g_file_test(recording, G_FILE_TEST_EXISTS) &&
-        archive_write(&(struct view){.output = archive}, recording, false, &error))
+        archive_write(&(struct view){.output = archive}, recording, false, true, &error))
         rename(archive, recording);
     if (error)
         cli_say(error->message);

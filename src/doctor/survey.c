@@ -106,16 +106,18 @@ static void add_kernel_pointers(struct host *host, GArray *checks)
     else if (restricted == 0)
         checks_add(checks, "kernel symbols", VERDICT_FAILED,
                    NO_KERNEL_NAMES "kernel.perf_event_paranoid is %d\n"
-                   "  run with sudo, or: sudo sysctl kernel.perf_event_paranoid=1", paranoid);
+                                   "  run with sudo, or: sudo sysctl kernel.perf_event_paranoid=1",
+                   paranoid);
     else if (restricted == 1)
         checks_add(checks, "kernel symbols", VERDICT_FAILED,
                    NO_KERNEL_NAMES "kernel.kptr_restrict is 1\n"
-                   "  run with sudo, or: sudo sysctl kernel.kptr_restrict=0%s",
+                                   "  run with sudo, or: sudo sysctl kernel.kptr_restrict=0%s",
                    paranoid > 1 ? " kernel.perf_event_paranoid=1" : "");
     else
         checks_add(checks, "kernel symbols", VERDICT_FAILED,
                    NO_KERNEL_NAMES "kernel.kptr_restrict is %" PRId64 "\n"
-                   "  sudo sysctl kernel.kptr_restrict=1, and run with sudo", restricted);
+                                   "  sudo sysctl kernel.kptr_restrict=1, and run with sudo",
+                   restricted);
 }
 
 const struct backend *survey_machine(struct host *host, enum raw_data raw, GArray *checks)

@@ -98,6 +98,13 @@ unsigned filter_samples(const struct filter *filter, struct locator *locator,
     return passed;
 }
 
+struct recorder_usage filter_omitted_recorder(const struct filter *filter,
+                                              const struct recording *recording)
+{
+    return filter->omits_recorder && !filter->pids && !filter->comms ? recorder_usage_of(recording)
+                                                                     : (struct recorder_usage){0};
+}
+
 bool filter_matches_object(const struct filter *filter, const struct object *object)
 {
     return filter_matches(filter->objects, object->name);

@@ -4,6 +4,7 @@
 #include "aggregate/cells.h"
 #include "base/quantity.h"
 #include "process/locator.h"
+#include "query/recorder_usage.h"
 #include "symbolize/resolver.h"
 
 // All zeros lets everything through.
@@ -14,6 +15,7 @@ struct filter {
     uint32_t ops, levels; // A bit for each value that is wanted.
     bool user, kernel;
     bool keeps_other_mode; // Those two hide cells, as a filter on names does, and drop no samples.
+    bool omits_recorder;   // It drops the samples of memlens itself, unless it names processes.
     char *event;           // Part of an event's name.
 };
 
@@ -28,6 +30,10 @@ bool filter_require_fields(uint64_t present, uint64_t wanted, GError **error);
 // Tests what needs no decoding. Moves the samples that pass to the front, and returns how many.
 unsigned filter_samples(const struct filter *filter, struct locator *locator,
                         struct raw_sample *raws, unsigned count);
+
+// What it leaves out as the recorder's own work. All zeros if nothing.
+struct recorder_usage filter_omitted_recorder(const struct filter *filter,
+                                              const struct recording *recording);
 
 // Tests a name that `--by object` gives. It needs a decoded sample's address.
 bool filter_matches_object(const struct filter *filter, const struct object *object);

@@ -123,6 +123,7 @@ static bool route_events(struct pipeline *pipeline, GError **error)
     if (first &&
         !(session->backend = pooling_choose_backend(recording, request->filter.event, error)))
         return false;
+    pipeline->shared.omitted_pid = filter_omitted_recorder(&request->filter, recording).pid;
     uint64_t fields = 0;
     while (routes->len < recording->events->len) {
         struct event *event = recording->events->pdata[routes->len];

@@ -45,7 +45,8 @@ struct session {
     const char *path;            // Of the first recording.
     struct recording *recording; // The first, with the counts of all.
     const struct backend *backend;
-    double seconds; // How much of all its recordings lies in the filter's spans of time.
+    double seconds;            // How much of all its recordings lies in the filter's spans of time.
+    uint64_t recorder_samples; // Those of memlens itself that the filter dropped.
     // At least one, the largest first. There are several where events must not be pooled, as with
     // the two PMUs of a hybrid CPU.
     GPtrArray *profiles;

@@ -33,6 +33,7 @@ struct worker {
     struct collections collections; // Those that span profiles.
     struct intern_table *verdicts;  // Of the filter on names, by cell.
     GArray *object_verdicts;        // Of the filter on objects, by their ids.
+    uint64_t recorder_samples;      // That it has dropped since it last merged.
 
     struct raw_sample raws[BATCH_SIZE];
     struct sample samples[BATCH_SIZE];
@@ -191,6 +192,17 @@ static void add_ticks(const struct worker *worker, struct profile *profile,
     }
 }
 
+// Moves the samples of other processes to the front, and returns how many.
+static unsigned drop_process(uint64_t pid, struct raw_sample *raws, unsigned count)
+{
+    unsigned kept = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (raws[i].pid != pid)
+            raws[kept++] = raws[i];
+    }
+    return kept;
+}
+
 // Filters and decodes samples of one event. Returns how many it has put in `samples`.
 static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned count,
                        struct sample *samples)
@@ -199,9 +211,13 @@ static unsigned decode(struct worker *worker, struct raw_sample *raws, unsigned 
     const struct route *route = route_of(worker, raws->event);
     struct decoder *decoder = own_decoder(worker, raws->event);
     struct profile *profile = own_profile(worker, route->profile);
+    const uint64_t omitted_pid = worker->shared->omitted_pid;
+    const unsigned others = omitted_pid ? drop_process(omitted_pid, raws, count) : count;
+    if (!decoder->traits.joins) // Timed loads are not counted as samples.
+        worker->recorder_samples += count - others;
     const unsigned passed =
         route->filtered ? 0
-                        : filter_samples(&session->request->filter, worker->locator, raws, count);
+                        : filter_samples(&session->request->filter, worker->locator, raws, others);
     profile->outcomes[OUTCOME_FILTERED] += count - passed;
     if (decoder->traits.cost_unit == COST_NANOSECONDS && decoder->traits.can_have & HAS_COST)
         add_ticks(worker, profile, raws, passed);
@@ -442,6 +458,8 @@ void worker_merge(struct worker *worker)
 {
     struct session *session = worker->shared->session;
     collections_merge(&session->collections, &worker->collections);
+    session->recorder_samples += worker->recorder_samples;
+    worker->recorder_samples = 0;
     for (guint i = 0; i < worker->profiles->len; i++) {
         if (worker->profiles->pdata[i])
             profile_absorb(worker->shared->profiles->pdata[i], worker->profiles->pdata[i]);

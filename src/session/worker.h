@@ -22,6 +22,7 @@ struct workers {
     pthread_mutex_t hand_over; // For the session's results.
     struct listings *listings;
     struct user_stacks *stacks; // NULL unless call chains are needed.
+    uint64_t omitted_pid;       // That of the recorder if its samples are left out, or 0.
 };
 
 // The samples of one run that wait for the collectors that want them in file order.

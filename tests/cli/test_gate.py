@@ -32,6 +32,13 @@ int main(void)
 """
 
 
+def attachment(name, content):
+    """Its records, to be put before the samples."""
+    r = Recording()
+    r.attach(name, content)
+    return r.records
+
+
 class Planted(Diff):
     def setUp(self):
         super().setUp()
@@ -82,6 +89,44 @@ class Gate(Planted):
         for filters in (), ("--comm", "work"):
             result = self.diff("a", "b", *self.LIMIT, *filters, status=3)
             self.assertTrue(result["cpu_time"]["trips_gate"])
+
+    def test_the_recorders_own_work_is_left_out(self):
+        for name, samples, seconds in ("a", 1000, 0.5), ("b", 3000, 1.5):
+            r = self.side(name, (4000, 100), (10, 100))
+            r.fork(9, 1)
+            for _ in range(samples):
+                r.sample(BASE + self.main, pid=9, raw=ibs_load(100))
+            r.attach("cpu_time", struct.pack("<Q", int((2 + seconds) * 1e9)))
+            r.write(self.dir / f"{name}.old")
+            r.records[:0] = attachment("recorder", struct.pack("<QQ", 9, int(seconds * 1e9)))
+            r.write(self.dir / name)
+        result = self.diff(*thrice("a", "b"), *self.LIMIT)
+        self.assertEqual((result["total"]["change"], result["cpu_time"]["change"]), (0, 0))
+        self.assertEqual(result["recorder_samples"], {"before": 3000, "after": 9000})
+        self.assertIn("memlens itself: 1,000 before and 3,000 after", self.text("a", "b"))
+        self.assertAlmostEqual(self.diff("a", "b", "--pid", 9)["total"]["change"], 2)
+        self.assertEqual(self.report("a")["rows"], self.report("a.old")["rows"])
+        result = self.diff(*thrice("a.old", "b.old"), *self.LIMIT, status=3)
+        self.assertAlmostEqual(result["cpu_time"]["change"], 0.4)
+
+    def test_a_small_row_with_a_verdict_is_kept_before_rows_without(self):
+        self.side("a", (20000, 100), (20, 100))
+        self.side("b", (20000, 100), (150, 100))
+        [row] = self.diff("a", "b", "--top", 1)["rows"]
+        self.assertEqual((row["function"], row["verdict"]), ("main", "regressed"))
+
+    def test_an_interval_that_excludes_zero_and_has_no_verdict_is_explained(self):
+        self.side("a", (20000, 100), (20000, 100))
+        self.side("b", (20000, 120), (20000, 100))
+        text = self.text(*thrice("a", "b"), "--min-effect", "21%")
+        self.assertRegex(text, "1 row has no verdict, .* zero: .* by less than --min-effect")
+
+    def test_an_interval_with_no_upper_end_is_not_shown_as_a_fall(self):
+        self.side("a", (20000, 100), (1, 100))
+        self.side("b", (20000, 100), (6, 100))
+        [row] = (each for each in self.diff("a", "b")["rows"] if each["function"] == "main")
+        self.assertTrue(-1 < row["interval"][0] < 0 and row["interval"][1] is None, row)
+        self.assertRegex(self.text("a", "b"), r"\+\d+% . too few samples")
 
     def test_cost_that_only_moved(self):
         self.side("a", (8000, 100), (1000, 100))

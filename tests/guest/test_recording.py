@@ -165,6 +165,14 @@ class Recording(GuestCase, Terminal):
         for name in "target", "bystander":
             self.assertBetween(processes[name]["share"], 0.25, 0.75)
 
+    def test_a_comparison_leaves_out_the_recorder(self):
+        path = self.out / "all.data"
+        own = self.report(path, "--comm", "memlens")["total"]["samples"]
+        result = self.json("diff", path, path, "--by", "process", "--top", 0)
+        self.assertGreater(own, 0)
+        self.assertGreaterEqual(result["recorder_samples"]["before"], own)
+        self.assertNotIn("memlens", str([row["labels"] for row in result["rows"]]))
+
     def test_call_chains(self):
         self.check_truth("chains")
         calls = self.rows("chains.data", "function,caller")

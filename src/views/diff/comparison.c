@@ -225,15 +225,24 @@ static bool is_slight(const struct comparison *comparison, const struct differen
                 SHOWN_SAMPLES_MIN);
 }
 
+// A minor change is sorted among the rows that did not change, but those are dropped before it is.
+// An order that the user chose is cut as it stands.
 static void cut_rows(struct comparison *comparison)
 {
+    const struct comparison_request *request = &comparison->request;
     GPtrArray *rows = comparison->rows;
-    guint kept = MIN(comparison->request.top ?: rows->len, rows->len);
-    while (comparison->request.hides_slight_rows && kept > 1 &&
-           is_slight(comparison, rows->pdata[kept - 1]))
-        kept--;
-    comparison->cut = kept < rows->len;
-    g_ptr_array_set_size(rows, (gint)kept);
+    const guint all = rows->len, top = request->top ?: all;
+    const bool keeps_changes = request->order == ORDER_VERDICT || request->order == ORDER_SIZE;
+    for (guint i = all; i-- > 0 && rows->len > 1;) {
+        const struct difference *row = rows->pdata[i];
+        if (keeps_changes && judgement_direction(&row->judgement))
+            continue;
+        if (rows->len <= top && !(request->hides_slight_rows && is_slight(comparison, row)))
+            break;
+        g_ptr_array_remove_index(rows, i);
+    }
+    g_ptr_array_set_size(rows, (gint)MIN(rows->len, top));
+    comparison->cut = rows->len < all;
 }
 
 // Inlining and renaming take cost from one row to another, and change no total.
@@ -291,11 +300,12 @@ static void add_notes(struct comparison *comparison)
         by_elapsed ? &comparison->elapsed.judgement : &comparison->total.judgement;
     g_autofree char *covered =
         design_hides_drift(design)
-            ? g_strdup("sampling noise, and for the drift that a shared machine may have, since a " "side has only one run")
-            : g_strdup_printf("sampling noise%s for %.1f%% variation %s%s",
-                              design->sequential ? "," : ", and", 100 * lead->deviation,
-                              design->paired ? "within a pair of runs" : "between runs",
-                              design->sequential ? ", and for checking the result as runs are added" : "");
+            ? g_strdup("sampling noise, and for the drift that a shared machine may have, since a "
+                       "side has only one run")
+            : g_strdup_printf(
+                  "sampling noise%s for %.1f%% variation %s%s", design->sequential ? "," : ", and",
+                  100 * lead->deviation, design->paired ? "within a pair of runs" : "between runs",
+                  design->sequential ? ", and for checking the result as runs are added" : "");
     g_autofree char *seen =
         by_elapsed ? g_strdup("")
         : isfinite(lead->visible)
@@ -436,6 +446,9 @@ GPtrArray *comparisons_create(const GPtrArray *sessions, const struct comparison
             continue;
         }
         struct comparison *comparison = comparison_create(g_steal_pointer(&runs), request);
+        for (guint run = 0; run < sessions->len; run++)
+            comparison->recorder_samples[comparison->runs[run].build] +=
+                ((const struct session *)sessions->pdata[run])->recorder_samples;
         add_warnings(comparison, sessions);
         g_ptr_array_add(comparisons, comparison);
     }

@@ -66,8 +66,9 @@ static void judge_elapsed(struct comparison *comparison)
 static struct estimate counted_time(const struct view_input *run)
 {
     const struct filter *filter = run->filter;
-    return measured_time(
-        filter_fields(filter) || filter->regions ? 0 : (double)recording_cpu_time(run->recording));
+    const double time = (double)recording_cpu_time(run->recording) -
+                        (double)filter_omitted_recorder(filter, run->recording).cpu_time;
+    return measured_time(filter_fields(filter) || filter->regions ? 0 : fmax(time, 0));
 }
 
 static struct estimate sampled_time(const struct view_input *run)

@@ -117,7 +117,8 @@ static json_t *json_of_comparison(const void *result)
     json_array_extend(notes, warnings);
     g_autofree char *quantity = request->quantity.measure ? column_name(request->quantity) : NULL;
     return json_pack(
-        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so} so so}",
+        "{si ss so sb s{so so} ss so so ss? so so sb so so so* so so sb so s{so so} so so s{so "
+        "so}}",
         "schema", JSON_SCHEMA, "backend", comparison->runs[0].backend->name, "pmu",
         text_to_json(profile_event(comparison->runs[0].profile)->pmu), "synthetic",
         view_inputs_are_synthetic(comparison->runs, count), "files", "before", files[BEFORE],
@@ -138,7 +139,9 @@ static json_t *json_of_comparison(const void *result)
         "after",
         json_of_basis(comparison->runs + request->design.runs[BEFORE], request->design.runs[AFTER],
                       comparison_column(comparison)),
-        "elapsed", json_of_cross_check(&comparison->elapsed), "runs", json_of_runs(request));
+        "elapsed", json_of_cross_check(&comparison->elapsed), "runs", json_of_runs(request),
+        "recorder_samples", "before", json_count(comparison->recorder_samples[BEFORE]), "after",
+        json_count(comparison->recorder_samples[AFTER]));
 }
 
 static void add_side_columns(struct table *table, const char *name, const char *format)

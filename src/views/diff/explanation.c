@@ -164,7 +164,8 @@ char *change_describe_interval(const struct judgement *judgement)
         return g_strdup("-");
     g_autofree char *low = change_describe(judgement->low);
     // An interval that holds zero and has no upper end tells nothing.
-    if (isinf(judgement->high)) return judgement->low <= 0
+    if (isinf(judgement->high))
+        return judgement->low <= 0
                    ? g_strdup(judgement->largest_noise == REASON_FEW_SAMPLES ? "too few samples"
                                                                              : "too few runs")
                    : g_strconcat(low, " or more", NULL);
@@ -249,8 +250,8 @@ char *explanation_describe(const struct comparison *comparison, const struct dif
     if (difference->cause && !isnan(difference->access_change)) {
         g_autofree char *access = change_describe_time(difference->access_change),
                         *other = change_describe_time(difference->other_work_change);
-        g_string_append_printf(text, ": %s at memory accesses, %s at other instructions",
-                               access, other);
+        g_string_append_printf(text, ": %s at memory accesses, %s at other instructions", access,
+                               other);
     }
     if (profile_timed(comparison->model))
         add_timed_loads(text, difference);

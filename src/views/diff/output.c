@@ -174,6 +174,17 @@ static GString *describe_thresholds(const struct comparison *comparison)
     return text;
 }
 
+static GString *describe_left_out(const struct comparison *comparison)
+{
+    const uint64_t *samples = comparison->recorder_samples;
+    g_autofree char *before = style_count(samples[BEFORE]), *after = style_count(samples[AFTER]);
+    GString *text = g_string_new(NULL);
+    if (samples[BEFORE] || samples[AFTER])
+        g_string_printf(text, "the samples of memlens itself: %s before and %s after", before,
+                        after);
+    return text;
+}
+
 static void add_facts(struct document *document, const struct comparison *comparison)
 {
     const struct view_input *first = &comparison->runs[0];
@@ -188,6 +199,7 @@ static void add_facts(struct document *document, const struct comparison *compar
     document_add_fact(document, "Gate", g_string_new(comparison->gate_reason));
     document_add_fact(document, "Before", describe_side(comparison, BEFORE));
     document_add_fact(document, "After", describe_side(comparison, AFTER));
+    document_add_fact(document, "Left out", describe_left_out(comparison));
     document_add_fact(document, "CPU", g_string_new(first->recording->machine.cpu_name));
     document_add_fact(document, "Event", g_string_new(profile_event(first->profile)->name));
     if (profile_timed(comparison->model))
@@ -270,6 +282,27 @@ static void add_table(struct document *document, const struct comparison *compar
     grid_fold_names(document->table);
 }
 
+// An interval that excludes zero looks like a verdict, so say why the row has none.
+static void explain_inconclusive_rows(struct document *document,
+                                      const struct comparison *comparison)
+{
+    unsigned counts[REASON_UNRELIABLE + 1] = {0};
+    for (guint i = 0; i < comparison->rows->len; i++) {
+        const struct judgement *row =
+            &((const struct difference *)comparison->rows->pdata[i])->judgement;
+        counts[row->reason] += row->low > 0 || row->high < 0;
+    }
+    GPtrArray *lines = NULL;
+    for (enum reason reason = REASON_NONE + 1; reason <= REASON_UNRELIABLE; reason++) {
+        if (!counts[reason])
+            continue;
+        lines = lines ?: document_add_section(document, "Why Inconclusive", NULL);
+        sentences_add(lines, "%u %s no verdict, although the interval excludes zero: %s.",
+                      counts[reason], counts[reason] == 1 ? "row has" : "rows have",
+                      comparison_reason_text(comparison, reason));
+    }
+}
+
 static void add_histograms(struct document *document, const struct printout *output,
                            const struct comparison *comparison)
 {
@@ -301,6 +334,7 @@ static void add_document(struct printout *output, const struct comparison *compa
                                                             : NULL);
     if (comparison->rows->len)
         add_table(document, comparison, &output->style);
+    explain_inconclusive_rows(document, comparison);
     if (!comparison->request.hides_histograms)
         add_histograms(document, output, comparison);
 }

@@ -98,6 +98,7 @@ struct comparison {
     GPtrArray *rows; // Of struct difference, in the order to show.
     bool cut;
     unsigned verdicts[CHANGE_UNCHANGED + 1]; // Rows with each verdict, before --top.
+    uint64_t recorder_samples[SIDES];        // Of memlens itself, which were left out.
     struct difference total;
     bool of_means;    // Compare the mean cost, since a hardware filter makes totals wrong.
     bool of_all_time; // The total and the rows are of all sampled CPU time.
