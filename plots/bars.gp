@@ -16,7 +16,8 @@ do for [row = 1:rows] {
 # The last number of the axis must not reach past the page.
 top = (high > 0 ? 1.0 * high : 1) / divisor
 tic = x_step(top, 4)
-set xrange [0:max(1.01 * top, floor(1.01 * top / tic) * tic * (1 + 1.4 * font_size / page_width))]
+axis_end = max(1.01 * top, floor(1.01 * top / tic) * tic * (1 + 1.4 * font_size / page_width))
+set xrange [0:axis_end]
 set xtics tic
 set yrange [plot_height:0]
 set border 1

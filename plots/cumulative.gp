@@ -20,5 +20,7 @@ if (series == 1) {
 }
 swatch_height(i) = 2.6 - 1.6 * shade(i)
 eval frame
+
+# Steps would look serrated, since they are narrower than the line is thick.
 plot for [i = 1:series] data using 1:(column(i + 1)) \
-     with steps linewidth swatch_height(i) linecolor palette fraction shade(i)
+     with lines linewidth swatch_height(i) linecolor palette fraction shade(i)

@@ -3,10 +3,11 @@
 stats data using 2:3 name 'BINS' nooutput
 stats data using 4 nooutput
 left = left_for(4)
-right = edge + line + 4.6 * font_size + 12
+right = edge + line + (0.64 * min(strlen(sprintf('%.0f', max(STATS_max, 10))), 4) + 1.2) * font_size + 12
 set xrange [low:high]
 set xtics x_step(high - low, strlen(sprintf('%.10g', high)) + 1)
-eval log_tics('y', BINS_min_x, max(BINS_max_y, 2 * BINS_min_x), y_room)
+first = latency_low > 0 ? latency_low : BINS_min_x
+eval log_tics('y', first, max(latency_high > 0 ? latency_high : BINS_max_y, 2 * first), y_room)
 eval log_tics('cb', 1, max(STATS_max, 10), y_room)
 set cbtics offset -0.6, 0
 set palette defined (0 '#fbd87f', 1 '#f5933c', 2 '#c22b1f', 3 '#33082a')

@@ -57,6 +57,23 @@ class Numbers(Plotting):
         ratios = [b / a for a, b in bins[:-1] if a > 100]
         self.assertLess(max(ratios) / min(ratios), 1.04)
 
+    def test_the_range_holds_for_the_heat_map(self):
+        self.plot(self.write("a", [10, 60, 240, 900] * 200), "--range", "50-250", env=NO_GNUPLOT)
+        rows = self.rows("heat.dat")
+        self.assertTrue(all(50 <= low < high <= 250 for _, low, high, _ in rows), rows)
+        self.assertEqual(sum(row[3] for row in rows), 400)
+        self.assertIn("400 beyond the axis", self.read("heat.dat"))
+
+    def test_a_bar_with_no_interval_is_marked(self):
+        for name in "few", "many":
+            r = Recording(ibs_event(config=1 << 19 | 1 << 16))  # L3 misses only: rows are means.
+            for i in range(3 if name == "few" else 300):
+                r.sample(raw=ibs_load(100 + i))
+            r.write(self.dir / name)
+            self.plot(name, "--vs", name, env=NO_GNUPLOT)
+            self.assertEqual(math.isnan(self.rows("diff.dat")[0][2]), name == "few")
+            self.assertEqual("A dashed line" in self.read("diff.dat"), name == "few")
+
     def test_each_file_says_what_it_rests_on(self):
         a, b = self.spread("a", 777, hits=50), self.spread("b", 300, release="6.12.9", hits=9)
         self.plot(a, "--vs", b, "--pid", 7, "--no-caption", env=NO_GNUPLOT)
@@ -64,7 +81,8 @@ class Numbers(Plotting):
         self.assertEqual(len(files), 8)
         for name, text in files.items():
             self.assertIn("Filters: --pid 7.", text)
-            self.assertIn("cost in" if name in ("sites", "diff") else "dc_miss in cycles", text)
+            units = {"sites": "cost in", "diff": "Values are in cycles"}
+            self.assertIn(units.get(name, "dc_miss in cycles"), text)
             self.assertEqual("777 samples, Linux 6.1.176." in text, name[-1] != "2")
             self.assertEqual("300 samples, Linux 6.12.9." in text, name[-1] != "1")
         self.assertIn("% of selected samples", self.read("dc_miss.gp"))

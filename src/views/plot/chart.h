@@ -47,7 +47,8 @@ struct chart {
     double width;        // Of a bin, or of an interval of CHART_HEAT.
     unsigned per_octave; // The bins in each doubling of a logarithmic axis, or 0 on a linear one.
     bool normalised;     // Values are percentages, and not counts.
-    uint64_t outside;    // Values that the axis leaves out.
+    double latency_low, latency_high; // The ends of the y axis of CHART_HEAT, or 0 to fit the data.
+    uint64_t outside;                 // Values that the axis leaves out.
 
     GPtrArray *labels; // Of the rows of CHART_SITES and CHART_DIFF, or of the levels.
     GPtrArray *notes;  // What stands at the end of each such row.

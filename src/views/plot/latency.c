@@ -215,22 +215,29 @@ static void add_heat_column(struct chart *chart, double time, const struct distr
     double counts[BUCKET_COUNT];
     const unsigned used =
         distribution_buckets(values, values_of(chart->series, chart->metric), counts);
+    const double top = chart->latency_high > 0 ? chart->latency_high : INFINITY;
     unsigned bucket = 0;
     double low = 0.5; // Where a value of 0 is drawn.
     for (int step = 0; bucket < used; step++) {
         const double high = octave_edge(step, chart->per_octave);
         double count = 0;
-        for (; bucket < used && bucket_low(bucket) < high; bucket++)
-            count += counts[bucket];
+        for (; bucket < used && bucket_low(bucket) < high; bucket++) {
+            if (bucket_low(bucket) >= chart->latency_low && bucket_low(bucket) < top)
+                count += counts[bucket];
+            else
+                chart->outside += (uint64_t)llround(counts[bucket]);
+        }
         if (count > 0)
-            memcpy(chart_add_row(chart, time) + 1, (double[]){low, high, count},
+            memcpy(chart_add_row(chart, time) + 1,
+                   (double[]){fmax(low, chart->latency_low), fmin(high, top), count},
                    3 * sizeof(double));
         low = high;
     }
 }
 
 // Few samples get large cells, so that a cell's colour is more than chance.
-static void add_heat(GPtrArray *charts, const GArray *recordings, enum metric metric, size_t index)
+static void add_heat(const struct builder *builder, const GArray *recordings, enum metric metric,
+                     size_t index)
 {
     static const guint groups[] = {1, 2, 5, 10, 20};
     const struct plot_series *series = &g_array_index(recordings, struct plot_series, index);
@@ -243,9 +250,11 @@ static void add_heat(GPtrArray *charts, const GArray *recordings, enum metric me
     for (size_t i = 1; i < G_N_ELEMENTS(groups) && intervals > group * fmax(sqrt(count), 16); i++)
         group = groups[i];
     struct chart *chart =
-        chart_add(charts, CHART_HEAT, numbered("heat", index, recordings->len), series, 1);
+        chart_add(builder->charts, CHART_HEAT, numbered("heat", index, recordings->len), series, 1);
     chart->metric = metric;
     chart->columns = 4;
+    chart->latency_low = (double)builder->request->low;
+    chart->latency_high = (double)builder->request->high;
     chart->per_octave = count < 1000 ? 2 : count < 20000 ? 4 : PER_OCTAVE_MAX;
     const double length = (double)timeline->length / 1e9;
     chart->width = length * group;
@@ -259,6 +268,8 @@ static void add_heat(GPtrArray *charts, const GArray *recordings, enum metric me
                         profile_metric(profile, &tally, metric));
         tally_clear(&tally);
     }
+    if (!chart_rows(chart)) // All values lie beyond --range.
+        g_ptr_array_remove(builder->charts, chart);
 }
 
 bool latency_charts_add(GPtrArray *charts, const GArray *series, const GArray *recordings,
@@ -283,6 +294,6 @@ bool latency_charts_add(GPtrArray *charts, const GArray *series, const GArray *r
     for (size_t i = 0; i < builder.count; i++)
         add_levels(&builder, chosen, i);
     for (size_t i = 0; i < recordings->len; i++)
-        add_heat(charts, recordings, chosen, i);
+        add_heat(&builder, recordings, chosen, i);
     return true;
 }

@@ -188,6 +188,8 @@ void chart_write_script(GString *script, GString *data, const struct chart *char
     g_autoptr(GPtrArray) sentences = g_ptr_array_new();
     g_ptr_array_extend(sentences, wording.alerts, NULL, NULL);
     g_ptr_array_extend(sentences, wording.caption, NULL, NULL);
+    if (wording.data_unit)
+        g_string_append_printf(data, "# Values are in %s.\n", wording.data_unit);
     write_data(data, chart, sentences);
 
     const struct page page = {script, style->width <= NARROW ? 7.5 : 9, style->width - 2 * EDGE};
@@ -211,8 +213,11 @@ void chart_write_script(GString *script, GString *data, const struct chart *char
     set_caption(&page, style->no_caption ? wording.alerts : sentences);
     if (chart_has_bars(chart))
         set_row_names(&page, chart);
-    if (chart->kind == CHART_HEAT)
+    if (chart->kind == CHART_HEAT) {
         gnuplot_set_text(script, "count_label", wording.things);
+        g_string_append_printf(script, "latency_low = %.12g\nlatency_high = %.12g\n",
+                               chart->latency_low, chart->latency_high);
+    }
     if (chart->kind == CHART_LEVELS)
         gnuplot_set_numbers(script, "shades", chart->shades, chart->labels->len);
     g_string_append_printf(script, "\n%s\n%s\n%s", common_script, templates[chart->kind].shared,

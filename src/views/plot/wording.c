@@ -114,15 +114,16 @@ static const char *latency_unit(const struct chart *chart)
 static char *describe_percentiles(const struct chart *chart, const struct plot_series *series)
 {
     static const char *const names[] = {"p50", "p90", "p99"};
- const char *unit = latency_unit(chart);
- GString *text = g_string_new(NULL);
+    const char *unit = latency_unit(chart);
+    GString *text = g_string_new(NULL);
     if (chart->series_count > 1)
         g_string_printf(text, "%s: ", series->label);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         const double value = column_value(column_of(chart->metric, names[i]),
                                           series_profile(series, 1), &series->total);
         if (!isnan(value))
-            g_string_append_printf(text, "%s%s %.0f%s%s", i ? ", " : "", names[i], value, unit ? " " : "", unit ?: "");
+            g_string_append_printf(text, "%s%s %.0f%s%s", i ? ", " : "", names[i], value,
+                                   unit ? " " : "", unit ?: "");
         else if (i == 0)
             g_string_append(text, "not measured");
     }
@@ -198,13 +199,21 @@ static void add_comparison(GPtrArray *caption, const struct comparison *comparis
                   design_hides_drift(&comparison->request.design)
                       ? "the drift that a machine may have"
                       : "variation between runs");
+    for (guint i = 0; i < comparison->rows->len; i++) {
+        const double *margins =
+            ((const struct difference *)comparison->rows->pdata[i])->judgement.margins;
+        if (!isfinite(margins[BEFORE] + margins[AFTER]))
+            sentences_add(caption, "A dashed line means too few runs or samples for an interval.");
+    }
     const struct cross_check *control = &comparison->control;
     if (control->known && control->judgement.verdict < CHANGE_INCONCLUSIVE) {
         g_autofree char *moved = change_describe(control->judgement.change);
         sentences_add(caption, "Code that is the same on both sides changed by %s.", moved);
     }
+    if (comparison->recorder_samples[BEFORE] || comparison->recorder_samples[AFTER])
+        sentences_add(caption, "The samples of memlens itself are left out.");
     if (comparison->cut)
-        sentences_add(caption, "Only the first %u rows are shown.", comparison->rows->len);
+        sentences_add(caption, "Only %u rows are shown.", comparison->rows->len);
     if (comparison->notes->len > 2)
         sentences_add(caption, "%s", (const char *)comparison->notes->pdata[2]);
 }
@@ -213,8 +222,10 @@ static void add_caption(struct wording *wording, const struct chart *chart)
 {
     g_auto(basis_t) basis = basis_in(chart, chart->series);
     const char *unit = chart_has_bars(chart) ? basis.unit : latency_unit(chart);
-    if (chart->comparison)
+    if (chart->comparison) {
         add_comparison(wording->caption, chart->comparison);
+        wording->data_unit = g_steal_pointer(&unit); // The axis may have a larger one.
+    }
     sentences_add(wording->caption, "Metric: %s%s%s.",
                   chart_has_bars(chart) ? basis.metric : metric_names[chart->metric].key,
                   unit ? " in " : "", unit ?: "");

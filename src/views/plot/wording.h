@@ -5,11 +5,12 @@
 
 struct wording {
     char *title, *x_label, *y_label;
-    const char *things; // What is counted: "Samples" or "Timed loads".
-    double divisor;     // From the values of CHART_DIFF to the unit that x_label names.
-    GPtrArray *legend;  // A text for each series or level. Empty if there is nothing to tell.
-    GPtrArray *caption; // Of sentences.
-    GPtrArray *alerts;  // Sentences that are shown even without the caption.
+    const char *things;    // What is counted: "Samples" or "Timed loads".
+    double divisor;        // From the values of CHART_DIFF to the unit that x_label names.
+    const char *data_unit; // That of those values, or NULL.
+    GPtrArray *legend;     // A text for each series or level. Empty if there is nothing to tell.
+    GPtrArray *caption;    // Of sentences.
+    GPtrArray *alerts;     // Sentences that are shown even without the caption.
 };
 
 struct wording wording_of(const struct chart *chart);
