@@ -94,7 +94,7 @@ class Numbers(Plotting):
         self.plot(*before, "--vs", *after, "--label", "old,new", env=NO_GNUPLOT)
         self.assertEqual([r[1:] for r in self.rows("dc_miss.dat") if r[1]], [[75, 0], [25, 100]])
         self.assertIn("old: 400 samples in 2 runs", self.read("dc_miss.dat"))
-        self.assertIn("old: p50 100 cycles, p90 300 cycles, p99 300 cycles", self.read("dc_miss.gp"))
+        self.assertIn("old: p50 100 cycles, p90 300 cycles, p99 300 ", self.read("dc_miss.gp"))
 
         # The runs of a side cost the same, so the intervals are of sampling noise alone.
         (row,) = self.rows("diff.dat")

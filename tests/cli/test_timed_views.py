@@ -13,7 +13,7 @@ CONTEXT_USER, BPF_OUTPUT, TIMER_REGISTERS, ZERO_FLAG = 2**64 - 512, 10, 0xFF03FF
 BY_UPROBE, IN_BURSTS, WITH_PAGE_WALK = range(3)
 FOLLOWS_POINTER, LINE_WAS_READ = 2, 4
 THRESHOLD, HIT, MISS, WALK, REQUESTS, SAMPLES, PERIOD = 55, 3, 120, 30, 3, 400, 250000
-STATED = r"timed\s+alone,\s+and\s+one\s+over\s+55\s+ns\s+is\s+a\s+miss"
+STATED = r"timed\s+load\s+over\s+55\s+ns\s+counts\s+as\s+a\s+miss"
 TIMED = {"count": 400, "load_timing": "alone", "miss_threshold_ns": THRESHOLD}
 OF_BURSTS = ["miss_rate_low", "miss_rate_high", "bursts"]
 
