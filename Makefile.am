@@ -282,6 +282,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/types/analysis.c src/symbolize/types/analysis.h \
 	src/symbolize/types/answer.c src/symbolize/types/answer.h \
 	src/symbolize/types/calling_convention.c src/symbolize/types/calling_convention.h \
+	src/symbolize/types/evaluator.c src/symbolize/types/evaluator.h \
 	src/symbolize/types/flow_graph.c src/symbolize/types/flow_graph.h \
 	src/symbolize/types/function_info.h \
 	src/symbolize/types/image_facts.c src/symbolize/types/image_facts.h \

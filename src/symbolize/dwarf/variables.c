@@ -6,7 +6,6 @@
 
 #define NESTING_MAX 256
 #define PIECES_MAX (1 << 20)
-#define WORD 8
 
 // One piece of one variable over one range. Its type is read after the walk, with no entry open.
 struct placed_piece {

@@ -1,6 +1,7 @@
 #include "symbolize/types/analysis.h"
 
 #include "base/order.h"
+#include "symbolize/types/transfer.h"
 
 #include <string.h>
 
@@ -64,7 +65,7 @@ static void late_names_consider(struct late_name *names, const struct transfer *
                                 uint32_t node, const struct answer *answer,
                                 const struct state *state)
 {
-    const enum place base = transfer->graph->nodes[node].effect.memory.base;
+    const enum place base = transfer->evaluator.graph->nodes[node].effect.memory.base;
     struct late_name *name = &names[node];
     if ((answer->access.untyped == UNTYPED_POINTER || answer->access.untyped == UNTYPED_MISFIT) &&
         base < PLACE_REGISTERS && !name->found.type && state->registers[base].identity.factor == 1)
@@ -152,7 +153,7 @@ static bool merge_states(struct solver *solver, struct state *into, const struct
                               &(struct value){VALUE_FRAME, .offset = slot->offset, 0, slot->anchor})
                  : &from->registers[i];
         if (other && !value_equal(value, other)) {
-            const struct value merged = transfer_merge(&solver->transfer, value, other);
+            const struct value merged = evaluator_merge(&solver->transfer.evaluator, value, other);
             changed |= !value_equal(value, &merged);
             *value = merged;
         }
@@ -201,7 +202,7 @@ static struct jump_table *table_of(const struct solver *solver, const struct val
     struct jump_table *table = g_new(struct jump_table, 1);
     *table = (struct jump_table){*entry, g_array_new(false, false, sizeof(uint32_t)), *state, true};
     g_ptr_array_add(solver->tables, table);
-    const struct image_facts *image = solver->transfer.function->image;
+    const struct image_facts *image = solver->transfer.evaluator.function->image;
     // Entries count from the table's start, which a constant in the index may have hidden.
     const struct span bytes = image_facts_read_only(
         image,
@@ -212,7 +213,7 @@ static struct jump_table *table_of(const struct solver *solver, const struct val
         memcpy(&word, bytes.bytes + at, MIN(entry->stride, sizeof word));
         const uint64_t target =
             entry->anchor + (entry->stride == 4 ? (uint64_t)(int32_t)word : word);
-        const uint32_t node = flow_graph_find(solver->transfer.graph, target);
+        const uint32_t node = flow_graph_find(solver->transfer.evaluator.graph, target);
         if (node == NO_NODE_INDEX)
             break;
         add_table_target(solver, table, node);
@@ -230,8 +231,9 @@ static void table_destroy(void *table)
 static bool jump_indirectly(struct solver *solver, uint32_t node, const struct state *state)
 {
     struct visit *visit = &solver->visits[node];
-    const struct value to = transfer_read(&solver->transfer, node,
-                                          solver->transfer.graph->nodes[node].effect.source, state);
+    const struct value to =
+        evaluator_operand(&solver->transfer.evaluator, node,
+                          solver->transfer.evaluator.graph->nodes[node].effect.source, state);
     if (to.kind == VALUE_TABLE)
         visit->table = table_of(solver, &to, state);
     if (visit->table)
@@ -253,7 +255,7 @@ static bool run_block(struct solver *solver, uint32_t node, struct answer *answe
     for (unsigned i = 0; i < PLACE_REGISTERS; i++)
         value_identify(&state.registers[i], unknown_number(node, PLACE_REGISTERS + i));
     for (bool resolved = true;; node++, solver->steps++) {
-        const struct node *at = &transfer->graph->nodes[node];
+        const struct node *at = &transfer->evaluator.graph->nodes[node];
         solver->visits[node].reached = true;
         transfer_seed(transfer, node, &state);
         if (solver->late_names[node].found.type) {
@@ -261,7 +263,7 @@ static bool run_block(struct solver *solver, uint32_t node, struct answer *answe
             transfer_claim(transfer, node, at->effect.memory.base, &claim, &state);
         }
         if (answers) {
-            answers[node] = answer_at(transfer, node, &state);
+            answers[node] = answer_at(&transfer->evaluator, node, &state);
             late_names_consider(solver->late_names, transfer, node, &answers[node], &state);
         }
         if (at->effect.kind == EFFECT_JUMP && at->effect.source != PLACE_CONSTANT)
@@ -282,7 +284,7 @@ static bool run_block(struct solver *solver, uint32_t node, struct answer *answe
 static bool sweep(struct solver *solver)
 {
     bool any = false;
-    const bool *end = solver->pending + solver->transfer.graph->count;
+    const bool *end = solver->pending + solver->transfer.evaluator.graph->count;
     for (bool *next = solver->pending;
          solver->steps <= STEPS_MAX && (next = memchr(next, true, (size_t)(end - next))); next++) {
         *next = false;
@@ -295,7 +297,7 @@ static bool sweep(struct solver *solver)
             flow_into(solver, g_array_index(table->targets, uint32_t, k), &table->state);
         table->pending = false;
     }
-    solver->steps += solver->transfer.graph->count / 64;
+    solver->steps += solver->transfer.evaluator.graph->count / 64;
     return any;
 }
 
@@ -310,7 +312,7 @@ static void start_at(struct solver *solver, uint32_t node, const struct state *s
 // False if it takes too long.
 static bool solve(struct solver *solver)
 {
-    const struct flow_graph *graph = solver->transfer.graph;
+    const struct flow_graph *graph = solver->transfer.evaluator.graph;
     g_ptr_array_set_size(solver->tables, 0);
     for (uint32_t i = 0; i < graph->count; i++) {
         g_free(solver->visits[i].state);
@@ -324,7 +326,7 @@ static bool solve(struct solver *solver)
     start_at(solver, graph->entry, &state);
     // Exception handlers are reached from outside, with nothing known but where the frame is.
     state_init(&state, (struct value){VALUE_UNSET});
-    const uint32_t body = MIN(solver->transfer.prologue_end, graph->count - 1);
+    const uint32_t body = MIN(solver->transfer.evaluator.prologue_end, graph->count - 1);
     for (uint32_t i = graph->entry; i < body; i++) {
         const struct effect *effect = &graph->nodes[i].effect;
         if (effect->kind == EFFECT_MOVE && effect->target == PLACE_BP && effect->source == PLACE_SP)
@@ -341,7 +343,7 @@ static bool solve(struct solver *solver)
 // Returns whether another round would know more, or must assume less.
 static bool find_answers(struct solver *solver, struct answer *answers)
 {
-    const struct flow_graph *graph = solver->transfer.graph;
+    const struct flow_graph *graph = solver->transfer.evaluator.graph;
     g_autoptr(GArray) namings = solver->transfer.namings =
         g_array_new(false, false, sizeof(struct naming));
     bool resolved = true;
@@ -382,12 +384,11 @@ static struct answer *analyse(const struct function_info *function, const struct
     g_autofree struct late_name *late_names = g_new0(struct late_name, graph->count);
     g_autofree struct visit *visits = g_new0(struct visit, graph->count);
     g_autofree bool *pending = g_new(bool, graph->count);
-    struct solver solver = {
-        {function, graph, seeds, find_prologue_end(graph), .escaped = escaped, places},
-        visits,
-        pending,
-        tables,
-        late_names};
+    struct solver solver = {{{function, graph, seeds, find_prologue_end(graph)}, escaped, places},
+                            visits,
+                            pending,
+                            tables,
+                            late_names};
     struct answer *answers = g_new(struct answer, graph->count);
     for (uint32_t i = 0; i < graph->count; i++)
         answers[i] = (struct answer){{UNTYPED_NO_ACCESS}};

@@ -59,9 +59,9 @@ static uint64_t bits_used(const struct flow_graph *graph, uint32_t node)
     return bits == all ? 0 : bits;
 }
 
-static enum untyped reason_for(const struct transfer *transfer, const struct value *address)
+static enum untyped reason_for(const struct evaluator *evaluator, const struct value *address)
 {
-    const struct image_facts *image = transfer->function->image;
+    const struct image_facts *image = evaluator->function->image;
     switch (address->kind) {
     case VALUE_FRAME:
     case VALUE_UNSET:
@@ -86,10 +86,10 @@ static enum untyped reason_for(const struct transfer *transfer, const struct val
 
 // Go tests a pointer for nil with `test %al, (%reg)`. That reads the first byte, whichever member
 // lies there.
-static bool is_go_nil_check(const struct transfer *transfer, const struct effect *effect)
+static bool is_go_nil_check(const struct evaluator *evaluator, const struct effect *effect)
 {
     const struct memory_operand *memory = &effect->memory;
-    return transfer->function->language == LANGUAGE_GO && effect->kind == EFFECT_OTHER &&
+    return evaluator->function->language == LANGUAGE_GO && effect->kind == EFFECT_OTHER &&
            effect->target == PLACE_MEMORY && effect->source == PLACE_AX && memory->width == 1 &&
            !memory->writes && !memory->displacement && memory->index == PLACE_NONE;
 }
@@ -103,14 +103,15 @@ static uint64_t alternatives_of(const struct member_path *path, const struct pat
     return UINT64_C(1) << (root[1].field - root->type->fields);
 }
 
-static struct answer answer_for(const struct transfer *transfer, uint32_t node, enum place base,
+static struct answer answer_for(const struct evaluator *evaluator, uint32_t node, enum place base,
                                 const struct state *state)
 {
-    const struct memory_operand *memory = &transfer->graph->nodes[node].effect.memory;
-    const struct value object = transfer_object(transfer, node, base, state);
+    const struct memory_operand *memory = &evaluator_effect(evaluator, node)->memory;
+    const struct value object = evaluator_object(evaluator, node, base, state);
     if (!value_is_typed(&object) || object.type->kind == TYPE_FUNCTION)
-        return untyped(base == PLACE_SP ? UNTYPED_STACK : reason_for(transfer, &object));
-    struct access_shape shape = {memory->width, bits_used(transfer->graph, node), memory->is_float};
+        return untyped(base == PLACE_SP ? UNTYPED_STACK : reason_for(evaluator, &object));
+    struct access_shape shape = {memory->width, bits_used(evaluator->graph, node),
+                                 memory->is_float};
     // With no known count, it has one member only in an array, or through a pointer to a scalar.
     const struct value *count = &state->registers[PLACE_CX];
     const bool counted = value_is_constant(count) && count->offset && count->offset < UINT16_MAX;
@@ -122,7 +123,7 @@ static struct answer answer_for(const struct transfer *transfer, uint32_t node, 
                                                         : 0,
                      &shape, &path);
     if (!member_path_fits(&path))
-        return untyped(transfer_address(transfer, node, base, state).kind == VALUE_FRAME
+        return untyped(evaluator_address(evaluator, node, base, state).kind == VALUE_FRAME
                            ? UNTYPED_STACK
                        : path.end == END_DECLARED ? UNTYPED_DECLARED
                                                   : UNTYPED_MISFIT);
@@ -148,26 +149,26 @@ static struct answer answer_for(const struct transfer *transfer, uint32_t node, 
                            root->type};
 }
 
-struct answer answer_at(const struct transfer *transfer, uint32_t node, const struct state *state)
+struct answer answer_at(const struct evaluator *evaluator, uint32_t node, const struct state *state)
 {
-    const struct effect *effect = &transfer->graph->nodes[node].effect;
+    const struct effect *effect = evaluator_effect(evaluator, node);
     if (!effect->memory.width)
         return untyped((effect->kind >= EFFECT_PUSH && effect->kind <= EFFECT_CALL) ||
                                effect->kind == EFFECT_RETURN
                            ? UNTYPED_STACK
                            : UNTYPED_NO_ACCESS);
-    if (transfer->function->language == LANGUAGE_GO && effect->memory.base == PLACE_R14 &&
+    if (evaluator->function->language == LANGUAGE_GO && effect->memory.base == PLACE_R14 &&
         effect->kind == EFFECT_COMPARE && effect->memory.displacement == GO_STACK_GUARD_OFFSET)
         return untyped(UNTYPED_CANARY);
-    struct answer answer = answer_for(transfer, node, effect->memory.base, state);
-    if (answer.access.is_record && is_go_nil_check(transfer, effect)) {
+    struct answer answer = answer_for(evaluator, node, effect->memory.base, state);
+    if (answer.access.is_record && is_go_nil_check(evaluator, effect)) {
         g_autofree char *name = g_strconcat(answer.access.type, NIL_CHECK_SUFFIX, NULL);
         answer.access.member = g_intern_string(name);
     }
     if (effect->memory.second == PLACE_NONE || answer.access.untyped)
         return answer;
     // A sample of a copy may be of either side.
-    const struct answer other = answer_for(transfer, node, effect->memory.second, state);
+    const struct answer other = answer_for(evaluator, node, effect->memory.second, state);
     return other.access.type == answer.access.type && other.access.member == answer.access.member
                ? answer
                : untyped(other.access.untyped ?: UNTYPED_INEXACT);

@@ -2,7 +2,6 @@
 
 #include "symbolize/types/member_path.h"
 
-#define WORD 8
 #define GO_STEPS_MAX 256
 
 #define CALLER_SAVED                                                                               \

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/intern_table.h"
-#include "symbolize/types/seed_sets.h"
-#include "symbolize/types/value.h"
+#include "symbolize/types/evaluator.h"
 
 // At `node`, an unknown turned out to be this pointer.
 struct naming {
@@ -19,12 +18,8 @@ struct frame_place {
 
 // What the instructions of one function share.
 struct transfer {
-    const struct function_info *function;
-    const struct flow_graph *graph;
-    const struct seed_sets *seeds;
-    uint32_t prologue_end;        // The instruction that makes room in the frame, or NO_NODE_INDEX.
-    struct value body_stack;      // The stack pointer after that.
-    struct intern_table *escaped; // The anchor, offset and size of what a callee may write to.
+    struct evaluator evaluator;
+    struct intern_table *escaped;      // The anchor, offset and size of what a callee may write to.
     struct intern_table *frame_places; // Of struct frame_place, by anchor and offset.
     GArray *namings;                   // Of struct naming. NULL unless they are wanted.
 };
@@ -42,19 +37,3 @@ void transfer_claim(const struct transfer *transfer, uint32_t node, enum place p
                     const struct value *claim, struct state *state);
 
 void transfer_run(struct transfer *transfer, uint32_t node, struct state *state);
-
-// The value of an operand, before the instruction runs.
-struct value transfer_read(const struct transfer *transfer, uint32_t node, enum place place,
-                           const struct state *state);
-
-// As value_merge(), which cannot tell the variables at two addresses apart.
-struct value transfer_merge(const struct transfer *transfer, const struct value *a,
-                            const struct value *b);
-
-// The address of the memory operand, with `base` as its base register.
-struct value transfer_address(const struct transfer *transfer, uint32_t node, enum place base,
-                              const struct state *state);
-
-// A pointer to the object at that address, from variables and seeds, or else the address.
-struct value transfer_object(const struct transfer *transfer, uint32_t node, enum place base,
-                             const struct state *state);

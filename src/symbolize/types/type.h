@@ -10,6 +10,8 @@
 // Damaged types may be cyclic, so every walk stops at this depth.
 #define TYPE_DEPTH_MAX 32
 
+#define WORD sizeof(uint64_t) // The size of a pointer and of a register, in x86-64 code.
+
 enum type_kind {
     TYPE_VOID, // Or not understood.
     TYPE_INTEGER,

@@ -1,6 +1,5 @@
 #include "symbolize/types/union_pointer.h"
 
-#define WORD sizeof(uint64_t)
 #define TARGETS_MAX 8
 #define SEARCH_STEPS_MAX 200
 #define LINK_SIZE_MAX (3 * WORD)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #define ERROR_NUMBER_MAX 4095 // The kernel returns these, negated, in place of pointers.
-#define WORD sizeof(uint64_t)
 
 static uint64_t magnitude(uint64_t number)
 {
