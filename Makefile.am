@@ -262,6 +262,7 @@ libmemlens_a_SOURCES = \
 	src/symbolize/dwarf/line_table.c src/symbolize/dwarf/line_table.h \
 	src/symbolize/dwarf/lists.c src/symbolize/dwarf/lists.h \
 	src/symbolize/dwarf/locations.c src/symbolize/dwarf/locations.h \
+	src/symbolize/dwarf/object_access.c src/symbolize/dwarf/object_access.h \
 	src/symbolize/dwarf/queries.c src/symbolize/dwarf/queries.h \
 	src/symbolize/dwarf/scopes.c src/symbolize/dwarf/scopes.h \
 	src/symbolize/dwarf/skim.c src/symbolize/dwarf/skim.h \

@@ -4,29 +4,8 @@
 
 #include <string.h>
 
-#ifdef DW_LIBDWARF_VERSION_MAJOR
-typedef Dwarf_Obj_Access_Interface_a access_interface;
-typedef Dwarf_Obj_Access_Methods_a access_methods;
-typedef Dwarf_Obj_Access_Section_a access_section;
-typedef Dwarf_Unsigned section_index;
-typedef Dwarf_Small byte_order;
-#define LITTLE_ENDIAN_OBJECT DW_END_little
-#define MEMBER(prefix, name) prefix##name
-#define FINISH(file) dwarf_object_finish((file)->debug)
-#else
-typedef Dwarf_Obj_Access_Interface access_interface;
-typedef Dwarf_Obj_Access_Methods access_methods;
-typedef Dwarf_Obj_Access_Section access_section;
-typedef Dwarf_Half section_index;
-typedef Dwarf_Endianness byte_order;
-#define LITTLE_ENDIAN_OBJECT DW_OBJECT_LSB
-#define MEMBER(prefix, name) name
-#define FINISH(file) dwarf_object_finish((file)->debug, &(file)->error)
-#endif
-
 #define REASON_SIZE_MAX 120
 #define IN_DEBUG_TYPES (UINT64_C(1) << 62) // With an offset in that section, which DWARF 4 has.
-#define SECTIONS_MAX 12
 #define OPEN_UNITS_MAX 64
 
 // What a split unit's skeleton says of its parts that stay in the program.
@@ -35,148 +14,34 @@ struct skeleton {
     uint64_t addresses, ranges; // Offsets in .debug_addr and .debug_ranges.
 };
 
-// Only what lines, inline chains and types need, so that nothing else is ever unpacked or
-// relocated.
-static const char *const plain_sections[SECTIONS_MAX] = {
-    ".debug_info",     ".debug_abbrev", ".debug_str",         ".debug_line",  ".debug_line_str",
-    ".debug_rnglists", ".debug_addr",   ".debug_str_offsets", ".debug_types", NULL,
-};
-static const char *const split_sections[SECTIONS_MAX] = {
-    ".debug_info.dwo",        ".debug_abbrev.dwo", ".debug_str.dwo",   ".debug_line.dwo",
-    ".debug_str_offsets.dwo", ".debug_cu_index",   ".debug_types.dwo", ".debug_tu_index",
-// We read range lists ourselves, and libdwarf 0.11 rejects those in a package from LLVM 19.
-#ifndef DW_LIBDWARF_VERSION_MAJOR
-    ".debug_rnglists.dwo",
-#endif
-};
-
-struct dwarf_access {
-    access_interface interface;
-    struct elf_file *elf;
-    unsigned count; // The first section is the null one.
-    const char *names[SECTIONS_MAX];
-    const uint8_t *bytes[SECTIONS_MAX]; // NULL until loaded.
-    size_t sizes[SECTIONS_MAX];
-    // Calls lead from unit to unit, and libdwarf would parse their abbreviations again each time.
-    struct open_unit {
-        uint64_t start;
-        Dwarf_Debug debug;
-        struct skim *skim;
-    } open[OPEN_UNITS_MAX]; // The last that was shown comes first.
+// Calls lead from unit to unit, and libdwarf would parse their abbreviations again each time.
+struct open_unit {
+    uint64_t start;
+    Dwarf_Debug debug;
+    struct skim *skim;
 };
 
 typedef struct Dwarf_Attribute_s dwarf_attribute_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(dwarf_attribute_t, dwarf_dealloc_attribute)
 
-static int get_section_info(void *object, section_index index, access_section *section, int *error)
+static void open_debug(struct dwarf_file *file)
 {
-    const struct dwarf_access *access = object;
-    *error = 0;
-    if (index >= access->count)
-        return DW_DLV_NO_ENTRY;
-    *section = (access_section){.MEMBER(as_, name) = access->names[index] ?: "",
-                                .MEMBER(as_, type) = index ? SHT_PROGBITS : SHT_NULL,
-                                .MEMBER(as_, size) = access->sizes[index]};
-    return DW_DLV_OK;
-}
-
-static byte_order get_byte_order(G_GNUC_UNUSED void *object)
-{
-    return LITTLE_ENDIAN_OBJECT;
-}
-
-static Dwarf_Small get_length_size(G_GNUC_UNUSED void *object)
-{
-    return sizeof(uint32_t);
-}
-
-static Dwarf_Small get_pointer_size(void *object)
-{
-    return ((struct dwarf_access *)object)->elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
-}
-
-static Dwarf_Unsigned get_section_count(void *object)
-{
-    return ((struct dwarf_access *)object)->count;
-}
-
-static int load_section(void *object, section_index index, Dwarf_Small **data, int *error)
-{
-    struct dwarf_access *access = object;
-    if (!access->names[index]) // It asks for the null section in place of one that is missing.
-        return DW_DLV_NO_ENTRY;
-    if (!access->bytes[index])
-        access->bytes[index] = elf_file_section(access->elf, access->names[index]).bytes;
-    *data = UNCONST(access->bytes[index]);
-    *error = DW_DLE_ELF_SECT_ERR;
-    return *data ? DW_DLV_OK : DW_DLV_ERROR;
-}
-
-#ifdef DW_LIBDWARF_VERSION_MAJOR
-// It takes this for a bound on the size of anything, so it must cover unpacked sections.
-static Dwarf_Unsigned get_filesize(void *object)
-{
-    const struct dwarf_access *access = object;
-    Dwarf_Unsigned size = access->elf->whole.size;
-    for (unsigned i = 0; i < access->count; i++)
-        size += access->sizes[i];
-    return size;
-}
-#endif
-
-static const access_methods methods = {
-    .MEMBER(om_, get_section_info) = get_section_info,
-    .MEMBER(om_, get_byte_order) = get_byte_order,
-    .MEMBER(om_, get_length_size) = get_length_size,
-    .MEMBER(om_, get_pointer_size) = get_pointer_size,
-    .MEMBER(om_, get_section_count) = get_section_count,
-    .MEMBER(om_, load_section) = load_section,
-#ifdef DW_LIBDWARF_VERSION_MAJOR
-    .om_get_filesize = get_filesize,
-#endif
-};
-
-static void open_debug(struct dwarf_file *file, unsigned group)
-{
-    // We free each entry ourselves. Keeping track of them would double the time of a walk.
-    dwarf_set_de_alloc_flag(0);
-    if (!dwarf_file_ok(file, dwarf_object_init_b(&file->access->interface, NULL, NULL, group,
-                                                 &file->debug, &file->error)))
+    if (!dwarf_file_ok(file, object_access_open(file->access, &file->debug, &file->error)))
         file->debug = NULL;
 }
 
 struct dwarf_file *dwarf_file_create(struct elf_file *elf, enum dwarf_view view)
 {
-    struct dwarf_access *access = g_new(struct dwarf_access, 1);
-    *access = (struct dwarf_access){.interface = {access, &methods}, .elf = elf, .count = 1};
     struct dwarf_file *file = g_new(struct dwarf_file, 1);
     *file = (struct dwarf_file){.elf = elf,
-                                .access = access,
+                                .access = object_access_create(elf, view),
                                 .one_unit = view == VIEW_ONE_UNIT,
                                 .split = view == VIEW_SPLIT,
                                 .end = view == VIEW_ONE_UNIT ? 0 : UINT64_MAX};
-    for (const char *const *name = view == VIEW_SPLIT ? split_sections : plain_sections; *name;
-         name++) {
-        access->names[access->count] = *name;
-        if (file->split) {
-            const struct span joined = elf_file_joined_sections(elf, *name);
-            access->bytes[access->count] = joined.bytes;
-            access->sizes[access->count] = joined.size;
-        } else {
-            access->sizes[access->count] = elf_file_section_size(elf, *name);
-        }
-        access->count += access->sizes[access->count] > 0 &&
-                         !(file->one_unit && g_str_equal(*name, ".debug_rnglists"));
-    }
-    // dwz may find only strings to share, and libdwarf does not open a file with nothing else. So
-    // it is shown a line table too, which no unit refers to.
-    if (access->count == 2 && g_str_equal(access->names[1], ".debug_str")) {
-        access->names[access->count] = ".debug_line";
-        access->bytes[access->count] = (const uint8_t *)"";
-        access->sizes[access->count++] = 1;
-    }
-    if (!file->one_unit)
-        open_debug(file, view == VIEW_SPLIT ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE);
+    if (file->one_unit)
+        file->open_units = g_new0(struct open_unit, OPEN_UNITS_MAX);
+    else
+        open_debug(file);
     return file;
 }
 
@@ -209,7 +74,7 @@ static struct skeleton skeleton_of(struct dwarf_file *file, Dwarf_Die entry)
 
 size_t dwarf_file_address_size(const struct dwarf_file *file)
 {
-    return get_pointer_size(file->access);
+    return object_access_address_size(file->access);
 }
 
 uint64_t dwarf_unit_end(struct span info, uint64_t unit)
@@ -226,9 +91,8 @@ void dwarf_file_show_unit(struct dwarf_file *file, struct span info, uint64_t un
     file->start = MIN(unit, info.size);
     file->end = dwarf_unit_end(info, unit);
     const struct span bytes = {info.bytes + file->start, (size_t)(file->end - file->start)};
-    file->access->bytes[1] = bytes.bytes; // .debug_info is the first section.
-    file->access->sizes[1] = bytes.size;
-    struct open_unit *open = file->access->open;
+    object_access_set_info(file->access, bytes);
+    struct open_unit *open = file->open_units;
     unsigned at = 0;
     while (at + 1 < OPEN_UNITS_MAX && open[at].start != file->start)
         at++;
@@ -236,9 +100,9 @@ void dwarf_file_show_unit(struct dwarf_file *file, struct span info, uint64_t un
     file->debug = shown.debug;
     if (!shown.debug || shown.start != file->start) {
         if (shown.debug)
-            FINISH(file);
+            object_access_close(file->debug, &file->error);
         g_clear_pointer(&shown.skim, skim_destroy);
-        open_debug(file, DW_GROUPNUMBER_BASE);
+        open_debug(file);
         shown =
             (struct open_unit){file->start, file->debug,
                                skim_create(bytes, elf_file_section(file->elf, ".debug_abbrev"))};
@@ -609,8 +473,7 @@ uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Ha
     if (*shared && form != DW_FORM_GNU_ref_alt) {
         if (!dwarf_file_ok(file, dwarf_attr_offset(entry, attribute, &offset, &file->error)))
             return 0;
-        struct cursor info = cursor_over(file->access->bytes[1], file->access->sizes[1]);
-        cursor_take(&info, offset);
+        struct cursor info = span_cursor(object_access_info(file->access), offset);
         return take_number(&info, form == DW_FORM_ref_sup4 ? 4 : 8);
     }
     return attribute && form != DW_FORM_ref_sig8 &&

@@ -1,13 +1,10 @@
-// Opens libdwarf over an ELF file's mapped sections, which takes milliseconds where its own reader
-// takes seconds. All that differs between its two APIs, 20210528 and 0.9 on, is in dwarf_file.c.
+// Reads the entries of one file's debug information, and their attributes, through libdwarf.
 #pragma once
 
 #include "perfdata/cursor.h"
 #include "symbolize/common/access.h"
+#include "symbolize/dwarf/object_access.h"
 #include "symbolize/dwarf/skim.h"
-
-#include <dwarf.h>
-#include <libdwarf.h>
 
 // Go's own attributes.
 #define AT_GO_KIND 0x2900
@@ -30,7 +27,8 @@ struct dwarf_file {
     char *failure; // libdwarf's words for the first.
     struct elf_file *elf;
     uint64_t approached; // The end of the unit that dwarf_file_approach() stands on, or 0.
-    struct dwarf_access *access;
+    struct object_access *access;
+    struct open_unit *open_units; // Only with `one_unit`. The last that was shown comes first.
     bool one_unit, split;
     uint64_t start, end;            // The part of .debug_info that libdwarf sees.
     struct skim *skim;              // Of that part, with `one_unit`. It may be NULL.
@@ -39,14 +37,6 @@ struct dwarf_file {
     uint64_t tables_unit, ranges_table, locations_table;
     GHashTable *skeletons; // Only with `split`.
     struct span addresses; // The same: the program's .debug_addr.
-};
-
-enum dwarf_view {
-    VIEW_WHOLE,
-    VIEW_SPLIT, // A .dwo or .dwp file.
-    // To reach a unit, libdwarf parses the abbreviations of all units before it, and keeps them.
-    // This view shows it one unit at a time. It is only for files without .debug_addr.
-    VIEW_ONE_UNIT,
 };
 
 // `elf` outlives the result, whose `debug` is NULL on failure.
@@ -131,8 +121,7 @@ uint64_t dwarf_file_ranges_base(struct dwarf_file *file, Dwarf_Die entry);
 uint64_t dwarf_file_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                               bool *shared);
 
-// For a reference by signature: the offset of the type in `whole`, which has all units. Otherwise
-// 0.
+// For a reference by signature, the offset of the type in `whole`, which has all units. Else 0.
 uint64_t dwarf_file_type_unit_reference(struct dwarf_file *file, Dwarf_Die entry, Dwarf_Half name,
                                         struct dwarf_file *whole);
 
