@@ -76,6 +76,11 @@ Dwarf_Die dwarf_file_unit_at(struct dwarf_file *file, uint64_t unit);
 Dwarf_Die dwarf_file_child(struct dwarf_file *file, Dwarf_Die entry);
 Dwarf_Die dwarf_file_step(struct dwarf_file *file, Dwarf_Die entry);
 
+// The loop must run to its end, since each step frees the last child.
+#define FOR_EACH_CHILD(child, file, parent)                                                        \
+    for (Dwarf_Die child = dwarf_file_child(file, parent); (child);                                \
+         (child) = dwarf_file_step(file, child))
+
 // Fills an empty array with their offsets, as uint64_t.
 void dwarf_file_list_children(struct dwarf_file *file, Dwarf_Die entry, GArray *offsets);
 

@@ -42,7 +42,3 @@ struct entry_ref entries_type_of_child(const struct entries *entries, struct ent
 
 // That of the entry's unit.
 enum source_language entries_language(const struct entries *entries, struct entry_ref ref);
-
-#define FOR_EACH_CHILD(child, file, parent)                                                        \
-    for (Dwarf_Die child = dwarf_file_child(file, parent); (child);                                \
-         (child) = dwarf_file_step(file, child))

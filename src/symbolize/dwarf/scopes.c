@@ -80,8 +80,9 @@ static bool add_skimmed_functions(struct scopes *scopes)
 static void add_functions(struct scopes *scopes, Dwarf_Die parent, unsigned nesting)
 {
     struct dwarf_file *file = scopes->file;
-    for (Dwarf_Die entry = nesting < NESTING_MAX ? dwarf_file_child(file, parent) : NULL; entry;
-         entry = dwarf_file_step(file, entry)) {
+    if (nesting == NESTING_MAX)
+        return;
+    FOR_EACH_CHILD (entry, file, parent) {
         const unsigned tag = dwarf_file_tag(file, entry);
         if (tag == DW_TAG_subprogram)
             add_function(scopes, entry);
@@ -141,8 +142,9 @@ static void add_calls(struct scopes *scopes, Dwarf_Die parent, const struct inli
                       GArray *ranges, unsigned nesting)
 {
     struct dwarf_file *file = scopes->file;
-    for (Dwarf_Die entry = nesting < NESTING_MAX ? dwarf_file_child(file, parent) : NULL; entry;
-         entry = dwarf_file_step(file, entry)) {
+    if (nesting == NESTING_MAX)
+        return;
+    FOR_EACH_CHILD (entry, file, parent) {
         const unsigned tag = dwarf_file_tag(file, entry);
         if (tag == DW_TAG_inlined_subroutine)
             add_calls(scopes, entry, add_call(scopes, entry, outer, ranges), ranges, nesting + 1);
