@@ -82,21 +82,21 @@ static struct archived_image *parse_image(json_t *object)
 
 struct archive *archive_parse(GBytes *text)
 {
-    struct archive *names = g_new(struct archive, 1);
-    names->document = json_loadb(g_bytes_get_data(text, NULL), g_bytes_get_size(text), 0, NULL);
-    names->images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, image_destroy);
+    struct archive *archive = g_new(struct archive, 1);
+    archive->document = json_loadb(g_bytes_get_data(text, NULL), g_bytes_get_size(text), 0, NULL);
+    archive->images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, image_destroy);
     const char *identity;
     json_t *object;
-    json_object_foreach (json_object_get(names->document, "images"), identity, object)
-        g_hash_table_insert(names->images, UNCONST(identity), parse_image(object));
-    return names;
+    json_object_foreach (json_object_get(archive->document, "images"), identity, object)
+        g_hash_table_insert(archive->images, UNCONST(identity), parse_image(object));
+    return archive;
 }
 
-void archive_destroy(struct archive *names)
+void archive_destroy(struct archive *archive)
 {
-    g_hash_table_unref(names->images);
-    json_decref(names->document);
-    g_free(names);
+    g_hash_table_unref(archive->images);
+    json_decref(archive->document);
+    g_free(archive);
 }
 
 // It must stay the same from release to release.
@@ -111,10 +111,10 @@ char *archive_key(const struct image *image)
                            image->base, image->pid, id, path);
 }
 
-const struct archived_image *archive_find(const struct archive *names, const struct image *image)
+const struct archived_image *archive_find(const struct archive *archive, const struct image *image)
 {
     g_autofree char *identity = archive_key(image);
-    return g_hash_table_lookup(names->images, identity);
+    return g_hash_table_lookup(archive->images, identity);
 }
 
 static const json_t *value_at(const struct archived_image *image, const char *table,

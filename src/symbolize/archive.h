@@ -5,8 +5,7 @@
 // sentences `no_names`, `no_lines` and `doubt`, perhaps `built` in ns since 1970, and these tables
 // by hexadecimal offset:
 //   sites      `function`, its `start`, `address`, `language`, and `frames` from the outermost in.
-//   A frame is
-//              [function, file, line, line of its declaration], and may end with its file's MD5.
+//              Each is [function, file, line, line of its declaration], and then perhaps an MD5.
 //   code       A function's bytes, in base 64.
 //   unpatched  The kernel's sites from which the timer may step back.
 //   variables  `name` and `size`.
@@ -29,10 +28,10 @@ struct archived_image;
 
 // What is damaged is left out.
 struct archive *archive_parse(GBytes *text);
-void archive_destroy(struct archive *names);
+void archive_destroy(struct archive *archive);
 
 // NULL where the archive had no file for an image, which may then be found in the usual ways.
-const struct archived_image *archive_find(const struct archive *names, const struct image *image);
+const struct archived_image *archive_find(const struct archive *archive, const struct image *image);
 
 struct symbol archived_image_symbol(const struct archived_image *image, uint64_t offset);
 GArray *archived_image_frames(const struct archived_image *image, uint64_t offset);

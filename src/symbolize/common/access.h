@@ -18,7 +18,7 @@ enum untyped {
     UNTYPED_NO_DEBUG_INFO,   // Its function has none, or is not x86-64 code.
     UNTYPED_NO_ACCESS,       // The file has no instruction with a memory operand at that place.
     UNTYPED_INEXACT,         // The sample does not tell which instruction it was.
-    UNTYPED_STACK,           // A spill, a saved register or a return address.
+    UNTYPED_STACK,           // A spill, a local variable or a return address.
     UNTYPED_CANARY,          // The value that guards the stack.
     UNTYPED_COMPILER_DATA,   // A jump table, a constant or a slot of the global offset table.
     UNTYPED_POINTER,         // No variable, member or result gives the pointer a type.

@@ -4,7 +4,7 @@
 #include "symbolize/dwarf/locations.h"
 
 #define NESTING_MAX 32
-#define FEW_BYTES_MAX (32 << 20) // Of .debug_info, which takes about a second.
+#define SMALL_SIZE_MAX (32 << 20) // Of .debug_info, which takes about a second.
 
 struct index {
     struct intern_table *by_address; // Of struct entry_ref.
@@ -26,7 +26,7 @@ struct definitions {
 // Whether reading every unit is quick enough to do unasked.
 static bool is_small(const struct definitions *definitions)
 {
-    return definitions->entries->section.size <= FEW_BYTES_MAX;
+    return definitions->entries->section.size <= SMALL_SIZE_MAX;
 }
 
 static struct intern_table *ref_table_create(void)

@@ -1,4 +1,4 @@
-// Finds the entries of global variables, and of classes that other units only declare.
+// Finds the entries of global variables, of classes that other units only declare, and of Go types.
 #pragma once
 
 #include "symbolize/dwarf/debug_info.h"

@@ -34,7 +34,7 @@ struct debug_file {
     // until there are many at once. NULL if any helper may read it.
     const struct helper *home;
     unsigned queries; // In the batch that is being divided.
-    bool crashed[2];  // A crash over its types, which is the second, spares its lines.
+    bool crashed[2];  // While reading lines, and types. A crash on types still leaves the lines.
     char *problem, *warning;
 };
 

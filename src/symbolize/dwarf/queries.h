@@ -5,14 +5,13 @@
 #include "perfdata/cursor.h"
 #include "symbolize/dwarf/typed_code.h"
 
+// Each with the type of its result.
 enum query_kind {
-    QUERY_LOCATION, // Of the code at `address`. The result is a const struct location *.
-    QUERY_MEMBER,   // At offset `within` in the variable at `address`. The result is a const struct
-                    // member *.
-    QUERY_ACCESS,   // Of the instruction at `address`. The result is a const struct typed_access *.
-    QUERY_LAYOUT,   // Of the type of that. The result is a const struct type_layout *.
-    QUERY_LANGUAGE, // Of the unit with the code at `address`. The result is an enum
-                    // source_language.
+    QUERY_LOCATION, // const struct location *, of the code at `address`.
+    QUERY_MEMBER,   // const struct member *, at offset `within` in the variable at `address`.
+    QUERY_ACCESS,   // const struct typed_access *, of the instruction at `address`.
+    QUERY_LAYOUT,   // const struct type_layout *, of the type that it accesses.
+    QUERY_LANGUAGE, // enum source_language, of the unit with the code at `address`.
     QUERY_KINDS,
 };
 

@@ -17,8 +17,7 @@ struct instruction {
 };
 
 struct analysis {
-    GArray *
-        instructions; // Those that access memory, by address. NULL if the function is past a limit.
+    GArray *instructions;   // Those that access memory, by address. NULL past a limit.
     struct answer *answers; // Each distinct one once.
 };
 
@@ -245,7 +244,8 @@ static bool jump_indirectly(struct solver *solver, uint32_t node, const struct s
     return stack->kind != VALUE_FRAME || stack->offset == -sizeof(uint64_t);
 }
 
-// With `answers`, it looks at a block and changes nothing. Returns whether all jumps are resolved.
+// Runs a block, and passes its state on to the blocks after it. With `answers`, it fills those in
+// instead. Returns false if it ends in a jump to unknown places.
 static bool run_block(struct solver *solver, uint32_t node, struct answer *answers)
 {
     struct transfer *transfer = &solver->transfer;

@@ -6,7 +6,7 @@
 
 #define BASE_CALL_FRAME PLACE_OTHER // The stack pointer before the call of the function.
 
-// What one location of a variable says, over a range of code.
+// One location of a variable, over a range of code. The analysis starts from these, hence the name.
 struct seed {
     uint64_t low, high; // An empty range holds at its address.
     enum {
@@ -34,8 +34,8 @@ struct callee {
     const struct type *signature; // NULL if it is not known.
     bool never_returns;
     bool may_be_rewritten; // The compiler may have changed its parameters.
-    uint16_t clobbers; // A bit for each register that it may change, if it is an exception. Else 0.
-    // The others are for Go's runtime. The last three take the descriptor of a type.
+    uint16_t clobbers;     // A bit for each register that it may change. 0 for the usual ones.
+    // All but the first are for Go's runtime. The last three are passed the descriptor of a type.
     enum {
         RETURNS_AS_DECLARED,
         RETURNS_BARRIER_BUFFER, // In r11.
@@ -49,8 +49,8 @@ struct function_info {
     const struct image_facts *image;
     GArray *ranges; // Of struct address_range. The first begins at the entry point.
     GArray *seeds;  // Of struct seed.
-    enum source_language
-        language; // It decides how calls pass values, and which registers they keep.
+    // It decides how calls pass values, and which registers they keep.
+    enum source_language language;
 
     void *context;
     struct global_variable (*variable_at)(void *context, uint64_t address);

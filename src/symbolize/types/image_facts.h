@@ -12,8 +12,7 @@
 struct got_slot {
     enum {
         SLOT_NONE,
-        SLOT_ADDRESS, // Of a function or variable. For a thread-local one, the thread's base is to
-                      // be added.
+        SLOT_ADDRESS,    // Of a function or variable. A thread-local one lacks the thread's base.
         SLOT_TLS_MODULE, // The argument for which __tls_get_addr() returns `address`.
     } kind;
     uint64_t address;

@@ -224,8 +224,8 @@ static uint64_t distance_to_large_array(const struct type *root, uint64_t offset
     return fits ? field->offset - offset : 0;
 }
 
-// Returns the part of a hash table that an access is to. Only the control bytes are probed at any
-// offset, and they are read one or 16 at a time. The elements lie at multiples of their size.
+// Returns the part of Rust's hash table that an access is to. Only the control bytes are probed at
+// any offset, and they are read one or 16 at a time. The elements lie at multiples of their size.
 static const struct type *part_of_hash_table(const struct type *table, uint64_t offset,
                                              uint64_t *stride, uint64_t width)
 {

@@ -32,7 +32,7 @@ enum path_end {
 struct member_path {
     enum path_end end;
     bool exact;                 // It ends at a scalar of the access's width and register class.
-    const struct type *pointee; // What the pointer there points to, or NULL if it is none.
+    const struct type *pointee; // Of the pointer there, or NULL. Void if a union has several.
     uint32_t first;             // The chosen fields are those from this index on...
     uint64_t chosen;            // ...that have a bit here.
     uint64_t width;             // Of the access.

@@ -5,7 +5,7 @@
 #include "symbolize/types/value.h"
 
 struct seed_set {
-    uint16_t claimed; // A bit for each register that has one of the next.
+    uint16_t claimed; // A bit for each register that has an entry in `claims`.
     struct register_claim {
         const struct type *type; // NULL if the seeds contradict each other.
         uint64_t offset;

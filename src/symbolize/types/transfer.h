@@ -4,7 +4,7 @@
 #include "base/intern_table.h"
 #include "symbolize/types/evaluator.h"
 
-// At `node`, an unknown turned out to be this pointer.
+// At `node`, a variable or a call gave a type to the unknown of a struct identity.
 struct naming {
     uint32_t node, unknown;
     struct value pointer;
@@ -31,7 +31,8 @@ static inline uint32_t unknown_number(uint32_t node, unsigned index)
     return (node + 1) * UNKNOWNS_PER_NODE + index;
 }
 
-// These two are called before an instruction runs. The first applies its seeds.
+// These are called before an instruction runs. The second says that a register holds `claim`, and
+// so do its copies. The first does that for each variable that is in a register there.
 void transfer_seed(const struct transfer *transfer, uint32_t node, struct state *state);
 void transfer_claim(const struct transfer *transfer, uint32_t node, enum place place,
                     const struct value *claim, struct state *state);

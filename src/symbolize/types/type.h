@@ -53,7 +53,7 @@ struct type {
     enum source_language language; // Of a record, array or base type.
     bool of_library;               // It is a container or wrapper of the language's own library.
     bool is_typedef;               // It is a record whose only name is that of a typedef.
-    bool is_element; // It is a copy for the pointer of a slice, so more of its kind follow it.
+    bool is_element; // A slice or Vec points to it, so an access past its end is to the next one.
     // It is a Rust enum: a union with a struct for each variant. With `has_tag`, a struct that
     // holds only the tag comes before those.
     bool is_enum, has_tag;

@@ -5,7 +5,9 @@
 #include "symbolize/types/type.h"
 #include "x86/effect.h"
 
-// Each is `offset` plus any multiple of `stride`, from the start that its kind gives.
+// A value is a start, which its kind gives, plus `offset`, plus any multiple of `stride`. For
+// example, &items[i].price is a VALUE_POINTER to an item, with the offset of `price` and the item's
+// size.
 enum __attribute__((packed)) value_kind {
     VALUE_NUMBER,   // From 0. With a stride of 1 nothing is known.
     VALUE_STATIC,   // From 0 too, and it is an address in the image.
@@ -14,8 +16,7 @@ enum __attribute__((packed)) value_kind {
     VALUE_POINTER,  // From the start of a `type`.
     VALUE_TABLE,    // An entry of `stride` bytes, of the table at `offset`, plus `anchor`.
     VALUE_CONFLICT, // Variables give it types that do not agree.
-    VALUE_BARRIER,  // The buffer of Go's write barrier, whatever a variable still says of its
-                    // register.
+    VALUE_BARRIER,  // The buffer of Go's write barrier. No variable can change that.
     VALUE_UNSET,    // The stack pointer, in code that nothing is seen to reach.
 };
 
@@ -76,17 +77,18 @@ struct value value_add(struct value a, struct value b);
 struct value value_subtract(struct value a, struct value b);
 struct value value_multiply(struct value value, uint64_t factor);
 
-// What holds whichever of the two it is.
+// What is known where two paths join, with one value from each.
 struct value value_merge(const struct value *a, const struct value *b);
 
-// For two pointers that one register is said to be: whether the first holds all of the second.
+// Two variables may describe one register, such as a `struct job *` and a pointer to its `queue`.
+// Whether the object that the first points to contains that of the second.
 bool value_covers(const struct value *outer, const struct value *inner);
 
 // For the same: whether the objects that they point to lie apart, so that both can be true.
 bool value_lies_apart(const struct value *a, const struct value *b);
 
 // What is known of a pointer, once a variable says that it is `claim`. The variable wins, unless
-// what is known says the same and more.
+// `known` already points into a larger object that contains it.
 struct value value_claim(const struct value *known, const struct value *claim);
 
 #define SLOTS_MAX 32
