@@ -171,7 +171,8 @@ class Recording(GuestCase, Terminal):
         result = self.json("diff", path, path, "--by", "process", "--top", 0)
         self.assertGreater(own, 0)
         self.assertGreaterEqual(result["recorder_samples"]["before"], own)
-        self.assertNotIn("memlens", str([row["labels"] for row in result["rows"]]))
+        self.assertIn("bystander", str(result["rows"]))
+        self.assertNotIn("memlens", str(result["rows"]))
 
     def test_call_chains(self):
         self.check_truth("chains")
