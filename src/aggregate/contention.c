@@ -2,6 +2,8 @@
 
 #include "base/order.h"
 
+#define RECENT_BITS 12
+#define SLICE_BITS 22 // Of a time in ns, so a slice is 4 ms.
 #define SKETCH_BITS 14
 #define FILTER_BITS 24
 #define ACCESSES_MAX(all_samples) ((all_samples) ? 1000000U : 20000U)
@@ -16,7 +18,15 @@ struct last_access {
     uint32_t tag, tid;
 };
 
+// A sample of a shared line in one slice of time.
+struct recent_access {
+    uint64_t hash;  // Of the line and the slice.
+    uint64_t bytes; // A bit for each that it used.
+    uint32_t tid;
+};
+
 struct contention_sketch {
+    struct recent_access recent[1 << RECENT_BITS];
     struct last_access last[1 << SKETCH_BITS]; // The last line and thread with each hash.
     uint8_t may_have[(1 << FILTER_BITS) / 8];  // Spares most looks at `lines`.
 };
@@ -84,6 +94,22 @@ static bool admits(struct contention *contention, const uint64_t *line, uint64_t
     return true;
 }
 
+// Each CPU's samples come in runs, so those of one slice need not follow each other.
+static void count_meeting(struct contention_sketch *sketch, const struct sample *sample,
+                          struct line_access *line_access)
+{
+    const uint64_t hash =
+        (hash_line(line_access->place) + (sample->raw->time >> SLICE_BITS)) * HASH_MULTIPLIER;
+    const uint64_t bytes = UINT64_MAX >> (LINE_SIZE - MIN(line_access->size, LINE_SIZE))
+                                             << line_access->place.address % LINE_SIZE;
+    struct recent_access *recent = &sketch->recent[hash >> (64 - RECENT_BITS)];
+    if (recent->hash == hash && recent->tid != line_access->tid) {
+        line_access->meetings++;
+        line_access->overlaps += (recent->bytes & bytes) != 0;
+    }
+    *recent = (struct recent_access){hash, bytes, line_access->tid};
+}
+
 static void add_access(struct contention *contention, const struct batch *batch,
                        const struct sample *sample, struct line_access *line_access,
                        const uint64_t *line)
@@ -104,6 +130,9 @@ static void add_access(struct contention *contention, const struct batch *batch,
         line_access->size = MAX(sample->size, 1);
         line_access->precision = sample->precision;
     }
+    if (((const struct line_users *)intern_table_value(contention->lines, line_access->line))
+            ->shared)
+        count_meeting(contention->sketch, sample, line_access);
     line_access->samples++;
     line_access->first_time = MIN(line_access->first_time, raw->time);
     line_access->last_time = MAX(line_access->last_time, raw->time);

@@ -12,6 +12,9 @@ struct line_access {
     uint32_t line; // An index in `lines`.
     uint32_t thread_name, object;
     uint32_t samples, writes, hitm, store_misses;
+    // Samples for which another thread had one in the same line within a few ms, and those of them
+    // in which the two used some of the same bytes.
+    uint32_t meetings, overlaps;
     uint32_t cpu;
     uint64_t first_time, last_time;
     double cost; // Weighted.

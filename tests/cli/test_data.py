@@ -1,6 +1,8 @@
 """Data keys, sharing, findings and annotation, on synthetic recordings with planted answers."""
 
 import collections
+import itertools
+import random
 import re
 import struct
 
@@ -235,6 +237,20 @@ class Sharing(Case):
         )
         self.assertEqual([row["kind"] for row in self.rows(contend(new_recording(), 4))], ["true"])
         self.assertEqual(self.rows(contend(new_recording(), 64)), [])
+
+    def test_tasks_that_swap_threads_still_share_falsely(self):
+        rng = random.Random(1)
+        offsets = {
+            "false": lambda tick, thread: 8 * ((thread + tick // 100) % 2),
+            "true": lambda tick, thread: 8 * rng.randrange(8),
+        }
+        for kind, offset in offsets.items():
+            recording = new_recording()
+            for tick, thread in itertools.product(range(400), (0, 1)):
+                recording.time += 500_000
+                raw = ibs_raw(STORE_MISS, address=HEAP + offset(tick, thread))
+                recording.sample(raw=raw, tid=10 + thread, cpu=thread)
+            self.assertEqual([row["kind"] for row in self.rows(recording)], [kind])
 
     def test_a_line_of_many_threads_has_a_short_table(self):
         recording = new_recording()

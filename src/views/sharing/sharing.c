@@ -7,6 +7,8 @@
 #define THREAD_SAMPLES_MIN 5
 #define HITM_MIN 2
 #define OWNER_SHARE_MIN 0.75
+#define CHANCE_OVERLAPS_MIN 10
+#define APART_SHARE_MAX 0.25 // Of the overlaps that chance would give.
 #define MEMBERS_NAMED_MAX 3
 
 struct accessing_thread {
@@ -160,6 +162,23 @@ static bool is_true_sharing(const struct contended_line *line)
     return !has_several || owned <= line->samples - owned;
 }
 
+// Goroutines and the tasks of a pool move between threads, so over a whole run no thread owns their
+// bytes. At any one time, though, the threads use the same bytes far less often than by chance.
+static bool threads_keep_apart(const struct contended_line *line)
+{
+    double samples_at[LINE_SIZE] = {0}, meetings = 0, overlaps = 0, chance = 0;
+    for (guint i = 0; i < line->line_accesses->len; i++) {
+        const struct line_access *access = line->line_accesses->pdata[i];
+        samples_at[access->place.address % LINE_SIZE] += access->samples;
+        meetings += access->meetings;
+        overlaps += access->overlaps;
+    }
+    for (unsigned i = 0; i < LINE_SIZE; i++)
+        chance += samples_at[i] * samples_at[i] / line->samples / line->samples;
+    return chance * meetings >= CHANCE_OVERLAPS_MIN &&
+           overlaps < APART_SHARE_MAX * chance * meetings;
+}
+
 // `total` is the weighted cost of all profiles.
 static void judge_line(const struct profile *profile, double total,
                        struct line_access *const *accesses, size_t count, GArray *lines)
@@ -186,7 +205,7 @@ static void judge_line(const struct profile *profile, double total,
     const bool misses =
         !profile->traits.samples_operations || line.share > 0 || line.store_misses || line.hitm;
     if (line.threads >= 2 && apart && written && misses) {
-        line.is_true_sharing = is_true_sharing(&line);
+        line.is_true_sharing = is_true_sharing(&line) && !threads_keep_apart(&line);
         g_array_append_val(lines, line);
     } else {
         line_clear(&line);
