@@ -118,6 +118,7 @@ libmemlens_a_SOURCES = \
 	src/perfdata/ordered_events.c src/perfdata/ordered_events.h \
 	src/perfdata/packer.c src/perfdata/packer.h \
 	src/perfdata/reader.c src/perfdata/reader.h \
+	src/perfdata/recorder_usage.h \
 	src/perfdata/recording.c src/perfdata/recording.h \
 	src/perfdata/sample_editor.c src/perfdata/sample_editor.h \
 	src/perfdata/sample_parser.c src/perfdata/sample_parser.h \
@@ -152,7 +153,6 @@ libmemlens_a_SOURCES = \
 	src/query/line_labels.c \
 	src/query/line_labels.h \
 	src/query/ranking.c src/query/ranking.h \
-	src/query/recorder_usage.h \
 	src/record/code/code_capture.c src/record/code/code_capture.h \
 	src/record/code/code_map.c src/record/code/code_map.h \
 	src/record/code/live_code.c src/record/code/live_code.h \

@@ -27,6 +27,7 @@ struct build_id {
 #define ATTACHMENT_PAGES "pages"
 #define ATTACHMENT_CPU_TIME "cpu_time"
 #define ATTACHMENT_SHORTFALL "shortfall" // In older recordings it ends after four words.
+#define ATTACHMENT_RECORDER "recorder"
 #define ATTACHMENT_REPLAYS "replays"
 #define ATTACHMENT_ALLOCATIONS "allocations" // In older recordings. It stays packed.
 

@@ -3,8 +3,8 @@
 
 #include "aggregate/cells.h"
 #include "base/quantity.h"
+#include "perfdata/recorder_usage.h"
 #include "process/locator.h"
-#include "query/recorder_usage.h"
 #include "symbolize/resolver.h"
 
 // All zeros lets everything through.

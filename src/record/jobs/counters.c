@@ -1,6 +1,6 @@
 // Writes the system's counters once a second, and at the end the CPU time that was used.
 #include "base/quantity.h"
-#include "query/recorder_usage.h"
+#include "perfdata/recorder_usage.h"
 #include "record/jobs/side_job.h"
 #include "record/system/system_counters.h"
 

@@ -27,9 +27,10 @@ const struct no_proposal_reason_name reason_names[NO_PROPOSAL_COUNT] = {
 };
 
 const struct proposal_kind_name proposal_kind_names[PROPOSAL_KIND_COUNT] = {
-    [PROPOSAL_REORDER] = {"reorder", "Proposed order for ", "a costly order of members in "},
+    [PROPOSAL_REORDER] = {"reorder", "Proposed order for ",
+                          "a costly order of members in the type "},
     [PROPOSAL_SEPARATE_MEMBERS] = {"separate_members", "Proposed order for ",
-                                   "a costly order of members in "},
+                                   "a costly order of members in the type "},
     [PROPOSAL_SEPARATE_OBJECTS] = {"separate_objects", "Proposed padding for ",
                                    "threads whose cache lines overlap in "},
     [PROPOSAL_BOX_VARIANT] = {"box_variant", "Proposed Box for ", "one large variant in "},

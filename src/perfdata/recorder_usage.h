@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define ATTACHMENT_RECORDER "recorder"
-
 struct recorder_usage {
     uint64_t pid;
     uint64_t cpu_time; // The ns of recording_cpu_time() that were the recorder's.
