@@ -127,8 +127,8 @@ char *proposal_describe_gain(const struct proposal *proposal)
 {
     static const char *const if_small[DRAWBACK_COUNT] = {
         [DRAWBACK_NONE] = "That is too little to be worth the change.",
-        [DRAWBACK_USED_APART] = "Its hot members are seldom used together, so the new order helps "
-                                "more only if it makes them all fit in a cache.",
+        [DRAWBACK_USED_APART] = ("Its hot members are seldom used together, so the new order helps "
+                                 "more only if it makes them all fit in a cache."),
         [DRAWBACK_BOX_IS_USED] = "That variant is used so often that the program may get slower.",
     };
     const char *verdict =
