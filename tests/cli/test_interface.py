@@ -1,6 +1,6 @@
 """The options, JSON keys and CSV columns of each release remain, and so do its archives.
 
-tests/recordings/interface-COMMIT.json is what `interface` gives for that commit's program, less the
+tests/recordings/interface-RELEASE.json is what `interface` gives for that release, less the
 keys and options that an earlier file lists.
 """
 
