@@ -1,5 +1,6 @@
 """The recorder against this machine's kernel, with the timer so that any machine will do."""
 
+import contextlib
 import json
 import os
 import resource
@@ -13,6 +14,11 @@ from support.harness import FIXTURES, MEMLENS, Case, compiled, need, output_of, 
 
 TIMER = ("--backend", "timer", "--user")
 NOBODY = 65534
+
+
+def kill_group(leader):
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 class Live(Case):
@@ -35,9 +41,7 @@ class Live(Case):
             start_new_session=True,
         )
         self.addCleanup(process.wait)
-        self.addCleanup(
-            subprocess.run, ["kill", "-KILL", "--", f"-{process.pid}"], capture_output=True
-        )
+        self.addCleanup(kill_group, process.pid)
         return process
 
     def start_recorder(self):
