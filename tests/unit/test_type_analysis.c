@@ -95,3 +95,12 @@ TEST(a_type_is_followed_through_copies_loops_and_the_stack)
     analysis_destroy(analysis);
 }
 #endif
+
+TEST(a_distance_that_is_described_as_a_pointer_keeps_the_type_of_its_array)
+{
+    const struct type item = {TYPE_STRUCT, "item", 24}, other = {TYPE_STRUCT, "other", 24};
+    const struct value sum = value_add(value_pointer(&item, 0), value_pointer(&item, 0)),
+                       mixed = value_add(value_pointer(&item, 0), value_pointer(&other, 0));
+    CU_ASSERT(value_is_typed(&sum) && sum.type == &item && sum.offset == 0 && sum.stride == 24);
+    CU_ASSERT(!value_is_typed(&mixed));
+}

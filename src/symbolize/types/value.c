@@ -65,6 +65,11 @@ struct value value_add(struct value a, struct value b)
         a.identity = (struct identity){0};
         return b.kind == VALUE_STATIC && !b.stride ? a : value_unknown();
     }
+    // No program adds two pointers. Where LLVM turns a loop's pointer into a distance from the
+    // array's start, it may still describe that register as the pointer.
+    if (value_is_typed(&a) && value_is_typed(&b) && type_equal(a.type, b.type) && !a.offset &&
+        !b.offset && a.type->size)
+        b = (struct value){VALUE_NUMBER, .stride = common_divisor(a.type->size, b.stride)};
     // An address keeps its type when it is moved to the copy of one thread or CPU.
     const bool moved =
         b.kind == VALUE_THREAD && (a.kind == VALUE_POINTER || a.kind == VALUE_STATIC);
